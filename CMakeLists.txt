@@ -1,0 +1,49 @@
+cmake_minimum_required(VERSION 3.22)
+project(lazuli VERSION 0.1.0 DESCRIPTION "A lazy computation-graph engine" LANGUAGES CXX)
+
+option(LAZULI_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(LAZULI_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(LAZULI_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+endif()
+
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+# Each folder may include only the folders that it names here.
+lazuli_folder(device USES absl::inlined_vector absl::span absl::status absl::statusor absl::str_format absl::strings
+                          absl::cord absl::flat_hash_map absl::flat_hash_set absl::function_ref)
+lazuli_folder(graph USES lazuli_device PRIVATELY PkgConfig::xxhash)
+lazuli_folder(ops USES lazuli_graph)
+lazuli_folder(backends USES lazuli_device PRIVATELY hwy::hwy Threads::Threads)
+lazuli_folder(io USES lazuli_ops PRIVATELY nlohmann_json::nlohmann_json PkgConfig::xxhash PkgConfig::zip)
+lazuli_folder(train USES lazuli_io)
+
+# The CPU back end moves f32 and i32 alike as 32-bit lanes. It has no use for vectors of unknown length.
+target_compile_options(lazuli_backends PRIVATE -fno-strict-aliasing)
+target_compile_definitions(lazuli_backends PRIVATE
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+
+add_library(lazuli INTERFACE)
+add_library(lazuli::lazuli ALIAS lazuli)
+lazuli_expose(lazuli INTERFACE lazuli.h)
+target_link_libraries(lazuli INTERFACE lazuli_train lazuli_backends)
+
+file(GLOB executor_sources CONFIGURE_DEPENDS executor/*.cc)
+lazuli_program(lazuli_executor SOURCES ${executor_sources} USES CLI11::CLI11 nlohmann_json::nlohmann_json)
+lazuli_expose(lazuli_executor PRIVATE executor)
+target_compile_definitions(lazuli_executor PRIVATE LAZULI_VERSION="${PROJECT_VERSION}")
+set_target_properties(lazuli_executor PROPERTIES OUTPUT_NAME lazuli)
+
+if(LAZULI_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(LAZULI_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,36 @@
+# The flags of our own targets. Without contraction, a multiply-add is fused only where the source says so.
+function(lazuli_flags target)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
+                         -ffp-contract=off $<$<BOOL:${LAZULI_WERROR}>:-Werror>)
+  # GCC takes each copy of a partly filled absl::InlinedVector for a read of uninitialised memory.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+endfunction()
+
+# Makes a folder or header of the source tree visible as "lazuli/<path>". Each has an include root of its own, so a
+# target that does not link a folder cannot include it.
+function(lazuli_expose target scope path)
+  set(root ${PROJECT_BINARY_DIR}/include/${target})
+  file(MAKE_DIRECTORY ${root}/lazuli)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${path} ${root}/lazuli/${path} SYMBOLIC)
+  target_include_directories(${target} ${scope} $<BUILD_INTERFACE:${root}>)
+endfunction()
+
+# The static library lazuli_<folder>, from every source file in the folder.
+function(lazuli_folder folder)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;PRIVATELY")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cc)
+  add_library(lazuli_${folder} STATIC ${sources})
+  lazuli_flags(lazuli_${folder})
+  lazuli_expose(lazuli_${folder} PUBLIC ${folder})
+  target_link_libraries(lazuli_${folder} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATELY})
+endfunction()
+
+# A program that uses the whole library.
+function(lazuli_program target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  add_executable(${target} ${arg_SOURCES})
+  lazuli_flags(${target})
+  target_link_libraries(${target} PRIVATE lazuli::lazuli ${arg_USES})
+endfunction()

@@ -1,0 +1,40 @@
+#include "lazuli/device/array.h"
+
+#include <algorithm>
+
+#include "lazuli/device/host_memory.h"
+#include "lazuli/device/shape_rules.h"
+#include "lazuli/device/status.h"
+
+namespace lazuli {
+
+absl::StatusOr<Array> Array::zeros(DType dtype, const Shape& shape) {
+  LZ_RETURN_IF_ERROR(check_concrete_shape(shape));
+  Array array;
+  array.type_ = {dtype, shape};
+  LZ_ASSIGN_OR_RETURN(array.data_, allocate_host_memory(array.type_.bytes()));
+  std::ranges::fill(array.bytes(), std::byte{0});
+  return array;
+}
+
+absl::StatusOr<Array> Array::from_bytes(const TensorType& type, std::span<const std::byte> bytes) {
+  LZ_RETURN_IF_ERROR(check_concrete_shape(type.shape));
+  if (std::ssize(bytes) != type.bytes()) {
+    return invalid("%d values do not fill %s", std::ssize(bytes) / size_of(type.dtype), type.to_string());
+  }
+  LZ_ASSIGN_OR_RETURN(Array array, zeros(type.dtype, type.shape));
+  std::ranges::copy(bytes, array.bytes().begin());
+  return array;
+}
+
+absl::StatusOr<Array> Array::rows(int64_t begin, int64_t end) const {
+  if (shape().rank() == 0 || begin < 0 || begin > end || end > shape()[0]) {
+    return invalid("%s has no rows %d to %d", shape().to_string(), begin, end);
+  }
+  Array part;
+  part.type_ = {dtype(), with_size(shape(), 0, end - begin)};
+  part.data_ = {data_, data_.get() + begin * without_axis(shape(), 0).elements() * size_of(dtype())};
+  return part;
+}
+
+}  // namespace lazuli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+
+namespace lazuli {
+
+class Backend;
+
+/// Where tensors live and kernels run; see open_device. Copies are the same device, which stays open while anything
+/// uses it. Any number of threads may share one.
+class Device {
+ public:
+  explicit Device(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
+
+  /// As open_device takes it: "cpu".
+  const std::string& name() const;
+  /// For people: "AVX-512, 2 threads".
+  const std::string& description() const;
+
+  const std::shared_ptr<Backend>& backend() const { return backend_; }
+  bool operator==(const Device& other) const = default;
+
+ private:
+  std::shared_ptr<Backend> backend_;
+};
+
+}  // namespace lazuli

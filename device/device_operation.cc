@@ -1,0 +1,70 @@
+#include "lazuli/device/device_operation.h"
+
+#include "lazuli/device/shape_rules.h"
+#include "lazuli/device/status.h"
+
+namespace lazuli {
+namespace {
+
+std::string role_of(const Operand& operand, Operands inputs, const Operand& output) {
+  return &operand == &output ? "the output" : absl::StrFormat("input %d", &operand - inputs.data());
+}
+
+absl::Status check_batch_sizes(Operands inputs, const Operand& output) {
+  const Operand* first = nullptr;
+  for (size_t i = 0; i <= inputs.size(); ++i) {
+    const Operand& operand = i < inputs.size() ? inputs[i] : output;
+    if (!operand.shape().batched()) continue;
+    if (first == nullptr) first = &operand;
+    if (operand.batch != first->batch) {
+      return error(absl::StatusCode::kFailedPrecondition, "%s has %d samples but %s has %d",
+                   role_of(*first, inputs, output), first->batch, role_of(operand, inputs, output), operand.batch);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status check_operands(const DeviceOperation& operation, Operands inputs, const Operand& output) {
+  LZ_RETURN_IF_ERROR(check_batch_sizes(inputs, output));
+  LZ_ASSIGN_OR_RETURN(const TensorType result, operation.result_type(inputs));
+  LZ_RETURN_IF_ERROR(check_shape(result.shape));
+  if (result != output.type) {
+    const bool batches_agree = result.shape.batched() == output.shape().batched();
+    return error(batches_agree ? absl::StatusCode::kInvalidArgument : absl::StatusCode::kFailedPrecondition,
+                 "the result is %s but the output is %s", result.to_string(), output.type.to_string());
+  }
+  if (output.accumulate && result.dtype != DType::kF32) return invalid("only an f32 output can accumulate");
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status DeviceOperation::check(Operands inputs, const Operand& output) const {
+  const absl::Status status = check_operands(*this, inputs, output);
+  if (status.ok()) return absl::OkStatus();
+  return within(name_, within(absl::IsFailedPrecondition(status) ? "mismatched batch sizes" : "wrong format", status));
+}
+
+absl::Status DeviceOperation::expect_count(Operands inputs, size_t count) {
+  if (inputs.size() == count) return absl::OkStatus();
+  return invalid("takes %d input%s, not %d", count, count == 1 ? "" : "s", inputs.size());
+}
+
+absl::Status DeviceOperation::expect(Operands inputs, absl::Span<const DType> dtypes) {
+  LZ_RETURN_IF_ERROR(expect_count(inputs, dtypes.size()));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].type.dtype != dtypes[i]) {
+      return invalid("input %d must be %s, not %s", i, name_of(dtypes[i]), inputs[i].type.to_string());
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status DeviceOperation::expect_shape(const char* role, const Operand& operand, const Shape& shape) {
+  if (operand.shape() == shape) return absl::OkStatus();
+  const bool batches_agree = operand.shape().batched() == shape.batched();
+  return error(batches_agree ? absl::StatusCode::kInvalidArgument : absl::StatusCode::kFailedPrecondition,
+               "%s must be %s, not %s", role, shape.to_string(), operand.shape().to_string());
+}
+
+}  // namespace lazuli

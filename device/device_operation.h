@@ -1,0 +1,71 @@
+// The level between graphs and kernels.
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/types/span.h>
+
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <utility>
+
+#include "lazuli/device/shape.h"
+
+namespace lazuli {
+
+class Recorder;
+
+/// A tensor as a DeviceOperation is given it.
+struct Operand {
+  int tensor = 0;
+  TensorType type;
+  /// The number of samples, if the shape is batched. Only checks may use it: kernels serve every batch size.
+  int64_t batch = 0;
+  /// For an output: add to the tensor instead of overwriting it.
+  bool accumulate = false;
+
+  const Shape& shape() const { return type.shape; }
+};
+
+using Operands = absl::Span<const Operand>;
+
+/// One named piece of work with one output, such as Softmax. It checks its operands and says which kernels compute it,
+/// so it runs on every back end. It is immutable.
+class DeviceOperation {
+ public:
+  virtual ~DeviceOperation() = default;
+
+  /// "Softmax".
+  const std::string& name() const { return name_; }
+  /// "Softmax(axis=-1)". Operations that print alike compute alike, and the compiler merges them.
+  std::string to_string() const { return settings_.empty() ? name_ : name_ + '(' + settings_ + ')'; }
+
+  /// The shape rule: the type of the output, or why `inputs` will not do.
+  virtual absl::StatusOr<TensorType> result_type(Operands inputs) const = 0;
+
+  /// FailedPrecondition for mismatched batch sizes, InvalidArgument for operands of a wrong format.
+  absl::Status check(Operands inputs, const Operand& output) const;
+
+  /// Records the kernels, for operands that passed check().
+  virtual void emit(Recorder& recorder, Operands inputs, const Operand& output) const = 0;
+
+  /// Whether a sample's result depends on other samples although the output is batched.
+  virtual bool mixes_samples(Operands /*inputs*/) const { return false; }
+
+ protected:
+  /// `settings` spells out, exactly, everything but the operands that the result depends on.
+  explicit DeviceOperation(std::string name, std::string settings = "")
+      : name_(std::move(name)), settings_(std::move(settings)) {}
+
+  static absl::Status expect_count(Operands inputs, size_t count);
+  /// Checks the number of inputs and their element types.
+  static absl::Status expect(Operands inputs, absl::Span<const DType> dtypes);
+  /// Checks that `operand`, which the message calls `role`, has `shape`.
+  static absl::Status expect_shape(const char* role, const Operand& operand, const Shape& shape);
+
+ private:
+  std::string name_;
+  std::string settings_;
+};
+
+}  // namespace lazuli

@@ -1,0 +1,37 @@
+#include "lazuli/device/fault_status.h"
+
+#include <absl/strings/cord.h>
+#include <absl/strings/numbers.h>
+
+#include <string>
+
+#include "lazuli/device/status.h"
+
+namespace lazuli {
+namespace {
+
+constexpr const char* kRowPayload = "lazuli/row";
+
+std::string row_text(int64_t row) { return absl::StrFormat(", row %d: ", row); }
+
+}  // namespace
+
+absl::Status status_of(const Fault& fault, const Check& check) {
+  if (check.index_limit == 0)
+    return error(absl::StatusCode::kAborted, "%s is not finite: it is %g", check.subject, fault.value);
+  absl::Status status =
+      error(absl::StatusCode::kOutOfRange, "%s%sindex %.0f is out of range; it must be 0 to %d, or -1 for absent",
+            check.subject, row_text(fault.row), fault.value, check.index_limit - 1);
+  if (check.rows_are_samples) status.SetPayload(kRowPayload, absl::Cord(std::to_string(fault.row)));
+  return status;
+}
+
+absl::Status renumber_sample(const absl::Status& status, absl::FunctionRef<int64_t(int64_t row)> sample_at) {
+  const auto payload = status.GetPayload(kRowPayload);
+  int64_t row = 0;
+  if (!payload || !absl::SimpleAtoi(std::string(*payload), &row)) return status;
+  std::string message(status.message());
+  return {status.code(), message.replace(message.rfind(row_text(row)), row_text(row).size(), row_text(sample_at(row)))};
+}
+
+}  // namespace lazuli

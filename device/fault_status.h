@@ -1,0 +1,17 @@
+// A back end's Fault as an error, in the same words on every back end.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/status.h>
+
+#include "lazuli/device/backend.h"
+
+namespace lazuli {
+
+/// OutOfRange for an index, Aborted for a value that is not finite.
+absl::Status status_of(const Fault& fault, const Check& check);
+
+/// If `status` is about an index in some row of the batch, the same error about the row `sample_at(row)`.
+absl::Status renumber_sample(const absl::Status& status, absl::FunctionRef<int64_t(int64_t row)> sample_at);
+
+}  // namespace lazuli

@@ -1,0 +1,29 @@
+// Large allocations on the host, which fail as a Status.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+
+namespace lazuli {
+
+/// Of every allocation and every tensor in an arena: a cache line, and the widest vector.
+inline constexpr int64_t kAlignment = 64;
+
+constexpr int64_t divide_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit; }
+constexpr int64_t round_up(int64_t value, int64_t unit) { return divide_up(value, unit) * unit; }
+
+struct FreeHostMemory {
+  void operator()(void* memory) const { std::free(memory); }
+};
+using HostMemory = std::unique_ptr<std::byte, FreeHostMemory>;
+
+/// Uninitialised memory. A request beyond the machine's memory is refused even if the system would promise it.
+absl::StatusOr<HostMemory> allocate_host_memory(int64_t bytes);
+
+absl::Status out_of_memory(double bytes);
+
+}  // namespace lazuli

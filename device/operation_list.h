@@ -1,0 +1,60 @@
+// What lowering produces: DeviceOperations in order, over numbered tensors.
+#pragma once
+
+#include <absl/container/inlined_vector.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lazuli/device/device_operation.h"
+
+namespace lazuli {
+
+enum class TensorRole : uint8_t {
+  kTemporary,  ///< Planning may fuse it away and reuse its memory.
+  kResult,     ///< In the arena, and readable after a run.
+  kExternal,   ///< In memory that the caller binds: an input, a parameter, a user's buffer.
+};
+
+struct TensorInfo {
+  TensorType type;
+  TensorRole role = TensorRole::kTemporary;
+  /// As the user calls it, if at all.
+  std::string name;
+  /// For indices: how an error describes where they came from.
+  std::string origin;
+};
+
+/// Every write to a tensor stands before every read of it.
+struct OperationList {
+  struct Step {
+    std::shared_ptr<const DeviceOperation> operation;
+    absl::InlinedVector<int, 4> inputs;
+    int output = 0;
+    bool accumulate = false;
+  };
+
+  /// After all steps, and only if no check has failed, the external `state` takes `value`: a result that serves
+  /// nothing else.
+  struct Update {
+    int state = 0;
+    int value = 0;
+  };
+
+  std::vector<TensorInfo> tensors;
+  std::vector<Step> steps;
+  std::vector<Update> updates;
+
+  int add_tensor(TensorInfo tensor);
+  /// The inputs of `step`, with the output last.
+  absl::InlinedVector<Operand, 5> operands(const Step& step) const;
+  /// A line for each step and update.
+  std::string to_string() const;
+};
+
+/// How listings refer to a tensor: by its quoted name, or as %number.
+std::string label_of(const std::vector<TensorInfo>& tensors, int tensor);
+
+}  // namespace lazuli

@@ -1,0 +1,36 @@
+#include "lazuli/device/passes/merging.h"
+
+#include <algorithm>
+
+#include "lazuli/device/kernel_editing.h"
+
+namespace lazuli {
+
+int instruction_count(const Kernel& kernel) {
+  const auto computes = [](const Instruction& instruction) { return instruction.opcode != Opcode::kLoad; };
+  return static_cast<int>(std::ranges::count_if(kernel.formula, computes));
+}
+
+bool within_limits(const Kernel& kernel, const Limits& limits) {
+  return instruction_count(kernel) <= limits.instructions &&
+         std::ssize(kernel.inputs) + std::ssize(kernel.outputs) <= limits.views;
+}
+
+Kernel merge(std::span<const Kernel* const> parts) {
+  Kernel merged = *parts[0];
+  for (const Kernel* part : parts.subspan(1)) {
+    const std::vector<int> renamed = append_formula(merged, *part, [&](int value) {
+      if (part->formula[value].opcode != Opcode::kLoad) return kNoValue;
+      const auto written = std::ranges::find(merged.outputs, part->inputs[part->formula[value].input]);
+      return written == merged.outputs.end() ? kNoValue : merged.results[written - merged.outputs.begin()];
+    });
+    for (const int result : part->results) merged.results.push_back(renamed[result]);
+    merged.outputs.insert(merged.outputs.end(), part->outputs.begin(), part->outputs.end());
+    merged.steps.insert(merged.steps.end(), part->steps.begin(), part->steps.end());
+    if (part->kind != KernelKind::kMap) merged.kind = part->kind;
+    merged.combine = part->combine;
+  }
+  return merged;
+}
+
+}  // namespace lazuli

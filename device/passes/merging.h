@@ -1,0 +1,25 @@
+// What the fusion passes share: making one kernel of several, and whether the result is allowed.
+#pragma once
+
+#include <span>
+
+#include "lazuli/device/plan.h"
+
+namespace lazuli {
+
+inline bool is_pointwise(const Kernel& kernel) {
+  return kernel.kind == KernelKind::kMap || kernel.kind == KernelKind::kRow;
+}
+
+inline bool same_domain(const Kernel& a, const Kernel& b) { return a.batched == b.batched && a.extents == b.extents; }
+
+/// The number of instructions that count against Limits::instructions.
+int instruction_count(const Kernel& kernel);
+
+bool within_limits(const Kernel& kernel, const Limits& limits);
+
+/// One kernel with the outputs of all `parts`, which share a domain and stand in order. A part that reads another's
+/// output must do so through the view that wrote it, and is handed the value. A matmul may stand first, a reduce last.
+Kernel merge(std::span<const Kernel* const> parts);
+
+}  // namespace lazuli

@@ -1,0 +1,47 @@
+// The passes that make_plan runs, in its order. Each takes time linear in the number of kernels, and keeps every write
+// to a tensor before every read of it.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "lazuli/device/plan.h"
+
+namespace lazuli {
+
+/// Lets readers of a slice, transpose, reshape or broadcast read its source instead, and readers of a constant hold it.
+void forward_copies(Plan& plan);
+
+/// Drops the outputs that nothing reads, and kernels and phases that are left with none.
+void remove_dead_kernels(Plan& plan);
+
+/// Moves each map or row kernel into the first kernel that reads it, if that reads it point by point.
+void fuse_into_consumers(Plan& plan, const Limits& limits);
+
+/// Whether `kernel` may stand in a tiled phase.
+bool can_tile(const Kernel& kernel, const Plan& plan, const Limits& limits);
+
+/// Sorts the kernels of the one phase into as few tiled phases as their dependencies allow, and phases between them.
+void schedule_tiled_phases(Plan& plan, const Limits& limits);
+
+/// Moves each map or row kernel into an earlier one of its phase that writes or reads the same elements.
+void fuse_with_neighbours(Plan& plan, const Limits& limits);
+
+/// Adds the phase that writes state. With `in_place`, a map that computes only new state moves there and overwrites
+/// the old; other values are copied.
+void add_commit_phase(Plan& plan, std::span<const OperationList::Update> updates, bool in_place);
+
+/// Makes a map that is the first to read a product that product's epilogue.
+void fuse_epilogues(Plan& plan, const Limits& limits);
+
+/// Gives each tensor its Placement. With `reuse`, tensors that are never alive together share memory.
+void plan_memory(Plan& plan, bool reuse);
+
+/// How many views write and read a tensor.
+struct Usage {
+  int writers = 0;
+  int readers = 0;
+};
+std::vector<Usage> count_usage(const Plan& plan);
+
+}  // namespace lazuli

@@ -1,0 +1,56 @@
+#include "lazuli/device/plan.h"
+
+#include <utility>
+
+#include "lazuli/device/kernel_editing.h"
+#include "lazuli/device/passes/passes.h"
+#include "lazuli/device/recorder.h"
+#include "lazuli/device/status.h"
+
+namespace lazuli {
+namespace {
+
+absl::StatusOr<std::vector<Kernel>> record(const OperationList& operations, const Limits& limits, Plan& plan) {
+  Recorder recorder(plan, limits);
+  for (int index = 0; index < std::ssize(operations.steps); ++index) {
+    const OperationList::Step& step = operations.steps[index];
+    const auto operands = operations.operands(step);
+    const Operands inputs(operands.data(), step.inputs.size());
+    LZ_RETURN_IF_ERROR(step.operation->check(inputs, operands.back()));
+    recorder.begin_step(index);
+    step.operation->emit(recorder, inputs, operands.back());
+  }
+  return std::move(recorder).kernels();
+}
+
+}  // namespace
+
+absl::StatusOr<Plan> make_plan(const OperationList& operations, const Limits& limits, bool optimize) {
+  Plan plan{.tensors = operations.tensors};
+  LZ_ASSIGN_OR_RETURN(std::vector<Kernel> kernels, record(operations, limits, plan));
+  if (optimize) {
+    plan.phases.push_back({.kernels = std::move(kernels)});
+    forward_copies(plan);
+    remove_dead_kernels(plan);
+    fuse_into_consumers(plan, limits);
+    remove_dead_kernels(plan);
+    if (limits.tiles) schedule_tiled_phases(plan, limits);
+    fuse_with_neighbours(plan, limits);
+    remove_dead_kernels(plan);
+  } else {
+    for (Kernel& kernel : kernels)
+      plan.phases.push_back({.tiled = can_tile(kernel, plan, limits), .kernels = {kernel}});
+  }
+  add_commit_phase(plan, operations.updates, /*in_place=*/optimize);
+  if (optimize) {
+    fuse_epilogues(plan, limits);
+    remove_dead_kernels(plan);
+  }
+  for (Phase& phase : plan.phases) {
+    for (Kernel& kernel : phase.kernels) merge_axes(kernel);
+  }
+  plan_memory(plan, /*reuse=*/optimize);
+  return plan;
+}
+
+}  // namespace lazuli

@@ -1,0 +1,76 @@
+// What a back end compiles: fused kernels in phases, with a place for every tensor.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "lazuli/device/kernel.h"
+#include "lazuli/device/operation_list.h"
+
+namespace lazuli {
+
+/// What a back end declares about itself, for planning.
+struct Limits {
+  /// Fusion keeps a formula within this many instructions beside its loads, and a kernel within this many views.
+  int instructions = 96;
+  int views = 24;
+  /// Longer rows are computed by reduce and map kernels.
+  int64_t row_length = int64_t{1} << 16;
+  /// Whether the back end runs tiled phases.
+  bool tiles = false;
+  /// A sum over the batch that is larger than this stays out of tiled phases, where each worker would need a copy.
+  int64_t private_sum_bytes = 0;
+};
+
+/// Kernels that run in order.
+struct Phase {
+  /// If so, every kernel is batched and none reads what another sums over the batch. So any tile of samples can go
+  /// through the whole phase on its own, and the tiles' sums can be added up afterwards.
+  bool tiled = false;
+  /// If so, this is the last phase, and the only one that writes state. It is skipped after a fault.
+  bool commits = false;
+  std::vector<Kernel> kernels;
+};
+
+/// Offsets in the batched regions are in bytes a sample, so one plan serves every batch size.
+enum class Region : uint8_t {
+  kNone,       ///< External, or fused away.
+  kFixed,      ///< At `offset` in the arena.
+  kPerSample,  ///< At `fixed_bytes + offset * batch` in the arena.
+  kTile,       ///< Used by one tiled phase alone: at `offset * tile size` in a worker's scratch memory.
+};
+
+struct Placement {
+  Region region = Region::kNone;
+  int64_t offset = 0;
+};
+
+/// What a check kernel looks at, for the message.
+struct Check {
+  std::string subject;
+  /// The number of valid indices; 0 in a check for finite values.
+  int64_t index_limit = 0;
+  bool rows_are_samples = false;
+};
+
+struct Plan {
+  std::vector<TensorInfo> tensors;
+  std::vector<Phase> phases;
+  std::vector<Check> checks;
+
+  std::vector<Placement> placements;  ///< For each tensor.
+  int64_t fixed_bytes = 0;
+  int64_t bytes_per_sample = 0;
+};
+
+/// Checks the operations, records their kernels, fuses and schedules them, and plans the memory. Unless `optimize` is
+/// set, each kernel stays as recorded, in a phase of its own, and each tensor has memory of its own.
+absl::StatusOr<Plan> make_plan(const OperationList& operations, const Limits& limits, bool optimize);
+
+/// Each kernel with its formula and the DeviceOperations behind it.
+std::string describe(const Plan& plan, const OperationList& operations);
+
+}  // namespace lazuli

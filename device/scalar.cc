@@ -1,0 +1,90 @@
+#include "lazuli/device/scalar.h"
+
+#include <numbers>
+#include <optional>
+#include <vector>
+
+namespace lazuli::scalar {
+namespace {
+
+DType common_dtype(Scalar a, Scalar b) { return a.formula() != nullptr ? a.dtype() : b.dtype(); }
+
+/// What operand `which` of `instruction`, whose result is `y`, receives of the gradient `g`.
+std::optional<Scalar> pass_back(const Instruction& instruction, int which, Scalar y, Scalar g) {
+  const auto operand = [&](int index) { return Scalar(*y.formula(), instruction.slots[index]); };
+  const Scalar x = operand(which);
+  // clang-format off
+  switch (instruction.opcode) {
+    case Opcode::kNeg: return -g;
+    case Opcode::kAbs: return g * sign(x);
+    case Opcode::kExp: return g * y;
+    case Opcode::kLog: return g / x;
+    case Opcode::kSqrt: return g / (2 * y);
+    case Opcode::kTanh: return g * (1 - y * y);
+    case Opcode::kErf: return g * (2 * std::numbers::inv_sqrtpi) * exp(-(x * x));
+    case Opcode::kRowSum: return row_sum(g);
+    case Opcode::kAdd: return g;
+    case Opcode::kSub: return which == 0 ? g : -g;
+    case Opcode::kMul: return g * operand(1 - which);
+    case Opcode::kDiv: return which == 0 ? g / operand(1) : -g * y / x;
+    case Opcode::kMin:
+    case Opcode::kMax: return where(equal(x, operand(1 - which)), g / 2, where(equal(x, y), g, 0));
+    case Opcode::kWhere: return which == 1 ? where(operand(0), g, 0) : where(operand(0), 0, g);
+    default: return std::nullopt;
+  }
+  // clang-format on
+}
+
+}  // namespace
+
+Scalar unary(Opcode opcode, Scalar x) {
+  Formula& formula = *x.formula();
+  return {formula, formula.add({.opcode = opcode, .slots = {x.value(), kNoValue, kNoValue}})};
+}
+
+Scalar binary(Opcode opcode, Scalar a, Scalar b) {
+  Formula& formula = *(a.formula() != nullptr ? a : b).formula();
+  const DType dtype = common_dtype(a, b);
+  return {formula, formula.add({.opcode = opcode,
+                                .dtype = opcode >= Opcode::kLess ? DType::kI32 : dtype,
+                                .slots = {a.value_in(formula, dtype), b.value_in(formula, dtype), kNoValue}})};
+}
+
+Scalar where(Scalar condition, Scalar then, Scalar otherwise) {
+  Formula& formula = *condition.formula();
+  const DType dtype = common_dtype(then, otherwise);
+  const std::array slots = {condition.value(), then.value_in(formula, dtype), otherwise.value_in(formula, dtype)};
+  return {formula, formula.add({.opcode = Opcode::kWhere, .dtype = dtype, .slots = slots})};
+}
+
+Scalar batch_size(Scalar beside) { return {*beside.formula(), beside.formula()->add({.opcode = Opcode::kBatchSize})}; }
+
+Scalar differentiate(Scalar y, Scalar x, Scalar upstream) {
+  Formula& formula = *x.formula();
+  const int first = x.value();
+  const int last = y.value_in(formula);
+
+  std::vector<bool> depends(formula.size());
+  depends[first] = true;
+  for (int value = first + 1; value <= last; ++value) {
+    for (const int operand : formula[value].operands()) {
+      if (depends[operand] && formula[value].dtype == DType::kF32) depends[value] = true;
+    }
+  }
+
+  std::vector<std::optional<Scalar>> gradients(formula.size());
+  gradients[last] = upstream;
+  for (int value = last; value > first; --value) {
+    const std::optional<Scalar> gradient = gradients[value];
+    const Instruction instruction = formula[value];  // A copy: the formula grows below.
+    for (int which = 0; gradient && which < arity_of(instruction.opcode); ++which) {
+      if (!depends[instruction.slots[which]]) continue;
+      std::optional<Scalar>& sum = gradients[instruction.slots[which]];
+      if (const auto part = pass_back(instruction, which, {formula, value}, *gradient))
+        sum = sum ? *sum + *part : *part;
+    }
+  }
+  return gradients[first].value_or(Scalar(formula, formula.add_constant(0)));
+}
+
+}  // namespace lazuli::scalar

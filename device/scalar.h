@@ -1,0 +1,72 @@
+// Writing a Formula as ordinary arithmetic: `where(x > 0, gradient, 0)`.
+#pragma once
+
+#include "lazuli/device/formula.h"
+
+namespace lazuli::scalar {
+
+/// A value of a formula that is being written, or a plain number, which takes the type of what it meets.
+/// Each operation needs at least one operand that is not a plain number.
+class Scalar {
+ public:
+  Scalar(double number) : number_(number) {}  // NOLINT(google-explicit-constructor)
+  Scalar(Formula& formula, int value) : formula_(&formula), value_(value) {}
+
+  /// Null for a plain number.
+  Formula* formula() const { return formula_; }
+  int value() const { return value_; }
+  DType dtype() const { return formula_ == nullptr ? DType::kF32 : (*formula_)[value_].dtype; }
+  /// This value in `formula`, to which a plain number is added as a constant of `dtype`.
+  int value_in(Formula& formula, DType dtype = DType::kF32) const {
+    return formula_ == nullptr ? formula.add_constant(number_, dtype) : value_;
+  }
+
+ private:
+  Formula* formula_ = nullptr;
+  int value_ = kNoValue;
+  double number_ = 0;
+};
+
+Scalar unary(Opcode opcode, Scalar x);
+Scalar binary(Opcode opcode, Scalar a, Scalar b);
+
+inline Scalar operator-(Scalar x) { return unary(Opcode::kNeg, x); }
+inline Scalar abs(Scalar x) { return unary(Opcode::kAbs, x); }
+inline Scalar exp(Scalar x) { return unary(Opcode::kExp, x); }
+inline Scalar log(Scalar x) { return unary(Opcode::kLog, x); }
+inline Scalar sqrt(Scalar x) { return unary(Opcode::kSqrt, x); }
+inline Scalar tanh(Scalar x) { return unary(Opcode::kTanh, x); }
+inline Scalar erf(Scalar x) { return unary(Opcode::kErf, x); }
+inline Scalar round(Scalar x) { return unary(Opcode::kRound, x); }
+inline Scalar row_sum(Scalar x) { return unary(Opcode::kRowSum, x); }
+inline Scalar row_max(Scalar x) { return unary(Opcode::kRowMax, x); }
+
+inline Scalar operator+(Scalar a, Scalar b) { return binary(Opcode::kAdd, a, b); }
+inline Scalar operator-(Scalar a, Scalar b) { return binary(Opcode::kSub, a, b); }
+inline Scalar operator*(Scalar a, Scalar b) { return binary(Opcode::kMul, a, b); }
+inline Scalar operator/(Scalar a, Scalar b) { return binary(Opcode::kDiv, a, b); }
+inline Scalar min(Scalar a, Scalar b) { return binary(Opcode::kMin, a, b); }
+inline Scalar max(Scalar a, Scalar b) { return binary(Opcode::kMax, a, b); }
+inline Scalar operator<(Scalar a, Scalar b) { return binary(Opcode::kLess, a, b); }
+inline Scalar operator>(Scalar a, Scalar b) { return b < a; }
+inline Scalar operator<=(Scalar a, Scalar b) { return binary(Opcode::kLessEqual, a, b); }
+inline Scalar equal(Scalar a, Scalar b) { return binary(Opcode::kEqual, a, b); }
+inline Scalar both(Scalar a, Scalar b) { return binary(Opcode::kAnd, a, b); }
+
+Scalar where(Scalar condition, Scalar then, Scalar otherwise);
+
+/// The number of samples, in the formula that `beside` belongs to.
+Scalar batch_size(Scalar beside);
+
+/// -1, 0 or 1; 0 for NaN.
+inline Scalar sign(Scalar x) { return where(x > 0, 1, where(x < 0, -1, 0)); }
+
+/// The gradient with respect to the load `x`, given the gradient `upstream` of `y`. Every value counts as spanning its
+/// row, so the gradient of a broadcast load has yet to be summed. row_max counts as a constant: it may shift or mask.
+Scalar differentiate(Scalar y, Scalar x, Scalar upstream);
+
+}  // namespace lazuli::scalar
+
+namespace lazuli {
+using scalar::Scalar;
+}  // namespace lazuli

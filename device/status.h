@@ -1,0 +1,50 @@
+// Making and passing on absl::Status values.
+#pragma once
+
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+#include <absl/strings/str_format.h>
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace lazuli {
+
+template <typename... Args>
+absl::Status error(absl::StatusCode code, const absl::FormatSpec<Args...>& format, const Args&... args) {
+  return {code, absl::StrFormat(format, args...)};
+}
+
+template <typename... Args>
+absl::Status invalid(const absl::FormatSpec<Args...>& format, const Args&... args) {
+  return absl::InvalidArgumentError(absl::StrFormat(format, args...));
+}
+
+/// `status` with "place: " before its message. OK stays OK.
+inline absl::Status within(std::string_view place, const absl::Status& status) {
+  if (status.ok()) return status;
+  absl::Status placed = error(status.code(), "%s: %s", place, status.message());
+  status.ForEachPayload([&](absl::string_view type, const absl::Cord& payload) { placed.SetPayload(type, payload); });
+  return placed;
+}
+
+template <typename T>
+absl::StatusOr<T> within(std::string_view place, absl::StatusOr<T> result) {
+  if (result.ok()) return result;
+  return within(place, result.status());
+}
+
+}  // namespace lazuli
+
+#define LZ_RETURN_IF_ERROR(...)                                                    \
+  do {                                                                             \
+    if (absl::Status lz_status = (__VA_ARGS__); !lz_status.ok()) return lz_status; \
+  } while (false)
+
+#define LZ_JOIN_NOW(a, b) a##b
+#define LZ_JOIN(a, b) LZ_JOIN_NOW(a, b)
+#define LZ_ASSIGN_OR_RETURN(target, ...)                                                  \
+  auto LZ_JOIN(lz_result_, __LINE__) = (__VA_ARGS__);                                     \
+  if (!LZ_JOIN(lz_result_, __LINE__).ok()) return LZ_JOIN(lz_result_, __LINE__).status(); \
+  target = *std::move(LZ_JOIN(lz_result_, __LINE__)) /* NOLINT(bugprone-macro-parentheses) */

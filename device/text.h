@@ -1,0 +1,20 @@
+// How values are spelt in messages and listings.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace lazuli {
+
+/// `text` in double quotes, with quotes and control characters escaped.
+std::string quote(std::string_view text);
+
+/// The shortest text that reads back as exactly `value`.
+std::string exact_text(double value);
+std::string exact_text(float value);
+
+/// "512 B", "1.5 MiB".
+std::string bytes_text(double bytes);
+
+}  // namespace lazuli
