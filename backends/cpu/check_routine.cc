@@ -1,0 +1,43 @@
+// Check kernels, whose one view is dense.
+#include <algorithm>
+#include <cmath>
+
+#include "lazuli/backends/cpu/routine.h"
+#include "lazuli/backends/host_backend.h"
+
+namespace lazuli::cpu {
+namespace {
+
+class CheckRoutine final : public Routine {
+ public:
+  explicit CheckRoutine(const Kernel& kernel) : kernel_(kernel) {}
+
+  double cycles_per_point() const override { return 0.5; }
+
+  void run(const Call& call) const override {
+    if (kernel_.kind == KernelKind::kCheckFinite) {
+      scan(call, call.cursors[0].floats(), [](float value) { return !std::isfinite(value); });
+    } else {
+      const auto last = static_cast<int32_t>(std::min<int64_t>(kernel_.index_limit - 1, INT32_MAX));
+      scan(call, call.cursors[0].ints(), [last](int32_t index) { return index < -1 || index > last; });
+    }
+  }
+
+ private:
+  template <typename T, typename IsBad>
+  void scan(const Call& call, const T* values, IsBad is_bad) const {
+    const T* const end = values + call.extents[0] * call.extents[1];
+    if (std::count_if(values, end, is_bad) == 0) return;  // Unlike a search, this is vectorised.
+    const T* const bad = std::find_if(values, end, is_bad);
+    raise_fault(*call.fault,
+                {kernel_.check, call.first_row + (bad - values) / call.extents[1], static_cast<double>(*bad)});
+  }
+
+  const Kernel& kernel_;
+};
+
+}  // namespace
+
+std::unique_ptr<Routine> make_check_routine(const Kernel& kernel) { return std::make_unique<CheckRoutine>(kernel); }
+
+}  // namespace lazuli::cpu

@@ -1,0 +1,47 @@
+#include "lazuli/backends/cpu/cpu_backend.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "lazuli/backends/cpu/executable.h"
+#include "lazuli/backends/cpu/thread_count.h"
+#include "lazuli/device/status.h"
+
+namespace lazuli::cpu {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+/// What the workers' copies of one sum over the batch may take together.
+constexpr int64_t kPrivateSumBudget = int64_t{16} << 20;
+
+BackendInfo describe_cpu(const Primitives& simd, int threads) {
+  return {.name = "cpu",
+          .description = absl::StrFormat("%s, %d thread%s", simd.instruction_set, threads, threads == 1 ? "" : "s"),
+          .limits = {.tiles = true, .private_sum_bytes = kPrivateSumBudget / std::max(threads, 2)},
+          .reads_host_memory = true};
+}
+
+class CpuBackend final : public HostBackend {
+ public:
+  CpuBackend(const Primitives& simd, std::unique_ptr<ThreadPool> pool)
+      : HostBackend(describe_cpu(simd, pool->size())), simd_(simd), pool_(std::move(pool)) {}
+
+  absl::StatusOr<std::unique_ptr<Executable>> compile(const Plan& plan) override {
+    return make_executable(plan, simd_, *pool_);
+  }
+
+ private:
+  Primitives simd_;
+  std::unique_ptr<ThreadPool> pool_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Backend>> open_backend(int threads) {
+  if (threads < 0 || threads > kMaxThreads) return invalid("threads must be 0 to %d, not %d", kMaxThreads, threads);
+  if (threads == 0) threads = std::min(default_thread_count(), kMaxThreads);
+  LZ_ASSIGN_OR_RETURN(std::unique_ptr<ThreadPool> pool, ThreadPool::create(threads));
+  return std::make_shared<CpuBackend>(best_primitives(), std::move(pool));
+}
+
+}  // namespace lazuli::cpu

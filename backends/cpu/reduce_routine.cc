@@ -1,0 +1,124 @@
+// Reduce kernels. Strips that end in the same outputs are first combined with each other, element by element: that is
+// vectorised whatever the shape, and summing in two levels keeps the rounding error of a long sum small.
+#include <algorithm>
+#include <limits>
+
+#include "lazuli/backends/cpu/strip_machine.h"
+
+namespace lazuli::cpu {
+namespace {
+
+constexpr int64_t kStripsPerFlush = 128;
+constexpr int64_t kRegisterFloats = StripMachine::kStripElements + kMaxLanes;
+
+/// The longest reduced axis before the last, or else the one next to the last.
+int choose_row_axis(const Kernel& kernel) {
+  int chosen = kNoAxis;
+  for (int axis = 0; axis < kernel.rank() - 1; ++axis) {
+    const bool reduced = kernel.outputs[0].strides[axis] == 0;
+    if (reduced && typical_extent(kernel, axis) >= typical_extent(kernel, chosen)) chosen = axis;
+  }
+  return chosen == kNoAxis && kernel.rank() > 1 ? kernel.rank() - 2 : chosen;
+}
+
+class ReduceRoutine final : public Routine {
+ public:
+  ReduceRoutine(const Kernel& kernel, const Primitives& simd)
+      : simd_(simd),
+        combine_(kernel.combine),
+        output_(static_cast<int>(kernel.inputs.size())),
+        row_axis_(choose_row_axis(kernel)),
+        column_axis_(kernel.rank() > 0 ? kernel.rank() - 1 : kNoAxis),
+        outer_axes_(other_axes(kernel, {row_axis_, column_axis_})),
+        strides_(kernel),
+        machine_(kernel, simd, row_axis_, column_axis_) {
+    for (int axis = 0; axis < kernel.rank(); ++axis) {
+      if (strides_(output_, axis) != 0) kept_axes_.push_back(axis);
+    }
+  }
+
+  int64_t scratch_bytes() const override {
+    return machine_.scratch_bytes() + 2 * kRegisterFloats * int64_t{sizeof(float)};
+  }
+  double cycles_per_point() const override { return machine_.cycles_per_point(); }
+
+  void run(const Call& call) const override {
+    if (!call.cursors[output_].accumulate) reset_output(call);
+    if (call.extents[row_axis_] == 0 || call.extents[column_axis_] == 0) return;
+    strides_.for_each_point(call, outer_axes_, [&] { reduce_plane(call); });
+  }
+
+ private:
+  void reset_output(const Call& call) const {
+    const float neutral = combine_ == Opcode::kAdd ? 0 : -std::numeric_limits<float>::infinity();
+    const int inner = kept_axes_.empty() ? kNoAxis : kept_axes_.back();
+    const std::span<const int> outer(kept_axes_.data(), kept_axes_.size() - (inner == kNoAxis ? 0 : 1));
+    // The output is dense, so its last axis has stride 1.
+    strides_.for_each_point(call, outer,
+                            [&] { std::fill_n(call.cursors[output_].floats(), call.extents[inner], neutral); });
+  }
+
+  void reduce_plane(const Call& call) const {
+    const int64_t rows = call.extents[row_axis_];
+    const int64_t columns = call.extents[column_axis_];
+    const int64_t most_rows = machine_.strip_rows(columns);
+    const ElementwiseLoop combine = simd_.elementwise(combine_, DType::kF32);
+    const bool rows_are_reduced = strides_(output_, row_axis_) == 0;
+    auto* const partial = reinterpret_cast<float*>(call.scratch + machine_.scratch_bytes());
+
+    machine_.begin_plane(call);
+    for (int64_t column = 0; column < columns; column += machine_.strip_columns()) {
+      for (int64_t row = 0; row < rows;) {
+        Strip strip = {row, column, std::min(most_rows, rows - row),
+                       std::min(machine_.strip_columns(), columns - column)};
+        const int64_t strips = rows_are_reduced ? std::min(kStripsPerFlush, (rows - row) / strip.rows) : 1;
+        const float* values = machine_.run_strip(call, strip);
+        if (strips > 1) {
+          std::copy_n(values, strip.elements(), partial);
+          values = partial;
+        }
+        for (int64_t i = 1; i < strips; ++i) {
+          strip.row += strip.rows;
+          const std::array<Source, 2> sources = {{{partial}, {machine_.run_strip(call, strip)}}};
+          combine(partial, std::max(strip.elements(), simd_.lanes), sources.data());
+        }
+        flush(machine_.block_of(call, output_, strip), values, partial + kRegisterFloats);
+        row += strips * strip.rows;
+      }
+    }
+  }
+
+  /// Combines a strip's values into the output.
+  void flush(Block output, const float* values, float* folded) const {
+    if (output.column_stride == 0) {
+      if (output.row_stride == 0) output = {output.data, 0, 0, 1, output.rows * output.columns};
+      simd_.fold_rows(combine_, folded, values, output.rows, output.columns);
+      output = {output.data, 0, output.row_stride, 1, output.rows};
+      values = folded;
+    } else if (output.row_stride == 0 && output.rows > 1) {
+      std::copy_n(values, output.columns, folded);
+      combine_block(simd_, combine_, {folded, 0, 1, output.rows - 1, output.columns}, values + output.columns);
+      output.rows = 1;
+      values = folded;
+    }
+    combine_block(simd_, combine_, output, values);
+  }
+
+  const Primitives& simd_;
+  Opcode combine_;
+  int output_;
+  int row_axis_;
+  int column_axis_;
+  std::vector<int> outer_axes_;
+  std::vector<int> kept_axes_;
+  Strides strides_;
+  StripMachine machine_;
+};
+
+}  // namespace
+
+std::unique_ptr<Routine> make_reduce_routine(const Kernel& kernel, const Primitives& simd) {
+  return std::make_unique<ReduceRoutine>(kernel, simd);
+}
+
+}  // namespace lazuli::cpu

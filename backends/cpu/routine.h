@@ -1,0 +1,97 @@
+// A routine is a kernel made ready for the CPU. It runs on any box of the kernel's domain, so it need not know whether
+// it is given a tile of samples, one worker's share or the whole.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "lazuli/backends/cpu/simd/primitives.h"
+#include "lazuli/device/backend.h"
+
+namespace lazuli::cpu {
+
+/// An axis that every kernel has beside its own, with extent 1 and stride 0.
+inline constexpr int kNoAxis = kMaxKernelAxes;
+
+/// Where a view stands. For a view of positions `data` is null, and `offset` is the value.
+struct Cursor {
+  float* data = nullptr;
+  int64_t offset = 0;
+  bool accumulate = false;
+
+  float* floats() const { return data + offset; }
+  const int32_t* ints() const { return reinterpret_cast<const int32_t*>(floats()); }
+};
+
+/// One run of a routine.
+struct Call {
+  std::array<int64_t, kNoAxis + 1> extents{};
+  /// The kernel's inputs and then its outputs, at the box's first point.
+  Cursor* cursors = nullptr;
+  /// The box's place along the first axis.
+  int64_t first_row = 0;
+  int64_t batch = 0;
+  /// The worker's own, of the routine's scratch_bytes().
+  std::byte* scratch = nullptr;
+  std::optional<Fault>* fault = nullptr;
+};
+
+/// The strides of a kernel's views, which are numbered as in Call::cursors.
+class Strides {
+ public:
+  explicit Strides(const Kernel& kernel);
+
+  int views() const { return static_cast<int>(table_.size()); }
+  int64_t operator()(int view, int axis) const { return table_[view][axis]; }
+
+  void move(const Call& call, int axis, int64_t steps) const {
+    for (int view = 0; view < views(); ++view) call.cursors[view].offset += steps * table_[view][axis];
+  }
+
+  /// Calls `visit` with the cursors at each point along `axes`, and puts them back.
+  template <typename Visit>
+  void for_each_point(const Call& call, std::span<const int> axes, const Visit& visit) const {
+    if (axes.empty()) return visit();
+    for (int64_t step = 0; step < call.extents[axes[0]]; ++step) {
+      for_each_point(call, axes.subspan(1), visit);
+      move(call, axes[0], 1);
+    }
+    move(call, axes[0], -call.extents[axes[0]]);
+  }
+
+ private:
+  std::vector<std::array<int64_t, kNoAxis + 1>> table_;
+};
+
+/// Immutable, so that workers can share it.
+class Routine {
+ public:
+  virtual ~Routine() = default;
+
+  virtual int64_t scratch_bytes() const { return 0; }
+  /// A rough cost, which decides how many threads are worth their start.
+  virtual double cycles_per_point() const = 0;
+  virtual void run(const Call& call) const = 0;
+};
+
+/// The kernel's axes other than `taken`.
+std::vector<int> other_axes(const Kernel& kernel, std::initializer_list<int> taken);
+
+/// The extent to plan for, when the batch size is not known yet.
+inline int64_t typical_extent(const Kernel& kernel, int axis) { return axis == kNoAxis ? 1 : kernel.extent(axis, 128); }
+
+/// `kernel` and `simd` outlive the routine.
+std::unique_ptr<Routine> make_routine(const Kernel& kernel, const Primitives& simd);
+
+std::unique_ptr<Routine> make_pointwise_routine(const Kernel& kernel, const Primitives& simd);
+std::unique_ptr<Routine> make_reduce_routine(const Kernel& kernel, const Primitives& simd);
+std::unique_ptr<Routine> make_matmul_routine(const Kernel& kernel, const Primitives& simd);
+std::unique_ptr<Routine> make_sparse_routine(const Kernel& kernel, const Primitives& simd);
+std::unique_ptr<Routine> make_indexing_routine(const Kernel& kernel);
+std::unique_ptr<Routine> make_check_routine(const Kernel& kernel);
+
+}  // namespace lazuli::cpu

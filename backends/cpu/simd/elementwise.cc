@@ -1,0 +1,196 @@
+// Elementwise loops, row copies and row folds. A count that is not a whole number of vectors ends with a vector that
+// overlaps the one before, so nothing is read or written past the end.
+#include <algorithm>
+#include <cmath>
+
+#include "lazuli/backends/cpu/simd/primitives.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "lazuli/backends/cpu/simd/elementwise.cc"
+#include <hwy/foreach_target.h>
+
+#include "lazuli/backends/cpu/simd/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lazuli::cpu::HWY_NAMESPACE {
+namespace {
+
+HWY_INLINE auto ints(Vector bits) { return hn::BitCast(kInts, bits); }
+HWY_INLINE Vector truth(hn::Mask<decltype(kInts)> mask) {
+  return hn::BitCast(kFloats, hn::IfThenElseZero(mask, hn::Set(kInts, 1)));
+}
+
+template <Opcode kOpcode, typename V>
+HWY_INLINE auto compare(V a, V b) {
+  if constexpr (kOpcode == Opcode::kLess) return hn::RebindMask(kInts, hn::Lt(a, b));
+  if constexpr (kOpcode == Opcode::kEqual) return hn::RebindMask(kInts, hn::Eq(a, b));
+  if constexpr (kOpcode == Opcode::kLessEqual) return hn::RebindMask(kInts, hn::Or(hn::Lt(a, b), hn::Eq(a, b)));
+}
+
+template <Opcode kOpcode, DType kDType>
+HWY_INLINE Vector compute(Vector a, [[maybe_unused]] Vector b, [[maybe_unused]] Vector c) {
+  if constexpr (kOpcode == Opcode::kNeg) return hn::Neg(a);
+  if constexpr (kOpcode == Opcode::kAbs) return hn::Abs(a);
+  if constexpr (kOpcode == Opcode::kExp) return exponential(a);
+  if constexpr (kOpcode == Opcode::kLog) return logarithm(a);
+  if constexpr (kOpcode == Opcode::kSqrt) return hn::Sqrt(a);
+  if constexpr (kOpcode == Opcode::kTanh) return hyperbolic_tangent(a);
+  if constexpr (kOpcode == Opcode::kErf) return error_function(a);
+  if constexpr (kOpcode == Opcode::kRound) return round_to_even(a);
+  if constexpr (kOpcode == Opcode::kAdd) return hn::Add(a, b);
+  if constexpr (kOpcode == Opcode::kSub) return hn::Sub(a, b);
+  if constexpr (kOpcode == Opcode::kMul) return hn::Mul(a, b);
+  if constexpr (kOpcode == Opcode::kDiv) return hn::Div(a, b);
+  if constexpr (kOpcode == Opcode::kMin) return minimum(a, b);
+  if constexpr (kOpcode == Opcode::kMax) return maximum(a, b);
+  if constexpr (kOpcode >= Opcode::kLess && kOpcode <= Opcode::kEqual) {
+    return truth(kDType == DType::kI32 ? compare<kOpcode>(ints(a), ints(b)) : compare<kOpcode>(a, b));
+  }
+  if constexpr (kOpcode == Opcode::kAnd) return hn::And(a, b);
+  if constexpr (kOpcode == Opcode::kWhere) {
+    return hn::IfThenElse(hn::RebindMask(kFloats, hn::Eq(ints(a), hn::Zero(kInts))), c, b);
+  }
+}
+
+template <Opcode kOpcode, DType kDType>
+HWY_INLINE Vector compute_at(int64_t i, Source a, Source b, Source c) {
+  return compute<kOpcode, kDType>(load(a.data + (i & a.mask)), load(b.data + (i & b.mask)),
+                                  load(c.data + (i & c.mask)));
+}
+
+template <Opcode kOpcode, DType kDType = DType::kF32>
+void loop(float* out, int64_t count, const Source* sources) {
+  const Source a = sources[0];
+  const Source b = sources[std::min(1, arity_of(kOpcode) - 1)];
+  const Source c = sources[arity_of(kOpcode) - 1];
+  const int64_t end = count - kLanes;
+  // The last vector is computed first, while its sources are intact.
+  const Vector last = compute_at<kOpcode, kDType>(end, a, b, c);
+  for (int64_t i = 0; i < end; i += kLanes) store(compute_at<kOpcode, kDType>(i, a, b, c), out + i);
+  store(last, out + end);
+}
+
+template <Opcode kOpcode>
+ElementwiseLoop comparison(DType dtype) {
+  return dtype == DType::kI32 ? loop<kOpcode, DType::kI32> : loop<kOpcode>;
+}
+
+ElementwiseLoop elementwise(Opcode opcode, DType dtype) {
+  // clang-format off
+  switch (opcode) {
+    case Opcode::kNeg: return loop<Opcode::kNeg>;
+    case Opcode::kAbs: return loop<Opcode::kAbs>;
+    case Opcode::kExp: return loop<Opcode::kExp>;
+    case Opcode::kLog: return loop<Opcode::kLog>;
+    case Opcode::kSqrt: return loop<Opcode::kSqrt>;
+    case Opcode::kTanh: return loop<Opcode::kTanh>;
+    case Opcode::kErf: return loop<Opcode::kErf>;
+    case Opcode::kRound: return loop<Opcode::kRound>;
+    case Opcode::kAdd: return loop<Opcode::kAdd>;
+    case Opcode::kSub: return loop<Opcode::kSub>;
+    case Opcode::kMul: return loop<Opcode::kMul>;
+    case Opcode::kDiv: return loop<Opcode::kDiv>;
+    case Opcode::kMin: return loop<Opcode::kMin>;
+    case Opcode::kMax: return loop<Opcode::kMax>;
+    case Opcode::kLess: return comparison<Opcode::kLess>(dtype);
+    case Opcode::kLessEqual: return comparison<Opcode::kLessEqual>(dtype);
+    case Opcode::kEqual: return comparison<Opcode::kEqual>(dtype);
+    case Opcode::kAnd: return loop<Opcode::kAnd>;
+    case Opcode::kWhere: return loop<Opcode::kWhere>;
+    default: return nullptr;
+  }
+  // clang-format on
+}
+
+void copy_rows(float* out, int64_t out_stride, const float* in, int64_t in_stride, int64_t rows, int64_t columns) {
+  if (columns < kLanes) {
+    for (int64_t i = 0; i < columns; ++i) {
+      for (int64_t row = 0; row < rows; ++row) out[row * out_stride + i] = in[row * in_stride + i];
+    }
+    return;
+  }
+  for (int64_t row = 0; row < rows; ++row, out += out_stride, in += in_stride) {
+    for (int64_t i = 0; i < columns; i += kLanes) {
+      const int64_t at = std::min(i, columns - kLanes);
+      store(load(in + at), out + at);
+    }
+  }
+}
+
+void spread(float* out, Source values, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row, out += columns) {
+    const Vector value = splat(values.data[row & values.mask]);
+    for (int64_t i = 0; i < columns; i += kLanes) store(value, out + i);
+  }
+}
+
+/// Sums in blocks, so that rounding errors stay small in a long row.
+HWY_INLINE float sum_of(const float* in, int64_t count) {
+  float total = 0;
+  if (count < kLanes) {
+    for (int64_t i = 0; i < count; ++i) total += in[i];
+    return total;
+  }
+  constexpr int64_t kBlock = 256 * kLanes;
+  const int64_t whole = count / kLanes * kLanes;
+  Vector sum = hn::IfThenZeroElse(hn::FirstN(kFloats, kLanes - (count - whole)), load(in + count - kLanes));
+  for (int64_t i = 0; i < whole;) {
+    const int64_t end = std::min(whole, i + kBlock);
+    Vector even = splat(0);
+    Vector odd = splat(0);
+    for (; i + kLanes < end; i += 2 * kLanes) {
+      even = hn::Add(even, load(in + i));
+      odd = hn::Add(odd, load(in + i + kLanes));
+    }
+    for (; i < end; i += kLanes) even = hn::Add(even, load(in + i));
+    sum = hn::Add(sum, hn::Add(even, odd));
+  }
+  return sum_of_lanes(sum);
+}
+
+HWY_INLINE float max_of(const float* in, int64_t count) {
+  if (count < kLanes) {
+    float most = in[0];
+    bool any_nan = false;
+    for (int64_t i = 0; i < count; ++i) {
+      most = std::max(most, in[i]);
+      any_nan |= std::isnan(in[i]);
+    }
+    return any_nan ? NAN : most;
+  }
+  Vector most = load(in + count - kLanes);
+  auto ordered = hn::Eq(most, most);
+  for (int64_t i = 0; i < count - kLanes; i += kLanes) {
+    const Vector next = load(in + i);
+    most = hn::Max(most, next);
+    ordered = hn::And(ordered, hn::Eq(next, next));
+  }
+  return hn::AllTrue(kFloats, ordered) ? hn::GetLane(hn::MaxOfLanes(kFloats, most)) : NAN;
+}
+
+void fold_rows(Opcode combine, float* out, const float* in, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row, in += columns) {
+    out[row] = combine == Opcode::kAdd ? sum_of(in, columns) : max_of(in, columns);
+  }
+}
+
+}  // namespace
+
+void add_elementwise(Primitives* table) {
+  table->instruction_set = HWY_TARGET == HWY_AVX3 ? "AVX-512" : hwy::TargetName(HWY_TARGET);
+  table->lanes = kLanes;
+  table->elementwise = elementwise;
+  table->copy_rows = copy_rows;
+  table->spread = spread;
+  table->fold_rows = fold_rows;
+}
+
+}  // namespace lazuli::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lazuli::cpu {
+HWY_EXPORT(add_elementwise);
+void add_elementwise_primitives(Primitives& table) { HWY_DYNAMIC_DISPATCH(add_elementwise)(&table); }
+}  // namespace lazuli::cpu
+#endif

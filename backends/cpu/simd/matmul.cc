@@ -1,0 +1,143 @@
+// The matmul micro-kernel, which holds a block of the product in registers, and the packing of its right-hand panel.
+// The left-hand matrix is read in place, one broadcast element at a time, so its strides are free.
+#include <algorithm>
+#include <array>
+
+#include "lazuli/backends/cpu/simd/primitives.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "lazuli/backends/cpu/simd/matmul.cc"
+#include <hwy/foreach_target.h>
+
+#include "lazuli/backends/cpu/simd/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lazuli::cpu::HWY_NAMESPACE {
+namespace {
+
+/// Six rows of this many vectors leave just enough registers for the operands, of 32 or of 16.
+constexpr int kPanelVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+
+/// A narrow panel takes more rows, to keep eight independent sums in flight.
+constexpr int block_rows(int vectors) { return vectors == 1 ? 8 : 6; }
+
+template <int kRows, int kVectors>
+HWY_INLINE void multiply_block(const PanelProduct& product, int64_t first_row) {
+  std::array<std::array<Vector, kVectors>, kRows> sums;
+#pragma GCC unroll 32
+  for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = splat(0);
+
+  const float* a = product.a + first_row * product.a_row_stride;
+  const float* b = product.b;
+  const int64_t a_row_stride = product.a_row_stride;
+  for (int64_t k = product.depth; k > 0; --k, a += product.a_depth_stride, b += product.b_depth_stride) {
+    std::array<Vector, kVectors> right;
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) right[v] = load(b + v * kLanes);
+#pragma GCC unroll 8
+    for (int row = 0; row < kRows; ++row) {
+      const Vector left = splat(a[row * a_row_stride]);
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) sums[row][v] = hn::MulAdd(left, right[v], sums[row][v]);
+    }
+  }
+
+  float* const c = product.c + first_row * product.c_row_stride;
+  const int64_t c_row_stride = product.c_row_stride;
+  const bool accumulate = product.accumulate;
+#pragma GCC unroll 32
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    float* const at = c + i / kVectors * c_row_stride + i % kVectors * kLanes;
+    const Vector sum = sums[i / kVectors][i % kVectors];
+    store(accumulate ? hn::Add(load(at), sum) : sum, at);
+  }
+}
+
+/// Takes blocks of kRows rows while they fit, and hands the rest to the next smaller size.
+template <int kRows, int kVectors>
+void multiply_rows(const PanelProduct& product, int64_t row) {
+  for (; row + kRows <= product.rows; row += kRows) multiply_block<kRows, kVectors>(product, row);
+  if constexpr (kRows > 1) {
+    if (row < product.rows) multiply_rows<kRows == 6 ? 4 : kRows / 2, kVectors>(product, row);
+  }
+}
+
+template <int kVectors>
+void multiply_panel(const PanelProduct& product) {
+  if (product.columns == kVectors * kLanes) {
+    multiply_rows<block_rows(kVectors), kVectors>(product, 0);
+  } else if constexpr (kVectors > 1) {
+    multiply_panel<kVectors - 1>(product);
+  }
+}
+
+/// Packs the whole squares of 4 by 4 from a matrix whose columns are contiguous. Returns how far they reach.
+std::array<int64_t, 2> pack_transposed([[maybe_unused]] float* out, [[maybe_unused]] int64_t width,
+                                       [[maybe_unused]] const float* in, [[maybe_unused]] int64_t stride,
+                                       [[maybe_unused]] int64_t depth, [[maybe_unused]] int64_t columns) {
+#if HWY_TARGET == HWY_SCALAR
+  return {0, 0};
+#else
+  const hn::FixedTag<float, 4> four;
+  for (int64_t column = 0; column + 4 <= columns; column += 4) {
+    for (int64_t k = 0; k + 4 <= depth; k += 4) {
+      const float* const from = in + column * stride + k;
+      const auto c0 = hn::LoadU(four, from);
+      const auto c1 = hn::LoadU(four, from + stride);
+      const auto c2 = hn::LoadU(four, from + 2 * stride);
+      const auto c3 = hn::LoadU(four, from + 3 * stride);
+      const auto low02 = hn::InterleaveLower(four, c0, c2);
+      const auto low13 = hn::InterleaveLower(four, c1, c3);
+      const auto high02 = hn::InterleaveUpper(four, c0, c2);
+      const auto high13 = hn::InterleaveUpper(four, c1, c3);
+      float* const to = out + k * width + column;
+      hn::StoreU(hn::InterleaveLower(four, low02, low13), four, to);
+      hn::StoreU(hn::InterleaveUpper(four, low02, low13), four, to + width);
+      hn::StoreU(hn::InterleaveLower(four, high02, high13), four, to + 2 * width);
+      hn::StoreU(hn::InterleaveUpper(four, high02, high13), four, to + 3 * width);
+    }
+  }
+  return {depth / 4 * 4, columns / 4 * 4};
+#endif
+}
+
+void pack_panel(float* out, const float* in, int64_t depth_stride, int64_t column_stride, int64_t depth,
+                int64_t columns) {
+  const int64_t width = (columns + kLanes - 1) / kLanes * kLanes;
+  for (int64_t k = 0; width > columns && k < depth; ++k) store(splat(0), out + (k + 1) * width - kLanes);
+
+  if (column_stride == 1 && columns >= kLanes) {
+    for (int64_t k = 0; k < depth; ++k, out += width, in += depth_stride) {
+      for (int64_t i = 0; i < columns; i += kLanes) {
+        const int64_t at = std::min(i, columns - kLanes);
+        store(load(in + at), out + at);
+      }
+    }
+    return;
+  }
+  std::array<int64_t, 2> done = {0, 0};
+  if (depth_stride == 1) done = pack_transposed(out, width, in, column_stride, depth, columns);
+  for (int64_t column = 0; column < columns; ++column) {
+    for (int64_t k = column < done[1] ? done[0] : 0; k < depth; ++k) {
+      out[k * width + column] = in[k * depth_stride + column * column_stride];
+    }
+  }
+}
+
+}  // namespace
+
+void add_matmul(Primitives* table) {
+  table->panel_columns = kPanelVectors * kLanes;
+  table->pack_panel = pack_panel;
+  table->multiply_panel = multiply_panel<kPanelVectors>;
+}
+
+}  // namespace lazuli::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lazuli::cpu {
+HWY_EXPORT(add_matmul);
+void add_matmul_primitives(Primitives& table) { HWY_DYNAMIC_DISPATCH(add_matmul)(&table); }
+}  // namespace lazuli::cpu
+#endif

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/statusor.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace lazuli::cpu {
+
+/// Runs numbered tasks on the calling thread and `size() - 1` workers, which spin briefly between jobs and then sleep.
+class ThreadPool {
+ public:
+  static absl::StatusOr<std::unique_ptr<ThreadPool>> create(int threads);
+  ~ThreadPool();
+
+  int size() const { return static_cast<int>(workers_.size()) + 1; }
+
+  /// Calls task(0) to task(count - 1), for a count up to size(), and returns when all have finished. The caller takes
+  /// on tasks whose worker is late, and all of them while another thread has the pool, so none may wait for another.
+  void run(int count, absl::FunctionRef<void(int)> task);
+
+ private:
+  struct alignas(64) Worker {
+    /// Whoever clears this runs the worker's task.
+    std::atomic<bool> pending = false;
+    std::atomic<bool> sleeping = false;
+    std::mutex mutex;
+    std::condition_variable wake;
+    std::thread thread;
+  };
+
+  explicit ThreadPool(int threads) : workers_(threads - 1) {}
+  void serve(int index);
+  void try_task(int index);
+  static void wake(Worker& worker);
+
+  std::vector<Worker> workers_;
+  std::mutex in_use_;
+  const absl::FunctionRef<void(int)>* task_ = nullptr;
+  std::atomic<int> unfinished_ = 0;
+  std::atomic<bool> stopping_ = false;
+};
+
+}  // namespace lazuli::cpu

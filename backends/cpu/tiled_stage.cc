@@ -1,0 +1,151 @@
+// A worker's memory is laid out as: what the kernels need, its private sums, its tile. The first worker sums over the
+// batch straight into the tensor; the others' private sums are added to it afterwards, in order.
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+
+#include "lazuli/backends/cpu/blocks.h"
+#include "lazuli/backends/cpu/stage.h"
+#include "lazuli/backends/host_backend.h"
+#include "lazuli/device/status.h"
+
+namespace lazuli::cpu {
+namespace {
+
+/// Half of a second-level cache.
+constexpr int64_t kTileBytes = int64_t{512} << 10;
+/// Beyond this a longer tile saves nothing more.
+constexpr int64_t kMostTileRows = 512;
+
+class TiledStage final : public Stage {
+ public:
+  TiledStage(const Plan& plan, const Phase& phase, const Primitives& simd) : plan_(plan), simd_(simd) {
+    absl::flat_hash_map<int, int64_t> sum_offsets;
+    for (const Kernel& kernel : phase.kernels) {
+      Step& step = steps_.emplace_back(Step{CompiledKernel(kernel, simd)});
+      kernel_bytes_ = std::max(kernel_bytes_, step.compiled.worker_bytes());
+      cycles_per_sample_ += step.compiled.cycles(1);
+      if (!kernel.reduces_batch()) continue;
+      const int tensor = kernel.outputs[0].tensor;
+      step.starts_sum = sum_offsets.try_emplace(tensor, sum_bytes_).second;
+      step.sum_offset = sum_offsets[tensor];
+      if (step.starts_sum) sum_bytes_ += round_up(plan.tensors[tensor].type.bytes(), kAlignment);
+    }
+    measure_tiles();
+  }
+
+  absl::Status run(const Launch& launch, Workers& workers) const override {
+    const int count = workers.count_for(cycles_per_sample_ * static_cast<double>(launch.batch), launch.batch);
+    const int64_t tiles_each = std::max<int64_t>(1, divide_up(launch.batch, count * most_rows_));
+    const int64_t tile_rows = divide_up(launch.batch, count * tiles_each);
+    LZ_RETURN_IF_ERROR(workers.reserve(count, kernel_bytes_ + sum_bytes_ + tile_rows * tile_bytes_per_sample_));
+    workers.run(count, [&](int index) {
+      const Share samples(launch.batch, index, count);
+      for (int64_t i = 0; i < tiles_each; ++i) {
+        const Share part(samples.size, i, tiles_each);
+        run_tile(launch, workers[index], {samples.begin + part.begin, part.size, tile_rows, index > 0, i == 0});
+      }
+    });
+    if (count > 1) add_private_sums(launch, workers, count);
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Step {
+    CompiledKernel compiled;
+    /// For a kernel that sums over the batch: where, among a worker's private sums, and whether it is the first there.
+    int64_t sum_offset = -1;
+    bool starts_sum = false;
+  };
+
+  struct Tile {
+    int64_t begin;
+    int64_t rows;
+    int64_t capacity;
+    bool sums_privately;
+    bool is_workers_first;
+  };
+
+  /// A tile should fit the cache. But each tile streams through all the weights and sums, so where those are larger,
+  /// a tile as large as they are moves fewer bytes.
+  void measure_tiles() {
+    absl::flat_hash_set<int> seen;
+    int64_t shared_bytes = 0;
+    int64_t streamed_bytes_per_sample = 0;
+    for (const Step& step : steps_) {
+      for (const View* view : step.compiled.views()) {
+        if (view->tensor == kPositions || !seen.insert(view->tensor).second) continue;
+        const TensorType& type = plan_.tensors[view->tensor].type;
+        if (const Placement& place = plan_.placements[view->tensor]; place.region == Region::kTile) {
+          tile_bytes_per_sample_ = std::max(tile_bytes_per_sample_, place.offset + round_up(type.bytes(), kAlignment));
+        } else {
+          (type.shape.batched() ? streamed_bytes_per_sample : shared_bytes) += type.bytes();
+        }
+      }
+    }
+    const int64_t bytes_per_sample = std::max<int64_t>(1, tile_bytes_per_sample_ + streamed_bytes_per_sample);
+    most_rows_ = std::clamp<int64_t>(std::max(kTileBytes, shared_bytes) / bytes_per_sample, 1, kMostTileRows);
+  }
+
+  float* private_sum(const Worker& worker, const Step& step) const {
+    return reinterpret_cast<float*>(worker.memory.get() + kernel_bytes_ + step.sum_offset);
+  }
+
+  void run_tile(const Launch& launch, Worker& worker, const Tile& tile) const {
+    std::byte* const tile_memory = worker.memory.get() + kernel_bytes_ + sum_bytes_;
+    for (const Step& step : steps_) {
+      const std::vector<const View*>& views = step.compiled.views();
+      const int64_t rows_per_sample = step.compiled.kernel().extents[0];
+      Call call = step.compiled.whole_call(launch, worker);
+      step.compiled.narrow(call, 0, tile.begin * rows_per_sample, tile.rows * rows_per_sample);
+      for (size_t i = 0; i < views.size(); ++i) {
+        if (views[i]->tensor == kPositions) continue;
+        if (const Placement& place = plan_.placements[views[i]->tensor]; place.region == Region::kTile) {
+          call.cursors[i].data = reinterpret_cast<float*>(tile_memory + place.offset * tile.capacity);
+          call.cursors[i].offset = views[i]->offset;
+        }
+      }
+      if (step.sum_offset >= 0) {
+        Cursor& sum = call.cursors[views.size() - 1];
+        if (tile.sums_privately) sum = {private_sum(worker, step), 0, !step.starts_sum};
+        if (!tile.is_workers_first) sum.accumulate = true;
+      }
+      step.compiled.run(call);
+    }
+  }
+
+  void add_private_sums(const Launch& launch, Workers& workers, int count) const {
+    const int adders = workers.count_for(static_cast<double>(sum_bytes_ * (count - 1)) / 8, count);
+    workers.run(adders, [&](int index) {
+      for (const Step& step : steps_) {
+        if (!step.starts_sum) continue;
+        const Kernel& kernel = step.compiled.kernel();
+        const int tensor = kernel.outputs[0].tensor;
+        const Share share(plan_.tensors[tensor].type.shape.elements(), index, adders, kMaxLanes);
+        float* const total = reinterpret_cast<float*>(host_pointer(launch.tensors[tensor])) + share.begin;
+        for (int other = 1; other < count; ++other) {
+          combine_block(simd_, kernel.combine, {total, 0, 1, 1, share.size},
+                        private_sum(workers[other], step) + share.begin);
+        }
+      }
+    });
+  }
+
+  const Plan& plan_;
+  const Primitives& simd_;
+  std::vector<Step> steps_;
+  int64_t kernel_bytes_ = 0;
+  int64_t sum_bytes_ = 0;
+  int64_t tile_bytes_per_sample_ = 0;
+  int64_t most_rows_ = 1;
+  double cycles_per_sample_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Stage> make_tiled_stage(const Plan& plan, const Phase& phase, const Primitives& simd) {
+  return std::make_unique<TiledStage>(plan, phase, simd);
+}
+
+}  // namespace lazuli::cpu

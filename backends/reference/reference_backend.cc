@@ -1,0 +1,41 @@
+#include "lazuli/backends/reference/reference_backend.h"
+
+#include "lazuli/backends/host_backend.h"
+#include "lazuli/backends/reference/reference_kernels.h"
+
+namespace lazuli::reference {
+namespace {
+
+class ReferenceExecutable final : public HostExecutable {
+ public:
+  explicit ReferenceExecutable(const Plan& plan) : plan_(plan) {}
+
+  absl::Status run(const Launch& launch, std::optional<Fault>& fault) override {
+    for (const Phase& phase : plan_.phases) {
+      if (phase.commits != launch.commit) continue;
+      for (const Kernel& kernel : phase.kernels) {
+        if (const std::optional<Fault> found = run_kernel(kernel, plan_, launch)) raise_fault(fault, *found);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  const Plan& plan_;
+};
+
+/// It does not claim to read host memory, so that programs use the uploads that a GPU needs.
+class ReferenceBackend final : public HostBackend {
+ public:
+  ReferenceBackend() : HostBackend({.name = "reference", .description = "plain loops that sum in double"}) {}
+
+  absl::StatusOr<std::unique_ptr<Executable>> compile(const Plan& plan) override {
+    return std::make_unique<ReferenceExecutable>(plan);
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<Backend> open_backend() { return std::make_shared<ReferenceBackend>(); }
+
+}  // namespace lazuli::reference
