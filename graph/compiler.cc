@@ -1,0 +1,50 @@
+#include "lazuli/graph/compiler.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include "lazuli/device/status.h"
+#include "lazuli/graph/basic_operations.h"
+
+namespace lazuli {
+namespace {
+
+/// A new result with the values of `tensor`.
+int add_copy(OperationList& list, int tensor) {
+  const int copy = list.add_tensor({.type = list.tensors[tensor].type, .role = TensorRole::kResult});
+  list.steps.push_back({.operation = std::make_shared<Copy>(), .inputs = {tensor}, .output = copy});
+  return copy;
+}
+
+}  // namespace
+
+std::vector<int> roots_of(const GraphData& graph, const std::vector<int>& outputs) {
+  std::vector<int> roots = outputs;
+  for (const auto& [state, value] : graph.updates) roots.insert(roots.end(), {state, value});
+  return roots;
+}
+
+absl::StatusOr<Lowered> compile_graph(const Graph& graph, const std::vector<int>& outputs, bool optimize) {
+  const GraphData& data = GraphData::of(graph);
+  LZ_ASSIGN_OR_RETURN(Rooted rooted, differentiate({graph, roots_of(data, outputs)}));
+  if (optimize) rooted = simplify(rooted);
+  Lowered lowered = lower(rooted, optimize);
+
+  // An output has to outlast a change to what it was read from, and new state must serve its one update alone.
+  OperationList& list = lowered.operations;
+  const auto is_external = [&](int tensor) { return list.tensors[tensor].role == TensorRole::kExternal; };
+  absl::flat_hash_set<int> claimed;
+  for (int& output : std::span(lowered.roots).first(outputs.size())) {
+    if (is_external(output)) output = add_copy(list, output);
+    claimed.insert(output);
+  }
+  for (size_t i = 0; i < data.updates.size(); ++i) {
+    const int state = lowered.roots[outputs.size() + 2 * i];
+    const int value = lowered.roots[outputs.size() + 2 * i + 1];
+    list.updates.push_back(
+        {state, is_external(value) || !claimed.insert(value).second ? add_copy(list, value) : value});
+  }
+  lowered.roots.resize(outputs.size());
+  return lowered;
+}
+
+}  // namespace lazuli

@@ -1,0 +1,142 @@
+#include "lazuli/graph/graph.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "lazuli/device/shape_rules.h"
+#include "lazuli/device/status.h"
+#include "lazuli/device/text.h"
+#include "lazuli/graph/basic_operations.h"
+#include "lazuli/graph/graph_data.h"
+
+namespace lazuli {
+namespace {
+
+absl::Status check_name(const GraphData& graph, std::string_view name) {
+  if (name.empty()) return invalid("a name cannot be empty");
+  // The second is the safetensors format's own.
+  if (name.starts_with(kReservedPrefix) || name == "__metadata__")
+    return invalid("the name %s is reserved", quote(name));
+  if (graph.named.contains(std::string(name))) return invalid("the name %s is taken", quote(name));
+  return absl::OkStatus();
+}
+
+absl::Status check_leaf(const GraphData& graph, const Node& leaf) {
+  LZ_RETURN_IF_ERROR(check_name(graph, leaf.name));
+  LZ_RETURN_IF_ERROR(check_shape(leaf.type.shape));
+  if (leaf.kind == NodeKind::kInput) return absl::OkStatus();
+  if (leaf.type.shape.batched() || leaf.type.dtype != DType::kF32) {
+    return invalid("a parameter must be f32 and have no batch, unlike %s", leaf.type.to_string());
+  }
+  if (leaf.init.kind != Init::Kind::kConstant && !(leaf.init.value >= 0 && std::isfinite(leaf.init.value))) {
+    return invalid("a random initialiser needs a finite scale from 0, not %g", leaf.init.value);
+  }
+  return absl::OkStatus();
+}
+
+TensorRef add_leaf(GraphData& graph, Node leaf, const Caller& caller) {
+  const absl::Status status = check_leaf(graph, leaf);
+  return status.ok() ? graph.append(std::move(leaf)) : graph.fail(kind_name(leaf), status, caller);
+}
+
+std::vector<TensorRef> nodes_of_kind(GraphData& graph, NodeKind kind) {
+  std::vector<TensorRef> found;
+  for (int node = 0; node < graph.size(); ++node) {
+    if (graph.nodes[node].kind == kind) found.push_back(graph.ref(node));
+  }
+  return found;
+}
+
+}  // namespace
+
+TensorType TensorRef::type() const { return valid() ? graph_->nodes[node_].type : TensorType(); }
+std::string TensorRef::name() const { return valid() ? graph_->nodes[node_].name : ""; }
+bool TensorRef::trainable() const { return valid() && graph_->nodes[node_].trainable; }
+Graph TensorRef::graph() const { return graph_ != nullptr ? Graph(graph_) : Graph(); }
+
+Graph::Graph() : data_(std::make_shared<GraphData>()) {}
+Graph Graph::clone() const { return Graph(std::make_shared<GraphData>(*data_)); }
+
+TensorRef Graph::input(std::string_view name, const Shape& shape, DType dtype, Caller caller) {
+  return add_leaf(*data_, {.kind = NodeKind::kInput, .type = {dtype, shape}, .name = std::string(name)}, caller);
+}
+
+TensorRef Graph::parameter(std::string_view name, const Shape& shape, Init init, Caller caller) {
+  Node node{.kind = NodeKind::kParameter,
+            .type = {DType::kF32, shape},
+            .name = std::string(name),
+            .init = init,
+            .trainable = true};
+  return add_leaf(*data_, std::move(node), caller);
+}
+
+TensorRef Graph::parameter(std::string_view name, const Array& values, Caller caller) {
+  Node node{.kind = NodeKind::kParameter,
+            .type = values.type(),
+            .name = std::string(name),
+            .initial_values = std::make_shared<Array>(values),
+            .trainable = true};
+  return add_leaf(*data_, std::move(node), caller);
+}
+
+void Graph::freeze(const Arg& parameter) {
+  const int node = data_->resolve("freeze", parameter);
+  if (node == kNoNode) return;
+  if (data_->nodes[node].kind != NodeKind::kParameter) {
+    data_->fail("freeze", invalid("only a parameter can be frozen"), parameter.caller());
+  }
+  data_->nodes[node].trainable = false;
+}
+
+TensorRef Graph::constant(double value) { return add_constant(*data_, value); }
+
+TensorRef Graph::name(std::string_view name, const Arg& tensor) {
+  int node = data_->resolve("name", tensor);
+  if (node == kNoNode || (!name.empty() && data_->nodes[node].name == name)) return data_->ref(node);
+  if (const absl::Status status = check_name(*data_, name); !status.ok())
+    return data_->fail("name", status, tensor.caller());
+  if (!data_->nodes[node].name.empty()) node = GraphData::node_of(identity(tensor));
+  data_->nodes[node].name = name;
+  data_->named.emplace(data_->nodes[node].name, node);
+  return data_->ref(node);
+}
+
+void Graph::add_output(std::string_view name, const Arg& tensor) {
+  const int node = GraphData::node_of(this->name(name, tensor));
+  if (node != kNoNode && std::ranges::count(data_->outputs, node) == 0) data_->outputs.push_back(node);
+}
+
+void Graph::set_loss(const Arg& loss) {
+  const int node = data_->resolve("set_loss", loss);
+  if (node != kNoNode && data_->nodes[node].type.dtype != DType::kF32) {
+    data_->fail("set_loss", invalid("the loss must be f32, not %s", data_->nodes[node].type.to_string()),
+                loss.caller());
+  }
+  data_->loss = node;
+}
+
+absl::Status Graph::status() const {
+  const absl::Status& failure = data_->failure;
+  const Caller& caller = data_->failed_at;
+  if (failure.ok() || caller.line() == 0) return failure;
+  return error(failure.code(), "%s (at %s:%d)", failure.message(), caller.file_name(), caller.line());
+}
+
+TensorRef Graph::find(std::string_view name) const {
+  const auto found = data_->named.find(std::string(name));
+  return data_->ref(found == data_->named.end() ? kNoNode : found->second);
+}
+
+std::vector<TensorRef> Graph::inputs() const { return nodes_of_kind(*data_, NodeKind::kInput); }
+std::vector<TensorRef> Graph::parameters() const { return nodes_of_kind(*data_, NodeKind::kParameter); }
+
+std::vector<TensorRef> Graph::outputs() const {
+  std::vector<TensorRef> found;
+  found.reserve(data_->outputs.size());
+  for (const int node : data_->outputs) found.push_back(data_->ref(node));
+  return found;
+}
+
+TensorRef Graph::loss() const { return data_->ref(data_->loss); }
+
+}  // namespace lazuli

@@ -1,0 +1,120 @@
+#include "lazuli/graph/graph_data.h"
+
+#include <utility>
+
+#include "lazuli/device/shape_rules.h"
+#include "lazuli/device/status.h"
+#include "lazuli/device/text.h"
+#include "lazuli/graph/basic_operations.h"
+
+namespace lazuli {
+namespace {
+
+/// The graph of the first argument that has one.
+GraphData* graph_among(absl::Span<const Arg> arguments) {
+  for (const Arg& argument : arguments) {
+    if (GraphData* graph = GraphData::of(argument.tensor())) return graph;
+  }
+  return nullptr;
+}
+
+/// Adds `node` with `inputs` to their graph, with the type that `type_of` then finds.
+template <typename TypeOf>
+TensorRef add_checked(Node node, absl::Span<const Arg> inputs, TypeOf type_of) {
+  const std::string call = kind_name(node);
+  GraphData* const graph = graph_among(inputs);
+  if (graph == nullptr) {
+    const Caller caller = inputs.empty() ? Caller() : inputs[0].caller();
+    return GraphData::of(Graph()).fail(call, invalid("at least one input must be a tensor of a graph"), caller);
+  }
+  for (const Arg& input : inputs) {
+    node.inputs.push_back(graph->resolve(call, input));
+    if (node.inputs.back() == kNoNode) return graph->ref(kNoNode);
+  }
+  const absl::StatusOr<TensorType> type = type_of(node, graph->operands(node));
+  const absl::Status status = type.ok() ? check_shape(type->shape) : type.status();
+  if (!status.ok()) return graph->fail(call, status, inputs[0].caller());
+  node.type = *type;
+  return graph->append(std::move(node));
+}
+
+}  // namespace
+
+TensorRef GraphData::append(Node node) {
+  if (!node.name.empty()) named.emplace(node.name, size());
+  nodes.push_back(std::move(node));
+  return ref(size() - 1);
+}
+
+void GraphData::name_internally(const std::string& name, const TensorRef& tensor) {
+  const int node = node_of(tensor.name().empty() ? tensor : identity(tensor));
+  nodes[node].name = name;
+  named[name] = node;
+}
+
+TensorRef GraphData::fail(std::string_view call, const absl::Status& cause, const Caller& caller) {
+  if (failure.ok()) {
+    failure = within(call, cause);
+    failed_at = caller;
+  }
+  return ref(kNoNode);
+}
+
+int GraphData::resolve(std::string_view call, const Arg& argument) {
+  if (const std::optional<double> number = argument.number()) return node_of(add_constant(*this, *number));
+  const TensorRef& tensor = argument.tensor();
+  const GraphData* const owner = of(tensor);
+  if (owner == this && tensor.valid()) return node_of(tensor);
+
+  if (owner != nullptr && !tensor.valid() && failure.ok() && !owner->failure.ok()) {
+    failure = owner->failure;
+    failed_at = owner->failed_at;
+  }
+  const std::string subject = tensor.name().empty() ? tensor.type().to_string() : quote(tensor.name());
+  fail(call,
+       tensor.valid() ? invalid("the tensor %s belongs to another graph", subject) : invalid("a TensorRef is empty"),
+       argument.caller());
+  return kNoNode;
+}
+
+std::vector<bool> GraphData::ancestors(std::vector<int> roots) const {
+  std::vector<bool> found(nodes.size());
+  while (!roots.empty()) {
+    const int node = roots.back();
+    roots.pop_back();
+    if (found[node]) continue;
+    found[node] = true;
+    roots.insert(roots.end(), nodes[node].inputs.begin(), nodes[node].inputs.end());
+  }
+  return found;
+}
+
+absl::InlinedVector<Operand, 4> GraphData::operands(const Node& node) const {
+  absl::InlinedVector<Operand, 4> all;
+  for (const int input : node.inputs) all.push_back({.tensor = input, .type = nodes[input].type});
+  return all;
+}
+
+std::string kind_name(const Node& node) {
+  if (node.kind == NodeKind::kOperation) {
+    return node.operation->name.empty() ? node.operation->lowered->name() : node.operation->name;
+  }
+  if (node.kind == NodeKind::kGradient) return "gradient";
+  return node.kind == NodeKind::kInput ? "input" : "parameter";
+}
+
+TensorRef add_node(Operation operation, absl::Span<const Arg> inputs) {
+  return add_checked(
+      {.operation = std::make_shared<const Operation>(std::move(operation))}, inputs,
+      [](const Node& node, Operands operands) { return node.operation->lowered->result_type(operands); });
+}
+
+TensorRef gradient(const Arg& y, const Arg& x) {
+  return add_checked(
+      {.kind = NodeKind::kGradient}, {y, x}, [](const Node&, Operands both) -> absl::StatusOr<TensorType> {
+        if (both[0].type.dtype == DType::kF32 && both[1].type.dtype == DType::kF32) return both[1].type;
+        return invalid("both tensors must be f32, not %s and %s", both[0].type.to_string(), both[1].type.to_string());
+      });
+}
+
+}  // namespace lazuli

@@ -1,0 +1,89 @@
+// The inside of a Graph, for the compiler and for file formats.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lazuli/graph/graph.h"
+#include "lazuli/graph/operation.h"
+
+namespace lazuli {
+
+inline constexpr int kNoNode = -1;
+inline constexpr std::string_view kReservedPrefix = "lazuli.";
+
+enum class NodeKind : uint8_t {
+  kInput,
+  kParameter,
+  kState,     ///< Like a parameter, but each program has its own: an optimiser's moments.
+  kGradient,  ///< Of its first input with respect to its second.
+  kOperation,
+};
+
+/// A node's inputs stand before it.
+struct Node {
+  NodeKind kind = NodeKind::kOperation;
+  TensorType type;
+  std::string name;
+  absl::InlinedVector<int, 4> inputs;
+  std::shared_ptr<const Operation> operation;
+
+  // For parameters and state.
+  Init init;
+  std::shared_ptr<const Array> initial_values;  ///< If set, these replace `init`.
+  bool trainable = false;
+};
+
+/// The node's DeviceOperation, if it is a T.
+template <typename T>
+const T* lowered_as(const Node& node) {
+  return node.operation == nullptr ? nullptr : dynamic_cast<const T*>(node.operation->lowered.get());
+}
+
+struct GraphData : std::enable_shared_from_this<GraphData> {
+  struct Update {
+    int state;
+    int value;
+  };
+
+  std::vector<Node> nodes;
+  absl::flat_hash_map<std::string, int> named;
+  std::vector<int> outputs;
+  int loss = kNoNode;
+  /// What a run commits. Only a trainer's own copy of a graph has any.
+  std::vector<Update> updates;
+
+  absl::Status failure;
+  Caller failed_at;
+
+  static GraphData& of(const Graph& graph) { return *graph.data_; }
+  /// Null for TensorRef().
+  static GraphData* of(const TensorRef& tensor) { return tensor.graph_.get(); }
+  static int node_of(const TensorRef& tensor) { return tensor.node_; }
+
+  int size() const { return static_cast<int>(nodes.size()); }
+  TensorRef ref(int node) { return {shared_from_this(), node}; }
+  /// Appends a node without checks, and enters its name.
+  TensorRef append(Node node);
+  /// Makes `name`, which is a reserved one, find `tensor`.
+  void name_internally(const std::string& name, const TensorRef& tensor);
+  /// Keeps `cause` unless an error is there, and returns a handle that is not valid.
+  TensorRef fail(std::string_view call, const absl::Status& cause, const Caller& caller);
+  /// The node that `argument` stands for here; a number becomes a constant. kNoNode, and an error, if there is none.
+  int resolve(std::string_view call, const Arg& argument);
+
+  /// For each node, whether one of `roots` depends on it.
+  std::vector<bool> ancestors(std::vector<int> roots) const;
+  /// A node's inputs, for its DeviceOperation's shape rule.
+  absl::InlinedVector<Operand, 4> operands(const Node& node) const;
+};
+
+/// "add", "gradient", "input": the kind of a node as files and messages spell it.
+std::string kind_name(const Node& node);
+
+}  // namespace lazuli

@@ -1,0 +1,73 @@
+#include "lazuli/graph/input_bindings.h"
+
+#include "lazuli/device/samples.h"
+#include "lazuli/device/status.h"
+#include "lazuli/device/text.h"
+
+namespace lazuli {
+
+void InputBindings::declare(const std::string& name, const TensorType& type, bool required, int tensor) {
+  positions_[name] = inputs_.size();
+  inputs_.push_back({.name = name, .type = type, .required = required, .tensor = tensor});
+}
+
+template <typename CountSamples>
+absl::Status InputBindings::bind(std::string_view name, Values values, CountSamples count_samples) {
+  const auto found = positions_.find(name);
+  if (found == positions_.end()) return error(absl::StatusCode::kNotFound, "the graph has no input %s", quote(name));
+  Input& input = inputs_[found->second];
+  input.values = {};
+  const absl::StatusOr<int64_t> batch = count_samples(input.type);
+  if (!batch.ok()) return within("input " + quote(name), batch.status());
+  input.values = std::move(values);
+  input.batch = *batch;
+  return absl::OkStatus();
+}
+
+absl::Status InputBindings::bind(std::string_view name, DType dtype, std::span<const std::byte> bytes) {
+  return bind(name, bytes,
+              [&](const TensorType& type) { return count_samples(type, dtype, std::ssize(bytes) / size_of(dtype)); });
+}
+
+absl::Status InputBindings::bind(std::string_view name, const Array& values) {
+  return bind(name, values, [&](const TensorType& type) { return count_samples(type, values.type()); });
+}
+
+absl::Status InputBindings::bind(std::string_view name, const Buffer& values) {
+  return bind(name, values, [&](const TensorType& type) -> absl::StatusOr<int64_t> {
+    if (values.device() != device_) return invalid("the buffer is on another device");
+    return count_samples(type, {values.type().dtype, values.type().shape.at_batch(values.batch())});
+  });
+}
+
+absl::StatusOr<int64_t> InputBindings::feed(Runner& runner) {
+  CommonBatch common;
+  for (Input& input : inputs_) {
+    if (!input.required) continue;
+    if (std::holds_alternative<std::monostate>(input.values)) {
+      return error(absl::StatusCode::kFailedPrecondition, "input %s is not bound", quote(input.name));
+    }
+    if (input.type.shape.batched()) LZ_RETURN_IF_ERROR(common.add(input.name, input.batch));
+    if (input.tensor < 0) continue;
+    LZ_ASSIGN_OR_RETURN(const Address address, place(input, runner.queue()));
+    runner.bind(input.tensor, address, input.batch);
+  }
+  return common.size().value_or(0);
+}
+
+absl::StatusOr<Address> InputBindings::place(Input& input, Queue& queue) {
+  if (const auto* buffer = std::get_if<Buffer>(&input.values)) return Address{buffer->memory()};
+  const auto* array = std::get_if<Array>(&input.values);
+  const HostBytes bytes = array != nullptr ? array->bytes() : std::get<HostBytes>(input.values);
+  // No kernel writes an input.
+  if (device_.backend()->info().reads_host_memory) return Address{const_cast<std::byte*>(bytes.data())};
+
+  if (std::ssize(bytes) > input.staging_bytes) {
+    LZ_ASSIGN_OR_RETURN(input.staging, allocate_shared(device_.backend(), std::ssize(bytes)));
+    input.staging_bytes = std::ssize(bytes);
+  }
+  LZ_RETURN_IF_ERROR(queue.upload({input.staging.get()}, bytes));
+  return Address{input.staging.get()};
+}
+
+}  // namespace lazuli

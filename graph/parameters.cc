@@ -1,0 +1,88 @@
+#include "lazuli/graph/parameters.h"
+
+#include <algorithm>
+
+#include "lazuli/device/samples.h"
+#include "lazuli/device/status.h"
+#include "lazuli/device/text.h"
+#include "lazuli/graph/parameter_store.h"
+#include "lazuli/graph/random.h"
+
+namespace lazuli {
+namespace {
+
+std::string subject(std::string_view name) { return "parameter " + quote(name); }
+
+absl::StatusOr<Buffer> initial_buffer(const Node& node, const Device& device, uint64_t seed) {
+  if (node.initial_values != nullptr) return Buffer::from(device, node.type.shape, *node.initial_values);
+  LZ_ASSIGN_OR_RETURN(const Array array, Array::zeros(DType::kF32, node.type.shape));
+  Random random(seed, node.name);
+  std::ranges::generate(array.values(), [&] {
+    double scale = 1;
+    if (node.init.kind == Init::Kind::kNormal) scale = random.normal();
+    if (node.init.kind == Init::Kind::kUniform) scale = 2 * random.uniform() - 1;
+    return static_cast<float>(scale * node.init.value);
+  });
+  return Buffer::from(device, node.type.shape, array);
+}
+
+}  // namespace
+
+absl::StatusOr<Parameters> ParameterStore::create(const Graph& graph, NodeKind kind, const Device& device,
+                                                  uint64_t seed) {
+  LZ_RETURN_IF_ERROR(graph.status());
+  auto store = std::make_shared<ParameterStore>(device);
+  for (const Node& node : GraphData::of(graph).nodes) {
+    if (node.kind != kind) continue;
+    LZ_ASSIGN_OR_RETURN(Buffer buffer, within(subject(node.name), initial_buffer(node, device, seed)));
+    store->buffers_.emplace(node.name, std::move(buffer));
+  }
+  return Parameters(std::move(store));
+}
+
+absl::StatusOr<Buffer> ParameterStore::find(std::string_view name) const {
+  const auto found = buffers_.find(name);
+  if (found == buffers_.end()) return error(absl::StatusCode::kNotFound, "there is no %s", subject(name));
+  return found->second;
+}
+
+absl::StatusOr<Parameters> Parameters::create(const Graph& graph, const Device& device, uint64_t seed) {
+  return ParameterStore::create(graph, NodeKind::kParameter, device, seed);
+}
+
+const Device& Parameters::device() const { return store_->device(); }
+
+absl::StatusOr<Array> Parameters::get(std::string_view name) const {
+  LZ_ASSIGN_OR_RETURN(const Buffer buffer, store_->find(name));
+  const auto lock = store_->lock_for_reading();
+  return buffer.read();
+}
+
+absl::StatusOr<Arrays> Parameters::get_all() const {
+  const auto lock = store_->lock_for_reading();
+  Arrays all;
+  for (const auto& [name, buffer] : store_->buffers()) {
+    LZ_ASSIGN_OR_RETURN(all[name], buffer.read());
+  }
+  return all;
+}
+
+absl::Status Parameters::set(std::string_view name, std::span<const float> values) const {
+  LZ_ASSIGN_OR_RETURN(const Buffer buffer, store_->find(name));
+  LZ_RETURN_IF_ERROR(within(subject(name), count_samples(buffer.type(), DType::kF32, std::ssize(values)).status()));
+  LZ_ASSIGN_OR_RETURN(const Array array, Array::zeros(DType::kF32, buffer.type().shape));
+  std::ranges::copy(values, array.values().begin());
+  return set_all({{std::string(name), array}});
+}
+
+absl::Status Parameters::set_all(const Arrays& values) const {
+  for (const auto& [name, array] : values) {
+    LZ_ASSIGN_OR_RETURN(const Buffer buffer, store_->find(name));
+    LZ_RETURN_IF_ERROR(within(subject(name), count_samples(buffer.type(), array.type()).status()));
+  }
+  const auto lock = store_->lock_for_writing();
+  for (const auto& [name, array] : values) LZ_RETURN_IF_ERROR(store_->buffers().find(name)->second.write(array));
+  return absl::OkStatus();
+}
+
+}  // namespace lazuli

@@ -1,0 +1,205 @@
+#include "lazuli/graph/program.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <map>
+#include <utility>
+
+#include "lazuli/device/runner.h"
+#include "lazuli/device/samples.h"
+#include "lazuli/device/status.h"
+#include "lazuli/device/text.h"
+#include "lazuli/graph/compiler.h"
+#include "lazuli/graph/input_bindings.h"
+#include "lazuli/graph/parameter_store.h"
+
+namespace lazuli {
+namespace {
+
+absl::StatusOr<std::vector<int>> find_outputs(const Graph& graph, const CompileOptions& options) {
+  if (!options.outputs) return GraphData::of(graph).outputs;
+  std::vector<int> nodes;
+  for (const std::string& name : *options.outputs) {
+    nodes.push_back(GraphData::node_of(graph.find(name)));
+    if (nodes.back() == kNoNode) return error(absl::StatusCode::kNotFound, "the graph has no tensor %s", quote(name));
+  }
+  return nodes;
+}
+
+}  // namespace
+
+struct Program::Compiled {
+  Parameters parameters;
+  Parameters state;
+  InputBindings bindings;
+  std::unique_ptr<Runner> runner;
+
+  std::vector<NamedType> inputs;
+  std::vector<NamedType> outputs;
+  std::map<std::string, int, std::less<>> output_tensors;
+  /// Of the last launch, unless that failed.
+  std::optional<int64_t> batch;
+
+  /// Connects the graph's leaves to the runner's external tensors. `needed` says which nodes the results depend on.
+  absl::Status connect_leaves(const GraphData& graph, const std::vector<bool>& needed) {
+    absl::flat_hash_map<std::string, int> externals;
+    const std::vector<TensorInfo>& tensors = runner->operations().tensors;
+    for (int tensor = 0; tensor < std::ssize(tensors); ++tensor) {
+      if (tensors[tensor].role == TensorRole::kExternal) externals[tensors[tensor].name] = tensor;
+    }
+    for (int index = 0; index < graph.size(); ++index) {
+      const Node& node = graph.nodes[index];
+      const int tensor = externals.contains(node.name) ? externals[node.name] : -1;
+      if (node.kind == NodeKind::kInput) {
+        bindings.declare(node.name, node.type, needed[index], tensor);
+        if (needed[index] && !node.name.starts_with(kReservedPrefix)) inputs.push_back({node.name, node.type});
+      } else if (tensor >= 0) {
+        const ParameterStore& store = ParameterStore::of(node.kind == NodeKind::kState ? state : parameters);
+        LZ_ASSIGN_OR_RETURN(const Buffer buffer, store.find(node.name));
+        if (buffer.type() != node.type) {
+          return invalid("parameter %s is %s in the graph but %s in the shared parameters", quote(node.name),
+                         node.type.to_string(), buffer.type().to_string());
+        }
+        runner->bind(tensor, {buffer.memory()});
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  /// The tensor of an output, and its type in the last run.
+  absl::StatusOr<std::pair<int, TensorType>> find_result(std::string_view name) const {
+    const auto found = output_tensors.find(name);
+    if (found == output_tensors.end()) {
+      return error(absl::StatusCode::kNotFound, "%s is not among the outputs that were compiled", quote(name));
+    }
+    if (!batch)
+      return error(absl::StatusCode::kFailedPrecondition, "%s cannot be read before a successful run", quote(name));
+    const TensorType& type = runner->operations().tensors[found->second].type;
+    return std::pair(found->second, TensorType{type.dtype, type.shape.at_batch(*batch)});
+  }
+};
+
+Program::Program(std::unique_ptr<Compiled> compiled) : compiled_(std::move(compiled)) {}
+Program::Program(Program&& other) noexcept = default;
+Program& Program::operator=(Program&& other) noexcept = default;
+Program::~Program() = default;
+
+absl::StatusOr<Program> Program::compile(const Graph& graph, const Device& device, const CompileOptions& options) {
+  LZ_ASSIGN_OR_RETURN(const Parameters parameters, Parameters::create(graph, device));
+  return compile(graph, parameters, options);
+}
+
+absl::StatusOr<Program> Program::compile(const Graph& graph, const Parameters& parameters,
+                                         const CompileOptions& options) {
+  LZ_RETURN_IF_ERROR(graph.status());
+  const GraphData& data = GraphData::of(graph);
+  const Device& device = parameters.device();
+  LZ_ASSIGN_OR_RETURN(const std::vector<int> outputs, find_outputs(graph, options));
+  if (outputs.empty()) return invalid("there is nothing to compute: the graph has no outputs");
+
+  LZ_ASSIGN_OR_RETURN(Lowered lowered, compile_graph(graph, outputs, options.optimize));
+  LZ_ASSIGN_OR_RETURN(auto runner, Runner::create(device, std::move(lowered.operations), options.optimize));
+  LZ_ASSIGN_OR_RETURN(const Parameters state, ParameterStore::create(graph, NodeKind::kState, device, 0));
+  auto compiled = std::make_unique<Compiled>(Compiled{parameters, state, InputBindings(device), std::move(runner)});
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Node& node = data.nodes[outputs[i]];
+    if (compiled->output_tensors.emplace(node.name, lowered.roots[i]).second)
+      compiled->outputs.push_back({node.name, node.type});
+  }
+  LZ_RETURN_IF_ERROR(compiled->connect_leaves(data, data.ancestors(roots_of(data, outputs))));
+  return Program(std::move(compiled));
+}
+
+const std::vector<NamedType>& Program::inputs() const { return compiled_->inputs; }
+const std::vector<NamedType>& Program::outputs() const { return compiled_->outputs; }
+const Parameters& Program::parameters() const { return compiled_->parameters; }
+const Parameters& Program::state() const { return compiled_->state; }
+
+absl::Status Program::bind(std::string_view input, std::span<const float> values) {
+  return compiled_->bindings.bind(input, DType::kF32, std::as_bytes(values));
+}
+
+absl::Status Program::bind(std::string_view input, std::span<const int32_t> values) {
+  return compiled_->bindings.bind(input, DType::kI32, std::as_bytes(values));
+}
+
+absl::Status Program::bind(std::string_view input, const Array& values) {
+  return compiled_->bindings.bind(input, values);
+}
+absl::Status Program::bind(std::string_view input, const Buffer& values) {
+  return compiled_->bindings.bind(input, values);
+}
+
+absl::Status Program::bind(const Arrays& data) {
+  for (const NamedType& input : inputs()) {
+    const auto found = data.find(input.name);
+    if (found == data.end()) return error(absl::StatusCode::kNotFound, "the data has no input %s", quote(input.name));
+    LZ_RETURN_IF_ERROR(bind(input.name, found->second));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Program::run() {
+  LZ_RETURN_IF_ERROR(launch());
+  return wait();
+}
+
+absl::Status Program::launch() {
+  Runner& runner = *compiled_->runner;
+  ParameterStore& store = ParameterStore::of(compiled_->parameters);
+  compiled_->batch.reset();
+  LZ_ASSIGN_OR_RETURN(const int64_t batch, compiled_->bindings.feed(runner));
+  {
+    const auto lock = store.lock_for_reading();
+    LZ_RETURN_IF_ERROR(runner.compute(batch));
+  }
+  if (!runner.operations().updates.empty()) {
+    const auto lock = store.lock_for_writing();
+    LZ_RETURN_IF_ERROR(runner.commit());
+  }
+  compiled_->batch = batch;
+  return absl::OkStatus();
+}
+
+absl::Status Program::wait() {
+  absl::Status status = compiled_->runner->wait();
+  if (!status.ok()) compiled_->batch.reset();
+  return status;
+}
+
+absl::StatusOr<Array> Program::read(std::string_view output) {
+  LZ_ASSIGN_OR_RETURN(const auto result, compiled_->find_result(output));
+  LZ_ASSIGN_OR_RETURN(Array values, Array::zeros(result.second.dtype, result.second.shape));
+  LZ_RETURN_IF_ERROR(read_bytes(output, values.dtype(), values.bytes()));
+  return values;
+}
+
+absl::Status Program::read(std::string_view output, std::span<float> values) {
+  return read_bytes(output, DType::kF32, std::as_writable_bytes(values));
+}
+
+absl::Status Program::read(std::string_view output, std::span<int32_t> values) {
+  return read_bytes(output, DType::kI32, std::as_writable_bytes(values));
+}
+
+absl::Status Program::read_bytes(std::string_view output, DType dtype, std::span<std::byte> bytes) {
+  LZ_ASSIGN_OR_RETURN(const auto result, compiled_->find_result(output));
+  if (const auto fits = count_samples(result.second, dtype, std::ssize(bytes) / size_of(dtype)); !fits.ok()) {
+    return within("output " + quote(output), fits.status());
+  }
+  LZ_RETURN_IF_ERROR(compiled_->runner->queue().download(bytes, compiled_->runner->address_of(result.first)));
+  return wait();
+}
+
+std::string Program::list_operations() const { return compiled_->runner->operations().to_string(); }
+std::string Program::list_kernels() const {
+  return describe(compiled_->runner->plan(), compiled_->runner->operations());
+}
+
+double Program::arena_bytes(int64_t batch) const {
+  const Plan& plan = compiled_->runner->plan();
+  return static_cast<double>(plan.fixed_bytes) +
+         static_cast<double>(plan.bytes_per_sample) * static_cast<double>(batch);
+}
+
+}  // namespace lazuli

@@ -1,0 +1,95 @@
+// Compiling a graph and running it.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lazuli/device/array.h"
+#include "lazuli/device/buffer.h"
+#include "lazuli/device/device.h"
+#include "lazuli/graph/graph.h"
+#include "lazuli/graph/parameters.h"
+
+namespace lazuli {
+
+struct CompileOptions {
+  /// The names of the tensors to compute. By default, the graph's outputs.
+  std::optional<std::vector<std::string>> outputs;
+  /// If false, the DeviceOperations run one by one, with no rewriting, fusion or reuse of memory.
+  bool optimize = true;
+};
+
+struct NamedType {
+  std::string name;
+  TensorType type;
+};
+
+/// A graph compiled for a device, for every batch size. One thread uses a Program at a time; separate programs can run
+/// on separate threads. Once its largest batch has run, binding, running and reading into a span allocate nothing.
+class Program {
+ public:
+  /// With parameters of its own, as Parameters::create makes them from seed 0.
+  static absl::StatusOr<Program> compile(const Graph& graph, const Device& device, const CompileOptions& options = {});
+  /// On shared `parameters`, among which it finds its own by name.
+  static absl::StatusOr<Program> compile(const Graph& graph, const Parameters& parameters,
+                                         const CompileOptions& options = {});
+
+  Program(Program&& other) noexcept;
+  Program& operator=(Program&& other) noexcept;
+  ~Program();
+
+  /// The inputs that the outputs depend on. These have to be bound; binding the graph's others does no harm.
+  const std::vector<NamedType>& inputs() const;
+  const std::vector<NamedType>& outputs() const;
+  const Parameters& parameters() const;
+  /// What this program alone keeps from run to run, such as an optimiser's moments.
+  const Parameters& state() const;
+
+  /// Binds the caller's memory, which every run reads until the input is bound anew. The CPU reads it in place.
+  /// The number of values decides the batch size.
+  absl::Status bind(std::string_view input, std::span<const float> values);
+  absl::Status bind(std::string_view input, std::span<const int32_t> values);
+  /// A temporary would be gone before the run.
+  template <Element T>
+  absl::Status bind(std::string_view input, std::vector<T>&& values) = delete;
+  /// These two keep the values alive while they are bound.
+  absl::Status bind(std::string_view input, const Array& values);
+  absl::Status bind(std::string_view input, const Buffer& values);
+  /// Binds each of inputs() to the array of its name.
+  absl::Status bind(const Arrays& data);
+
+  /// Computes the outputs. After an error no parameter has changed, and the program can run again.
+  absl::Status run();
+  /// run() in two halves. Between them the device may still be working, and bound memory must stay as it is.
+  absl::Status launch();
+  absl::Status wait();
+
+  /// An output of the last run.
+  absl::StatusOr<Array> read(std::string_view output);
+  /// The same, into memory of exactly its size.
+  absl::Status read(std::string_view output, std::span<float> values);
+  absl::Status read(std::string_view output, std::span<int32_t> values);
+
+  /// For people: the DeviceOperations, one a line, and the fused kernels that they have become.
+  std::string list_operations() const;
+  std::string list_kernels() const;
+  /// The size of the arena, which holds the outputs and the intermediate values that do not stay in a thread's tile.
+  double arena_bytes(int64_t batch) const;
+
+ private:
+  struct Compiled;
+  explicit Program(std::unique_ptr<Compiled> compiled);
+
+  absl::Status read_bytes(std::string_view output, DType dtype, std::span<std::byte> bytes);
+
+  std::unique_ptr<Compiled> compiled_;
+};
+
+}  // namespace lazuli

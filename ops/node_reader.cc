@@ -1,0 +1,95 @@
+#include "lazuli/ops/node_reader.h"
+
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "lazuli/device/status.h"
+#include "lazuli/device/text.h"
+
+namespace lazuli {
+
+std::optional<double> number_in(const Attribute& attribute) {
+  if (const auto* number = std::get_if<double>(&attribute)) return *number;
+  if (const auto* integer = std::get_if<int64_t>(&attribute)) return static_cast<double>(*integer);
+  if (const auto* text = std::get_if<std::string>(&attribute)) {
+    if (*text == "inf") return std::numeric_limits<double>::infinity();
+    if (*text == "-inf") return -std::numeric_limits<double>::infinity();
+    if (*text == "nan") return std::numeric_limits<double>::quiet_NaN();
+  }
+  return std::nullopt;
+}
+
+TensorRef NodeReader::operator[](size_t input) {
+  inputs_wanted_ = std::max(inputs_wanted_, input + 1);
+  return input < inputs_.size() ? inputs_[input] : TensorRef();
+}
+
+const std::vector<TensorRef>& NodeReader::all_inputs() {
+  inputs_wanted_ = std::max<size_t>(inputs_.size(), 1);
+  return inputs_;
+}
+
+const Attribute* NodeReader::find(const char* name, bool required) {
+  attributes_wanted_.emplace_back(name);
+  const auto found = std::ranges::find(attributes_, name, &Attributes::value_type::first);
+  if (found != attributes_.end()) return &found->second;
+  if (required) status_.Update(invalid("the attribute \"%s\" is missing", name));
+  return nullptr;
+}
+
+void NodeReader::reject(const char* name, const char* expected) {
+  status_.Update(invalid("the attribute \"%s\" must be %s", name, expected));
+}
+
+int64_t NodeReader::integer(const char* name, std::optional<int64_t> otherwise) {
+  const Attribute* attribute = find(name, !otherwise);
+  if (const auto* value = std::get_if<int64_t>(attribute)) return *value;
+  if (attribute != nullptr) reject(name, "an integer");
+  return otherwise.value_or(0);
+}
+
+double NodeReader::number(const char* name, std::optional<double> otherwise) {
+  const Attribute* attribute = find(name, !otherwise);
+  if (attribute == nullptr) return otherwise.value_or(0);
+  const std::optional<double> value = number_in(*attribute);
+  if (!value) reject(name, R"(a number, "inf", "-inf" or "nan")");
+  return value.value_or(0);
+}
+
+bool NodeReader::flag(const char* name, bool otherwise) {
+  const Attribute* attribute = find(name, /*required=*/false);
+  if (const auto* value = std::get_if<bool>(attribute)) return *value;
+  if (attribute != nullptr) reject(name, "true or false");
+  return otherwise;
+}
+
+std::vector<int64_t> NodeReader::integers(const char* name) {
+  const Sizes sizes = shape(name).sizes();
+  if (std::ranges::count(sizes, kBatch) > 0) reject(name, "a list of integers");
+  return {sizes.begin(), sizes.end()};
+}
+
+Shape NodeReader::shape(const char* name) {
+  const Attribute* attribute = find(name, /*required=*/true);
+  if (const auto* sizes = std::get_if<Sizes>(attribute)) return Shape(*sizes);
+  if (attribute != nullptr) reject(name, "a list");
+  return {};
+}
+
+absl::Status NodeReader::finish() const {
+  for (const auto& [name, value] : attributes_) {
+    if (std::ranges::count(attributes_wanted_, name) > 0) continue;
+    std::vector<std::string> known = attributes_wanted_;
+    std::ranges::sort(known);
+    return invalid("unknown key %s; its attributes are: %s", quote(name),
+                   known.empty() ? "none" : absl::StrJoin(known, ", "));
+  }
+  if (inputs_wanted_ != inputs_.size()) {
+    return invalid("takes %d input%s, not %d", inputs_wanted_, inputs_wanted_ == 1 ? "" : "s", inputs_.size());
+  }
+  return status_;
+}
+
+}  // namespace lazuli

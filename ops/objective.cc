@@ -1,0 +1,47 @@
+#include "lazuli/ops/objective.h"
+
+#include "lazuli/device/recorder.h"
+#include "lazuli/device/status.h"
+#include "lazuli/ops/gradients.h"
+
+namespace lazuli {
+namespace {
+
+class PerSample final : public FormulaOperation {
+ public:
+  PerSample() : FormulaOperation("PerSample", "", 1) {}
+  Scalar formula(const Point& point) const override { return point[0] / max(batch_size(point[0]), 1); }
+};
+
+class RequireFinite final : public DeviceOperation {
+ public:
+  RequireFinite() : DeviceOperation("RequireFinite") {}
+
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override { return inputs[0].type; }
+
+  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
+    recorder.check_finite(inputs[0], "the objective");
+    recorder.copy(output.shape(), dense_view(inputs[0]), dense_view(output));
+  }
+};
+
+TensorRef per_sample(const TensorRef& total) {
+  return add_internal(std::make_shared<PerSample>(), {total},
+                      [](const Backward& backward) { return per_sample(backward.gradient); });
+}
+
+}  // namespace
+
+absl::StatusOr<TensorRef> add_objective(const Graph& graph) {
+  LZ_RETURN_IF_ERROR(graph.status());
+  const TensorRef loss = graph.loss();
+  if (!loss.valid()) return error(absl::StatusCode::kFailedPrecondition, "the graph has no loss");
+  const TensorRef total = sum_to(loss, {});
+  return loss.shape().batched() ? per_sample(total) : total;
+}
+
+TensorRef require_finite(const TensorRef& objective) {
+  return add_internal(std::make_shared<RequireFinite>(), {objective}, {});
+}
+
+}  // namespace lazuli

@@ -1,0 +1,20 @@
+// Operations by the names that graph files use.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <string_view>
+#include <vector>
+
+#include "lazuli/graph/operation.h"
+
+namespace lazuli {
+
+/// Adds a node through the same function, and so the same checks, as a C++ caller. An attribute that the operation does
+/// not have is an error.
+absl::StatusOr<TensorRef> add_operation(const Graph& graph, std::string_view name, const std::vector<TensorRef>& inputs,
+                                        const Attributes& attributes);
+
+std::vector<std::string_view> operation_names();
+
+}  // namespace lazuli

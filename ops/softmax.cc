@@ -1,0 +1,52 @@
+#include "lazuli/ops/softmax.h"
+
+#include <string>
+
+#include "lazuli/ops/gradients.h"
+#include "lazuli/ops/softmax_row.h"
+
+namespace lazuli {
+namespace {
+
+std::string settings_of(int64_t axis) { return "axis=" + std::to_string(axis); }
+
+template <typename Forward, typename Reverse>
+TensorRef add_softmax(const char* name, const Arg& x, int64_t axis) {
+  const auto gradient = [axis](const Backward& backward) {
+    return add_formula(std::make_shared<Reverse>(axis), {backward.output, backward.gradient});
+  };
+  return add_node({name, {{"axis", axis}}, std::make_shared<Forward>(axis), gradient}, {x});
+}
+
+}  // namespace
+
+Softmax::Softmax(int64_t axis) : FormulaOperation("Softmax", settings_of(axis), 1, axis) {}
+Scalar Softmax::formula(const Point& point) const { return SoftmaxRow(point[0]).probability(); }
+
+SoftmaxBackward::SoftmaxBackward(int64_t axis) : FormulaOperation("SoftmaxBackward", settings_of(axis), 2, axis) {}
+
+Scalar SoftmaxBackward::formula(const Point& point) const {
+  const Scalar y = point[0];
+  const Scalar g = point[1];
+  return where(equal(row_max(y), 0), 0, y * (g - row_sum(g * y)));
+}
+
+LogSoftmax::LogSoftmax(int64_t axis) : FormulaOperation("LogSoftmax", settings_of(axis), 1, axis) {}
+Scalar LogSoftmax::formula(const Point& point) const { return SoftmaxRow(point[0]).log_probability(); }
+
+LogSoftmaxBackward::LogSoftmaxBackward(int64_t axis)
+    : FormulaOperation("LogSoftmaxBackward", settings_of(axis), 2, axis) {}
+
+Scalar LogSoftmaxBackward::formula(const Point& point) const {
+  const Scalar y = point[0];
+  const Scalar g = point[1];
+  return where(equal(row_max(y), kMinusInfinity), 0, g - exp(y) * row_sum(g));
+}
+
+TensorRef softmax(const Arg& x, int64_t axis) { return add_softmax<Softmax, SoftmaxBackward>("softmax", x, axis); }
+
+TensorRef log_softmax(const Arg& x, int64_t axis) {
+  return add_softmax<LogSoftmax, LogSoftmaxBackward>("log_softmax", x, axis);
+}
+
+}  // namespace lazuli

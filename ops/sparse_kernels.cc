@@ -1,0 +1,22 @@
+#include "lazuli/ops/sparse_kernels.h"
+
+#include "lazuli/device/shape_rules.h"
+
+namespace lazuli {
+
+void record_sparse(Recorder& recorder, KernelKind kind, const SparseOperands& operands) {
+  const int64_t slots = without_axis(operands.indices.shape(), 0).elements();
+  const int64_t width = operands.dense.shape()[1];
+  const View table = strided_view(operands.table, {0, 0, 1});
+  const View dense = strided_view(operands.dense, {width, 0, 1});
+  const bool transposed = kind == KernelKind::kSparseTransposed;
+
+  Kernel kernel = make_kernel(kind, {operands.indices.shape()[0], slots, width},
+                              {strided_view(operands.indices, {slots, 1, 0}), transposed ? dense : table},
+                              {transposed ? table : dense});
+  if (operands.values) kernel.inputs.push_back(strided_view(*operands.values, {slots, 1, 0}));
+  if (kind == KernelKind::kSampledProduct) std::swap(kernel.inputs[2], kernel.outputs[0]);
+  recorder.indexed(std::move(kernel), operands.indices, operands.table.shape().elements() / width, width);
+}
+
+}  // namespace lazuli

@@ -1,0 +1,22 @@
+// Recording the three sparse kernels, which sparse_matmul and select share.
+#pragma once
+
+#include <optional>
+
+#include "lazuli/device/recorder.h"
+
+namespace lazuli {
+
+/// The tensors of dense[rows, width] = Σ over slots of values[rows, slots] * table[indices[rows, slots], width].
+/// Each counts as that matrix, whatever its own shape.
+struct SparseOperands {
+  Operand indices;
+  Operand table;
+  Operand dense;
+  std::optional<Operand> values;
+};
+
+/// Records the kernel of `kind`, which writes `dense`, `table` or `values` from the others.
+void record_sparse(Recorder& recorder, KernelKind kind, const SparseOperands& operands);
+
+}  // namespace lazuli

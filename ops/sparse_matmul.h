@@ -1,0 +1,45 @@
+// The product of a sparse matrix, given as the indices of each row's entries, with a dense one.
+#pragma once
+
+#include <cstdint>
+
+#include "lazuli/device/device_operation.h"
+#include "lazuli/graph/graph.h"
+
+namespace lazuli {
+
+/// For `indices` [batch, k] and `weights` [n, m], the sum over k of weights[indices], of shape [batch, m].
+/// An index of -1 is absent, and repeats add up.
+TensorRef sparse_matmul(const Arg& indices, const Arg& weights);
+/// With each row of `weights` scaled by its slot of `values` [batch, k].
+TensorRef sparse_matmul(const Arg& indices, const Arg& weights, const Arg& values);
+
+/// Inputs: indices, weights, and optionally values.
+class SparseMatmul final : public DeviceOperation {
+ public:
+  SparseMatmul() : DeviceOperation("SparseMatmul") {}
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override;
+  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
+};
+
+/// Inputs: indices, the product's gradient, and optionally values. Gives the gradient of the weights, which have
+/// `rows`.
+class SparseMatmulBackward final : public DeviceOperation {
+ public:
+  explicit SparseMatmulBackward(int64_t rows);
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override;
+  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
+
+ private:
+  int64_t rows_;
+};
+
+/// Inputs: indices, weights, and the product's gradient. Gives the gradient of the values.
+class SparseValuesBackward final : public DeviceOperation {
+ public:
+  SparseValuesBackward() : DeviceOperation("SparseValuesBackward") {}
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override;
+  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
+};
+
+}  // namespace lazuli

@@ -1,0 +1,156 @@
+#include "lazuli/ops/unary.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "lazuli/device/text.h"
+#include "lazuli/graph/basic_operations.h"
+#include "lazuli/ops/abs_power.h"
+#include "lazuli/ops/gradients.h"
+
+namespace lazuli {
+namespace {
+
+using Function = const UnaryFunction&;
+
+struct Definition {
+  UnaryKind kind;
+  const char* name;
+  Scalar (*forward)(Scalar x, Function f);
+  /// Where y will do, it is used in place of x, which then need not be kept.
+  Scalar (*backward)(Scalar x, Scalar y, Scalar g, Function f);
+  /// The names of `first` and `second`.
+  std::array<const char*, 2> attributes;
+};
+
+Scalar logistic(Scalar x) { return 1 / (1 + exp(-x)); }
+Scalar normal_cdf(Scalar x) { return 0.5 * (1 + erf(x * (1 / std::numbers::sqrt2))); }
+Scalar normal_density(Scalar x) { return exp(-0.5 * (x * x)) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2); }
+Scalar clamped(Scalar x, double low, double high) { return min(max(x, low), high); }
+Scalar if_between(Scalar x, double low, double high, Scalar value) { return where(both(x > low, x < high), value, 0); }
+
+// clang-format off
+constexpr std::array<Definition, 17> kDefinitions = {{
+    {UnaryKind::kNeg, "neg", [](Scalar x, Function) { return -x; },
+     [](Scalar, Scalar, Scalar g, Function) { return -g; }},
+    {UnaryKind::kAbs, "abs", [](Scalar x, Function) { return abs(x); },
+     [](Scalar x, Scalar, Scalar g, Function) { return g * sign(x); }},
+    {UnaryKind::kExp, "exp", [](Scalar x, Function) { return exp(x); },
+     [](Scalar, Scalar y, Scalar g, Function) { return g * y; }},
+    {UnaryKind::kLog, "log", [](Scalar x, Function) { return log(x); },
+     [](Scalar x, Scalar, Scalar g, Function) { return g / x; }},
+    {UnaryKind::kSqrt, "sqrt", [](Scalar x, Function) { return sqrt(x); },
+     [](Scalar, Scalar y, Scalar g, Function) { return g / (2 * y); }},
+    {UnaryKind::kSquare, "square", [](Scalar x, Function) { return x * x; },
+     [](Scalar x, Scalar, Scalar g, Function) { return g * (2 * x); }},
+    {UnaryKind::kSigmoid, "sigmoid", [](Scalar x, Function) { return logistic(x); },
+     [](Scalar, Scalar y, Scalar g, Function) { return g * (1 - y) * y; }},
+    {UnaryKind::kTanh, "tanh", [](Scalar x, Function) { return tanh(x); },
+     [](Scalar, Scalar y, Scalar g, Function) { return g * (1 - y * y); }},
+    {UnaryKind::kSilu, "silu", [](Scalar x, Function) { return x * logistic(x); },
+     [](Scalar x, Scalar, Scalar g, Function) { return g * logistic(x) * (1 + x * (1 - logistic(x))); }},
+    {UnaryKind::kGelu, "gelu", [](Scalar x, Function) { return x * normal_cdf(x); },
+     [](Scalar x, Scalar, Scalar g, Function) { return g * (normal_cdf(x) + x * normal_density(x)); }},
+    {UnaryKind::kRelu, "relu", [](Scalar x, Function) { return max(x, 0); },
+     [](Scalar, Scalar y, Scalar g, Function) { return where(y <= 0, 0, g); }},
+    {UnaryKind::kCrelu, "crelu", [](Scalar x, Function) { return clamped(x, 0, 1); },
+     [](Scalar, Scalar y, Scalar g, Function) { return if_between(y, 0, 1, g); }},
+    {UnaryKind::kScrelu, "screlu", [](Scalar x, Function) { return clamped(x, 0, 1) * clamped(x, 0, 1); },
+     [](Scalar x, Scalar, Scalar g, Function) { return if_between(x, 0, 1, g * (2 * x)); }},
+    {UnaryKind::kSqrrelu, "sqrrelu", [](Scalar x, Function) { return max(x, 0) * max(x, 0); },
+     [](Scalar x, Scalar, Scalar g, Function) { return where(x <= 0, 0, g * (2 * x)); }},
+    {UnaryKind::kClamp, "clamp", [](Scalar x, Function f) { return clamped(x, f.first, f.second); },
+     [](Scalar, Scalar y, Scalar g, Function f) { return if_between(y, f.first, f.second, g); }, {"min", "max"}},
+    {UnaryKind::kAbsPow, "abs_pow", [](Scalar x, Function f) { return abs_power(x, f.first); },
+     [](Scalar x, Scalar, Scalar g, Function f) { return abs_power_backward(x, f.first, g); }, {"power"}},
+    {UnaryKind::kFakeQuantize, "fake_quantize", [](Scalar x, Function f) { return round(x * f.first) / f.first; },
+     [](Scalar, Scalar, Scalar g, Function) { return g; }, {"scale"}},
+}};
+// clang-format on
+
+const Definition& definition_of(Function function) {
+  return *std::ranges::find(kDefinitions, function.kind, &Definition::kind);
+}
+
+Attributes attributes_of(Function function) {
+  const auto [first, second] = definition_of(function).attributes;
+  Attributes attributes;
+  if (first != nullptr) attributes.emplace_back(first, function.first);
+  if (second != nullptr) attributes.emplace_back(second, function.second);
+  return attributes;
+}
+
+std::string settings_of(Function function) {
+  std::string text = definition_of(function).name;
+  for (const auto& [name, value] : attributes_of(function))
+    text += ", " + name + '=' + exact_text(std::get<double>(value));
+  return text;
+}
+
+absl::Status check_function(Function function) {
+  const auto [kind, first, second] = function;
+  if (kind == UnaryKind::kClamp && !(first <= second))
+    return invalid("min must be at most max, not %g and %g", first, second);
+  if (kind == UnaryKind::kFakeQuantize && !std::isnormal(static_cast<float>(first))) {
+    return invalid("scale must be finite and not 0, not %g", first);
+  }
+  return kind == UnaryKind::kAbsPow ? check_power(first) : absl::OkStatus();
+}
+
+TensorRef add_unary(Function function, const Arg& x) {
+  const auto gradient = [function](const Backward& backward) {
+    return add_formula(std::make_shared<UnaryBackward>(function),
+                       {backward.input(), backward.output, backward.gradient});
+  };
+  return add_node({definition_of(function).name, attributes_of(function), std::make_shared<Unary>(function), gradient},
+                  {x});
+}
+
+}  // namespace
+
+Unary::Unary(Function function) : FormulaOperation("Unary", settings_of(function), 1), function_(function) {}
+
+absl::StatusOr<TensorType> Unary::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(check_function(function_));
+  return FormulaOperation::result_type(inputs);
+}
+
+Scalar Unary::formula(const Point& point) const { return definition_of(function_).forward(point[0], function_); }
+
+UnaryBackward::UnaryBackward(Function function)
+    : FormulaOperation("UnaryBackward", settings_of(function), 3), function_(function) {}
+
+absl::StatusOr<TensorType> UnaryBackward::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(check_function(function_));
+  LZ_RETURN_IF_ERROR(expect(inputs, {DType::kF32, DType::kF32, DType::kF32}));
+  LZ_RETURN_IF_ERROR(expect_shape("the forward output", inputs[1], inputs[0].shape()));
+  LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[2], inputs[0].shape()));
+  return inputs[0].type;
+}
+
+Scalar UnaryBackward::formula(const Point& point) const {
+  return definition_of(function_).backward(point[0], point[1], point[2], function_);
+}
+
+TensorRef neg(const Arg& x) { return add_unary({UnaryKind::kNeg}, x); }
+TensorRef abs(const Arg& x) { return add_unary({UnaryKind::kAbs}, x); }
+TensorRef exp(const Arg& x) { return add_unary({UnaryKind::kExp}, x); }
+TensorRef log(const Arg& x) { return add_unary({UnaryKind::kLog}, x); }
+TensorRef sqrt(const Arg& x) { return add_unary({UnaryKind::kSqrt}, x); }
+TensorRef square(const Arg& x) { return add_unary({UnaryKind::kSquare}, x); }
+TensorRef sigmoid(const Arg& x) { return add_unary({UnaryKind::kSigmoid}, x); }
+TensorRef tanh(const Arg& x) { return add_unary({UnaryKind::kTanh}, x); }
+TensorRef silu(const Arg& x) { return add_unary({UnaryKind::kSilu}, x); }
+TensorRef gelu(const Arg& x) { return add_unary({UnaryKind::kGelu}, x); }
+TensorRef relu(const Arg& x) { return add_unary({UnaryKind::kRelu}, x); }
+TensorRef crelu(const Arg& x) { return add_unary({UnaryKind::kCrelu}, x); }
+TensorRef screlu(const Arg& x) { return add_unary({UnaryKind::kScrelu}, x); }
+TensorRef sqrrelu(const Arg& x) { return add_unary({UnaryKind::kSqrrelu}, x); }
+TensorRef clamp(const Arg& x, double min, double max) { return add_unary({UnaryKind::kClamp, min, max}, x); }
+TensorRef abs_pow(const Arg& x, double power) { return add_unary({UnaryKind::kAbsPow, power}, x); }
+TensorRef fake_quantize(const Arg& x, double scale) { return add_unary({UnaryKind::kFakeQuantize, scale}, x); }
+TensorRef stop_gradient(const Arg& x) { return add_node({"stop_gradient", {}, std::make_shared<Copy>()}, {x}); }
+
+}  // namespace lazuli
