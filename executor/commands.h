@@ -1,0 +1,75 @@
+// The executor's commands, with their flags as main.cc parses them. Results go to standard output.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lazuli/lazuli.h"
+
+namespace lazuli::executor {
+
+struct CommonFlags {
+  std::string graph;
+  std::string device = "cpu";
+  int threads = 0;
+  uint64_t seed = 0;
+  int optimization = 1;
+
+  bool optimize() const { return optimization > 0; }
+};
+
+struct Model {
+  Graph graph;
+  Parameters parameters;
+};
+
+absl::StatusOr<Model> load_model(const CommonFlags& flags);
+
+struct RunFlags {
+  std::string data;
+  /// Each is NAME=FILE.
+  std::vector<std::string> inputs;
+  std::string out;
+  std::vector<std::string> outputs;
+  bool grads = false;
+  int64_t batch = 0;
+};
+
+struct TrainFlags {
+  std::string data;
+  std::string valid;
+  std::string optimizer = "adamw";
+  std::optional<double> rate;
+  std::optional<double> weight_decay;
+  std::optional<double> epsilon;
+  std::optional<double> momentum;
+  std::string log;
+  int64_t log_every = 1;
+  FitOptions fit;
+};
+
+struct BenchFlags {
+  std::string data;
+  std::string mode = "train";
+  int64_t batch = 0;
+  bool json = false;
+};
+
+struct InspectFlags {
+  /// If empty, "infer" for a graph with outputs, else "train".
+  std::string mode;
+  int64_t batch = 128;
+  bool operations = false;
+  bool kernels = false;
+  bool graphviz = false;
+};
+
+absl::Status run(const CommonFlags& common, const RunFlags& flags);
+absl::Status train(const CommonFlags& common, const TrainFlags& flags);
+absl::Status bench(const CommonFlags& common, const BenchFlags& flags);
+absl::Status inspect(const CommonFlags& common, const InspectFlags& flags);
+absl::Status devices(const CommonFlags& common);
+
+}  // namespace lazuli::executor

@@ -1,0 +1,81 @@
+#include <algorithm>
+#include <cmath>
+
+#include "lazuli/executor/commands.h"
+
+namespace lazuli::executor {
+namespace {
+
+/// Takes what --input names from there, and the rest from --data.
+absl::StatusOr<Arrays> load_inputs(const Graph& graph, std::vector<NamedType> needed, const RunFlags& flags) {
+  Arrays data;
+  std::vector<std::string> given;
+  for (const std::string& assignment : flags.inputs) {
+    const std::string name = assignment.substr(0, assignment.find('='));
+    if (std::ranges::none_of(graph.inputs(), [&](const TensorRef& input) { return input.name() == name; })) {
+      return invalid("--input: the graph has no input \"%s\"", name);
+    }
+    if (std::ranges::count(given, name) > 0) return invalid("--input: \"%s\" is given twice", name);
+    given.push_back(name);
+    const auto input = std::ranges::find(needed, name, &NamedType::name);
+    if (input == needed.end()) continue;
+    LZ_ASSIGN_OR_RETURN(data[name],
+                        within("input \"" + name + '"', load_npy(assignment.substr(name.size() + 1), input->type)));
+    needed.erase(input);
+  }
+  if (flags.data.empty()) {
+    if (needed.empty()) return data;
+    return invalid("input \"%s\" is missing; give it with --data or --input", needed[0].name);
+  }
+  LZ_ASSIGN_OR_RETURN(Arrays rest, load_arrays(flags.data, needed));
+  data.merge(rest);
+  return data;
+}
+
+template <typename T>
+void print_values(std::span<const T> values) {
+  constexpr size_t kShown = 10;
+  for (const T value : values.first(std::min(values.size(), kShown))) absl::PrintF(" %.7g", static_cast<double>(value));
+  if (values.size() <= kShown) return;
+  double least = INFINITY;
+  double most = -least;
+  double sum = 0;
+  int64_t nans = 0;
+  for (const double value : values) {
+    least = std::fmin(least, value);
+    most = std::fmax(most, value);
+    sum += value;
+    nans += std::isnan(value) ? 1 : 0;
+  }
+  absl::PrintF(" ...\n  min %.7g, mean %.7g, max %.7g", least, sum / static_cast<double>(values.size()), most);
+  if (nans > 0) absl::PrintF(", %d NaN", nans);
+}
+
+void print_summary(const Arrays& results) {
+  for (const auto& [name, array] : results) {
+    absl::PrintF("%s: %s\n ", name, array.type().to_string());
+    if (array.dtype() == DType::kF32) {
+      print_values<float>(array.values<float>());
+    } else {
+      print_values<int32_t>(array.values<int32_t>());
+    }
+    absl::PrintF("\n");
+  }
+}
+
+}  // namespace
+
+absl::Status run(const CommonFlags& common, const RunFlags& flags) {
+  LZ_ASSIGN_OR_RETURN(const Model model, load_model(common));
+  EvaluatorOptions options = {.gradients = flags.grads, .optimize = common.optimize()};
+  if (!flags.outputs.empty()) options.outputs = flags.outputs;
+  LZ_ASSIGN_OR_RETURN(Evaluator evaluator,
+                      within(common.graph, Evaluator::create(model.graph, model.parameters, options)));
+  LZ_ASSIGN_OR_RETURN(const Arrays data, load_inputs(model.graph, evaluator.inputs(), flags));
+  LZ_ASSIGN_OR_RETURN(const Arrays results, evaluator.run(data, flags.batch));
+  if (!flags.out.empty()) return save_arrays(flags.out, results);
+  print_summary(results);
+  return absl::OkStatus();
+}
+
+}  // namespace lazuli::executor

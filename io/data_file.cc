@@ -1,0 +1,93 @@
+#include "lazuli/io/data_file.h"
+
+#include <absl/strings/str_join.h>
+
+#include <functional>
+#include <map>
+
+#include "lazuli/device/samples.h"
+#include "lazuli/device/status.h"
+#include "lazuli/device/text.h"
+#include "lazuli/io/files.h"
+#include "lazuli/io/npy.h"
+#include "lazuli/io/npz.h"
+#include "lazuli/io/safetensors.h"
+
+namespace lazuli {
+namespace {
+
+/// How to read each tensor of a file. One that nobody asks for may be of any type.
+using Readers = std::map<std::string, std::function<absl::StatusOr<Array>(std::optional<DType>)>>;
+
+absl::StatusOr<Readers> find_tensors(std::string_view bytes) {
+  Readers readers;
+  if (looks_like_npz(bytes)) {
+    LZ_ASSIGN_OR_RETURN(Npz opened, Npz::open(bytes));
+    const auto npz = std::make_shared<Npz>(std::move(opened));
+    for (const auto& [name, index] : npz->entries()) readers[name] = std::bind_front(&Npz::read, npz, index);
+  } else if (looks_like_safetensors(bytes)) {
+    LZ_ASSIGN_OR_RETURN(const Safetensors file, parse_safetensors(bytes));
+    for (const auto& [name, tensor] : file.tensors) readers[name] = std::bind_front(convert, tensor);
+  } else if (looks_like_npy(bytes)) {
+    return invalid("an npy file holds one tensor with no name, but a data file is safetensors or npz");
+  } else if (!bytes.empty()) {
+    return invalid("it is neither a safetensors nor an npz file");
+  }
+  return readers;
+}
+
+absl::StatusOr<Array> fitting(absl::StatusOr<Array> array, const TensorType& type) {
+  if (array.ok()) LZ_RETURN_IF_ERROR(count_samples(type, array->type()).status());
+  return array;
+}
+
+absl::Status missing(const std::string& name, const Readers& readers) {
+  constexpr size_t kMostListed = 12;
+  std::vector<std::string> names;
+  for (const auto& [held, reader] : readers) {
+    if (names.size() <= kMostListed) names.push_back(names.size() < kMostListed ? quote(held) : "...");
+  }
+  return error(absl::StatusCode::kNotFound, "input %s is missing; the file holds %s", quote(name),
+               names.empty() ? "no tensors" : absl::StrJoin(names, ", "));
+}
+
+/// With no `inputs`, every tensor.
+absl::StatusOr<Arrays> parse_arrays(std::string_view bytes, const std::vector<NamedType>* inputs) {
+  LZ_ASSIGN_OR_RETURN(const Readers readers, find_tensors(bytes));
+  Arrays arrays;
+  if (inputs == nullptr) {
+    for (const auto& [name, read] : readers) {
+      LZ_ASSIGN_OR_RETURN(arrays[name], within("tensor " + quote(name), read(std::nullopt)));
+    }
+    return arrays;
+  }
+  for (const auto& [name, type] : *inputs) {
+    if (!readers.contains(name)) return missing(name, readers);
+    LZ_ASSIGN_OR_RETURN(arrays[name], within("input " + quote(name), fitting(readers.at(name)(type.dtype), type)));
+  }
+  return arrays;
+}
+
+}  // namespace
+
+absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path) {
+  LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
+  return within(path.string(), parse_arrays(bytes, nullptr));
+}
+
+absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path, const std::vector<NamedType>& inputs) {
+  LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
+  return within(path.string(), parse_arrays(bytes, &inputs));
+}
+
+absl::StatusOr<Array> load_npy(const std::filesystem::path& path, const TensorType& type) {
+  LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
+  LZ_ASSIGN_OR_RETURN(const StoredTensor tensor, within(path.string(), parse_npy(bytes)));
+  return within(path.string(), fitting(convert(tensor, type.dtype), type));
+}
+
+absl::Status save_arrays(const std::filesystem::path& path, const Arrays& arrays) {
+  return write_safetensors(path, arrays, {});
+}
+
+}  // namespace lazuli

@@ -1,0 +1,27 @@
+// Data files: a tensor for each input, by name, with the samples along the first axis.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+#include <vector>
+
+#include "lazuli/device/array.h"
+#include "lazuli/graph/program.h"
+
+namespace lazuli {
+
+/// Every tensor of a safetensors or npz file: floats as f32, integers and bools as i32.
+absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path);
+
+/// The tensors for `inputs`, such as Program::inputs(), and no others. Each must be there with its input's shape. It is
+/// converted from any float, integer or bool type where that keeps its meaning.
+absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path, const std::vector<NamedType>& inputs);
+
+/// An npy file for an input of `type`, checked and converted in the same way.
+absl::StatusOr<Array> load_npy(const std::filesystem::path& path, const TensorType& type);
+
+/// Writes a safetensors file, whole or not at all.
+absl::Status save_arrays(const std::filesystem::path& path, const Arrays& arrays);
+
+}  // namespace lazuli

@@ -1,0 +1,25 @@
+// The graph document, as docs/file-format.md specifies it. graph_document() in graph_file.h writes one.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lazuli/graph/graph_data.h"
+
+namespace lazuli {
+
+inline constexpr int kFormatVersion = 1;
+/// In the order of Init::Kind.
+inline constexpr std::array<const char*, 3> kInitNames = {"constant", "normal", "uniform"};
+
+absl::StatusOr<Graph> read_document(std::string_view text);
+
+/// The name of each node in a document: its own or a new one. It is empty for a constant that stands as a number where
+/// it is used.
+std::vector<std::string> document_names(const GraphData& graph);
+
+}  // namespace lazuli

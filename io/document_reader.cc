@@ -1,0 +1,172 @@
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+
+#include "lazuli/device/status.h"
+#include "lazuli/device/text.h"
+#include "lazuli/io/document.h"
+#include "lazuli/io/json.h"
+#include "lazuli/ops/node_reader.h"
+#include "lazuli/ops/registry.h"
+
+namespace lazuli {
+namespace {
+
+absl::Status check_keys(const Json& object, const std::vector<std::string>& known) {
+  for (const auto& [key, value] : object.items()) {
+    if (std::ranges::count(known, key) == 0)
+      return invalid("unknown key %s; the keys are: %s", quote(key), absl::StrJoin(known, ", "));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Sizes> read_sizes(const Json& list, const std::string& key) {
+  const auto is_size = [](const Json& size) { return size == "batch" || integer_in(size).has_value(); };
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_size)) {
+    return invalid("%s must be a list of integers, or of \"batch\" and integers in a shape", quote(key));
+  }
+  Sizes sizes;
+  for (const Json& size : list) sizes.push_back(integer_in(size).value_or(kBatch));
+  return sizes;
+}
+
+absl::StatusOr<Attribute> read_attribute(const Json& value, const std::string& key) {
+  if (value.is_boolean()) return Attribute(value.get<bool>());
+  if (value.is_string()) return Attribute(value.get<std::string>());
+  if (value.is_array()) return read_sizes(value, key);
+  if (!value.is_number()) return invalid("%s cannot be %s", quote(key), value.is_null() ? "null" : "an object");
+  const std::optional<int64_t> integer = integer_in(value);
+  const bool is_minus_zero = integer == 0 && std::signbit(value.get<double>());
+  return integer && !is_minus_zero ? Attribute(*integer) : Attribute(value.get<double>());
+}
+
+absl::StatusOr<DType> read_dtype(const Json& dtype) {
+  if (dtype.is_null() || dtype == "f32") return DType::kF32;
+  if (dtype == "i32") return DType::kI32;
+  return invalid(R"("dtype" must be "f32" or "i32", not %s)", dtype.dump());
+}
+
+absl::StatusOr<Init> read_init(const Json& init) {
+  if (init.is_null()) return Init();
+  if (!init.is_object() || init.size() != 1)
+    return invalid(R"("init" must be an object with one key, such as {"normal": 0.05})");
+  LZ_RETURN_IF_ERROR(within("init", check_keys(init, {kInitNames.begin(), kInitNames.end()})));
+  const std::string& name = init.begin().key();
+  LZ_ASSIGN_OR_RETURN(const Attribute attribute, read_attribute(init.front(), name));
+  const std::optional<double> value = number_in(attribute);
+  if (!value) return invalid("init: %s must be a number", quote(name));
+  return Init{static_cast<Init::Kind>(std::ranges::find(kInitNames, name) - kInitNames.begin()), *value};
+}
+
+class DocumentReader {
+ public:
+  absl::StatusOr<Graph> read(const Json& document) {
+    const std::optional<int64_t> version = integer_in(member(document, "lazuli"));
+    if (version && *version != kFormatVersion) {
+      return invalid("the format version is %d, but this release of Lazuli reads version %d", *version, kFormatVersion);
+    }
+    if (!document.is_object()) return invalid("a graph document is a JSON object");
+    LZ_RETURN_IF_ERROR(check_keys(document, {"lazuli", "inputs", "parameters", "nodes", "outputs", "loss"}));
+    if (!version) return invalid("a graph document needs its format version, as in \"lazuli\": %d", kFormatVersion);
+
+    LZ_RETURN_IF_ERROR(read_entries(document, "inputs", "input", &DocumentReader::read_input));
+    LZ_RETURN_IF_ERROR(read_entries(document, "parameters", "parameter", &DocumentReader::read_parameter));
+    LZ_RETURN_IF_ERROR(read_entries(document, "nodes", "node", &DocumentReader::read_node));
+    LZ_RETURN_IF_ERROR(check_list(document, "outputs"));
+    for (const Json& name : member(document, "outputs")) {
+      LZ_ASSIGN_OR_RETURN(const TensorRef output, within("outputs", find(name)));
+      graph_.add_output(output.name(), output);
+    }
+    if (const Json& name = member(document, "loss"); !name.is_null()) {
+      LZ_ASSIGN_OR_RETURN(const TensorRef loss, within("loss", find(name)));
+      graph_.set_loss(loss);
+    }
+    LZ_RETURN_IF_ERROR(builder_status());
+    return graph_;
+  }
+
+ private:
+  using EntryReader = absl::Status (DocumentReader::*)(const std::string& name, const Json& entry);
+
+  /// The builder's error, without a line of this file.
+  const absl::Status& builder_status() const { return GraphData::of(graph_).failure; }
+
+  static absl::Status check_list(const Json& object, const char* key) {
+    const Json& list = member(object, key);
+    return list.is_null() || list.is_array() ? absl::OkStatus() : invalid("\"%s\" must be a list", key);
+  }
+
+  absl::Status read_entries(const Json& document, const char* key, const char* kind, EntryReader read_entry) {
+    LZ_RETURN_IF_ERROR(check_list(document, key));
+    int index = 0;
+    for (const Json& entry : member(document, key)) {
+      const Json& name = member(entry, "name");
+      if (!name.is_string())
+        return invalid("%s[%d] needs a \"name\" that is a string: %.200s", key, index, entry.dump());
+      absl::Status status = (this->*read_entry)(name.get<std::string>(), entry);
+      status.Update(builder_status());
+      if (!status.ok()) return within(absl::StrFormat("%s %s", kind, quote(name.get<std::string>())), status);
+      ++index;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<TensorRef> find(const Json& name) const {
+    if (!name.is_string()) return invalid("%.200s is not the name of a tensor", name.dump());
+    TensorRef tensor = graph_.find(name.get<std::string>());
+    if (!tensor.valid()) return invalid("no tensor %s stands before this", quote(name.get<std::string>()));
+    return tensor;
+  }
+
+  absl::Status read_input(const std::string& name, const Json& entry) {
+    LZ_RETURN_IF_ERROR(check_keys(entry, {"name", "dtype", "shape"}));
+    LZ_ASSIGN_OR_RETURN(const DType dtype, read_dtype(member(entry, "dtype")));
+    LZ_ASSIGN_OR_RETURN(const Sizes sizes, read_sizes(member(entry, "shape"), "shape"));
+    graph_.input(name, Shape(sizes), dtype);
+    return absl::OkStatus();
+  }
+
+  absl::Status read_parameter(const std::string& name, const Json& entry) {
+    LZ_RETURN_IF_ERROR(check_keys(entry, {"name", "dtype", "shape", "init", "trainable"}));
+    LZ_ASSIGN_OR_RETURN(const DType dtype, read_dtype(member(entry, "dtype")));
+    if (dtype != DType::kF32) return invalid("a parameter must be f32");
+    LZ_ASSIGN_OR_RETURN(const Sizes sizes, read_sizes(member(entry, "shape"), "shape"));
+    LZ_ASSIGN_OR_RETURN(const Init init, read_init(member(entry, "init")));
+    const Json& trainable = member(entry, "trainable");
+    if (!trainable.is_null() && !trainable.is_boolean()) return invalid("\"trainable\" must be true or false");
+    const TensorRef parameter = graph_.parameter(name, Shape(sizes), init);
+    if (trainable == false) graph_.freeze(parameter);
+    return absl::OkStatus();
+  }
+
+  absl::Status read_node(const std::string& name, const Json& entry) {
+    const Json& operation = member(entry, "op");
+    if (!operation.is_string()) return invalid("it needs an \"op\" that is a string: %.200s", entry.dump());
+    LZ_RETURN_IF_ERROR(check_list(entry, "inputs"));
+    std::vector<TensorRef> inputs;
+    for (const Json& input : member(entry, "inputs")) {
+      LZ_ASSIGN_OR_RETURN(inputs.emplace_back(),
+                          input.is_number() ? graph_.constant(input.get<double>()) : find(input));
+    }
+    Attributes attributes;
+    for (const auto& [key, value] : entry.items()) {
+      if (key == "name" || key == "op" || key == "inputs") continue;
+      LZ_ASSIGN_OR_RETURN(Attribute attribute, read_attribute(value, key));
+      attributes.emplace_back(key, std::move(attribute));
+    }
+    LZ_ASSIGN_OR_RETURN(const TensorRef node, add_operation(graph_, operation.get<std::string>(), inputs, attributes));
+    graph_.name(name, node);
+    return absl::OkStatus();
+  }
+
+  Graph graph_;
+};
+
+}  // namespace
+
+absl::StatusOr<Graph> read_document(std::string_view text) {
+  LZ_ASSIGN_OR_RETURN(const Json document, within("not a valid graph document", parse_json(text)));
+  return DocumentReader().read(document);
+}
+
+}  // namespace lazuli

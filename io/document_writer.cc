@@ -1,0 +1,112 @@
+// The document has an entry a line, with its keys in the order in which people read them.
+#include <absl/strings/str_join.h>
+
+#include <cmath>
+
+#include "lazuli/device/status.h"
+#include "lazuli/graph/basic_operations.h"
+#include "lazuli/io/document.h"
+#include "lazuli/io/graph_file.h"
+#include "lazuli/io/json.h"
+
+namespace lazuli {
+namespace {
+
+using Members = std::vector<std::pair<std::string, Json>>;
+
+template <typename T>
+Json json_of(const T& value) {
+  return value;
+}
+
+Json json_of(double number) {
+  if (std::isnan(number)) return "nan";
+  if (std::isinf(number)) return number > 0 ? "inf" : "-inf";
+  return number;
+}
+
+Json json_of(const Sizes& sizes) {
+  Json list = Json::array();
+  for (const int64_t size : sizes) list.push_back(size == kBatch ? Json("batch") : Json(size));
+  return list;
+}
+
+Members members_of(const GraphData& graph, int index, const std::vector<std::string>& names) {
+  const Node& node = graph.nodes[index];
+  Members members = {{"name", names[index]}};
+  if (node.kind == NodeKind::kInput) members.emplace_back("dtype", name_of(node.type.dtype));
+  if (node.kind == NodeKind::kInput || node.kind == NodeKind::kParameter) {
+    members.emplace_back("shape", json_of(node.type.shape.sizes()));
+    if (node.kind == NodeKind::kInput) return members;
+    members.emplace_back("init",
+                         Json::object({{kInitNames[static_cast<size_t>(node.init.kind)], json_of(node.init.value)}}));
+    if (!node.trainable) members.emplace_back("trainable", false);
+    return members;
+  }
+  Json inputs = Json::array();
+  for (const int input : node.inputs) {
+    inputs.push_back(names[input].empty() ? Json(constant_value(graph.nodes[input]).value_or(0)) : Json(names[input]));
+  }
+  members.emplace_back("op", kind_name(node));
+  members.emplace_back("inputs", std::move(inputs));
+  if (node.operation == nullptr) return members;
+  for (const auto& [key, attribute] : node.operation->attributes) {
+    members.emplace_back(key, std::visit([](const auto& value) { return json_of(value); }, attribute));
+  }
+  return members;
+}
+
+absl::StatusOr<std::string> line_of(const Members& members) {
+  std::vector<std::string> parts;
+  for (const auto& [key, value] : members) {
+    LZ_ASSIGN_OR_RETURN(const std::string text, json_text(value));
+    parts.push_back(absl::StrFormat("\"%s\": %s", key, text));
+  }
+  return "\n    {" + absl::StrJoin(parts, ", ") + '}';
+}
+
+}  // namespace
+
+std::vector<std::string> document_names(const GraphData& graph) {
+  std::vector<int> uses(graph.size());
+  for (const Node& node : graph.nodes) {
+    for (const int input : node.inputs) ++uses[input];
+  }
+  std::vector<std::string> names(graph.size());
+  for (int index = 0; index < graph.size(); ++index) {
+    names[index] = graph.nodes[index].name;
+    const bool is_number = std::isfinite(constant_value(graph.nodes[index]).value_or(NAN));
+    if (!names[index].empty() || (is_number && uses[index] == 1 && index != graph.loss)) continue;
+    names[index] = absl::StrFormat("%s_%d", kind_name(graph.nodes[index]), index);
+    while (graph.named.contains(names[index])) names[index] += '_';
+  }
+  return names;
+}
+
+absl::StatusOr<std::string> graph_document(const Graph& graph) {
+  LZ_RETURN_IF_ERROR(graph.status());
+  const GraphData& data = GraphData::of(graph);
+  const std::vector<std::string> names = document_names(data);
+  std::vector<std::string> inputs;
+  std::vector<std::string> parameters;
+  std::vector<std::string> nodes;
+  for (int index = 0; index < data.size(); ++index) {
+    if (names[index].empty()) continue;
+    const NodeKind kind = data.nodes[index].kind;
+    std::vector<std::string>& leaves = kind == NodeKind::kInput ? inputs : parameters;
+    LZ_ASSIGN_OR_RETURN((kind <= NodeKind::kParameter ? leaves : nodes).emplace_back(),
+                        line_of(members_of(data, index, names)));
+  }
+  // Every name has been through json_text by now, so dump() cannot throw.
+  Json outputs = Json::array();
+  for (const int output : data.outputs) outputs.push_back(names[output]);
+  const auto list = [](const std::vector<std::string>& lines) {
+    return '[' + absl::StrJoin(lines, ",") + (lines.empty() ? "]" : "\n  ]");
+  };
+  return absl::StrFormat(
+      "{\n  \"lazuli\": %d,\n  \"inputs\": %s,\n  \"parameters\": %s,\n  \"nodes\": %s,\n  \"outputs\": %s%s\n}\n",
+      kFormatVersion, list(inputs), list(parameters), list(nodes), outputs.dump(),
+      data.loss == kNoNode ? "" : ",\n  \"loss\": " + Json(names[data.loss]).dump());
+}
+
+}  // namespace lazuli

@@ -1,0 +1,83 @@
+#include "lazuli/io/graph_listing.h"
+
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+
+#include <algorithm>
+
+#include "lazuli/device/text.h"
+#include "lazuli/graph/basic_operations.h"
+#include "lazuli/io/document.h"
+
+namespace lazuli {
+namespace {
+
+/// A name with its control characters escaped, but no quotes around it.
+std::string printable(const std::string& name) {
+  const std::string quoted = quote(name);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
+/// "input", "frozen parameter", "div(x, 255)".
+std::string definition_of(const GraphData& graph, const Node& node, const std::vector<std::string>& names) {
+  if (node.kind == NodeKind::kParameter && !node.trainable) return "frozen parameter";
+  if (node.kind <= NodeKind::kParameter) return kind_name(node);
+  if (const std::optional<double> value = constant_value(node)) return exact_text(*value);
+  const auto append = [&](std::string* text, int input) {
+    *text +=
+        names[input].empty() ? exact_text(constant_value(graph.nodes[input]).value_or(0)) : printable(names[input]);
+  };
+  return absl::StrFormat("%s(%s)", kind_name(node), absl::StrJoin(node.inputs, ", ", append));
+}
+
+std::string roles_of(const GraphData& graph, int index) {
+  return std::string(std::ranges::count(graph.outputs, index) > 0 ? "  [output]" : "") +
+         (index == graph.loss ? "  [loss]" : "");
+}
+
+}  // namespace
+
+std::string list_graph(const Graph& graph) {
+  constexpr size_t kWidestColumn = 32;
+  const GraphData& data = GraphData::of(graph);
+  const std::vector<std::string> names = document_names(data);
+  size_t width = 0;
+  for (const std::string& name : names) width = std::max(width, std::min(name.size(), kWidestColumn));
+
+  std::string text;
+  int64_t values = 0;
+  int64_t trainable = 0;
+  for (int index = 0; index < data.size(); ++index) {
+    const Node& node = data.nodes[index];
+    if (names[index].empty()) continue;
+    absl::StrAppendFormat(&text, "%-*s  %-20s  %s%s\n", width, printable(names[index]), node.type.to_string(),
+                          definition_of(data, node, names), roles_of(data, index));
+    if (node.kind == NodeKind::kParameter) values += node.type.shape.elements();
+    if (node.trainable) trainable += node.type.shape.elements();
+  }
+  return text + absl::StrFormat("\nparameters: %d (%d trainable), %s\n", values, trainable,
+                                bytes_text(static_cast<double>(values * size_of(DType::kF32))));
+}
+
+std::string to_graphviz(const Graph& graph) {
+  const GraphData& data = GraphData::of(graph);
+  const std::vector<std::string> names = document_names(data);
+  const auto escaped = [](const std::string& text) {
+    return absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}, {"&", "&amp;"}});
+  };
+  std::string text = "digraph lazuli {\n";
+  for (int index = 0; index < data.size(); ++index) {
+    const Node& node = data.nodes[index];
+    if (names[index].empty()) continue;
+    absl::StrAppendFormat(&text, "  n%d [shape=%s, label=\"%s%s\\n%s\\n%s\"];\n", index,
+                          node.inputs.empty() ? "ellipse" : "box", escaped(printable(names[index])),
+                          roles_of(data, index), escaped(definition_of(data, node, names)), node.type.to_string());
+    for (const int input : node.inputs) {
+      if (!names[input].empty()) absl::StrAppendFormat(&text, "  n%d -> n%d;\n", input, index);
+    }
+  }
+  return text + "}\n";
+}
+
+}  // namespace lazuli

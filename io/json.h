@@ -1,0 +1,27 @@
+// JSON without exceptions. Only source files include this: the library is slow to compile.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace lazuli {
+
+using Json = nlohmann::json;
+
+/// Also refuses a key that stands twice in an object, of which one would be lost, and nesting deeper than 32.
+absl::StatusOr<Json> parse_json(std::string_view text);
+
+/// Compact text. It fails on a string that is not UTF-8.
+absl::StatusOr<std::string> json_text(const Json& value);
+
+/// The value of a whole number that an int64_t holds, other than kBatch.
+std::optional<int64_t> integer_in(const Json& value);
+
+/// A member of an object; null if it is missing, or if `object` is none.
+const Json& member(const Json& object, const char* key);
+
+}  // namespace lazuli

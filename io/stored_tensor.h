@@ -1,0 +1,36 @@
+// A tensor as a file holds it, and its conversion to an Array.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "lazuli/device/array.h"
+
+namespace lazuli {
+
+struct StoredType {
+  enum class Kind : uint8_t { kUnsupported, kFloat, kBrainFloat, kSigned, kUnsigned, kBool };
+
+  /// As the file spells it.
+  std::string name;
+  Kind kind = Kind::kUnsupported;
+  int bytes = 0;
+  bool big_endian = false;
+};
+
+struct StoredTensor {
+  StoredType type;
+  Shape shape;
+  bool column_major = false;
+  std::string_view bytes;
+};
+
+/// Converts to `dtype`; by default floats to f32 and the rest to i32. Rounding to f32 is allowed, but a value that
+/// would change its meaning, such as 0.5 or 2^31 as an i32, is an error.
+absl::StatusOr<Array> convert(const StoredTensor& tensor, std::optional<DType> dtype);
+
+}  // namespace lazuli

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/statusor.h>
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lazuli/graph/program.h"
+
+namespace lazuli {
+
+/// Arrays that have been checked against a program's inputs, to be fed in batches. An unbatched input is whole in each.
+class DataSet {
+ public:
+  using Bind = absl::FunctionRef<absl::Status(const std::string& input, const Array& values)>;
+
+  static absl::StatusOr<DataSet> create(const Arrays& data, const std::vector<NamedType>& inputs);
+
+  /// Nothing if no input is batched.
+  std::optional<int64_t> samples() const { return samples_; }
+
+  /// Binds the samples [begin, end), without a copy.
+  absl::Status bind_range(int64_t begin, int64_t end, Bind bind) const;
+  /// Binds a copy of the `chosen` samples, which lasts until the next call.
+  absl::Status bind_chosen(std::span<const int64_t> chosen, Bind bind);
+
+ private:
+  struct Column {
+    std::string name;
+    bool batched = false;
+    Array values;
+    Array gathered;
+  };
+
+  std::vector<Column> columns_;
+  std::optional<int64_t> samples_;
+};
+
+}  // namespace lazuli

@@ -1,0 +1,45 @@
+// Running a graph over a whole data set.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "lazuli/graph/program.h"
+
+namespace lazuli {
+
+struct EvaluatorOptions {
+  /// The names of the tensors to compute. By default, the graph's outputs.
+  std::optional<std::vector<std::string>> outputs;
+  /// Adds the objective's gradient for each trainable parameter, as NAME.grad.
+  bool gradients = false;
+  /// As in CompileOptions.
+  bool optimize = true;
+};
+
+class Evaluator {
+ public:
+  static absl::StatusOr<Evaluator> create(const Graph& graph, const Parameters& parameters,
+                                          const EvaluatorOptions& options = {});
+
+  /// What the data has to hold.
+  const std::vector<NamedType>& inputs() const { return program_.inputs(); }
+
+  /// The results for all of `data` as one batch. A `batch` other than 0 saves memory by taking that many samples at a
+  /// time. That never changes a result: if a node that is needed mixes samples, it is refused.
+  absl::StatusOr<Arrays> run(const Arrays& data, int64_t batch = 0);
+
+ private:
+  Evaluator(Program program, absl::Status divisible) : program_(std::move(program)), divisible_(std::move(divisible)) {}
+
+  Program program_;
+  /// Why the batch cannot be cut, if it cannot.
+  absl::Status divisible_;
+};
+
+}  // namespace lazuli

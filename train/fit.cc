@@ -1,0 +1,148 @@
+#include "lazuli/train/fit.h"
+
+#include <algorithm>
+#include <chrono>
+#include <numeric>
+
+#include "lazuli/device/fault_status.h"
+#include "lazuli/device/status.h"
+#include "lazuli/graph/graph_data.h"
+#include "lazuli/graph/random.h"
+#include "lazuli/io/safetensors.h"
+#include "lazuli/ops/objective.h"
+#include "lazuli/train/parts.h"
+
+namespace lazuli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// The batch of each step. It is a function of the step's number, so a resumed run needs no other record of its place.
+class Batches {
+ public:
+  Batches(DataSet data, const FitOptions& options)
+      : data_(std::move(data)), samples_(data_.samples().value_or(1)), options_(options) {}
+
+  int64_t samples() const { return samples_; }
+  int64_t steps_per_epoch() const { return (samples_ - 1) / options_.batch + 1; }
+
+  /// Makes the trainer's next step, and returns the size of its batch.
+  absl::StatusOr<int64_t> step(Trainer& trainer) {
+    const int64_t begin = trainer.steps() % steps_per_epoch() * options_.batch;
+    const int64_t size = std::min(options_.batch, samples_ - begin);
+    const auto bind = [&](const std::string& input, const Array& values) { return trainer.bind(input, values); };
+    if (options_.shuffle) shuffle_for(trainer.steps() / steps_per_epoch());
+    LZ_RETURN_IF_ERROR(options_.shuffle ? data_.bind_chosen(std::span(order_).subspan(begin, size), bind)
+                                        : data_.bind_range(begin, begin + size, bind));
+    const auto sample_at = [&](int64_t row) { return options_.shuffle ? order_[begin + row] : begin + row; };
+    LZ_RETURN_IF_ERROR(renumber_sample(trainer.step(), sample_at));
+    return size;
+  }
+
+ private:
+  void shuffle_for(int64_t epoch) {
+    if (std::exchange(epoch_, epoch) == epoch) return;
+    Random random(options_.seed, "lazuli.epoch." + std::to_string(epoch));
+    order_.resize(samples_);
+    std::iota(order_.begin(), order_.end(), 0);
+    for (int64_t last = samples_ - 1; last > 0; --last) std::swap(order_[last], order_[random.below(last + 1)]);
+  }
+
+  DataSet data_;
+  int64_t samples_;
+  const FitOptions& options_;
+  int64_t epoch_ = -1;
+  std::vector<int64_t> order_;
+};
+
+absl::StatusOr<DataSet> nonempty_data_set(const Arrays& data, const Program& program) {
+  LZ_ASSIGN_OR_RETURN(DataSet set, DataSet::create(data, program.inputs()));
+  if (set.samples() == 0) return invalid("there are no samples");
+  return set;
+}
+
+/// An inference program for the objective, on the trainer's parameters.
+struct Validation {
+  static absl::StatusOr<Validation> create(const Trainer& trainer, const Arrays& data) {
+    const Graph graph = trainer.graph().clone();
+    LZ_ASSIGN_OR_RETURN(const TensorRef objective, add_objective(graph));
+    GraphData::of(graph).name_internally(kObjectiveName, objective);
+    const CompileOptions options = {std::vector<std::string>{kObjectiveName}, trainer.options().optimize};
+    LZ_ASSIGN_OR_RETURN(Program program, Program::compile(graph, trainer.parameters(), options));
+    LZ_ASSIGN_OR_RETURN(DataSet set, nonempty_data_set(data, program));
+    return Validation{std::move(program), std::move(set)};
+  }
+
+  absl::StatusOr<double> loss(int64_t batch) {
+    double total = 0;
+    const auto collect = [&](const Part& part) {
+      float objective = 0;
+      LZ_RETURN_IF_ERROR(program.read(kObjectiveName, {&objective, 1}));
+      total += part.share * objective;
+      return absl::OkStatus();
+    };
+    LZ_RETURN_IF_ERROR(run_in_parts(program, set, batch, collect));
+    return total;
+  }
+
+  Program program;
+  DataSet set;
+};
+
+absl::Status check_options(const FitOptions& options) {
+  if (options.batch < 1) return invalid("the batch size must be at least 1, not %d", options.batch);
+  if (options.epochs < 0 || options.steps.value_or(0) < 0 || options.checkpoint_every < 0) {
+    return invalid("epochs, steps and checkpoint_every cannot be negative");
+  }
+  if (!options.checkpoint.empty()) return check_safetensors_path(options.checkpoint);
+  return options.resume || options.checkpoint_every > 0 ? invalid("resume and checkpoint_every need a checkpoint path")
+                                                        : absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status fit(Trainer& trainer, const Arrays& data, const FitOptions& options) {
+  LZ_RETURN_IF_ERROR(check_options(options));
+  LZ_ASSIGN_OR_RETURN(DataSet set, within("training data", nonempty_data_set(data, trainer.program())));
+  Batches batches(std::move(set), options);
+  std::optional<Validation> validation;
+  if (options.validation) {
+    LZ_ASSIGN_OR_RETURN(validation, within("validation data", Validation::create(trainer, *options.validation)));
+  }
+  const int64_t per_epoch = batches.steps_per_epoch();
+  const int64_t total = options.steps.value_or(std::min(options.epochs, INT64_MAX / per_epoch) * per_epoch);
+  const Trainer::Settings settings = {
+      {"batch", std::to_string(options.batch)},
+      {"samples", std::to_string(batches.samples())},
+      {"order", options.shuffle ? "seed " + std::to_string(options.seed) : "unshuffled"}};
+  std::error_code ignored;  // check_options has been there.
+  if (options.resume && std::filesystem::exists(options.checkpoint, ignored)) {
+    LZ_RETURN_IF_ERROR(trainer.restore(options.checkpoint, settings));
+  }
+
+  const Clock::time_point start = Clock::now();
+  const int64_t first = trainer.steps();
+  double samples = 0;
+  while (trainer.steps() < total) {
+    LZ_ASSIGN_OR_RETURN(const int64_t size, batches.step(trainer));
+    const int64_t step = trainer.steps();
+    Progress progress = {step, total, (step - 1) / per_epoch + 1, trainer.loss(), trainer.rate()};
+    // The weights are saved first, so that bad validation data cannot cost them.
+    if (!options.checkpoint.empty() &&
+        (step == total || (options.checkpoint_every > 0 && step % options.checkpoint_every == 0))) {
+      LZ_RETURN_IF_ERROR(trainer.save(options.checkpoint, settings));
+    }
+    if (validation && (step % per_epoch == 0 || step == total)) {
+      LZ_ASSIGN_OR_RETURN(progress.validation_loss, within("validation data", validation->loss(options.batch)));
+    }
+    const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+    samples += static_cast<double>(size);
+    progress.samples_per_second = samples / seconds;
+    progress.seconds_left = seconds / static_cast<double>(step - first) * static_cast<double>(total - step);
+    if (options.on_step) LZ_RETURN_IF_ERROR(options.on_step(progress));
+  }
+  const bool made_no_step = trainer.steps() == first;
+  return made_no_step && !options.checkpoint.empty() ? trainer.save(options.checkpoint, settings) : absl::OkStatus();
+}
+
+}  // namespace lazuli

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include "lazuli/graph/program.h"
+#include "lazuli/train/data_set.h"
+
+namespace lazuli {
+
+/// A run of samples, and its share of all of them.
+struct Part {
+  int64_t begin = 0;
+  int64_t end = 0;
+  double share = 1;
+};
+
+/// Runs `program` on `data` in order, `batch` samples at a time or with 0 all at once, and calls `collect` after each
+/// run. There is at least one. An index error names its row in `data`.
+absl::Status run_in_parts(Program& program, const DataSet& data, int64_t batch,
+                          absl::FunctionRef<absl::Status(const Part&)> collect);
+
+}  // namespace lazuli

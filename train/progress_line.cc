@@ -1,0 +1,48 @@
+#include "lazuli/train/progress_line.h"
+
+#include <absl/strings/str_format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <string>
+
+namespace lazuli {
+namespace {
+
+using std::chrono_literals::operator""ms;
+
+std::string clock_text(double seconds) {
+  const auto whole = static_cast<int64_t>(std::min(seconds + 0.5, 1e15));
+  if (whole < 3600) return absl::StrFormat("%d:%02d", whole / 60, whole % 60);
+  return absl::StrFormat("%d:%02d:%02d", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+}  // namespace
+
+ProgressLine::ProgressLine(std::FILE* out) : out_(out), is_terminal_(isatty(fileno(out)) != 0) {}
+
+ProgressLine::~ProgressLine() {
+  if (is_open_) std::fputc('\n', out_);
+}
+
+void ProgressLine::update(const Progress& progress) {
+  loss_sum_ += progress.loss;
+  ++loss_count_;
+  const auto now = std::chrono::steady_clock::now();
+  const bool stays = progress.validation_loss || progress.step == progress.total_steps;
+  if (!stays && now - last_shown_ < (is_terminal_ ? 100ms : 5000ms)) return;
+
+  std::string line =
+      absl::StrFormat("step %d/%d  loss %.4g", progress.step, progress.total_steps, loss_sum_ / loss_count_);
+  if (progress.validation_loss) absl::StrAppendFormat(&line, "  validation %.4g", *progress.validation_loss);
+  absl::StrAppendFormat(&line, "  %.0f samples/s  %s left", progress.samples_per_second,
+                        clock_text(progress.seconds_left));
+  is_open_ = is_terminal_ && !stays;
+  absl::FPrintF(out_, "%s%s%s", is_terminal_ ? "\r\033[K" : "", line, is_open_ ? "" : "\n");
+  std::fflush(out_);
+  last_shown_ = now;
+  loss_sum_ = 0;
+  loss_count_ = 0;
+}
+
+}  // namespace lazuli
