@@ -26,9 +26,12 @@ struct Roles {
 double cost_of(const Roles& roles, const Kernel& kernel, const Strides& strides, int64_t lanes) {
   const auto size = [&](int axis) { return static_cast<double>(typical_extent(kernel, axis)); };
   const auto vectors = static_cast<double>(divide_up(typical_extent(kernel, roles.columns), lanes));
-  const auto moving = [&](int view) { return strides(view, roles.columns) == 1 ? vectors : size(roles.columns); };
-  return size(roles.rows) * size(roles.depth) * vectors / 2 + size(roles.depth) * moving(roles.right) +
-         size(roles.rows) * moving(static_cast<int>(kernel.inputs.size()));
+  const auto moving = [&](int view, double cycles_if_strided) {
+    return strides(view, roles.columns) == 1 ? vectors : cycles_if_strided * size(roles.columns);
+  };
+  const double packing = size(roles.depth) * moving(roles.right, strides(roles.right, roles.depth) == 1 ? 0.5 : 2);
+  const double storing = size(roles.rows) * moving(static_cast<int>(kernel.inputs.size()), 4);
+  return size(roles.rows) * size(roles.depth) * vectors / 2 + packing + storing;
 }
 
 Roles choose_roles(const Kernel& kernel, const Strides& strides, int64_t lanes) {

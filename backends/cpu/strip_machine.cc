@@ -139,13 +139,9 @@ const float* StripMachine::load(const Block& block, const StripStep& step, float
 void StripMachine::load_positions(const Call& call, const StripStep& step, const Strip& strip, float* home) const {
   const int64_t row_stride = strides_(step.view, row_axis_);
   const int64_t column_stride = strides_(step.view, column_axis_);
-  auto* out = reinterpret_cast<uint32_t*>(home);
-  for (int64_t row = strip.row; row < strip.row + strip.rows; ++row) {
-    const auto first =
-        static_cast<uint32_t>(call.cursors[step.view].offset + row * row_stride + strip.column * column_stride);
-    const auto columns = static_cast<uint32_t>(strip.columns);
-    const auto stride = static_cast<uint32_t>(column_stride);
-    for (uint32_t i = 0; i < columns; ++i) *out++ = first + i * stride;
+  for (int64_t row = 0; row < strip.rows; ++row) {
+    const int64_t first = call.cursors[step.view].offset + (strip.row + row) * row_stride + strip.column * column_stride;
+    simd_.count_up(home + row * strip.columns, static_cast<int32_t>(first), static_cast<int32_t>(column_stride), strip.columns);
   }
   if (strip.elements() == 1) fill_vector(home, *home);
 }

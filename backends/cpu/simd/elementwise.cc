@@ -124,6 +124,17 @@ void spread(float* out, Source values, int64_t rows, int64_t columns) {
   }
 }
 
+void count_up(float* out, int32_t first, int32_t step, int64_t count) {
+  std::array<uint32_t, kLanes> start;
+  for (uint32_t lane = 0; lane < kLanes; ++lane) start[lane] = first + lane * step;
+  const hn::RebindToUnsigned<Floats> wrapping;
+  auto values = hn::LoadU(wrapping, start.data());
+  for (int64_t i = 0; i < count; i += kLanes) {
+    store(hn::BitCast(kFloats, values), out + i);
+    values = hn::Add(values, hn::Set(wrapping, static_cast<uint32_t>(kLanes * step)));
+  }
+}
+
 /// Sums in blocks, so that rounding errors stay small in a long row.
 HWY_INLINE float sum_of(const float* in, int64_t count) {
   float total = 0;
@@ -182,6 +193,7 @@ void add_elementwise(Primitives* table) {
   table->elementwise = elementwise;
   table->copy_rows = copy_rows;
   table->spread = spread;
+  table->count_up = count_up;
   table->fold_rows = fold_rows;
 }
 

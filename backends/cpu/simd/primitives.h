@@ -61,6 +61,8 @@ struct Primitives {
   void (*copy_rows)(float* out, int64_t out_stride, const float* in, int64_t in_stride, int64_t rows, int64_t columns);
   /// Repeats each of `rows` values `columns` times. It may write up to a vector past the end.
   void (*spread)(float* out, Source values, int64_t rows, int64_t columns);
+  /// Writes the i32 values first, first + step, and so on. It may write up to a vector past the end.
+  void (*count_up)(float* out, int32_t first, int32_t step, int64_t count);
   /// Combines each row into one value, with kAdd or kMax.
   void (*fold_rows)(Opcode combine, float* out, const float* in, int64_t rows, int64_t columns);
 
