@@ -3,6 +3,7 @@ project(lazuli VERSION 0.1.0 DESCRIPTION "A lazy computation-graph engine" LANGU
 
 option(LAZULI_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(LAZULI_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(LAZULI_UNITY "Compile the sources of each directory as one unit" ON)
 option(LAZULI_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -8,6 +8,21 @@ function(lazuli_flags target)
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endfunction()
 
+# Compiles the target's sources of each directory as one unit, since most of a file's time goes into Abseil's headers.
+# It makes building and linting three times faster, and asks that a directory's private names differ. Files under simd/
+# include themselves once for each instruction set, so they stay apart.
+function(lazuli_unite target)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources EXCLUDE REGEX "/simd/")
+  foreach(source ${sources})
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source PARENT_PATH directory)
+    cmake_path(GET directory FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${LAZULI_UNITY} UNITY_BUILD_MODE GROUP)
+endfunction()
+
 # Makes a folder or header of the source tree visible as "lazuli/<path>". Each has an include root of its own, so a
 # target that does not link a folder cannot include it.
 function(lazuli_expose target scope path)
@@ -23,6 +38,7 @@ function(lazuli_folder folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cc)
   add_library(lazuli_${folder} STATIC ${sources})
   lazuli_flags(lazuli_${folder})
+  lazuli_unite(lazuli_${folder})
   lazuli_expose(lazuli_${folder} PUBLIC ${folder})
   target_link_libraries(lazuli_${folder} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATELY})
 endfunction()
@@ -32,5 +48,6 @@ function(lazuli_program target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
   add_executable(${target} ${arg_SOURCES})
   lazuli_flags(${target})
+  lazuli_unite(${target})
   target_link_libraries(${target} PRIVATE lazuli::lazuli ${arg_USES})
 endfunction()

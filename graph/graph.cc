@@ -70,7 +70,7 @@ TensorRef Graph::parameter(std::string_view name, const Shape& shape, Init init,
   return add_leaf(*data_, std::move(node), caller);
 }
 
-TensorRef Graph::parameter(std::string_view name, const Array& values, Caller caller) {
+TensorRef Graph::parameter_from(std::string_view name, const Array& values, Caller caller) {
   Node node{.kind = NodeKind::kParameter,
             .type = values.type(),
             .name = std::string(name),

@@ -97,8 +97,11 @@ class Graph {
                   Caller caller = Caller::current());
   /// An unbatched f32 tensor that training changes.
   TensorRef parameter(std::string_view name, const Shape& shape, Init init = {}, Caller caller = Caller::current());
-  /// A parameter that starts from `values`.
-  TensorRef parameter(std::string_view name, const Array& values, Caller caller = Caller::current());
+  /// A parameter that starts from `values`. It is a template so that `{}` can only be a scalar's shape.
+  TensorRef parameter(std::string_view name, const std::same_as<Array> auto& values,
+                      Caller caller = Caller::current()) {
+    return parameter_from(name, values, caller);
+  }
   /// Keeps training from changing a parameter.
   void freeze(const Arg& parameter);
   /// An f32 scalar. Operations take plain numbers too.
@@ -126,6 +129,8 @@ class Graph {
   friend struct GraphData;
   friend class TensorRef;
   explicit Graph(std::shared_ptr<GraphData> data) : data_(std::move(data)) {}
+
+  TensorRef parameter_from(std::string_view name, const Array& values, Caller caller);
 
   std::shared_ptr<GraphData> data_;
 };

@@ -26,7 +26,7 @@ absl::Status check_indices(const Shape& indices) {
                              : invalid("the indices must be [batch, k], not %s", indices.to_string());
 }
 
-absl::StatusOr<Shape> product_shape(const Shape& indices, const Shape& weights) {
+absl::StatusOr<Shape> sparse_product_shape(const Shape& indices, const Shape& weights) {
   LZ_RETURN_IF_ERROR(check_indices(indices));
   if (weights.rank() != 2 || weights.batched())
     return invalid("the weights must be [n, m], not %s", weights.to_string());
@@ -80,7 +80,7 @@ TensorRef add_product(absl::Span<const Arg> inputs) {
 
 absl::StatusOr<TensorType> SparseMatmul::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, input_types(inputs)));
-  LZ_ASSIGN_OR_RETURN(const Shape shape, product_shape(inputs[0].shape(), inputs[1].shape()));
+  LZ_ASSIGN_OR_RETURN(const Shape shape, sparse_product_shape(inputs[0].shape(), inputs[1].shape()));
   if (inputs.size() > 2) LZ_RETURN_IF_ERROR(expect_shape("the values", inputs[2], inputs[0].shape()));
   return TensorType{DType::kF32, shape};
 }
@@ -95,7 +95,7 @@ SparseMatmulBackward::SparseMatmulBackward(int64_t rows)
 absl::StatusOr<TensorType> SparseMatmulBackward::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, input_types(inputs)));
   const Shape weights = {rows_, last_size(inputs[1].shape())};
-  LZ_ASSIGN_OR_RETURN(const Shape shape, product_shape(inputs[0].shape(), weights));
+  LZ_ASSIGN_OR_RETURN(const Shape shape, sparse_product_shape(inputs[0].shape(), weights));
   LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[1], shape));
   if (inputs.size() > 2) LZ_RETURN_IF_ERROR(expect_shape("the values", inputs[2], inputs[0].shape()));
   return TensorType{DType::kF32, weights};
@@ -107,7 +107,7 @@ void SparseMatmulBackward::emit(Recorder& recorder, Operands inputs, const Opera
 
 absl::StatusOr<TensorType> SparseValuesBackward::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, kInputTypes));
-  LZ_ASSIGN_OR_RETURN(const Shape shape, product_shape(inputs[0].shape(), inputs[1].shape()));
+  LZ_ASSIGN_OR_RETURN(const Shape shape, sparse_product_shape(inputs[0].shape(), inputs[1].shape()));
   LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[2], shape));
   return TensorType{DType::kF32, inputs[0].shape()};
 }

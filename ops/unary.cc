@@ -15,7 +15,7 @@ namespace {
 
 using Function = const UnaryFunction&;
 
-struct Definition {
+struct UnaryDefinition {
   UnaryKind kind;
   const char* name;
   Scalar (*forward)(Scalar x, Function f);
@@ -32,7 +32,7 @@ Scalar clamped(Scalar x, double low, double high) { return min(max(x, low), high
 Scalar if_between(Scalar x, double low, double high, Scalar value) { return where(both(x > low, x < high), value, 0); }
 
 // clang-format off
-constexpr std::array<Definition, 17> kDefinitions = {{
+constexpr std::array<UnaryDefinition, 17> kUnaryDefinitions = {{
     {UnaryKind::kNeg, "neg", [](Scalar x, Function) { return -x; },
      [](Scalar, Scalar, Scalar g, Function) { return -g; }},
     {UnaryKind::kAbs, "abs", [](Scalar x, Function) { return abs(x); },
@@ -70,8 +70,8 @@ constexpr std::array<Definition, 17> kDefinitions = {{
 }};
 // clang-format on
 
-const Definition& definition_of(Function function) {
-  return *std::ranges::find(kDefinitions, function.kind, &Definition::kind);
+const UnaryDefinition& definition_of(Function function) {
+  return *std::ranges::find(kUnaryDefinitions, function.kind, &UnaryDefinition::kind);
 }
 
 Attributes attributes_of(Function function) {

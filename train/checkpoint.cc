@@ -1,6 +1,8 @@
 // Saving and restoring a Trainer.
+#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 
 #include <algorithm>
 
@@ -31,7 +33,9 @@ absl::Status check_same_graph(const Graph& saved, const Graph& now) {
   // Both end in the same lines, which stand nowhere else, so a difference lies within both.
   const auto [saved_line, line] = std::ranges::mismatch(saved_lines, lines);
   if (saved_line == saved_lines.end() || line == lines.end()) return absl::OkStatus();
-  const auto bare = [](const std::string& entry) { return entry.substr(entry.find_first_not_of(' ')); };
+  const auto bare = [](const std::string& entry) {
+    return std::string(absl::StripSuffix(absl::StripAsciiWhitespace(entry), ","));
+  };
   return differs("graph", bare(*saved_line), bare(*line));
 }
 

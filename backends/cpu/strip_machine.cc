@@ -140,8 +140,10 @@ void StripMachine::load_positions(const Call& call, const StripStep& step, const
   const int64_t row_stride = strides_(step.view, row_axis_);
   const int64_t column_stride = strides_(step.view, column_axis_);
   for (int64_t row = 0; row < strip.rows; ++row) {
-    const int64_t first = call.cursors[step.view].offset + (strip.row + row) * row_stride + strip.column * column_stride;
-    simd_.count_up(home + row * strip.columns, static_cast<int32_t>(first), static_cast<int32_t>(column_stride), strip.columns);
+    const int64_t first =
+        call.cursors[step.view].offset + (strip.row + row) * row_stride + strip.column * column_stride;
+    simd_.count_up(home + row * strip.columns, static_cast<int32_t>(first), static_cast<int32_t>(column_stride),
+                   strip.columns);
   }
   if (strip.elements() == 1) fill_vector(home, *home);
 }

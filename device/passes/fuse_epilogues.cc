@@ -27,7 +27,7 @@ std::optional<Kernel> with_epilogue(const Kernel& matmul, Kernel map) {
   return merge(std::array<const Kernel*, 2>{&matmul, &map});
 }
 
-void fuse_phase(Phase& phase, const std::vector<Usage>& usage, const Limits& limits) {
+void fuse_epilogues_in(Phase& phase, const std::vector<Usage>& usage, const Limits& limits) {
   absl::flat_hash_map<int, Kernel*> unread_products;
   for (Kernel& kernel : phase.kernels) {
     const bool is_plain_product = kernel.kind == KernelKind::kMatmul && !kernel.reduces_batch();
@@ -52,7 +52,7 @@ void fuse_phase(Phase& phase, const std::vector<Usage>& usage, const Limits& lim
 
 void fuse_epilogues(Plan& plan, const Limits& limits) {
   const std::vector<Usage> usage = count_usage(plan);
-  for (Phase& phase : plan.phases) fuse_phase(phase, usage, limits);
+  for (Phase& phase : plan.phases) fuse_epilogues_in(phase, usage, limits);
 }
 
 }  // namespace lazuli

@@ -31,7 +31,7 @@ bool can_follow(const Kernel& kernel, const Kernel& host, const std::vector<Usag
          });
 }
 
-void fuse_phase(Phase& phase, const std::vector<Usage>& usage, const Limits& limits) {
+void fuse_neighbours_in(Phase& phase, const std::vector<Usage>& usage, const Limits& limits) {
   std::vector<Kernel> fused;
   Positions last_writers;
   Positions last_visitors;  // The last pointwise kernel to read or write every element.
@@ -67,7 +67,7 @@ void fuse_phase(Phase& phase, const std::vector<Usage>& usage, const Limits& lim
 
 void fuse_with_neighbours(Plan& plan, const Limits& limits) {
   const std::vector<Usage> usage = count_usage(plan);
-  for (Phase& phase : plan.phases) fuse_phase(phase, usage, limits);
+  for (Phase& phase : plan.phases) fuse_neighbours_in(phase, usage, limits);
 }
 
 }  // namespace lazuli

@@ -31,7 +31,8 @@ HWY_INLINE void multiply_block(const PanelProduct& product, int64_t first_row) {
   float* const c = product.c + first_row * product.c_row_stride;
   const int64_t c_row_stride = product.c_row_stride;
 #pragma GCC unroll 32
-  for (int i = 0; i < kRows * kVectors; ++i) __builtin_prefetch(c + i / kVectors * c_row_stride + i % kVectors * kLanes, 1);
+  for (int i = 0; i < kRows * kVectors; ++i)
+    __builtin_prefetch(c + i / kVectors * c_row_stride + i % kVectors * kLanes, 1);
 
   const float* a = product.a + first_row * product.a_row_stride;
   const float* b = product.b;

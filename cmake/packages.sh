@@ -1,0 +1,34 @@
+#!/bin/sh
+# Usage: packages.sh build|demo|lint|ci
+# On Debian 12, installs the group's missing packages. Elsewhere it names them, and leaves the checking to CMake.
+set -eu
+
+case "$1" in
+  build) packages="g++ make cmake pkgconf libabsl-dev libhwy-dev nlohmann-json3-dev libcli11-dev libxxhash-dev
+                   libzip-dev zlib1g-dev doctest-dev" ;;
+  demo) packages="dataset-fashion-mnist" ;;
+  lint) packages="git clang-format-19 clang-tidy-19 clang-19 jq shellcheck" ;;
+  ci) packages="ccache" ;;
+  *) echo "packages.sh: there is no group $1" >&2; exit 2 ;;
+esac
+
+missing=""
+for package in $packages; do
+  [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing="$missing $package"
+done
+[ -n "$missing" ] || exit 0
+
+if ! grep -qs '^VERSION_CODENAME=bookworm$' /etc/os-release; then
+  echo "This needs your system's equivalents of these Debian packages:$missing" >&2
+  exit 0
+fi
+
+as_root=""
+if [ "$(id -u)" != 0 ]; then
+  command -v sudo >/dev/null || { echo "As root, run: apt-get install$missing" >&2; exit 1; }
+  as_root=sudo
+fi
+echo "Installing$missing"
+$as_root apt-get update -q
+# shellcheck disable=SC2086 # One word a package.
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends $missing
