@@ -1,0 +1,74 @@
+#include <absl/strings/str_split.h>
+
+#include <nlohmann/json.hpp>
+
+#include "lazuli/tests/executor/workspace.h"
+
+namespace lazuli::testing {
+namespace {
+
+std::string train(const std::string& flags) { return "train line.json --data data.safetensors " + flags; }
+
+std::vector<double> logged(const Workspace& workspace, const char* key) {
+  std::vector<double> values;
+  for (const auto line : absl::StrSplit(contents_of(workspace / "log.jsonl"), '\n', absl::SkipEmpty())) {
+    const auto entry = nlohmann::json::parse(line);
+    if (entry.contains(key)) values.push_back(entry[key]);
+  }
+  return values;
+}
+
+TEST_CASE("train writes a checkpoint that runs, and logs the objective before each update") {
+  const Workspace workspace;
+  const Outcome outcome = workspace.lazuli(
+      train("--out t.safetensors --steps 1 --optimizer sgd --lr 0.03 --log log.jsonl --valid data.safetensors"));
+  CHECK(outcome.status == 0);
+  CHECK(outcome.out.empty());
+  check_text(outcome.err, {"step 1/1", "loss 1.667", "validation 1.477", "samples/s"});
+  CHECK(logged(workspace, "loss").at(0) == doctest::Approx(5 / 3.0));
+  // The gradients are -8/3 and -2/3.
+  check_values(workspace.tensor("t.safetensors", "w", {}), {2.08});
+  check_values(workspace.tensor("t.safetensors", "b", {}), {1.02});
+  CHECK(logged(workspace, "validation_loss").at(0) == doctest::Approx((0.1 * 0.1 + 1.18 * 1.18 + 1.74 * 1.74) / 3));
+  check_text(workspace.output_of("run t.safetensors --data data.safetensors"), {" 3.1 5.18 7.26\n"});
+}
+
+TEST_CASE("adamw takes its rate, decay and epsilon from the flags") {
+  const Workspace workspace;
+  workspace.output_of(train("--out t.safetensors --steps 1 --lr 0.1 --weight-decay 0.5 --epsilon 1"));
+  check_values(workspace.tensor("t.safetensors", "w", {}), {2 * 0.95 + 0.1 * (8 / 3.0) / (8 / 3.0 + 1)});
+}
+
+TEST_CASE("--resume goes on to the same total, and the log has each step once") {
+  const Workspace workspace;
+  workspace.output_of(train("--out whole.safetensors --batch 2 --epochs 3"));
+  const std::string resumed = train("--out resumed.safetensors --batch 2 --resume --log log.jsonl --steps ");
+  workspace.output_of(resumed + "3");
+  workspace.write("log.jsonl", contents_of(workspace / "log.jsonl") + "{\"step\":4}\n{\"st");  // As after a kill.
+  workspace.output_of(resumed + "6");
+  workspace.output_of(resumed + "6");
+  CHECK(contents_of(workspace / "resumed.safetensors") == contents_of(workspace / "whole.safetensors"));
+  CHECK(logged(workspace, "step") == std::vector<double>{1, 2, 3, 4, 5, 6});
+
+  workspace.output_of(train("--out whole.safetensors --steps 5 --log log.jsonl --log-every 2"));
+  CHECK(logged(workspace, "step") == std::vector<double>{2, 4, 5});
+}
+
+TEST_CASE("a run that diverges names the step, and its last checkpoint is finite") {
+  const Workspace workspace;
+  workspace.check_fails(1, train("--out t.safetensors --steps 9 --optimizer sgd --lr 1e15 --checkpoint-every 1"),
+                        {"step 3", "not finite"});
+  CHECK(std::isfinite(workspace.tensor("t.safetensors", "w", {}).values()[0]));
+}
+
+TEST_CASE("train overwrites none of its inputs, and finds a bad output before it starts") {
+  const Workspace workspace;
+  workspace.check_fails(1, train("--out ./data.safetensors"), {"overwrite"});
+  workspace.check_fails(1, train("--out t.safetensors --log line.json"), {"overwrite", "line.json"});
+  workspace.check_fails(1, train("--out nowhere/t.safetensors --steps 1000000000000"), {"nowhere"});
+  workspace.check_fails(1, train("--out t.safetensors --log nowhere/log --steps 1000000000000"), {"nowhere/log"});
+  check_text(workspace.output_of("run line.json --data data.safetensors"), {" 3 5 7\n"});
+}
+
+}  // namespace
+}  // namespace lazuli::testing

@@ -1,0 +1,95 @@
+// What the tests share.
+#pragma once
+
+#include <doctest/doctest.h>
+
+#include <filesystem>
+#include <functional>
+#include <limits>
+#include <source_location>
+#include <string>
+#include <vector>
+
+#include "lazuli/lazuli.h"
+
+namespace lazuli::testing {
+
+inline constexpr float kInf = std::numeric_limits<float>::infinity();
+inline constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+
+/// Ends the test unless `status` is OK.
+void must(const absl::Status& status, Caller caller = Caller::current());
+
+template <typename T>
+T must(absl::StatusOr<T> result, Caller caller = Caller::current()) {
+  must(result.status(), caller);
+  return *std::move(result);
+}
+
+/// Checks that `text` has each of `parts`.
+void check_text(std::string_view text, const std::vector<std::string>& parts, Caller caller = Caller::current());
+/// Checks that `status` is an error whose message has each of `parts`.
+void check_error(const absl::Status& status, const std::vector<std::string>& parts, Caller caller = Caller::current());
+
+template <typename T>
+void check_error(const absl::StatusOr<T>& result, const std::vector<std::string>& parts,
+                 Caller caller = Caller::current()) {
+  check_error(result.status(), parts, caller);
+}
+
+/// Checks each element to within tolerance * max(1, |expected|). Infinities and NaN must match.
+void check_values(const Array& found, const std::vector<double>& expected, double tolerance = 1e-6,
+                  Caller caller = Caller::current());
+
+int count_of(std::string_view part, std::string_view text);
+
+Array floats(const Shape& shape, const std::vector<float>& values);
+Array ints(const Shape& shape, const std::vector<int32_t>& values);
+Array filled(const Shape& shape, float value);
+/// Uniform in [low, high), and the same for the same seed.
+Array random_floats(const Shape& shape, uint64_t seed, double low = -1, double high = 1);
+/// In [-1, limit).
+Array random_indices(const Shape& shape, uint64_t seed, int64_t limit);
+std::vector<double> values_of(const Array& array);
+bool same_bits(const Arrays& a, const Arrays& b);
+
+/// One way to run a graph.
+struct Setup {
+  Device device;
+  bool optimize = true;
+
+  Program compile(const Graph& graph) const;
+  /// The graph's outputs and, if it has a loss, each parameter's NAME.grad.
+  absl::StatusOr<Arrays> evaluate(const Graph& graph, const Arrays& data = {}) const;
+};
+
+/// With two threads, whatever the machine has.
+Setup on_cpu();
+Setup on_reference();
+/// Calls `test` for each back end, optimised and not.
+void for_each_setup(const std::function<void(const Setup&)>& test);
+
+/// A new folder that goes with this object.
+class Folder {
+ public:
+  Folder();
+  ~Folder();
+  Folder(const Folder&) = delete;
+  Folder& operator=(const Folder&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+  std::filesystem::path operator/(const std::string& name) const { return path_ / name; }
+  std::filesystem::path write(const std::string& name, std::string_view contents) const;
+
+ private:
+  std::filesystem::path path_;
+};
+
+std::string contents_of(const std::filesystem::path& path);
+
+/// x [batch, inputs] and label [batch], through a hidden layer to the output "logits" and the loss "loss".
+Graph small_classifier(int64_t inputs = 4, int64_t hidden = 8, int64_t classes = 3);
+/// Data that it can learn: the label says which of the first `classes` inputs is largest.
+Arrays classifier_data(int64_t samples, int64_t inputs = 4, int64_t classes = 3, uint64_t seed = 1);
+
+}  // namespace lazuli::testing
