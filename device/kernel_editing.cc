@@ -65,7 +65,7 @@ void prune(Kernel& kernel) {
     if (!needed[value]) continue;
     for (const int operand : kernel.formula[value].operands()) needed[operand] = true;
   }
-  if (std::find(needed.begin(), needed.end(), false) == needed.end()) return;
+  if (std::ranges::count(needed, false) == 0) return;
 
   Kernel pruned = without_formula(kernel);
   std::vector<int> renamed(kernel.formula.size(), kNoValue);

@@ -28,7 +28,7 @@ absl::Status check_leaf(const GraphData& graph, const Node& leaf) {
   if (leaf.type.shape.batched() || leaf.type.dtype != DType::kF32) {
     return invalid("a parameter must be f32 and have no batch, unlike %s", leaf.type.to_string());
   }
-  if (leaf.init.kind != Init::Kind::kConstant && !(leaf.init.value >= 0 && std::isfinite(leaf.init.value))) {
+  if (leaf.init.kind != Init::Kind::kConstant && (leaf.init.value < 0 || !std::isfinite(leaf.init.value))) {
     return invalid("a random initialiser needs a finite scale from 0, not %g", leaf.init.value);
   }
   return absl::OkStatus();

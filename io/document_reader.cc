@@ -22,7 +22,7 @@ absl::Status check_keys(const Json& object, const std::vector<std::string>& know
 
 absl::StatusOr<Sizes> read_sizes(const Json& list, const std::string& key) {
   const auto is_size = [](const Json& size) { return size == "batch" || integer_in(size).has_value(); };
-  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_size)) {
+  if (!list.is_array() || !std::ranges::all_of(list, is_size)) {
     return invalid("%s must be a list of integers, or of \"batch\" and integers in a shape", quote(key));
   }
   Sizes sizes;

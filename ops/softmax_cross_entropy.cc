@@ -19,7 +19,9 @@ Scalar weighable(const SoftmaxRow& row, Scalar weight) {
   return where(both(equal(weight, 0), equal(log_probability, kMinusInfinity)), 0, log_probability);
 }
 
-absl::StatusOr<TensorType> loss_type(Operands inputs) {
+}  // namespace
+
+absl::StatusOr<TensorType> SoftmaxCrossEntropy::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect_count(inputs, 2));
   LZ_RETURN_IF_ERROR(expect(inputs.first(1), {DType::kF32}));
   const Shape& logits = inputs[0].shape();
@@ -30,10 +32,6 @@ absl::StatusOr<TensorType> loss_type(Operands inputs) {
   LZ_RETURN_IF_ERROR(expect_shape(has_labels ? "i32 labels" : "an f32 target", inputs[1], has_labels ? rows : logits));
   return TensorType{DType::kF32, rows};
 }
-
-}  // namespace
-
-absl::StatusOr<TensorType> SoftmaxCrossEntropy::result_type(Operands inputs) const { return loss_type(inputs); }
 
 void SoftmaxCrossEntropy::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
   check_labels(recorder, inputs);
@@ -53,7 +51,8 @@ SoftmaxCrossEntropyBackward::SoftmaxCrossEntropyBackward(int which)
 absl::StatusOr<TensorType> SoftmaxCrossEntropyBackward::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect_count(inputs, 3));
   LZ_RETURN_IF_ERROR(expect(inputs, {DType::kF32, which_ == 0 ? inputs[1].type.dtype : DType::kF32, DType::kF32}));
-  LZ_ASSIGN_OR_RETURN(const TensorType loss, loss_type(inputs.first(2)));
+  static const SoftmaxCrossEntropy forward;  // Checks run in a step, which allocates nothing.
+  LZ_ASSIGN_OR_RETURN(const TensorType loss, forward.result_type(inputs.first(2)));
   LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[2], loss.shape));
   return inputs[0].type;
 }

@@ -81,7 +81,8 @@ class Gaps {
 
 /// Places the requests in `region` and returns its size.
 int64_t place(std::vector<Request>& requests, Region region, Plan& plan) {
-  std::ranges::stable_sort(requests, {}, [](const Request& request) { return request.lifetime.birth; });
+  std::ranges::sort(requests, {},
+                    [](const Request& request) { return std::pair(request.lifetime.birth, request.tensor); });
   Gaps gaps;
   std::multimap<int, const Request*> alive;  // By death.
   for (const Request& request : requests) {

@@ -14,7 +14,7 @@ RandomGraph::RandomGraph(uint64_t seed)
   pool_.push_back(feed(first, random_floats(first.at_batch(batch_), seed)));
   pool_.push_back(dense(pool_[0], width()));
   for (int64_t steps = 3 + random_.below(10); steps > 0; --steps) {
-    TensorRef x = pick<TensorRef>({pool_.end() - 2, pool_.end()});
+    auto x = pick<TensorRef>({pool_.end() - 2, pool_.end()});
     if (x.shape().elements() > 1200) x = slice(flat(x), 1, 0, 1100);
     const auto step = pick<TensorRef (RandomGraph::*)(const TensorRef&)>(
         {&RandomGraph::elementwise, &RandomGraph::elementwise, &RandomGraph::rearranged, &RandomGraph::indexed,
@@ -86,7 +86,7 @@ TensorRef RandomGraph::rearranged(const TensorRef& x) {
   const Shape shape = x.shape();
   const int axis = static_cast<int>(1 + random_.below(shape.rank() - 1));
   const int64_t start = random_.below(shape[axis]);
-  const int64_t part = pick<int64_t>({2, 3, 4});
+  const auto part = pick<int64_t>({2, 3, 4});
   switch (random_.below(5)) {
     case 0:
       return slice(x, axis, start, start + 1 + random_.below(shape[axis] - start));
@@ -105,7 +105,7 @@ TensorRef RandomGraph::rearranged(const TensorRef& x) {
 TensorRef RandomGraph::indexed(const TensorRef& x) {
   const TensorRef rows = flat(x);
   const int64_t size = rows.shape()[1];
-  const int64_t count = pick<int64_t>({1, 3, 20});
+  const auto count = pick<int64_t>({1, 3, 20});
   const Shape slots = {kBatch, count};
   const int64_t choice = random_.below(4);
   if (choice == 0) return take(rows, indices(slots, size), 0.5);

@@ -12,7 +12,7 @@ TEST_CASE("run writes chosen tensors and gradients, however it is asked to compu
   for (const std::string flags : {"", "-O0", "--device reference", "--threads 3", "--batch 2"}) {
     INFO(flags);
     const std::string command = "run line.json --data data.safetensors --out r.safetensors --grads --output scaled ";
-    CHECK(workspace.output_of(command + "--output loss " + flags).empty());
+    CHECK(workspace.output_of(absl::StrFormat("%s--output loss %s", command, flags)).empty());
     check_values(workspace.tensor("r.safetensors", "scaled", {3}), {2, 4, 6});
     check_values(workspace.tensor("r.safetensors", "loss", {3}), {0, 1, 4});
     check_values(workspace.tensor("r.safetensors", "w.grad", {}), {2 * (2 - 6) / 3.0});

@@ -18,7 +18,7 @@ struct Signature {
 };
 
 template <typename T, typename... Args>
-std::shared_ptr<DeviceOperation> make(Args... args) {
+std::shared_ptr<DeviceOperation> make(const Args&... args) {
   return std::make_shared<T>(args...);
 }
 

@@ -103,11 +103,11 @@ TEST_CASE("functions of two tensors, with broadcasts") {
       {"add", add},
       {"sub", sub},
       {"mul", mul},
-      {"div", [](auto a, auto b) { return a / (b + 2); }},
-      {"minimum", [](auto a, auto b) { return minimum(a, b / 8); }},
-      {"maximum", [](auto a, auto b) { return maximum(a / 8, b); }},
-      {"abs_power_error", [](auto a, auto b) { return abs_power_error(a, b / 8, 2.6); }},
-      {"cross_entropy", [](auto a, auto b) { return cross_entropy(a + 1.5, b); }}};
+      {"div", [](const auto& a, const auto& b) { return a / (b + 2); }},
+      {"minimum", [](const auto& a, const auto& b) { return minimum(a, b / 8); }},
+      {"maximum", [](const auto& a, const auto& b) { return maximum(a / 8, b); }},
+      {"abs_power_error", [](const auto& a, const auto& b) { return abs_power_error(a, b / 8, 2.6); }},
+      {"cross_entropy", [](const auto& a, const auto& b) { return cross_entropy(a + 1.5, b); }}};
   const std::vector<std::pair<Shape, Shape>> shapes = {
       {{kBatch, 2}, {kBatch, 2}}, {{kBatch, 2}, {2}}, {{1, 1, 2}, {kBatch, 3, 1}}, {{}, {2}}};
   for (const auto& function : functions) {

@@ -30,23 +30,23 @@ auto with_target(const std::vector<float>& target) {
 
 TEST_CASE("softmax subtracts each row's own maximum") {
   const double high = 0.7310586;
-  check_case(floats({2, 2}, {500, 499, -110, -111}), [](auto x) { return softmax(x); },
+  check_case(floats({2, 2}, {500, 499, -110, -111}), [](const auto& x) { return softmax(x); },
              {high, 1 - high, high, 1 - high});
-  check_case(floats({2, 2}, {500, -110, 499, -111}), [](auto x) { return softmax(x, 0); },
+  check_case(floats({2, 2}, {500, -110, 499, -111}), [](const auto& x) { return softmax(x, 0); },
              {high, high, 1 - high, 1 - high});
 }
 
 TEST_CASE("an offset that all logits share costs no precision") {
-  check_case(filled({1, 3}, 3e8), [](auto x) { return softmax_cross_entropy(x, labels(x, 1)); }, {1.0986123},
+  check_case(filled({1, 3}, 3e8), [](const auto& x) { return softmax_cross_entropy(x, labels(x, 1)); }, {1.0986123},
              {1. / 3, 1. / 3, -2. / 3}, {{"label", ints({1}, {2})}});
 }
 
 TEST_CASE("a row that is all masked gives zeros and no gradient") {
   const Array x = floats({2, 2}, {-kInf, -kInf, 0, 0});
   const auto weights = [](const TensorRef& beside) { return beside.graph().parameter("w", floats({2}, {1, 3})); };
-  check_case(x, [&](auto t) { return softmax(t) * weights(t); }, {0, 0, 0.5, 1.5}, {0, 0, -0.5, 0.5});
-  check_case(x, [](auto t) { return log_softmax(t); }, {-kInf, -kInf, -M_LN2, -M_LN2}, {0, 0, 0, 0});
-  check_case(x, [](auto t) { return softmax_cross_entropy(t, labels(t, 2)); }, {kInf, M_LN2}, {0, 0, -0.5, 0.5},
+  check_case(x, [&](const auto& t) { return softmax(t) * weights(t); }, {0, 0, 0.5, 1.5}, {0, 0, -0.5, 0.5});
+  check_case(x, [](const auto& t) { return log_softmax(t); }, {-kInf, -kInf, -M_LN2, -M_LN2}, {0, 0, 0, 0});
+  check_case(x, [](const auto& t) { return softmax_cross_entropy(t, labels(t, 2)); }, {kInf, M_LN2}, {0, 0, -0.5, 0.5},
              {{"label", ints({2}, {0, 0})}});
 }
 
@@ -58,46 +58,46 @@ TEST_CASE("a masked logit with no weight adds nothing, but a weight of 0 does no
 TEST_CASE("a target need not sum to 1") { check_case(filled({1, 2}, 0), with_target({2, 0}), {1.3862944}, {-1, 1}); }
 
 TEST_CASE("absent labels give no loss and no gradient") {
-  check_case(floats({2, 2}, {1, 2, kNan, 4}), [](auto x) { return softmax_cross_entropy(x, labels(x, 2)); }, {0, 0},
-             {0, 0, 0, 0}, {{"label", ints({2}, {-1, -1})}});
+  check_case(floats({2, 2}, {1, 2, kNan, 4}), [](const auto& x) { return softmax_cross_entropy(x, labels(x, 2)); },
+             {0, 0}, {0, 0, 0, 0}, {{"label", ints({2}, {-1, -1})}});
 }
 
 TEST_CASE("functions saturate and pass NaN on") {
-  check_case(floats({3}, {-200, 200, kNan}), [](auto x) { return sigmoid(x); }, {0, 1, kNan});
-  check_case(floats({2}, {0, -1}), [](auto x) { return log(x); }, {-kInf, kNan});
-  check_case(floats({2}, {kNan, -kInf}), [](auto x) { return relu(x); }, {kNan, 0});
-  check_case(floats({2}, {kNan, kInf}), [](auto x) { return clamp(x, -1, 1); }, {kNan, 1});
-  check_case(floats({2, 2}, {kNan, 1, 1, kNan}), [](auto x) { return max(x, {0}); }, {kNan, kNan});
+  check_case(floats({3}, {-200, 200, kNan}), [](const auto& x) { return sigmoid(x); }, {0, 1, kNan});
+  check_case(floats({2}, {0, -1}), [](const auto& x) { return log(x); }, {-kInf, kNan});
+  check_case(floats({2}, {kNan, -kInf}), [](const auto& x) { return relu(x); }, {kNan, 0});
+  check_case(floats({2}, {kNan, kInf}), [](const auto& x) { return clamp(x, -1, 1); }, {kNan, 1});
+  check_case(floats({2, 2}, {kNan, 1, 1, kNan}), [](const auto& x) { return max(x, {0}); }, {kNan, kNan});
 }
 
 TEST_CASE("the derivative is 0 at a kink") {
   for (const double power : {0.5, 1.0, 2.0, 2.6}) {
-    check_case(filled({2}, 0.75), [&](auto x) { return abs_power_error(x, 0.75, power); }, {0, 0}, {0, 0});
-    check_case(filled({1}, 0), [&](auto x) { return abs_pow(x, power); }, {0}, {0});
+    check_case(filled({2}, 0.75), [&](const auto& x) { return abs_power_error(x, 0.75, power); }, {0, 0}, {0, 0});
+    check_case(filled({1}, 0), [&](const auto& x) { return abs_pow(x, power); }, {0}, {0});
   }
   const Array ends = floats({2}, {0, 1});
-  check_case(ends, [](auto x) { return crelu(x) + screlu(x) + clamp(x, 0, 1); }, {0, 3}, {0, 0});
-  check_case(ends, [](auto x) { return relu(x) + abs(x); }, {0, 2}, {0, 2});
+  check_case(ends, [](const auto& x) { return crelu(x) + screlu(x) + clamp(x, 0, 1); }, {0, 3}, {0, 0});
+  check_case(ends, [](const auto& x) { return relu(x) + abs(x); }, {0, 2}, {0, 2});
 }
 
 TEST_CASE("ties share the gradient") {
-  check_case(floats({3}, {2, 2, 1}), [](auto x) { return max(x, {0}); }, {2}, {0.5, 0.5, 0});
-  check_case(floats({3}, {0, 1, 2}), [](auto x) { return minimum(x, 1); }, {0, 1, 1}, {1, 0.5, 0});
+  check_case(floats({3}, {2, 2, 1}), [](const auto& x) { return max(x, {0}); }, {2}, {0.5, 0.5, 0});
+  check_case(floats({3}, {0, 1, 2}), [](const auto& x) { return minimum(x, 1); }, {0, 1, 1}, {1, 0.5, 0});
 }
 
 TEST_CASE("one tensor can be both operands") {
-  check_case(floats({2, 1}, {2, 3}), [](auto x) { return sum(matmul(x, transpose(x, {1, 0})), {0, 1}); }, {25},
+  check_case(floats({2, 1}, {2, 3}), [](const auto& x) { return sum(matmul(x, transpose(x, {1, 0})), {0, 1}); }, {25},
              {10, 10});
 }
 
 TEST_CASE("no algebra hides a NaN") {
-  check_case(filled({1}, kNan), [](auto x) { return 5 + 0 * x; }, {kNan});
-  check_case(filled({1}, kInf), [](auto x) { return x + neg(x); }, {kNan});
+  check_case(filled({1}, kNan), [](const auto& x) { return 5 + 0 * x; }, {kNan});
+  check_case(filled({1}, kInf), [](const auto& x) { return x + neg(x); }, {kNan});
 }
 
 TEST_CASE("odd sizes are multiplied whole") {
   check_case(
-      filled({7, 33}, 1), [](auto x) { return matmul(x, x.graph().parameter("b", filled({33, 5}, 1))); },
+      filled({7, 33}, 1), [](const auto& x) { return matmul(x, x.graph().parameter("b", filled({33, 5}, 1))); },
       std::vector<double>(35, 33));
 }
 
@@ -112,11 +112,11 @@ TEST_CASE("repeated indices add up") {
 TEST_CASE("a long row sums accurately, also past the length of a row kernel") {
   for (const int64_t length : {50'000, 100'000}) {
     check_case(
-        filled({length}, 0), [&](auto x) { return softmax(x) * static_cast<double>(length); },
+        filled({length}, 0), [&](const auto& x) { return softmax(x) * static_cast<double>(length); },
         std::vector<double>(length, 1));
   }
-  check_case(filled({2, 100'000}, 0), [](auto x) { return softmax_cross_entropy(x, labels(x, 2)); }, {std::log(1e5), 0},
-             {}, {{"label", ints({2}, {99'999, -1})}});
+  check_case(filled({2, 100'000}, 0), [](const auto& x) { return softmax_cross_entropy(x, labels(x, 2)); },
+             {std::log(1e5), 0}, {}, {{"label", ints({2}, {99'999, -1})}});
 }
 
 TEST_CASE("fan-out gives the same gradient on every run") {
@@ -190,11 +190,13 @@ TEST_CASE("a bad index is the same error everywhere, and changes no parameter") 
   using Use = std::function<TensorRef(TensorRef, TensorRef)>;
   const auto column = [](const TensorRef& index) { return reshape(index, {kBatch, 1}); };
   const std::vector<Use> uses = {
-      [](auto x, auto index) { return select(x, index, 3); },
-      [](auto x, auto index) { return select(x.graph().find("w"), index, 3); },
-      [&](auto x, auto index) { return take(x, column(index)); },
-      [&](auto x, auto index) { return sparse_matmul(column(index), reshape(x.graph().find("w"), {3, 1})); },
-      [](auto x, auto index) { return softmax_cross_entropy(x, index); },
+      [](const auto& x, const auto& index) { return select(x, index, 3); },
+      [](const auto& x, const auto& index) { return select(x.graph().find("w"), index, 3); },
+      [&](const auto& x, const auto& index) { return take(x, column(index)); },
+      [&](const auto& x, const auto& index) {
+        return sparse_matmul(column(index), reshape(x.graph().find("w"), {3, 1}));
+      },
+      [](const auto& x, const auto& index) { return softmax_cross_entropy(x, index); },
   };
   for (const Use& use : uses) {
     Graph graph;
