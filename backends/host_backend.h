@@ -1,6 +1,7 @@
 // What the back ends that run on the host share: memory, and a queue that does each piece of work at once.
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <utility>
 
@@ -29,6 +30,23 @@ class HostBackend : public Backend {
 };
 
 inline std::byte* host_pointer(Address address) { return static_cast<std::byte*>(address.memory) + address.offset; }
+
+/// Adds the time until its end to `seconds[index]`, unless `seconds` is empty.
+class Stopwatch {
+ public:
+  Stopwatch(std::span<double> seconds, size_t index) : total_(seconds.empty() ? nullptr : &seconds[index]) {
+    if (total_ != nullptr) start_ = std::chrono::steady_clock::now();
+  }
+  ~Stopwatch() {
+    if (total_ != nullptr) *total_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
+  Stopwatch(const Stopwatch&) = delete;
+  Stopwatch& operator=(const Stopwatch&) = delete;
+
+ private:
+  double* total_;
+  std::chrono::steady_clock::time_point start_;
+};
 
 /// Keeps whichever of the two comes first by check and row, and on a tie the one that is there.
 inline void raise_fault(std::optional<Fault>& kept, const Fault& fault) {

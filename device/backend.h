@@ -1,4 +1,4 @@
-// What a back end implements.
+// A back end as the rest of the library calls it. One in a shared library implements plugin.h instead.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -38,10 +38,13 @@ struct Launch {
   std::span<const Address> tensors;
   /// Whether to run the commit phase alone, or all the others.
   bool commit = false;
+  /// Empty unless profiling. Then the launch finishes its work, and adds each kernel's time to its place here. Kernels
+  /// are counted through all phases.
+  std::span<double> seconds;
 };
 
-/// Work in order. A call may return before its work is done, and host memory that it was given must stay as it is until
-/// wait() returns. One thread uses a queue at a time. Work on different queues of a device that is enqueued in a known
+/// Work in order. A launch may return before its work is done, but an upload or download has finished with the host's
+/// memory. One thread uses a queue at a time. Work on different queues of a device that is enqueued in a known
 /// order, under a lock for instance, takes effect in that order.
 class Queue {
  public:
@@ -58,7 +61,8 @@ struct BackendInfo {
   std::string name;
   std::string description;
   Limits limits;
-  /// Whether a host pointer can stand as Address::memory, so that inputs need no copy.
+  /// Whether a host pointer can stand as Address::memory, so that inputs need no copy. If so, a launch returns only
+  /// when it is done.
   bool reads_host_memory = false;
 };
 

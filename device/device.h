@@ -7,23 +7,28 @@
 namespace lazuli {
 
 class Backend;
+class Profile;
 
 /// Where tensors live and kernels run; see open_device. Copies are the same device, which stays open while anything
 /// uses it. Any number of threads may share one.
 class Device {
  public:
-  explicit Device(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
+  explicit Device(std::shared_ptr<Backend> backend, std::shared_ptr<Profile> profile = nullptr)
+      : backend_(std::move(backend)), profile_(std::move(profile)) {}
 
   /// As open_device takes it: "cpu".
   const std::string& name() const;
   /// For people: "AVX-512, 2 threads".
   const std::string& description() const;
+  /// Null unless the device was opened with DeviceOptions::profile.
+  Profile* profile() const { return profile_.get(); }
 
   const std::shared_ptr<Backend>& backend() const { return backend_; }
   bool operator==(const Device& other) const = default;
 
  private:
   std::shared_ptr<Backend> backend_;
+  std::shared_ptr<Profile> profile_;
 };
 
 }  // namespace lazuli

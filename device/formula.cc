@@ -20,6 +20,11 @@ std::optional<double> fold(Opcode opcode, double a, double b) {
     case Opcode::kAbs: return std::abs(a);
     case Opcode::kExp: return std::exp(a);
     case Opcode::kLog: return std::log(a);
+    case Opcode::kSin: return std::sin(a);
+    case Opcode::kCos: return std::cos(a);
+    case Opcode::kFloor: return std::floor(a);
+    case Opcode::kCast: return a;
+    case Opcode::kPow: return std::pow(a, b);
     case Opcode::kSqrt: return std::sqrt(a);
     case Opcode::kTanh: return std::tanh(a);
     case Opcode::kErf: return std::erf(a);
@@ -33,7 +38,6 @@ std::optional<double> fold(Opcode opcode, double a, double b) {
     case Opcode::kLess: return a < b;
     case Opcode::kLessEqual: return a <= b;
     case Opcode::kEqual: return a == b;
-    case Opcode::kAnd: return static_cast<int32_t>(a) & static_cast<int32_t>(b);
     default: return std::nullopt;
   }
   // clang-format on
@@ -42,11 +46,12 @@ std::optional<double> fold(Opcode opcode, double a, double b) {
 }  // namespace
 
 const char* name_of(Opcode opcode) {
-  static constexpr std::array kNames = {"constant",   "load",  "batch_size", "product", "neg",   "abs",     "exp",
-                                        "log",        "sqrt",  "tanh",       "erf",     "round", "row_sum", "row_max",
-                                        "add",        "sub",   "mul",        "div",     "min",   "max",     "less",
-                                        "less_equal", "equal", "and",        "where"};
-  static_assert(kNames.size() == static_cast<size_t>(Opcode::kWhere) + 1);
+  static constexpr std::array kNames = {"constant", "load", "batch_size", "product",     "neg",  "abs",        "floor",
+                                        "round",    "cast", "sqrt",       "exp",         "log",  "sin",        "cos",
+                                        "tanh",     "erf",  "row_sum",    "row_max",     "add",  "sub",        "mul",
+                                        "div",      "min",  "max",        "pow",         "less", "less_equal", "equal",
+                                        "and",      "or",   "xor",        "shift_right", "where"};
+  static_assert(kNames.size() == LZ_OPCODE_COUNT);
   return kNames[static_cast<size_t>(opcode)];
 }
 
@@ -59,7 +64,8 @@ int Formula::add(Instruction instruction) {
   if (opcode == Opcode::kWhere && is_constant(a)) return instructions_[a].constant != 0 ? b : c;
   if (opcode == Opcode::kMul && is_one(a)) return b;
   if ((opcode == Opcode::kMul || opcode == Opcode::kDiv) && is_one(b)) return a;
-  if (arity_of(opcode) > 0 && std::ranges::all_of(instruction.operands(), is_constant)) {
+  const bool foldable = arity_of(opcode) > 0 && (instruction.dtype == DType::kF32 || compares(opcode));
+  if (foldable && std::ranges::all_of(instruction.operands(), is_constant)) {
     const double second = b == kNoValue ? 0 : instructions_[b].constant;
     if (const std::optional<double> folded = fold(opcode, instructions_[a].constant, second)) {
       instruction = {.dtype = instruction.dtype, .constant = *folded};

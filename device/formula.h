@@ -6,41 +6,46 @@
 #include <span>
 #include <vector>
 
+#include "lazuli/device/plugin.h"
 #include "lazuli/device/shape.h"
 
 namespace lazuli {
 
-/// Arithmetic is IEEE f32 and NaN passes through all of it, kMin, kMax and kRowMax included.
+/// plugin.h says what each computes.
 enum class Opcode : uint8_t {
-  // No operands.
-  kConstant,
-  kLoad,       ///< The current element of one of the kernel's inputs.
-  kBatchSize,  ///< The number of samples in the whole batch, as f32.
-  kProduct,    ///< In a matmul's epilogue, the current element of the product.
-  // One operand.
-  kNeg,
-  kAbs,
-  kExp,
-  kLog,
-  kSqrt,
-  kTanh,
-  kErf,
-  kRound,   ///< To the nearest integer, ties to even.
-  kRowSum,  ///< In a row kernel, the sum of the operand along the last axis.
-  kRowMax,
-  // Two operands.
-  kAdd,
-  kSub,
-  kMul,
-  kDiv,
-  kMin,
-  kMax,
-  kLess,  ///< Comparisons take two f32 or two i32, and give i32 1 or 0.
-  kLessEqual,
-  kEqual,
-  kAnd,  ///< Of the bits of two i32.
-  // Three operands.
-  kWhere,  ///< The second operand where the first, an i32, is not 0; else the third.
+  kConstant = LZ_CONSTANT,
+  kLoad = LZ_LOAD,
+  kBatchSize = LZ_BATCH_SIZE,
+  kProduct = LZ_PRODUCT,
+  kNeg = LZ_NEG,
+  kAbs = LZ_ABS,
+  kFloor = LZ_FLOOR,
+  kRound = LZ_ROUND,
+  kCast = LZ_CAST,
+  kSqrt = LZ_SQRT,
+  kExp = LZ_EXP,
+  kLog = LZ_LOG,
+  kSin = LZ_SIN,
+  kCos = LZ_COS,
+  kTanh = LZ_TANH,
+  kErf = LZ_ERF,
+  kRowSum = LZ_ROW_SUM,
+  kRowMax = LZ_ROW_MAX,
+  kAdd = LZ_ADD,
+  kSub = LZ_SUB,
+  kMul = LZ_MUL,
+  kDiv = LZ_DIV,
+  kMin = LZ_MIN,
+  kMax = LZ_MAX,
+  kPow = LZ_POW,
+  kLess = LZ_LESS,
+  kLessEqual = LZ_LESS_EQUAL,
+  kEqual = LZ_EQUAL,
+  kAnd = LZ_AND,
+  kOr = LZ_OR,
+  kXor = LZ_XOR,
+  kShiftRight = LZ_SHIFT_RIGHT,
+  kWhere = LZ_WHERE,
 };
 
 const char* name_of(Opcode opcode);
@@ -52,6 +57,7 @@ constexpr int arity_of(Opcode opcode) {
 }
 
 constexpr bool folds_row(Opcode opcode) { return opcode == Opcode::kRowSum || opcode == Opcode::kRowMax; }
+constexpr bool compares(Opcode opcode) { return opcode >= Opcode::kLess && opcode <= Opcode::kEqual; }
 
 /// Stands for no value, and no operand.
 inline constexpr int kNoValue = -1;
@@ -69,7 +75,7 @@ struct Instruction {
 /// Instructions in order of evaluation. A value is the index of the instruction that computes it.
 class Formula {
  public:
-  /// The value of `instruction`, which may be an existing one: constants are folded, repeats are shared, and
+  /// The value of `instruction`, which may be an existing one: float constants are folded, repeats are shared, and
   /// x * 1 is x. Nothing is simplified that could hide a NaN or change a bit.
   int add(Instruction instruction);
   int add_constant(double value, DType dtype = DType::kF32) { return add({.dtype = dtype, .constant = value}); }

@@ -30,7 +30,7 @@ void erase_axis(Kernel& kernel, int axis) {
   }
 }
 
-bool has_fixed_axes(const Kernel& kernel) { return kernel.is_sparse() || kernel.is_check(); }
+bool has_fixed_axes(const Kernel& kernel) { return kernel.is_sparse() || kernel.is_check() || kernel.gemm; }
 
 }  // namespace
 

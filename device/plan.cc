@@ -28,18 +28,28 @@ absl::StatusOr<std::vector<Kernel>> record(const OperationList& operations, cons
 absl::StatusOr<Plan> make_plan(const OperationList& operations, const Limits& limits, bool optimize) {
   Plan plan{.tensors = operations.tensors};
   LZ_ASSIGN_OR_RETURN(std::vector<Kernel> kernels, record(operations, limits, plan));
+  for (const Kernel& kernel : kernels) {
+    if (const absl::Status valid = check_kernel(kernel); !valid.ok())
+      return within(sources_of(kernel, operations), valid);
+  }
+  plan.phases.push_back({.kernels = std::move(kernels)});
   if (optimize) {
-    plan.phases.push_back({.kernels = std::move(kernels)});
     forward_copies(plan);
     remove_dead_kernels(plan);
+  }
+  decompose(plan, limits);
+  LZ_RETURN_IF_ERROR(check_support(plan, operations, limits));
+  if (optimize) {
     fuse_into_consumers(plan, limits);
     remove_dead_kernels(plan);
     if (limits.tiles) schedule_tiled_phases(plan, limits);
     fuse_with_neighbours(plan, limits);
     remove_dead_kernels(plan);
   } else {
-    for (Kernel& kernel : kernels)
+    const Phase whole = std::move(std::exchange(plan.phases, {})[0]);
+    for (const Kernel& kernel : whole.kernels) {
       plan.phases.push_back({.tiled = can_tile(kernel, plan, limits), .kernels = {kernel}});
+    }
   }
   add_commit_phase(plan, operations.updates, /*in_place=*/optimize);
   if (optimize) {

@@ -14,6 +14,11 @@ namespace lazuli {
 
 /// What a back end declares about itself, for planning.
 struct Limits {
+  /// Sets with a bit for each DType, KernelKind, Opcode and layout of plugin.h.
+  uint64_t dtypes = ~uint64_t{0};
+  uint64_t kernels = ~uint64_t{0};
+  uint64_t opcodes = ~uint64_t{0};
+  uint64_t layouts = ~uint64_t{0};
   /// Fusion keeps a formula within this many instructions beside its loads, and a kernel within this many views.
   int instructions = 96;
   int views = 24;
@@ -23,6 +28,11 @@ struct Limits {
   bool tiles = false;
   /// A sum over the batch that is larger than this stays out of tiled phases, where each worker would need a copy.
   int64_t private_sum_bytes = 0;
+
+  bool has(DType dtype) const { return (dtypes >> static_cast<int>(dtype) & 1) != 0; }
+  bool has(KernelKind kind) const { return (kernels >> static_cast<int>(kind) & 1) != 0; }
+  bool has(Opcode opcode) const { return (opcodes >> static_cast<int>(opcode) & 1) != 0; }
+  bool has_strided_matmul() const { return (layouts >> LZ_STRIDED_MATMUL & 1) != 0; }
 };
 
 /// Kernels that run in order.
@@ -67,9 +77,14 @@ struct Plan {
 };
 
 /// Checks the operations, records their kernels, fuses and schedules them, and plans the memory. Unless `optimize` is
-/// set, each kernel stays as recorded, in a phase of its own, and each tensor has memory of its own.
+/// set, each kernel has a phase of its own, and each tensor memory of its own. What is beyond `limits` is decomposed
+/// where it can be, and is otherwise Unimplemented.
 absl::StatusOr<Plan> make_plan(const OperationList& operations, const Limits& limits, bool optimize);
 
+/// "matmul [batch, 784, 256]".
+std::string title_of(const Kernel& kernel);
+/// The names of the DeviceOperations that `kernel` does work for, each once.
+std::string sources_of(const Kernel& kernel, const OperationList& operations);
 /// Each kernel with its formula and the DeviceOperations behind it.
 std::string describe(const Plan& plan, const OperationList& operations);
 

@@ -51,13 +51,8 @@ std::vector<std::string> append_formula_lines(std::string& text, const Kernel& k
 }
 
 void append_kernel(std::string& text, const Kernel& kernel, const Plan& plan, const OperationList& operations) {
-  std::vector<std::string> sources;
-  for (const int step : kernel.steps) {
-    const std::string& name = operations.steps[step].operation->name();
-    if (std::ranges::find(sources, name) == sources.end()) sources.push_back(name);
-  }
-  absl::StrAppendFormat(&text, "  %s %s%s%s\n", name_of(kernel.kind), domain_text(kernel),
-                        sources.empty() ? "" : " for ", absl::StrJoin(sources, ", "));
+  const std::string sources = sources_of(kernel, operations);
+  absl::StrAppendFormat(&text, "  %s%s%s\n", title_of(kernel), sources.empty() ? "" : " for ", sources);
 
   const std::vector<std::string> values = append_formula_lines(text, kernel, plan);
   std::vector<std::string> inputs;
@@ -73,6 +68,19 @@ void append_kernel(std::string& text, const Kernel& kernel, const Plan& plan, co
 }
 
 }  // namespace
+
+std::string title_of(const Kernel& kernel) {
+  return absl::StrFormat("%s %s", name_of(kernel.kind), domain_text(kernel));
+}
+
+std::string sources_of(const Kernel& kernel, const OperationList& operations) {
+  std::vector<std::string> sources;
+  for (const int step : kernel.steps) {
+    const std::string& name = operations.steps[step].operation->name();
+    if (std::ranges::find(sources, name) == sources.end()) sources.push_back(name);
+  }
+  return absl::StrJoin(sources, ", ");
+}
 
 std::string describe(const Plan& plan, const OperationList& operations) {
   std::string text;

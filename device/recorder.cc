@@ -48,7 +48,8 @@ void Recorder::map(const Shape& domain, std::vector<View> inputs, const View& ou
 
   if (row_axis != kNoRow) {
     const int64_t length = domain[row_axis];
-    if (row_axis != domain.rank() - 1 || length == kBatch || length == 1 || length > limits_.row_length) {
+    if (row_axis != domain.rank() - 1 || length == kBatch || length == 1 || length > limits_.row_length ||
+        !limits_.has(KernelKind::kRow)) {
       prune(kernel);
       record_unfolded(kernel, domain, row_axis);
       return;

@@ -25,7 +25,7 @@ View broadcast_view(const Operand& operand, const Shape& domain);
 /// A kernel of `kind` over `domain`, for the caller to complete.
 Kernel make_kernel(KernelKind kind, const Shape& domain, std::vector<View> inputs, std::vector<View> outputs);
 
-/// Collects kernels for a plan. kernel.h says what each computes. A recorded kernel has at most one output.
+/// Collects kernels for a plan. plugin.h says what each computes. A recorded kernel has at most one output.
 class Recorder {
  public:
   static constexpr int kNoRow = -1;

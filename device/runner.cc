@@ -15,6 +15,7 @@ absl::StatusOr<std::unique_ptr<Runner>> Runner::create(const Device& device, Ope
   LZ_ASSIGN_OR_RETURN(runner->plan_, make_plan(runner->operations_, backend.info().limits, optimize));
   LZ_ASSIGN_OR_RETURN(runner->executable_, backend.compile(runner->plan_));
   LZ_ASSIGN_OR_RETURN(runner->queue_, backend.make_queue());
+  if (device.profile() != nullptr) runner->profiler_.emplace(*device.profile(), runner->plan_, runner->operations_);
   runner->addresses_.resize(runner->plan_.tensors.size());
   runner->bound_batches_.resize(runner->plan_.tensors.size());
   return runner;
@@ -34,11 +35,14 @@ absl::Status Runner::compute(int64_t batch) {
     }
     ready_batch_ = batch;
   }
-  return queue_->launch(*executable_, {.batch = batch, .tensors = addresses_});
+  return launch(/*commit=*/false);
 }
 
-absl::Status Runner::commit() {
-  return queue_->launch(*executable_, {.batch = ready_batch_, .tensors = addresses_, .commit = true});
+absl::Status Runner::commit() { return launch(/*commit=*/true); }
+
+absl::Status Runner::launch(bool commit) {
+  const Launch launch = {.batch = ready_batch_, .tensors = addresses_, .commit = commit};
+  return profiler_ ? profiler_->launch(*queue_, *executable_, launch) : queue_->launch(*executable_, launch);
 }
 
 absl::Status Runner::wait() {

@@ -3,12 +3,14 @@
 #include <absl/status/statusor.h>
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "lazuli/device/backend.h"
 #include "lazuli/device/device.h"
 #include "lazuli/device/operation_list.h"
 #include "lazuli/device/plan.h"
+#include "lazuli/device/plan_profiler.h"
 
 namespace lazuli {
 
@@ -40,6 +42,7 @@ class Runner {
 
   absl::Status check_operations(int64_t batch) const;
   absl::Status place_tensors(int64_t batch);
+  absl::Status launch(bool commit);
 
   Device device_;
   OperationList operations_;
@@ -48,6 +51,7 @@ class Runner {
   std::shared_ptr<void> arena_;
   int64_t arena_bytes_ = -1;
   std::unique_ptr<Queue> queue_;
+  std::optional<PlanProfiler> profiler_;
 
   std::vector<Address> addresses_;
   std::vector<int64_t> bound_batches_;

@@ -9,6 +9,12 @@ namespace {
 
 DType common_dtype(Scalar a, Scalar b) { return a.formula() != nullptr ? a.dtype() : b.dtype(); }
 
+/// The derivative of base^exponent by operand `which`. It is 0 where that operand makes no difference, as in 0^2.
+Scalar power_slope(Scalar base, Scalar exponent, int which) {
+  if (which == 0) return where(equal(exponent, 0), 0, exponent * pow(base, exponent - 1));
+  return where(both(equal(base, 0), 0 <= exponent), 0, pow(base, exponent) * log(base));
+}
+
 /// What operand `which` of `instruction`, whose result is `y`, receives of the gradient `g`.
 std::optional<Scalar> pass_back(const Instruction& instruction, int which, Scalar y, Scalar g) {
   const auto operand = [&](int index) { return Scalar(*y.formula(), instruction.slots[index]); };
@@ -20,6 +26,9 @@ std::optional<Scalar> pass_back(const Instruction& instruction, int which, Scala
     case Opcode::kExp: return g * y;
     case Opcode::kLog: return g / x;
     case Opcode::kSqrt: return g / (2 * y);
+    case Opcode::kSin: return g * cos(x);
+    case Opcode::kCos: return -g * sin(x);
+    case Opcode::kPow: return g * power_slope(operand(0), operand(1), which);
     case Opcode::kTanh: return g * (1 - y * y);
     case Opcode::kErf: return g * (2 * std::numbers::inv_sqrtpi) * exp(-(x * x));
     case Opcode::kRowSum: return row_sum(g);
@@ -46,8 +55,14 @@ Scalar binary(Opcode opcode, Scalar a, Scalar b) {
   Formula& formula = *(a.formula() != nullptr ? a : b).formula();
   const DType dtype = common_dtype(a, b);
   return {formula, formula.add({.opcode = opcode,
-                                .dtype = opcode >= Opcode::kLess ? DType::kI32 : dtype,
+                                .dtype = compares(opcode) ? DType::kI32 : dtype,
                                 .slots = {a.value_in(formula, dtype), b.value_in(formula, dtype), kNoValue}})};
+}
+
+Scalar cast(Scalar x, DType dtype) {
+  Formula& formula = *x.formula();
+  if (x.dtype() == dtype) return x;
+  return {formula, formula.add({.opcode = Opcode::kCast, .dtype = dtype, .slots = {x.value(), kNoValue, kNoValue}})};
 }
 
 Scalar where(Scalar condition, Scalar then, Scalar otherwise) {

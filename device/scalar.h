@@ -35,6 +35,9 @@ inline Scalar abs(Scalar x) { return unary(Opcode::kAbs, x); }
 inline Scalar exp(Scalar x) { return unary(Opcode::kExp, x); }
 inline Scalar log(Scalar x) { return unary(Opcode::kLog, x); }
 inline Scalar sqrt(Scalar x) { return unary(Opcode::kSqrt, x); }
+inline Scalar sin(Scalar x) { return unary(Opcode::kSin, x); }
+inline Scalar cos(Scalar x) { return unary(Opcode::kCos, x); }
+inline Scalar floor(Scalar x) { return unary(Opcode::kFloor, x); }
 inline Scalar tanh(Scalar x) { return unary(Opcode::kTanh, x); }
 inline Scalar erf(Scalar x) { return unary(Opcode::kErf, x); }
 inline Scalar round(Scalar x) { return unary(Opcode::kRound, x); }
@@ -47,12 +50,17 @@ inline Scalar operator*(Scalar a, Scalar b) { return binary(Opcode::kMul, a, b);
 inline Scalar operator/(Scalar a, Scalar b) { return binary(Opcode::kDiv, a, b); }
 inline Scalar min(Scalar a, Scalar b) { return binary(Opcode::kMin, a, b); }
 inline Scalar max(Scalar a, Scalar b) { return binary(Opcode::kMax, a, b); }
+inline Scalar pow(Scalar a, Scalar b) { return binary(Opcode::kPow, a, b); }
 inline Scalar operator<(Scalar a, Scalar b) { return binary(Opcode::kLess, a, b); }
 inline Scalar operator>(Scalar a, Scalar b) { return b < a; }
 inline Scalar operator<=(Scalar a, Scalar b) { return binary(Opcode::kLessEqual, a, b); }
 inline Scalar equal(Scalar a, Scalar b) { return binary(Opcode::kEqual, a, b); }
 inline Scalar both(Scalar a, Scalar b) { return binary(Opcode::kAnd, a, b); }
+inline Scalar either(Scalar a, Scalar b) { return binary(Opcode::kOr, a, b); }
+inline Scalar operator^(Scalar a, Scalar b) { return binary(Opcode::kXor, a, b); }
+inline Scalar operator>>(Scalar a, Scalar b) { return binary(Opcode::kShiftRight, a, b); }
 
+Scalar cast(Scalar x, DType dtype);
 Scalar where(Scalar condition, Scalar then, Scalar otherwise);
 
 /// The number of samples, in the formula that `beside` belongs to.

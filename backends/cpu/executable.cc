@@ -11,12 +11,14 @@ namespace {
 class CpuExecutable final : public HostExecutable {
  public:
   CpuExecutable(const Plan& plan, const Primitives& simd, ThreadPool& pool) : workers_(pool) {
+    size_t first = 0;
     for (const Phase& phase : plan.phases) {
-      std::vector<std::unique_ptr<Stage>>& stages = phase.commits ? commit_stages_ : compute_stages_;
+      std::vector<Step>& steps = phase.commits ? commit_steps_ : compute_steps_;
       if (phase.tiled) {
-        stages.push_back(make_tiled_stage(plan, phase, simd));
+        steps.push_back({make_tiled_stage(plan, phase, simd), first});
+        first += phase.kernels.size();
       } else {
-        for (const Kernel& kernel : phase.kernels) stages.push_back(make_split_stage(kernel, simd));
+        for (const Kernel& kernel : phase.kernels) steps.push_back({make_split_stage(kernel, simd), first++});
       }
     }
   }
@@ -24,8 +26,10 @@ class CpuExecutable final : public HostExecutable {
   absl::Status run(const Launch& launch, std::optional<Fault>& fault) override {
     const KernelFloatMode mode;
     absl::Status status;
-    for (const std::unique_ptr<Stage>& stage : launch.commit ? commit_stages_ : compute_stages_) {
-      status = stage->run(launch, workers_);
+    Launch part = launch;
+    for (const auto& [stage, first_kernel] : launch.commit ? commit_steps_ : compute_steps_) {
+      if (!launch.seconds.empty()) part.seconds = launch.seconds.subspan(first_kernel);
+      status = stage->run(part, workers_);
       if (!status.ok()) break;
     }
     workers_.collect_faults(fault);
@@ -33,8 +37,13 @@ class CpuExecutable final : public HostExecutable {
   }
 
  private:
-  std::vector<std::unique_ptr<Stage>> compute_stages_;
-  std::vector<std::unique_ptr<Stage>> commit_stages_;
+  struct Step {
+    std::unique_ptr<Stage> stage;
+    size_t first_kernel;
+  };
+
+  std::vector<Step> compute_steps_;
+  std::vector<Step> commit_steps_;
   Workers workers_;
 };
 

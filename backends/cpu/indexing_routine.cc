@@ -21,7 +21,7 @@ class IndexingRoutine final : public Routine {
  private:
   void run_line(const Call& call) const {
     const bool accumulate = call.cursors[2].accumulate;
-    const auto fill = static_cast<float>(kernel_.fill);
+    const float fill = lane_bits(kernel_.fill, kernel_.outputs[0].dtype);
     const int32_t* indices = call.cursors[0].ints();
     const float* source = call.cursors[1].floats();
     float* output = call.cursors[2].floats();

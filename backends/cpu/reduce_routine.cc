@@ -53,9 +53,10 @@ class ReduceRoutine final : public Routine {
     const float neutral = combine_ == Opcode::kAdd ? 0 : -std::numeric_limits<float>::infinity();
     const int inner = kept_axes_.empty() ? kNoAxis : kept_axes_.back();
     const std::span<const int> outer(kept_axes_.data(), kept_axes_.size() - (inner == kNoAxis ? 0 : 1));
-    // The output is dense, so its last axis has stride 1.
-    strides_.for_each_point(call, outer,
-                            [&] { std::fill_n(call.cursors[output_].floats(), call.extents[inner], neutral); });
+    strides_.for_each_point(call, outer, [&] {
+      float* const line = call.cursors[output_].floats();
+      for (int64_t i = 0; i < call.extents[inner]; ++i) line[i * strides_(output_, inner)] = neutral;
+    });
   }
 
   void reduce_plane(const Call& call) const {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -77,6 +78,11 @@ class Routine {
   virtual double cycles_per_point() const = 0;
   virtual void run(const Call& call) const = 0;
 };
+
+/// A number of either type, as the 32 bits that the routines move.
+inline float lane_bits(double value, DType dtype) {
+  return dtype == DType::kF32 ? static_cast<float>(value) : std::bit_cast<float>(static_cast<int32_t>(value));
+}
 
 /// The kernel's axes other than `taken`.
 std::vector<int> other_axes(const Kernel& kernel, std::initializer_list<int> taken);

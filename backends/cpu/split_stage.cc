@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "lazuli/backends/cpu/stage.h"
+#include "lazuli/backends/host_backend.h"
 #include "lazuli/device/status.h"
 
 namespace lazuli::cpu {
@@ -26,6 +27,7 @@ class SplitStage final : public Stage {
   }
 
   absl::Status run(const Launch& launch, Workers& workers) const override {
+    const Stopwatch stopwatch(launch.seconds, 0);
     const int64_t extent = axis_ == kNoAxis ? 1 : compiled_.kernel().extent(axis_, launch.batch);
     const int count = workers.count_for(compiled_.cycles(launch.batch), divide_up(extent, unit_));
     LZ_RETURN_IF_ERROR(workers.reserve(count, compiled_.worker_bytes()));

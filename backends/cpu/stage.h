@@ -11,6 +11,7 @@ namespace lazuli::cpu {
 class Stage {
  public:
   virtual ~Stage() = default;
+  /// Launch::seconds starts at the stage's own first kernel.
   virtual absl::Status run(const Launch& launch, Workers& workers) const = 0;
 };
 

@@ -1,7 +1,6 @@
 #include "lazuli/backends/cpu/strip_code.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "lazuli/device/host_memory.h"
@@ -51,11 +50,8 @@ class Translator {
   }
 
   StripStep step_for(const Instruction& instruction) {
-    if (instruction.opcode == Opcode::kConstant) {
-      const bool is_float = instruction.dtype == DType::kF32;
-      return {.constant = is_float ? static_cast<float>(instruction.constant)
-                                   : std::bit_cast<float>(static_cast<int32_t>(instruction.constant))};
-    }
+    if (instruction.opcode == Opcode::kConstant)
+      return {.constant = lane_bits(instruction.constant, instruction.dtype)};
     if (instruction.opcode == Opcode::kBatchSize) return {.kind = Kind::kBatchSize};
     if (instruction.opcode == Opcode::kProduct) return {.kind = Kind::kProduct, .varies = Varies::kByElement};
     if (instruction.opcode == Opcode::kLoad) {

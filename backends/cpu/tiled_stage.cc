@@ -95,6 +95,8 @@ class TiledStage final : public Stage {
   void run_tile(const Launch& launch, Worker& worker, const Tile& tile) const {
     std::byte* const tile_memory = worker.memory.get() + kernel_bytes_ + sum_bytes_;
     for (const Step& step : steps_) {
+      // The workers have equal shares, so the first one's time stands for all.
+      const Stopwatch stopwatch(tile.sums_privately ? std::span<double>() : launch.seconds, &step - steps_.data());
       const std::vector<const View*>& views = step.compiled.views();
       const int64_t rows_per_sample = step.compiled.kernel().extents[0];
       Call call = step.compiled.whole_call(launch, worker);

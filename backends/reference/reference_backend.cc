@@ -11,9 +11,11 @@ class ReferenceExecutable final : public HostExecutable {
   explicit ReferenceExecutable(const Plan& plan) : plan_(plan) {}
 
   absl::Status run(const Launch& launch, std::optional<Fault>& fault) override {
+    size_t index = 0;
     for (const Phase& phase : plan_.phases) {
-      if (phase.commits != launch.commit) continue;
       for (const Kernel& kernel : phase.kernels) {
+        const Stopwatch stopwatch(launch.seconds, index++);
+        if (phase.commits != launch.commit) continue;
         if (const std::optional<Fault> found = run_kernel(kernel, plan_, launch)) raise_fault(fault, *found);
       }
     }

@@ -1,8 +1,9 @@
-// Each kernel of kernel.h, in its plainest form. A double holds any f32 or i32 exactly.
+// Each kernel of plugin.h, in its plainest form. A double holds any f32 or i32 exactly.
 #include "lazuli/backends/reference/reference_kernels.h"
 
 #include <absl/functional/function_ref.h>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <vector>
@@ -25,6 +26,10 @@ double compute(Opcode opcode, double a, double b, double c) {
     case Opcode::kAbs: return std::fabs(a);
     case Opcode::kExp: return std::exp(a);
     case Opcode::kLog: return std::log(a);
+    case Opcode::kSin: return std::sin(a);
+    case Opcode::kCos: return std::cos(a);
+    case Opcode::kFloor: return std::floor(a);
+    case Opcode::kCast: return a;
     case Opcode::kSqrt: return std::sqrt(a);
     case Opcode::kTanh: return std::tanh(a);
     case Opcode::kErf: return std::erf(a);
@@ -38,8 +43,28 @@ double compute(Opcode opcode, double a, double b, double c) {
     case Opcode::kLess: return a < b ? 1 : 0;
     case Opcode::kLessEqual: return a <= b ? 1 : 0;
     case Opcode::kEqual: return a == b ? 1 : 0;
-    case Opcode::kAnd: return static_cast<int32_t>(a) & static_cast<int32_t>(b);
+    case Opcode::kPow: return std::pow(a, b);
     default: return a != 0 ? b : c;
+  }
+  // clang-format on
+}
+
+/// For an i32 result. The return type wraps it around.
+int32_t compute_integer(Opcode opcode, double a, double b, double c) {
+  if (opcode == Opcode::kCast)
+    return std::isnan(a) ? 0 : static_cast<int32_t>(std::clamp<double>(a, INT32_MIN, INT32_MAX));
+  if (compares(opcode)) return static_cast<int32_t>(compute(opcode, a, b, c));
+  const auto x = static_cast<int64_t>(a);
+  const auto y = static_cast<int64_t>(b);
+  // clang-format off
+  switch (opcode) {
+    case Opcode::kMul: return x * y;
+    case Opcode::kDiv: return y == 0 ? 0 : x / y;
+    case Opcode::kAnd: return x & y;
+    case Opcode::kOr: return x | y;
+    case Opcode::kXor: return x ^ y;
+    case Opcode::kShiftRight: return (x & UINT32_MAX) >> (y & 31);
+    default: return static_cast<int64_t>(compute(opcode, a, b, c));
   }
   // clang-format on
 }
@@ -74,13 +99,16 @@ class KernelRun {
   }
 
   void reduce() {
-    std::vector<double> totals = start_totals();
-    for_each_point([&](const Coordinates& point) {
-      evaluate({&point, 1});
-      double& total = totals[position(output(), point)];
-      total = combine(kernel_.combine, total, values_[kernel_.results[0]][0]);
+    const auto is_folded = [&](int axis) { return output().strides[axis] == 0; };
+    const auto is_kept = [&](int axis) { return !is_folded(axis); };
+    for_each_point(origin(), is_kept, [&](const Coordinates& point) {
+      double total = neutral(kernel_.combine);
+      for_each_point(point, is_folded, [&](const Coordinates& term) {
+        evaluate({&term, 1});
+        total = combine(kernel_.combine, total, values_[kernel_.results[0]][0]);
+      });
+      write(output(), position(output(), point), total);
     });
-    store_totals(totals);
   }
 
   void matmul() {
@@ -96,7 +124,7 @@ class KernelRun {
 
   /// The sparse kernels and the scatter differ only in which side the index applies to.
   void indexed_sum(bool indexes_output) {
-    std::vector<double> totals = start_totals();
+    std::vector<double> totals(plan_.tensors[output().tensor].type.shape.elements(launch_.batch));
     for_each_point([&](const Coordinates& point) {
       const std::optional<int64_t> shift = index_shift(point);
       if (!shift) return;
@@ -104,7 +132,7 @@ class KernelRun {
       totals[position(output(), point) + (indexes_output ? *shift : 0)] +=
           factor * input(1, point, indexes_output ? 0 : *shift);
     });
-    store_totals(totals);
+    for (int64_t at = 0; at < std::ssize(totals); ++at) write(output(), at, totals[at]);
   }
 
   void gather() {
@@ -184,16 +212,6 @@ class KernelRun {
     return index >= 0 && index < kernel_.index_limit ? std::optional(index * kernel_.index_step) : std::nullopt;
   }
 
-  std::vector<double> start_totals() const {
-    std::vector<double> totals(plan_.tensors[output().tensor].type.shape.elements(launch_.batch));
-    totals.assign(totals.size(), neutral(kernel_.combine));
-    return totals;
-  }
-
-  void store_totals(const std::vector<double>& totals) const {
-    for (int64_t at = 0; at < std::ssize(totals); ++at) write(output(), at, totals[at]);
-  }
-
   void store_results(const Coordinates& point) const {
     for (size_t i = 0; i < kernel_.outputs.size(); ++i) {
       write(kernel_.outputs[i], position(kernel_.outputs[i], point), values_[kernel_.results[i]][0]);
@@ -228,6 +246,8 @@ class KernelRun {
     const auto operand = [&](int i) {
       return instruction.slots[i] == kNoValue ? 0 : values_[instruction.slots[i]][column];
     };
+    if (instruction.dtype == DType::kI32)
+      return compute_integer(instruction.opcode, operand(0), operand(1), operand(2));
     return compute(instruction.opcode, operand(0), operand(1), operand(2));
   }
 

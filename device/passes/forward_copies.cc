@@ -10,6 +10,7 @@ namespace {
 /// The view of `copy`'s source that shows `reader` what `view` shows it of the copy, if there is one. There is none
 /// when a step along one of the reader's axes can carry from one axis of the copy into the next.
 std::optional<View> through(const Kernel& copy, const View& view, const Kernel& reader) {
+  if (std::ranges::any_of(view.strides, [](int64_t stride) { return stride < 0; })) return std::nullopt;
   const View& source = copy.inputs[0];
   const int first_axis = copy.batched ? 1 : 0;
   Sizes reach(copy.rank(), 0);

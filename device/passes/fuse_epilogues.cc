@@ -30,7 +30,7 @@ std::optional<Kernel> with_epilogue(const Kernel& matmul, Kernel map) {
 void fuse_epilogues_in(Phase& phase, const std::vector<Usage>& usage, const Limits& limits) {
   absl::flat_hash_map<int, Kernel*> unread_products;
   for (Kernel& kernel : phase.kernels) {
-    const bool is_plain_product = kernel.kind == KernelKind::kMatmul && !kernel.reduces_batch();
+    const bool is_plain_product = kernel.kind == KernelKind::kMatmul && !kernel.reduces_batch() && !kernel.gemm;
     for (const View& input : std::vector(kernel.inputs)) {
       const auto found = unread_products.find(input.tensor);
       if (found == unread_products.end()) continue;

@@ -9,11 +9,20 @@
 
 namespace lazuli {
 
+/// Checks what a DeviceOperation has recorded: the number of axes, and the types in the formula.
+absl::Status check_kernel(const Kernel& kernel);
+
 /// Lets readers of a slice, transpose, reshape or broadcast read its source instead, and readers of a constant hold it.
 void forward_copies(Plan& plan);
 
 /// Drops the outputs that nothing reads, and kernels and phases that are left with none.
 void remove_dead_kernels(Plan& plan);
+
+/// Replaces each kernel that the back end lacks, or lacks the layout of, with others.
+void decompose(Plan& plan, const Limits& limits);
+
+/// Names the first type, kernel or opcode that the plan needs and the back end lacks.
+absl::Status check_support(const Plan& plan, const OperationList& operations, const Limits& limits);
 
 /// Moves each map or row kernel into the first kernel that reads it, if that reads it point by point.
 void fuse_into_consumers(Plan& plan, const Limits& limits);

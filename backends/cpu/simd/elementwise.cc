@@ -27,8 +27,53 @@ HWY_INLINE auto compare(V a, V b) {
   if constexpr (kOpcode == Opcode::kLessEqual) return hn::RebindMask(kInts, hn::Or(hn::Lt(a, b), hn::Eq(a, b)));
 }
 
-template <Opcode kOpcode, DType kDType>
+/// For what has no vector form here.
+template <typename T, typename Function>
+HWY_INLINE Vector lane_by_lane(Vector a, Vector b, Function function) {
+  const hn::Rebind<T, Floats> tag;
+  std::array<T, kLanes> first;
+  std::array<T, kLanes> second;
+  hn::StoreU(hn::BitCast(tag, a), tag, first.data());
+  hn::StoreU(hn::BitCast(tag, b), tag, second.data());
+  for (int64_t lane = 0; lane < kLanes; ++lane) first[lane] = function(first[lane], second[lane]);
+  return hn::BitCast(kFloats, hn::LoadU(tag, first.data()));
+}
+
+template <Opcode kOpcode>
+HWY_INLINE Vector compute_on_ints(Vector a, [[maybe_unused]] Vector b) {
+  const hn::RebindToUnsigned<Floats> wrapping;
+  [[maybe_unused]] const auto x = hn::BitCast(wrapping, a);
+  [[maybe_unused]] const auto y = hn::BitCast(wrapping, b);
+  if constexpr (kOpcode == Opcode::kCast) return hn::ConvertTo(kFloats, ints(a));
+  if constexpr (kOpcode == Opcode::kAdd) return hn::BitCast(kFloats, hn::Add(x, y));
+  if constexpr (kOpcode == Opcode::kSub) return hn::BitCast(kFloats, hn::Sub(x, y));
+  if constexpr (kOpcode == Opcode::kMul) return hn::BitCast(kFloats, hn::Mul(x, y));
+  if constexpr (kOpcode == Opcode::kDiv) {
+    return lane_by_lane<int32_t>(a, b, [](int64_t p, int64_t q) { return static_cast<int32_t>(q == 0 ? 0 : p / q); });
+  }
+  if constexpr (kOpcode == Opcode::kMin) return hn::BitCast(kFloats, hn::Min(ints(a), ints(b)));
+  if constexpr (kOpcode == Opcode::kMax) return hn::BitCast(kFloats, hn::Max(ints(a), ints(b)));
+  if constexpr (compares(kOpcode)) return truth(compare<kOpcode>(ints(a), ints(b)));
+  if constexpr (kOpcode == Opcode::kAnd) return hn::And(a, b);
+  if constexpr (kOpcode == Opcode::kOr) return hn::Or(a, b);
+  if constexpr (kOpcode == Opcode::kXor) return hn::Xor(a, b);
+  if constexpr (kOpcode == Opcode::kShiftRight) return hn::BitCast(kFloats, x >> hn::And(y, hn::Set(wrapping, 31)));
+}
+
+HWY_INLINE Vector to_ints(Vector x) {
+  const Vector bounded = hn::Min(hn::Max(hn::IfThenZeroElse(hn::IsNaN(x), x), splat(-0x1p31F)), splat(0x1.fffffep30F));
+  const Vector largest = hn::BitCast(kFloats, hn::Set(kInts, INT32_MAX));
+  return hn::IfThenElse(hn::Gt(x, splat(0x1.fffffep30F)), largest, hn::BitCast(kFloats, hn::ConvertTo(kInts, bounded)));
+}
+
+template <Opcode kOpcode>
 HWY_INLINE Vector compute(Vector a, [[maybe_unused]] Vector b, [[maybe_unused]] Vector c) {
+  if constexpr (kOpcode == Opcode::kFloor) return round_down(a);
+  if constexpr (kOpcode == Opcode::kCast) return to_ints(a);
+  if constexpr (kOpcode == Opcode::kSin) return lane_by_lane<float>(a, a, [](float x, float) { return std::sin(x); });
+  if constexpr (kOpcode == Opcode::kCos) return lane_by_lane<float>(a, a, [](float x, float) { return std::cos(x); });
+  if constexpr (kOpcode == Opcode::kPow)
+    return lane_by_lane<float>(a, b, [](float x, float y) { return std::pow(x, y); });
   if constexpr (kOpcode == Opcode::kNeg) return hn::Neg(a);
   if constexpr (kOpcode == Opcode::kAbs) return hn::Abs(a);
   if constexpr (kOpcode == Opcode::kExp) return exponential(a);
@@ -43,19 +88,19 @@ HWY_INLINE Vector compute(Vector a, [[maybe_unused]] Vector b, [[maybe_unused]] 
   if constexpr (kOpcode == Opcode::kDiv) return hn::Div(a, b);
   if constexpr (kOpcode == Opcode::kMin) return minimum(a, b);
   if constexpr (kOpcode == Opcode::kMax) return maximum(a, b);
-  if constexpr (kOpcode >= Opcode::kLess && kOpcode <= Opcode::kEqual) {
-    return truth(kDType == DType::kI32 ? compare<kOpcode>(ints(a), ints(b)) : compare<kOpcode>(a, b));
-  }
-  if constexpr (kOpcode == Opcode::kAnd) return hn::And(a, b);
+  if constexpr (compares(kOpcode)) return truth(compare<kOpcode>(a, b));
   if constexpr (kOpcode == Opcode::kWhere) {
     return hn::IfThenElse(hn::RebindMask(kFloats, hn::Eq(ints(a), hn::Zero(kInts))), c, b);
   }
 }
 
 template <Opcode kOpcode, DType kDType>
-HWY_INLINE Vector compute_at(int64_t i, Source a, Source b, Source c) {
-  return compute<kOpcode, kDType>(load(a.data + (i & a.mask)), load(b.data + (i & b.mask)),
-                                  load(c.data + (i & c.mask)));
+HWY_INLINE Vector compute_at(int64_t i, Source a, Source b, [[maybe_unused]] Source c) {
+  if constexpr (kDType == DType::kI32) {
+    return compute_on_ints<kOpcode>(load(a.data + (i & a.mask)), load(b.data + (i & b.mask)));
+  } else {
+    return compute<kOpcode>(load(a.data + (i & a.mask)), load(b.data + (i & b.mask)), load(c.data + (i & c.mask)));
+  }
 }
 
 template <Opcode kOpcode, DType kDType = DType::kF32>
@@ -71,7 +116,7 @@ void loop(float* out, int64_t count, const Source* sources) {
 }
 
 template <Opcode kOpcode>
-ElementwiseLoop comparison(DType dtype) {
+ElementwiseLoop loop_for(DType dtype) {
   return dtype == DType::kI32 ? loop<kOpcode, DType::kI32> : loop<kOpcode>;
 }
 
@@ -82,20 +127,28 @@ ElementwiseLoop elementwise(Opcode opcode, DType dtype) {
     case Opcode::kAbs: return loop<Opcode::kAbs>;
     case Opcode::kExp: return loop<Opcode::kExp>;
     case Opcode::kLog: return loop<Opcode::kLog>;
+    case Opcode::kSin: return loop<Opcode::kSin>;
+    case Opcode::kCos: return loop<Opcode::kCos>;
+    case Opcode::kFloor: return loop<Opcode::kFloor>;
+    case Opcode::kPow: return loop<Opcode::kPow>;
+    case Opcode::kCast: return loop_for<Opcode::kCast>(dtype);
     case Opcode::kSqrt: return loop<Opcode::kSqrt>;
     case Opcode::kTanh: return loop<Opcode::kTanh>;
     case Opcode::kErf: return loop<Opcode::kErf>;
     case Opcode::kRound: return loop<Opcode::kRound>;
-    case Opcode::kAdd: return loop<Opcode::kAdd>;
-    case Opcode::kSub: return loop<Opcode::kSub>;
-    case Opcode::kMul: return loop<Opcode::kMul>;
-    case Opcode::kDiv: return loop<Opcode::kDiv>;
-    case Opcode::kMin: return loop<Opcode::kMin>;
-    case Opcode::kMax: return loop<Opcode::kMax>;
-    case Opcode::kLess: return comparison<Opcode::kLess>(dtype);
-    case Opcode::kLessEqual: return comparison<Opcode::kLessEqual>(dtype);
-    case Opcode::kEqual: return comparison<Opcode::kEqual>(dtype);
-    case Opcode::kAnd: return loop<Opcode::kAnd>;
+    case Opcode::kAdd: return loop_for<Opcode::kAdd>(dtype);
+    case Opcode::kSub: return loop_for<Opcode::kSub>(dtype);
+    case Opcode::kMul: return loop_for<Opcode::kMul>(dtype);
+    case Opcode::kDiv: return loop_for<Opcode::kDiv>(dtype);
+    case Opcode::kMin: return loop_for<Opcode::kMin>(dtype);
+    case Opcode::kMax: return loop_for<Opcode::kMax>(dtype);
+    case Opcode::kLess: return loop_for<Opcode::kLess>(dtype);
+    case Opcode::kLessEqual: return loop_for<Opcode::kLessEqual>(dtype);
+    case Opcode::kEqual: return loop_for<Opcode::kEqual>(dtype);
+    case Opcode::kAnd: return loop<Opcode::kAnd, DType::kI32>;
+    case Opcode::kOr: return loop<Opcode::kOr, DType::kI32>;
+    case Opcode::kXor: return loop<Opcode::kXor, DType::kI32>;
+    case Opcode::kShiftRight: return loop<Opcode::kShiftRight, DType::kI32>;
     case Opcode::kWhere: return loop<Opcode::kWhere>;
     default: return nullptr;
   }

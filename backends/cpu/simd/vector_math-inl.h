@@ -102,6 +102,11 @@ HWY_INLINE Vector round_to_even(Vector x) {
   return hn::IfThenElse(hn::Lt(size, big), hn::CopySignToAbs(hn::Sub(hn::Add(size, big), big), x), x);
 }
 
+HWY_INLINE Vector round_down(Vector x) {
+  const Vector nearest = round_to_even(x);
+  return hn::IfThenElse(hn::Gt(nearest, x), hn::Sub(nearest, splat(1)), nearest);
+}
+
 }  // namespace lazuli::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

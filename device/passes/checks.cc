@@ -1,0 +1,79 @@
+#include <algorithm>
+
+#include "lazuli/device/passes/passes.h"
+#include "lazuli/device/status.h"
+
+namespace lazuli {
+namespace {
+
+absl::Status check_operand_types(const Formula& formula, const Instruction& instruction) {
+  const Opcode opcode = instruction.opcode;
+  if (arity_of(opcode) == 0 || opcode == Opcode::kCast) return absl::OkStatus();
+  std::span<const int> operands = instruction.operands();
+  if (opcode == Opcode::kWhere) {
+    if (formula[operands[0]].dtype != DType::kI32) return invalid("the condition of where must be i32");
+    operands = operands.subspan(1);
+  }
+  const DType dtype = formula[operands[0]].dtype;
+  if (formula[operands.back()].dtype != dtype) return invalid("%s mixes f32 and i32 without a cast", name_of(opcode));
+  const bool floats_only = arity_of(opcode) == 1 || opcode == Opcode::kPow;
+  const bool integers_only = opcode >= Opcode::kAnd && opcode <= Opcode::kShiftRight;
+  if (dtype == DType::kI32 ? floats_only : integers_only)
+    return invalid("%s does not take %s", name_of(opcode), name_of(dtype));
+  return absl::OkStatus();
+}
+
+/// The first thing that `kernel` needs and `limits` lack, or nothing.
+std::string find_lack(const Kernel& kernel, const Limits& limits) {
+  if (!limits.has(kernel.kind)) return absl::StrFormat("the kernel %s", name_of(kernel.kind));
+  for (const auto* views : {&kernel.inputs, &kernel.outputs}) {
+    for (const View& view : *views) {
+      if (!limits.has(view.dtype)) return absl::StrFormat("the type %s", name_of(view.dtype));
+    }
+  }
+  for (const Instruction& instruction : kernel.formula) {
+    if (!limits.has(instruction.dtype)) return absl::StrFormat("the type %s", name_of(instruction.dtype));
+    const bool comes_with_kernel = instruction.opcode == Opcode::kProduct || folds_row(instruction.opcode);
+    if (!comes_with_kernel && !limits.has(instruction.opcode)) {
+      return absl::StrFormat("the opcode %s", name_of(instruction.opcode));
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+absl::Status check_kernel(const Kernel& kernel) {
+  if (kernel.rank() > kMaxKernelAxes)
+    return invalid("a kernel has %d axes; the most is %d", kernel.rank(), kMaxKernelAxes);
+  for (const Instruction& instruction : kernel.formula) {
+    LZ_RETURN_IF_ERROR(check_operand_types(kernel.formula, instruction));
+    if (folds_row(instruction.opcode) && kernel.kind != KernelKind::kRow) {
+      return invalid("%s needs a row axis", name_of(instruction.opcode));
+    }
+  }
+  for (size_t i = 0; i < kernel.results.size(); ++i) {
+    const DType result = kernel.formula[kernel.results[i]].dtype;
+    if (result == kernel.outputs[i].dtype) continue;
+    return invalid("the formula gives %s, but the output is %s", name_of(result), name_of(kernel.outputs[i].dtype));
+  }
+  const bool sums =
+      kernel.kind != KernelKind::kMap && kernel.kind != KernelKind::kRow && kernel.kind != KernelKind::kGather;
+  const auto sums_integers = [&](const View& view) { return view.dtype == DType::kI32 && (sums || view.accumulate); };
+  return std::ranges::any_of(kernel.outputs, sums_integers) ? invalid("only floats can be reduced or accumulated")
+                                                            : absl::OkStatus();
+}
+
+absl::Status check_support(const Plan& plan, const OperationList& operations, const Limits& limits) {
+  for (const Phase& phase : plan.phases) {
+    for (const Kernel& kernel : phase.kernels) {
+      const std::string lack = find_lack(kernel, limits);
+      if (lack.empty()) continue;
+      return error(absl::StatusCode::kUnimplemented, "%s needs %s, which this device lacks",
+                   sources_of(kernel, operations), lack);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace lazuli

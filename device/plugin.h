@@ -1,0 +1,258 @@
+// The interface between Lazuli and a back end in a shared library. It is plain C and needs nothing else of ours, so a
+// back end may be built with any compiler. docs/writing-a-back-end.md is the guide.
+//
+// LZ_ABI changes only if older back ends cannot go on working. Within it the interface grows by revisions: new
+// constants, and new fields at the end of any struct but lz_view, lz_instruction and lz_address. A back end is never
+// given a type, kernel, opcode or layout that it has not declared, so it may ignore all that came after it was built.
+#ifndef LAZULI_DEVICE_PLUGIN_H_
+#define LAZULI_DEVICE_PLUGIN_H_
+
+// NOLINTBEGIN(modernize-*,readability-identifier-naming,performance-enum-size): this is C.
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { LZ_ABI = 1, LZ_REVISION = 1 };
+
+/// A set of types, kernels, opcodes or layouts has a bit for each.
+#define LZ_BIT(member) ((uint64_t)1 << (member))
+
+// ---- Formulas ----
+
+/// Both have four bytes.
+enum { LZ_F32, LZ_I32, LZ_DTYPE_COUNT };
+
+/// Float arithmetic is IEEE's, and NaN passes through all of it, LZ_MIN, LZ_MAX and LZ_ROW_MAX included. Denormals may
+/// be flushed. A product and a sum are never contracted, and the functions are right to a few units in the last place.
+enum {
+  // No operands.
+  LZ_CONSTANT,
+  LZ_LOAD,        ///< The current element of one of the kernel's inputs.
+  LZ_BATCH_SIZE,  ///< The number of samples, as a float.
+  LZ_PRODUCT,     ///< In a matmul's epilogue, the current element of the product.
+  // One operand: a float, except for LZ_CAST.
+  LZ_NEG,
+  LZ_ABS,
+  LZ_FLOOR,
+  LZ_ROUND,  ///< To the nearest integer, ties to even.
+  LZ_CAST,   ///< To the result's type. Floats become integers towards zero, saturating, and NaN becomes 0.
+  LZ_SQRT,
+  LZ_EXP,
+  LZ_LOG,
+  LZ_SIN,
+  LZ_COS,
+  LZ_TANH,
+  LZ_ERF,
+  LZ_ROW_SUM,  ///< In a row kernel, the sum of the operand along the last axis.
+  LZ_ROW_MAX,
+  // Two operands of one type. Integer arithmetic wraps around.
+  LZ_ADD,
+  LZ_SUB,
+  LZ_MUL,
+  LZ_DIV,  ///< Integers divide towards zero, and by 0 to 0.
+  LZ_MIN,
+  LZ_MAX,
+  LZ_POW,   ///< Of floats, as in C.
+  LZ_LESS,  ///< Comparisons give an i32, 1 or 0.
+  LZ_LESS_EQUAL,
+  LZ_EQUAL,
+  LZ_AND,  ///< These four work on the bits of integers.
+  LZ_OR,
+  LZ_XOR,
+  LZ_SHIFT_RIGHT,  ///< Shifts zeros in, by the second operand modulo 32.
+  // Three operands.
+  LZ_WHERE,  ///< The second operand where the first, an i32, is not 0; else the third.
+  LZ_OPCODE_COUNT
+};
+
+/// A formula is a list of these. A value is the index of the instruction that computes it.
+typedef struct lz_instruction {
+  int32_t opcode;
+  int32_t dtype;        ///< Of the result.
+  int32_t operands[3];  ///< Earlier values, then -1.
+  int32_t input;        ///< For LZ_LOAD.
+  double constant;      ///< For LZ_CONSTANT; exact in `dtype`.
+} lz_instruction;
+
+// ---- Kernels ----
+
+enum { LZ_MAX_AXES = 12 };
+
+/// In place of a tensor: an i32 tensor whose element i is i. A view of it gives a formula its coordinates.
+enum { LZ_POSITIONS = -1 };
+
+/// A tensor as a kernel sees it: at the point p of the kernel's domain, its element `offset + Σ strides[a] * p[a]`.
+/// An input's strides may be zero or negative, and may overlap, as a sliding window's do.
+typedef struct lz_view {
+  int32_t tensor;  ///< An index into lz_launch::tensors, or LZ_POSITIONS.
+  int32_t dtype;
+  int32_t accumulate;  ///< For an output of floats: add to the element instead of overwriting it.
+  int64_t offset;
+  int64_t strides[LZ_MAX_AXES];
+} lz_view;
+
+/// Where a kernel has indices they are inputs[0], and `x[indices]` is the element of view x, moved on by the index
+/// times `index_step`. An index outside [0, index_limit) is absent: nothing behind it is read, written or summed.
+enum {
+  // Every back end has these six.
+
+  /// At each point, each output takes its result of the formula. An output may be one of the inputs, through the same
+  /// view, so compute all of a point's results before storing any.
+  LZ_MAP,
+  /// The one output takes the formula's result, a float, combined along the axes where the output's stride is 0. Over
+  /// no
+  /// points, a sum is 0 and a maximum is -inf.
+  LZ_REDUCE,
+  /// Inputs (indices, source): output = source[indices], or `fill` where absent.
+  LZ_GATHER,
+  /// Inputs (indices, source): output[indices] += source, in floats. Many points may add to one element.
+  LZ_SCATTER,
+  /// Over [rows, columns]: raises a fault at the first element of the input that is outside [-1, index_limit).
+  LZ_CHECK_INDICES,
+  /// Over [rows, columns]: raises a fault at the first element of the input that is infinite or NaN.
+  LZ_CHECK_FINITE,
+
+  // Lazuli makes these out of the six, for a back end that does not declare them.
+
+  /// A map whose formula folds the last axis. An output with stride 0 there is written once a row.
+  LZ_ROW,
+  /// See lz_gemm and LZ_STRIDED_MATMUL.
+  LZ_MATMUL,
+  /// The three sparse kernels run over [rows, slots, width]. Their table is index_limit rows of that width, end to end.
+  /// Inputs (indices, table, optional values): output = Σ over slots of values * table[indices].
+  LZ_SPARSE_PRODUCT,
+  /// Inputs (indices, dense, optional values): output[indices] = Σ over rows and slots of values * dense. The output is
+  /// the table, and rows of it that no index names take a sum of 0.
+  LZ_SPARSE_TRANSPOSED,
+  /// Inputs (indices, table, dense): output = Σ over the width of dense * table[indices].
+  LZ_SAMPLED_PRODUCT,
+  LZ_KERNEL_COUNT
+};
+
+#define LZ_REQUIRED_KERNELS (LZ_BIT(LZ_ROW) - 1)
+
+/// Layouts that a back end may declare, beyond those that every back end takes.
+enum {
+  /// Matmul kernels come as they are, with no lz_gemm and no copies: inputs[0] * inputs[1], summed along all axes where
+  /// the outputs' stride is 0. The formula is an epilogue that reads the sum as LZ_PRODUCT, and loads further inputs.
+  LZ_STRIDED_MATMUL
+};
+
+/// A matmul kernel in the form that BLAS takes. Its domain has four axes, in any order. For each step along
+/// `stack_axis`, the output C [m, n] takes A [m, k] times B [k, n], which are the two inputs. C is row-major; A and B
+/// are too unless transposed. If the batch runs along k, then k may be 0, and the stack of C fills consecutive
+/// elements.
+typedef struct lz_gemm {
+  int32_t stack_axis, m_axis, n_axis, k_axis;
+  int32_t a_transposed, b_transposed;
+  int64_t a_leading, b_leading, c_leading;  ///< From one row to the next, or one column if transposed.
+} lz_gemm;
+
+/// Loops over a domain, and views of tensors along them. A domain of no axes has one point.
+typedef struct lz_kernel {
+  int32_t kind;
+  int32_t commits;  ///< If so, this is a map that writes parameters or other state. See lz_launch::commit.
+  int32_t batched;  ///< If so, the first axis has `extents[0]` steps for each sample.
+  int32_t rank;
+  int64_t extents[LZ_MAX_AXES];
+
+  int32_t input_count, output_count, instruction_count;
+  const lz_view* inputs;
+  const lz_view* outputs;
+  const lz_instruction* instructions;
+  const int32_t* results;  ///< For each output of a kernel with a formula, the value that it takes.
+
+  int32_t combine;  ///< For LZ_REDUCE: LZ_ADD, or LZ_MAX if the output does not accumulate.
+  int32_t check;    ///< For a check: its number in faults.
+  int64_t index_limit, index_step;
+  double fill;
+  const lz_gemm* gemm;
+} lz_kernel;
+
+static inline int64_t lz_extent(const lz_kernel* kernel, int axis, int64_t batch) {
+  return axis == 0 && kernel->batched ? kernel->extents[0] * batch : kernel->extents[axis];
+}
+
+// ---- Running ----
+
+/// What `allocate` gave, and an offset in bytes that is a multiple of 4.
+typedef struct lz_address {
+  void* memory;
+  int64_t offset;
+} lz_address;
+
+typedef struct lz_launch {
+  int64_t batch;  ///< It may be 0.
+  int64_t tensor_count;
+  const lz_address* tensors;
+  /// If 0, run the kernels that do not commit, in order. Otherwise run those that do, unless the program has a fault.
+  int32_t commit;
+  /// Null unless profiling. Then finish the work, and store the seconds that each kernel took, at its place in the
+  /// list.
+  double* seconds;
+} lz_launch;
+
+/// What a check found. Of several, a program keeps the one with the lowest `check`, then the first in row-major order.
+typedef struct lz_fault {
+  int32_t raised;
+  int32_t check;
+  int64_t row;
+  double value;
+} lz_fault;
+
+typedef struct lz_options {
+  int32_t index;             ///< Which of the back end's devices.
+  int32_t threads;           ///< For a back end that runs on the host; 0 if the user has not said.
+  int32_t allow_tf32;        ///< Whether matrix products may round their inputs to 10 bits.
+  const char* cache_folder;  ///< Where compiled kernels may be kept. It may be empty, missing or unwritable.
+} lz_options;
+
+/// What a device declares. It starts as zeros, and a limit of 0 leaves the choice to Lazuli.
+typedef struct lz_device_info {
+  const char* description;  ///< For people.
+  uint64_t dtypes, kernels, opcodes, layouts;
+  int32_t max_instructions;  ///< Fusion keeps a formula within this many, beside its loads,
+  int32_t max_views;         ///< and a kernel within this many inputs and outputs.
+  int64_t max_row_length;    ///< Longer rows become reductions and maps.
+} lz_device_info;
+
+/// Null for success. Otherwise what went wrong, valid until the thread's next call into the back end.
+typedef const char* lz_error;
+
+/// A device is called from one thread at a time, though not always the same one, and work takes effect in the order of
+/// the calls. Only `download` and `wait` need to finish it. No pointer that is passed in outlives its call, except
+/// `kernels`, which lasts until `discard`. No exception may escape.
+typedef struct lz_backend {
+  int32_t abi, revision;  ///< LZ_ABI and LZ_REVISION.
+  const char* name;       ///< Lower-case letters, digits, '-' and '_'. Its devices are "name:0", "name:1" and so on.
+
+  /// An error says why there are none.
+  lz_error (*count_devices)(int32_t* count);
+  lz_error (*open)(const lz_options* options, lz_device_info* info, void** device);
+  void (*close)(void* device);
+
+  /// At least 4 bytes, uninitialised. An error is reported as a lack of memory.
+  lz_error (*allocate)(void* device, int64_t bytes, void** memory);
+  /// Work that uses the memory may still be pending. The same goes for `discard` and `close`.
+  void (*release)(void* device, void* memory);
+  lz_error (*upload)(void* device, lz_address to, const void* from, int64_t bytes);
+  lz_error (*download)(void* device, void* to, lz_address from, int64_t bytes);
+
+  lz_error (*compile)(void* device, const lz_kernel* const* kernels, int64_t count, void** program);
+  void (*discard)(void* device, void* program);
+  lz_error (*launch)(void* device, void* program, const lz_launch* launch);
+  /// Finishes all work, and moves the program's fault, if it has one, into `fault`.
+  lz_error (*wait)(void* device, void* program, lz_fault* fault);
+} lz_backend;
+
+/// The one symbol that a back end's library exports.
+__attribute__((visibility("default"))) const lz_backend* lazuli_backend(void);
+
+#ifdef __cplusplus
+}
+#endif
+// NOLINTEND(modernize-*,readability-identifier-naming,performance-enum-size)
+
+#endif

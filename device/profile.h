@@ -1,0 +1,54 @@
+// Where a device's time went.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace lazuli {
+
+/// The kernels that have run on one device, timed by the device's own clock. Any thread may read it.
+class Profile {
+ public:
+  /// One fused kernel, summed over its runs.
+  struct Entry {
+    /// "matmul [batch, 784, 256]".
+    std::string kernel;
+    /// The DeviceOperations behind it.
+    std::string operations;
+    int64_t runs = 0;
+    double seconds = 0;
+    /// Counted from the kernel, not measured: each element that it reads or writes once, and a function as one FLOP.
+    double bytes = 0;
+    double flops = 0;
+  };
+
+  /// One run of a kernel. Those of a launch lie end to end.
+  struct Event {
+    int entry = 0;
+    int64_t batch = 0;
+    /// Since the device was opened.
+    double start = 0;
+    double seconds = 0;
+  };
+
+  /// Later runs still count in the entries.
+  static constexpr size_t kMaxEvents = 200'000;
+
+  std::vector<Entry> entries() const;
+  std::vector<Event> events() const;
+  /// For people: the entries that have run, the slowest first.
+  std::string table() const;
+
+ private:
+  friend class PlanProfiler;
+
+  std::chrono::steady_clock::time_point opened_ = std::chrono::steady_clock::now();
+  mutable std::mutex mutex_;
+  std::vector<Entry> entries_;
+  std::vector<Event> events_;
+};
+
+}  // namespace lazuli
