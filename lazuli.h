@@ -1,8 +1,10 @@
 // All of Lazuli's public interface. Headers that this one does not reach are internal.
 #pragma once
 
+#include "lazuli/backends/conformance.h"
 #include "lazuli/backends/open_device.h"
 #include "lazuli/device/buffer.h"
+#include "lazuli/device/profile.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
 #include "lazuli/graph/graph.h"
@@ -10,6 +12,7 @@
 #include "lazuli/io/data_file.h"
 #include "lazuli/io/graph_file.h"
 #include "lazuli/io/graph_listing.h"
+#include "lazuli/io/trace_file.h"
 #include "lazuli/ops/ops.h"
 #include "lazuli/train/evaluator.h"
 #include "lazuli/train/fit.h"

@@ -1,60 +1,129 @@
 #include "lazuli/backends/open_device.h"
 
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
 #include <array>
+#include <cstdlib>
+#include <map>
 #include <memory>
+#include <mutex>
 
 #include "lazuli/backends/cpu/cpu_backend.h"
+#include "lazuli/backends/plugin/library.h"
+#include "lazuli/backends/plugin/plugin_backend.h"
 #include "lazuli/backends/reference/reference_backend.h"
+#include "lazuli/device/profile.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
 
 namespace lazuli {
 namespace {
 
-using Opened = absl::StatusOr<std::shared_ptr<Backend>>;
+constexpr std::array<std::string_view, 4> kOwnBackends = {"cpu", "reference", "cuda", "opencl"};
 
-struct KnownBackend {
-  const char* name;
-  /// Null for a name that is reserved.
-  Opened (*open)(const DeviceOptions& options);
+bool is_own(std::string_view backend) { return std::ranges::count(kOwnBackends, backend) > 0; }
+bool is_built_in(std::string_view backend) { return backend == "cpu" || backend == "reference"; }
+
+/// What load_plugin has loaded.
+struct Plugins {
+  std::mutex mutex;
+  std::map<std::string, const lz_backend*, std::less<>> by_name;
 };
 
-constexpr std::array<KnownBackend, 4> kBackends = {{
-    {"cpu", [](const DeviceOptions& options) { return cpu::open_backend(options.threads); }},
-    {"reference", [](const DeviceOptions&) { return Opened(reference::open_backend()); }},
-    {"cuda", nullptr},
-    {"opencl", nullptr},
-}};
+Plugins& plugins() {
+  static Plugins loaded;
+  return loaded;
+}
+
+std::vector<std::string> backend_names() {
+  std::vector<std::string> names(kOwnBackends.begin(), kOwnBackends.end());
+  const std::lock_guard lock(plugins().mutex);
+  for (const auto& [name, table] : plugins().by_name) names.push_back(name);
+  return names;
+}
+
+/// `backend` is one of backend_names(), and not built in.
+absl::StatusOr<const lz_backend*> find_table(const std::string& backend) {
+  if (is_own(backend)) return plugin::load_module(backend);
+  const std::lock_guard lock(plugins().mutex);
+  return plugins().by_name.at(backend);
+}
+
+absl::StatusOr<int> count_devices_of(const std::string& backend) {
+  LZ_ASSIGN_OR_RETURN(const lz_backend* const table, find_table(backend));
+  return plugin::count_devices(*table);
+}
+
+std::filesystem::path default_cache_folder() {
+  for (const auto& [variable, below] : {std::pair("XDG_CACHE_HOME", "lazuli"), std::pair("HOME", ".cache/lazuli")}) {
+    const char* const folder = std::getenv(variable);
+    if (folder != nullptr && *folder == '/') return std::filesystem::path(folder) / below;
+  }
+  return {};
+}
+
+absl::StatusOr<std::shared_ptr<Backend>> open_numbered(const std::string& backend, int index,
+                                                       const DeviceOptions& options) {
+  LZ_ASSIGN_OR_RETURN(const lz_backend* const table, find_table(backend));
+  LZ_ASSIGN_OR_RETURN(const int count, plugin::count_devices(*table));
+  if (index >= count) return error(absl::StatusCode::kNotFound, "the last one is %s:%d", backend, count - 1);
+  const std::string cache_folder = options.cache_folder.value_or(default_cache_folder());
+  return plugin::open_backend(*table, {index, options.threads, options.allow_tf32, cache_folder.c_str()});
+}
+
+absl::StatusOr<std::shared_ptr<Backend>> open_named(std::string_view name, const DeviceOptions& options) {
+  if (name == "cpu") return cpu::open_backend(options.threads);
+  if (name == "reference") return reference::open_backend();
+
+  const std::string backend(name.substr(0, name.find(':')));
+  const std::vector<std::string> known = backend_names();
+  int index = 0;
+  const bool has_valid_index =
+      name == backend || (absl::SimpleAtoi(std::string(name.substr(backend.size() + 1)), &index) && index >= 0);
+  if (is_built_in(backend) || std::ranges::count(known, backend) == 0 || !has_valid_index) {
+    return error(absl::StatusCode::kNotFound, "there is no device %s; the back ends are %s", quote(name),
+                 absl::StrJoin(known, ", "));
+  }
+  return within("cannot open device " + quote(name), open_numbered(backend, index, options));
+}
 
 }  // namespace
 
 absl::StatusOr<Device> open_device(std::string_view name, const DeviceOptions& options) {
-  std::vector<std::string> available;
-  for (const KnownBackend& known : kBackends) {
-    if (known.open == nullptr) {
-      if (name.substr(0, name.find(':')) != known.name) continue;
-      return error(absl::StatusCode::kUnavailable, "this version of Lazuli has no %s back end", known.name);
-    }
-    if (name == known.name) {
-      LZ_ASSIGN_OR_RETURN(std::shared_ptr<Backend> backend, known.open(options));
-      return Device(std::move(backend));
-    }
-    available.emplace_back(known.name);
-  }
-  return error(absl::StatusCode::kNotFound, "there is no device %s; the devices are %s", quote(name),
-               absl::StrJoin(available, ", "));
+  LZ_ASSIGN_OR_RETURN(std::shared_ptr<Backend> backend, open_named(name, options));
+  return Device(std::move(backend), options.profile ? std::make_shared<Profile>() : nullptr);
 }
 
 std::vector<DeviceListing> list_devices(const DeviceOptions& options) {
   std::vector<DeviceListing> listings;
-  for (const KnownBackend& known : kBackends) {
-    const absl::StatusOr<Device> device = open_device(known.name, options);
+  const auto add = [&](const std::string& name, const absl::StatusOr<std::shared_ptr<Backend>>& opened) {
     listings.push_back(
-        {known.name, device.ok() ? absl::StatusOr<std::string>(device->description()) : device.status()});
+        {name, opened.ok() ? absl::StatusOr<std::string>((*opened)->info().description) : opened.status()});
+  };
+  for (const std::string& backend : backend_names()) {
+    if (is_built_in(backend)) {
+      add(backend, open_named(backend, options));
+      continue;
+    }
+    const absl::StatusOr<int> count = count_devices_of(backend);
+    if (!count.ok()) add(backend, count.status());
+    for (int index = 0; index < count.value_or(0); ++index) {
+      add(absl::StrFormat("%s:%d", backend, index), open_numbered(backend, index, options));
+    }
   }
   return listings;
+}
+
+absl::StatusOr<std::string> load_plugin(const std::filesystem::path& library) {
+  LZ_ASSIGN_OR_RETURN(const lz_backend* const table, plugin::load_library(library));
+  const std::lock_guard lock(plugins().mutex);
+  if (is_own(table->name) || plugins().by_name.emplace(table->name, table).first->second != table) {
+    return error(absl::StatusCode::kAlreadyExists, "%s: there is a back end called %s already", library.string(),
+                 quote(table->name));
+  }
+  return table->name;
 }
 
 }  // namespace lazuli

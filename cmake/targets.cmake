@@ -32,10 +32,13 @@ function(lazuli_expose target scope path)
   target_include_directories(${target} ${scope} $<BUILD_INTERFACE:${root}>)
 endfunction()
 
-# The static library lazuli_<folder>, from every source file in the folder.
+# The static library lazuli_<folder>, from every source file in the folder whose path does not match EXCEPT.
 function(lazuli_folder folder)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;PRIVATELY")
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cc)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXCEPT" "USES;PRIVATELY")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/${folder}/*.cc)
+  if(arg_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX ${arg_EXCEPT})
+  endif()
   add_library(lazuli_${folder} STATIC ${sources})
   lazuli_flags(lazuli_${folder})
   lazuli_unite(lazuli_${folder})

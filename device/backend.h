@@ -14,10 +14,7 @@
 namespace lazuli {
 
 /// A place in device memory: what Backend::allocate returned, and an offset in bytes.
-struct Address {
-  void* memory = nullptr;
-  int64_t offset = 0;
-};
+using Address = lz_address;
 
 /// What a check kernel found. Of several, a queue keeps the one with the lowest check, then the first in its tensor.
 struct Fault {
@@ -44,8 +41,8 @@ struct Launch {
 };
 
 /// Work in order. A launch may return before its work is done, but an upload or download has finished with the host's
-/// memory. One thread uses a queue at a time. Work on different queues of a device that is enqueued in a known
-/// order, under a lock for instance, takes effect in that order.
+/// memory. One thread uses a queue at a time, for one Executable. Work on different queues of a device that is enqueued
+/// in a known order, under a lock for instance, takes effect in that order.
 class Queue {
  public:
   virtual ~Queue() = default;

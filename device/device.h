@@ -16,7 +16,7 @@ class Device {
   explicit Device(std::shared_ptr<Backend> backend, std::shared_ptr<Profile> profile = nullptr)
       : backend_(std::move(backend)), profile_(std::move(profile)) {}
 
-  /// As open_device takes it: "cpu".
+  /// As open_device takes it: "cpu", "cuda:0".
   const std::string& name() const;
   /// For people: "AVX-512, 2 threads".
   const std::string& description() const;

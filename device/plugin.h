@@ -102,8 +102,7 @@ enum {
   /// view, so compute all of a point's results before storing any.
   LZ_MAP,
   /// The one output takes the formula's result, a float, combined along the axes where the output's stride is 0. Over
-  /// no
-  /// points, a sum is 0 and a maximum is -inf.
+  /// no points, a sum is 0 and a maximum is -inf.
   LZ_REDUCE,
   /// Inputs (indices, source): output = source[indices], or `fill` where absent.
   LZ_GATHER,
@@ -237,6 +236,7 @@ typedef struct lz_backend {
   lz_error (*allocate)(void* device, int64_t bytes, void** memory);
   /// Work that uses the memory may still be pending. The same goes for `discard` and `close`.
   void (*release)(void* device, void* memory);
+  /// Both copy at least one byte, and have finished with the host's memory when they return.
   lz_error (*upload)(void* device, lz_address to, const void* from, int64_t bytes);
   lz_error (*download)(void* device, void* to, lz_address from, int64_t bytes);
 

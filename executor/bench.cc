@@ -78,8 +78,8 @@ absl::Status measure(Target& target, const Program& program, const BenchFlags& f
 
 }  // namespace
 
-absl::Status bench(const CommonFlags& common, const BenchFlags& flags) {
-  LZ_ASSIGN_OR_RETURN(const Model model, load_model(common));
+absl::Status bench(const Device& device, const CommonFlags& common, const BenchFlags& flags) {
+  LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common));
   if (flags.mode == "train") {
     LZ_ASSIGN_OR_RETURN(Trainer trainer, within(common.graph, Trainer::create(model.graph, model.parameters, AdamW(),
                                                                               {.optimize = common.optimize()})));

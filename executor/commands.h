@@ -6,14 +6,13 @@
 #include <string>
 #include <vector>
 
+#include "lazuli/executor/with_device.h"
 #include "lazuli/lazuli.h"
 
 namespace lazuli::executor {
 
 struct CommonFlags {
   std::string graph;
-  std::string device = "cpu";
-  int threads = 0;
   uint64_t seed = 0;
   int optimization = 1;
 
@@ -25,7 +24,7 @@ struct Model {
   Parameters parameters;
 };
 
-absl::StatusOr<Model> load_model(const CommonFlags& flags);
+absl::StatusOr<Model> load_model(const Device& device, const CommonFlags& flags);
 
 struct RunFlags {
   std::string data;
@@ -66,10 +65,16 @@ struct InspectFlags {
   bool graphviz = false;
 };
 
-absl::Status run(const CommonFlags& common, const RunFlags& flags);
-absl::Status train(const CommonFlags& common, const TrainFlags& flags);
-absl::Status bench(const CommonFlags& common, const BenchFlags& flags);
-absl::Status inspect(const CommonFlags& common, const InspectFlags& flags);
-absl::Status devices(const CommonFlags& common);
+struct ConformanceFlags {
+  /// A part of the names of the cases to run.
+  std::string only;
+};
+
+absl::Status run(const Device& device, const CommonFlags& common, const RunFlags& flags);
+absl::Status train(const Device& device, const CommonFlags& common, const TrainFlags& flags);
+absl::Status bench(const Device& device, const CommonFlags& common, const BenchFlags& flags);
+absl::Status inspect(const Device& device, const CommonFlags& common, const InspectFlags& flags);
+absl::Status conformance(const Device& device, const ConformanceFlags& flags);
+absl::Status devices(const DeviceFlags& flags);
 
 }  // namespace lazuli::executor

@@ -2,8 +2,9 @@
 
 namespace lazuli::executor {
 
-absl::Status devices(const CommonFlags& common) {
-  for (const auto& [name, description] : list_devices({.threads = common.threads})) {
+absl::Status devices(const DeviceFlags& flags) {
+  LZ_RETURN_IF_ERROR(load_plugins(flags));
+  for (const auto& [name, description] : list_devices(flags.options)) {
     absl::PrintF("%-10s %s\n", name,
                  description.ok() ? *description : absl::StrFormat("missing: %s", description.status().message()));
   }

@@ -12,14 +12,13 @@ void print_program(const Program& program, const char* purpose, const InspectFla
 
 }  // namespace
 
-absl::Status inspect(const CommonFlags& common, const InspectFlags& flags) {
+absl::Status inspect(const Device& device, const CommonFlags& common, const InspectFlags& flags) {
   LZ_ASSIGN_OR_RETURN(const Graph graph, load_graph(common.graph));
   absl::PrintF("%s", flags.graphviz ? to_graphviz(graph) : list_graph(graph));
   if (flags.graphviz) return absl::OkStatus();
 
   const bool trains = flags.mode.empty() ? graph.outputs().empty() && graph.loss().valid() : flags.mode == "train";
   if (!trains && flags.mode.empty() && graph.outputs().empty()) return absl::OkStatus();
-  LZ_ASSIGN_OR_RETURN(const Device device, open_device(common.device, {.threads = common.threads}));
   if (trains) {
     LZ_ASSIGN_OR_RETURN(const Trainer trainer,
                         within(common.graph, Trainer::create(graph, device, AdamW(), {.optimize = common.optimize()})));

@@ -38,23 +38,41 @@ CLI::Option* add_file(CLI::App& command, const char* name, Path& target, const c
   return command.add_option_function<std::string>(name, set, help)->check(refuse_empty)->type_name("FILE");
 }
 
-/// A command that takes a graph.
-CLI::App& add_command(CLI::App& app, const char* name, const char* help, CommonFlags& flags) {
+constexpr const char* kCommonGroup = "Common options";
+
+/// A command that looks at back ends.
+CLI::App& add_command(CLI::App& app, const char* name, const char* help, DeviceFlags& flags) {
   CLI::App& command = *app.add_subcommand(name, help);
-  add_file(command, "GRAPH", flags.graph, "A graph file, .json or .safetensors, or a checkpoint")->required();
-  for (CLI::Option* option : {
-           command.add_option("--device", flags.device, "One of `lazuli devices` [cpu]")->type_name("NAME"),
-           add_count<int, int>(command, "--threads", flags.threads, 1, "CPU threads [all that the process may use]"),
-           add_count<uint64_t, uint64_t>(command, "--seed", flags.seed, 0, "For initial parameters and shuffling [0]"),
-           command
-               .add_option("-O", flags.optimization,
-                           "-O0 runs the DeviceOperations one by one, with no rewriting, fusion or reuse")
-               ->check(CLI::Range(0, 1).description(""))
-               ->type_name("0|1"),
-       }) {
-    option->group("Common options");
-  }
+  command.add_option("--plugin", flags.plugins, "Load a back end from a shared library; may repeat")
+      ->type_name("LIBRARY")
+      ->allow_extra_args(false)
+      ->group(kCommonGroup);
+  add_count<int, int>(command, "--threads", flags.options.threads, 1, "CPU threads [all that the process may use]")
+      ->group(kCommonGroup);
   return command;
+}
+
+void add_device_flags(CLI::App& command, DeviceFlags& flags) {
+  for (CLI::Option* option : {
+           command.add_option("--device", flags.name, "One of `lazuli devices` [cpu]")->type_name("NAME"),
+           command.add_flag("--tf32", flags.options.allow_tf32, "Let CUDA's matrix products round inputs to 10 bits"),
+           command.add_flag("--profile", flags.options.profile, "Print each kernel's time, bytes and FLOP/s"),
+           add_file(command, "--trace", flags.trace, "Write the kernels' runs as JSON that Perfetto opens"),
+       }) {
+    option->group(kCommonGroup);
+  }
+}
+
+void add_graph_flags(CLI::App& command, CommonFlags& flags) {
+  add_file(command, "GRAPH", flags.graph, "A graph file, .json or .safetensors, or a checkpoint")->required();
+  add_count<uint64_t, uint64_t>(command, "--seed", flags.seed, 0, "For initial parameters and shuffling [0]")
+      ->group(kCommonGroup);
+  command
+      .add_option("-O", flags.optimization,
+                  "-O0 runs the DeviceOperations one by one, with no rewriting, fusion or reuse")
+      ->check(CLI::Range(0, 1).description(""))
+      ->type_name("0|1")
+      ->group(kCommonGroup);
 }
 
 void add_run_flags(CLI::App& command, RunFlags& flags) {
@@ -129,18 +147,27 @@ int execute(int argc, char** argv) {
       "`lazuli COMMAND --help` lists a command's options. For example:\n"
       "  lazuli train net.json --data train.npz --epochs 10 --out net.safetensors\n"
       "  lazuli run net.safetensors --data test.npz --out results.safetensors");
+  DeviceFlags device_flags;
   CommonFlags common;
   RunFlags run_flags;
   TrainFlags train_flags;
   BenchFlags bench_flags;
   InspectFlags inspect_flags;
-  add_run_flags(add_command(app, "run", "Compute a graph's outputs or gradients", common), run_flags);
-  add_train_flags(add_command(app, "train", "Train a graph and write a checkpoint", common), train_flags);
-  add_bench_flags(add_command(app, "bench", "Time a training or inference step", common), bench_flags);
-  add_inspect_flags(add_command(app, "inspect", "Show shapes, memory, DeviceOperations and kernels", common),
-                    inspect_flags);
-  add_count<int, int>(*app.add_subcommand("devices", "List the devices, and why a back end is missing"), "--threads",
-                      common.threads, 1, "CPU threads");
+  ConformanceFlags conformance_flags;
+  const auto add_graph_command = [&](const char* name, const char* help) -> CLI::App& {
+    CLI::App& command = add_command(app, name, help, device_flags);
+    add_device_flags(command, device_flags);
+    add_graph_flags(command, common);
+    return command;
+  };
+  add_run_flags(add_graph_command("run", "Compute a graph's outputs or gradients"), run_flags);
+  add_train_flags(add_graph_command("train", "Train a graph and write a checkpoint"), train_flags);
+  add_bench_flags(add_graph_command("bench", "Time a training or inference step"), bench_flags);
+  add_inspect_flags(add_graph_command("inspect", "Show shapes, memory, DeviceOperations and kernels"), inspect_flags);
+  add_command(app, "devices", "List the devices, and why a back end is missing", device_flags);
+  CLI::App& check = add_command(app, "conformance", "Check a back end's kernels against the reference", device_flags);
+  add_device_flags(check, device_flags);
+  check.add_option("--only", conformance_flags.only, "Run the cases with this in their names [all]")->type_name("TEXT");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& failure) {
@@ -151,12 +178,14 @@ int execute(int argc, char** argv) {
     return 2;
   }
 
-  absl::Status status;
-  if (app.got_subcommand("run")) status = run(common, run_flags);
-  if (app.got_subcommand("train")) status = train(common, train_flags);
-  if (app.got_subcommand("bench")) status = bench(common, bench_flags);
-  if (app.got_subcommand("inspect")) status = inspect(common, inspect_flags);
-  if (app.got_subcommand("devices")) status = devices(common);
+  const auto command = [&](const Device& device) {
+    if (app.got_subcommand("run")) return run(device, common, run_flags);
+    if (app.got_subcommand("train")) return train(device, common, train_flags);
+    if (app.got_subcommand("bench")) return bench(device, common, bench_flags);
+    if (app.got_subcommand("inspect")) return inspect(device, common, inspect_flags);
+    return conformance(device, conformance_flags);
+  };
+  absl::Status status = app.got_subcommand("devices") ? devices(device_flags) : with_device(device_flags, command);
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
     status.Update(absl::UnavailableError("cannot write to standard output"));
   if (!status.ok()) absl::FPrintF(stderr, "lazuli: %s\n", status.message());

@@ -65,8 +65,8 @@ void print_summary(const Arrays& results) {
 
 }  // namespace
 
-absl::Status run(const CommonFlags& common, const RunFlags& flags) {
-  LZ_ASSIGN_OR_RETURN(const Model model, load_model(common));
+absl::Status run(const Device& device, const CommonFlags& common, const RunFlags& flags) {
+  LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common));
   EvaluatorOptions options = {.gradients = flags.grads, .optimize = common.optimize()};
   if (!flags.outputs.empty()) options.outputs = flags.outputs;
   LZ_ASSIGN_OR_RETURN(Evaluator evaluator,

@@ -30,9 +30,9 @@ absl::Status check_overwrites(const CommonFlags& common, const TrainFlags& flags
 
 }  // namespace
 
-absl::Status train(const CommonFlags& common, const TrainFlags& flags) {
+absl::Status train(const Device& device, const CommonFlags& common, const TrainFlags& flags) {
   LZ_RETURN_IF_ERROR(check_overwrites(common, flags));
-  LZ_ASSIGN_OR_RETURN(const Model model, load_model(common));
+  LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common));
   LZ_ASSIGN_OR_RETURN(Trainer trainer,
                       within(common.graph, Trainer::create(model.graph, model.parameters, optimizer_from(flags),
                                                            {.optimize = common.optimize()})));

@@ -116,7 +116,9 @@ TEST_CASE("the caller's floating-point mode is neither used nor lost") {
 
 TEST_CASE("devices open by name") {
   check_error(open_device("gpu"), {"no device \"gpu\"", "cpu, reference"});
-  check_error(open_device("cuda:1"), {"no cuda back end"});
+  for (const char* name : {"cpu:0", "opencl:", "opencl:-1", "opencl:first", "cuda:99999999999", ""}) {
+    check_error(open_device(name), {"no device " + quote(name)});
+  }
   check_error(open_device("cpu", {.threads = -1}), {"threads"});
   check_text(must(open_device("cpu", {.threads = 3})).description(), {"3 threads"});
 }

@@ -1,0 +1,93 @@
+#include "lazuli/backends/conformance/trial.h"
+
+#include <bit>
+#include <random>
+
+#include "lazuli/device/status.h"
+
+namespace lazuli::conformance {
+namespace {
+
+int64_t image_size(const Tensor& tensor) { return tensor.type.shape.elements(kLargestBatch) + 2 * kGuardElements; }
+
+/// Planning goes by the kernels' views, so it does no harm that all tensors but the last pass for inputs.
+class CaseOperation final : public DeviceOperation {
+ public:
+  explicit CaseOperation(const Case& tested) : DeviceOperation("it"), case_(tested) {}
+
+  absl::StatusOr<TensorType> result_type(Operands /*inputs*/) const override { return case_.tensors.back().type; }
+
+  void emit(Recorder& recorder, Operands inputs, const Operand& last) const override {
+    std::vector operands(inputs.begin(), inputs.end());
+    operands.push_back(last);
+    for (size_t i = 0; i < case_.tensors.size(); ++i) operands[i].accumulate = case_.tensors[i].accumulate;
+    case_.emit(recorder, operands);
+  }
+
+ private:
+  const Case& case_;
+};
+
+/// The cases' own tensors are numbered first.
+OperationList operations_of(std::span<const Case> cases) {
+  OperationList list;
+  for (const Case& tested : cases) {
+    OperationList::Step& step = list.steps.emplace_back(std::make_shared<CaseOperation>(tested));
+    for (const Tensor& tensor : tested.tensors) {
+      const std::string origin = "tensor " + std::to_string(step.inputs.size());
+      step.inputs.push_back(list.add_tensor({.type = tensor.type, .role = TensorRole::kExternal, .origin = origin}));
+    }
+  }
+  for (size_t i = 0; i < cases.size(); ++i) {
+    OperationList::Step& step = list.steps[i];
+    if (cases[i].commits) {
+      step.output = list.add_tensor({cases[i].tensors.back().type, TensorRole::kResult});
+      list.updates.push_back({step.inputs.back(), step.output});
+    } else {
+      step.output = step.inputs.back();
+      step.inputs.pop_back();
+    }
+  }
+  return list;
+}
+
+}  // namespace
+
+Image initial_image(const Tensor& tensor, int64_t batch, uint32_t seed) {
+  Image image(image_size(tensor), kGuardBits);
+  std::mt19937 random(seed);
+  for (int64_t i = 0; tensor.values && i < tensor.type.shape.elements(batch); ++i) {
+    const double value = tensor.values(i, random());
+    image[kGuardElements + i] = tensor.type.dtype == DType::kF32 ? std::bit_cast<uint32_t>(static_cast<float>(value))
+                                                                 : static_cast<int32_t>(value);
+  }
+  return image;
+}
+
+absl::StatusOr<Trial> Trial::create(const Device& device, std::span<const Case> cases, bool optimize) {
+  Trial trial;
+  LZ_ASSIGN_OR_RETURN(trial.runner_, Runner::create(device, operations_of(cases), optimize));
+  for (const Case& tested : cases) {
+    for (const Tensor& tensor : tested.tensors) {
+      LZ_ASSIGN_OR_RETURN(trial.memories_.emplace_back(),
+                          allocate_shared(device.backend(), image_size(tensor) * size_of(tensor.type.dtype)));
+    }
+  }
+  return trial;
+}
+
+absl::StatusOr<Outcome> Trial::run(int64_t batch, std::vector<Image> images) {
+  for (int i = 0; i < std::ssize(images); ++i) {
+    LZ_RETURN_IF_ERROR(runner_->queue().upload({memories_[i].get()}, std::as_bytes(std::span(images[i]))));
+    runner_->bind(i, {memories_[i].get(), kGuardElements * int64_t{sizeof(uint32_t)}}, batch);
+  }
+  LZ_RETURN_IF_ERROR(runner_->compute(batch));
+  LZ_RETURN_IF_ERROR(runner_->commit());
+  const absl::Status checks = runner_->wait();
+  for (size_t i = 0; i < images.size(); ++i) {
+    LZ_RETURN_IF_ERROR(runner_->queue().download(std::as_writable_bytes(std::span(images[i])), {memories_[i].get()}));
+  }
+  return Outcome{checks, std::move(images)};
+}
+
+}  // namespace lazuli::conformance

@@ -1,0 +1,141 @@
+#include "lazuli/backends/plugin/plugin_backend.h"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "lazuli/backends/plugin/exported_plan.h"
+#include "lazuli/device/status.h"
+#include "lazuli/device/text.h"
+
+namespace lazuli::plugin {
+namespace {
+
+Limits limits_of(const lz_device_info& declared) {
+  Limits limits = {declared.dtypes, declared.kernels, declared.opcodes, declared.layouts};
+  if (declared.max_instructions > 0) limits.instructions = declared.max_instructions;
+  if (declared.max_views > 0) limits.views = declared.max_views;
+  if (declared.max_row_length > 0) limits.row_length = declared.max_row_length;
+  return limits;
+}
+
+class PluginBackend final : public Backend {
+ public:
+  PluginBackend(const lz_backend& table, void* device, BackendInfo info)
+      : table_(table), device_(device), info_(std::move(info)) {}
+  ~PluginBackend() override { table_.close(device_); }
+
+  /// Calls one of the table's functions on the device, one thread at a time.
+  template <typename... Parameters, typename... Args>
+  absl::Status call(lz_error (*lz_backend::*function)(void*, Parameters...), Args... args) {
+    const std::lock_guard lock(mutex_);
+    const lz_error failure = (table_.*function)(device_, args...);
+    return failure == nullptr ? absl::OkStatus() : error(absl::StatusCode::kInternal, "%s: %s", info_.name, failure);
+  }
+
+  void call(void (*lz_backend::*function)(void*, void*), void* handle) {
+    const std::lock_guard lock(mutex_);
+    (table_.*function)(device_, handle);
+  }
+
+  const BackendInfo& info() const override { return info_; }
+
+  absl::StatusOr<void*> allocate(int64_t bytes) override {
+    void* memory = nullptr;
+    const absl::Status status = call(&lz_backend::allocate, std::max<int64_t>(bytes, 4), &memory);
+    if (status.ok()) return memory;
+    return error(absl::StatusCode::kResourceExhausted, "out of memory for %s on %s",
+                 bytes_text(static_cast<double>(bytes)), status.message());
+  }
+
+  void release(void* memory) override { call(&lz_backend::release, memory); }
+  absl::StatusOr<std::unique_ptr<Queue>> make_queue() override;
+  absl::StatusOr<std::unique_ptr<Executable>> compile(const Plan& plan) override;
+
+ private:
+  const lz_backend& table_;
+  void* device_;
+  BackendInfo info_;
+  std::mutex mutex_;
+};
+
+struct PluginExecutable final : Executable {
+  PluginExecutable(PluginBackend& owner, const Plan& plan)
+      : backend(owner), exported(plan), checks(std::ssize(plan.checks)) {}
+  ~PluginExecutable() override {
+    if (is_compiled) backend.call(&lz_backend::discard, program);
+  }
+
+  PluginBackend& backend;
+  ExportedPlan exported;
+  int64_t checks;
+  void* program = nullptr;
+  bool is_compiled = false;
+};
+
+/// All queues of a device feed its one line of work.
+class PluginQueue final : public Queue {
+ public:
+  explicit PluginQueue(PluginBackend& backend) : backend_(backend) {}
+
+  absl::Status upload(Address to, std::span<const std::byte> from) override {
+    return from.empty() ? absl::OkStatus() : backend_.call(&lz_backend::upload, to, from.data(), std::ssize(from));
+  }
+
+  absl::Status download(std::span<std::byte> to, Address from) override {
+    return to.empty() ? absl::OkStatus() : backend_.call(&lz_backend::download, to.data(), from, std::ssize(to));
+  }
+
+  absl::Status launch(Executable& executable, const Launch& launch) override {
+    pending_ = &static_cast<PluginExecutable&>(executable);
+    const lz_launch exported = {launch.batch, std::ssize(launch.tensors), launch.tensors.data(), launch.commit,
+                                launch.seconds.empty() ? nullptr : launch.seconds.data()};
+    return backend_.call(&lz_backend::launch, pending_->program, &exported);
+  }
+
+  absl::StatusOr<std::optional<Fault>> wait() override {
+    const PluginExecutable* const pending = std::exchange(pending_, nullptr);
+    lz_fault fault = {};
+    if (pending != nullptr) LZ_RETURN_IF_ERROR(backend_.call(&lz_backend::wait, pending->program, &fault));
+    if (pending == nullptr || fault.raised == 0) return std::nullopt;
+    if (fault.check >= 0 && fault.check < pending->checks) return Fault{fault.check, fault.row, fault.value};
+    return error(absl::StatusCode::kInternal, "%s: a fault names check %d, which the program does not have",
+                 backend_.info().name, fault.check);
+  }
+
+ private:
+  PluginBackend& backend_;
+  /// What has been launched since the last wait.
+  PluginExecutable* pending_ = nullptr;
+};
+
+absl::StatusOr<std::unique_ptr<Queue>> PluginBackend::make_queue() { return std::make_unique<PluginQueue>(*this); }
+
+absl::StatusOr<std::unique_ptr<Executable>> PluginBackend::compile(const Plan& plan) {
+  auto executable = std::make_unique<PluginExecutable>(*this, plan);
+  const std::vector<const lz_kernel*>& kernels = executable->exported.kernels();
+  LZ_RETURN_IF_ERROR(call(&lz_backend::compile, kernels.data(), std::ssize(kernels), &executable->program));
+  executable->is_compiled = true;
+  return executable;
+}
+
+}  // namespace
+
+absl::StatusOr<int> count_devices(const lz_backend& table) {
+  int32_t count = 0;
+  if (const lz_error failure = table.count_devices(&count)) return absl::UnavailableError(failure);
+  if (count < 1) return absl::UnavailableError("it has no devices");
+  return count;
+}
+
+absl::StatusOr<std::shared_ptr<Backend>> open_backend(const lz_backend& table, const lz_options& options) {
+  lz_device_info declared = {};
+  void* device = nullptr;
+  if (const lz_error failure = table.open(&options, &declared, &device)) return absl::UnavailableError(failure);
+  return std::make_shared<PluginBackend>(
+      table, device,
+      BackendInfo{absl::StrFormat("%s:%d", table.name, options.index),
+                  declared.description == nullptr ? "" : declared.description, limits_of(declared)});
+}
+
+}  // namespace lazuli::plugin

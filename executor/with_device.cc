@@ -1,0 +1,42 @@
+#include "lazuli/executor/with_device.h"
+
+#include <fstream>
+#include <iomanip>
+
+namespace lazuli::executor {
+namespace {
+
+/// Graphs are JSON too, so a slip on the command line could cost one.
+absl::Status check_trace_path(const std::string& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return absl::OkStatus();
+  std::string start;
+  std::ifstream(path) >> std::setw(14) >> start;
+  if (start.empty() || start == R"({"traceEvents")") return absl::OkStatus();
+  return invalid("--trace would overwrite %s, which is not a trace", path);
+}
+
+}  // namespace
+
+absl::Status load_plugins(const DeviceFlags& flags) {
+  for (const std::string& library : flags.plugins) LZ_RETURN_IF_ERROR(load_plugin(library).status());
+  return absl::OkStatus();
+}
+
+absl::Status with_device(const DeviceFlags& flags, absl::FunctionRef<absl::Status(const Device&)> command) {
+  LZ_RETURN_IF_ERROR(check_trace_path(flags.trace));
+  LZ_RETURN_IF_ERROR(load_plugins(flags));
+  DeviceOptions options = flags.options;
+  options.profile |= !flags.trace.empty();
+  LZ_ASSIGN_OR_RETURN(const Device device, open_device(flags.name, options));
+
+  absl::Status status = command(device);
+  if (!options.profile || device.profile()->events().empty()) return status;
+  if (flags.options.profile) absl::FPrintF(stderr, "%s", device.profile()->table());
+  if (flags.trace.empty()) return status;
+  const absl::Status is_free = check_trace_path(flags.trace);  // The command may have written it.
+  status.Update(is_free.ok() ? save_trace(flags.trace, *device.profile()) : is_free);
+  return status;
+}
+
+}  // namespace lazuli::executor
