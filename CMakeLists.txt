@@ -21,7 +21,7 @@ lazuli_folder(device USES absl::inlined_vector absl::span absl::status absl::sta
                           absl::cord absl::flat_hash_map absl::flat_hash_set absl::function_ref)
 lazuli_folder(graph USES lazuli_device PRIVATELY PkgConfig::xxhash)
 lazuli_folder(ops USES lazuli_graph)
-lazuli_folder(backends USES lazuli_device PRIVATELY hwy::hwy Threads::Threads)
+lazuli_folder(backends EXCEPT "/(gpu|cuda|opencl)/" USES lazuli_device PRIVATELY hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
 lazuli_folder(io USES lazuli_ops PRIVATELY nlohmann_json::nlohmann_json PkgConfig::xxhash PkgConfig::zip)
 lazuli_folder(train USES lazuli_io)
 
@@ -34,6 +34,10 @@ add_library(lazuli INTERFACE)
 add_library(lazuli::lazuli ALIAS lazuli)
 lazuli_expose(lazuli INTERFACE lazuli.h)
 target_link_libraries(lazuli INTERFACE lazuli_train lazuli_backends)
+
+include(cmake/modules.cmake)
+set_source_files_properties(backends/plugin/library.cc PROPERTIES COMPILE_DEFINITIONS
+                            LAZULI_MODULE_FOLDER="${PROJECT_BINARY_DIR}")
 
 file(GLOB executor_sources CONFIGURE_DEPENDS executor/*.cc)
 lazuli_program(lazuli_executor SOURCES ${executor_sources} USES CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -1,0 +1,188 @@
+#include "lazuli/backends/gpu/driver.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "lazuli/backends/cuda/blas.h"
+#include "lazuli/backends/cuda/graph.h"
+#include "lazuli/backends/cuda/library.h"
+#include "lazuli/backends/cuda/uploader.h"
+#include "lazuli/device/status.h"
+
+namespace lazuli::cuda {
+namespace {
+
+/// Contraction is switched off by an option of NVRTC.
+constexpr const char* kSpellings = R"(
+typedef long long i64;
+typedef unsigned long long u64;
+#define KERNEL extern "C" __global__ void __launch_bounds__(GROUP_SIZE)
+#define FUNCTION static __device__ __forceinline__
+#define GLOBAL
+#define LOCAL
+#define SHARED __shared__
+#define THREAD_ID threadIdx.x
+#define GROUP_ID blockIdx.x
+#define BARRIER() __syncthreads()
+#define FLOAT_FROM_BITS(bits) __uint_as_float(bits)
+#define ATOMIC_ADD(target, value) atomicAdd(target, value)
+)";
+
+std::string architecture_of(const cudaDeviceProp& device) {
+  return absl::StrFormat("sm_%d%d", device.major, device.minor);
+}
+
+gpu::Traits traits_of(const cudaDeviceProp& device, bool allow_tf32) {
+  int driver_version = 0;
+  cudaDriverGetVersion(&driver_version);
+  const std::string description = absl::StrFormat("%s, %s, %.0f GiB", device.name, architecture_of(device),
+                                                  static_cast<double>(device.totalGlobalMem) / (1 << 30));
+  return {.description = description + (allow_tf32 ? ", TF32" : ""),
+          .identity = absl::StrFormat("%s, %s, driver %d", description, compiler_version(), driver_version),
+          .spellings = kSpellings,
+          .geometry = {std::min<int64_t>(device.maxThreadsPerBlock, gpu::kMaxGroupSize), device.maxGridSize[0],
+                       device.multiProcessorCount},
+          .has_gemm = true};
+}
+
+/// All computing is on one stream.
+class CudaDriver final : public gpu::Driver {
+ public:
+  CudaDriver(const lz_options& options, const cudaDeviceProp& device)
+      : index_(options.index),
+        architecture_(architecture_of(device)),
+        traits_(traits_of(device, options.allow_tf32 != 0)) {}
+
+  ~CudaDriver() override {
+    enter();
+    if (stream_ != nullptr) finish().IgnoreError();
+    blas_.reset();
+    uploader_.reset();
+    stream_.reset();
+    leave();
+  }
+
+  absl::Status start(bool allow_tf32) {
+    LZ_RETURN_IF_ERROR(checked("cudaSetDevice", cudaSetDevice(index_)));
+    LZ_ASSIGN_OR_RETURN(stream_, make_stream());
+    uploader_.emplace(stream_.get());
+    blas_.emplace(stream_.get(), allow_tf32);
+    return absl::OkStatus();
+  }
+
+  const gpu::Traits& traits() const override { return traits_; }
+
+  /// The current device belongs to the calling thread, which gets its own back.
+  void enter() override {
+    if (cudaGetDevice(&callers_device_) != cudaSuccess) callers_device_ = index_;
+    cudaSetDevice(index_);
+  }
+  void leave() override {
+    if (callers_device_ != index_) cudaSetDevice(callers_device_);
+  }
+
+  absl::StatusOr<void*> allocate(int64_t bytes) override {
+    LZ_ASSIGN_OR_RETURN(DeviceMemory memory, allocate_on_device(bytes));
+    return memory.release();
+  }
+
+  void release(void* memory) override {
+    finish().IgnoreError();
+    cudaFree(memory);
+  }
+
+  absl::Status upload(lz_address to, const void* from, int64_t bytes) override {
+    return uploader_->upload(pointer_to(to), from, bytes);
+  }
+
+  absl::Status download(void* to, lz_address from, int64_t bytes) override {
+    LZ_RETURN_IF_ERROR(checked("cudaMemcpyAsync",
+                               cudaMemcpyAsync(to, pointer_to(from), bytes, cudaMemcpyDeviceToHost, stream_.get())));
+    return finish();
+  }
+
+  absl::StatusOr<std::unique_ptr<gpu::Library>> build(const std::string& source) override {
+    LZ_ASSIGN_OR_RETURN(std::string cubin, compile_cubin(source, architecture_));
+    return load_cubin(std::move(cubin));
+  }
+
+  absl::StatusOr<std::unique_ptr<gpu::Library>> load(const std::string& binary) override { return load_cubin(binary); }
+
+  absl::Status launch(void* kernel, int64_t groups, std::span<gpu::Argument> arguments) override {
+    pointers_.clear();
+    for (gpu::Argument& argument : arguments) pointers_.push_back(&argument);
+    return checked("cudaLaunchKernel", cudaLaunchKernel(kernel, dim3(groups), dim3(traits_.geometry.group_size),
+                                                        pointers_.data(), 0, stream_.get()));
+  }
+
+  absl::Status clear(lz_address start, int64_t bytes) override {
+    return checked("cudaMemsetAsync", cudaMemsetAsync(pointer_to(start), 0, bytes, stream_.get()));
+  }
+
+  absl::Status gemm(const gpu::Gemm& gemm) override { return blas_->gemm(gemm); }
+  absl::Status finish() override { return checked("cudaStreamSynchronize", cudaStreamSynchronize(stream_.get())); }
+
+  absl::Status time(absl::FunctionRef<absl::Status(size_t)> enqueue, std::span<double> seconds) override {
+    std::vector<OwnedEvent> events(seconds.size() + 1);
+    for (OwnedEvent& event : events) {
+      LZ_ASSIGN_OR_RETURN(event, make_event(cudaEventDefault));
+    }
+    for (size_t i = 0; i < events.size(); ++i) {
+      LZ_RETURN_IF_ERROR(checked("cudaEventRecord", cudaEventRecord(events[i].get(), stream_.get())));
+      LZ_RETURN_IF_ERROR(i < seconds.size() ? enqueue(i) : finish());
+    }
+    for (size_t i = 0; i < seconds.size(); ++i) {
+      float milliseconds = 0;
+      LZ_RETURN_IF_ERROR(
+          checked("cudaEventElapsedTime", cudaEventElapsedTime(&milliseconds, events[i].get(), events[i + 1].get())));
+      seconds[i] = milliseconds * 1e-3;
+    }
+    return absl::OkStatus();
+  }
+
+  std::unique_ptr<gpu::Recording> record(absl::FunctionRef<absl::Status()> enqueue) override {
+    return capture_graph(stream_.get(), enqueue);
+  }
+
+ private:
+  int index_;
+  int callers_device_ = 0;
+  std::string architecture_;
+  gpu::Traits traits_;
+  OwnedStream stream_;
+  std::optional<Uploader> uploader_;
+  std::optional<Blas> blas_;
+  std::vector<void*> pointers_;
+};
+
+}  // namespace
+}  // namespace lazuli::cuda
+
+namespace lazuli::gpu {
+
+const char* backend_name() { return "cuda"; }
+
+absl::StatusOr<int> count_devices() {
+  int count = 0;
+  const cudaError_t code = cudaGetDeviceCount(&count);
+  if (code == cudaErrorInsufficientDriver) {
+    return error(absl::StatusCode::kUnavailable, "no NVIDIA driver is installed, or it is too old for CUDA %d",
+                 CUDART_VERSION / 1000);
+  }
+  LZ_RETURN_IF_ERROR(cuda::checked("cudaGetDeviceCount", code));
+  return count;
+}
+
+absl::StatusOr<std::unique_ptr<Driver>> open_driver(const lz_options& options) {
+  cudaDeviceProp device = {};
+  LZ_RETURN_IF_ERROR(cuda::checked("cudaGetDeviceProperties", cudaGetDeviceProperties(&device, options.index)));
+  auto driver = std::make_unique<cuda::CudaDriver>(options, device);
+  driver->enter();
+  const absl::Status started = driver->start(options.allow_tf32 != 0);
+  driver->leave();
+  LZ_RETURN_IF_ERROR(started);
+  return driver;
+}
+
+}  // namespace lazuli::gpu

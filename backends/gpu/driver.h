@@ -1,0 +1,114 @@
+// All that differs between one GPU platform and another. A platform's module is this folder and one Driver.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lazuli/device/plugin.h"
+
+namespace lazuli::gpu {
+
+/// What kernels are shaped for.
+struct Geometry {
+  /// The threads of every group: a power of two, at most kMaxGroupSize.
+  int64_t group_size = 0;
+  /// In one launch.
+  int64_t max_groups = 0;
+  int64_t compute_units = 0;
+
+  /// As many groups as keep the whole device busy.
+  int64_t busy_groups() const { return 8 * compute_units; }
+};
+
+inline constexpr int64_t kMaxGroupSize = 256;
+
+struct Traits {
+  std::string description;
+  /// Everything but the source that a compiled library depends on.
+  std::string identity;
+  /// The language's table of spellings; see source.h.
+  std::string spellings;
+  Geometry geometry;
+  bool has_gemm = false;
+};
+
+/// A row-major stack of matrices. The sizes are in elements.
+struct Matrices {
+  lz_address start;
+  bool transposed = false;
+  int64_t leading = 0;
+  int64_t stride = 0;
+};
+
+/// c [m, n] takes a [m, k] times b [k, n], `stack` times. No size is 0.
+struct Gemm {
+  int64_t stack = 0, m = 0, n = 0, k = 0;
+  Matrices a, b, c;
+  bool accumulate = false;
+};
+
+/// Every parameter of a generated kernel has eight bytes.
+union Argument {
+  int64_t number;
+  void* memory;
+};
+static_assert(sizeof(void*) == sizeof(int64_t));
+
+/// Compiled kernels. No work of theirs is pending when it is destroyed.
+class Library {
+ public:
+  virtual ~Library() = default;
+
+  /// For Driver::load.
+  virtual absl::StatusOr<std::string> binary() const = 0;
+  /// For Driver::launch, as long as the library lasts.
+  virtual absl::StatusOr<void*> kernel(const std::string& name) = 0;
+};
+
+class Recording {
+ public:
+  virtual ~Recording() = default;
+  virtual absl::Status replay() = 0;
+};
+
+/// One device, which does its work in order. The calls that plugin.h has too mean the same here.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  virtual const Traits& traits() const = 0;
+  /// These two stand around each run of other calls, on its thread.
+  virtual void enter() {}
+  virtual void leave() {}
+
+  virtual absl::StatusOr<void*> allocate(int64_t bytes) = 0;
+  virtual void release(void* memory) = 0;
+  virtual absl::Status upload(lz_address to, const void* from, int64_t bytes) = 0;
+  virtual absl::Status download(void* to, lz_address from, int64_t bytes) = 0;
+
+  virtual absl::StatusOr<std::unique_ptr<Library>> build(const std::string& source) = 0;
+  virtual absl::StatusOr<std::unique_ptr<Library>> load(const std::string& binary) = 0;
+
+  virtual absl::Status launch(void* kernel, int64_t groups, std::span<Argument> arguments) = 0;
+  virtual absl::Status clear(lz_address start, int64_t bytes) = 0;
+  virtual absl::Status gemm(const Gemm& gemm) = 0;
+  virtual absl::Status finish() = 0;
+
+  /// Calls `enqueue` with each index of `seconds`, finishes the work, and stores its time on the device's clock.
+  virtual absl::Status time(absl::FunctionRef<absl::Status(size_t)> enqueue, std::span<double> seconds) = 0;
+  /// The launches, clears and products that `enqueue` asks for, none of them run. Null if they cannot be recorded.
+  virtual std::unique_ptr<Recording> record(absl::FunctionRef<absl::Status()> /*enqueue*/) { return nullptr; }
+};
+
+// Each platform defines these three.
+const char* backend_name();
+absl::StatusOr<int> count_devices();
+absl::StatusOr<std::unique_ptr<Driver>> open_driver(const lz_options& options);
+
+}  // namespace lazuli::gpu

@@ -1,0 +1,68 @@
+// A file is named by a digest of the driver's identity and the source. It holds a digest of that name and the binary,
+// then the binary: drivers crash on binaries that are not what they expect.
+#include "lazuli/backends/gpu/kernel_cache.h"
+
+#include <absl/strings/str_format.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <optional>
+#include <sstream>
+
+#include "lazuli/device/status.h"
+
+namespace lazuli::gpu {
+namespace {
+
+std::string digest_of(const std::string& text) {
+  const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
+  return absl::StrFormat("%016x%016x", hash.high64, hash.low64);
+}
+
+std::string seal_of(const std::filesystem::path& path, const std::string& binary) {
+  return digest_of(path.filename().string() + binary);
+}
+
+std::optional<std::string> read_entry(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string seal;
+  std::ostringstream binary;
+  if (!std::getline(file, seal) || !(binary << file.rdbuf()) || seal != seal_of(path, binary.str()))
+    return std::nullopt;
+  return std::move(binary).str();
+}
+
+void write_entry(const std::filesystem::path& path, const Library& library) {
+  std::error_code ignored;
+  std::filesystem::create_directories(path.parent_path(), ignored);
+  std::string temporary = path.string() + ".XXXXXX";
+  const int descriptor = mkstemp(temporary.data());
+  if (descriptor < 0) return;
+  close(descriptor);
+  const absl::StatusOr<std::string> binary = library.binary();
+  if (binary.ok() && std::ofstream(temporary, std::ios::binary) << seal_of(path, *binary) << '\n'
+                                                                << *binary << std::flush) {
+    std::filesystem::rename(temporary, path, ignored);
+  }
+  std::filesystem::remove(temporary, ignored);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Library>> build_cached(Driver& driver, const std::string& source,
+                                                      const std::filesystem::path& folder) {
+  if (folder.empty()) return driver.build(source);
+  const std::filesystem::path path =
+      folder / absl::StrFormat("%s.%s", digest_of(driver.traits().identity + '\0' + source), backend_name());
+  if (const std::optional<std::string> binary = read_entry(path)) {
+    absl::StatusOr<std::unique_ptr<Library>> loaded = driver.load(*binary);
+    if (loaded.ok()) return loaded;
+  }
+  LZ_ASSIGN_OR_RETURN(std::unique_ptr<Library> library, driver.build(source));
+  write_entry(path, *library);
+  return library;
+}
+
+}  // namespace lazuli::gpu

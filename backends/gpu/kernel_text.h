@@ -1,0 +1,81 @@
+// The pieces of source that skeletons are filled with. Only numbers go into them: a kernel knows no user's names.
+#pragma once
+
+#include <absl/container/inlined_vector.h>
+#include <absl/functional/function_ref.h>
+#include <absl/strings/str_cat.h>
+
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "lazuli/device/plugin.h"
+
+namespace lazuli::gpu {
+
+using Axes = absl::InlinedVector<int, 4>;
+
+/// A number of points, which may grow with the batch.
+struct Count {
+  int64_t factor = 1;
+  bool batched = false;
+
+  int64_t at(int64_t batch) const { return batched ? factor * batch : factor; }
+  std::string text() const { return batched ? absl::StrCat("(batch * ", factor, ")") : absl::StrCat(factor); }
+};
+
+/// What a placeholder stands for.
+struct Filling {
+  Filling(const char* name, std::string value) : placeholder(name), text(std::move(value)) {}
+  Filling(const char* name, int64_t value) : placeholder(name), text(absl::StrCat(value)) {}
+
+  const char* placeholder;
+  std::string text;
+};
+
+std::string fill(const char* skeleton, std::initializer_list<Filling> fillings);
+
+const char* type_text(int dtype);
+/// Exact for every value, infinities and NaN included.
+std::string constant_text(double value, int dtype);
+
+/// In a kernel's source, its views are in0, in1, out0 and so on, the coordinates of a point are c0, c1 and so on, and
+/// the values of its formula are v0, v1 and so on.
+class KernelText {
+ public:
+  explicit KernelText(const lz_kernel& kernel) : kernel_(kernel) {}
+
+  Axes axes_where(absl::FunctionRef<bool(int axis)> wanted) const;
+  Axes all_axes() const;
+  Count count(const Axes& axes) const;
+  /// Declares the coordinates of the point that the variable `number` counts to along `axes`.
+  std::string coordinates(const Axes& axes, const char* number) const;
+
+  /// The element at the current point. If `indexed`, it is moved on by the variable `index`.
+  std::string input(int which, bool indexed = false) const;
+  std::string output(int which, bool indexed = false) const;
+  /// A statement that overwrites the output or adds to it.
+  std::string store(int which, const std::string& value) const;
+  /// Declares `index`, and `present` for whether it is in range.
+  std::string index() const;
+
+  /// Declares the `wanted` values and what they depend on, but no row folds: those are in scope already.
+  std::string values(std::span<const int32_t> wanted) const;
+  std::string results() const { return values({kernel_.results, static_cast<size_t>(kernel_.output_count)}); }
+  std::string result(int output) const { return value(kernel_.results[output]); }
+  static std::string value(int index) { return absl::StrCat("v", index); }
+
+ private:
+  std::string position(const lz_view& view, bool indexed) const;
+  std::string expression(const lz_instruction& instruction) const;
+
+  const lz_kernel& kernel_;
+};
+
+inline bool folds_row(const lz_instruction& instruction) {
+  return instruction.opcode == LZ_ROW_SUM || instruction.opcode == LZ_ROW_MAX;
+}
+
+}  // namespace lazuli::gpu

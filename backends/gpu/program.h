@@ -1,0 +1,49 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "lazuli/backends/gpu/driver.h"
+#include "lazuli/backends/gpu/replays.h"
+#include "lazuli/backends/gpu/skeletons/skeletons.h"
+
+namespace lazuli::gpu {
+
+/// A list of kernels, compiled for a driver that outlives it. The calls are those of plugin.h.
+class Program {
+ public:
+  static absl::StatusOr<std::unique_ptr<Program>> compile(Driver& driver, std::span<const lz_kernel* const> kernels,
+                                                          const std::filesystem::path& cache_folder);
+  ~Program();
+
+  absl::Status launch(const lz_launch& launch);
+  absl::Status wait(lz_fault& fault);
+
+ private:
+  struct Step {
+    const lz_kernel* kernel = nullptr;
+    Routine routine;
+    /// Among functions_, unless the kernel is a matmul.
+    int function = 0;
+  };
+
+  explicit Program(Driver& driver) : driver_(driver) {}
+
+  absl::Status allocate_workspace();
+  absl::Status enqueue(const Step& step, const lz_launch& launch);
+  absl::Status take_fault(lz_fault& fault);
+
+  Driver& driver_;
+  std::vector<Step> steps_;
+  /// By lz_kernel::check.
+  std::vector<const lz_kernel*> checks_;
+  std::unique_ptr<Library> library_;
+  std::vector<void*> functions_;
+  Workspace workspace_;
+  Replays replays_;
+  std::vector<Argument> arguments_;
+};
+
+}  // namespace lazuli::gpu

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <vector>
+
+#include "lazuli/backends/gpu/driver.h"
+
+namespace lazuli::gpu {
+
+/// Recordings of a program's latest launches. One that comes a second time, with the same batch size and addresses, is
+/// recorded, and from then on costs the host one call. Whatever else changes between steps is in device memory.
+class Replays {
+ public:
+  /// Has the effect of calling `enqueue`, which must depend on nothing but `launch`.
+  absl::Status run(Driver& driver, const lz_launch& launch, absl::FunctionRef<absl::Status()> enqueue);
+
+ private:
+  struct Entry {
+    int64_t batch = 0;
+    int32_t commit = 0;
+    std::vector<lz_address> tensors;
+    std::unique_ptr<Recording> recording;
+  };
+
+  /// The most recently used is first.
+  std::list<Entry> entries_;
+};
+
+}  // namespace lazuli::gpu

@@ -1,0 +1,55 @@
+// Each thread looks for its first bad element, and the one with a group's first writes that group's finding.
+#include "lazuli/backends/gpu/kernel_text.h"
+#include "lazuli/backends/gpu/skeletons/skeletons.h"
+#include "lazuli/backends/gpu/status_layout.h"
+
+namespace lazuli::gpu {
+namespace {
+
+constexpr const char* kCheck = R"(
+SHARED i64 firsts[GROUP_SIZE];
+const i64 points = $POINTS, groups = setting0;
+i64 first = points;
+$TYPE culprit = 0;
+for (i64 point = group * GROUP_SIZE + thread; point < points; point += groups * GROUP_SIZE) {
+  $COORDINATES
+  const $TYPE value = $ELEMENT;
+  if (!($IS_GOOD) && point < first) {
+    first = point;
+    culprit = value;
+  }
+}
+firsts[thread] = first;
+BARRIER();
+bool reports = first < points;
+for (int i = 0; reports && i < GROUP_SIZE; ++i) reports = firsts[i] >= first;
+GLOBAL i64* const finding = status + 2 * (setting1 + group);
+if (reports && (finding[0] == 0 || finding[0] > first + 1)) {
+  finding[0] = first + 1;
+  *(GLOBAL $TYPE*)(finding + 1) = culprit;
+  ATOMIC_ADD((GLOBAL float*)status, 1.0f);
+}
+)";
+
+}  // namespace
+
+Routine check_routine(const lz_kernel& kernel, const Geometry& geometry) {
+  const KernelText text(kernel);
+  const Count points = text.count(text.all_axes());
+  const std::string is_good =
+      kernel.kind == LZ_CHECK_FINITE
+          ? "fabs(value) <= FLOAT_FROM_BITS(0x7f7fffffu)"
+          : absl::StrCat("value >= -1 && value <= ", std::min<int64_t>(kernel.index_limit - 1, INT32_MAX));
+  const auto passes = [=, finding = first_finding(kernel.check)](int64_t batch) {
+    const int64_t groups = std::min(divide_up(points.at(batch), 4 * geometry.group_size), kMaxCheckGroups);
+    return Passes{{groups, {groups, finding}}};
+  };
+  return {fill(kCheck, {{"$POINTS", points.text()},
+                        {"$TYPE", type_text(kernel.inputs[0].dtype)},
+                        {"$COORDINATES", text.coordinates(text.all_axes(), "point")},
+                        {"$ELEMENT", text.input(0)},
+                        {"$IS_GOOD", is_good}}),
+          passes};
+}
+
+}  // namespace lazuli::gpu

@@ -1,0 +1,102 @@
+// A batch of sparse features names the same few rows over and over. So each group sorts a tile of the indices, adds up
+// the terms of each index in registers, and needs only one atomic addition for them all. That spares contention, and
+// keeps a long sum from growing one small term at a time.
+#include "lazuli/backends/gpu/kernel_text.h"
+#include "lazuli/backends/gpu/skeletons/skeletons.h"
+
+namespace lazuli::gpu {
+namespace {
+
+/// A key is an index above an entry's place in the tile. Absent entries sort to the end.
+constexpr const char* kSparseTransposed = R"(
+SHARED i64 keys[$MAX_TILE];
+const i64 absent = 0x7fffffffffffffff;
+const int tile = setting0, teams = setting1;
+const i64 first_entry = (i64)((u64)group / $STRIPS) * tile;
+for (int i = thread; i < tile; i += GROUP_SIZE) {
+  const i64 entry = first_entry + i;
+  i64 key = absent;
+  if (entry < $ENTRIES) {
+    $COORDINATES
+    $INDEX
+    if (present) key = (i64)index << 32 | i;
+  }
+  keys[i] = key;
+}
+BARRIER();
+
+// A bitonic sort.
+for (int run = 2, gap = 1; run <= tile; run = gap == 1 ? 2 * run : run, gap = gap == 1 ? run / 2 : gap / 2) {
+  for (int pair = thread; pair < tile / 2; pair += GROUP_SIZE) {
+    const int low = 2 * pair - (pair & (gap - 1));
+    const i64 a = keys[low], b = keys[low + gap];
+    if ((a > b) == ((low & run) == 0)) {
+      keys[low] = b;
+      keys[low + gap] = a;
+    }
+  }
+  BARRIER();
+}
+
+const int team = thread / $LANES, share = tile / teams;
+const int end = team < teams ? (team + 1) * share : 0;
+const i64 first_column = (i64)((u64)group % $STRIPS) * ($LANES * $COLUMNS) + thread % $LANES;
+for (int i = team * share; i < end && keys[i] != absent;) {
+  const int index = keys[i] >> 32;
+  float sums[$COLUMNS] = {0.0f};
+  for (; i < end && keys[i] >> 32 == index && keys[i] != absent; ++i) {
+    const i64 entry = first_entry + (int)keys[i];
+    $COORDINATES
+    #pragma unroll
+    for (int j = 0; j < $COLUMNS; ++j) {
+      const i64 c2 = first_column + j * $LANES;
+      if (c2 < $WIDTH) sums[j] += $TERM;
+    }
+  }
+  #pragma unroll
+  for (int j = 0; j < $COLUMNS; ++j) {
+    const i64 c2 = first_column + j * $LANES;
+    if (c2 < $WIDTH) ATOMIC_ADD(&$TARGET, sums[j]);
+  }
+}
+)";
+
+/// 16 KiB of keys, half of what OpenCL promises a group.
+constexpr int64_t kMaxTile = 2048;
+/// A team takes at least this many entries, or there would be little to add up.
+constexpr int64_t kLeastShare = 128;
+constexpr int64_t kMaxColumnsOfThread = 4;
+
+}  // namespace
+
+Routine sparse_transposed_routine(const lz_kernel& kernel, const Geometry& geometry) {
+  const KernelText text(kernel);
+  const Count entries = text.count({0, 1});
+  const int64_t width = std::max<int64_t>(kernel.extents[2], 1);
+  const int64_t lanes =
+      std::max(lanes_for(width, geometry), power_of_two(width, std::min<int64_t>(32, geometry.group_size)));
+  const int64_t columns = std::min(divide_up(width, lanes), kMaxColumnsOfThread);
+  const int64_t strips = divide_up(width, lanes * columns);
+
+  const auto passes = [=](int64_t batch) {
+    const int64_t even_tile = entries.at(batch) * strips / geometry.busy_groups();
+    const int64_t tile = power_of_two(std::max(even_tile, kLeastShare), kMaxTile);
+    const int64_t teams = std::min(geometry.group_size / lanes, tile / kLeastShare);
+    return Passes{{divide_up(entries.at(batch), tile) * strips, {tile, teams}}};
+  };
+  return {
+      .body = fill(kSparseTransposed, {{"$MAX_TILE", kMaxTile},
+                                       {"$STRIPS", strips},
+                                       {"$LANES", lanes},
+                                       {"$COLUMNS", columns},
+                                       {"$WIDTH", kernel.extents[2]},
+                                       {"$ENTRIES", entries.text()},
+                                       {"$COORDINATES", text.coordinates({0, 1}, "entry")},
+                                       {"$INDEX", text.index()},
+                                       {"$TERM", text.input(1) + (kernel.input_count > 2 ? " * " + text.input(2) : "")},
+                                       {"$TARGET", text.output(0, true)}}),
+      .passes = passes,
+      .cleared_floats = kernel.outputs[0].accumulate != 0 ? 0 : kernel.index_limit * kernel.index_step};
+}
+
+}  // namespace lazuli::gpu

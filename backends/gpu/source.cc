@@ -1,0 +1,91 @@
+#include "lazuli/backends/gpu/source.h"
+
+#include <absl/strings/str_format.h>
+
+#include "lazuli/backends/gpu/kernel_text.h"
+
+namespace lazuli::gpu {
+namespace {
+
+constexpr const char* kHelpers = R"(
+FUNCTION float minimum(float a, float b) { return a < b || a != a ? a : b; }
+FUNCTION float maximum(float a, float b) { return a > b || a != a ? a : b; }
+FUNCTION int quotient(int a, int b) { return b == 0 ? 0 : b == -1 ? (int)(0u - (unsigned)a) : a / b; }
+FUNCTION int to_integer(float a) {
+  return a != a ? 0 : a >= 2147483648.0f ? 2147483647 : a <= -2147483648.0f ? -2147483647 - 1 : (int)a;
+}
+FUNCTION float combine(bool is_max, float a, float b) { return is_max ? maximum(a, b) : a + b; }
+FUNCTION float neutral(bool is_max) { return is_max ? FLOAT_FROM_BITS(0xff800000u) : 0.0f; }
+
+// Gives each of a team's `lanes` threads, which are `step` apart, the fold of their values. The whole group calls it.
+// It reads one half of `shared` while the other is free, so calls can follow each other without a further barrier.
+FUNCTION float fold_team(bool is_max, float value, LOCAL float* shared, int lane, int lanes, int step) {
+  if (lanes == 1) return value;
+  const int leaders = lanes < 16 ? lanes : 16;
+  LOCAL float* const values = shared + ((int)THREAD_ID - lane * step);
+  LOCAL float* const leads = values + GROUP_SIZE;
+  values[lane * step] = value;
+  BARRIER();
+  if (lane < leaders) {
+    for (int i = lane + leaders; i < lanes; i += leaders) value = combine(is_max, value, values[i * step]);
+    leads[lane * step] = value;
+  }
+  BARRIER();
+  value = leads[0];
+  for (int i = 1; i < leaders; ++i) value = combine(is_max, value, leads[i * step]);
+  return value;
+}
+)";
+
+/// Pointers come with offsets because OpenCL cannot point into a buffer.
+constexpr const char* kDefinition = R"((i64 first_group, i64 batch, i64 setting0, i64 setting1,
+GLOBAL i64* status, GLOBAL float* scratch$VIEWS) {
+const i64 group = first_group + GROUP_ID;
+const int thread = THREAD_ID;
+$OFFSETS$BODY}
+)";
+
+/// Visits the views that are parameters.
+void for_each_view(const lz_kernel& kernel, absl::FunctionRef<void(const lz_view&, bool is_input, int which)> visit) {
+  for (int i = 0; i < kernel.input_count; ++i) {
+    if (kernel.inputs[i].tensor != LZ_POSITIONS) visit(kernel.inputs[i], true, i);
+  }
+  for (int i = 0; i < kernel.output_count; ++i) visit(kernel.outputs[i], false, i);
+}
+
+}  // namespace
+
+Source::Source(const Traits& traits)
+    : text_(absl::StrCat("#define GROUP_SIZE ", traits.geometry.group_size, "\n", traits.spellings, kHelpers)) {}
+
+int Source::add(const lz_kernel& kernel, const std::string& body) {
+  std::string views;
+  std::string offsets;
+  for_each_view(kernel, [&](const lz_view& view, bool is_input, int which) {
+    const std::string name = absl::StrCat(is_input ? "in" : "out", which);
+    absl::StrAppendFormat(&views, ",\nGLOBAL %s%s* %s, i64 %s_offset", is_input ? "const " : "", type_text(view.dtype),
+                          name, name);
+    absl::StrAppendFormat(&offsets, "%s += %s_offset;\n", name, name);
+  });
+  const auto [entry, is_new] =
+      numbers_.emplace(fill(kDefinition, {{"$VIEWS", views}, {"$OFFSETS", offsets}, {"$BODY", body}}), size());
+  if (is_new) absl::StrAppend(&text_, "\nKERNEL ", name_of(entry->second), entry->first);
+  return entry->second;
+}
+
+void set_arguments(const lz_kernel& kernel, const lz_launch& launch, const Workspace& workspace, const Pass& pass,
+                   int64_t first_group, std::vector<Argument>& arguments) {
+  arguments = {{first_group},
+               {launch.batch},
+               {pass.settings[0]},
+               {pass.settings[1]},
+               {.memory = workspace.status},
+               {.memory = workspace.scratch}};
+  for_each_view(kernel, [&](const lz_view& view, bool, int) {
+    const lz_address& address = launch.tensors[view.tensor];
+    arguments.push_back({.memory = address.memory});
+    arguments.push_back({address.offset / 4 + view.offset});
+  });
+}
+
+}  // namespace lazuli::gpu

@@ -1,0 +1,61 @@
+// The source of a program's kernels.
+//
+// Skeletons are written in what CUDA C++ and OpenCL C have in common, and these names, which a language's table of
+// spellings defines with the help of GROUP_SIZE:
+//
+//   i64, u64                    64-bit integers
+//   KERNEL, FUNCTION            what precedes a kernel's name, and a helper's return type
+//   GLOBAL, LOCAL               what a pointer into device memory has, and one into a group's memory
+//   SHARED                      what declares an array in a group's memory
+//   THREAD_ID, GROUP_ID         the thread's number in its group, and the group's in the launch
+//   BARRIER()                   waits for the group, and for its writes to its memory
+//   FLOAT_FROM_BITS(bits)
+//   ATOMIC_ADD(pointer, value)  of a float in device memory
+//
+// The table also keeps the compiler from contracting a product and a sum.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "lazuli/backends/gpu/driver.h"
+
+namespace lazuli::gpu {
+
+/// The memory that each kernel is given beside its views.
+struct Workspace {
+  /// See status_layout.h.
+  void* status = nullptr;
+  /// Floats that a kernel keeps from one of its passes to the next.
+  void* scratch = nullptr;
+};
+
+/// One run of a kernel's body over groups, which the body sees as `group`. The meaning of the settings is its own.
+struct Pass {
+  int64_t groups = 0;
+  std::array<int64_t, 2> settings{};
+};
+
+class Source {
+ public:
+  explicit Source(const Traits& traits);
+
+  /// Adds a function with `body` for `kernel`, unless there is one just like it, and returns its number.
+  int add(const lz_kernel& kernel, const std::string& body);
+  int size() const { return static_cast<int>(numbers_.size()); }
+  static std::string name_of(int number) { return "kernel" + std::to_string(number); }
+  const std::string& text() const { return text_; }
+
+ private:
+  std::string text_;
+  absl::flat_hash_map<std::string, int> numbers_;
+};
+
+/// Sets `arguments` to those of `kernel`'s function, for the groups of `pass` from `first_group` on.
+void set_arguments(const lz_kernel& kernel, const lz_launch& launch, const Workspace& workspace, const Pass& pass,
+                   int64_t first_group, std::vector<Argument>& arguments);
+
+}  // namespace lazuli::gpu

@@ -1,0 +1,19 @@
+// The devices of all OpenCL platforms.
+#pragma once
+
+#include <vector>
+
+#include "lazuli/backends/gpu/driver.h"
+#include "lazuli/backends/opencl/handles.h"
+
+namespace lazuli::opencl {
+
+/// GPUs come first, so that "opencl" is a GPU wherever there is one.
+absl::StatusOr<std::vector<cl_device_id>> find_devices();
+
+/// It lasts as long as the process, because CLBlast keeps what it has compiled by context.
+absl::StatusOr<cl_context> context_of(cl_device_id device);
+
+gpu::Traits traits_of(cl_device_id device);
+
+}  // namespace lazuli::opencl

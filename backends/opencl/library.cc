@@ -1,0 +1,70 @@
+#include "lazuli/backends/opencl/library.h"
+
+#include <utility>
+#include <vector>
+
+#include "lazuli/device/status.h"
+
+namespace lazuli::opencl {
+namespace {
+
+class OpenClLibrary final : public gpu::Library {
+ public:
+  explicit OpenClLibrary(OwnedProgram program) : program_(std::move(program)) {}
+
+  absl::StatusOr<std::string> binary() const override {
+    size_t size = 0;
+    LZ_RETURN_IF_ERROR(checked("clGetProgramInfo",
+                               clGetProgramInfo(program_.get(), CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr)));
+    std::string binary(size, '\0');
+    char* start = binary.data();
+    LZ_RETURN_IF_ERROR(checked("clGetProgramInfo", clGetProgramInfo(program_.get(), CL_PROGRAM_BINARIES, sizeof start,
+                                                                    static_cast<void*>(&start), nullptr)));
+    return binary;
+  }
+
+  absl::StatusOr<void*> kernel(const std::string& name) override {
+    cl_int code = CL_SUCCESS;
+    kernels_.emplace_back(clCreateKernel(program_.get(), name.c_str(), &code));
+    LZ_RETURN_IF_ERROR(checked("clCreateKernel", code));
+    return kernels_.back().get();
+  }
+
+ private:
+  OwnedProgram program_;
+  std::vector<OwnedKernel> kernels_;
+};
+
+MadeLibrary finish_building(OwnedProgram program, cl_device_id device) {
+  // By default a quotient may be 2.5 units in the last place off, so that x / x is not 1.
+  const bool can_round =
+      (device_info<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+  const char* const options =
+      can_round ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt" : "-cl-std=CL1.2 -w";
+  const absl::Status built =
+      checked("clBuildProgram", clBuildProgram(program.get(), 1, &device, options, nullptr, nullptr));
+  if (built.ok()) return std::make_unique<OpenClLibrary>(std::move(program));
+  return error(built.code(), "%s: %s", built.message(),
+               info_text(clGetProgramBuildInfo, program.get(), device, CL_PROGRAM_BUILD_LOG));
+}
+
+}  // namespace
+
+MadeLibrary build_library(cl_context context, cl_device_id device, const std::string& source) {
+  cl_int code = CL_SUCCESS;
+  const char* text = source.c_str();
+  OwnedProgram program(clCreateProgramWithSource(context, 1, &text, nullptr, &code));
+  LZ_RETURN_IF_ERROR(checked("clCreateProgramWithSource", code));
+  return finish_building(std::move(program), device);
+}
+
+MadeLibrary load_library(cl_context context, cl_device_id device, const std::string& binary) {
+  cl_int code = CL_SUCCESS;
+  const size_t size = binary.size();
+  const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
+  OwnedProgram program(clCreateProgramWithBinary(context, 1, &device, &size, &bytes, nullptr, &code));
+  LZ_RETURN_IF_ERROR(checked("clCreateProgramWithBinary", code));
+  return finish_building(std::move(program), device);
+}
+
+}  // namespace lazuli::opencl

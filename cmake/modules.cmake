@@ -1,0 +1,51 @@
+# The GPU back ends are modules, loaded on demand like anyone else's. Each is built if its toolkit is found.
+option(LAZULI_REQUIRE_GPU_MODULES "Fail if the toolkit for CUDA or OpenCL is missing" OFF)
+if(LAZULI_REQUIRE_GPU_MODULES)
+  set(need REQUIRED)
+else()
+  set(need QUIET)
+endif()
+find_package(OpenCL 1.2 ${need})
+find_package(CLBlast ${need})
+find_package(CUDAToolkit 12.8 ${need})
+
+# The objects lazuli_<folder>, from backends/<folder>. They see the headers of device/ but do not link it.
+function(lazuli_module_objects folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/backends/${folder}/*.cc)
+  add_library(lazuli_${folder} OBJECT ${sources})
+  lazuli_flags(lazuli_${folder})
+  lazuli_unite(lazuli_${folder})
+  set_target_properties(lazuli_${folder} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+  target_include_directories(lazuli_${folder} PRIVATE ${PROJECT_BINARY_DIR}/include/lazuli_device
+                                                      ${PROJECT_BINARY_DIR}/include/lazuli_backends)
+  target_link_libraries(lazuli_${folder} PUBLIC absl::statusor absl::str_format absl::strings absl::flat_hash_map
+                                                PkgConfig::xxhash ${ARGN})
+endfunction()
+
+# The file lazuli-<folder>.so, in the current build folder.
+function(lazuli_module target folder)
+  add_library(${target} MODULE)
+  target_link_libraries(${target} PRIVATE lazuli_gpu lazuli_${folder} ${ARGN})
+  target_link_options(${target} PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
+  set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME lazuli-${folder})
+  add_dependencies(lazuli ${target})
+endfunction()
+
+if((OpenCL_FOUND AND CLBlast_FOUND) OR CUDAToolkit_FOUND)
+  lazuli_module_objects(gpu)
+endif()
+
+if(OpenCL_FOUND AND CLBlast_FOUND)
+  lazuli_module_objects(opencl OpenCL::OpenCL clblast)
+  lazuli_module(lazuli_opencl_module opencl)
+else()
+  message(STATUS "No OpenCL back end: it needs OpenCL's headers and loader, and CLBlast")
+endif()
+
+if(CUDAToolkit_FOUND)
+  lazuli_module_objects(cuda CUDA::toolkit)
+  # Unlike libcuda, the static runtime loads on a machine without a driver, and can say so.
+  lazuli_module(lazuli_cuda_module cuda CUDA::cudart_static CUDA::nvrtc CUDA::cublas)
+else()
+  message(STATUS "No CUDA back end: it needs the CUDA toolkit, 12.8 or later")
+endif()
