@@ -5,22 +5,34 @@
 #include "lazuli/device/text.h"
 
 namespace lazuli {
+namespace {
+
+absl::Status not_bound(std::string_view input) {
+  return error(absl::StatusCode::kFailedPrecondition, "input %s is not bound", quote(input));
+}
+
+}  // namespace
 
 void InputBindings::declare(const std::string& name, const TensorType& type, bool required, int tensor) {
   positions_[name] = inputs_.size();
   inputs_.push_back({.name = name, .type = type, .required = required, .tensor = tensor});
 }
 
-template <typename CountSamples>
-absl::Status InputBindings::bind(std::string_view name, Values values, CountSamples count_samples) {
+absl::StatusOr<InputBindings::Input*> InputBindings::find(std::string_view name) {
   const auto found = positions_.find(name);
   if (found == positions_.end()) return error(absl::StatusCode::kNotFound, "the graph has no input %s", quote(name));
-  Input& input = inputs_[found->second];
-  input.values = {};
-  const absl::StatusOr<int64_t> batch = count_samples(input.type);
+  return &inputs_[found->second];
+}
+
+template <typename CountSamples>
+absl::Status InputBindings::bind(std::string_view name, Values values, CountSamples count_samples) {
+  LZ_ASSIGN_OR_RETURN(Input* const input, find(name));
+  input->values = {};
+  input->uploaded.reset();
+  const absl::StatusOr<int64_t> batch = count_samples(input->type);
   if (!batch.ok()) return within("input " + quote(name), batch.status());
-  input.values = std::move(values);
-  input.batch = *batch;
+  input->values = std::move(values);
+  input->batch = *batch;
   return absl::OkStatus();
 }
 
@@ -40,13 +52,20 @@ absl::Status InputBindings::bind(std::string_view name, const Buffer& values) {
   });
 }
 
+absl::Status InputBindings::upload(std::string_view name, Queue& queue) {
+  LZ_ASSIGN_OR_RETURN(Input* const input, find(name));
+  if (std::holds_alternative<std::monostate>(input->values)) return not_bound(name);
+  input->uploaded.reset();
+  if (input->tensor < 0) return absl::OkStatus();
+  LZ_ASSIGN_OR_RETURN(input->uploaded, place(*input, queue));
+  return absl::OkStatus();
+}
+
 absl::StatusOr<int64_t> InputBindings::feed(Runner& runner) {
   CommonBatch common;
   for (Input& input : inputs_) {
     if (!input.required) continue;
-    if (std::holds_alternative<std::monostate>(input.values)) {
-      return error(absl::StatusCode::kFailedPrecondition, "input %s is not bound", quote(input.name));
-    }
+    if (std::holds_alternative<std::monostate>(input.values)) return not_bound(input.name);
     if (input.type.shape.batched()) LZ_RETURN_IF_ERROR(common.add(input.name, input.batch));
     if (input.tensor < 0) continue;
     LZ_ASSIGN_OR_RETURN(const Address address, place(input, runner.queue()));
@@ -56,6 +75,7 @@ absl::StatusOr<int64_t> InputBindings::feed(Runner& runner) {
 }
 
 absl::StatusOr<Address> InputBindings::place(Input& input, Queue& queue) {
+  if (const std::optional<Address> uploaded = std::exchange(input.uploaded, std::nullopt)) return *uploaded;
   if (const auto* buffer = std::get_if<Buffer>(&input.values)) return Address{buffer->memory()};
   const auto* array = std::get_if<Array>(&input.values);
   const HostBytes bytes = array != nullptr ? array->bytes() : std::get<HostBytes>(input.values);

@@ -26,6 +26,8 @@ class InputBindings {
   absl::Status bind(std::string_view name, const Array& values);
   absl::Status bind(std::string_view name, const Buffer& values);
 
+  /// Spares the next feed() this input's upload.
+  absl::Status upload(std::string_view name, Queue& queue);
   /// Tells `runner` where the inputs are, uploads those that it cannot read in place, and returns the batch size.
   absl::StatusOr<int64_t> feed(Runner& runner);
 
@@ -42,8 +44,11 @@ class InputBindings {
     int64_t batch = 0;
     std::shared_ptr<void> staging;
     int64_t staging_bytes = -1;
+    /// Where upload() has put the values.
+    std::optional<Address> uploaded;
   };
 
+  absl::StatusOr<Input*> find(std::string_view name);
   template <typename CountSamples>
   absl::Status bind(std::string_view name, Values values, CountSamples count_samples);
   absl::StatusOr<Address> place(Input& input, Queue& queue);

@@ -139,6 +139,10 @@ absl::Status Program::bind(const Arrays& data) {
   return absl::OkStatus();
 }
 
+absl::Status Program::upload(std::string_view input) {
+  return compiled_->bindings.upload(input, compiled_->runner->queue());
+}
+
 absl::Status Program::run() {
   LZ_RETURN_IF_ERROR(launch());
   return wait();

@@ -65,9 +65,13 @@ class Program {
   /// Binds each of inputs() to the array of its name.
   absl::Status bind(const Arrays& data);
 
+  /// Starts to copy what is bound to `input` to the device, so that the next run does not have to. Between launch()
+  /// and wait(), binding and uploading the next batch overlaps with the work on this one.
+  absl::Status upload(std::string_view input);
+
   /// Computes the outputs. After an error no parameter has changed, and the program can run again.
   absl::Status run();
-  /// run() in two halves. Between them the device may still be working, and bound memory must stay as it is.
+  /// run() in two halves. Between them the device may still be working, but it has finished with the host's memory.
   absl::Status launch();
   absl::Status wait();
 

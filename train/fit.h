@@ -42,7 +42,7 @@ struct FitOptions {
   int64_t checkpoint_every = 0;
   /// Goes on from `checkpoint` if it exists, to the same bits as an unbroken run.
   bool resume = false;
-  /// Called after each step. It may set the next step's rate. An error ends the run.
+  /// Called after each step. It may set the next step's rate, but not bind inputs. An error ends the run.
   std::function<absl::Status(const Progress&)> on_step;
 };
 

@@ -43,8 +43,12 @@ absl::Status Trainer::set_rate(double rate) {
   return absl::OkStatus();
 }
 
-absl::Status Trainer::step() {
-  absl::Status status = program_.run();
+absl::Status Trainer::step(absl::FunctionRef<void()> meanwhile) {
+  absl::Status status = program_.launch();
+  if (status.ok()) {
+    meanwhile();
+    status = program_.wait();
+  }
   if (status.ok()) status = program_.read(kObjectiveName, {&loss_, 1});
   if (!status.ok()) return within(absl::StrFormat("step %d", steps_ + 1), status);
   ++steps_;

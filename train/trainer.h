@@ -1,6 +1,7 @@
 // A training step as one compiled program: forward, backward and the optimiser's update.
 #pragma once
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
 #include <cstdint>
@@ -36,18 +37,20 @@ class Trainer {
   static absl::StatusOr<Trainer> create(const Graph& graph, const Parameters& parameters, const Optimizer& optimizer,
                                         const TrainerOptions& options = {});
 
-  /// Feeds a batch; see Program::bind.
+  /// Feeds a batch; see Program::bind and Program::upload.
   template <typename... Args>
   absl::Status bind(Args&&... args) {
     return program_.bind(std::forward<Args>(args)...);
   }
+  absl::Status upload(std::string_view input) { return program_.upload(input); }
 
   double rate() const { return rate_.values()[0]; }
   absl::Status set_rate(double rate);
 
   /// Updates every trainable parameter from the bound batch. After an error, such as a bad index or an objective that
   /// is not finite, nothing has changed, and the trainer can go on.
-  absl::Status step();
+  /// `meanwhile` is called while the device works. It may bind and upload the next batch, but not otherwise use this.
+  absl::Status step(absl::FunctionRef<void()> meanwhile = [] {});
   /// How many steps have succeeded.
   int64_t steps() const { return steps_; }
   /// The objective in the last of them, before its update.

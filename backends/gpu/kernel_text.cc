@@ -85,7 +85,7 @@ std::string KernelText::coordinates(const Axes& axes, const char* number) const 
   std::vector<std::string> declarations(axes.size());
   int64_t inner = 1;
   for (size_t i = axes.size(); i-- > 0;) {
-    const int64_t extent = std::max<int64_t>(kernel_.extents[axes[i]], 1);
+    const int64_t extent = kernel_.extents[axes[i]];
     // Unsigned division by a constant is the cheaper.
     declarations[i] = absl::StrFormat("const i64 c%d = (u64)%s / %d", axes[i], number, inner);
     absl::StrAppend(&declarations[i], i == 0 ? ";" : absl::StrCat(" % ", extent, ";"));

@@ -72,7 +72,7 @@ constexpr int64_t kMaxColumnsOfThread = 4;
 Routine sparse_transposed_routine(const lz_kernel& kernel, const Geometry& geometry) {
   const KernelText text(kernel);
   const Count entries = text.count({0, 1});
-  const int64_t width = std::max<int64_t>(kernel.extents[2], 1);
+  const int64_t width = kernel.extents[2];
   const int64_t lanes =
       std::max(lanes_for(width, geometry), power_of_two(width, std::min<int64_t>(32, geometry.group_size)));
   const int64_t columns = std::min(divide_up(width, lanes), kMaxColumnsOfThread);
