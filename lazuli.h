@@ -13,6 +13,7 @@
 #include "lazuli/io/graph_file.h"
 #include "lazuli/io/graph_listing.h"
 #include "lazuli/io/trace_file.h"
+#include "lazuli/ops/custom.h"
 #include "lazuli/ops/ops.h"
 #include "lazuli/train/evaluator.h"
 #include "lazuli/train/fit.h"

@@ -37,7 +37,7 @@ class DeviceOperation {
 
   /// "Softmax".
   const std::string& name() const { return name_; }
-  /// "Softmax(axis=-1)". Operations that print alike compute alike, and the compiler merges them.
+  /// "Softmax(axis=-1)". Operations of one class that print alike compute alike, and the compiler merges them.
   std::string to_string() const { return settings_.empty() ? name_ : name_ + '(' + settings_ + ')'; }
 
   /// The shape rule: the type of the output, or why `inputs` will not do.

@@ -2,4 +2,10 @@ find_package(ZLIB REQUIRED)
 
 lazuli_program(first_graph SOURCES first_graph.cc)
 lazuli_program(device_operations SOURCES device_operations.cc)
+lazuli_program(custom_operation SOURCES custom_operation.cc)
 lazuli_program(fashion_mnist SOURCES fashion_mnist.cc USES ZLIB::ZLIB)
+
+# A project of its own. It is built here too, for the tests and the linter.
+set(LAZULI_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include/lazuli_device)
+add_subdirectory(plugin)
+lazuli_flags(loops)

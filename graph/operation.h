@@ -4,7 +4,6 @@
 #include <absl/types/span.h>
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
@@ -12,7 +11,7 @@
 #include <vector>
 
 #include "lazuli/device/device_operation.h"
-#include "lazuli/graph/graph.h"
+#include "lazuli/graph/gradient_rule.h"
 
 namespace lazuli {
 
@@ -20,24 +19,8 @@ namespace lazuli {
 using Attribute = std::variant<bool, int64_t, double, std::string, Sizes>;
 using Attributes = std::vector<std::pair<std::string, Attribute>>;
 
-/// What a gradient rule is asked.
-struct Backward {
-  std::vector<TensorRef> inputs;
-  TensorRef output;
-  /// Of the output, with its shape.
-  TensorRef gradient;
-  /// Which input's gradient is wanted. It is an f32 input.
-  int which = 0;
-
-  const TensorRef& input() const { return inputs[which]; }
-};
-
-/// Builds the input's gradient, with the input's shape, out of operations. It returns TensorRef() if none flows there.
-/// It must not hold on to a TensorRef.
-using GradientRule = std::function<TensorRef(const Backward& backward)>;
-
 struct Operation {
-  /// As in graph files. Empty for an operation that only the compiler adds.
+  /// As in graph files. Empty for a user's own operation, and for one that only the compiler adds.
   std::string name;
   Attributes attributes;
   /// What the node lowers to. Its shape rule is the node's.

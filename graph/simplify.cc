@@ -1,6 +1,8 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <optional>
+#include <tuple>
+#include <typeindex>
 #include <utility>
 
 #include "lazuli/device/formula_operation.h"
@@ -45,14 +47,15 @@ class Simplifier {
       graph_.append(std::move(node));
     }
     const Node& added = graph_.nodes.back();
+    const DeviceOperation& lowered = *added.operation->lowered;
     const auto [known, is_new] =
-        known_.try_emplace({added.operation->lowered->to_string(), added.inputs}, graph_.size() - 1);
+        known_.try_emplace({typeid(lowered), lowered.to_string(), added.inputs}, graph_.size() - 1);
     if (!is_new) graph_.nodes.pop_back();
     return known->second;
   }
 
   GraphData& graph_;
-  absl::flat_hash_map<std::pair<std::string, absl::InlinedVector<int, 4>>, int> known_;
+  absl::flat_hash_map<std::tuple<std::type_index, std::string, absl::InlinedVector<int, 4>>, int> known_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "lazuli/device/status.h"
+#include "lazuli/device/text.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/io/document.h"
 #include "lazuli/io/graph_file.h"
@@ -93,6 +94,10 @@ absl::StatusOr<std::string> graph_document(const Graph& graph) {
   for (int index = 0; index < data.size(); ++index) {
     if (names[index].empty()) continue;
     const NodeKind kind = data.nodes[index].kind;
+    if (kind == NodeKind::kOperation && data.nodes[index].operation->name.empty()) {
+      return invalid("a graph file cannot hold the custom operation %s; save the parameters with save_arrays instead",
+                     quote(kind_name(data.nodes[index])));
+    }
     std::vector<std::string>& leaves = kind == NodeKind::kInput ? inputs : parameters;
     LZ_ASSIGN_OR_RETURN((kind <= NodeKind::kParameter ? leaves : nodes).emplace_back(),
                         line_of(members_of(data, index, names)));

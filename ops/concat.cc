@@ -123,7 +123,7 @@ void Repeat::emit(Recorder& recorder, Operands inputs, const Operand& output) co
 }
 
 TensorRef pad_axis(const TensorRef& x, int axis, int64_t start, int64_t size) {
-  return add_internal(std::make_shared<SliceBackward>(axis, start, size), {x}, [=](const Backward& backward) {
+  return add_custom(std::make_shared<SliceBackward>(axis, start, size), {x}, [=](const Backward& backward) {
     return slice(backward.gradient, axis, start, start + backward.input().shape()[axis]);
   });
 }

@@ -35,7 +35,7 @@ void emit_product(Recorder& recorder, std::array<Operand, 3> operands, int writt
 }
 
 TensorRef matmul_backward(int which, const std::array<TensorRef, 3>& inputs) {
-  return add_internal(
+  return add_custom(
       std::make_shared<MatmulBackward>(which), {inputs[0], inputs[1], inputs[2]}, [which](const Backward& backward) {
         if (backward.which == which) return TensorRef();
         std::array<TensorRef, 3> turned = {backward.inputs[0], backward.inputs[1], backward.inputs[2]};

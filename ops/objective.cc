@@ -26,8 +26,8 @@ class RequireFinite final : public DeviceOperation {
 };
 
 TensorRef per_sample(const TensorRef& total) {
-  return add_internal(std::make_shared<PerSample>(), {total},
-                      [](const Backward& backward) { return per_sample(backward.gradient); });
+  return add_custom(std::make_shared<PerSample>(), {total},
+                    [](const Backward& backward) { return per_sample(backward.gradient); });
 }
 
 }  // namespace
@@ -41,7 +41,7 @@ absl::StatusOr<TensorRef> add_objective(const Graph& graph) {
 }
 
 TensorRef require_finite(const TensorRef& objective) {
-  return add_internal(std::make_shared<RequireFinite>(), {objective}, {});
+  return add_custom(std::make_shared<RequireFinite>(), {objective}, {});
 }
 
 }  // namespace lazuli

@@ -57,7 +57,7 @@ TensorRef reduce_gradient(ReduceKind kind, const std::vector<int64_t>& axes, con
   TensorRef gradient = reshape(backward.gradient, kept);
   if (kind == ReduceKind::kMax) {
     const TensorRef mask =
-        add_internal(std::make_shared<MaxMask>(), {backward.input(), reshape(backward.output, kept)}, {});
+        add_custom(std::make_shared<MaxMask>(), {backward.input(), reshape(backward.output, kept)}, {});
     return gradient / sum(mask, axes, /*keepdims=*/true) * mask;
   }
   if (kind == ReduceKind::kMean) gradient = add_formula(std::make_shared<DivideByCount>(whole, kept), {gradient});

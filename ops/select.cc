@@ -72,10 +72,9 @@ void SelectBackprop::emit(Recorder& recorder, Operands inputs, const Operand& ou
 
 TensorRef select(const Arg& x, const Arg& index, int64_t buckets) {
   const auto gradient = [buckets](const Backward& backward) {
-    return add_internal(std::make_shared<SelectBackprop>(buckets, backward.input().shape().batched()),
-                        {backward.gradient, backward.inputs[1]}, [buckets](const Backward& second) {
-                          return select(second.gradient, second.inputs[1], buckets);
-                        });
+    return add_custom(std::make_shared<SelectBackprop>(buckets, backward.input().shape().batched()),
+                      {backward.gradient, backward.inputs[1]},
+                      [buckets](const Backward& second) { return select(second.gradient, second.inputs[1], buckets); });
   };
   return add_node({"select", {{"buckets", buckets}}, std::make_shared<Select>(buckets), gradient}, {x, index});
 }

@@ -60,7 +60,7 @@ TensorRef compute(Part output, Parts parts) {
   std::shared_ptr<const DeviceOperation> operation = std::make_shared<SparseMatmul>();
   if (output == Part::kWeights) operation = std::make_shared<SparseMatmulBackward>(parts[output].shape()[0]);
   if (output == Part::kValues) operation = std::make_shared<SparseValuesBackward>();
-  return add_internal(operation, inputs, gradient_rule(output));
+  return add_custom(operation, inputs, gradient_rule(output));
 }
 
 GradientRule gradient_rule(Part output) {

@@ -53,9 +53,9 @@ void TakeBackward::emit(Recorder& recorder, Operands inputs, const Operand& outp
 
 TensorRef take(const Arg& x, const Arg& indices, double fill) {
   const auto gradient = [](const Backward& backward) {
-    return add_internal(std::make_shared<TakeBackward>(backward.input().shape()[1]),
-                        {backward.gradient, backward.inputs[1]},
-                        [](const Backward& second) { return take(second.gradient, second.inputs[1]); });
+    return add_custom(std::make_shared<TakeBackward>(backward.input().shape()[1]),
+                      {backward.gradient, backward.inputs[1]},
+                      [](const Backward& second) { return take(second.gradient, second.inputs[1]); });
   };
   return add_node({"take", {{"fill", fill}}, std::make_shared<Take>(fill), gradient}, {x, indices});
 }

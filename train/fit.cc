@@ -8,6 +8,7 @@
 #include "lazuli/device/status.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/graph/random.h"
+#include "lazuli/io/graph_file.h"
 #include "lazuli/io/safetensors.h"
 #include "lazuli/ops/objective.h"
 #include "lazuli/train/parts.h"
@@ -28,18 +29,33 @@ class Batches {
 
   /// Makes the trainer's next step, and returns the size of its batch.
   absl::StatusOr<int64_t> step(Trainer& trainer) {
-    const int64_t begin = trainer.steps() % steps_per_epoch() * options_.batch;
-    const int64_t size = std::min(options_.batch, samples_ - begin);
-    const auto bind = [&](const std::string& input, const Array& values) { return trainer.bind(input, values); };
-    if (options_.shuffle) shuffle_for(trainer.steps() / steps_per_epoch());
-    LZ_RETURN_IF_ERROR(options_.shuffle ? data_.bind_chosen(std::span(order_).subspan(begin, size), bind)
-                                        : data_.bind_range(begin, begin + size, bind));
-    const auto sample_at = [&](int64_t row) { return options_.shuffle ? order_[begin + row] : begin + row; };
-    LZ_RETURN_IF_ERROR(renumber_sample(trainer.step(), sample_at));
-    return size;
+    const int64_t step = trainer.steps();
+    if (std::exchange(fed_ahead_, -1) != step) LZ_RETURN_IF_ERROR(feed(trainer, step));
+    // Not into the next epoch, since an error needs this one's order. If feeding fails, the next step will say why.
+    const auto feed_ahead = [&] {
+      if (begin_of(step + 1) > 0 && feed(trainer, step + 1).ok()) fed_ahead_ = step + 1;
+    };
+    const auto sample_at = [&](int64_t row) {
+      return options_.shuffle ? order_[begin_of(step) + row] : begin_of(step) + row;
+    };
+    LZ_RETURN_IF_ERROR(renumber_sample(trainer.step(feed_ahead), sample_at));
+    return size_of(step);
   }
 
  private:
+  int64_t begin_of(int64_t step) const { return step % steps_per_epoch() * options_.batch; }
+  int64_t size_of(int64_t step) const { return std::min(options_.batch, samples_ - begin_of(step)); }
+
+  absl::Status feed(Trainer& trainer, int64_t step) {
+    const auto bind = [&](const std::string& input, const Array& values) {
+      LZ_RETURN_IF_ERROR(trainer.bind(input, values));
+      return trainer.upload(input);
+    };
+    if (!options_.shuffle) return data_.bind_range(begin_of(step), begin_of(step) + size_of(step), bind);
+    shuffle_for(step / steps_per_epoch());
+    return data_.bind_chosen(std::span(order_).subspan(begin_of(step), size_of(step)), bind);
+  }
+
   void shuffle_for(int64_t epoch) {
     if (std::exchange(epoch_, epoch) == epoch) return;
     Random random(options_.seed, "lazuli.epoch." + std::to_string(epoch));
@@ -51,6 +67,7 @@ class Batches {
   DataSet data_;
   int64_t samples_;
   const FitOptions& options_;
+  int64_t fed_ahead_ = -1;
   int64_t epoch_ = -1;
   std::vector<int64_t> order_;
 };
@@ -103,6 +120,8 @@ absl::Status check_options(const FitOptions& options) {
 
 absl::Status fit(Trainer& trainer, const Arrays& data, const FitOptions& options) {
   LZ_RETURN_IF_ERROR(check_options(options));
+  // Now, rather than after the work.
+  if (!options.checkpoint.empty()) LZ_RETURN_IF_ERROR(within("checkpoint", graph_document(trainer.graph()).status()));
   LZ_ASSIGN_OR_RETURN(DataSet set, within("training data", nonempty_data_set(data, trainer.program())));
   Batches batches(std::move(set), options);
   std::optional<Validation> validation;

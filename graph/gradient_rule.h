@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "lazuli/graph/graph.h"
+
+namespace lazuli {
+
+/// What a gradient rule is asked.
+struct Backward {
+  std::vector<TensorRef> inputs;
+  TensorRef output;
+  /// Of the output, with its shape.
+  TensorRef gradient;
+  /// Which input's gradient is wanted. It is an f32 input.
+  int which = 0;
+
+  const TensorRef& input() const { return inputs[which]; }
+};
+
+/// Builds the input's gradient, with the input's shape, out of operations. It returns TensorRef() if none flows there.
+/// It must not hold on to a TensorRef.
+using GradientRule = std::function<TensorRef(const Backward& backward)>;
+
+}  // namespace lazuli

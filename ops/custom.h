@@ -1,0 +1,19 @@
+// Operations of your own. They run on every back end, but a graph file cannot hold them.
+#pragma once
+
+#include <memory>
+
+#include "lazuli/device/formula_operation.h"
+#include "lazuli/device/recorder.h"
+#include "lazuli/graph/gradient_rule.h"
+
+namespace lazuli {
+
+/// A node that `operation` computes. If `gradient` is empty, none flows through it.
+TensorRef add_custom(std::shared_ptr<const DeviceOperation> operation, absl::Span<const Arg> inputs,
+                     GradientRule gradient);
+
+/// A node for a formula whose output has the whole shape. Its gradients, of any order, are derived from the formula.
+TensorRef add_formula(const std::shared_ptr<const FormulaOperation>& operation, absl::Span<const Arg> inputs);
+
+}  // namespace lazuli
