@@ -20,6 +20,10 @@ function(lazuli_tests folder)
   endforeach()
 endfunction()
 
+if(TARGET lazuli_cuda)
+  add_subdirectory(cuda)
+endif()
+
 lazuli_tests(device)
 lazuli_tests(graph)
 lazuli_tests(ops)

@@ -97,8 +97,16 @@ absl::StatusOr<Arrays> Setup::evaluate(const Graph& graph, const Arrays& data) c
 Setup on_cpu() { return {must(open_device("cpu", {.threads = 2}))}; }
 Setup on_reference() { return {must(open_device("reference"))}; }
 
+std::optional<Setup> on_chosen_device() {
+  const char* const name = std::getenv("LAZULI_TEST_DEVICE");
+  if (name == nullptr) return std::nullopt;
+  if (const char* const plugin = std::getenv("LAZULI_TEST_PLUGIN")) must(load_plugin(plugin));
+  return Setup{must(open_device(name))};
+}
+
 void for_each_setup(const std::function<void(const Setup&)>& test) {
-  for (const Setup& setup : {on_reference(), on_cpu()}) {
+  const std::optional<Setup> chosen = on_chosen_device();
+  for (const Setup& setup : chosen ? std::vector{*chosen} : std::vector{on_reference(), on_cpu()}) {
     for (const bool optimize : {true, false}) {
       INFO("on ", setup.device.name(), std::string(optimize ? "" : " at -O0"));
       test({setup.device, optimize});

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <functional>
 #include <limits>
+#include <optional>
 #include <source_location>
 #include <string>
 #include <vector>
@@ -66,7 +67,9 @@ struct Setup {
 /// With two threads, whatever the machine has.
 Setup on_cpu();
 Setup on_reference();
-/// Calls `test` for each back end, optimised and not.
+/// The device that $LAZULI_TEST_DEVICE names, if any. $LAZULI_TEST_PLUGIN may name its library.
+std::optional<Setup> on_chosen_device();
+/// Calls `test` for the chosen device, or else for the reference and the CPU; optimised and not.
 void for_each_setup(const std::function<void(const Setup&)>& test);
 
 /// A new folder that goes with this object.

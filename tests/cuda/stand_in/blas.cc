@@ -1,0 +1,101 @@
+// cuBLAS as its manual describes it: column-major, with C = alpha op(A) op(B) + beta C.
+#include <cublas_v2.h>
+
+#include "lazuli/tests/cuda/stand_in/machine.h"
+
+struct cublasContext : lazuli::stand_in::Counted {  // NOLINT(readability-identifier-naming): the header's name.
+  cudaStream_t stream = nullptr;
+  bool has_workspace = false;
+  cublasMath_t mode = CUBLAS_DEFAULT_MATH;
+};
+
+namespace lazuli::stand_in {
+namespace {
+
+/// op(X) for each matrix of a stack.
+struct Operand {
+  const float* start;
+  bool transposed;
+  int64_t leading;
+  int64_t stride;
+
+  int64_t position(int64_t matrix, int64_t row, int64_t column) const {
+    return matrix * stride + (transposed ? column + row * leading : row + column * leading);
+  }
+
+  void check(int64_t count, int64_t rows, int64_t columns) const {
+    require(leading >= (transposed ? columns : rows), "a leading dimension covers a column");
+    require(is_on_device(start, (position(count - 1, rows - 1, columns - 1) + 1) * sizeof(float)),
+            "a matrix lies within an allocation");
+  }
+};
+
+}  // namespace
+
+extern "C" {
+
+cublasStatus_t cublasCreate(cublasHandle_t* handle) {
+  require(!is_any_capturing(), "cuBLAS does not start during a capture");
+  *handle = new cublasContext;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasDestroy(cublasHandle_t handle) {
+  finish_all();
+  delete handle;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
+  handle->stream = stream;
+  handle->has_workspace = false;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void* workspace, size_t bytes) {
+  handle->has_workspace = is_on_device(workspace, bytes);
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
+  handle->mode = mode;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+const char* cublasGetStatusString(cublasStatus_t /*status*/) { return "error"; }
+
+cublasStatus_t cublasSgemmStridedBatched_64(cublasHandle_t handle, cublasOperation_t a_op, cublasOperation_t b_op,
+                                            int64_t m, int64_t n, int64_t k, const float* alpha, const float* a,
+                                            int64_t lda, long long a_stride, const float* b, int64_t ldb,
+                                            long long b_stride, const float* beta, float* c, int64_t ldc,
+                                            long long c_stride, int64_t count) {
+  require(handle->has_workspace || !is_any_capturing(), "a captured product has a workspace");
+  const Operand left = {a, a_op != CUBLAS_OP_N, lda, a_stride};
+  const Operand right = {b, b_op != CUBLAS_OP_N, ldb, b_stride};
+  const Operand result = {c, false, ldc, c_stride};
+  left.check(count, m, k);
+  right.check(count, k, n);
+  result.check(count, m, n);
+  controls().last_product_was_tf32 = handle->mode == CUBLAS_TF32_TENSOR_OP_MATH;
+  enqueue_kernel(handle->stream, [=, scale = *alpha, kept = *beta] {
+    for (int64_t element = 0; element < count * m * n; ++element) {
+      const int64_t matrix = element / (m * n);
+      const int64_t row = element % m;
+      const int64_t column = element / m % n;
+      double sum = 0;
+      for (int64_t i = 0; i < k; ++i) sum += a[left.position(matrix, row, i)] * b[right.position(matrix, i, column)];
+      float& target = c[result.position(matrix, row, column)];
+      target = scale * static_cast<float>(sum) + (kept == 0 ? 0 : kept * target);
+    }
+  });
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSgemm_64(cublasHandle_t handle, cublasOperation_t a_op, cublasOperation_t b_op, int64_t m,
+                              int64_t n, int64_t k, const float* alpha, const float* a, int64_t lda, const float* b,
+                              int64_t ldb, const float* beta, float* c, int64_t ldc) {
+  return cublasSgemmStridedBatched_64(handle, a_op, b_op, m, n, k, alpha, a, lda, 0, b, ldb, 0, beta, c, ldc, 0, 1);
+}
+}
+
+}  // namespace lazuli::stand_in

@@ -1,0 +1,40 @@
+// What the parts of the stand-in share.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <functional>
+
+#include "lazuli/tests/cuda/stand_in/stand_in.h"
+
+namespace lazuli::stand_in {
+
+/// Small, so that launches have to be split.
+inline constexpr int kMaxGrid = 50;
+
+/// Aborts with `rule` unless it `holds`.
+void require(bool holds, const char* rule);
+
+int current_device();
+/// Whether the bytes lie within one allocation of the current device.
+bool is_on_device(const void* start, size_t bytes);
+
+using Work = std::function<void()>;
+/// Adds to the stream, or to the graph that it is capturing.
+void enqueue(cudaStream_t stream, Work work);
+void enqueue_kernel(cudaStream_t stream, Work work);
+bool has_had_kernels(cudaStream_t stream);
+bool is_any_capturing();
+/// What calls do that wait for the whole device.
+void finish_all();
+
+/// A base that counts an object among Controls::live_handles.
+struct Counted {
+  Counted() { ++controls().live_handles; }
+  Counted(const Counted&) = delete;
+  Counted& operator=(const Counted&) = delete;
+  ~Counted() { --controls().live_handles; }
+};
+
+}  // namespace lazuli::stand_in
