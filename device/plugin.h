@@ -217,7 +217,8 @@ typedef struct lz_device_info {
   int64_t max_row_length;    ///< Longer rows become reductions and maps.
 } lz_device_info;
 
-/// Null for success. Otherwise what went wrong, valid until the thread's next call into the back end.
+/// Null for success. Otherwise what went wrong, valid until the thread's next call into the back end. If it ends
+/// in "out of memory", callers see ResourceExhausted.
 typedef const char* lz_error;
 
 /// A device is called from one thread at a time, though not always the same one, and work takes effect in the order of

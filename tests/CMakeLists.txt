@@ -1,28 +1,57 @@
 find_package(doctest REQUIRED)
 
-add_library(lazuli_testing STATIC support/main.cc support/testing.cc)
+add_library(lazuli_testing STATIC support/main.cc support/testing.cc support/workspace.cc)
 lazuli_flags(lazuli_testing)
 lazuli_expose(lazuli_testing PUBLIC tests)
 target_link_libraries(lazuli_testing PUBLIC lazuli::lazuli doctest::doctest)
 target_compile_definitions(lazuli_testing PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
-                           LAZULI_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
+                           LAZULI_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}"
+                           PRIVATE LAZULI_EXECUTOR="$<TARGET_FILE:lazuli_executor>")
 
-# A program for each folder, and a CTest test for each of its *_test.cc files.
+# A test whose kernels are cached in the build folder.
+function(lazuli_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PRINTS" "COMMAND;ENVIRONMENT")
+  add_test(NAME ${name} COMMAND ${arg_COMMAND})
+  set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+  set_property(TEST ${name} PROPERTY ENVIRONMENT XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache ${arg_ENVIRONMENT})
+  if(arg_PRINTS)
+    set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "${arg_PRINTS}")
+  endif()
+endfunction()
+
+# A program for each folder, and a test for each of its *_test.cc files.
 function(lazuli_tests folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
   lazuli_program(${folder}_tests SOURCES ${sources} USES lazuli_testing ${ARGN})
   target_compile_options(${folder}_tests PRIVATE -O1)  # The tests' own code is not worth more compiling.
+  add_dependencies(${folder}_tests lazuli_executor)
   list(FILTER sources INCLUDE REGEX "_test\\.cc$")
   foreach(source ${sources})
     cmake_path(GET source STEM name)
-    add_test(NAME ${folder}/${name} COMMAND ${folder}_tests --source-file=*/${name}.cc)
-    set_tests_properties(${folder}/${name} PROPERTIES FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+    lazuli_test(${folder}/${name} COMMAND ${folder}_tests --source-file=*/${name}.cc)
   endforeach()
 endfunction()
 
-if(TARGET lazuli_cuda)
-  add_subdirectory(cuda)
-endif()
+# Conformance on another device, and again each test file that takes a device from testing.h. The tests' names start
+# with `label`.
+function(lazuli_tests_on label device)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "PLUGIN" "ENVIRONMENT")
+  set(environment LAZULI_TEST_DEVICE=${device} LAZULI_RANDOM_GRAPHS=10 ${arg_ENVIRONMENT})
+  if(arg_PLUGIN)
+    list(APPEND environment LAZULI_TEST_PLUGIN=${arg_PLUGIN})
+    set(flags --plugin ${arg_PLUGIN})
+  endif()
+  lazuli_test(${label}/conformance COMMAND lazuli_executor conformance --device ${device} ${flags}
+              ENVIRONMENT ${environment})
+  file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
+  foreach(source ${sources})
+    file(STRINGS ${source} uses REGEX "for_each_setup|on_any|on_chosen_device")
+    if(uses AND source MATCHES "^(.*)/(.*)\\.cc$")
+      lazuli_test(${label}/${CMAKE_MATCH_1}/${CMAKE_MATCH_2} COMMAND ${CMAKE_MATCH_1}_tests --source-file=*/${source}
+                  ENVIRONMENT ${environment})
+    endif()
+  endforeach()
+endfunction()
 
 lazuli_tests(device)
 lazuli_tests(graph)
@@ -31,13 +60,45 @@ lazuli_tests(backends hwy::hwy)
 lazuli_tests(io PkgConfig::zip)
 lazuli_tests(train)
 lazuli_tests(executor nlohmann_json::nlohmann_json)
-add_dependencies(executor_tests lazuli_executor)
-target_compile_definitions(executor_tests PRIVATE LAZULI_EXECUTOR="$<TARGET_FILE:lazuli_executor>")
+
+if(TARGET lazuli_opencl)
+  # PoCL would compile each kernel a second time for its group size.
+  set(pocl POCL_WORK_GROUP_SPECIALIZATION=0)
+  lazuli_tests_on(on_opencl opencl ENVIRONMENT ${pocl})
+  lazuli_test(on_opencl/small_groups COMMAND lazuli_executor conformance --device opencl
+              ENVIRONMENT ${pocl} POCL_MAX_WORK_GROUP_SIZE=16)
+  lazuli_test(on_opencl/oclgrind COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/backends/oclgrind.sh $<TARGET_FILE:lazuli_executor>)
+endif()
+
+if(TARGET lazuli_cuda)
+  add_subdirectory(cuda/stand_in)
+  set(folder $<TARGET_FILE_DIR:cuda_on_stand_in>)
+  lazuli_tests(cuda cuda_stand_in)
+  target_compile_definitions(cuda_tests PRIVATE LAZULI_STAND_IN_FOLDER="${folder}")
+  add_dependencies(cuda_tests cuda_on_stand_in)
+  lazuli_tests_on(on_cuda_stand_in cuda ENVIRONMENT LAZULI_MODULE_PATH=${folder})
+endif()
 
 if(LAZULI_BUILD_EXAMPLES)
-  add_test(NAME examples/first_graph COMMAND first_graph)
-  set_tests_properties(examples/first_graph PROPERTIES PASS_REGULAR_EXPRESSION "^0.0 1.0 1.0 0.0 \nOK")
-  add_test(NAME examples/device_operations COMMAND device_operations)
-  set_tests_properties(examples/device_operations PROPERTIES PASS_REGULAR_EXPRESSION
-                       "0.119 +0.881 +0.500 +0.500.*mismatched batch sizes.*wrong format")
+  lazuli_test(examples/first_graph COMMAND first_graph PRINTS "^0.0 1.0 1.0 0.0 \nOK")
+  lazuli_test(examples/device_operations COMMAND device_operations
+              PRINTS "0.119 +0.881 +0.500 +0.500.*mismatched batch sizes.*wrong format")
+  set(softplus "^y: 200.000 0.693 0.313\ngradient: 26.894 5.000 1.000\n$")
+  lazuli_test(examples/custom_operation COMMAND custom_operation PRINTS ${softplus})
+  if(TARGET lazuli_opencl)
+    lazuli_test(on_opencl/custom_operation COMMAND custom_operation opencl PRINTS ${softplus})
+  endif()
+
+  add_library(altered MODULE plugins/altered/altered.cc)
+  lazuli_flags(altered)
+  target_include_directories(altered PRIVATE ${PROJECT_BINARY_DIR}/include/lazuli_device)
+  target_link_libraries(altered PRIVATE ${CMAKE_DL_LIBS})
+  target_compile_definitions(altered PRIVATE LAZULI_EXAMPLE_PLUGIN="$<TARGET_FILE:loops>")
+  lazuli_tests(plugins)
+  target_compile_definitions(plugins_tests PRIVATE LAZULI_EXAMPLE_PLUGIN="$<TARGET_FILE:loops>"
+                                                   LAZULI_ALTERED_PLUGIN="$<TARGET_FILE:altered>")
+  add_dependencies(plugins_tests loops altered)
+  lazuli_test(plugins/out_of_tree COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/plugins/out_of_tree.sh ${PROJECT_SOURCE_DIR}
+                                          $<TARGET_FILE:lazuli_executor>)
+  lazuli_tests_on(on_plugin loops PLUGIN $<TARGET_FILE:loops>)
 endif()

@@ -1,5 +1,7 @@
 #include "lazuli/backends/plugin/plugin_backend.h"
 
+#include <absl/strings/match.h>
+
 #include <algorithm>
 #include <mutex>
 #include <utility>
@@ -30,7 +32,10 @@ class PluginBackend final : public Backend {
   absl::Status call(lz_error (*lz_backend::*function)(void*, Parameters...), Args... args) {
     const std::lock_guard lock(mutex_);
     const lz_error failure = (table_.*function)(device_, args...);
-    return failure == nullptr ? absl::OkStatus() : error(absl::StatusCode::kInternal, "%s: %s", info_.name, failure);
+    if (failure == nullptr) return absl::OkStatus();
+    const bool lacks_memory = absl::EndsWith(failure, "out of memory");
+    return error(lacks_memory ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal, "%s: %s",
+                 info_.name, failure);
   }
 
   void call(void (*lz_backend::*function)(void*, void*), void* handle) {
@@ -44,7 +49,7 @@ class PluginBackend final : public Backend {
     void* memory = nullptr;
     const absl::Status status = call(&lz_backend::allocate, std::max<int64_t>(bytes, 4), &memory);
     if (status.ok()) return memory;
-    return error(absl::StatusCode::kResourceExhausted, "out of memory for %s on %s",
+    return error(absl::StatusCode::kResourceExhausted, "%s does not fit in memory on %s",
                  bytes_text(static_cast<double>(bytes)), status.message());
   }
 

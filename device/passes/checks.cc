@@ -69,8 +69,9 @@ absl::Status check_support(const Plan& plan, const OperationList& operations, co
     for (const Kernel& kernel : phase.kernels) {
       const std::string lack = find_lack(kernel, limits);
       if (lack.empty()) continue;
-      return error(absl::StatusCode::kUnimplemented, "%s needs %s, which this device lacks",
-                   sources_of(kernel, operations), lack);
+      const bool is_required = !limits.has(kernel.kind);  // The others have been decomposed.
+      return error(is_required ? absl::StatusCode::kFailedPrecondition : absl::StatusCode::kUnimplemented,
+                   "%s needs %s, which this device lacks", sources_of(kernel, operations), lack);
     }
   }
   return absl::OkStatus();

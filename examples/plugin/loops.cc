@@ -10,6 +10,7 @@
 #include <cstring>
 #include <new>
 #include <span>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -116,15 +117,17 @@ class Run {
   }
 
   void gather_or_scatter() {
+    std::unordered_map<float*, double> sums;  // A long sum would drift in a float.
     walk(any_axis, [&] {
       const auto index = static_cast<int64_t>(load(kernel_.inputs[0]));
       const bool is_present = index >= 0 && index < kernel_.index_limit;
       if (kernel_.kind == LZ_GATHER) {
         store(kernel_.outputs[0], is_present ? load(kernel_.inputs[1], index) : kernel_.fill);
       } else if (is_present) {
-        *element<float>(kernel_.outputs[0], index) += static_cast<float>(load(kernel_.inputs[1]));
+        sums[element<float>(kernel_.outputs[0], index)] += load(kernel_.inputs[1]);
       }
     });
+    for (const auto& [target, sum] : sums) *target += static_cast<float>(sum);
   }
 
   void check(lz_fault& fault) {
@@ -155,11 +158,12 @@ class Run {
       }
       for (int64_t i = 0; i < m; ++i) {
         float* const c = element<float>(kernel_.outputs[0]) + i * form.c_leading;
-        if (kernel_.outputs[0].accumulate == 0) std::fill_n(c, n, 0.0F);
+        auto sums = kernel_.outputs[0].accumulate != 0 ? std::vector<double>(c, c + n) : std::vector<double>(n);
         for (int64_t p = 0; p < k; ++p) {
           const float factor = a[form.a_transposed != 0 ? p * form.a_leading + i : i * form.a_leading + p];
-          for (int64_t j = 0; j < n; ++j) c[j] += factor * rows_of_b[p * n + j];
+          for (int64_t j = 0; j < n; ++j) sums[j] += factor * rows_of_b[p * n + j];
         }
+        std::ranges::copy(sums, c);
       }
     });
   }

@@ -1,4 +1,5 @@
-// The optimised CPU against the reference at -O0, which shares neither its arithmetic nor the compiler's rewriting.
+// The optimised CPU, or the chosen device, against the reference at -O0, which shares neither its arithmetic nor the
+// compiler's rewriting.
 #include <cmath>
 #include <cstdlib>
 
@@ -20,14 +21,18 @@ double relative_error(const Array& found, const Array& expected) {
   return distance == 0 ? 0 : std::sqrt(distance / size);
 }
 
-TEST_CASE("random graphs agree on every instruction set") {
+std::vector<Setup> setups_to_compare() {
+  if (const std::optional<Setup> chosen = on_chosen_device()) return {*chosen};
+  std::vector<Setup> setups = {{must(open_device("cpu", {.threads = 1})), false}, on_reference()};
+  for (const Device& device : cpu_of_each_instruction_set(3)) setups.push_back({device});
+  return setups;
+}
+
+TEST_CASE("random graphs agree with the reference") {
   const char* const wanted = std::getenv("LAZULI_RANDOM_GRAPHS");
   const int count = wanted == nullptr ? 200 : std::stoi(wanted);
-  std::vector<Setup> setups = {{must(open_device("cpu", {.threads = 1})), false}, on_reference()};
-  for (const Device& device : cpu_of_each_instruction_set(3)) {
-    MESSAGE("testing ", device.description());
-    setups.push_back({device});
-  }
+  const std::vector<Setup> setups = setups_to_compare();
+  for (const Setup& setup : setups) MESSAGE("testing ", setup.device.description());
   for (int seed = 0; seed < count; ++seed) {
     CAPTURE(seed);
     const RandomGraph random(seed);

@@ -25,7 +25,7 @@ TEST_CASE("a buffer takes its batch size from its values") {
 }
 
 TEST_CASE("a size that does not fit in memory is an error") {
-  const Device device = on_cpu().device;
+  const Device device = on_any().device;
   for (const int64_t batch : {int64_t{1} << 29, INT64_MAX}) {
     const absl::Status status = Buffer::zeros(device, {DType::kF32, {kBatch, 1024}}, batch).status();
     CHECK(absl::IsResourceExhausted(status));

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "lazuli/tests/executor/workspace.h"
+#include "lazuli/tests/support/workspace.h"
 
 namespace lazuli::testing {
 namespace {

@@ -85,7 +85,7 @@ absl::Status run_on(const DeviceOperation& operation, const std::vector<Buffer>&
 }
 
 TEST_CASE("each operation prints its name, and tells mismatched batch sizes from a wrong format") {
-  const Device device = on_cpu().device;
+  const Device device = on_any().device;
   for (const Signature& signature : signatures()) {
     const DeviceOperation& operation = *signature.operation;
     CAPTURE(signature.printed);
@@ -124,7 +124,7 @@ TEST_CASE("each operation can overwrite or accumulate") {
     const std::vector<double> result = values_of(must(fresh.back().read()));
     for (size_t i = 0; i < result.size(); ++i) expected[i] += result[i];
 
-    for (const Setup& setup : {on_reference(), on_cpu()}) {
+    for (const Setup& setup : {on_reference(), on_any()}) {
       const std::vector<Buffer> buffers = buffers_for(setup.device, signature.types);
       must(run_on(*signature.operation, buffers, Write::kAccumulate));
       check_values(must(buffers.back().read()), expected);
@@ -135,7 +135,7 @@ TEST_CASE("each operation can overwrite or accumulate") {
 }
 
 TEST_CASE("PairwiseMulBackward reads at an offset, which it checks") {
-  const Device device = on_cpu().device;
+  const Device device = on_any().device;
   const Buffer x = must(Buffer::from(device, {kBatch, 4}, std::vector<float>{1, 2, 3, 4}));
   const Buffer wide = must(Buffer::from(device, {kBatch, 5}, std::vector<float>{kNan, kNan, kNan, 10, 100}));
   const Buffer out = must(Buffer::zeros(device, x.type(), 1));
@@ -148,7 +148,7 @@ TEST_CASE("PairwiseMulBackward reads at an offset, which it checks") {
 }
 
 TEST_CASE("an unbatched tensor is not a batch of one") {
-  const Device device = on_cpu().device;
+  const Device device = on_any().device;
   const Buffer batched = must(Buffer::zeros(device, f32({kBatch, 2}), 1));
   const Buffer unbatched = must(Buffer::zeros(device, f32({1, 2})));
   CHECK(absl::IsFailedPrecondition(run(Softmax(), {batched}, unbatched)));
@@ -157,7 +157,7 @@ TEST_CASE("an unbatched tensor is not a batch of one") {
 }
 
 TEST_CASE("bad settings, indices and buffers are errors") {
-  const Device device = on_cpu().device;
+  const Device device = on_any().device;
   const std::vector<Buffer> three = buffers_for(device, std::vector(3, f32({kBatch, 4})));
   check_error(run_on(AbsPowerError(0), three), {"AbsPowerError", "power must be positive"});
   check_error(run_on(SoftmaxBackward(2), three), {"axis 2", "rank 2"});

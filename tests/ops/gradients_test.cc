@@ -1,5 +1,6 @@
 // First and second derivatives against central differences, at points that are away from kinks.
 #include <cmath>
+#include <map>
 
 #include "lazuli/tests/support/testing.h"
 
@@ -45,32 +46,41 @@ double total_of(Program& program) {
   return total;
 }
 
-/// Checks the gradient of the sum of `y` with respect to each varied input.
-void check_gradients(Inputs& in, const TensorRef& y) {
+/// By the name of the tensor that computes them.
+using Slopes = std::map<std::string, std::vector<double>>;
+
+/// Names the gradient of the sum of `y` with respect to each varied input, and measures it.
+void add_slopes(Inputs& in, const TensorRef& y, Slopes& all) {
   const std::string name = "y" + std::to_string(in.graph.outputs().size());
   in.graph.add_output(name, y);
   Program forward = must(Program::compile(in.graph, on_reference().device, {std::vector{name}, false}));
   must(forward.bind(in.data));
   for (const TensorRef& x : in.varied) {
-    std::vector<double> slopes;
+    const std::string slope = name + " by " + x.name();
+    in.graph.name(slope, gradient(y, x));
     for (float& value : in.data[x.name()].values()) {
       constexpr float kStep = 1.F / 512;
       const float original = std::exchange(value, value + kStep);
       const double above = total_of(forward);
       value = original - kStep;
-      slopes.push_back((above - total_of(forward)) / (2 * kStep));
+      all[slope].push_back((above - total_of(forward)) / (2 * kStep));
       value = original;
     }
-    const std::string slope = name + " by " + x.name();
-    CAPTURE(slope);
-    in.graph.name(slope, gradient(y, x));
-    for_each_setup([&](const Setup& setup) {
-      Program program = must(Program::compile(in.graph, setup.device, {std::vector{slope}, setup.optimize}));
-      must(program.bind(in.data));
-      must(program.run());
-      check_values(must(program.read(slope)), slopes, 2e-3);
-    });
   }
+}
+
+void check_slopes(const Inputs& in, const Slopes& slopes) {
+  std::vector<std::string> names;
+  for (const auto& [name, values] : slopes) names.push_back(name);
+  for_each_setup([&](const Setup& setup) {
+    Program program = must(Program::compile(in.graph, setup.device, {names, setup.optimize}));
+    must(program.bind(in.data));
+    must(program.run());
+    for (const std::string& name : names) {
+      CAPTURE(name);
+      check_values(must(program.read(name)), slopes.at(name), 2e-3);
+    }
+  });
 }
 
 void check_derivatives(const std::string& name, const std::function<TensorRef(Inputs&)>& function) {
@@ -78,8 +88,12 @@ void check_derivatives(const std::string& name, const std::function<TensorRef(In
   Inputs in;
   // The square makes the upstream gradient depend on the inputs too.
   const TensorRef y = in.weighted(square(function(in) + 1) / 2);
-  check_gradients(in, y);
-  for (const TensorRef& x : in.varied) check_gradients(in, in.weighted(gradient(y, x)));
+  Slopes slopes;
+  add_slopes(in, y, slopes);
+  for (const TensorRef& x : in.varied) add_slopes(in, in.weighted(gradient(y, x)), slopes);
+  check_slopes(in, slopes);
+  if (on_chosen_device()) return;  // It may take seconds to compile a program.
+  for (const auto& alone : slopes) check_slopes(in, {alone});
 }
 
 TEST_CASE("unary functions") {

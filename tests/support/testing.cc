@@ -104,6 +104,8 @@ std::optional<Setup> on_chosen_device() {
   return Setup{must(open_device(name))};
 }
 
+Setup on_any() { return on_chosen_device().value_or(on_cpu()); }
+
 void for_each_setup(const std::function<void(const Setup&)>& test) {
   const std::optional<Setup> chosen = on_chosen_device();
   for (const Setup& setup : chosen ? std::vector{*chosen} : std::vector{on_reference(), on_cpu()}) {

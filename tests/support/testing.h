@@ -69,6 +69,8 @@ Setup on_cpu();
 Setup on_reference();
 /// The device that $LAZULI_TEST_DEVICE names, if any. $LAZULI_TEST_PLUGIN may name its library.
 std::optional<Setup> on_chosen_device();
+/// The chosen device, or else the CPU.
+Setup on_any();
 /// Calls `test` for the chosen device, or else for the reference and the CPU; optimised and not.
 void for_each_setup(const std::function<void(const Setup&)>& test);
 

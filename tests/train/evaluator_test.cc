@@ -4,7 +4,7 @@ namespace lazuli::testing {
 namespace {
 
 Evaluator evaluator_of(const Graph& graph, const EvaluatorOptions& options = {}) {
-  return must(Evaluator::create(graph, must(Parameters::create(graph, on_cpu().device)), options));
+  return must(Evaluator::create(graph, must(Parameters::create(graph, on_any().device)), options));
 }
 
 TEST_CASE("cutting the batch into parts changes neither outputs nor gradients") {

@@ -23,7 +23,7 @@ Arrays numbers_below(int count) {
 
 /// The samples of each step, out of 0 to 9.
 Batches batches_of(FitOptions options) {
-  Trainer trainer = must(Trainer::create(scaled_input(), on_cpu().device, Sgd(), {.outputs = {"x"}}));
+  Trainer trainer = must(Trainer::create(scaled_input(), on_any().device, Sgd(), {.outputs = {"x"}}));
   Batches batches;
   options.on_step = [&](const Progress&) {
     batches.push_back(values_of(must(trainer.read("x"))));
@@ -34,7 +34,7 @@ Batches batches_of(FitOptions options) {
 }
 
 Trainer classifier_trainer(const Optimizer& optimizer = AdamW{.rate = 0.02}, int64_t hidden = 8) {
-  return must(Trainer::create(small_classifier(4, hidden), on_cpu().device, optimizer));
+  return must(Trainer::create(small_classifier(4, hidden), on_any().device, optimizer));
 }
 
 TEST_CASE("without shuffling, epochs follow the data and keep their short last batch") {
@@ -54,7 +54,7 @@ TEST_CASE("each epoch is a new permutation, which the seed decides") {
 }
 
 TEST_CASE("validation follows each epoch and the last step, and weighs a short batch by its size") {
-  Trainer trainer = must(Trainer::create(scaled_input(), on_cpu().device, Sgd{.rate = 0}));
+  Trainer trainer = must(Trainer::create(scaled_input(), on_any().device, Sgd{.rate = 0}));
   std::vector<int64_t> validated;
   const auto on_step = [&](const Progress& progress) {
     if (progress.validation_loss) validated.push_back(progress.step);

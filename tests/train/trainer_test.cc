@@ -38,7 +38,7 @@ TEST_CASE("the optimisers match PyTorch's in float64") {
 }
 
 TEST_CASE("a step's outputs come from the parameters before its update") {
-  Trainer trainer = must(Trainer::create(squares(), on_cpu().device, Sgd(), {.outputs = {"product"}}));
+  Trainer trainer = must(Trainer::create(squares(), on_any().device, Sgd(), {.outputs = {"product"}}));
   must(trainer.bind("x", two_samples()));
   must(trainer.step());
   check_values(must(trainer.read("product")), {1, -4, 1.5, -1, 0, 1});
@@ -65,7 +65,7 @@ TEST_CASE("a step whose objective is not finite changes nothing, and the trainer
 }
 
 TEST_CASE("bad settings are refused by name") {
-  const Device device = on_cpu().device;
+  const Device device = on_any().device;
   check_error(Trainer::create(squares(), device, AdamW{.rate = -1}), {"adamw", "the rate", "-1"});
   check_error(Trainer::create(squares(), device, AdamW{.beta2 = 1}), {"beta2"});
   check_error(Trainer::create(squares(), device, AdamW{.epsilon = kNan}), {"epsilon"});

@@ -1,4 +1,4 @@
-#include "lazuli/tests/executor/workspace.h"
+#include "lazuli/tests/support/workspace.h"
 
 #include <sys/wait.h>
 

@@ -1,0 +1,229 @@
+// The CUDA back end's host code, on the stand-in.
+#include <cuda_runtime_api.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <numeric>
+
+#include "lazuli/tests/cuda/stand_in/stand_in.h"
+#include "lazuli/tests/support/testing.h"
+
+namespace lazuli::testing {
+namespace {
+
+/// Each test starts with a fresh stand-in, and has to leave nothing behind on it.
+struct OnStandIn {
+  OnStandIn() {
+    setenv("LAZULI_MODULE_PATH", LAZULI_STAND_IN_FOLDER, 1);
+    cuda = {};
+  }
+
+  ~OnStandIn() {
+    CHECK(cuda.device_bytes == 0);
+    CHECK(cuda.pinned_bytes == 0);
+    CHECK(cuda.live_handles == 0);
+  }
+
+  Device open(const char* name = "cuda") const { return must(open_device(name, {.cache_folder = cache.path()})); }
+
+  stand_in::Controls& cuda = stand_in::controls();
+  Folder cache;
+};
+
+/// y = x w, where w is [[1, 2, 3], [4, 5, 6]].
+Graph product_graph() {
+  Graph graph;
+  graph.add_output("y",
+                   matmul(graph.input("x", {kBatch, 2}), graph.parameter("w", floats({2, 3}, {1, 2, 3, 4, 5, 6}))));
+  return graph;
+}
+
+Graph doubling_graph() {
+  Graph graph;
+  graph.add_output("y", 2 * graph.input("x", {kBatch}));
+  return graph;
+}
+
+/// Trains on batches of these sizes, with other data and another rate in each step, and compares with the reference.
+void check_training(const Device& device, const std::vector<int64_t>& batches) {
+  const auto train = [&](const Device& on) {
+    Trainer trainer = must(Trainer::create(small_classifier(), on, AdamW{.epsilon = 1e-3}));
+    for (const int64_t batch : batches) {
+      must(trainer.bind(classifier_data(batch, 4, 3, trainer.steps())));
+      must(trainer.set_rate(0.1 / static_cast<double>(trainer.steps() + 1)));
+      must(trainer.step());
+    }
+    return must(trainer.parameters().get_all());
+  };
+  const Arrays found = train(device);
+  for (const auto& [name, expected] : train(on_reference().device))
+    check_values(found.at(name), values_of(expected), 1e-5);
+}
+
+TEST_CASE_FIXTURE(OnStandIn, "a missing driver or device is an error that says so") {
+  check_error(open_device("cuda:2"), {"cuda:2", "the last one is cuda:1"});
+  cuda.has_driver = false;
+  check_error(open_device("cuda"), {"no NVIDIA driver"});
+  CHECK(absl::IsUnavailable(open_device("cuda").status()));
+}
+
+TEST_CASE_FIXTURE(OnStandIn, "cuBLAS is given row-major operands the other way round") {
+  const Arrays results =
+      must(Setup{open()}.evaluate(product_graph(), {{"x", floats({4, 2}, {1, 0, 0, 1, 1, 10, -1, 1})}}));
+  check_values(results.at("y"), {1, 2, 3, 4, 5, 6, 41, 52, 63, 3, 3, 3}, 0);
+}
+
+TEST_CASE_FIXTURE(OnStandIn, "TF32 is used only on request") {
+  for (const bool allowed : {true, false}) {
+    const Device device = allowed ? must(open_device("cuda", {.allow_tf32 = true})) : open();
+    must(Setup{device}.evaluate(product_graph(), {{"x", filled({1, 2}, 1)}}));
+    CHECK(cuda.last_product_was_tf32 == allowed);
+  }
+}
+
+TEST_CASE_FIXTURE(OnStandIn, "a thread keeps its own current device") {
+  check_training(open("cuda:1"), {5, 5, 5});
+  int current = -1;
+  cudaGetDevice(&current);
+  CHECK(current == 0);
+}
+
+TEST_CASE_FIXTURE(OnStandIn, "an upload larger than all pinned memory arrives whole") {
+  std::vector<int32_t> values(20'000'003);
+  std::iota(values.begin(), values.end(), 0);
+  const Buffer buffer = must(Buffer::from(open(), {kBatch}, values));
+  CHECK(cuda.pinned_bytes < std::ssize(values) * 4);
+  CHECK(std::ranges::equal(must(buffer.read()).values<int32_t>(), values));
+}
+
+TEST_CASE_FIXTURE(OnStandIn, "the next batch crosses the bus during a run, which does not see it") {
+  Program program = must(Program::compile(doubling_graph(), open()));
+  std::vector<float> x(50'000, 1);
+  must(program.bind("x", x));
+  must(program.launch());
+
+  const int64_t sent = cuda.bytes_beside_kernels;
+  std::ranges::fill(x, 10);
+  must(program.upload("x"));
+  CHECK(cuda.kernels_run == 0);
+  CHECK(cuda.bytes_beside_kernels == sent + 200'000);
+  check_values(must(program.read("y")), std::vector<double>(x.size(), 2));
+
+  must(program.run());
+  CHECK(cuda.bytes_beside_kernels == sent + 200'000);
+  check_values(must(program.read("y")), std::vector<double>(x.size(), 20));
+
+  std::ranges::fill(x, 100);  // An upload serves one run.
+  must(program.run());
+  check_values(must(program.read("y")), std::vector<double>(x.size(), 200));
+}
+
+TEST_CASE_FIXTURE(OnStandIn, "fit uploads each batch once, during the step before it") {
+  constexpr int64_t kBatchBytes = int64_t{32} * 1000 * 4;
+  Trainer trainer = must(Trainer::create(small_classifier(1000, 2), open(), Sgd()));
+  const int64_t start = cuda.bytes_beside_kernels;
+  std::vector<int64_t> batches_sent;
+  const auto count = [&](const Progress&) {
+    batches_sent.push_back((cuda.bytes_beside_kernels - start) / kBatchBytes);
+    return absl::OkStatus();
+  };
+  must(fit(trainer, classifier_data(96, 1000), {.batch = 32, .epochs = 2, .on_step = count}));
+  CHECK(batches_sent == std::vector<int64_t>{2, 3, 3, 5, 6, 6});
+}
+
+TEST_CASE_FIXTURE(OnStandIn, "a step is launched once and then replayed, with new data and rates") {
+  check_training(open(), {8});
+  const int64_t launches_of_a_step = cuda.launches;
+  check_training(open(), {8, 8, 8, 8, 8});
+  CHECK(cuda.launches == 2 * launches_of_a_step);
+  CHECK(cuda.kernels_run == 6 * launches_of_a_step);
+  CHECK(cuda.captures == 2);  // The step and its commit.
+  CHECK(cuda.replays == 2 * 4);
+}
+
+TEST_CASE_FIXTURE(OnStandIn, "a short batch costs no graph, and a larger one cannot use the old ones") {
+  check_training(open(), {8, 8, 3, 8, 8, 3, 8, 3});
+  CHECK(cuda.captures == 4);
+  check_training(open(), {8, 8, 8, 300, 8, 8, 0, 300, 0, 1, 2, 3, 4, 5, 8, 8});
+}
+
+TEST_CASE_FIXTURE(OnStandIn, "a capture that fails only costs time") {
+  cuda.spoils_captures = true;
+  check_training(open(), {8, 8, 8});
+  CHECK(cuda.replays == 0);
+}
+
+TEST_CASE_FIXTURE(OnStandIn, "a bad index in a replayed step changes nothing") {
+  Trainer trainer = must(Trainer::create(small_classifier(), open(), AdamW()));
+  must(trainer.bind(classifier_data(2)));
+  for (int step = 0; step < 3; ++step) must(trainer.step());
+  const Arrays before = must(trainer.parameters().get_all());
+  must(trainer.bind("label", ints({2}, {0, 3})));
+  check_error(trainer.step(), {"step 4", "row 1: index 3"});
+  CHECK(same_bits(must(trainer.parameters().get_all()), before));
+  must(trainer.bind("label", ints({2}, {0, 2})));
+  must(trainer.step());
+  CHECK(!same_bits(must(trainer.parameters().get_all()), before));
+  CHECK(cuda.replays == 2 * 4);
+}
+
+TEST_CASE_FIXTURE(OnStandIn, "memory may run out anywhere, and the work succeeds once there is more") {
+  const Arrays data = {{"x", filled({100'000, 2}, 1)}};
+  int failures = 0;
+  for (const int64_t limit : {0, 1 << 20, 3 << 20, 5 << 20, 6 << 20, 20 << 20}) {
+    const Setup setup = {open()};
+    cuda.memory_limit = limit;
+    const absl::Status status = setup.evaluate(product_graph(), data).status();
+    check_error(status, {"cuda:0", "out of memory"});
+    failures += absl::IsResourceExhausted(status) ? 1 : 0;
+    cuda.memory_limit = 1 << 30;
+    CHECK(must(setup.evaluate(product_graph(), data)).at("y").values().back() == 9);
+  }
+  CHECK(failures == 6);
+}
+
+TEST_CASE_FIXTURE(OnStandIn, "the profile has each kernel's time from events") {
+  const Device device = must(open_device("cuda", {.profile = true}));
+  check_training(device, {8, 8, 8});
+  for (const Profile::Entry& entry : device.profile()->entries()) {
+    CHECK(entry.runs == 3);
+    CHECK(entry.seconds > 0);
+  }
+}
+
+TEST_CASE_FIXTURE(OnStandIn, "kernels are compiled once, unless the cache is damaged or unwritable") {
+  const auto compilations_for = [&](const std::filesystem::path& folder) {
+    cuda.compilations = 0;
+    const Setup setup = {must(open_device("cuda", {.cache_folder = folder}))};
+    check_values(must(setup.evaluate(doubling_graph(), {{"x", filled({1}, 3)}})).at("y"), {6});
+    return cuda.compilations;
+  };
+  CHECK(compilations_for(cache.path()) == 1);
+  CHECK(compilations_for(cache.path()) == 0);
+
+  const std::filesystem::path entry = *std::filesystem::directory_iterator(cache.path());
+  const std::string whole = contents_of(entry);
+  std::string altered = whole;
+  altered.replace(altered.find("0x40000000"), 10, "0x41000000");
+  for (const std::string& damaged : {std::string(), whole.substr(0, whole.size() / 2), altered}) {
+    std::ofstream(entry) << damaged;
+    CHECK(compilations_for(cache.path()) == 1);
+    CHECK(compilations_for(cache.path()) == 0);
+  }
+  for (const std::filesystem::path& folder : {entry / "below a file", std::filesystem::path()}) {
+    CHECK(compilations_for(folder) == 1);
+    CHECK(compilations_for(folder) == 1);
+  }
+}
+
+TEST_CASE_FIXTURE(OnStandIn, "no name reaches a kernel's source") {
+  Graph graph;
+  graph.add_output("*/ secret output", graph.input("secret\"; input", {kBatch}) * graph.parameter("#secret", {}));
+  Setup{open()}.compile(graph);
+  const std::string source = contents_of(*std::filesystem::directory_iterator(cache.path()));
+  check_text(source, {"KERNEL kernel0"});
+  CHECK(count_of("secret", source) == 0);
+}
+
+}  // namespace
+}  // namespace lazuli::testing

@@ -1,0 +1,79 @@
+// Loading plug-ins, what they declare, and the faults that conformance finds.
+#include <cstdlib>
+
+#include "lazuli/tests/support/workspace.h"
+
+namespace lazuli::testing {
+namespace {
+
+struct WithPlugin : Workspace {
+  /// Chooses the alteration, and gives the flags that load the plug-in.
+  static std::string altered(const char* alteration) {
+    setenv("LAZULI_ALTERATION", alteration, 1);
+    return " --plugin '" LAZULI_ALTERED_PLUGIN "' --device altered";
+  }
+};
+
+TEST_CASE_FIXTURE(WithPlugin, "a plug-in is listed, and its checkpoint runs on the CPU") {
+  std::filesystem::copy(LAZULI_EXAMPLE_PLUGIN, path() / "mine.so");
+  check_text(output_of("devices --plugin mine.so --plugin ./mine.so"), {"loops:0", "as an example"});
+  output_of(
+      "train line.json --data data.safetensors --out t.safetensors --optimizer sgd --lr 0.1 --plugin mine.so --device "
+      "loops");
+  output_of("run t.safetensors --data data.safetensors --out y.safetensors");
+  // The errors are 0, 1 and -2, so the gradients of w and b are -8/3 and -2/3.
+  check_values(tensor("y.safetensors", "y", {3}), {10. / 3, 5.6, 118. / 15});
+  check_fails(1, "run line.json --device loops", {"no device \"loops\"", "cpu, reference, cuda, opencl"});
+  check_fails(1, "run line.json --plugin mine.so --device loops:1", {"the last one is loops:0"});
+}
+
+TEST_CASE_FIXTURE(WithPlugin, "a library that will not do is refused by name") {
+  check_fails(1, "devices --plugin none.so", {"cannot load none.so"});
+  check_fails(1, "devices --plugin line.json", {"cannot load line.json"});
+  const auto check_refused = [&](const char* alteration, const std::string& reason) {
+    check_fails(1, "conformance" + altered(alteration), {"altered", reason});
+  };
+  check_refused("other ABI", "built for ABI 2 of the back-end interface, but this Lazuli has ABI 1");
+  check_refused("later revision", "built for revision 2");
+  check_refused("incomplete", "lacks wait");
+  check_refused("no table", "gives no back end");
+  check_refused("bad name", "\"My GPU\"");
+  check_refused("taken name", "a back end called \"cuda\" already");
+  check_refused("busy", "someone else has it");
+}
+
+TEST_CASE_FIXTURE(WithPlugin, "what a back end lacks is decomposed, or refused by name") {
+  check_text(output_of("conformance" + altered("least")), {"0 skipped, 0 failed"});
+  check_text(output_of("conformance" + altered("no tanh")), {"skipped formula/tanh", "1 skipped, 0 failed"});
+  must(save_graph(path() / "net.json", small_classifier()));
+  check_text(lazuli("inspect net.json" + altered("no tanh")).err, {"Unary needs the opcode tanh"});
+  const std::string sparse = "inspect '" LAZULI_SOURCE_FOLDER "/examples/sparse_net.json'";
+  check_text(lazuli(sparse + altered("no integers")).err, {"SparseMatmul needs the type i32"});
+  check_text(lazuli(sparse + altered("no gather")).err, {"SparseMatmul needs the kernel gather"});
+}
+
+TEST_CASE_FIXTURE(WithPlugin, "conformance names the cases that a fault breaks, and no others") {
+  const auto check_finds = [&](const char* alteration, const std::vector<std::string>& parts, const char* innocent) {
+    const Outcome outcome = lazuli("conformance" + altered(alteration));
+    CHECK(outcome.status == 1);
+    check_text(outcome.out, parts);
+    CHECK(count_of(innocent, outcome.out) == 0);
+  };
+  check_finds("sums for maxima", {"FAILED reduce/max [4099, 5] to [5]"}, "reduce/sum");
+  check_finds("writes too far", {"FAILED formula/less of f32", "element 777 of tensor 2", "lies outside it"},
+              "reduce/");
+  check_finds("stops short", {"FAILED gather/rows:", "is unwritten"}, "scatter/");
+  check_finds("lax check", {"FAILED check/index at the limit", "reports <no fault>"}, "check/infinity");
+  check_finds("skips batch 0", {"FAILED reduce/sum [batch, 37] to [37]: run 1, batch 0", "FAILED matmul/sk,sn->kn"},
+              "map/dense");
+  check_finds("cannot scatter", {"FAILED sparse/sparse_transposed", "scatter is not written yet"}, "sparse_product");
+  check_finds("no gather", {"FAILED gather/rows:", "needs the kernel gather"}, "scatter/");
+}
+
+TEST_CASE_FIXTURE(WithPlugin, "conformance can be narrowed") {
+  check_text(output_of("conformance --only 'map/dense'"), {"1 passed"});
+  check_fails(1, "conformance --only nothing", {"no case has \"nothing\""});
+}
+
+}  // namespace
+}  // namespace lazuli::testing
