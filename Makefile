@@ -3,8 +3,9 @@ BUILD ?= build
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
+DEVICE ?= cuda
 
-.PHONY: all demo test lint format configure clean
+.PHONY: all demo test gpu-check lint format opencl configure clean
 
 all: configure
 	cmake --build $(BUILD) -j $(JOBS) --target lazuli_executor
@@ -15,17 +16,29 @@ demo: configure
 	$(BUILD)/examples/fashion_mnist $(FASHION_MNIST) $(BUILD)/demo
 	$(BUILD)/lazuli run $(BUILD)/demo/network.safetensors --data $(BUILD)/demo/test.safetensors
 
-test: configure
+test: opencl
 	cmake --build $(BUILD) -j $(JOBS)
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
 
-lint: configure
+gpu-check: opencl
+	cmake --build $(BUILD) -j $(JOBS) --target lazuli_executor ops_tests
+	tests/gpu_check/bundle.sh $(BUILD)
+	@if $(BUILD)/gpu-check/lazuli devices | grep -q '^$(DEVICE) *missing'; then \
+	  $(BUILD)/gpu-check/lazuli devices; \
+	  echo "Nothing was checked. Take $(BUILD)/gpu-check to a machine that has $(DEVICE), and run check.py in it."; \
+	else $(BUILD)/gpu-check/check.py --device $(DEVICE); fi
+
+lint: opencl
 	@cmake/packages.sh lint
 	.ci/lint $(BUILD) $(JOBS)
 
 format:
 	@cmake/packages.sh lint
 	git ls-files -co --exclude-standard '*.cc' '*.h' | xargs clang-format-19 -i
+
+opencl:
+	@cmake/packages.sh opencl
+	@$(MAKE) --no-print-directory configure
 
 configure:
 	@cmake/packages.sh build

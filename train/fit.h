@@ -40,7 +40,7 @@ struct FitOptions {
   /// If not empty, written at the end and after every `checkpoint_every` steps, unless that is 0.
   std::filesystem::path checkpoint;
   int64_t checkpoint_every = 0;
-  /// Goes on from `checkpoint` if it exists, to the same bits as an unbroken run.
+  /// Goes on from `checkpoint` if it exists, to the same bits as an unbroken run where the device is repeatable.
   bool resume = false;
   /// Called after each step. It may set the next step's rate, but not bind inputs. An error ends the run.
   std::function<absl::Status(const Progress&)> on_step;

@@ -1,0 +1,177 @@
+"""Time the executor beside PyTorch, torch.compile and, if installed, JAX and ONNX Runtime, on the same graph and batch.
+
+A training step is forward, backward and AdamW; an inference step computes the outputs. Each contender
+runs alone in a fresh process, in turn, for several rounds; its figure is the best round's median step.
+"""
+import argparse
+import importlib.util
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+
+from document import evaluator, live_nodes, save_graph
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+from workloads import WORKLOADS
+
+THREADS = len(os.sched_getaffinity(0))
+# Peers run as their tuning guides advise: freed memory is kept, so they pay for no page faults.
+KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34), "MALLOC_ARENA_MAX": "1"}
+PEERS = {"train": ["torch", "torch.compile", "jax"], "infer": ["torch", "torch.compile", "jax", "onnxruntime"]}
+
+
+def torch_step(doc, weights, data, mode, device, compiled=False):
+    import torch
+    from torch_ops import FAST
+
+    parameters = {n: torch.tensor(v, device=device, requires_grad=mode == "train") for n, v in weights.items()}
+    leaves = parameters | {n: torch.tensor(v, device=device) for n, v in data.items()}
+    evaluate = evaluator(doc, [doc["loss"]] if mode == "train" else doc["outputs"], FAST)
+    forward = (lambda: (loss := evaluate(leaves)[0]).sum() / len(loss)) if mode == "train" else (lambda: evaluate(leaves))
+    if compiled:
+        forward = torch.compile(forward, mode="reduce-overhead" if device == "cuda" else None)
+    wait = torch.cuda.synchronize if device == "cuda" else lambda: None
+    if mode == "infer":
+        return forward, wait
+    optimizer = torch.optim.AdamW(parameters.values(), fused=True)
+
+    def step():
+        optimizer.zero_grad()
+        forward().backward()
+        optimizer.step()
+
+    return step, wait
+
+
+def jax_step(doc, weights, data, mode, device):
+    import jax
+    from jax_ops import FAST
+
+    jax.config.update("jax_default_matmul_precision", "highest")
+    weights, data = jax.device_put((weights, data), jax.devices(device)[0])
+    evaluate = evaluator(doc, [doc["loss"]] if mode == "train" else doc["outputs"], FAST)
+
+    def adamw(state, data):
+        (w, m, v, t), each = state, jax.tree.map
+        g = jax.grad(lambda w: (loss := evaluate(w | data)[0]).sum() / len(loss))(w)
+        m, v, t = each(lambda m, g: 0.9 * m + 0.1 * g, m, g), each(lambda v, g: 0.999 * v + 0.001 * g * g, v, g), t + 1
+        update = lambda w, m, v: w * (1 - 1e-5) - 1e-3 * m / (1 - 0.9**t) / ((v / (1 - 0.999**t)) ** 0.5 + 1e-8)
+        return each(update, w, m, v), m, v, t
+
+    zeros = lambda: jax.tree.map(jax.numpy.zeros_like, weights)
+    state = (weights, zeros(), zeros(), 0.0)
+    train, infer = jax.jit(adamw, donate_argnums=0), jax.jit(lambda w, data: evaluate(w | data))
+
+    def step():
+        nonlocal state
+        state = train(state, data) if mode == "train" else infer(weights, data)
+
+    return step, lambda: jax.block_until_ready(state)
+
+
+def export_onnx(doc, weights, data, path):
+    """Writes the graph's outputs as an ONNX model; returns the inputs that it reads."""
+    import torch
+    from torch_ops import FAST
+
+    read = {i for node in live_nodes(doc, doc["outputs"]) for i in node["inputs"]}
+    data = {name: value for name, value in data.items() if name in read}
+    evaluate = evaluator(doc, doc["outputs"], FAST)
+
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weights = torch.nn.ParameterDict({n: torch.tensor(v) for n, v in weights.items()})
+
+        def forward(self, *inputs):
+            return tuple(evaluate(dict(self.weights.items()) | dict(zip(data, inputs))))
+
+    torch.onnx.export(Model().eval(), tuple(map(torch.tensor, data.values())), path, input_names=list(data),
+                      output_names=doc["outputs"], verbose=False)
+    return data
+
+
+def onnxruntime_step(doc, weights, data, mode, device):
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = THREADS
+    with tempfile.TemporaryDirectory() as folder:
+        data = export_onnx(doc, weights, data, f"{folder}/model.onnx")
+        session = onnxruntime.InferenceSession(f"{folder}/model.onnx", options)
+    return lambda: session.run(None, data), lambda: None
+
+
+def time_peer(peer, folder, mode, device):
+    with safe_open(f"{folder}/graph.safetensors", "numpy") as file:
+        doc = json.loads(file.metadata()["lazuli.graph"])
+    make = {"torch": torch_step, "torch.compile": lambda *a: torch_step(*a, compiled=True), "jax": jax_step,
+            "onnxruntime": onnxruntime_step}[peer]
+    step, wait = make(doc, load_file(f"{folder}/graph.safetensors"), load_file(f"{folder}/data.safetensors"), mode, device)
+
+    def mean_of(count):
+        start = time.perf_counter()
+        for _ in range(count):
+            step()
+        wait()
+        return (time.perf_counter() - start) / count
+
+    mean_of(3)
+    count = max(1, int(0.15 / mean_of(2)))
+    print(json.dumps({"seconds_per_step": statistics.median(mean_of(count) for _ in range(5))}))
+
+
+def seconds(command):
+    env = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    env |= KEEP_MEMORY if "--peer" in command else {}
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, env=env)
+    if done.returncode:
+        print(f"{' '.join(map(str, command))} failed: {done.stderr.strip()[-300:]}", file=sys.stderr)
+        return float("inf")
+    return json.loads(done.stdout.splitlines()[-1])["seconds_per_step"]
+
+
+def race(executor, mode, graph, data, device="cpu", rounds=2):
+    """{contender: seconds per step}; infinite for one that failed."""
+    with tempfile.TemporaryDirectory() as folder:
+        save_graph(f"{folder}/graph.safetensors", graph.doc, graph.weights)
+        save_file(data, f"{folder}/data.safetensors")
+        peer_device = "cuda" if device.startswith("cuda") else "cpu"
+        installed = [p for p in PEERS[mode] if importlib.util.find_spec(p.split(".")[0])]
+        peers = [p for p in installed if peer_device == "cpu" or p != "onnxruntime"]
+        commands = {p: [sys.executable, __file__, "--peer", p, folder, mode, peer_device] for p in peers}
+        if executor:
+            commands["lazuli"] = [executor, "bench", f"{folder}/graph.safetensors", "--data", f"{folder}/data.safetensors",
+                                  "--mode", mode, "--device", device, "--batch", len(next(iter(data.values()))), "--json"]
+        laps = [{name: seconds(command) for name, command in commands.items()} for _ in range(rounds)]
+    return {name: min(lap[name] for lap in laps) for name in commands}
+
+
+def speedup(times):
+    return min(t for name, t in times.items() if name != "lazuli") / times["lazuli"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=", ".join(WORKLOADS))
+    parser.add_argument("--executor", help="leave out to time the peers alone")
+    parser.add_argument("--device", default="cpu", help="the peers run on the CPU unless this is CUDA")
+    parser.add_argument("--scale", type=int, default=1, help="multiplies every batch size")
+    parser.add_argument("--rounds", type=int, default=2)
+    args = parser.parse_args()
+    failed = False
+    for name in args.workloads:
+        mode, make = WORKLOADS[name]
+        times = race(args.executor, mode, *make(args.scale), args.device, args.rounds)
+        failed |= float("inf") in times.values()
+        row = "  ".join(f"{who} {t * 1e3:.4g} ms" for who, t in times.items())
+        print(f"{name:14}{row}" + (f"  => {speedup(times):.2f}x the fastest peer" if args.executor else ""), flush=True)
+    return "a contender failed, so these ratios do not count" if failed else 0
+
+
+if __name__ == "__main__":
+    time_peer(*sys.argv[2:]) if sys.argv[1:2] == ["--peer"] else sys.exit(main())
