@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lazuli/device/arithmetic.h"
 #include "lazuli/device/host_memory.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
@@ -26,6 +27,9 @@ absl::StatusOr<Array> Array::from_bytes(const TensorType& type, std::span<const 
   std::ranges::copy(bytes, array.bytes().begin());
   return array;
 }
+
+double Array::at(int64_t position) const { return read_element(data_.get(), dtype(), position); }
+void Array::set(int64_t position, double value) const { write_element(data_.get(), dtype(), position, value); }
 
 absl::StatusOr<Array> Array::rows(int64_t begin, int64_t end) const {
   if (shape().rank() == 0 || begin < 0 || begin > end || end > shape()[0]) {

@@ -39,6 +39,9 @@ class Array {
     if (kDTypeOf<T> != dtype()) return {};
     return {reinterpret_cast<T*>(data_.get()), static_cast<size_t>(shape().elements())};
   }
+  /// One element of any type, by its row-major position, which must be in range. Setting converts as `cast` does.
+  double at(int64_t position) const;
+  void set(int64_t position, double value) const;
   std::span<std::byte> bytes() const { return {data_.get(), static_cast<size_t>(type_.bytes())}; }
 
   /// Rows [begin, end) of the first axis, without a copy.

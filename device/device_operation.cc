@@ -33,7 +33,7 @@ absl::Status check_operands(const DeviceOperation& operation, Operands inputs, c
     return error(batches_agree ? absl::StatusCode::kInvalidArgument : absl::StatusCode::kFailedPrecondition,
                  "the result is %s but the output is %s", result.to_string(), output.type.to_string());
   }
-  if (output.accumulate && result.dtype != DType::kF32) return invalid("only an f32 output can accumulate");
+  if (output.accumulate && !is_float(result.dtype)) return invalid("an i32 output cannot accumulate");
   return absl::OkStatus();
 }
 
@@ -45,22 +45,42 @@ absl::Status DeviceOperation::check(Operands inputs, const Operand& output) cons
   return within(name_, within(absl::IsFailedPrecondition(status) ? "mismatched batch sizes" : "wrong format", status));
 }
 
-absl::Status DeviceOperation::expect_count(Operands inputs, size_t count) {
+absl::Status expect_count(Operands inputs, size_t count) {
   if (inputs.size() == count) return absl::OkStatus();
   return invalid("takes %d input%s, not %d", count, count == 1 ? "" : "s", inputs.size());
 }
 
-absl::Status DeviceOperation::expect(Operands inputs, absl::Span<const DType> dtypes) {
+absl::Status expect(Operands inputs, absl::Span<const std::optional<DType>> dtypes) {
   LZ_RETURN_IF_ERROR(expect_count(inputs, dtypes.size()));
+  const Operand* first_float = nullptr;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].type.dtype != dtypes[i]) {
-      return invalid("input %d must be %s, not %s", i, name_of(dtypes[i]), inputs[i].type.to_string());
+    const TensorType& type = inputs[i].type;
+    if (dtypes[i] ? type.dtype != dtypes[i] : !is_float(type.dtype)) {
+      return invalid("input %d must be %s, not %s", i, dtypes[i] ? name_of(*dtypes[i]) : "f32 or f64",
+                     type.to_string());
+    }
+    if (dtypes[i]) continue;
+    if (first_float == nullptr) first_float = &inputs[i];
+    if (type.dtype != first_float->type.dtype) {
+      return invalid("cannot mix %s and %s without a cast", first_float->type.to_string(), type.to_string());
     }
   }
   return absl::OkStatus();
 }
 
-absl::Status DeviceOperation::expect_shape(const char* role, const Operand& operand, const Shape& shape) {
+absl::Status expect_floats(Operands inputs) {
+  return expect(inputs, absl::InlinedVector<std::optional<DType>, 8>(inputs.size(), kAnyFloat));
+}
+
+absl::StatusOr<Shape> broadcast_shape(Operands inputs) {
+  Shape shape;
+  for (const Operand& input : inputs) {
+    LZ_ASSIGN_OR_RETURN(shape, shape.rank() == 0 ? input.shape() : broadcast(shape, input.shape()));
+  }
+  return shape;
+}
+
+absl::Status expect_shape(const char* role, const Operand& operand, const Shape& shape) {
   if (operand.shape() == shape) return absl::OkStatus();
   const bool batches_agree = operand.shape().batched() == shape.batched();
   return error(batches_agree ? absl::StatusCode::kInvalidArgument : absl::StatusCode::kFailedPrecondition,

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -29,6 +30,21 @@ struct Operand {
 
 using Operands = absl::Span<const Operand>;
 
+// What shape rules are written with.
+
+/// Among the types that `expect` takes: f32 or f64, and the same wherever it stands.
+inline constexpr std::optional<DType> kAnyFloat;
+
+absl::Status expect_count(Operands inputs, size_t count);
+/// Checks the number of inputs and their element types.
+absl::Status expect(Operands inputs, absl::Span<const std::optional<DType>> dtypes);
+/// Checks that all inputs are floats of one type.
+absl::Status expect_floats(Operands inputs);
+/// Checks that `operand`, which the message calls `role`, has `shape`.
+absl::Status expect_shape(const char* role, const Operand& operand, const Shape& shape);
+/// The shape that all `inputs` broadcast to.
+absl::StatusOr<Shape> broadcast_shape(Operands inputs);
+
 /// One named piece of work with one output, such as Softmax. It checks its operands and says which kernels compute it,
 /// so it runs on every back end. It is immutable.
 class DeviceOperation {
@@ -46,6 +62,9 @@ class DeviceOperation {
   /// FailedPrecondition for mismatched batch sizes, InvalidArgument for operands of a wrong format.
   absl::Status check(Operands inputs, const Operand& output) const;
 
+  /// Why it cannot run with this many samples, if it cannot.
+  virtual absl::Status check_batch(int64_t /*batch*/) const { return absl::OkStatus(); }
+
   /// Records the kernels, for operands that passed check().
   virtual void emit(Recorder& recorder, Operands inputs, const Operand& output) const = 0;
 
@@ -56,12 +75,6 @@ class DeviceOperation {
   /// `settings` spells out, exactly, everything but the operands that the result depends on.
   explicit DeviceOperation(std::string name, std::string settings = "")
       : name_(std::move(name)), settings_(std::move(settings)) {}
-
-  static absl::Status expect_count(Operands inputs, size_t count);
-  /// Checks the number of inputs and their element types.
-  static absl::Status expect(Operands inputs, absl::Span<const DType> dtypes);
-  /// Checks that `operand`, which the message calls `role`, has `shape`.
-  static absl::Status expect_shape(const char* role, const Operand& operand, const Shape& shape);
 
  private:
   std::string name_;

@@ -75,10 +75,16 @@ struct Instruction {
 /// Instructions in order of evaluation. A value is the index of the instruction that computes it.
 class Formula {
  public:
-  /// The value of `instruction`, which may be an existing one: float constants are folded, repeats are shared, and
+  Formula() = default;
+  explicit Formula(DType float_type) : float_type_(float_type) {}
+
+  /// While it is written, the type of a float that nothing else decides, such as a choice between two numbers.
+  DType float_type() const { return float_type_; }
+
+  /// The value of `instruction`, which may be an existing one: constants are folded, repeats are shared, and
   /// x * 1 is x. Nothing is simplified that could hide a NaN or change a bit.
   int add(Instruction instruction);
-  int add_constant(double value, DType dtype = DType::kF32) { return add({.dtype = dtype, .constant = value}); }
+  int add_constant(double value, DType dtype) { return add({.dtype = dtype, .constant = value}); }
   int add_load(int input, DType dtype) { return add({.opcode = Opcode::kLoad, .dtype = dtype, .input = input}); }
   /// Adds an instruction of another formula, whose values have become `renamed` here.
   int add_renamed(Instruction instruction, std::span<const int> renamed);
@@ -89,6 +95,7 @@ class Formula {
   auto end() const { return instructions_.end(); }
 
  private:
+  DType float_type_ = DType::kF32;
   std::vector<Instruction> instructions_;
 };
 

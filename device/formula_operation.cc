@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "lazuli/device/kernel_editing.h"
 #include "lazuli/device/recorder.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
@@ -9,18 +10,14 @@
 namespace lazuli {
 
 absl::StatusOr<TensorType> FormulaOperation::result_type(Operands inputs) const {
-  LZ_RETURN_IF_ERROR(expect(inputs, absl::InlinedVector<DType, 8>(arity_, DType::kF32)));
-  Shape shape;
+  LZ_RETURN_IF_ERROR(expect_count(inputs, arity_));
+  LZ_RETURN_IF_ERROR(expect_floats(inputs));
   if (row_axis_) {
-    shape = inputs[0].shape();
-    LZ_RETURN_IF_ERROR(resolve_axis(*row_axis_, shape).status());
-    for (const Operand& input : inputs) LZ_RETURN_IF_ERROR(expect_shape("every input", input, shape));
-  } else {
-    for (const Operand& input : inputs) {
-      LZ_ASSIGN_OR_RETURN(shape, shape.rank() == 0 ? input.shape() : broadcast(shape, input.shape()));
-    }
+    LZ_RETURN_IF_ERROR(resolve_axis(*row_axis_, inputs[0].shape()).status());
+    for (const Operand& input : inputs) LZ_RETURN_IF_ERROR(expect_shape("every input", input, inputs[0].shape()));
   }
-  return TensorType{DType::kF32, shape};
+  LZ_ASSIGN_OR_RETURN(const Shape shape, broadcast_shape(inputs));
+  return TensorType{inputs.empty() ? DType::kF32 : inputs[0].type.dtype, shape};
 }
 
 void FormulaOperation::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
@@ -43,21 +40,21 @@ bool FormulaOperation::mixes_samples(Operands inputs) const {
   return row_axis_ && inputs[0].shape().batched() && from_front(*row_axis_, inputs[0].shape()) == 0;
 }
 
-std::optional<double> FormulaOperation::fold(std::span<const double> inputs) const {
+std::optional<double> FormulaOperation::fold(Operands inputs, std::span<const double> values, DType result) const {
   // The formula is written over loads first, because one that differentiates must be able to tell its inputs apart.
-  Formula general;
-  std::vector<Scalar> loads;
-  loads.reserve(arity_);
-  for (int input = 0; input < arity_; ++input) loads.emplace_back(general, general.add_load(input, DType::kF32));
-  const int result = formula({loads, 0}).value_in(general);
+  Kernel general = {.outputs = {{.dtype = result}}};
+  std::vector<View> views;
+  for (const Operand& input : inputs) views.push_back(dense_view(input));
+  write_formula(general, views, [&](std::span<const Scalar> loads) { return formula({loads, 0}); });
 
   Formula folded;
   std::vector<int> renamed;
-  for (const Instruction& instruction : general) {
-    renamed.push_back(instruction.opcode == Opcode::kLoad ? folded.add_constant(inputs[instruction.input])
-                                                          : folded.add_renamed(instruction, renamed));
+  for (const Instruction& instruction : general.formula) {
+    renamed.push_back(instruction.opcode == Opcode::kLoad
+                          ? folded.add_constant(values[instruction.input], instruction.dtype)
+                          : folded.add_renamed(instruction, renamed));
   }
-  const Instruction& value = folded[renamed[result]];
+  const Instruction& value = folded[renamed[general.results[0]]];
   return value.opcode == Opcode::kConstant ? std::optional(value.constant) : std::nullopt;
 }
 

@@ -31,13 +31,13 @@ class FormulaOperation : public DeviceOperation {
   int arity() const { return arity_; }
   std::optional<int64_t> row_axis() const { return row_axis_; }
 
-  /// f32 inputs give an f32 output: of their broadcast shape, or with a row axis of the one shape that they all have.
+  /// Floats of one type give that type: of their broadcast shape, or with a row axis of the one shape that all have.
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
   bool mixes_samples(Operands inputs) const override;
 
-  /// The result for constant scalar inputs.
-  std::optional<double> fold(std::span<const double> inputs) const;
+  /// Every element of the result, for inputs that have one of `values` each.
+  std::optional<double> fold(Operands inputs, std::span<const double> values, DType result) const;
 
  protected:
   FormulaOperation(std::string name, std::string settings, int arity, std::optional<int64_t> row_axis = std::nullopt)

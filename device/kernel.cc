@@ -1,5 +1,6 @@
 #include "lazuli/device/kernel.h"
 
+#include <algorithm>
 #include <array>
 
 namespace lazuli {
@@ -10,6 +11,12 @@ const char* name_of(KernelKind kind) {
       "row", "matmul", "sparse_product", "sparse_transposed", "sampled_product"};
   static_assert(kNames.size() == LZ_KERNEL_COUNT);
   return kNames[static_cast<size_t>(kind)];
+}
+
+bool Kernel::uses(DType dtype) const {
+  const auto has_it = [&](const auto& part) { return part.dtype == dtype; };
+  return std::ranges::any_of(inputs, has_it) || std::ranges::any_of(outputs, has_it) ||
+         std::ranges::any_of(formula, has_it);
 }
 
 }  // namespace lazuli

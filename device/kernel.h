@@ -73,6 +73,7 @@ struct Kernel {
   bool has_formula() const { return !results.empty(); }
   bool is_sparse() const { return kind >= KernelKind::kSparseProduct && kind <= KernelKind::kSampledProduct; }
   bool is_check() const { return kind == KernelKind::kCheckIndices || kind == KernelKind::kCheckFinite; }
+  bool uses(DType dtype) const;
   /// Whether all samples add up into one unbatched output.
   bool reduces_batch() const { return batched && !outputs.empty() && outputs[0].strides[0] == 0; }
 };

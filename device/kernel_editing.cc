@@ -41,6 +41,19 @@ int load(Kernel& kernel, const View& view) {
   return kernel.formula.add_load(input, view.dtype);
 }
 
+void write_formula(Kernel& kernel, const std::vector<View>& inputs,
+                   absl::FunctionRef<Scalar(std::span<const Scalar> inputs)> body) {
+  const DType result = kernel.outputs[0].dtype;
+  kernel.inputs = inputs;
+  kernel.formula = Formula(is_float(result) ? result : kernel.uses(DType::kF64) ? DType::kF64 : DType::kF32);
+  std::vector<Scalar> loads;
+  loads.reserve(inputs.size());
+  for (int input = 0; input < std::ssize(inputs); ++input) {
+    loads.emplace_back(kernel.formula, kernel.formula.add_load(input, inputs[input].dtype));
+  }
+  kernel.results = {body(loads).value_in(kernel.formula, result)};
+}
+
 std::vector<int> append_formula(Kernel& to, const Kernel& from, absl::FunctionRef<int(int value)> replace) {
   std::vector<int> renamed(from.formula.size());
   for (int value = 0; value < from.formula.size(); ++value) {

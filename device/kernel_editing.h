@@ -6,11 +6,17 @@
 #include <vector>
 
 #include "lazuli/device/kernel.h"
+#include "lazuli/device/scalar.h"
 
 namespace lazuli {
 
 /// The value of `view` in `kernel`'s formula. The view becomes an input unless it is one.
 int load(Kernel& kernel, const View& view);
+
+/// Gives a kernel with one output and no inputs its formula. Each of `inputs` has a load of its own, even if two are
+/// the same view, so that `body` can differentiate by either.
+void write_formula(Kernel& kernel, const std::vector<View>& inputs,
+                   absl::FunctionRef<Scalar(std::span<const Scalar> inputs)> body);
 
 /// Copies `from`'s formula into `to`, over the same domain, and returns what each value has become. `replace` is asked
 /// about each value of `from` first, and answers with a value of `to` to stand for it, or with kNoValue.

@@ -39,7 +39,7 @@ std::vector<std::string> append_formula_lines(std::string& text, const Kernel& k
     if (instruction.opcode == Opcode::kLoad) {
       values.push_back(view_text(kernel.inputs[instruction.input], plan));
     } else if (instruction.opcode == Opcode::kConstant) {
-      values.push_back(exact_text(static_cast<float>(instruction.constant)));
+      values.push_back(exact_text(instruction.constant, instruction.dtype));
     } else if (arguments.empty()) {
       values.emplace_back(name_of(instruction.opcode));
     } else {

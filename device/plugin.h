@@ -14,15 +14,18 @@
 extern "C" {
 #endif
 
-enum { LZ_ABI = 1, LZ_REVISION = 1 };
+enum { LZ_ABI = 1, LZ_REVISION = 2 };
 
 /// A set of types, kernels, opcodes or layouts has a bit for each.
 #define LZ_BIT(member) ((uint64_t)1 << (member))
 
 // ---- Formulas ----
 
-/// Both have four bytes.
-enum { LZ_F32, LZ_I32, LZ_DTYPE_COUNT };
+/// LZ_F64, since revision 2, has eight bytes, and the others four. The floats of one instruction are of one type, as
+/// are those of a kernel without a formula. A formula may hold both.
+enum { LZ_F32, LZ_I32, LZ_F64, LZ_DTYPE_COUNT };
+
+static inline int64_t lz_size_of(int32_t dtype) { return dtype == LZ_F64 ? 8 : 4; }
 
 /// Float arithmetic is IEEE's, and NaN passes through all of it, LZ_MIN, LZ_MAX and LZ_ROW_MAX included. Denormals may
 /// be flushed. A product and a sum are never contracted, and the functions are right to a few units in the last place.
@@ -30,7 +33,7 @@ enum {
   // No operands.
   LZ_CONSTANT,
   LZ_LOAD,        ///< The current element of one of the kernel's inputs.
-  LZ_BATCH_SIZE,  ///< The number of samples, as a float.
+  LZ_BATCH_SIZE,  ///< The number of samples, as a float of either type.
   LZ_PRODUCT,     ///< In a matmul's epilogue, the current element of the product.
   // One operand: a float, except for LZ_CAST.
   LZ_NEG,
@@ -136,6 +139,7 @@ enum {
 enum {
   /// Matmul kernels come as they are, with no lz_gemm and no copies: inputs[0] * inputs[1], summed along all axes where
   /// the outputs' stride is 0. The formula is an epilogue that reads the sum as LZ_PRODUCT, and loads further inputs.
+  /// A kernel with f64 in it has no epilogue.
   LZ_STRIDED_MATMUL
 };
 
@@ -176,7 +180,7 @@ static inline int64_t lz_extent(const lz_kernel* kernel, int axis, int64_t batch
 
 // ---- Running ----
 
-/// What `allocate` gave, and an offset in bytes that is a multiple of 4.
+/// What `allocate` gave, and an offset in bytes. That of a tensor is a multiple of its elements' size.
 typedef struct lz_address {
   void* memory;
   int64_t offset;

@@ -37,15 +37,9 @@ Operand Recorder::temporary(const TensorType& type) {
   return {.tensor = static_cast<int>(plan_.tensors.size()) - 1, .type = type};
 }
 
-void Recorder::map(const Shape& domain, std::vector<View> inputs, const View& output, Body body, int row_axis) {
-  Kernel kernel = make_kernel(KernelKind::kMap, domain, std::move(inputs), {output});
-  std::vector<Scalar> loads;
-  loads.reserve(kernel.inputs.size());
-  for (int input = 0; input < std::ssize(kernel.inputs); ++input) {
-    loads.emplace_back(kernel.formula, kernel.formula.add_load(input, kernel.inputs[input].dtype));
-  }
-  kernel.results = {body(loads).value_in(kernel.formula, output.dtype)};
-
+void Recorder::map(const Shape& domain, const std::vector<View>& inputs, const View& output, Body body, int row_axis) {
+  Kernel kernel = make_kernel(KernelKind::kMap, domain, {}, {output});
+  write_formula(kernel, inputs, body);
   if (row_axis != kNoRow) {
     const int64_t length = domain[row_axis];
     if (row_axis != domain.rank() - 1 || length == kBatch || length == 1 || length > limits_.row_length ||
@@ -97,15 +91,20 @@ Operand Recorder::cleared(Operand output) {
 }
 
 void Recorder::reduce(Opcode combine, const Shape& domain, const View& input, const View& output) {
+  reduce(combine, domain, {input}, output, [](auto inputs) { return inputs[0]; });
+}
+
+void Recorder::reduce(Opcode combine, const Shape& domain, const std::vector<View>& inputs, const View& output,
+                      Body body) {
   Kernel kernel = make_kernel(KernelKind::kReduce, domain, {}, {output});
   kernel.combine = combine;
-  kernel.results = {load(kernel, input)};
+  write_formula(kernel, inputs, body);
   record(std::move(kernel));
 }
 
 void Recorder::matmul(const Shape& domain, const View& a, const View& b, const View& output) {
   Kernel kernel = make_kernel(KernelKind::kMatmul, domain, {a, b}, {output});
-  kernel.results = {kernel.formula.add({.opcode = Opcode::kProduct})};
+  kernel.results = {kernel.formula.add({.opcode = Opcode::kProduct, .dtype = output.dtype})};
   record(std::move(kernel));
 }
 

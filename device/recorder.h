@@ -38,11 +38,12 @@ class Recorder {
   Operand temporary(const TensorType& type);
 
   /// With a `row_axis`, which may be any axis, `body` may use row_sum and row_max along it.
-  void map(const Shape& domain, std::vector<View> inputs, const View& output, Body body, int row_axis = kNoRow);
+  void map(const Shape& domain, const std::vector<View>& inputs, const View& output, Body body, int row_axis = kNoRow);
   void copy(const Shape& domain, const View& input, const View& output);
   /// `output` for kernels that add to parts of it: set to zero first, unless it accumulates already.
   Operand cleared(Operand output);
   void reduce(Opcode combine, const Shape& domain, const View& input, const View& output);
+  void reduce(Opcode combine, const Shape& domain, const std::vector<View>& inputs, const View& output, Body body);
   void matmul(const Shape& domain, const View& a, const View& b, const View& output);
   /// A sparse, gather or scatter kernel, after a check of the `indices` that are its first input.
   void indexed(Kernel kernel, const Operand& indices, int64_t limit, int64_t step);

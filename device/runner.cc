@@ -58,6 +58,7 @@ absl::Status Runner::check_operations(int64_t batch) const {
       operand.batch = bound ? bound_batches_[operand.tensor] : batch;
     }
     LZ_RETURN_IF_ERROR(step.operation->check({operands.data(), step.inputs.size()}, operands.back()));
+    LZ_RETURN_IF_ERROR(step.operation->check_batch(batch));
   }
   return absl::OkStatus();
 }

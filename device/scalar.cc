@@ -7,7 +7,10 @@
 namespace lazuli::scalar {
 namespace {
 
-DType common_dtype(Scalar a, Scalar b) { return a.formula() != nullptr ? a.dtype() : b.dtype(); }
+DType common_dtype(const Formula& formula, Scalar a, Scalar b) {
+  if (a.formula() != nullptr) return a.dtype();
+  return b.formula() != nullptr ? b.dtype() : formula.float_type();
+}
 
 /// The derivative of base^exponent by operand `which`. It is 0 where that operand makes no difference, as in 0^2.
 Scalar power_slope(Scalar base, Scalar exponent, int which) {
@@ -21,6 +24,7 @@ std::optional<Scalar> pass_back(const Instruction& instruction, int which, Scala
   const Scalar x = operand(which);
   // clang-format off
   switch (instruction.opcode) {
+    case Opcode::kCast: return cast(g, x.dtype());
     case Opcode::kNeg: return -g;
     case Opcode::kAbs: return g * sign(x);
     case Opcode::kExp: return g * y;
@@ -48,12 +52,12 @@ std::optional<Scalar> pass_back(const Instruction& instruction, int which, Scala
 
 Scalar unary(Opcode opcode, Scalar x) {
   Formula& formula = *x.formula();
-  return {formula, formula.add({.opcode = opcode, .slots = {x.value(), kNoValue, kNoValue}})};
+  return {formula, formula.add({.opcode = opcode, .dtype = x.dtype(), .slots = {x.value(), kNoValue, kNoValue}})};
 }
 
 Scalar binary(Opcode opcode, Scalar a, Scalar b) {
   Formula& formula = *(a.formula() != nullptr ? a : b).formula();
-  const DType dtype = common_dtype(a, b);
+  const DType dtype = common_dtype(formula, a, b);
   return {formula, formula.add({.opcode = opcode,
                                 .dtype = compares(opcode) ? DType::kI32 : dtype,
                                 .slots = {a.value_in(formula, dtype), b.value_in(formula, dtype), kNoValue}})};
@@ -67,23 +71,26 @@ Scalar cast(Scalar x, DType dtype) {
 
 Scalar where(Scalar condition, Scalar then, Scalar otherwise) {
   Formula& formula = *condition.formula();
-  const DType dtype = common_dtype(then, otherwise);
+  const DType dtype = common_dtype(formula, then, otherwise);
   const std::array slots = {condition.value(), then.value_in(formula, dtype), otherwise.value_in(formula, dtype)};
   return {formula, formula.add({.opcode = Opcode::kWhere, .dtype = dtype, .slots = slots})};
 }
 
-Scalar batch_size(Scalar beside) { return {*beside.formula(), beside.formula()->add({.opcode = Opcode::kBatchSize})}; }
+Scalar batch_size(Scalar beside) {
+  Formula& formula = *beside.formula();
+  return {formula, formula.add({.opcode = Opcode::kBatchSize, .dtype = formula.float_type()})};
+}
 
 Scalar differentiate(Scalar y, Scalar x, Scalar upstream) {
   Formula& formula = *x.formula();
   const int first = x.value();
-  const int last = y.value_in(formula);
+  const int last = y.value_in(formula, x.dtype());
 
   std::vector<bool> depends(formula.size());
   depends[first] = true;
   for (int value = first + 1; value <= last; ++value) {
     for (const int operand : formula[value].operands()) {
-      if (depends[operand] && formula[value].dtype == DType::kF32) depends[value] = true;
+      if (depends[operand] && is_float(formula[value].dtype)) depends[value] = true;
     }
   }
 
@@ -99,7 +106,7 @@ Scalar differentiate(Scalar y, Scalar x, Scalar upstream) {
         sum = sum ? *sum + *part : *part;
     }
   }
-  return gradients[first].value_or(Scalar(formula, formula.add_constant(0)));
+  return gradients[first].value_or(Scalar(formula, formula.add_constant(0, x.dtype())));
 }
 
 }  // namespace lazuli::scalar

@@ -17,7 +17,7 @@ class Scalar {
   int value() const { return value_; }
   DType dtype() const { return formula_ == nullptr ? DType::kF32 : (*formula_)[value_].dtype; }
   /// This value in `formula`, to which a plain number is added as a constant of `dtype`.
-  int value_in(Formula& formula, DType dtype = DType::kF32) const {
+  int value_in(Formula& formula, DType dtype) const {
     return formula_ == nullptr ? formula.add_constant(number_, dtype) : value_;
   }
 
@@ -68,6 +68,16 @@ Scalar batch_size(Scalar beside);
 
 /// -1, 0 or 1; 0 for NaN.
 inline Scalar sign(Scalar x) { return where(x > 0, 1, where(x < 0, -1, 0)); }
+
+/// log(1 + x), exact for a small x too. Dividing by what was really added to 1 cancels the rounding of the sum.
+inline Scalar log1p(Scalar x) {
+  const Scalar added = (1 + x) - 1;
+  const Scalar is_lost = equal(added, 0);
+  return where(is_lost, x, log(1 + x) * (x / where(is_lost, 1, added)));
+}
+inline Scalar sigmoid(Scalar x) { return 1 / (1 + exp(-x)); }
+/// log(1 + eˣ), which does not overflow.
+inline Scalar softplus(Scalar x) { return where(x > 0, x, 0) + log1p(exp(where(x > 0, -x, x))); }
 
 /// The gradient with respect to the load `x`, given the gradient `upstream` of `y`. Every value counts as spanning its
 /// row, so the gradient of a broadcast load has yet to be summed. row_max counts as a constant: it may shift or mask.

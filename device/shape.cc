@@ -4,7 +4,17 @@
 
 namespace lazuli {
 
-const char* name_of(DType dtype) { return dtype == DType::kF32 ? "f32" : "i32"; }
+const char* name_of(DType dtype) {
+  if (dtype == DType::kI32) return "i32";
+  return dtype == DType::kF32 ? "f32" : "f64";
+}
+
+std::optional<DType> dtype_named(std::string_view name) {
+  for (const DType dtype : {DType::kF32, DType::kI32, DType::kF64}) {
+    if (name == name_of(dtype)) return dtype;
+  }
+  return std::nullopt;
+}
 
 int64_t Shape::elements(int64_t batch) const {
   int64_t count = 1;

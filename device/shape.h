@@ -8,23 +8,29 @@
 #include <cstdint>
 #include <initializer_list>
 #include <limits>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace lazuli {
 
-/// kI32 tensors hold indices, where -1 means absent.
-enum class DType : uint8_t { kF32, kI32 };
+/// kI32 tensors hold indices, where -1 means absent, and the 0 and 1 of comparisons.
+enum class DType : uint8_t { kF32, kI32, kF64 };
 
-/// "f32" or "i32", as in graph files.
+/// "f32", "i32" or "f64", as in graph files.
 const char* name_of(DType dtype);
-constexpr int64_t size_of(DType /*dtype*/) { return 4; }
+std::optional<DType> dtype_named(std::string_view name);
+constexpr int64_t size_of(DType dtype) { return dtype == DType::kF64 ? 8 : 4; }
+constexpr bool is_float(DType dtype) { return dtype != DType::kI32; }
 
 /// The C++ types of tensor elements.
 template <typename T>
-concept Element = std::same_as<T, float> || std::same_as<T, int32_t>;
+concept Element = std::same_as<T, float> || std::same_as<T, int32_t> || std::same_as<T, double>;
 template <Element T>
-inline constexpr DType kDTypeOf = std::same_as<T, float> ? DType::kF32 : DType::kI32;
+inline constexpr DType kDTypeOf = std::same_as<T, int32_t> ? DType::kI32
+                                  : sizeof(T) == 4         ? DType::kF32
+                                                           : DType::kF64;
 
 /// As the first size of a shape: the number of samples, which is known only at run time.
 inline constexpr int64_t kBatch = std::numeric_limits<int64_t>::min();

@@ -35,6 +35,12 @@ absl::StatusOr<int> resolve_axis(int64_t axis, const Shape& shape) {
   return from_front(axis, shape);
 }
 
+absl::StatusOr<int> resolve_fixed_axis(int64_t axis, const Shape& shape) {
+  LZ_ASSIGN_OR_RETURN(const int resolved, resolve_axis(axis, shape));
+  if (shape[resolved] != kBatch) return resolved;
+  return invalid("axis %d of %s is the batch, but it has to be an axis of fixed size", axis, shape.to_string());
+}
+
 absl::StatusOr<AxisSet> resolve_axes(std::span<const int64_t> axes, const Shape& shape) {
   AxisSet named;
   for (const int64_t axis : axes) {

@@ -19,6 +19,9 @@ absl::Status check_concrete_shape(const Shape& shape);
 /// `axis` counted from the front, where a negative one counts from the end.
 absl::StatusOr<int> resolve_axis(int64_t axis, const Shape& shape);
 
+/// The same for an axis that must not be the batch.
+absl::StatusOr<int> resolve_fixed_axis(int64_t axis, const Shape& shape);
+
 /// Which axes a list names. None may stand twice.
 using AxisSet = std::bitset<kMaxRank>;
 absl::StatusOr<AxisSet> resolve_axes(std::span<const int64_t> axes, const Shape& shape);

@@ -20,7 +20,9 @@ std::string shortest(T value) {
 std::string quote(std::string_view text) { return '"' + absl::Utf8SafeCEscape({text.data(), text.size()}) + '"'; }
 
 std::string exact_text(double value) { return shortest(value); }
-std::string exact_text(float value) { return shortest(value); }
+std::string exact_text(double value, DType dtype) {
+  return dtype == DType::kF32 ? shortest(static_cast<float>(value)) : shortest(value);
+}
 
 std::string bytes_text(double bytes) {
   if (bytes < 1024) return absl::StrFormat("%.0f B", bytes);

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "lazuli/device/shape.h"
+
 namespace lazuli {
 
 /// `text` in double quotes, with quotes and control characters escaped.
@@ -12,7 +14,7 @@ std::string quote(std::string_view text);
 
 /// The shortest text that reads back as exactly `value`.
 std::string exact_text(double value);
-std::string exact_text(float value);
+std::string exact_text(double value, DType dtype);
 
 /// "512 B", "1.5 MiB".
 std::string bytes_text(double bytes);

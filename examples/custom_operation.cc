@@ -9,19 +9,18 @@ namespace lz = lazuli;
 
 namespace {
 
-/// log(1 + eˣ). A formula is all that it takes: the gradient is derived from it.
-class Softplus final : public lz::FormulaOperation {
+/// x above 0, else eˣ - 1. A formula is all that it takes: the gradient is derived from it.
+class Elu final : public lz::FormulaOperation {
  public:
-  Softplus() : FormulaOperation("Softplus", /*settings=*/"", /*arity=*/1) {}
+  Elu() : FormulaOperation("Elu", /*settings=*/"", /*arity=*/1) {}
 
   lz::Scalar formula(const lz::Point& point) const override {
     const lz::Scalar x = point[0];
-    const lz::Scalar is_positive = x > 0;  // Either way the exponent is at most 0, so nothing overflows.
-    return where(is_positive, x, 0) + log(1 + exp(where(is_positive, -x, x)));
+    return where(x > 0, x, exp(where(x > 0, 0, x)) - 1);  // An overflow in the other branch would spoil the gradient.
   }
 };
 
-lz::TensorRef softplus(const lz::Arg& x) { return lz::add_formula(std::make_shared<Softplus>(), {x}); }
+lz::TensorRef elu(const lz::Arg& x) { return lz::add_formula(std::make_shared<Elu>(), {x}); }
 
 /// Reverses each row of a matrix, by reading it through a view that runs backwards.
 class Mirror final : public lz::DeviceOperation {
@@ -29,7 +28,7 @@ class Mirror final : public lz::DeviceOperation {
   Mirror() : DeviceOperation("Mirror") {}
 
   absl::StatusOr<lz::TensorType> result_type(lz::Operands inputs) const override {
-    LZ_RETURN_IF_ERROR(expect(inputs, {lz::DType::kF32}));
+    LZ_RETURN_IF_ERROR(expect(inputs, {lz::kAnyFloat}));
     if (inputs[0].shape().rank() != 2) return lz::invalid("takes a matrix, not %s", inputs[0].type.to_string());
     return inputs[0].type;
   }
@@ -48,7 +47,7 @@ lz::TensorRef mirror(const lz::Arg& x) {
 absl::Status demonstrate(const char* device_name) {
   lz::Graph graph;
   const lz::TensorRef x = graph.input("x", {lz::kBatch, 3});
-  const lz::TensorRef y = mirror(softplus(x));
+  const lz::TensorRef y = mirror(elu(x));
   graph.add_output("y", y);
   graph.add_output("gradient", lz::gradient(y * graph.input("weights", {3}), x));
 

@@ -95,7 +95,11 @@ void add_run_flags(CLI::App& command, RunFlags& flags) {
 void add_train_flags(CLI::App& command, TrainFlags& flags) {
   add_file(command, "--data", flags.data, "A .safetensors or .npz file with a tensor for each input")->required();
   add_file(command, "--out", flags.fit.checkpoint, "The checkpoint to write, which is also a graph file")->required();
-  add_file(command, "--valid", flags.valid, "Data whose loss is reported after each epoch");
+  CLI::Option* const valid = add_file(command, "--valid", flags.valid, "Data whose loss is reported after each epoch");
+  command.add_option("--metric", flags.fit.metrics, "A tensor whose mean over --valid is reported too; may repeat")
+      ->type_name("NAME")
+      ->allow_extra_args(false)
+      ->needs(valid);
   CLI::Option* const epochs = add_count(command, "--epochs", flags.fit.epochs, 0, "Passes over the data [1]");
   add_count(command, "--steps", flags.fit.steps, 0, "The total of steps, in place of --epochs")->excludes(epochs);
   add_count(command, "--batch", flags.fit.batch, 1, "Samples a step; an epoch's last batch may be short [128]");

@@ -32,33 +32,31 @@ absl::StatusOr<Arrays> load_inputs(const Graph& graph, std::vector<NamedType> ne
   return data;
 }
 
-template <typename T>
-void print_values(std::span<const T> values) {
-  constexpr size_t kShown = 10;
-  for (const T value : values.first(std::min(values.size(), kShown))) absl::PrintF(" %.7g", static_cast<double>(value));
-  if (values.size() <= kShown) return;
+void print_values(const Array& values) {
+  constexpr int64_t kShown = 10;
+  const int64_t count = values.shape().elements();
+  const int digits = values.dtype() == DType::kF32 ? 7 : 15;
+  for (int64_t i = 0; i < std::min(count, kShown); ++i) absl::PrintF(" %.*g", digits, values.at(i));
+  if (count <= kShown) return;
   double least = INFINITY;
   double most = -least;
   double sum = 0;
   int64_t nans = 0;
-  for (const double value : values) {
+  for (int64_t i = 0; i < count; ++i) {
+    const double value = values.at(i);
     least = std::fmin(least, value);
     most = std::fmax(most, value);
     sum += value;
     nans += std::isnan(value) ? 1 : 0;
   }
-  absl::PrintF(" ...\n  min %.7g, mean %.7g, max %.7g", least, sum / static_cast<double>(values.size()), most);
+  absl::PrintF(" ...\n  min %.7g, mean %.7g, max %.7g", least, sum / static_cast<double>(count), most);
   if (nans > 0) absl::PrintF(", %d NaN", nans);
 }
 
 void print_summary(const Arrays& results) {
   for (const auto& [name, array] : results) {
     absl::PrintF("%s: %s\n ", name, array.type().to_string());
-    if (array.dtype() == DType::kF32) {
-      print_values<float>(array.values<float>());
-    } else {
-      print_values<int32_t>(array.values<int32_t>());
-    }
+    print_values(array);
     absl::PrintF("\n");
   }
 }
@@ -67,7 +65,7 @@ void print_summary(const Arrays& results) {
 
 absl::Status run(const Device& device, const CommonFlags& common, const RunFlags& flags) {
   LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common));
-  EvaluatorOptions options = {.gradients = flags.grads, .optimize = common.optimize()};
+  EvaluatorOptions options = {.gradients = flags.grads, .optimize = common.optimize(), .seed = common.seed};
   if (!flags.outputs.empty()) options.outputs = flags.outputs;
   LZ_ASSIGN_OR_RETURN(Evaluator evaluator,
                       within(common.graph, Evaluator::create(model.graph, model.parameters, options)));

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "lazuli/executor/commands.h"
 #include "lazuli/executor/training_log.h"
 
@@ -28,6 +30,20 @@ absl::Status check_overwrites(const CommonFlags& common, const TrainFlags& flags
   return absl::OkStatus();
 }
 
+/// A metric may need inputs that the loss does not.
+absl::StatusOr<Arrays> load_validation_data(const Trainer& trainer, const TrainFlags& flags) {
+  std::vector<NamedType> inputs = trainer.program().inputs();
+  if (!flags.fit.metrics.empty()) {
+    LZ_ASSIGN_OR_RETURN(
+        const Program metrics,
+        within("--metric", Program::compile(trainer.graph(), trainer.parameters(), {flags.fit.metrics})));
+    for (const NamedType& input : metrics.inputs()) {
+      if (std::ranges::count(inputs, input.name, &NamedType::name) == 0) inputs.push_back(input);
+    }
+  }
+  return load_arrays(flags.valid, inputs);
+}
+
 }  // namespace
 
 absl::Status train(const Device& device, const CommonFlags& common, const TrainFlags& flags) {
@@ -35,13 +51,13 @@ absl::Status train(const Device& device, const CommonFlags& common, const TrainF
   LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common));
   LZ_ASSIGN_OR_RETURN(Trainer trainer,
                       within(common.graph, Trainer::create(model.graph, model.parameters, optimizer_from(flags),
-                                                           {.optimize = common.optimize()})));
+                                                           {.optimize = common.optimize(), .seed = common.seed})));
   LZ_ASSIGN_OR_RETURN(const Arrays data, load_arrays(flags.data, trainer.program().inputs()));
 
   FitOptions options = flags.fit;
   options.seed = common.seed;
   if (!flags.valid.empty()) {
-    LZ_ASSIGN_OR_RETURN(options.validation, load_arrays(flags.valid, trainer.program().inputs()));
+    LZ_ASSIGN_OR_RETURN(options.validation, load_validation_data(trainer, flags));
   }
   std::optional<TrainingLog> log;
   if (!flags.log.empty()) {

@@ -25,6 +25,7 @@ absl::Status TrainingLog::record(const Progress& progress) {
                                  {"rate", progress.rate},
                                  {"samples_per_second", progress.samples_per_second}};
   if (progress.validation_loss) line["validation_loss"] = *progress.validation_loss;
+  if (!progress.metrics.empty()) line["metrics"] = progress.metrics;
   file_ << line.dump() << '\n' << std::flush;
   return file_status();
 }

@@ -10,19 +10,18 @@ namespace {
 
 class Constant final : public FormulaOperation {
  public:
-  Constant(double value, const Shape& shape)
-      : FormulaOperation("Constant",
-                         exact_text(static_cast<float>(value)) + (shape.rank() > 0 ? ", " + shape.to_string() : ""), 0),
+  Constant(double value, const TensorType& type)
+      : FormulaOperation("Constant", exact_text(value, type.dtype) + ", " + type.to_string(), 0),
         value_(value),
-        shape_(shape) {}
+        type_(type) {}
 
   double value() const { return value_; }
-  absl::StatusOr<TensorType> result_type(Operands /*inputs*/) const override { return TensorType{DType::kF32, shape_}; }
+  absl::StatusOr<TensorType> result_type(Operands /*inputs*/) const override { return type_; }
   Scalar formula(const Point& /*point*/) const override { return value_; }
 
  private:
   double value_;
-  Shape shape_;
+  TensorType type_;
 };
 
 class AddGradients final : public FormulaOperation {
@@ -44,9 +43,10 @@ void Copy::emit(Recorder& recorder, Operands inputs, const Operand& output) cons
   recorder.copy(output.shape(), dense_view(inputs[0]), dense_view(output));
 }
 
-TensorRef add_constant(GraphData& graph, double value, const Shape& shape) {
-  Operation operation = {"constant", {{"value", value}}, std::make_shared<Constant>(value, shape)};
-  return graph.append({.type = {DType::kF32, shape}, .operation = std::make_shared<Operation>(std::move(operation))});
+TensorRef add_constant(GraphData& graph, double value, const TensorType& type) {
+  Operation operation = {"constant", {{"value", value}}, std::make_shared<Constant>(value, type)};
+  if (type.dtype != DType::kF32) operation.attributes.emplace_back("dtype", name_of(type.dtype));
+  return graph.append({.type = type, .operation = std::make_shared<Operation>(std::move(operation))});
 }
 
 std::optional<double> constant_value(const Node& node) {

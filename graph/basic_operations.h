@@ -15,8 +15,8 @@ class Copy final : public DeviceOperation {
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
 };
 
-/// An f32 tensor with `value` in every element.
-TensorRef add_constant(GraphData& graph, double value, const Shape& shape = {});
+/// A tensor with `value` in every element.
+TensorRef add_constant(GraphData& graph, double value, const TensorType& type);
 /// The value of a node that add_constant made.
 std::optional<double> constant_value(const Node& node);
 

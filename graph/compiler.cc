@@ -23,11 +23,11 @@ std::vector<int> roots_of(const GraphData& graph, const std::vector<int>& output
   return roots;
 }
 
-absl::StatusOr<Lowered> compile_graph(const Graph& graph, const std::vector<int>& outputs, bool optimize) {
+absl::StatusOr<Lowered> compile_graph(const Graph& graph, const std::vector<int>& outputs, const CompileMode& mode) {
   const GraphData& data = GraphData::of(graph);
-  LZ_ASSIGN_OR_RETURN(Rooted rooted, differentiate({graph, roots_of(data, outputs)}));
-  if (optimize) rooted = simplify(rooted);
-  Lowered lowered = lower(rooted, optimize);
+  LZ_ASSIGN_OR_RETURN(Rooted rooted, expand({graph, roots_of(data, outputs)}, mode));
+  if (mode.optimize) rooted = simplify(rooted);
+  Lowered lowered = lower(rooted, mode.optimize);
 
   // An output has to outlast a change to what it was read from, and new state must serve its one update alone.
   OperationList& list = lowered.operations;
@@ -37,9 +37,9 @@ absl::StatusOr<Lowered> compile_graph(const Graph& graph, const std::vector<int>
     if (is_external(output)) output = add_copy(list, output);
     claimed.insert(output);
   }
-  for (size_t i = 0; i < data.updates.size(); ++i) {
-    const int state = lowered.roots[outputs.size() + 2 * i];
-    const int value = lowered.roots[outputs.size() + 2 * i + 1];
+  for (size_t i = outputs.size(); i < lowered.roots.size(); i += 2) {
+    const int state = lowered.roots[i];
+    const int value = lowered.roots[i + 1];
     list.updates.push_back(
         {state, is_external(value) || !claimed.insert(value).second ? add_copy(list, value) : value});
   }

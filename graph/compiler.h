@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "lazuli/device/operation_list.h"
-#include "lazuli/graph/graph_data.h"
+#include "lazuli/graph/rewrite.h"
 
 namespace lazuli {
 
@@ -16,10 +16,11 @@ struct Rooted {
   std::vector<int> roots;
 };
 
-/// Replaces each gradient node that a root depends on with the operations that compute it.
-absl::StatusOr<Rooted> differentiate(const Rooted& source);
+/// Applies the rewrite rules, and replaces each gradient node with the operations that compute it, for all that a root
+/// depends on. Each update that a rule asks for adds two roots: the state and its value.
+absl::StatusOr<Rooted> expand(const Rooted& source, const CompileMode& mode);
 
-/// Folds constants and merges nodes that compute the same. It must follow differentiate(), to which twins are distinct.
+/// Folds constants and merges nodes that compute the same. It must follow expand(), to which twins are distinct.
 Rooted simplify(const Rooted& source);
 
 struct Lowered {
@@ -35,6 +36,6 @@ Lowered lower(const Rooted& source, bool reuse);
 std::vector<int> roots_of(const GraphData& graph, const std::vector<int>& outputs);
 
 /// Runs the passes. The result has the graph's updates, and a root, which is a result, for each of `outputs`.
-absl::StatusOr<Lowered> compile_graph(const Graph& graph, const std::vector<int>& outputs, bool optimize);
+absl::StatusOr<Lowered> compile_graph(const Graph& graph, const std::vector<int>& outputs, const CompileMode& mode);
 
 }  // namespace lazuli

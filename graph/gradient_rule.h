@@ -13,14 +13,14 @@ struct Backward {
   TensorRef output;
   /// Of the output, with its shape.
   TensorRef gradient;
-  /// Which input's gradient is wanted. It is an f32 input.
+  /// Which input's gradient is wanted. It is an input of floats.
   int which = 0;
 
   const TensorRef& input() const { return inputs[which]; }
 };
 
-/// Builds the input's gradient, with the input's shape, out of operations. It returns TensorRef() if none flows there.
-/// It must not hold on to a TensorRef.
+/// Builds the input's gradient, with the input's type and shape, out of operations. It returns TensorRef() if none
+/// flows there. It must not hold on to a TensorRef.
 using GradientRule = std::function<TensorRef(const Backward& backward)>;
 
 }  // namespace lazuli

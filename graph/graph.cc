@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lazuli/device/arithmetic.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
@@ -25,8 +26,8 @@ absl::Status check_leaf(const GraphData& graph, const Node& leaf) {
   LZ_RETURN_IF_ERROR(check_name(graph, leaf.name));
   LZ_RETURN_IF_ERROR(check_shape(leaf.type.shape));
   if (leaf.kind == NodeKind::kInput) return absl::OkStatus();
-  if (leaf.type.shape.batched() || leaf.type.dtype != DType::kF32) {
-    return invalid("a parameter must be f32 and have no batch, unlike %s", leaf.type.to_string());
+  if (leaf.type.shape.batched() || !is_float(leaf.type.dtype)) {
+    return invalid("a parameter must be f32 or f64 and have no batch, unlike %s", leaf.type.to_string());
   }
   if (leaf.init.kind != Init::Kind::kConstant && (leaf.init.value < 0 || !std::isfinite(leaf.init.value))) {
     return invalid("a random initialiser needs a finite scale from 0, not %g", leaf.init.value);
@@ -61,12 +62,9 @@ TensorRef Graph::input(std::string_view name, const Shape& shape, DType dtype, C
   return add_leaf(*data_, {.kind = NodeKind::kInput, .type = {dtype, shape}, .name = std::string(name)}, caller);
 }
 
-TensorRef Graph::parameter(std::string_view name, const Shape& shape, Init init, Caller caller) {
-  Node node{.kind = NodeKind::kParameter,
-            .type = {DType::kF32, shape},
-            .name = std::string(name),
-            .init = init,
-            .trainable = true};
+TensorRef Graph::parameter(std::string_view name, const Shape& shape, Init init, DType dtype, Caller caller) {
+  Node node{
+      .kind = NodeKind::kParameter, .type = {dtype, shape}, .name = std::string(name), .init = init, .trainable = true};
   return add_leaf(*data_, std::move(node), caller);
 }
 
@@ -88,7 +86,10 @@ void Graph::freeze(const Arg& parameter) {
   data_->nodes[node].trainable = false;
 }
 
-TensorRef Graph::constant(double value) { return add_constant(*data_, value); }
+TensorRef Graph::constant(double value, DType dtype, Caller caller) {
+  if (is_float(dtype) || converted(value, dtype) == value) return add_constant(*data_, value, {dtype, {}});
+  return data_->fail("constant", invalid("%s cannot be an i32", exact_text(value)), caller);
+}
 
 TensorRef Graph::name(std::string_view name, const Arg& tensor) {
   int node = data_->resolve("name", tensor);
@@ -108,8 +109,8 @@ void Graph::add_output(std::string_view name, const Arg& tensor) {
 
 void Graph::set_loss(const Arg& loss) {
   const int node = data_->resolve("set_loss", loss);
-  if (node != kNoNode && data_->nodes[node].type.dtype != DType::kF32) {
-    data_->fail("set_loss", invalid("the loss must be f32, not %s", data_->nodes[node].type.to_string()),
+  if (node != kNoNode && !is_float(data_->nodes[node].type.dtype)) {
+    data_->fail("set_loss", invalid("the loss must be f32 or f64, not %s", data_->nodes[node].type.to_string()),
                 loss.caller());
   }
   data_->loss = node;

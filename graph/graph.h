@@ -48,7 +48,8 @@ class TensorRef {
   int node_ = -1;
 };
 
-/// An argument of an operation: a tensor or a number. The conversion notes the caller's line.
+/// An argument of an operation: a tensor, or a number, which takes the type of the floats beside it. The conversion
+/// notes the caller's line.
 class Arg {
  public:
   // NOLINTBEGIN(google-explicit-constructor)
@@ -95,8 +96,9 @@ class Graph {
 
   TensorRef input(std::string_view name, const Shape& shape, DType dtype = DType::kF32,
                   Caller caller = Caller::current());
-  /// An unbatched f32 tensor that training changes.
-  TensorRef parameter(std::string_view name, const Shape& shape, Init init = {}, Caller caller = Caller::current());
+  /// An unbatched tensor of floats that training changes.
+  TensorRef parameter(std::string_view name, const Shape& shape, Init init = {}, DType dtype = DType::kF32,
+                      Caller caller = Caller::current());
   /// A parameter that starts from `values`. It is a template so that `{}` can only be a scalar's shape.
   TensorRef parameter(std::string_view name, const std::same_as<Array> auto& values,
                       Caller caller = Caller::current()) {
@@ -104,8 +106,8 @@ class Graph {
   }
   /// Keeps training from changing a parameter.
   void freeze(const Arg& parameter);
-  /// An f32 scalar. Operations take plain numbers too.
-  TensorRef constant(double value);
+  /// A scalar. Operations take plain numbers too.
+  TensorRef constant(double value, DType dtype = DType::kF32, Caller caller = Caller::current());
 
   /// Names a tensor, so that programs and files can ask for it, and returns the tensor that `name` now finds.
   TensorRef name(std::string_view name, const Arg& tensor);

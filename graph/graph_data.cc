@@ -1,11 +1,13 @@
 #include "lazuli/graph/graph_data.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
 #include "lazuli/graph/basic_operations.h"
+#include "lazuli/graph/rewrite.h"
 
 namespace lazuli {
 namespace {
@@ -27,15 +29,17 @@ TensorRef add_checked(Node node, absl::Span<const Arg> inputs, TypeOf type_of) {
     const Caller caller = inputs.empty() ? Caller() : inputs[0].caller();
     return GraphData::of(Graph()).fail(call, invalid("at least one input must be a tensor of a graph"), caller);
   }
+  const bool has_f64 =
+      std::ranges::any_of(inputs, [](const Arg& input) { return input.tensor().dtype() == DType::kF64; });
   for (const Arg& input : inputs) {
-    node.inputs.push_back(graph->resolve(call, input));
+    node.inputs.push_back(graph->resolve(call, input, has_f64 ? DType::kF64 : DType::kF32));
     if (node.inputs.back() == kNoNode) return graph->ref(kNoNode);
   }
   const absl::StatusOr<TensorType> type = type_of(node, graph->operands(node));
   const absl::Status status = type.ok() ? check_shape(type->shape) : type.status();
   if (!status.ok()) return graph->fail(call, status, inputs[0].caller());
   node.type = *type;
-  return graph->append(std::move(node));
+  return graph->rewriting != nullptr ? graph->rewriting->add(std::move(node)) : graph->append(std::move(node));
 }
 
 }  // namespace
@@ -60,8 +64,12 @@ TensorRef GraphData::fail(std::string_view call, const absl::Status& cause, cons
   return ref(kNoNode);
 }
 
-int GraphData::resolve(std::string_view call, const Arg& argument) {
-  if (const std::optional<double> number = argument.number()) return node_of(add_constant(*this, *number));
+int GraphData::resolve(std::string_view call, const Arg& argument, DType number_type) {
+  if (const std::optional<double> number = argument.number()) {
+    const int constant = node_of(add_constant(*this, *number, {number_type, {}}));
+    nodes[constant].is_number = true;
+    return constant;
+  }
   const TensorRef& tensor = argument.tensor();
   const GraphData* const owner = of(tensor);
   if (owner == this && tensor.valid()) return node_of(tensor);
@@ -104,17 +112,30 @@ std::string kind_name(const Node& node) {
 }
 
 TensorRef add_node(Operation operation, absl::Span<const Arg> inputs) {
-  return add_checked(
-      {.operation = std::make_shared<const Operation>(std::move(operation))}, inputs,
-      [](const Node& node, Operands operands) { return node.operation->lowered->result_type(operands); });
+  return add_checked({.operation = std::make_shared<const Operation>(std::move(operation))}, inputs,
+                     [](const Node& node, Operands operands) {
+                       const Operation& added = *node.operation;
+                       return added.lowered != nullptr ? added.lowered->result_type(operands)
+                                                       : added.shape_rule(operands);
+                     });
+}
+
+TensorRef add_composite(std::string name, Attributes attributes, absl::Span<const Arg> inputs, ShapeRule shape_rule,
+                        RewriteRule rewrite) {
+  return add_node({.name = std::move(name),
+                   .attributes = std::move(attributes),
+                   .rewrite = std::move(rewrite),
+                   .shape_rule = std::move(shape_rule)},
+                  inputs);
 }
 
 TensorRef gradient(const Arg& y, const Arg& x) {
-  return add_checked(
-      {.kind = NodeKind::kGradient}, {y, x}, [](const Node&, Operands both) -> absl::StatusOr<TensorType> {
-        if (both[0].type.dtype == DType::kF32 && both[1].type.dtype == DType::kF32) return both[1].type;
-        return invalid("both tensors must be f32, not %s and %s", both[0].type.to_string(), both[1].type.to_string());
-      });
+  return add_checked({.kind = NodeKind::kGradient}, {y, x},
+                     [](const Node&, Operands both) -> absl::StatusOr<TensorType> {
+                       if (is_float(both[0].type.dtype) && is_float(both[1].type.dtype)) return both[1].type;
+                       return invalid("both tensors must be f32 or f64, not %s and %s", both[0].type.to_string(),
+                                      both[1].type.to_string());
+                     });
 }
 
 }  // namespace lazuli

@@ -17,6 +17,8 @@ namespace lazuli {
 inline constexpr int kNoNode = -1;
 inline constexpr std::string_view kReservedPrefix = "lazuli.";
 
+class Rewriting;
+
 enum class NodeKind : uint8_t {
   kInput,
   kParameter,
@@ -32,6 +34,9 @@ struct Node {
   std::string name;
   absl::InlinedVector<int, 4> inputs;
   std::shared_ptr<const Operation> operation;
+
+  /// A constant that stands for a plain number among the arguments of one operation.
+  bool is_number = false;
 
   // For parameters and state.
   Init init;
@@ -57,6 +62,12 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
   int loss = kNoNode;
   /// What a run commits. Only a trainer's own copy of a graph has any.
   std::vector<Update> updates;
+  /// Whether a run moves running statistics on. That too is for a trainer's copy.
+  bool keeps_statistics = false;
+  /// How many nodes draw random numbers. Each has the stream of its place among them.
+  int32_t random_streams = 0;
+  /// Set in the graph that the compiler is writing.
+  Rewriting* rewriting = nullptr;
 
   absl::Status failure;
   Caller failed_at;
@@ -66,6 +77,8 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
   static GraphData* of(const TensorRef& tensor) { return tensor.graph_.get(); }
   static int node_of(const TensorRef& tensor) { return tensor.node_; }
 
+  static const Node& node_behind(const TensorRef& tensor) { return of(tensor)->nodes[tensor.node_]; }
+
   int size() const { return static_cast<int>(nodes.size()); }
   TensorRef ref(int node) { return {shared_from_this(), node}; }
   /// Appends a node without checks, and enters its name.
@@ -74,8 +87,9 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
   void name_internally(const std::string& name, const TensorRef& tensor);
   /// Keeps `cause` unless an error is there, and returns a handle that is not valid.
   TensorRef fail(std::string_view call, const absl::Status& cause, const Caller& caller);
-  /// The node that `argument` stands for here; a number becomes a constant. kNoNode, and an error, if there is none.
-  int resolve(std::string_view call, const Arg& argument);
+  /// The node that `argument` stands for here; a number becomes a constant of `number_type`. kNoNode, and an error, if
+  /// there is none.
+  int resolve(std::string_view call, const Arg& argument, DType number_type = DType::kF32);
 
   /// For each node, whether one of `roots` depends on it.
   std::vector<bool> ancestors(std::vector<int> roots) const;

@@ -15,14 +15,14 @@ std::string subject(std::string_view name) { return "parameter " + quote(name); 
 
 absl::StatusOr<Buffer> initial_buffer(const Node& node, const Device& device, uint64_t seed) {
   if (node.initial_values != nullptr) return Buffer::from(device, node.type.shape, *node.initial_values);
-  LZ_ASSIGN_OR_RETURN(const Array array, Array::zeros(DType::kF32, node.type.shape));
+  LZ_ASSIGN_OR_RETURN(const Array array, Array::zeros(node.type.dtype, node.type.shape));
   Random random(seed, node.name);
-  std::ranges::generate(array.values(), [&] {
+  for (int64_t i = 0, count = node.type.shape.elements(); i < count; ++i) {
     double scale = 1;
     if (node.init.kind == Init::Kind::kNormal) scale = random.normal();
     if (node.init.kind == Init::Kind::kUniform) scale = 2 * random.uniform() - 1;
-    return static_cast<float>(scale * node.init.value);
-  });
+    array.set(i, scale * node.init.value);
+  }
   return Buffer::from(device, node.type.shape, array);
 }
 
@@ -68,10 +68,19 @@ absl::StatusOr<Arrays> Parameters::get_all() const {
 }
 
 absl::Status Parameters::set(std::string_view name, std::span<const float> values) const {
+  return set_bytes(name, DType::kF32, std::as_bytes(values));
+}
+
+absl::Status Parameters::set(std::string_view name, std::span<const double> values) const {
+  return set_bytes(name, DType::kF64, std::as_bytes(values));
+}
+
+absl::Status Parameters::set_bytes(std::string_view name, DType dtype, std::span<const std::byte> bytes) const {
   LZ_ASSIGN_OR_RETURN(const Buffer buffer, store_->find(name));
-  LZ_RETURN_IF_ERROR(within(subject(name), count_samples(buffer.type(), DType::kF32, std::ssize(values)).status()));
-  LZ_ASSIGN_OR_RETURN(const Array array, Array::zeros(DType::kF32, buffer.type().shape));
-  std::ranges::copy(values, array.values().begin());
+  LZ_RETURN_IF_ERROR(
+      within(subject(name), count_samples(buffer.type(), dtype, std::ssize(bytes) / size_of(dtype)).status()));
+  LZ_ASSIGN_OR_RETURN(const Array array, Array::zeros(dtype, buffer.type().shape));
+  std::ranges::copy(bytes, array.bytes().begin());
   return set_all({{std::string(name), array}});
 }
 

@@ -31,12 +31,15 @@ class Parameters {
 
   /// `values` must fill the parameter exactly.
   absl::Status set(std::string_view name, std::span<const float> values) const;
+  absl::Status set(std::string_view name, std::span<const double> values) const;
   /// Sets those that `values` names, which must have their shapes: all of them, or after an error none.
   absl::Status set_all(const Arrays& values) const;
 
  private:
   friend class ParameterStore;
   explicit Parameters(std::shared_ptr<ParameterStore> store) : store_(std::move(store)) {}
+
+  absl::Status set_bytes(std::string_view name, DType dtype, std::span<const std::byte> bytes) const;
 
   std::shared_ptr<ParameterStore> store_;
 };

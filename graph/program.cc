@@ -12,6 +12,7 @@
 #include "lazuli/graph/compiler.h"
 #include "lazuli/graph/input_bindings.h"
 #include "lazuli/graph/parameter_store.h"
+#include "lazuli/graph/random.h"
 
 namespace lazuli {
 namespace {
@@ -39,6 +40,7 @@ struct Program::Compiled {
   std::map<std::string, int, std::less<>> output_tensors;
   /// Of the last launch, unless that failed.
   std::optional<int64_t> batch;
+  std::optional<Array> random_key;
 
   /// Connects the graph's leaves to the runner's external tensors. `needed` says which nodes the results depend on.
   absl::Status connect_leaves(const GraphData& graph, const std::vector<bool>& needed) {
@@ -63,7 +65,12 @@ struct Program::Compiled {
         runner->bind(tensor, {buffer.memory()});
       }
     }
-    return absl::OkStatus();
+    const auto key = externals.find(kRandomKeyName);
+    if (key == externals.end()) return absl::OkStatus();
+    const TensorType& type = tensors[key->second].type;
+    bindings.declare(kRandomKeyName, type, /*required=*/true, key->second);
+    LZ_ASSIGN_OR_RETURN(random_key, Array::zeros(type.dtype, type.shape));
+    return bindings.bind(kRandomKeyName, *random_key);
   }
 
   /// The tensor of an output, and its type in the last run.
@@ -97,7 +104,8 @@ absl::StatusOr<Program> Program::compile(const Graph& graph, const Parameters& p
   LZ_ASSIGN_OR_RETURN(const std::vector<int> outputs, find_outputs(graph, options));
   if (outputs.empty()) return invalid("there is nothing to compute: the graph has no outputs");
 
-  LZ_ASSIGN_OR_RETURN(Lowered lowered, compile_graph(graph, outputs, options.optimize));
+  LZ_ASSIGN_OR_RETURN(Lowered lowered,
+                      compile_graph(graph, outputs, {options.training, options.optimize, data.keeps_statistics}));
   LZ_ASSIGN_OR_RETURN(auto runner, Runner::create(device, std::move(lowered.operations), options.optimize));
   LZ_ASSIGN_OR_RETURN(const Parameters state, ParameterStore::create(graph, NodeKind::kState, device, 0));
   auto compiled = std::make_unique<Compiled>(Compiled{parameters, state, InputBindings(device), std::move(runner)});
@@ -107,7 +115,9 @@ absl::StatusOr<Program> Program::compile(const Graph& graph, const Parameters& p
       compiled->outputs.push_back({node.name, node.type});
   }
   LZ_RETURN_IF_ERROR(compiled->connect_leaves(data, data.ancestors(roots_of(data, outputs))));
-  return Program(std::move(compiled));
+  Program program(std::move(compiled));
+  program.set_random_key({});
+  return program;
 }
 
 const std::vector<NamedType>& Program::inputs() const { return compiled_->inputs; }
@@ -117,6 +127,10 @@ const Parameters& Program::state() const { return compiled_->state; }
 
 absl::Status Program::bind(std::string_view input, std::span<const float> values) {
   return compiled_->bindings.bind(input, DType::kF32, std::as_bytes(values));
+}
+
+absl::Status Program::bind(std::string_view input, std::span<const double> values) {
+  return compiled_->bindings.bind(input, DType::kF64, std::as_bytes(values));
 }
 
 absl::Status Program::bind(std::string_view input, std::span<const int32_t> values) {
@@ -141,6 +155,13 @@ absl::Status Program::bind(const Arrays& data) {
 
 absl::Status Program::upload(std::string_view input) {
   return compiled_->bindings.upload(input, compiled_->runner->queue());
+}
+
+void Program::set_random_key(const RandomKey& key) {
+  if (!compiled_->random_key) return;
+  const std::span<int32_t> words = compiled_->random_key->values<int32_t>();
+  words[0] = static_cast<int32_t>(Random(key.seed, {reinterpret_cast<const char*>(&key.step), sizeof key.step}).bits());
+  words[1] = static_cast<int32_t>(key.first_sample);
 }
 
 absl::Status Program::run() {
@@ -180,6 +201,10 @@ absl::StatusOr<Array> Program::read(std::string_view output) {
 
 absl::Status Program::read(std::string_view output, std::span<float> values) {
   return read_bytes(output, DType::kF32, std::as_writable_bytes(values));
+}
+
+absl::Status Program::read(std::string_view output, std::span<double> values) {
+  return read_bytes(output, DType::kF64, std::as_writable_bytes(values));
 }
 
 absl::Status Program::read(std::string_view output, std::span<int32_t> values) {

@@ -24,6 +24,16 @@ struct CompileOptions {
   std::optional<std::vector<std::string>> outputs;
   /// If false, the DeviceOperations run one by one, with no rewriting, fusion or reuse of memory.
   bool optimize = true;
+  /// Dropout drops, and batch normalisation goes by the batch. Only a Trainer moves the running statistics on.
+  bool training = false;
+};
+
+/// What decides a run's random values, beside the node that draws them.
+struct RandomKey {
+  uint64_t seed = 0;
+  int64_t step = 0;
+  /// If the run is a part of a larger batch, the place of its first sample there.
+  int64_t first_sample = 0;
 };
 
 struct NamedType {
@@ -55,6 +65,7 @@ class Program {
   /// Binds the caller's memory, which every run reads until the input is bound anew. The CPU reads it in place.
   /// The number of values decides the batch size.
   absl::Status bind(std::string_view input, std::span<const float> values);
+  absl::Status bind(std::string_view input, std::span<const double> values);
   absl::Status bind(std::string_view input, std::span<const int32_t> values);
   /// A temporary would be gone before the run.
   template <Element T>
@@ -69,6 +80,9 @@ class Program {
   /// and wait(), binding and uploading the next batch overlaps with the work on this one.
   absl::Status upload(std::string_view input);
 
+  /// For the runs from now on. The same key gives the same values on every device.
+  void set_random_key(const RandomKey& key);
+
   /// Computes the outputs. After an error no parameter has changed, and the program can run again.
   absl::Status run();
   /// run() in two halves. Between them the device may still be working, but it has finished with the host's memory.
@@ -79,6 +93,7 @@ class Program {
   absl::StatusOr<Array> read(std::string_view output);
   /// The same, into memory of exactly its size.
   absl::Status read(std::string_view output, std::span<float> values);
+  absl::Status read(std::string_view output, std::span<double> values);
   absl::Status read(std::string_view output, std::span<int32_t> values);
 
   /// For people: the DeviceOperations, one a line, and the fused kernels that they have become.

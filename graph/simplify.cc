@@ -22,7 +22,7 @@ std::optional<double> folded_value(const GraphData& graph, const Node& node) {
     if (!value) return std::nullopt;
     values.push_back(*value);
   }
-  return operation->fold(values);
+  return operation->fold(graph.operands(node), values, node.type.dtype);
 }
 
 class Simplifier {
@@ -42,7 +42,7 @@ class Simplifier {
  private:
   int add_operation(Node node) {
     if (const std::optional<double> value = folded_value(graph_, node)) {
-      add_constant(graph_, *value, node.type.shape);
+      add_constant(graph_, *value, node.type);
     } else {
       graph_.append(std::move(node));
     }

@@ -11,7 +11,7 @@
 
 namespace lazuli {
 
-/// Every tensor of a safetensors or npz file: floats as f32, integers and bools as i32.
+/// Every tensor of a safetensors or npz file: float64 as f64, other floats as f32, integers and bools as i32.
 absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path);
 
 /// The tensors for `inputs`, such as Program::inputs(), and no others. Each must be there with its input's shape. It is

@@ -41,9 +41,10 @@ absl::StatusOr<Attribute> read_attribute(const Json& value, const std::string& k
 }
 
 absl::StatusOr<DType> read_dtype(const Json& dtype) {
-  if (dtype.is_null() || dtype == "f32") return DType::kF32;
-  if (dtype == "i32") return DType::kI32;
-  return invalid(R"("dtype" must be "f32" or "i32", not %s)", dtype.dump());
+  if (dtype.is_null()) return DType::kF32;
+  const std::optional<DType> named = dtype.is_string() ? dtype_named(dtype.get<std::string>()) : std::nullopt;
+  if (!named) return invalid(R"("dtype" must be "f32", "f64" or "i32", not %.200s)", dtype.dump());
+  return *named;
 }
 
 absl::StatusOr<Init> read_init(const Json& init) {
@@ -129,25 +130,35 @@ class DocumentReader {
   absl::Status read_parameter(const std::string& name, const Json& entry) {
     LZ_RETURN_IF_ERROR(check_keys(entry, {"name", "dtype", "shape", "init", "trainable"}));
     LZ_ASSIGN_OR_RETURN(const DType dtype, read_dtype(member(entry, "dtype")));
-    if (dtype != DType::kF32) return invalid("a parameter must be f32");
     LZ_ASSIGN_OR_RETURN(const Sizes sizes, read_sizes(member(entry, "shape"), "shape"));
     LZ_ASSIGN_OR_RETURN(const Init init, read_init(member(entry, "init")));
     const Json& trainable = member(entry, "trainable");
     if (!trainable.is_null() && !trainable.is_boolean()) return invalid("\"trainable\" must be true or false");
-    const TensorRef parameter = graph_.parameter(name, Shape(sizes), init);
+    const TensorRef parameter = graph_.parameter(name, Shape(sizes), init, dtype);
     if (trainable == false) graph_.freeze(parameter);
     return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<Arg>> read_arguments(const Json& list) {
+    const bool has_tensor = !std::ranges::all_of(list, &Json::is_number);
+    std::vector<Arg> arguments;
+    for (const Json& input : list) {
+      if (input.is_number() && has_tensor) {
+        arguments.emplace_back(input.get<double>());
+        continue;
+      }
+      LZ_ASSIGN_OR_RETURN(const TensorRef tensor,
+                          input.is_number() ? graph_.constant(input.get<double>()) : find(input));
+      arguments.emplace_back(tensor);
+    }
+    return arguments;
   }
 
   absl::Status read_node(const std::string& name, const Json& entry) {
     const Json& operation = member(entry, "op");
     if (!operation.is_string()) return invalid("it needs an \"op\" that is a string: %.200s", entry.dump());
     LZ_RETURN_IF_ERROR(check_list(entry, "inputs"));
-    std::vector<TensorRef> inputs;
-    for (const Json& input : member(entry, "inputs")) {
-      LZ_ASSIGN_OR_RETURN(inputs.emplace_back(),
-                          input.is_number() ? graph_.constant(input.get<double>()) : find(input));
-    }
+    LZ_ASSIGN_OR_RETURN(const std::vector<Arg> inputs, read_arguments(member(entry, "inputs")));
     Attributes attributes;
     for (const auto& [key, value] : entry.items()) {
       if (key == "name" || key == "op" || key == "inputs") continue;

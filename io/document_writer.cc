@@ -35,8 +35,9 @@ Json json_of(const Sizes& sizes) {
 Members members_of(const GraphData& graph, int index, const std::vector<std::string>& names) {
   const Node& node = graph.nodes[index];
   Members members = {{"name", names[index]}};
-  if (node.kind == NodeKind::kInput) members.emplace_back("dtype", name_of(node.type.dtype));
   if (node.kind == NodeKind::kInput || node.kind == NodeKind::kParameter) {
+    if (node.kind == NodeKind::kInput || node.type.dtype != DType::kF32)
+      members.emplace_back("dtype", name_of(node.type.dtype));
     members.emplace_back("shape", json_of(node.type.shape.sizes()));
     if (node.kind == NodeKind::kInput) return members;
     members.emplace_back("init",
@@ -76,7 +77,8 @@ std::vector<std::string> document_names(const GraphData& graph) {
   std::vector<std::string> names(graph.size());
   for (int index = 0; index < graph.size(); ++index) {
     names[index] = graph.nodes[index].name;
-    const bool is_number = std::isfinite(constant_value(graph.nodes[index]).value_or(NAN));
+    const bool is_number =
+        graph.nodes[index].is_number && std::isfinite(constant_value(graph.nodes[index]).value_or(NAN));
     if (!names[index].empty() || (is_number && uses[index] == 1 && index != graph.loss)) continue;
     names[index] = absl::StrFormat("%s_%d", kind_name(graph.nodes[index]), index);
     while (graph.named.contains(names[index])) names[index] += '_';

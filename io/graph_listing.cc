@@ -48,16 +48,18 @@ std::string list_graph(const Graph& graph) {
   std::string text;
   int64_t values = 0;
   int64_t trainable = 0;
+  int64_t bytes = 0;
   for (int index = 0; index < data.size(); ++index) {
     const Node& node = data.nodes[index];
     if (names[index].empty()) continue;
     absl::StrAppendFormat(&text, "%-*s  %-20s  %s%s\n", width, printable(names[index]), node.type.to_string(),
                           definition_of(data, node, names), roles_of(data, index));
     if (node.kind == NodeKind::kParameter) values += node.type.shape.elements();
+    if (node.kind == NodeKind::kParameter) bytes += node.type.bytes();
     if (node.trainable) trainable += node.type.shape.elements();
   }
   return text + absl::StrFormat("\nparameters: %d (%d trainable), %s\n", values, trainable,
-                                bytes_text(static_cast<double>(values * size_of(DType::kF32))));
+                                bytes_text(static_cast<double>(bytes)));
 }
 
 std::string to_graphviz(const Graph& graph) {

@@ -1,5 +1,6 @@
 #include "lazuli/io/safetensors.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
 
 #define XXH_STATIC_LINKING_ONLY  // For a state on the stack.
@@ -104,7 +105,7 @@ absl::Status with_pieces(const Arrays& arrays, const Metadata& metadata, Use use
   for (const auto& [name, array] : arrays) {
     if (name == kMetadataKey) return invalid("the name %s is reserved", quote(name));
     const std::string_view bytes(reinterpret_cast<const char*>(array.bytes().data()), array.bytes().size());
-    const char* const dtype = array.dtype() == DType::kF32 ? "F32" : "I32";
+    const std::string dtype = absl::AsciiStrToUpper(name_of(array.dtype()));
     const Sizes& sizes = array.shape().sizes();
     file.tensors[name] = {.type = type_named(dtype), .shape = array.shape(), .bytes = bytes};
     header[name] = {{"dtype", dtype},

@@ -50,6 +50,7 @@ int64_t column_major_position(const Shape& shape, int64_t index) {
 }
 
 bool keeps_meaning(double value, DType dtype) {
+  if (dtype == DType::kF64) return true;
   if (dtype == DType::kF32) return !std::isfinite(value) || std::isfinite(static_cast<float>(value));
   return value >= INT32_MIN && value <= INT32_MAX && value == std::trunc(value);
 }
@@ -67,16 +68,15 @@ absl::StatusOr<Array> convert(const StoredTensor& tensor, std::optional<DType> d
     return error(absl::StatusCode::kDataLoss, "it is cut off or damaged: %s%s takes %d bytes, but there are %d",
                  type.name, tensor.shape.to_string(), count * type.bytes, tensor.bytes.size());
   }
-  const DType target = dtype.value_or(type.kind <= Kind::kBrainFloat ? DType::kF32 : DType::kI32);
+  const DType nearest_float = type.bytes == size_of(DType::kF64) ? DType::kF64 : DType::kF32;
+  const DType target = dtype.value_or(type.kind <= Kind::kBrainFloat ? nearest_float : DType::kI32);
   LZ_ASSIGN_OR_RETURN(Array array, Array::zeros(target, tensor.shape));
 
-  if (type.kind == (target == DType::kF32 ? Kind::kFloat : Kind::kSigned) && type.bytes == size_of(target) &&
+  if (type.kind == (is_float(target) ? Kind::kFloat : Kind::kSigned) && type.bytes == size_of(target) &&
       !type.big_endian && !tensor.column_major) {
     std::ranges::copy(std::as_bytes(std::span(tensor.bytes)), array.bytes().begin());
     return array;
   }
-  const std::span<float> floats = array.values<float>();
-  const std::span<int32_t> ints = array.values<int32_t>();
   for (int64_t i = 0; i < count; ++i) {
     const int64_t position = tensor.column_major ? column_major_position(tensor.shape, i) : i;
     const double value = decode(type, tensor.bytes.data() + position * type.bytes);
@@ -84,11 +84,7 @@ absl::StatusOr<Array> convert(const StoredTensor& tensor, std::optional<DType> d
       const int64_t row = tensor.shape.rank() == 0 ? 0 : i / (count / tensor.shape[0]);
       return invalid("row %d holds %s, which cannot be an %s", row, exact_text(value), name_of(target));
     }
-    if (target == DType::kF32) {
-      floats[i] = static_cast<float>(value);
-    } else {
-      ints[i] = static_cast<int32_t>(value);
-    }
+    array.set(i, value);
   }
   return array;
 }

@@ -29,8 +29,8 @@ struct StoredTensor {
   std::string_view bytes;
 };
 
-/// Converts to `dtype`; by default floats to f32 and the rest to i32. Rounding to f32 is allowed, but a value that
-/// would change its meaning, such as 0.5 or 2^31 as an i32, is an error.
+/// Converts to `dtype`; by default float64 to f64, other floats to f32, and the rest to i32. Rounding to f32 is
+/// allowed, but a value that would change its meaning, such as 0.5 or 2^31 as an i32, is an error.
 absl::StatusOr<Array> convert(const StoredTensor& tensor, std::optional<DType> dtype);
 
 }  // namespace lazuli

@@ -12,10 +12,10 @@
 
 namespace lazuli {
 
-Affine::Affine(Graph graph, std::string_view name, int64_t inputs, int64_t outputs, Caller caller)
+Affine::Affine(Graph graph, std::string_view name, int64_t inputs, int64_t outputs, DType dtype, Caller caller)
     : weight_(graph.parameter(std::string(name) + ".weight", {inputs, outputs}, Init::uniform(1 / std::sqrt(inputs)),
-                              caller)),
-      bias_(graph.parameter(std::string(name) + ".bias", {outputs}, {}, caller)) {}
+                              dtype, caller)),
+      bias_(graph.parameter(std::string(name) + ".bias", {outputs}, {}, dtype, caller)) {}
 
 TensorRef Affine::operator()(const Arg& x) const { return matmul(x, weight_) + bias_; }
 TensorRef Affine::sparse(const Arg& indices) const { return sparse_matmul(indices, weight_) + bias_; }
@@ -27,7 +27,7 @@ TensorRef affine(std::string_view name, const Arg& x, int64_t outputs) {
     return GraphData::of(graph).fail("affine", invalid("x needs at least 2 axes, unlike %s", shape.to_string()),
                                      x.caller());
   }
-  return Affine(graph, name, last_size(shape), outputs, x.caller())(x);
+  return Affine(graph, name, last_size(shape), outputs, x.tensor().dtype(), x.caller())(x);
 }
 
 }  // namespace lazuli

@@ -12,7 +12,8 @@ namespace lazuli {
 /// Applying one layer to several tensors shares them.
 class Affine {
  public:
-  Affine(Graph graph, std::string_view name, int64_t inputs, int64_t outputs, Caller caller = Caller::current());
+  Affine(Graph graph, std::string_view name, int64_t inputs, int64_t outputs, DType dtype = DType::kF32,
+         Caller caller = Caller::current());
 
   /// matmul(x, weight) + bias.
   TensorRef operator()(const Arg& x) const;
@@ -27,7 +28,7 @@ class Affine {
   TensorRef bias_;
 };
 
-/// A new Affine layer, as wide as x's last axis, applied to x.
+/// A new Affine layer, as wide as x's last axis and of its type, applied to x.
 TensorRef affine(std::string_view name, const Arg& x, int64_t outputs);
 
 }  // namespace lazuli

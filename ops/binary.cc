@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "lazuli/ops/channels_last.h"
 #include "lazuli/ops/gradients.h"
 #include "lazuli/ops/unary.h"
 
@@ -14,12 +15,13 @@ struct Definition {
 };
 
 /// In the order of BinaryKind.
-constexpr std::array<Definition, 6> kDefinitions = {{{"add", Opcode::kAdd},
+constexpr std::array<Definition, 7> kDefinitions = {{{"add", Opcode::kAdd},
                                                      {"sub", Opcode::kSub},
                                                      {"mul", Opcode::kMul},
                                                      {"div", Opcode::kDiv},
                                                      {"minimum", Opcode::kMin},
-                                                     {"maximum", Opcode::kMax}}};
+                                                     {"maximum", Opcode::kMax},
+                                                     {"pow", Opcode::kPow}}};
 
 const Definition& definition_of(BinaryKind kind) { return kDefinitions[static_cast<size_t>(kind)]; }
 
@@ -51,6 +53,8 @@ TensorRef binary_gradient(BinaryKind kind, const Backward& backward) {
       return summed(g * other);
     case BinaryKind::kDiv:
       return summed(backward.which == 0 ? g / other : -g * (backward.output / backward.input()));
+    case BinaryKind::kPow:
+      return formula_gradient(std::make_shared<Binary>(kind))(backward);
     default:
       return summed(add_formula(std::make_shared<ExtremumBackward>(kind), {backward.input(), other, g}));
   }
@@ -58,7 +62,7 @@ TensorRef binary_gradient(BinaryKind kind, const Backward& backward) {
 
 TensorRef add_binary(BinaryKind kind, const Arg& a, const Arg& b) {
   const auto gradient = [kind](const Backward& backward) { return binary_gradient(kind, backward); };
-  return add_node({definition_of(kind).name, {}, std::make_shared<Binary>(kind), gradient}, {a, b});
+  return add_elementwise({definition_of(kind).name, {}, std::make_shared<Binary>(kind), gradient}, {a, b});
 }
 
 }  // namespace
@@ -75,5 +79,6 @@ TensorRef mul(const Arg& a, const Arg& b) { return add_binary(BinaryKind::kMul, 
 TensorRef div(const Arg& a, const Arg& b) { return add_binary(BinaryKind::kDiv, a, b); }
 TensorRef minimum(const Arg& a, const Arg& b) { return add_binary(BinaryKind::kMinimum, a, b); }
 TensorRef maximum(const Arg& a, const Arg& b) { return add_binary(BinaryKind::kMaximum, a, b); }
+TensorRef pow(const Arg& a, const Arg& b) { return add_binary(BinaryKind::kPow, a, b); }
 
 }  // namespace lazuli

@@ -13,6 +13,8 @@ TensorRef add(const Arg& a, const Arg& b);
 TensorRef sub(const Arg& a, const Arg& b);
 TensorRef mul(const Arg& a, const Arg& b);
 TensorRef div(const Arg& a, const Arg& b);
+/// a^b, as in C.
+TensorRef pow(const Arg& a, const Arg& b);
 /// In these two, a tie shares the gradient evenly.
 TensorRef minimum(const Arg& a, const Arg& b);
 TensorRef maximum(const Arg& a, const Arg& b);
@@ -22,7 +24,7 @@ inline TensorRef operator-(const Arg& a, const Arg& b) { return sub(a, b); }
 inline TensorRef operator*(const Arg& a, const Arg& b) { return mul(a, b); }
 inline TensorRef operator/(const Arg& a, const Arg& b) { return div(a, b); }
 
-enum class BinaryKind : uint8_t { kAdd, kSub, kMul, kDiv, kMinimum, kMaximum };
+enum class BinaryKind : uint8_t { kAdd, kSub, kMul, kDiv, kMinimum, kMaximum, kPow };
 
 /// Inputs: a, b.
 class Binary final : public FormulaOperation {

@@ -1,21 +1,17 @@
 #include "lazuli/ops/concat.h"
 
+#include <algorithm>
+
 #include "lazuli/device/recorder.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
+#include "lazuli/ops/channels_last.h"
 #include "lazuli/ops/gradients.h"
 #include "lazuli/ops/reduce.h"
 #include "lazuli/ops/reshape.h"
 
 namespace lazuli {
 namespace {
-
-absl::StatusOr<int> fixed_axis(int64_t axis, const Shape& shape) {
-  LZ_ASSIGN_OR_RETURN(const int resolved, resolve_axis(axis, shape));
-  if (shape[resolved] == kBatch)
-    return invalid("axis %d of %s is the batch, whose size cannot change", axis, shape.to_string());
-  return resolved;
-}
 
 int64_t from_start(int64_t bound, int64_t size) { return bound < 0 ? bound + size : bound; }
 
@@ -38,7 +34,7 @@ Concat::Concat(int64_t axis) : DeviceOperation("Concat", absl::StrFormat("axis=%
 absl::StatusOr<TensorType> Concat::result_type(Operands inputs) const {
   if (inputs.empty()) return invalid("takes at least 1 input");
   const TensorType& first = inputs[0].type;
-  LZ_ASSIGN_OR_RETURN(const int axis, fixed_axis(axis_, first.shape));
+  LZ_ASSIGN_OR_RETURN(const int axis, resolve_fixed_axis(axis_, first.shape));
   int64_t size = 0;
   for (const Operand& part : inputs) {
     if (part.type.dtype != first.dtype || part.shape().rank() != first.shape.rank() || part.shape()[axis] == kBatch ||
@@ -67,7 +63,7 @@ Slice::Slice(int64_t axis, int64_t start, int64_t stop)
 absl::StatusOr<TensorType> Slice::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect_count(inputs, 1));
   const Shape& x = inputs[0].shape();
-  LZ_ASSIGN_OR_RETURN(const int axis, fixed_axis(axis_, x));
+  LZ_ASSIGN_OR_RETURN(const int axis, resolve_fixed_axis(axis_, x));
   const int64_t start = from_start(start_, x[axis]);
   const int64_t stop = from_start(stop_, x[axis]);
   if (start < 0 || start >= stop || stop > x[axis]) {
@@ -89,13 +85,13 @@ SliceBackward::SliceBackward(int64_t axis, int64_t start, int64_t size)
       size_(size) {}
 
 absl::StatusOr<TensorType> SliceBackward::result_type(Operands inputs) const {
-  LZ_RETURN_IF_ERROR(expect(inputs, {DType::kF32}));
+  LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat}));
   const Shape& gradient = inputs[0].shape();
-  LZ_ASSIGN_OR_RETURN(const int axis, fixed_axis(axis_, gradient));
+  LZ_ASSIGN_OR_RETURN(const int axis, resolve_fixed_axis(axis_, gradient));
   if (start_ < 0 || size_ < gradient[axis] || start_ > size_ - gradient[axis]) {
     return invalid("%d values from %d do not lie within a size of %d", gradient[axis], start_, size_);
   }
-  return TensorType{DType::kF32, with_size(gradient, axis, size_)};
+  return TensorType{inputs[0].type.dtype, with_size(gradient, axis, size_)};
 }
 
 void SliceBackward::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
@@ -108,7 +104,7 @@ Repeat::Repeat(int64_t axis, int64_t times)
 absl::StatusOr<TensorType> Repeat::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect_count(inputs, 1));
   const Shape& x = inputs[0].shape();
-  LZ_ASSIGN_OR_RETURN(const int axis, fixed_axis(axis_, x));
+  LZ_ASSIGN_OR_RETURN(const int axis, resolve_fixed_axis(axis_, x));
   if (times_ < 1) return invalid("times must be at least 1, not %d", times_);
   LZ_RETURN_IF_ERROR(check_shape(copies_shape(x, axis, times_)));
   return TensorType{inputs[0].type.dtype, with_size(x, axis, x[axis] * times_)};
@@ -133,13 +129,20 @@ TensorRef concat(const std::vector<TensorRef>& parts, int64_t axis, Caller calle
   std::vector<int64_t> starts = {0};
   for (const TensorRef& part : parts) {
     inputs.emplace_back(part, caller);
-    const absl::StatusOr<int> resolved = fixed_axis(axis, part.shape());  // If it fails, so does add_node.
+    const absl::StatusOr<int> resolved = resolve_fixed_axis(axis, part.shape());  // If it fails, so does add_node.
     starts.push_back(starts.back() + (resolved.ok() ? part.shape()[*resolved] : 0));
   }
   const auto gradient = [axis, starts](const Backward& backward) {
     return slice(backward.gradient, axis, starts[backward.which], starts[backward.which + 1]);
   };
-  return add_node({"concat", {{"axis", axis}}, std::make_shared<Concat>(axis), gradient}, inputs);
+  const auto keep_layout = [axis](const Rewrite& in) {
+    if (std::ranges::none_of(in.inputs, lies_channels_last)) return TensorRef();
+    std::vector<TensorRef> turned;
+    std::ranges::transform(in.inputs, std::back_inserter(turned), channels_last);
+    const Shape& shape = in.node.type.shape;
+    return channels_first(concat(turned, axis_with_channels_last(from_front(axis, shape), shape.rank())));
+  };
+  return add_node({"concat", {{"axis", axis}}, std::make_shared<Concat>(axis), gradient, keep_layout}, inputs);
 }
 
 TensorRef slice(const Arg& x, int64_t axis, int64_t start, int64_t stop) {

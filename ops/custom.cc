@@ -20,7 +20,9 @@ class FormulaBackward final : public FormulaOperation {
         forward_(std::move(forward)),
         which_(which) {}
 
-  absl::StatusOr<TensorType> result_type(Operands inputs) const override { return inputs.back().type; }
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override {
+    return TensorType{inputs[which_].type.dtype, inputs.back().shape()};
+  }
 
   Scalar formula(const Point& point) const override {
     const Scalar output = forward_->formula({point.inputs.first(forward_->arity()), point.column});
@@ -40,14 +42,18 @@ TensorRef add_custom(std::shared_ptr<const DeviceOperation> operation, absl::Spa
 }
 
 TensorRef add_formula(const std::shared_ptr<const FormulaOperation>& operation, absl::Span<const Arg> inputs) {
-  return add_custom(operation, inputs, [operation](const Backward& backward) {
+  return add_custom(operation, inputs, formula_gradient(operation));
+}
+
+GradientRule formula_gradient(const std::shared_ptr<const FormulaOperation>& operation) {
+  return [operation](const Backward& backward) {
     std::vector<Arg> arguments(backward.inputs.begin(), backward.inputs.end());
     arguments.emplace_back(backward.gradient);
     const TensorRef shares = add_formula(std::make_shared<FormulaBackward>(operation, backward.which), arguments);
     const std::optional<int64_t> row_axis = operation->row_axis();
     const Shape shape = backward.input().shape();
     return row_axis && shape.rank() < shares.shape().rank() ? sum(shares, {*row_axis}) : sum_to(shares, shape);
-  });
+  };
 }
 
 }  // namespace lazuli

@@ -14,7 +14,9 @@ class Broadcast final : public DeviceOperation {
  public:
   explicit Broadcast(const Shape& shape) : DeviceOperation("Broadcast", shape.to_string()), shape_(shape) {}
 
-  absl::StatusOr<TensorType> result_type(Operands /*inputs*/) const override { return TensorType{DType::kF32, shape_}; }
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override {
+    return TensorType{inputs[0].type.dtype, shape_};
+  }
 
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
     recorder.copy(shape_, broadcast_view(inputs[0], shape_), dense_view(output));

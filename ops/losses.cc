@@ -2,13 +2,25 @@
 
 #include "lazuli/device/text.h"
 #include "lazuli/ops/abs_power.h"
+#include "lazuli/ops/binary.h"
 #include "lazuli/ops/gradients.h"
+#include "lazuli/ops/unary.h"
 
 namespace lazuli {
 namespace {
 
 /// p, but 1 where it and the target are 0: the loss and both gradients are then 0.
 Scalar guarded(Scalar p, Scalar target) { return where(both(equal(p, 0), equal(target, 0)), 1, p); }
+
+/// Inputs: logits, target.
+class LogisticLoss final : public FormulaOperation {
+ public:
+  LogisticLoss() : FormulaOperation("LogisticLoss", "", 2) {}
+  Scalar formula(const Point& point) const override {
+    const Scalar x = point[0];
+    return where(x > 0, 1 - point[1], -point[1]) * x + log1p(exp(-abs(x)));
+  }
+};
 
 }  // namespace
 
@@ -60,6 +72,16 @@ TensorRef cross_entropy(const Arg& p, const Arg& target) {
     return sum_to(shares, backward.input().shape());
   };
   return add_node({"cross_entropy", {}, std::make_shared<CrossEntropy>(), gradient}, {p, target});
+}
+
+TensorRef binary_cross_entropy_with_logits(const Arg& logits, const Arg& target) {
+  const auto gradient = [](const Backward& backward) {
+    const TensorRef& x = backward.inputs[0];
+    const TensorRef slope = backward.which == 0 ? sigmoid(x) - backward.inputs[1] : -x;
+    return sum_to(backward.gradient * slope, backward.input().shape());
+  };
+  return add_node({"binary_cross_entropy_with_logits", {}, std::make_shared<LogisticLoss>(), gradient},
+                  {logits, target});
 }
 
 }  // namespace lazuli

@@ -10,6 +10,8 @@ namespace lazuli {
 TensorRef abs_power_error(const Arg& a, const Arg& b, double power);
 /// -target * log(p); 0, with no gradient, where both are 0. From logits, softmax_cross_entropy is more exact.
 TensorRef cross_entropy(const Arg& p, const Arg& target);
+/// -target * log(sigmoid(logits)) - (1 - target) * log(1 - sigmoid(logits)), without overflow.
+TensorRef binary_cross_entropy_with_logits(const Arg& logits, const Arg& target);
 
 /// Inputs: a, b.
 class AbsPowerError final : public FormulaOperation {

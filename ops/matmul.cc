@@ -47,9 +47,9 @@ TensorRef matmul_backward(int which, const std::array<TensorRef, 3>& inputs) {
 }  // namespace
 
 absl::StatusOr<TensorType> Matmul::result_type(Operands inputs) const {
-  LZ_RETURN_IF_ERROR(expect(inputs, {DType::kF32, DType::kF32}));
+  LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, kAnyFloat}));
   LZ_ASSIGN_OR_RETURN(const Shape shape, product_shape(inputs[0].shape(), inputs[1].shape()));
-  return TensorType{DType::kF32, shape};
+  return TensorType{inputs[0].type.dtype, shape};
 }
 
 void Matmul::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
@@ -61,7 +61,7 @@ MatmulBackward::MatmulBackward(int which)
 
 absl::StatusOr<TensorType> MatmulBackward::result_type(Operands inputs) const {
   if (which_ != 0 && which_ != 1) return invalid("a product has no input %d", which_);
-  LZ_RETURN_IF_ERROR(expect(inputs, {DType::kF32, DType::kF32, DType::kF32}));
+  LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, kAnyFloat, kAnyFloat}));
   LZ_ASSIGN_OR_RETURN(const Shape shape, product_shape(inputs[0].shape(), inputs[1].shape()));
   LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[2], shape));
   return inputs[which_].type;

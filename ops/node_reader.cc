@@ -3,6 +3,7 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "lazuli/device/status.h"
@@ -21,25 +22,29 @@ std::optional<double> number_in(const Attribute& attribute) {
   return std::nullopt;
 }
 
-TensorRef NodeReader::operator[](size_t input) {
+Arg NodeReader::operator[](size_t input) {
   inputs_wanted_ = std::max(inputs_wanted_, input + 1);
-  return input < inputs_.size() ? inputs_[input] : TensorRef();
+  return input < inputs_.size() ? inputs_[input] : Arg(TensorRef());
 }
 
-const std::vector<TensorRef>& NodeReader::all_inputs() {
+std::vector<TensorRef> NodeReader::all_inputs() {
   inputs_wanted_ = std::max<size_t>(inputs_.size(), 1);
-  return inputs_;
+  std::vector<TensorRef> tensors;
+  tensors.reserve(inputs_.size());
+  for (const Arg& input : inputs_)
+    tensors.push_back(input.number() ? graph().constant(*input.number()) : input.tensor());
+  return tensors;
 }
 
 const Attribute* NodeReader::find(const char* name, bool required) {
-  attributes_wanted_.emplace_back(name);
+  if (std::ranges::count(attributes_wanted_, name) == 0) attributes_wanted_.emplace_back(name);
   const auto found = std::ranges::find(attributes_, name, &Attributes::value_type::first);
   if (found != attributes_.end()) return &found->second;
   if (required) status_.Update(invalid("the attribute \"%s\" is missing", name));
   return nullptr;
 }
 
-void NodeReader::reject(const char* name, const char* expected) {
+void NodeReader::reject(const char* name, const std::string& expected) {
   status_.Update(invalid("the attribute \"%s\" must be %s", name, expected));
 }
 
@@ -70,6 +75,31 @@ std::vector<int64_t> NodeReader::integers(const char* name) {
   if (std::ranges::count(sizes, kBatch) > 0) reject(name, "a list of integers");
   return {sizes.begin(), sizes.end()};
 }
+
+Sizes NodeReader::integers(const char* name, size_t count, const std::optional<Sizes>& otherwise) {
+  const Attribute* attribute = find(name, !otherwise);
+  if (const auto* value = std::get_if<int64_t>(attribute)) return Sizes(count, *value);
+  const auto* list = std::get_if<Sizes>(attribute);
+  if (list != nullptr && list->size() == count && std::ranges::count(*list, kBatch) == 0) return *list;
+  if (attribute != nullptr) reject(name, absl::StrFormat("an integer, or a list of %d", count));
+  return otherwise.value_or(Sizes(count, 1));
+}
+
+size_t NodeReader::choice(const char* name, std::span<const char* const> choices, std::optional<size_t> otherwise) {
+  const Attribute* attribute = find(name, !otherwise);
+  if (const auto* text = std::get_if<std::string>(attribute)) {
+    if (const auto found = std::ranges::find(choices, *text); found != choices.end()) return found - choices.begin();
+  }
+  if (attribute != nullptr) reject(name, "one of \"" + absl::StrJoin(choices, "\", \"") + '"');
+  return otherwise.value_or(0);
+}
+
+DType NodeReader::dtype(const char* name, std::optional<DType> otherwise) {
+  if (otherwise && !has(name)) return *otherwise;
+  return static_cast<DType>(choice(name, std::array{name_of(DType::kF32), name_of(DType::kI32), name_of(DType::kF64)}));
+}
+
+bool NodeReader::has(const char* name) { return find(name, /*required=*/false) != nullptr; }
 
 Shape NodeReader::shape(const char* name) {
   const Attribute* attribute = find(name, /*required=*/true);

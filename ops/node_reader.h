@@ -3,6 +3,7 @@
 #include <absl/status/status.h>
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,13 +15,13 @@ namespace lazuli {
 /// placeholders, and finish() reports it.
 class NodeReader {
  public:
-  NodeReader(const Graph& graph, const std::vector<TensorRef>& inputs, const Attributes& attributes)
+  NodeReader(const Graph& graph, const std::vector<Arg>& inputs, const Attributes& attributes)
       : graph_(graph), inputs_(inputs), attributes_(attributes) {}
 
   Graph graph() const { return graph_; }
-  TensorRef operator[](size_t input);
+  Arg operator[](size_t input);
   size_t input_count() const { return inputs_.size(); }
-  const std::vector<TensorRef>& all_inputs();
+  std::vector<TensorRef> all_inputs();
 
   /// Without a default, the attribute is required.
   int64_t integer(const char* name, std::optional<int64_t> otherwise = std::nullopt);
@@ -28,6 +29,12 @@ class NodeReader {
   double number(const char* name, std::optional<double> otherwise = std::nullopt);
   bool flag(const char* name, bool otherwise);
   std::vector<int64_t> integers(const char* name);
+  /// A list of `count` integers, or one integer for them all.
+  Sizes integers(const char* name, size_t count, const std::optional<Sizes>& otherwise = std::nullopt);
+  /// Which of `choices` a string is.
+  size_t choice(const char* name, std::span<const char* const> choices, std::optional<size_t> otherwise = std::nullopt);
+  DType dtype(const char* name, std::optional<DType> otherwise = std::nullopt);
+  bool has(const char* name);
   Shape shape(const char* name);
 
   /// The first mistake, counting inputs and attributes that were not asked for.
@@ -35,10 +42,10 @@ class NodeReader {
 
  private:
   const Attribute* find(const char* name, bool required);
-  void reject(const char* name, const char* expected);
+  void reject(const char* name, const std::string& expected);
 
   const Graph& graph_;
-  const std::vector<TensorRef>& inputs_;
+  const std::vector<Arg>& inputs_;
   const Attributes& attributes_;
   size_t inputs_wanted_ = 0;
   std::vector<std::string> attributes_wanted_;

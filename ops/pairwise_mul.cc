@@ -46,9 +46,9 @@ TensorRef pairwise_mul_gradient(const Backward& backward) {
 }  // namespace
 
 absl::StatusOr<TensorType> PairwiseMul::result_type(Operands inputs) const {
-  LZ_RETURN_IF_ERROR(expect(inputs, {DType::kF32}));
+  LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat}));
   LZ_ASSIGN_OR_RETURN(const Shape half, half_of(inputs[0].shape()));
-  return TensorType{DType::kF32, half};
+  return TensorType{inputs[0].type.dtype, half};
 }
 
 void PairwiseMul::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
@@ -60,7 +60,7 @@ PairwiseMulBackward::PairwiseMulBackward(int64_t offset)
     : DeviceOperation("PairwiseMulBackward", absl::StrFormat("offset=%d", offset)), offset_(offset) {}
 
 absl::StatusOr<TensorType> PairwiseMulBackward::result_type(Operands inputs) const {
-  LZ_RETURN_IF_ERROR(expect(inputs, {DType::kF32, DType::kF32}));
+  LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, kAnyFloat}));
   LZ_ASSIGN_OR_RETURN(const Shape half, half_of(inputs[0].shape()));
   const int64_t width = last_size(inputs[1].shape());
   LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[1], with_size(half, half.rank() - 1, width)));

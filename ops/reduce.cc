@@ -5,9 +5,11 @@
 #include "lazuli/device/recorder.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
+#include "lazuli/graph/rewrite.h"
 #include "lazuli/ops/binary.h"
 #include "lazuli/ops/gradients.h"
 #include "lazuli/ops/reshape.h"
+#include "lazuli/ops/unary.h"
 
 namespace lazuli {
 namespace {
@@ -64,10 +66,14 @@ TensorRef reduce_gradient(ReduceKind kind, const std::vector<int64_t>& axes, con
   return broadcast_to(gradient, whole);
 }
 
+Attributes attributes_of(const std::vector<int64_t>& axes, bool keepdims) {
+  return {{"axes", Sizes(axes.begin(), axes.end())}, {"keepdims", keepdims}};
+}
+
 TensorRef add_reduce(ReduceKind kind, const Arg& x, const std::vector<int64_t>& axes, bool keepdims) {
   const auto gradient = [kind, axes](const Backward& backward) { return reduce_gradient(kind, axes, backward); };
-  const Attributes attributes = {{"axes", Sizes(axes.begin(), axes.end())}, {"keepdims", keepdims}};
-  return add_node({name_of(kind), attributes, std::make_shared<Reduce>(kind, axes, keepdims), gradient}, {x});
+  return add_node(
+      {name_of(kind), attributes_of(axes, keepdims), std::make_shared<Reduce>(kind, axes, keepdims), gradient}, {x});
 }
 
 }  // namespace
@@ -80,7 +86,7 @@ Reduce::Reduce(ReduceKind kind, const std::vector<int64_t>& axes, bool keepdims)
       keepdims_(keepdims) {}
 
 absl::StatusOr<TensorType> Reduce::result_type(Operands inputs) const {
-  LZ_RETURN_IF_ERROR(expect(inputs, {DType::kF32}));
+  LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat}));
   if (axes_.empty()) return invalid("axes cannot be empty");
   const Shape& x = inputs[0].shape();
   LZ_ASSIGN_OR_RETURN(const AxisSet reduced, resolve_axes(axes_, x));
@@ -88,7 +94,7 @@ absl::StatusOr<TensorType> Reduce::result_type(Operands inputs) const {
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (!reduced[axis] || keepdims_) sizes.push_back(reduced[axis] ? 1 : x[axis]);
   }
-  return TensorType{DType::kF32, Shape(sizes)};
+  return TensorType{inputs[0].type.dtype, Shape(sizes)};
 }
 
 void Reduce::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
@@ -114,6 +120,11 @@ TensorRef mean(const Arg& x, const std::vector<int64_t>& axes, bool keepdims) {
 }
 TensorRef max(const Arg& x, const std::vector<int64_t>& axes, bool keepdims) {
   return add_reduce(ReduceKind::kMax, x, axes, keepdims);
+}
+TensorRef min(const Arg& x, const std::vector<int64_t>& axes, bool keepdims) {
+  return add_composite("min", attributes_of(axes, keepdims), {x},
+                       std::bind_front(&Reduce::result_type, Reduce(ReduceKind::kMax, axes, keepdims)),
+                       [=](const Rewrite& in) { return -max(-in[0], axes, keepdims); });
 }
 
 }  // namespace lazuli

@@ -12,8 +12,9 @@ namespace lazuli {
 /// With `keepdims`, the reduced axes stay, with size 1.
 TensorRef sum(const Arg& x, const std::vector<int64_t>& axes, bool keepdims = false);
 TensorRef mean(const Arg& x, const std::vector<int64_t>& axes, bool keepdims = false);
-/// Ties share the gradient evenly.
+/// In these two, ties share the gradient evenly.
 TensorRef max(const Arg& x, const std::vector<int64_t>& axes, bool keepdims = false);
+TensorRef min(const Arg& x, const std::vector<int64_t>& axes, bool keepdims = false);
 
 enum class ReduceKind : uint8_t { kSum, kMean, kMax };
 

@@ -12,7 +12,7 @@ namespace lazuli {
 
 /// Adds a node through the same function, and so the same checks, as a C++ caller. An attribute that the operation does
 /// not have is an error.
-absl::StatusOr<TensorRef> add_operation(const Graph& graph, std::string_view name, const std::vector<TensorRef>& inputs,
+absl::StatusOr<TensorRef> add_operation(const Graph& graph, std::string_view name, const std::vector<Arg>& inputs,
                                         const Attributes& attributes);
 
 std::vector<std::string_view> operation_names();

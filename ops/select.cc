@@ -30,13 +30,13 @@ Select::Select(int64_t buckets)
 
 absl::StatusOr<TensorType> Select::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(check_buckets(buckets_));
-  LZ_RETURN_IF_ERROR(expect(inputs, {DType::kF32, DType::kI32}));
+  LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, DType::kI32}));
   const Shape& x = inputs[0].shape();
   if (x.rank() != (x.batched() ? 2 : 1) || last_size(x) % buckets_ != 0) {
     return invalid("x must be [batch, %d * m] or [%d * m], not %s", buckets_, buckets_, x.to_string());
   }
   LZ_RETURN_IF_ERROR(expect_shape("the index", inputs[1], {kBatch}));
-  return TensorType{DType::kF32, {kBatch, last_size(x) / buckets_}};
+  return TensorType{inputs[0].type.dtype, {kBatch, last_size(x) / buckets_}};
 }
 
 void Select::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
@@ -54,12 +54,12 @@ SelectBackprop::SelectBackprop(int64_t buckets, bool batched)
 
 absl::StatusOr<TensorType> SelectBackprop::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(check_buckets(buckets_));
-  LZ_RETURN_IF_ERROR(expect(inputs, {DType::kF32, DType::kI32}));
+  LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, DType::kI32}));
   const int64_t run = last_size(inputs[0].shape());
   LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[0], {kBatch, run}));
   LZ_RETURN_IF_ERROR(expect_shape("the index", inputs[1], {kBatch}));
   LZ_RETURN_IF_ERROR(check_shape({buckets_, run}));
-  return TensorType{DType::kF32, batched_ ? Shape{kBatch, buckets_ * run} : Shape{buckets_ * run}};
+  return TensorType{inputs[0].type.dtype, batched_ ? Shape{kBatch, buckets_ * run} : Shape{buckets_ * run}};
 }
 
 void SelectBackprop::emit(Recorder& recorder, Operands inputs, const Operand& output) const {

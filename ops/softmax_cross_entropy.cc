@@ -23,14 +23,15 @@ Scalar weighable(const SoftmaxRow& row, Scalar weight) {
 
 absl::StatusOr<TensorType> SoftmaxCrossEntropy::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect_count(inputs, 2));
-  LZ_RETURN_IF_ERROR(expect(inputs.first(1), {DType::kF32}));
+  const bool has_labels = inputs[1].type.dtype == DType::kI32;
+  LZ_RETURN_IF_ERROR(expect_floats(inputs.first(has_labels ? 1 : 2)));
   const Shape& logits = inputs[0].shape();
   if (logits.rank() == 0 || last_size(logits) == kBatch)
     return invalid("the logits %s have no axis of classes", logits.to_string());
   const Shape rows = without_axis(logits, logits.rank() - 1);
-  const bool has_labels = inputs[1].type.dtype == DType::kI32;
-  LZ_RETURN_IF_ERROR(expect_shape(has_labels ? "i32 labels" : "an f32 target", inputs[1], has_labels ? rows : logits));
-  return TensorType{DType::kF32, rows};
+  LZ_RETURN_IF_ERROR(
+      expect_shape(has_labels ? "i32 labels" : "a target of floats", inputs[1], has_labels ? rows : logits));
+  return TensorType{inputs[0].type.dtype, rows};
 }
 
 void SoftmaxCrossEntropy::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
@@ -41,7 +42,7 @@ void SoftmaxCrossEntropy::emit(Recorder& recorder, Operands inputs, const Operan
 Scalar SoftmaxCrossEntropy::formula(const Point& point) const {
   const SoftmaxRow row(point[0]);
   const Scalar target = point[1];
-  if (target.dtype() == DType::kF32) return 0 - row_sum(target * weighable(row, target));
+  if (is_float(target.dtype())) return 0 - row_sum(target * weighable(row, target));
   return where(target < 0, 0, log(row.total) - row_sum(where(equal(point.column, target), row.shifted, 0)));
 }
 
@@ -50,7 +51,8 @@ SoftmaxCrossEntropyBackward::SoftmaxCrossEntropyBackward(int which)
 
 absl::StatusOr<TensorType> SoftmaxCrossEntropyBackward::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect_count(inputs, 3));
-  LZ_RETURN_IF_ERROR(expect(inputs, {DType::kF32, which_ == 0 ? inputs[1].type.dtype : DType::kF32, DType::kF32}));
+  LZ_RETURN_IF_ERROR(
+      expect(inputs, {kAnyFloat, which_ == 0 ? std::optional(inputs[1].type.dtype) : kAnyFloat, kAnyFloat}));
   static const SoftmaxCrossEntropy forward;  // Checks run in a step, which allocates nothing.
   LZ_ASSIGN_OR_RETURN(const TensorType loss, forward.result_type(inputs.first(2)));
   LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[2], loss.shape));
@@ -67,7 +69,7 @@ Scalar SoftmaxCrossEntropyBackward::formula(const Point& point) const {
   const Scalar target = point[1];
   const Scalar g = point[2];
   if (which_ != 0) return -g * weighable(row, target);
-  if (target.dtype() == DType::kF32) return where(row.is_empty, 0, row.probability(g * row_sum(target)) - g * target);
+  if (is_float(target.dtype())) return where(row.is_empty, 0, row.probability(g * row_sum(target)) - g * target);
   const Scalar is_skipped = where(row.is_empty, 1, target < 0);
   return where(is_skipped, 0, row.probability(g) - where(equal(point.column, target), g, 0));
 }

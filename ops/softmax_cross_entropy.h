@@ -6,7 +6,7 @@
 namespace lazuli {
 
 /// The cross-entropy of softmax(logits) along the last axis, which it removes. `target` is either i32 labels, without
-/// that axis, where -1 gives 0; or f32 weights of the logits' shape, which need not sum to 1.
+/// that axis, where -1 gives 0; or float weights of the logits' shape, which need not sum to 1.
 TensorRef softmax_cross_entropy(const Arg& logits, const Arg& target);
 
 /// Inputs: logits, target.
@@ -18,8 +18,8 @@ class SoftmaxCrossEntropy final : public FormulaOperation {
   Scalar formula(const Point& point) const override;
 };
 
-/// Inputs: logits, target, and the loss's gradient. Gives the gradient of the logits if `which` is 0, else that of an
-/// f32 target.
+/// Inputs: logits, target, and the loss's gradient. Gives the gradient of the logits if `which` is 0, else that of a
+/// target of floats.
 class SoftmaxCrossEntropyBackward final : public FormulaOperation {
  public:
   explicit SoftmaxCrossEntropyBackward(int which = 0);

@@ -12,10 +12,12 @@
 namespace lazuli {
 namespace {
 
-constexpr std::array kInputTypes = {DType::kI32, DType::kF32, DType::kF32};
+constexpr std::array<std::optional<DType>, 3> kInputTypes = {DType::kI32, kAnyFloat, kAnyFloat};
 
 /// Two inputs, or three with values.
-absl::Span<const DType> input_types(Operands inputs) { return {kInputTypes.data(), inputs.size() > 2 ? 3U : 2U}; }
+absl::Span<const std::optional<DType>> input_types(Operands inputs) {
+  return {kInputTypes.data(), inputs.size() > 2 ? 3U : 2U};
+}
 
 std::optional<Operand> values_in(Operands inputs) {
   return inputs.size() > 2 ? std::optional(inputs[2]) : std::nullopt;
@@ -82,7 +84,7 @@ absl::StatusOr<TensorType> SparseMatmul::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, input_types(inputs)));
   LZ_ASSIGN_OR_RETURN(const Shape shape, sparse_product_shape(inputs[0].shape(), inputs[1].shape()));
   if (inputs.size() > 2) LZ_RETURN_IF_ERROR(expect_shape("the values", inputs[2], inputs[0].shape()));
-  return TensorType{DType::kF32, shape};
+  return TensorType{inputs[1].type.dtype, shape};
 }
 
 void SparseMatmul::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
@@ -98,7 +100,7 @@ absl::StatusOr<TensorType> SparseMatmulBackward::result_type(Operands inputs) co
   LZ_ASSIGN_OR_RETURN(const Shape shape, sparse_product_shape(inputs[0].shape(), weights));
   LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[1], shape));
   if (inputs.size() > 2) LZ_RETURN_IF_ERROR(expect_shape("the values", inputs[2], inputs[0].shape()));
-  return TensorType{DType::kF32, weights};
+  return TensorType{inputs[1].type.dtype, weights};
 }
 
 void SparseMatmulBackward::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
@@ -109,7 +111,7 @@ absl::StatusOr<TensorType> SparseValuesBackward::result_type(Operands inputs) co
   LZ_RETURN_IF_ERROR(expect(inputs, kInputTypes));
   LZ_ASSIGN_OR_RETURN(const Shape shape, sparse_product_shape(inputs[0].shape(), inputs[1].shape()));
   LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[2], shape));
-  return TensorType{DType::kF32, inputs[0].shape()};
+  return TensorType{inputs[1].type.dtype, inputs[0].shape()};
 }
 
 void SparseValuesBackward::emit(Recorder& recorder, Operands inputs, const Operand& output) const {

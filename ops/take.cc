@@ -22,9 +22,9 @@ absl::Status check_rows(const Shape& x, const Shape& indices) {
 Take::Take(double fill) : DeviceOperation("Take", "fill=" + exact_text(fill)), fill_(fill) {}
 
 absl::StatusOr<TensorType> Take::result_type(Operands inputs) const {
-  LZ_RETURN_IF_ERROR(expect(inputs, {DType::kF32, DType::kI32}));
+  LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, DType::kI32}));
   LZ_RETURN_IF_ERROR(check_rows(inputs[0].shape(), inputs[1].shape()));
-  return TensorType{DType::kF32, inputs[1].shape()};
+  return TensorType{inputs[0].type.dtype, inputs[1].shape()};
 }
 
 void Take::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
@@ -38,10 +38,10 @@ TakeBackward::TakeBackward(int64_t size)
     : DeviceOperation("TakeBackward", absl::StrFormat("size=%d", size)), size_(size) {}
 
 absl::StatusOr<TensorType> TakeBackward::result_type(Operands inputs) const {
-  LZ_RETURN_IF_ERROR(expect(inputs, {DType::kF32, DType::kI32}));
+  LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, DType::kI32}));
   LZ_RETURN_IF_ERROR(check_rows(inputs[0].shape(), inputs[1].shape()));
   LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[0], inputs[1].shape()));
-  return TensorType{DType::kF32, with_size(inputs[1].shape(), 1, size_)};
+  return TensorType{inputs[0].type.dtype, with_size(inputs[1].shape(), 1, size_)};
 }
 
 void TakeBackward::emit(Recorder& recorder, Operands inputs, const Operand& output) const {

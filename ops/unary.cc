@@ -8,6 +8,7 @@
 #include "lazuli/device/text.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/ops/abs_power.h"
+#include "lazuli/ops/channels_last.h"
 #include "lazuli/ops/gradients.h"
 
 namespace lazuli {
@@ -25,14 +26,16 @@ struct UnaryDefinition {
   std::array<const char*, 2> attributes;
 };
 
-Scalar logistic(Scalar x) { return 1 / (1 + exp(-x)); }
 Scalar normal_cdf(Scalar x) { return 0.5 * (1 + erf(x * (1 / std::numbers::sqrt2))); }
+Scalar tanh_cdf(Scalar x) {
+  return 0.5 * (1 + tanh((x + 0.044715 * x * (x * x)) * (std::numbers::sqrt2 * std::numbers::inv_sqrtpi)));
+}
 Scalar normal_density(Scalar x) { return exp(-0.5 * (x * x)) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2); }
 Scalar clamped(Scalar x, double low, double high) { return min(max(x, low), high); }
 Scalar if_between(Scalar x, double low, double high, Scalar value) { return where(both(x > low, x < high), value, 0); }
 
 // clang-format off
-constexpr std::array<UnaryDefinition, 17> kUnaryDefinitions = {{
+constexpr std::array<UnaryDefinition, 23> kUnaryDefinitions = {{
     {UnaryKind::kNeg, "neg", [](Scalar x, Function) { return -x; },
      [](Scalar, Scalar, Scalar g, Function) { return -g; }},
     {UnaryKind::kAbs, "abs", [](Scalar x, Function) { return abs(x); },
@@ -45,12 +48,12 @@ constexpr std::array<UnaryDefinition, 17> kUnaryDefinitions = {{
      [](Scalar, Scalar y, Scalar g, Function) { return g / (2 * y); }},
     {UnaryKind::kSquare, "square", [](Scalar x, Function) { return x * x; },
      [](Scalar x, Scalar, Scalar g, Function) { return g * (2 * x); }},
-    {UnaryKind::kSigmoid, "sigmoid", [](Scalar x, Function) { return logistic(x); },
+    {UnaryKind::kSigmoid, "sigmoid", [](Scalar x, Function) { return sigmoid(x); },
      [](Scalar, Scalar y, Scalar g, Function) { return g * (1 - y) * y; }},
     {UnaryKind::kTanh, "tanh", [](Scalar x, Function) { return tanh(x); },
      [](Scalar, Scalar y, Scalar g, Function) { return g * (1 - y * y); }},
-    {UnaryKind::kSilu, "silu", [](Scalar x, Function) { return x * logistic(x); },
-     [](Scalar x, Scalar, Scalar g, Function) { return g * logistic(x) * (1 + x * (1 - logistic(x))); }},
+    {UnaryKind::kSilu, "silu", [](Scalar x, Function) { return x * sigmoid(x); },
+     [](Scalar x, Scalar, Scalar g, Function) { return g * sigmoid(x) * (1 + x * (1 - sigmoid(x))); }},
     {UnaryKind::kGelu, "gelu", [](Scalar x, Function) { return x * normal_cdf(x); },
      [](Scalar x, Scalar, Scalar g, Function) { return g * (normal_cdf(x) + x * normal_density(x)); }},
     {UnaryKind::kRelu, "relu", [](Scalar x, Function) { return max(x, 0); },
@@ -67,6 +70,20 @@ constexpr std::array<UnaryDefinition, 17> kUnaryDefinitions = {{
      [](Scalar x, Scalar, Scalar g, Function f) { return abs_power_backward(x, f.first, g); }, {"power"}},
     {UnaryKind::kFakeQuantize, "fake_quantize", [](Scalar x, Function f) { return round(x * f.first) / f.first; },
      [](Scalar, Scalar, Scalar g, Function) { return g; }, {"scale"}},
+    {UnaryKind::kSin, "sin", [](Scalar x, Function) { return sin(x); },
+     [](Scalar x, Scalar, Scalar g, Function) { return g * cos(x); }},
+    {UnaryKind::kCos, "cos", [](Scalar x, Function) { return cos(x); },
+     [](Scalar x, Scalar, Scalar g, Function) { return -g * sin(x); }},
+    {UnaryKind::kErf, "erf", [](Scalar x, Function) { return erf(x); },
+     [](Scalar x, Scalar, Scalar g, Function) { return differentiate(erf(x), x, g); }},
+    {UnaryKind::kGeluTanh, "gelu_tanh", [](Scalar x, Function) { return x * tanh_cdf(x); },
+     [](Scalar x, Scalar, Scalar g, Function) { return differentiate(x * tanh_cdf(x), x, g); }},
+    {UnaryKind::kLeakyRelu, "leaky_relu", [](Scalar x, Function f) { return where(x > 0, x, x * f.first); },
+     [](Scalar x, Scalar, Scalar g, Function f) { return where(x > 0, g, g * f.first); }, {"negative_slope"}},
+    {UnaryKind::kSoftplus, "softplus",
+     [](Scalar x, Function f) { return where(x * f.first > f.second, x, softplus(x * f.first) / f.first); },
+     [](Scalar x, Scalar, Scalar g, Function f) { return where(x * f.first > f.second, g, g * sigmoid(x * f.first)); },
+     {"beta", "threshold"}},
 }};
 // clang-format on
 
@@ -93,8 +110,8 @@ absl::Status check_function(Function function) {
   const auto [kind, first, second] = function;
   if (kind == UnaryKind::kClamp && !(first <= second))
     return invalid("min must be at most max, not %g and %g", first, second);
-  if (kind == UnaryKind::kFakeQuantize && !std::isnormal(static_cast<float>(first))) {
-    return invalid("scale must be finite and not 0, not %g", first);
+  if ((kind == UnaryKind::kFakeQuantize || kind == UnaryKind::kSoftplus) && !std::isnormal(static_cast<float>(first))) {
+    return invalid("%s must be finite and not 0, not %g", definition_of(function).attributes[0], first);
   }
   return kind == UnaryKind::kAbsPow ? check_power(first) : absl::OkStatus();
 }
@@ -104,8 +121,8 @@ TensorRef add_unary(Function function, const Arg& x) {
     return add_formula(std::make_shared<UnaryBackward>(function),
                        {backward.input(), backward.output, backward.gradient});
   };
-  return add_node({definition_of(function).name, attributes_of(function), std::make_shared<Unary>(function), gradient},
-                  {x});
+  return add_elementwise(
+      {definition_of(function).name, attributes_of(function), std::make_shared<Unary>(function), gradient}, {x});
 }
 
 }  // namespace
@@ -124,7 +141,7 @@ UnaryBackward::UnaryBackward(Function function)
 
 absl::StatusOr<TensorType> UnaryBackward::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(check_function(function_));
-  LZ_RETURN_IF_ERROR(expect(inputs, {DType::kF32, DType::kF32, DType::kF32}));
+  LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, kAnyFloat, kAnyFloat}));
   LZ_RETURN_IF_ERROR(expect_shape("the forward output", inputs[1], inputs[0].shape()));
   LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[2], inputs[0].shape()));
   return inputs[0].type;
@@ -151,6 +168,16 @@ TensorRef sqrrelu(const Arg& x) { return add_unary({UnaryKind::kSqrrelu}, x); }
 TensorRef clamp(const Arg& x, double min, double max) { return add_unary({UnaryKind::kClamp, min, max}, x); }
 TensorRef abs_pow(const Arg& x, double power) { return add_unary({UnaryKind::kAbsPow, power}, x); }
 TensorRef fake_quantize(const Arg& x, double scale) { return add_unary({UnaryKind::kFakeQuantize, scale}, x); }
+TensorRef sin(const Arg& x) { return add_unary({UnaryKind::kSin}, x); }
+TensorRef cos(const Arg& x) { return add_unary({UnaryKind::kCos}, x); }
+TensorRef erf(const Arg& x) { return add_unary({UnaryKind::kErf}, x); }
+TensorRef gelu_tanh(const Arg& x) { return add_unary({UnaryKind::kGeluTanh}, x); }
+TensorRef leaky_relu(const Arg& x, double negative_slope) {
+  return add_unary({UnaryKind::kLeakyRelu, negative_slope}, x);
+}
+TensorRef softplus(const Arg& x, double beta, double threshold) {
+  return add_unary({UnaryKind::kSoftplus, beta, threshold}, x);
+}
 TensorRef stop_gradient(const Arg& x) { return add_node({"stop_gradient", {}, std::make_shared<Copy>()}, {x}); }
 
 }  // namespace lazuli

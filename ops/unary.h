@@ -14,12 +14,21 @@ TensorRef exp(const Arg& x);
 TensorRef log(const Arg& x);
 TensorRef sqrt(const Arg& x);
 TensorRef square(const Arg& x);
+TensorRef sin(const Arg& x);
+TensorRef cos(const Arg& x);
+TensorRef erf(const Arg& x);
 TensorRef sigmoid(const Arg& x);
 TensorRef tanh(const Arg& x);
 TensorRef silu(const Arg& x);
 /// The exact form, with erf.
 TensorRef gelu(const Arg& x);
+/// The approximation with tanh.
+TensorRef gelu_tanh(const Arg& x);
 TensorRef relu(const Arg& x);
+/// x above 0, else x * negative_slope. As in PyTorch, the derivative at 0 is that slope.
+TensorRef leaky_relu(const Arg& x, double negative_slope = 0.01);
+/// log(1 + exp(beta * x)) / beta, or x where beta * x is above `threshold`.
+TensorRef softplus(const Arg& x, double beta = 1, double threshold = 20);
 /// clamp(x, 0, 1).
 TensorRef crelu(const Arg& x);
 /// The square of crelu.
@@ -54,6 +63,12 @@ enum class UnaryKind : uint8_t {
   kClamp,
   kAbsPow,
   kFakeQuantize,
+  kSin,
+  kCos,
+  kErf,
+  kGeluTanh,
+  kLeakyRelu,
+  kSoftplus,
 };
 
 /// One of the functions above, with the numbers that it takes after x, in their order.

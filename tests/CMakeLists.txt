@@ -83,10 +83,10 @@ if(LAZULI_BUILD_EXAMPLES)
   lazuli_test(examples/first_graph COMMAND first_graph PRINTS "^0.0 1.0 1.0 0.0 \nOK")
   lazuli_test(examples/device_operations COMMAND device_operations
               PRINTS "0.119 +0.881 +0.500 +0.500.*mismatched batch sizes.*wrong format")
-  set(softplus "^y: 200.000 0.693 0.313\ngradient: 26.894 5.000 1.000\n$")
-  lazuli_test(examples/custom_operation COMMAND custom_operation PRINTS ${softplus})
+  set(elu "^y: 200.000 0.000 -0.632\ngradient: 36.788 10.000 1.000\n$")
+  lazuli_test(examples/custom_operation COMMAND custom_operation PRINTS ${elu})
   if(TARGET lazuli_opencl)
-    lazuli_test(on_opencl/custom_operation COMMAND custom_operation opencl PRINTS ${softplus})
+    lazuli_test(on_opencl/custom_operation COMMAND custom_operation opencl PRINTS ${elu})
   endif()
 
   add_library(altered MODULE plugins/altered/altered.cc)

@@ -18,6 +18,7 @@ namespace lazuli {
 namespace {
 
 constexpr const char* kStepsKey = "lazuli.steps";
+constexpr const char* kSeedKey = "lazuli.seed";
 constexpr const char* kSettingPrefix = "lazuli.setting.";
 
 absl::Status differs(std::string_view what, std::string_view saved, std::string_view now) {
@@ -46,6 +47,7 @@ absl::Status Trainer::save(const std::filesystem::path& path, const Settings& se
   LZ_ASSIGN_OR_RETURN(Arrays state, program_.state().get_all());
   archive.arrays.merge(state);
   archive.metadata[kStepsKey] = std::to_string(steps_);
+  archive.metadata[kSeedKey] = std::to_string(options_.seed);
   for (const auto& [name, value] : settings) archive.metadata[kSettingPrefix + name] = value;
   archive.metadata[kSettingPrefix + std::string("optimizer")] = name_of(optimizer_);
   return write_safetensors(path, archive.arrays, archive.metadata);
@@ -60,7 +62,9 @@ absl::Status Trainer::restore_from(std::string_view bytes, Settings settings) {
   LZ_ASSIGN_OR_RETURN(Safetensors file, parse_safetensors(bytes));
   LZ_ASSIGN_OR_RETURN(const Graph saved, graph_in(file));
   int64_t steps = 0;
-  if (!absl::SimpleAtoi(file.metadata[kStepsKey], &steps) || steps < 0) {
+  uint64_t seed = 0;
+  if (!absl::SimpleAtoi(file.metadata[kStepsKey], &steps) || steps < 0 ||
+      !absl::SimpleAtoi(file.metadata[kSeedKey], &seed)) {
     return invalid("cannot resume: it is a graph file with no training state");
   }
   LZ_RETURN_IF_ERROR(check_same_graph(saved, graph_));
@@ -82,6 +86,7 @@ absl::Status Trainer::restore_from(std::string_view bytes, Settings settings) {
   LZ_RETURN_IF_ERROR(parameters().set_all(weights));
   LZ_RETURN_IF_ERROR(program_.state().set_all(state));
   steps_ = steps;
+  options_.seed = seed;
   return absl::OkStatus();
 }
 

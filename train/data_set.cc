@@ -24,6 +24,12 @@ absl::StatusOr<DataSet> DataSet::create(const Arrays& data, const std::vector<Na
   return set;
 }
 
+absl::StatusOr<DataSet> DataSet::create_nonempty(const Arrays& data, const std::vector<NamedType>& inputs) {
+  LZ_ASSIGN_OR_RETURN(DataSet set, create(data, inputs));
+  if (set.samples() == 0) return invalid("there are no samples");
+  return set;
+}
+
 absl::Status DataSet::bind_range(int64_t begin, int64_t end, Bind bind) const {
   for (const Column& column : columns_) {
     LZ_ASSIGN_OR_RETURN(const Array values, column.batched ? column.values.rows(begin, end) : column.values);

@@ -18,6 +18,7 @@ class DataSet {
   using Bind = absl::FunctionRef<absl::Status(const std::string& input, const Array& values)>;
 
   static absl::StatusOr<DataSet> create(const Arrays& data, const std::vector<NamedType>& inputs);
+  static absl::StatusOr<DataSet> create_nonempty(const Arrays& data, const std::vector<NamedType>& inputs);
 
   /// Nothing if no input is batched.
   std::optional<int64_t> samples() const { return samples_; }

@@ -15,7 +15,8 @@ namespace {
 /// What the program calls a gradient, before NAME.grad. No user's name starts so.
 constexpr std::string_view kGradientPrefix = "lazuli.gradient:";
 
-/// Refuses the first node behind `roots` in which one sample affects another.
+/// Refuses the first node behind `roots` in which one sample affects another. No composite with a batched output does,
+/// except batch normalisation, which is meant to use each part's own statistics.
 absl::Status check_divisible(const GraphData& graph, const std::vector<int>& roots) {
   const std::vector<bool> needed = graph.ancestors(roots);
   for (int index = 0; index < graph.size(); ++index) {
@@ -23,8 +24,8 @@ absl::Status check_divisible(const GraphData& graph, const std::vector<int>& roo
     if (!needed[index]) continue;
     const auto inputs = graph.operands(node);
     const bool reads_batch = std::ranges::any_of(inputs, [](const Operand& input) { return input.shape().batched(); });
-    if (!reads_batch ||
-        (node.type.shape.batched() && !(node.operation && node.operation->lowered->mixes_samples(inputs))))
+    const auto* const lowered = lowered_as<DeviceOperation>(node);
+    if (!reads_batch || (node.type.shape.batched() && (lowered == nullptr || !lowered->mixes_samples(inputs))))
       continue;
     const std::string subject = node.name.empty() ? "an unnamed node" : "node " + quote(node.name);
     return error(absl::StatusCode::kFailedPrecondition, "the batch cannot be cut into parts: %s (%s) mixes samples",
@@ -52,11 +53,9 @@ class Results {
       std::ranges::copy(values.bytes(), whole.bytes().begin() + output.type.bytes(part.begin));
       return absl::OkStatus();
     }
-    const std::span<const float> terms = values.values();
-    const std::span<float> rounded = whole.values();
     std::vector<double>& sums = sums_[output.name];
-    sums.resize(terms.size());
-    for (size_t i = 0; i < sums.size(); ++i) rounded[i] = static_cast<float>(sums[i] += part.share * terms[i]);
+    sums.resize(values.shape().elements());
+    for (int64_t i = 0; i < std::ssize(sums); ++i) whole.set(i, sums[i] += part.share * values.at(i));
     return absl::OkStatus();
   }
 
@@ -93,8 +92,9 @@ absl::StatusOr<Evaluator> Evaluator::create(const Graph& graph, const Parameters
       data.name_internally(names.back(), gradient(objective, parameter));
     }
   }
-  LZ_ASSIGN_OR_RETURN(Program program, Program::compile(extended, parameters, {names, options.optimize}));
-  return Evaluator(std::move(program), check_divisible(data, roots));
+  LZ_ASSIGN_OR_RETURN(Program program, Program::compile(extended, parameters,
+                                                        {names, options.optimize, /*training=*/options.gradients}));
+  return Evaluator(std::move(program), check_divisible(data, roots), options.seed);
 }
 
 absl::StatusOr<Arrays> Evaluator::run(const Arrays& data, int64_t batch) {
@@ -110,7 +110,7 @@ absl::StatusOr<Arrays> Evaluator::run(const Arrays& data, int64_t batch) {
     }
     return absl::OkStatus();
   };
-  LZ_RETURN_IF_ERROR(run_in_parts(program_, set, batch, collect));
+  LZ_RETURN_IF_ERROR(run_in_parts(program_, set, batch, seed_, collect));
   return std::move(results).arrays();
 }
 

@@ -16,10 +16,12 @@ namespace lazuli {
 struct EvaluatorOptions {
   /// The names of the tensors to compute. By default, the graph's outputs.
   std::optional<std::vector<std::string>> outputs;
-  /// Adds the objective's gradient for each trainable parameter, as NAME.grad.
+  /// Adds the objective's gradient for each trainable parameter, as NAME.grad, and compiles for training.
   bool gradients = false;
   /// As in CompileOptions.
   bool optimize = true;
+  /// For dropout, which drops what it would in a trainer's first step with this seed.
+  uint64_t seed = 0;
 };
 
 class Evaluator {
@@ -31,15 +33,18 @@ class Evaluator {
   const std::vector<NamedType>& inputs() const { return program_.inputs(); }
 
   /// The results for all of `data` as one batch. A `batch` other than 0 saves memory by taking that many samples at a
-  /// time. That never changes a result: if a node that is needed mixes samples, it is refused.
+  /// time. That never changes a result: if a node that is needed mixes samples, it is refused. Batch
+  /// normalisation in training is the exception, and uses each part's own statistics.
   absl::StatusOr<Arrays> run(const Arrays& data, int64_t batch = 0);
 
  private:
-  Evaluator(Program program, absl::Status divisible) : program_(std::move(program)), divisible_(std::move(divisible)) {}
+  Evaluator(Program program, absl::Status divisible, uint64_t seed)
+      : program_(std::move(program)), divisible_(std::move(divisible)), seed_(seed) {}
 
   Program program_;
   /// Why the batch cannot be cut, if it cannot.
   absl::Status divisible_;
+  uint64_t seed_;
 };
 
 }  // namespace lazuli

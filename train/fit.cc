@@ -6,12 +6,10 @@
 
 #include "lazuli/device/fault_status.h"
 #include "lazuli/device/status.h"
-#include "lazuli/graph/graph_data.h"
 #include "lazuli/graph/random.h"
 #include "lazuli/io/graph_file.h"
 #include "lazuli/io/safetensors.h"
-#include "lazuli/ops/objective.h"
-#include "lazuli/train/parts.h"
+#include "lazuli/train/validation.h"
 
 namespace lazuli {
 namespace {
@@ -72,45 +70,12 @@ class Batches {
   std::vector<int64_t> order_;
 };
 
-absl::StatusOr<DataSet> nonempty_data_set(const Arrays& data, const Program& program) {
-  LZ_ASSIGN_OR_RETURN(DataSet set, DataSet::create(data, program.inputs()));
-  if (set.samples() == 0) return invalid("there are no samples");
-  return set;
-}
-
-/// An inference program for the objective, on the trainer's parameters.
-struct Validation {
-  static absl::StatusOr<Validation> create(const Trainer& trainer, const Arrays& data) {
-    const Graph graph = trainer.graph().clone();
-    LZ_ASSIGN_OR_RETURN(const TensorRef objective, add_objective(graph));
-    GraphData::of(graph).name_internally(kObjectiveName, objective);
-    const CompileOptions options = {std::vector<std::string>{kObjectiveName}, trainer.options().optimize};
-    LZ_ASSIGN_OR_RETURN(Program program, Program::compile(graph, trainer.parameters(), options));
-    LZ_ASSIGN_OR_RETURN(DataSet set, nonempty_data_set(data, program));
-    return Validation{std::move(program), std::move(set)};
-  }
-
-  absl::StatusOr<double> loss(int64_t batch) {
-    double total = 0;
-    const auto collect = [&](const Part& part) {
-      float objective = 0;
-      LZ_RETURN_IF_ERROR(program.read(kObjectiveName, {&objective, 1}));
-      total += part.share * objective;
-      return absl::OkStatus();
-    };
-    LZ_RETURN_IF_ERROR(run_in_parts(program, set, batch, collect));
-    return total;
-  }
-
-  Program program;
-  DataSet set;
-};
-
 absl::Status check_options(const FitOptions& options) {
   if (options.batch < 1) return invalid("the batch size must be at least 1, not %d", options.batch);
   if (options.epochs < 0 || options.steps.value_or(0) < 0 || options.checkpoint_every < 0) {
     return invalid("epochs, steps and checkpoint_every cannot be negative");
   }
+  if (!options.metrics.empty() && !options.validation) return invalid("metrics need validation data");
   if (!options.checkpoint.empty()) return check_safetensors_path(options.checkpoint);
   return options.resume || options.checkpoint_every > 0 ? invalid("resume and checkpoint_every need a checkpoint path")
                                                         : absl::OkStatus();
@@ -122,11 +87,12 @@ absl::Status fit(Trainer& trainer, const Arrays& data, const FitOptions& options
   LZ_RETURN_IF_ERROR(check_options(options));
   // Now, rather than after the work.
   if (!options.checkpoint.empty()) LZ_RETURN_IF_ERROR(within("checkpoint", graph_document(trainer.graph()).status()));
-  LZ_ASSIGN_OR_RETURN(DataSet set, within("training data", nonempty_data_set(data, trainer.program())));
+  LZ_ASSIGN_OR_RETURN(DataSet set, within("training data", DataSet::create_nonempty(data, trainer.program().inputs())));
   Batches batches(std::move(set), options);
   std::optional<Validation> validation;
   if (options.validation) {
-    LZ_ASSIGN_OR_RETURN(validation, within("validation data", Validation::create(trainer, *options.validation)));
+    LZ_ASSIGN_OR_RETURN(validation,
+                        within("validation data", Validation::create(trainer, *options.validation, options.metrics)));
   }
   const int64_t per_epoch = batches.steps_per_epoch();
   const int64_t total = options.steps.value_or(std::min(options.epochs, INT64_MAX / per_epoch) * per_epoch);
@@ -152,7 +118,7 @@ absl::Status fit(Trainer& trainer, const Arrays& data, const FitOptions& options
       LZ_RETURN_IF_ERROR(trainer.save(options.checkpoint, settings));
     }
     if (validation && (step % per_epoch == 0 || step == total)) {
-      LZ_ASSIGN_OR_RETURN(progress.validation_loss, within("validation data", validation->loss(options.batch)));
+      LZ_RETURN_IF_ERROR(within("validation data", validation->measure(options.batch, progress)));
     }
     const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
     samples += static_cast<double>(size);

@@ -6,7 +6,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "lazuli/train/trainer.h"
 
@@ -17,10 +20,12 @@ struct Progress {
   int64_t step = 0;  ///< From 1.
   int64_t total_steps = 0;
   int64_t epoch = 0;  ///< From 1.
-  float loss = 0;     ///< The objective of this step's batch, before its update.
+  double loss = 0;    ///< The objective of this step's batch, before its update.
   double rate = 0;
   /// After the last step of an epoch or of the run, if there is validation data.
   std::optional<double> validation_loss;
+  /// With it, each of FitOptions::metrics.
+  std::map<std::string, double> metrics;
   /// These two are averages since fit() began.
   double samples_per_second = 0;
   double seconds_left = 0;
@@ -35,8 +40,10 @@ struct FitOptions {
   /// Each epoch's order depends on the seed and the epoch's number alone. Unshuffled, it is the data's.
   bool shuffle = true;
   uint64_t seed = 0;
-  /// Its loss is the objective of each batch of `batch` samples, averaged by their sizes.
+  /// Its loss is the objective, in inference mode, of each batch of `batch` samples, averaged by their sizes.
   std::optional<Arrays> validation;
+  /// Named tensors, such as an `accuracy`. Validation reports the mean of each one's elements.
+  std::vector<std::string> metrics;
   /// If not empty, written at the end and after every `checkpoint_every` steps, unless that is 0.
   std::filesystem::path checkpoint;
   int64_t checkpoint_every = 0;

@@ -16,7 +16,7 @@ struct Part {
 
 /// Runs `program` on `data` in order, `batch` samples at a time or with 0 all at once, and calls `collect` after each
 /// run. There is at least one. An index error names its row in `data`.
-absl::Status run_in_parts(Program& program, const DataSet& data, int64_t batch,
+absl::Status run_in_parts(Program& program, const DataSet& data, int64_t batch, uint64_t seed,
                           absl::FunctionRef<absl::Status(const Part&)> collect);
 
 }  // namespace lazuli

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <string>
 
+#include "lazuli/device/text.h"
+
 namespace lazuli {
 namespace {
 
@@ -35,6 +37,7 @@ void ProgressLine::update(const Progress& progress) {
   std::string line =
       absl::StrFormat("step %d/%d  loss %.4g", progress.step, progress.total_steps, loss_sum_ / loss_count_);
   if (progress.validation_loss) absl::StrAppendFormat(&line, "  validation %.4g", *progress.validation_loss);
+  for (const auto& [name, value] : progress.metrics) absl::StrAppendFormat(&line, "  %s %.4g", quote(name), value);
   absl::StrAppendFormat(&line, "  %.0f samples/s  %s left", progress.samples_per_second,
                         clock_text(progress.seconds_left));
   is_open_ = is_terminal_ && !stays;

@@ -22,6 +22,8 @@ struct TrainerOptions {
   std::vector<std::string> outputs;
   /// As in CompileOptions.
   bool optimize = true;
+  /// With the number of the step, it decides what dropout drops.
+  uint64_t seed = 0;
 };
 
 /// Minimises the objective of a graph's loss. One thread uses a Trainer at a time, but programs on other threads may
@@ -44,24 +46,24 @@ class Trainer {
   }
   absl::Status upload(std::string_view input) { return program_.upload(input); }
 
-  double rate() const { return rate_.values()[0]; }
+  double rate() const { return rate_.at(0); }
   absl::Status set_rate(double rate);
 
-  /// Updates every trainable parameter from the bound batch. After an error, such as a bad index or an objective that
-  /// is not finite, nothing has changed, and the trainer can go on.
-  /// `meanwhile` is called while the device works. It may bind and upload the next batch, but not otherwise use this.
+  /// Updates every trainable parameter, and running statistics, from the bound batch. After an error, such as a bad
+  /// index or an objective that is not finite, nothing has changed, and the trainer can go on. `meanwhile` is called
+  /// while the device works. It may bind and upload the next batch, but not otherwise use this.
   absl::Status step(absl::FunctionRef<void()> meanwhile = [] {});
   /// How many steps have succeeded.
   int64_t steps() const { return steps_; }
   /// The objective in the last of them, before its update.
-  float loss() const { return loss_; }
+  double loss() const { return loss_; }
   /// One of TrainerOptions::outputs; see Program::read.
   template <typename... Args>
   auto read(std::string_view output, Args&&... args) {
     return program_.read(output, std::forward<Args>(args)...);
   }
 
-  /// Writes a checkpoint: a graph file that also holds the optimiser's state and the number of steps.
+  /// Writes a checkpoint: a graph file that also holds the optimiser's state, the seed and the number of steps.
   absl::Status save(const std::filesystem::path& path, const Settings& settings = {}) const;
   /// Goes on from a checkpoint. If its graph, kind of optimiser or `settings` differ, it says how and changes nothing.
   absl::Status restore(const std::filesystem::path& path, const Settings& settings = {});
@@ -80,6 +82,7 @@ class Trainer {
         program_(std::move(program)),
         rate_(std::move(rate)) {}
 
+  absl::Status read_loss();
   absl::Status restore_from(std::string_view bytes, Settings settings);
 
   Graph graph_;
@@ -89,7 +92,7 @@ class Trainer {
   /// Bound to an input of the program.
   Array rate_;
   int64_t steps_ = 0;
-  float loss_ = 0;
+  double loss_ = 0;
 };
 
 }  // namespace lazuli

@@ -10,18 +10,19 @@
 namespace lazuli {
 namespace {
 
-/// What an update rule is written with.
+/// What an update rule is written with, for the parameters of one type.
 class Step {
  public:
-  Step(const TensorRef& objective, TensorRef rate)
-      : objective_(objective), rate_(std::move(rate)), graph_(*GraphData::of(objective)) {}
+  Step(const TensorRef& objective, const TensorRef& rate, DType dtype)
+      : objective_(objective), rate_(cast(rate, dtype)), graph_(*GraphData::of(objective)) {}
 
   const TensorRef& rate() const { return rate_; }
   TensorRef gradient_of(const TensorRef& weight) const { return gradient(objective_, weight); }
 
   std::vector<TensorRef> weights() const {
     std::vector<TensorRef> all = objective_.graph().parameters();
-    std::erase_if(all, [](const TensorRef& parameter) { return !parameter.trainable(); });
+    std::erase_if(
+        all, [&](const TensorRef& parameter) { return !parameter.trainable() || parameter.dtype() != rate_.dtype(); });
     return all;
   }
 
@@ -30,7 +31,7 @@ class Step {
   template <typename Next>
   TensorRef advance(const std::string& name, const Shape& shape, Next next) {
     const TensorRef state = graph_.append(
-        {.kind = NodeKind::kState, .type = {DType::kF32, shape}, .name = std::string(kReservedPrefix) + name});
+        {.kind = NodeKind::kState, .type = {rate_.dtype(), shape}, .name = std::string(kReservedPrefix) + name});
     TensorRef value = next(state);
     assign(state, value);
     return value;
@@ -63,9 +64,10 @@ void add_rule(const AdamW& adam, Step& step) {
     return step.advance(name, value.shape(), [&](const TensorRef& old) { return beta * old + (1 - beta) * value; });
   };
   // The bias correction 1 - beta^t is the same average of ones, which unlike a power does not cancel in f32.
-  const TensorRef one = step.rate().graph().constant(1);
-  const TensorRef step_size = step.rate() / average("correction1", adam.beta1, one);
-  const TensorRef scale = 1 / sqrt(average("correction2", adam.beta2, one));
+  const DType dtype = step.rate().dtype();
+  const TensorRef one = step.rate().graph().constant(1, dtype);
+  const TensorRef step_size = step.rate() / average(std::string("correction1.") + name_of(dtype), adam.beta1, one);
+  const TensorRef scale = 1 / sqrt(average(std::string("correction2.") + name_of(dtype), adam.beta2, one));
   const TensorRef kept = 1 - step.rate() * adam.weight_decay;
   for (const TensorRef& weight : step.weights()) {
     const TensorRef gradient = step.gradient_of(weight);
@@ -109,8 +111,10 @@ absl::Status check_settings(const Optimizer& optimizer) {
 }
 
 void add_updates(const Optimizer& optimizer, const TensorRef& objective, const TensorRef& rate) {
-  Step step(objective, rate);
-  std::visit([&](const auto& settings) { add_rule(settings, step); }, optimizer);
+  for (const DType dtype : {DType::kF32, DType::kF64}) {
+    Step step(objective, rate, dtype);
+    if (!step.weights().empty()) std::visit([&](const auto& settings) { add_rule(settings, step); }, optimizer);
+  }
 }
 
 }  // namespace lazuli

@@ -55,5 +55,7 @@ void add_fold_cases(Cases& cases);
 void add_matmul_cases(Cases& cases);
 void add_indexed_cases(Cases& cases);
 void add_check_cases(Cases& cases);
+/// It makes them out of those that are there.
+void add_f64_cases(Cases& cases);
 
 }  // namespace lazuli::conformance

@@ -19,7 +19,7 @@ Tensor spoilt(Tensor tensor, const std::map<int64_t, double>& bad) {
 void emit_checks(Recorder& recorder, Operands t) {
   for (size_t i = 0; i < t.size(); ++i) {
     if (t[i].type.dtype == DType::kI32) recorder.check_indices(t[i], kLimit);
-    if (t[i].type.dtype == DType::kF32) recorder.check_finite(t[i], "tensor " + std::to_string(i));
+    if (is_float(t[i].type.dtype)) recorder.check_finite(t[i], "tensor " + std::to_string(i));
   }
 }
 

@@ -1,13 +1,16 @@
 #include "lazuli/backends/conformance.h"
 
 #include <algorithm>
-#include <bit>
+#include <array>
 #include <cfloat>
 #include <cmath>
+#include <cstring>
 
 #include "lazuli/backends/conformance/trial.h"
 #include "lazuli/backends/reference/reference_backend.h"
+#include "lazuli/device/arithmetic.h"
 #include "lazuli/device/status.h"
+#include "lazuli/device/text.h"
 
 namespace lazuli {
 namespace conformance {
@@ -23,35 +26,34 @@ bool go_together(const Case& a, const Case& b) {
   return !a.faults && !b.faults && is_batched(a) == is_batched(b) && b.name.starts_with(a.name.substr(0, family));
 }
 
-bool agrees(uint32_t found_bits, uint32_t expected_bits, DType dtype, double tolerance) {
-  if (found_bits == expected_bits) return true;
-  if (dtype != DType::kF32 || found_bits == kGuardBits || expected_bits == kGuardBits) return false;
-  const double found = std::bit_cast<float>(found_bits);
-  const double expected = std::bit_cast<float>(expected_bits);
-  if (!std::isfinite(expected)) return found == expected || (std::isnan(found) && std::isnan(expected));
-  return std::abs(found - expected) <= tolerance * std::abs(expected) ||
-         std::max(std::abs(found), std::abs(expected)) < FLT_MIN;
+/// Nothing where the guard pattern stands.
+std::optional<double> element_of(const Image& image, DType dtype, int64_t position) {
+  constexpr std::array kPattern = {kGuardBits, kGuardBits};
+  if (std::memcmp(&image[position * size_of(dtype)], kPattern.data(), size_of(dtype)) == 0) return std::nullopt;
+  return read_element(image.data(), dtype, position);
 }
 
-std::string element_text(uint32_t bits, DType dtype) {
-  if (bits == kGuardBits) return "unwritten";
-  return dtype == DType::kF32 ? absl::StrFormat("%.9g", std::bit_cast<float>(bits))
-                              : std::to_string(static_cast<int32_t>(bits));
+bool agrees(double found, double expected, DType dtype, double tolerance) {
+  if (!is_float(dtype) || !std::isfinite(expected))
+    return found == expected || (std::isnan(found) && std::isnan(expected));
+  return std::abs(found - expected) <= tolerance * std::abs(expected) ||
+         std::max(std::abs(found), std::abs(expected)) < (dtype == DType::kF32 ? FLT_MIN : DBL_MIN);
 }
 
 /// Every tensor is compared, so a write to an input or a guard zone shows like a wrong result.
 absl::Status compare(const Case& tested, int64_t batch, const Image* found, const Image* expected) {
   for (size_t which = 0; which < tested.tensors.size(); ++which) {
     const TensorType& type = tested.tensors[which].type;
-    const auto [wrong, right] = std::ranges::mismatch(found[which], expected[which], [&](uint32_t a, uint32_t b) {
-      return agrees(a, b, type.dtype, tested.tolerance);
-    });
-    if (wrong == found[which].end()) continue;
-    const int64_t element = wrong - found[which].begin() - kGuardElements;
-    const bool is_outside = element < 0 || element >= type.shape.elements(batch);
-    return error(absl::StatusCode::kDataLoss, "element %d of tensor %d, %s, %sis %s but should be %s", element, which,
-                 type.to_string(), is_outside ? "lies outside it, and " : "", element_text(*wrong, type.dtype),
-                 element_text(*right, type.dtype));
+    const auto text = [&](std::optional<double> value) { return value ? exact_text(*value, type.dtype) : "unwritten"; };
+    for (int64_t position = 0; position < std::ssize(found[which]) / size_of(type.dtype); ++position) {
+      const std::optional<double> is = element_of(found[which], type.dtype, position);
+      const std::optional<double> should = element_of(expected[which], type.dtype, position);
+      if (is && should ? agrees(*is, *should, type.dtype, tested.tolerance) : is == should) continue;
+      const int64_t element = position - kGuardElements;
+      const bool is_outside = element < 0 || element >= type.shape.elements(batch);
+      return error(absl::StatusCode::kDataLoss, "element %d of tensor %d, %s, %sis %s but should be %s", element, which,
+                   type.to_string(), is_outside ? "lies outside it, and " : "", text(is), text(should));
+    }
   }
   return absl::OkStatus();
 }
@@ -91,8 +93,8 @@ absl::StatusOr<std::vector<absl::Status>> try_together(const Device& device, std
 
 Cases cases_named(std::string_view filter) {
   Cases cases;
-  for (const auto add :
-       {add_formula_cases, add_map_cases, add_fold_cases, add_matmul_cases, add_indexed_cases, add_check_cases}) {
+  for (const auto add : {add_formula_cases, add_map_cases, add_fold_cases, add_matmul_cases, add_indexed_cases,
+                         add_check_cases, add_f64_cases}) {
     add(cases);
   }
   std::erase_if(cases, [&](const Case& each) { return each.name.find(filter) == std::string::npos; });

@@ -68,7 +68,8 @@ void add_formula_cases(Cases& cases) {
     add_opcode(cases, opcode, kI32);
   }
   cases.push_back(formula_case("cast to i32", {kF32}, kI32, [](auto x) { return cast(x[0], kI32); }));
-  cases.push_back(formula_case("cast to f32", {kI32}, kF32, [](auto x) { return cast(x[0], kF32); }));
+  cases.push_back(
+      formula_case("cast to f32", {kI32}, kF32, [](auto x) { return cast(x[0], x[0].formula()->float_type()); }));
   cases.push_back(formula_case("where of f32", {kI32, kF32}, kF32, [](auto x) { return where(x[0], x[1], 7); }));
   cases.push_back(formula_case("where of i32", {kI32, kI32}, kI32, [](auto x) { return where(x[0], 7, x[1]); }));
   cases.push_back(formula_case("no contraction", {kF32, kF32}, kF32, [](auto x) { return x[0] * x[1] + x[1]; }));

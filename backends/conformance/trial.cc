@@ -1,14 +1,16 @@
 #include "lazuli/backends/conformance/trial.h"
 
-#include <bit>
+#include <cstring>
 #include <random>
 
+#include "lazuli/device/arithmetic.h"
 #include "lazuli/device/status.h"
 
 namespace lazuli::conformance {
 namespace {
 
-int64_t image_size(const Tensor& tensor) { return tensor.type.shape.elements(kLargestBatch) + 2 * kGuardElements; }
+int64_t guard_bytes(const TensorType& type) { return kGuardElements * size_of(type.dtype); }
+int64_t image_bytes(const TensorType& type) { return type.bytes(kLargestBatch) + 2 * guard_bytes(type); }
 
 /// Planning goes by the kernels' views, so it does no harm that all tensors but the last pass for inputs.
 class CaseOperation final : public DeviceOperation {
@@ -54,12 +56,11 @@ OperationList operations_of(std::span<const Case> cases) {
 }  // namespace
 
 Image initial_image(const Tensor& tensor, int64_t batch, uint32_t seed) {
-  Image image(image_size(tensor), kGuardBits);
+  Image image(image_bytes(tensor.type));
+  for (size_t i = 0; i < image.size(); i += sizeof kGuardBits) std::memcpy(&image[i], &kGuardBits, sizeof kGuardBits);
   std::mt19937 random(seed);
   for (int64_t i = 0; tensor.values && i < tensor.type.shape.elements(batch); ++i) {
-    const double value = tensor.values(i, random());
-    image[kGuardElements + i] = tensor.type.dtype == DType::kF32 ? std::bit_cast<uint32_t>(static_cast<float>(value))
-                                                                 : static_cast<int32_t>(value);
+    write_element(image.data(), tensor.type.dtype, kGuardElements + i, tensor.values(i, random()));
   }
   return image;
 }
@@ -69,8 +70,7 @@ absl::StatusOr<Trial> Trial::create(const Device& device, std::span<const Case> 
   LZ_ASSIGN_OR_RETURN(trial.runner_, Runner::create(device, operations_of(cases), optimize));
   for (const Case& tested : cases) {
     for (const Tensor& tensor : tested.tensors) {
-      LZ_ASSIGN_OR_RETURN(trial.memories_.emplace_back(),
-                          allocate_shared(device.backend(), image_size(tensor) * size_of(tensor.type.dtype)));
+      LZ_ASSIGN_OR_RETURN(trial.memories_.emplace_back(), allocate_shared(device.backend(), image_bytes(tensor.type)));
     }
   }
   return trial;
@@ -78,14 +78,14 @@ absl::StatusOr<Trial> Trial::create(const Device& device, std::span<const Case> 
 
 absl::StatusOr<Outcome> Trial::run(int64_t batch, std::vector<Image> images) {
   for (int i = 0; i < std::ssize(images); ++i) {
-    LZ_RETURN_IF_ERROR(runner_->queue().upload({memories_[i].get()}, std::as_bytes(std::span(images[i]))));
-    runner_->bind(i, {memories_[i].get(), kGuardElements * int64_t{sizeof(uint32_t)}}, batch);
+    LZ_RETURN_IF_ERROR(runner_->queue().upload({memories_[i].get()}, images[i]));
+    runner_->bind(i, {memories_[i].get(), guard_bytes(runner_->plan().tensors[i].type)}, batch);
   }
   LZ_RETURN_IF_ERROR(runner_->compute(batch));
   LZ_RETURN_IF_ERROR(runner_->commit());
   const absl::Status checks = runner_->wait();
   for (size_t i = 0; i < images.size(); ++i) {
-    LZ_RETURN_IF_ERROR(runner_->queue().download(std::as_writable_bytes(std::span(images[i])), {memories_[i].get()}));
+    LZ_RETURN_IF_ERROR(runner_->queue().download(images[i], {memories_[i].get()}));
   }
   return Outcome{checks, std::move(images)};
 }

@@ -9,14 +9,14 @@
 
 namespace lazuli::conformance {
 
-/// A tensor's elements as bits, with a guard zone before them and one after. The latter also covers the samples that a
-/// smaller batch lacks.
-using Image = std::vector<uint32_t>;
+/// A tensor's bytes, with a guard zone before them and one after. The latter also covers the samples that a smaller
+/// batch lacks.
+using Image = std::vector<std::byte>;
 
 /// An odd number of elements, so that no tensor is aligned further than plugin.h promises.
 inline constexpr int64_t kGuardElements = 65;
-/// A NaN and a wild index, so that reading a guard zone shows too.
-inline constexpr uint32_t kGuardBits = 0x7fc0dead;
+/// Guard zones repeat this. It is a NaN of either type and a wild index, so that reading one shows too.
+inline constexpr uint32_t kGuardBits = 0x7ff8dead;
 inline constexpr int64_t kLargestBatch = 67;
 
 /// The same for the same arguments.

@@ -15,7 +15,9 @@ class CheckRoutine final : public Routine {
   double cycles_per_point() const override { return 0.5; }
 
   void run(const Call& call) const override {
-    if (kernel_.kind == KernelKind::kCheckFinite) {
+    if (kernel_.inputs[0].dtype == DType::kF64) {
+      scan(call, call.cursors[0].as<double>(), [](double value) { return !std::isfinite(value); });
+    } else if (kernel_.kind == KernelKind::kCheckFinite) {
       scan(call, call.cursors[0].floats(), [](float value) { return !std::isfinite(value); });
     } else {
       const auto last = static_cast<int32_t>(std::min<int64_t>(kernel_.index_limit - 1, INT32_MAX));

@@ -1,7 +1,11 @@
 // Matmul kernels: a block of rows times a packed panel of columns at a time, with the epilogue run on each finished
-// block while it is in cache.
+// block while it is in cache. The left matrix is read in place through lists of offsets, so a convolution's windows are
+// never copied.
 #include <algorithm>
+#include <optional>
+#include <ranges>
 
+#include "lazuli/backends/cpu/matmul_roles.h"
 #include "lazuli/backends/cpu/strip_machine.h"
 #include "lazuli/device/host_memory.h"
 
@@ -13,145 +17,187 @@ constexpr int64_t kBlockDepth = 256;
 /// With no more rows than this, a panel is read too few times to repay packing.
 constexpr int64_t kFewRows = 12;
 
-/// Which input and which axis plays which part in left[rows, depth] · right[depth, columns].
-struct Roles {
-  int left = 0;
-  int right = 1;
-  int rows = kNoAxis;
-  int columns = kNoAxis;
-  int depth = kNoAxis;
-};
-
-/// Estimated cycles. Vectors run along the columns, so few columns waste lanes and strided ones are slow to move.
-double cost_of(const Roles& roles, const Kernel& kernel, const Strides& strides, int64_t lanes) {
-  const auto size = [&](int axis) { return static_cast<double>(typical_extent(kernel, axis)); };
-  const auto vectors = static_cast<double>(divide_up(typical_extent(kernel, roles.columns), lanes));
-  const auto moving = [&](int view, double cycles_if_strided) {
-    return strides(view, roles.columns) == 1 ? vectors : cycles_if_strided * size(roles.columns);
-  };
-  const double packing = size(roles.depth) * moving(roles.right, strides(roles.right, roles.depth) == 1 ? 0.5 : 2);
-  const double storing = size(roles.rows) * moving(static_cast<int>(kernel.inputs.size()), 4);
-  return size(roles.rows) * size(roles.depth) * vectors / 2 + packing + storing;
+int64_t count_points(const Call& call, std::span<const int> axes) {
+  int64_t count = 1;
+  for (const int axis : axes) count *= call.extents[axis];
+  return count;
 }
 
-Roles choose_roles(const Kernel& kernel, const Strides& strides, int64_t lanes) {
-  Roles roles;
-  for (int axis = 0; axis < kernel.rank(); ++axis) {
-    int* role = nullptr;
-    if (kernel.outputs[0].strides[axis] == 0) {
-      role = &roles.depth;
-    } else if (strides(0, axis) == 0 && (strides(1, axis) != 0 || roles.rows != kNoAxis)) {
-      role = &roles.columns;
-    } else if (strides(1, axis) == 0) {
-      role = &roles.rows;
-    }
-    if (role != nullptr && typical_extent(kernel, axis) >= typical_extent(kernel, *role)) *role = axis;
-  }
-  const Roles turned = {.left = 1, .right = 0, .rows = roles.columns, .columns = roles.rows, .depth = roles.depth};
-  return cost_of(turned, kernel, strides, lanes) < cost_of(roles, kernel, strides, lanes) ? turned : roles;
-}
-
+template <typename T>
 class MatmulRoutine final : public Routine {
  public:
-  MatmulRoutine(const Kernel& kernel, const Primitives& simd)
-      : simd_(simd),
+  MatmulRoutine(const Kernel& kernel, const Primitives& simd, const PanelPrimitives<T>& panels)
+      : kernel_(kernel),
+        panels_(panels),
         strides_(kernel),
-        roles_(choose_roles(kernel, strides_, simd.lanes)),
+        roles_(choose_roles(kernel, panels.lanes)),
         output_(static_cast<int>(kernel.inputs.size())),
-        is_plain_(kernel.formula.size() == 1 && kernel.outputs.size() == 1 && strides_(output_, roles_.columns) == 1),
-        epilogue_(kernel, simd, roles_.rows, roles_.columns) {
-    for (const int axis : other_axes(kernel, {roles_.rows, roles_.columns, roles_.depth})) {
-      (strides_(output_, axis) == 0 ? summed_axes_ : outer_axes_).push_back(axis);
+        is_plain_(kernel.formula.size() == 1 && kernel.outputs.size() == 1 && strides_(output_, roles_.columns) == 1) {
+    if (std::same_as<T, float>) epilogue_.emplace(kernel, simd, roles_.rows.back(), roles_.columns);
+    for (const int axis : other_axes(kernel, {roles_.columns})) {
+      if (strides_(output_, axis) != 0 && std::ranges::count(roles_.rows, axis) == 0) outer_axes_.push_back(axis);
     }
+    outer_axes_.insert(outer_axes_.end(), roles_.rows.begin(), roles_.rows.end());
   }
 
   int64_t scratch_bytes() const override {
-    return epilogue_.scratch_bytes() + (kBlockDepth + kBlockRows) * simd_.panel_columns * int64_t{sizeof(float)};
+    return epilogue_bytes() + (kBlockDepth + kBlockRows) * (panels_.columns * sizeof(T) + sizeof(int64_t));
   }
-  double cycles_per_point() const override { return 0.6 / static_cast<double>(simd_.lanes); }
+  double cycles_per_point() const override { return 0.6 / static_cast<double>(panels_.lanes); }
 
   void run(const Call& call) const override {
-    const int64_t rows = call.extents[roles_.rows];
+    // Where a worker's share has cut one of the row axes, those outside it no longer continue it.
+    size_t joined = 1;
+    const auto is_whole = [&](int axis) { return call.extents[axis] == kernel_.extents[axis]; };
+    while (joined < roles_.rows.size() && is_whole(*(roles_.rows.end() - joined))) ++joined;
+    const std::span<const int> row_axes = std::span(roles_.rows).last(joined);
+
+    const int64_t rows = count_points(call, row_axes);
     const int64_t columns = call.extents[roles_.columns];
-    strides_.for_each_point(call, outer_axes_, [&] {
+    strides_.for_each_point(call, std::span(outer_axes_).first(outer_axes_.size() - joined), [&] {
       for (int64_t row = 0; row < rows; row += kBlockRows) {
-        for (int64_t column = 0; column < columns; column += simd_.panel_columns) {
-          run_block(call,
-                    {row, column, std::min(kBlockRows, rows - row), std::min(simd_.panel_columns, columns - column)});
+        const int64_t count = std::min(kBlockRows, rows - row);
+        list_left_offsets(call, row_axes, row, count, scratch_of(call).row_offsets);
+        for (int64_t column = 0; column < columns; column += panels_.columns) {
+          run_block(call, {row, column, count, std::min(panels_.columns, columns - column)});
         }
       }
     });
   }
 
  private:
+  struct Scratch {
+    T* panel;
+    T* product;
+    int64_t* row_offsets;
+    int64_t* depth_offsets;
+  };
+
+  int64_t epilogue_bytes() const { return epilogue_ ? epilogue_->scratch_bytes() : 0; }
+
+  Scratch scratch_of(const Call& call) const {
+    T* const panel = reinterpret_cast<T*>(call.scratch + epilogue_bytes());
+    auto* const offsets = reinterpret_cast<int64_t*>(panel + (kBlockDepth + kBlockRows) * panels_.columns);
+    return {panel, panel + kBlockDepth * panels_.columns, offsets, offsets + kBlockRows};
+  }
+
+  /// How far `view` has moved at the point that `index` counts to along `axes`.
+  int64_t offset_at(const Call& call, int view, std::span<const int> axes, int64_t index) const {
+    int64_t offset = 0;
+    for (const int axis : std::views::reverse(axes.subspan(1))) {
+      offset += index % call.extents[axis] * strides_(view, axis);
+      index /= call.extents[axis];
+    }
+    return offset + index * strides_(view, axes[0]);
+  }
+
+  void list_left_offsets(const Call& call, std::span<const int> axes, int64_t first, int64_t count,
+                         int64_t* out) const {
+    const int64_t extent = call.extents[axes.back()];
+    const int64_t stride = strides_(roles_.left, axes.back());
+    for (int64_t done = 0, run = extent - first % extent; done < count; done += run, run = extent) {
+      const int64_t start = offset_at(call, roles_.left, axes, first + done);
+      for (int64_t i = 0, end = std::min(run, count - done); i < end; ++i) out[done + i] = start + i * stride;
+    }
+  }
+
   void run_block(const Call& call, Strip block) const {
-    auto* const packed = reinterpret_cast<float*>(call.scratch + epilogue_.scratch_bytes());
-    const int64_t width = round_up(block.columns, simd_.lanes);
-    PanelProduct product = {.a_row_stride = strides_(roles_.left, roles_.rows),
-                            .a_depth_stride = strides_(roles_.left, roles_.depth),
-                            .c = packed + kBlockDepth * simd_.panel_columns,
-                            .c_row_stride = width,
-                            .rows = block.rows,
-                            .columns = width};
+    const Scratch scratch = scratch_of(call);
+    const int64_t width = round_up(block.columns, panels_.lanes);
+    PanelProduct<T> product = {.a = call.cursors[roles_.left].as<T>(),
+                               .a_rows = scratch.row_offsets,
+                               .a_depths = scratch.depth_offsets,
+                               .c = scratch.product,
+                               .c_row_stride = width,
+                               .rows = block.rows,
+                               .columns = width};
     const bool into_output = is_plain_ && width == block.columns;
     if (into_output) {
-      const Block output = epilogue_.block_of(call, output_, block);
-      product.c = output.data;
-      product.c_row_stride = output.row_stride;
+      product.c = output_at(call, block.row, block.column);
+      product.c_row_stride = strides_(output_, roles_.rows.back());
       product.accumulate = call.cursors[output_].accumulate;
     }
 
-    const int64_t depth = call.extents[roles_.depth];
+    const int64_t depth = count_points(call, roles_.depth);
     const int64_t depth_blocks = divide_up(depth, kBlockDepth);
-    strides_.for_each_point(call, summed_axes_, [&] {
-      for (int64_t i = 0; i < depth_blocks; ++i) {
-        const int64_t start = depth * i / depth_blocks;
-        product.depth = depth * (i + 1) / depth_blocks - start;
-        product.a = epilogue_.block_of(call, roles_.left, block).data + start * product.a_depth_stride;
-        choose_panel(call, block, start, packed, product);
-        simd_.multiply_panel(product);
-        product.accumulate = true;
-      }
-    });
-    if (!product.accumulate) {  // The sum is over an empty batch, so this writes zeros.
-      product.depth = 0;
-      product.a_row_stride = 0;
-      simd_.multiply_panel(product);
+    for (int64_t i = 0; i < depth_blocks; ++i) {
+      const int64_t start = depth * i / depth_blocks;
+      product.depth = depth * (i + 1) / depth_blocks - start;
+      if (depth_blocks > 1 || block.column == 0)
+        list_left_offsets(call, roles_.depth, start, product.depth, scratch.depth_offsets);
+      choose_panel(call, block, start, product);
+      panels_.multiply(product);
+      product.accumulate = true;
     }
+    if (!product.accumulate) panels_.multiply(product);  // The sum is over an empty batch, so this writes zeros.
+    if (!into_output) finish_block(call, block, width);
+  }
 
-    if (into_output) return;
-    block.product = product.c;
-    block.product_row_stride = width;
-    epilogue_.run_area(call, block);
+  T* output_at(const Call& call, int64_t row, int64_t column) const {
+    return call.cursors[output_].as<T>() + row * strides_(output_, roles_.rows.back()) +
+           column * strides_(output_, roles_.columns);
+  }
+
+  /// Takes a block from the scratch memory to the outputs.
+  void finish_block(const Call& call, Strip block, int64_t width) const {
+    T* const product = scratch_of(call).product;
+    if constexpr (std::same_as<T, float>) {
+      block.product = product;
+      block.product_row_stride = width;
+      epilogue_->run_area(call, block);
+    } else {
+      for (int64_t row = 0; row < block.rows; ++row) {
+        for (int64_t column = 0; column < block.columns; ++column) {
+          T& element = *output_at(call, block.row + row, block.column + column);
+          element = product[row * width + column] + (call.cursors[output_].accumulate ? element : 0);
+        }
+      }
+    }
   }
 
   /// Points `product` at the right-hand panel from depth `start`, in place or in a packed copy.
-  void choose_panel(const Call& call, const Strip& block, int64_t start, float* packed, PanelProduct& product) const {
-    const Block right = epilogue_.block_of(call, roles_.right, block);
-    product.b_depth_stride = strides_(roles_.right, roles_.depth);
-    product.b = right.data + start * product.b_depth_stride;
-    const bool whole_vectors = right.column_stride == 1 && block.columns == product.columns;
-    if (whole_vectors && (block.rows <= kFewRows || product.b_depth_stride <= simd_.panel_columns)) return;
-    simd_.pack_panel(packed, product.b, product.b_depth_stride, right.column_stride, product.depth, block.columns);
-    product.b = packed;
+  void choose_panel(const Call& call, const Strip& block, int64_t start, PanelProduct<T>& product) const {
+    const int64_t column_stride = strides_(roles_.right, roles_.columns);
+    const int64_t depth_stride = strides_(roles_.right, roles_.depth.back());
+    const auto right_at = [&](int64_t depth) {
+      return call.cursors[roles_.right].as<T>() + block.column * column_stride +
+             offset_at(call, roles_.right, roles_.depth, depth);
+    };
+    const int64_t even_depth = count_points(call, std::span(roles_.depth).last(roles_.even_depth_axes));
+    int64_t run = even_depth - start % even_depth;
+    const bool is_usable = run >= product.depth && column_stride == 1 && block.columns == product.columns;
+    if (is_usable && (block.rows <= kFewRows || std::abs(depth_stride) <= panels_.columns)) {
+      product.b = right_at(start);
+      product.b_depth_stride = depth_stride;
+      return;
+    }
+    T* const panel = scratch_of(call).panel;
+    for (int64_t done = 0; done < product.depth; done += run, run = even_depth) {
+      panels_.pack(panel + done * product.columns, right_at(start + done), depth_stride, column_stride,
+                   std::min(run, product.depth - done), block.columns);
+    }
+    product.b = panel;
     product.b_depth_stride = product.columns;
   }
 
-  const Primitives& simd_;
+  const Kernel& kernel_;
+  const PanelPrimitives<T>& panels_;
   Strides strides_;
-  Roles roles_;
+  MatmulRoles roles_;
   int output_;
   /// Whether the micro-kernel can write the output itself.
   bool is_plain_;
-  StripMachine epilogue_;
+  /// Only f32 has one.
+  std::optional<StripMachine> epilogue_;
+  /// The axes with no part in the product, and then the rows'.
   std::vector<int> outer_axes_;
-  std::vector<int> summed_axes_;
 };
 
 }  // namespace
 
 std::unique_ptr<Routine> make_matmul_routine(const Kernel& kernel, const Primitives& simd) {
-  return std::make_unique<MatmulRoutine>(kernel, simd);
+  if (kernel.uses(DType::kF64)) return std::make_unique<MatmulRoutine<double>>(kernel, simd, simd.f64_panels);
+  return std::make_unique<MatmulRoutine<float>>(kernel, simd, simd.f32_panels);
 }
 
 }  // namespace lazuli::cpu

@@ -7,7 +7,7 @@ namespace {
 class PointwiseRoutine final : public Routine {
  public:
   PointwiseRoutine(const Kernel& kernel, const Primitives& simd)
-      : row_axis_(kernel.rank() > 1 ? kernel.rank() - 2 : kNoAxis),
+      : row_axis_(choose_row_axis(kernel)),
         column_axis_(kernel.rank() > 0 ? kernel.rank() - 1 : kNoAxis),
         outer_axes_(other_axes(kernel, {row_axis_, column_axis_})),
         strides_(kernel),

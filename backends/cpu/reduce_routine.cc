@@ -11,14 +11,15 @@ namespace {
 constexpr int64_t kStripsPerFlush = 128;
 constexpr int64_t kRegisterFloats = StripMachine::kStripElements + kMaxLanes;
 
-/// The longest reduced axis before the last, or else the one next to the last.
-int choose_row_axis(const Kernel& kernel) {
+/// The longest reduced axis before the last, unless that is as short as a pool's window.
+int choose_reduced_row_axis(const Kernel& kernel) {
   int chosen = kNoAxis;
   for (int axis = 0; axis < kernel.rank() - 1; ++axis) {
     const bool reduced = kernel.outputs[0].strides[axis] == 0;
     if (reduced && typical_extent(kernel, axis) >= typical_extent(kernel, chosen)) chosen = axis;
   }
-  return chosen == kNoAxis && kernel.rank() > 1 ? kernel.rank() - 2 : chosen;
+  constexpr int64_t kLongestWindow = 7;
+  return typical_extent(kernel, chosen) > kLongestWindow ? chosen : choose_row_axis(kernel);
 }
 
 class ReduceRoutine final : public Routine {
@@ -27,7 +28,7 @@ class ReduceRoutine final : public Routine {
       : simd_(simd),
         combine_(kernel.combine),
         output_(static_cast<int>(kernel.inputs.size())),
-        row_axis_(choose_row_axis(kernel)),
+        row_axis_(choose_reduced_row_axis(kernel)),
         column_axis_(kernel.rank() > 0 ? kernel.rank() - 1 : kNoAxis),
         outer_axes_(other_axes(kernel, {row_axis_, column_axis_})),
         strides_(kernel),

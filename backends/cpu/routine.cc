@@ -18,11 +18,23 @@ std::vector<int> other_axes(const Kernel& kernel, std::initializer_list<int> tak
   return axes;
 }
 
+int choose_row_axis(const Kernel& kernel) {
+  // Short rows are best read where they follow each other in memory, so the axis next to the last wins if it will do.
+  constexpr int64_t kLongEnough = 8;
+  int chosen = kNoAxis;
+  for (int axis = kernel.rank() - 2; axis >= 0 && typical_extent(kernel, chosen) < kLongEnough; --axis) {
+    if (chosen == kNoAxis || typical_extent(kernel, axis) > typical_extent(kernel, chosen)) chosen = axis;
+  }
+  return chosen;
+}
+
 std::unique_ptr<Routine> make_routine(const Kernel& kernel, const Primitives& simd) {
-  if (kernel.kind == KernelKind::kReduce) return make_reduce_routine(kernel, simd);
+  const bool has_f64 = kernel.uses(DType::kF64);
   if (kernel.kind == KernelKind::kMatmul) return make_matmul_routine(kernel, simd);
+  if (kernel.has_formula() && has_f64) return make_f64_formula_routine(kernel);
+  if (kernel.kind == KernelKind::kReduce) return make_reduce_routine(kernel, simd);
   if (kernel.has_formula()) return make_pointwise_routine(kernel, simd);
-  if (kernel.is_sparse()) return make_sparse_routine(kernel, simd);
+  if (kernel.is_sparse()) return has_f64 ? make_f64_sparse_routine(kernel) : make_sparse_routine(kernel, simd);
   return kernel.is_check() ? make_check_routine(kernel) : make_indexing_routine(kernel);
 }
 

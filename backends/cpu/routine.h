@@ -20,12 +20,16 @@ inline constexpr int kNoAxis = kMaxKernelAxes;
 
 /// Where a view stands. For a view of positions `data` is null, and `offset` is the value.
 struct Cursor {
-  float* data = nullptr;
+  void* data = nullptr;
   int64_t offset = 0;
   bool accumulate = false;
 
-  float* floats() const { return data + offset; }
-  const int32_t* ints() const { return reinterpret_cast<const int32_t*>(floats()); }
+  template <typename T>
+  T* as() const {
+    return static_cast<T*>(data) + offset;
+  }
+  float* floats() const { return as<float>(); }
+  const int32_t* ints() const { return as<int32_t>(); }
 };
 
 /// One run of a routine.
@@ -79,13 +83,16 @@ class Routine {
   virtual void run(const Call& call) const = 0;
 };
 
-/// A number of either type, as the 32 bits that the routines move.
+/// An f32 or i32, as the 32 bits that the routines move.
 inline float lane_bits(double value, DType dtype) {
   return dtype == DType::kF32 ? static_cast<float>(value) : std::bit_cast<float>(static_cast<int32_t>(value));
 }
 
 /// The kernel's axes other than `taken`.
 std::vector<int> other_axes(const Kernel& kernel, std::initializer_list<int> taken);
+
+/// The axis that strips take their rows from, where the last one gives their columns.
+int choose_row_axis(const Kernel& kernel);
 
 /// The extent to plan for, when the batch size is not known yet.
 inline int64_t typical_extent(const Kernel& kernel, int axis) { return axis == kNoAxis ? 1 : kernel.extent(axis, 128); }
@@ -97,6 +104,8 @@ std::unique_ptr<Routine> make_pointwise_routine(const Kernel& kernel, const Prim
 std::unique_ptr<Routine> make_reduce_routine(const Kernel& kernel, const Primitives& simd);
 std::unique_ptr<Routine> make_matmul_routine(const Kernel& kernel, const Primitives& simd);
 std::unique_ptr<Routine> make_sparse_routine(const Kernel& kernel, const Primitives& simd);
+std::unique_ptr<Routine> make_f64_formula_routine(const Kernel& kernel);
+std::unique_ptr<Routine> make_f64_sparse_routine(const Kernel& kernel);
 std::unique_ptr<Routine> make_indexing_routine(const Kernel& kernel);
 std::unique_ptr<Routine> make_check_routine(const Kernel& kernel);
 

@@ -22,7 +22,7 @@ Call CompiledKernel::whole_call(const Launch& launch, Worker& worker) const {
   for (size_t i = 0; i < views_.size(); ++i) {
     const View& view = *views_[i];
     std::byte* const data = view.tensor == kPositions ? nullptr : host_pointer(launch.tensors[view.tensor]);
-    call.cursors[i] = {reinterpret_cast<float*>(data), view.offset, view.accumulate};
+    call.cursors[i] = {data, view.offset, view.accumulate};
   }
   return call;
 }

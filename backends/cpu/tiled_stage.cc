@@ -8,6 +8,7 @@
 #include "lazuli/backends/cpu/blocks.h"
 #include "lazuli/backends/cpu/stage.h"
 #include "lazuli/backends/host_backend.h"
+#include "lazuli/device/arithmetic.h"
 #include "lazuli/device/status.h"
 
 namespace lazuli::cpu {
@@ -88,8 +89,8 @@ class TiledStage final : public Stage {
     most_rows_ = std::clamp<int64_t>(std::max(kTileBytes, shared_bytes) / bytes_per_sample, 1, kMostTileRows);
   }
 
-  float* private_sum(const Worker& worker, const Step& step) const {
-    return reinterpret_cast<float*>(worker.memory.get() + kernel_bytes_ + step.sum_offset);
+  void* private_sum(const Worker& worker, const Step& step) const {
+    return worker.memory.get() + kernel_bytes_ + step.sum_offset;
   }
 
   void run_tile(const Launch& launch, Worker& worker, const Tile& tile) const {
@@ -104,7 +105,7 @@ class TiledStage final : public Stage {
       for (size_t i = 0; i < views.size(); ++i) {
         if (views[i]->tensor == kPositions) continue;
         if (const Placement& place = plan_.placements[views[i]->tensor]; place.region == Region::kTile) {
-          call.cursors[i].data = reinterpret_cast<float*>(tile_memory + place.offset * tile.capacity);
+          call.cursors[i].data = tile_memory + place.offset * tile.capacity;
           call.cursors[i].offset = views[i]->offset;
         }
       }
@@ -125,13 +126,20 @@ class TiledStage final : public Stage {
         const Kernel& kernel = step.compiled.kernel();
         const int tensor = kernel.outputs[0].tensor;
         const Share share(plan_.tensors[tensor].type.shape.elements(), index, adders, kMaxLanes);
-        float* const total = reinterpret_cast<float*>(host_pointer(launch.tensors[tensor])) + share.begin;
+        const Cursor total = {host_pointer(launch.tensors[tensor]), share.begin};
         for (int other = 1; other < count; ++other) {
-          combine_block(simd_, kernel.combine, {total, 0, 1, 1, share.size},
-                        private_sum(workers[other], step) + share.begin);
+          combine_sums(kernel, total, {private_sum(workers[other], step), share.begin}, share.size);
         }
       }
     });
+  }
+
+  void combine_sums(const Kernel& kernel, Cursor total, Cursor part, int64_t count) const {
+    if (kernel.outputs[0].dtype == DType::kF32) {
+      return combine_block(simd_, kernel.combine, {total.floats(), 0, 1, 1, count}, part.floats());
+    }
+    const auto combine = [&](double a, double b) { return compute_in_f64(kernel.combine, a, b, 0); };
+    std::transform(total.as<double>(), total.as<double>() + count, part.as<double>(), total.as<double>(), combine);
   }
 
   const Plan& plan_;

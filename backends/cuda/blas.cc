@@ -18,7 +18,22 @@ absl::Status checked_blas(const char* call, cublasStatus_t code) {
 cublasOperation_t operation_on(const gpu::Matrices& matrices) {
   return matrices.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
 }
-float* floats_of(const gpu::Matrices& matrices) { return static_cast<float*>(pointer_to(matrices.start)); }
+
+/// With cuBLAS's two functions for elements of type T.
+template <typename T>
+absl::Status multiply_as(cublasHandle_t handle, const gpu::Gemm& gemm, auto single, auto stacked) {
+  const auto& [stack, m, n, k, a, b, c, accumulate, in_f64] = gemm;
+  const auto start = [](const gpu::Matrices& matrices) { return static_cast<T*>(pointer_to(matrices.start)); };
+  const T alpha = 1;
+  const T beta = accumulate ? 1 : 0;
+  // cuBLAS is column-major, so it sees each of our matrices transposed, and is asked for Cᵀ = Bᵀ Aᵀ.
+  const cublasStatus_t code =
+      stack == 1 ? single(handle, operation_on(b), operation_on(a), n, m, k, &alpha, start(b), b.leading, start(a),
+                          a.leading, &beta, start(c), c.leading)
+                 : stacked(handle, operation_on(b), operation_on(a), n, m, k, &alpha, start(b), b.leading, b.stride,
+                           start(a), a.leading, a.stride, &beta, start(c), c.leading, c.stride, stack);
+  return checked_blas("cuBLAS's matrix product", code);
+}
 
 }  // namespace
 
@@ -39,19 +54,8 @@ absl::Status Blas::start() {
 
 absl::Status Blas::gemm(const gpu::Gemm& gemm) {
   if (handle_ == nullptr) LZ_RETURN_IF_ERROR(start());
-  const auto& [stack, m, n, k, a, b, c, accumulate] = gemm;
-  const float alpha = 1;
-  const float beta = accumulate ? 1 : 0;
-  // cuBLAS is column-major, so it sees each of our matrices transposed, and is asked for Cᵀ = Bᵀ Aᵀ.
-  if (stack == 1) {
-    return checked_blas("cublasSgemm",
-                        cublasSgemm_64(handle_.get(), operation_on(b), operation_on(a), n, m, k, &alpha, floats_of(b),
-                                       b.leading, floats_of(a), a.leading, &beta, floats_of(c), c.leading));
-  }
-  return checked_blas("cublasSgemmStridedBatched",
-                      cublasSgemmStridedBatched_64(handle_.get(), operation_on(b), operation_on(a), n, m, k, &alpha,
-                                                   floats_of(b), b.leading, b.stride, floats_of(a), a.leading, a.stride,
-                                                   &beta, floats_of(c), c.leading, c.stride, stack));
+  return gemm.in_f64 ? multiply_as<double>(handle_.get(), gemm, cublasDgemm_64, cublasDgemmStridedBatched_64)
+                     : multiply_as<float>(handle_.get(), gemm, cublasSgemm_64, cublasSgemmStridedBatched_64);
 }
 
 }  // namespace lazuli::cuda

@@ -26,7 +26,12 @@ typedef unsigned long long u64;
 #define GROUP_ID blockIdx.x
 #define BARRIER() __syncthreads()
 #define FLOAT_FROM_BITS(bits) __uint_as_float(bits)
-#define ATOMIC_ADD(target, value) atomicAdd(target, value)
+#define atomic_add_float atomicAdd
+)";
+
+constexpr const char* kF64Spellings = R"(
+#define DOUBLE_FROM_BITS(bits) __longlong_as_double(bits)
+#define atomic_add_double atomicAdd
 )";
 
 std::string architecture_of(const cudaDeviceProp& device) {
@@ -41,6 +46,7 @@ gpu::Traits traits_of(const cudaDeviceProp& device, bool allow_tf32) {
   return {.description = description + (allow_tf32 ? ", TF32" : ""),
           .identity = absl::StrFormat("%s, %s, driver %d", description, compiler_version(), driver_version),
           .spellings = kSpellings,
+          .f64_spellings = kF64Spellings,
           .geometry = {std::min<int64_t>(device.maxThreadsPerBlock, gpu::kMaxGroupSize), device.maxGridSize[0],
                        device.multiProcessorCount},
           .has_gemm = true};

@@ -32,8 +32,9 @@ struct Traits {
   std::string description;
   /// Everything but the source that a compiled library depends on.
   std::string identity;
-  /// The language's table of spellings; see source.h.
+  /// The language's tables of spellings; see source.h. The second is empty if the device has no doubles.
   std::string spellings;
+  std::string f64_spellings;
   Geometry geometry;
   bool has_gemm = false;
 };
@@ -51,6 +52,7 @@ struct Gemm {
   int64_t stack = 0, m = 0, n = 0, k = 0;
   Matrices a, b, c;
   bool accumulate = false;
+  bool in_f64 = false;
 };
 
 /// Every parameter of a generated kernel has eight bytes.

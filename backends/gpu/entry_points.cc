@@ -38,7 +38,7 @@ lz_error on_device(void* device, absl::FunctionRef<absl::Status(Driver&)> work) 
 lz_device_info info_of(const Traits& traits) {
   const auto up_to = [](int last) { return LZ_BIT(last + 1) - 1; };
   return {.description = traits.description.c_str(),
-          .dtypes = up_to(LZ_I32),
+          .dtypes = up_to(traits.f64_spellings.empty() ? LZ_I32 : LZ_F64),
           .kernels = up_to(LZ_SAMPLED_PRODUCT) & ~(traits.has_gemm ? 0 : LZ_BIT(LZ_MATMUL)),
           .opcodes = up_to(LZ_WHERE),
           .max_row_length = kTermsInARow * traits.geometry.group_size};

@@ -11,16 +11,17 @@
 namespace lazuli::gpu {
 namespace {
 
-/// With $a, $b and $c for the operands. source.cc has the functions that neither language brings.
+/// With $a, $b and $c for the operands, and $T for the type of the result. source.cc has the functions that neither
+/// language brings.
 const char* pattern_of(const lz_instruction& instruction, bool takes_integers) {
   // clang-format off
   switch (instruction.opcode) {
-    case LZ_BATCH_SIZE: return "(float)batch";
+    case LZ_BATCH_SIZE: return "($T)batch";
     case LZ_NEG: return "-$a";
     case LZ_ABS: return "fabs($a)";
     case LZ_FLOOR: return "floor($a)";
     case LZ_ROUND: return "rint($a)";
-    case LZ_CAST: return instruction.dtype == LZ_F32 ? "(float)$a" : takes_integers ? "$a" : "to_integer($a)";
+    case LZ_CAST: return instruction.dtype != LZ_I32 || takes_integers ? "($T)$a" : "TO_INTEGER($a)";
     case LZ_SQRT: return "sqrt($a)";
     case LZ_EXP: return "exp($a)";
     case LZ_LOG: return "log($a)";
@@ -32,8 +33,8 @@ const char* pattern_of(const lz_instruction& instruction, bool takes_integers) {
     case LZ_SUB: return takes_integers ? "(int)((unsigned)$a - (unsigned)$b)" : "$a - $b";
     case LZ_MUL: return takes_integers ? "(int)((unsigned)$a * (unsigned)$b)" : "$a * $b";
     case LZ_DIV: return takes_integers ? "quotient($a, $b)" : "$a / $b";
-    case LZ_MIN: return takes_integers ? "$a < $b ? $a : $b" : "minimum($a, $b)";
-    case LZ_MAX: return takes_integers ? "$a > $b ? $a : $b" : "maximum($a, $b)";
+    case LZ_MIN: return takes_integers ? "$a < $b ? $a : $b" : "minimum_$T($a, $b)";
+    case LZ_MAX: return takes_integers ? "$a > $b ? $a : $b" : "maximum_$T($a, $b)";
     case LZ_POW: return "pow($a, $b)";
     case LZ_LESS: return "$a < $b";
     case LZ_LESS_EQUAL: return "$a <= $b";
@@ -56,10 +57,15 @@ std::string fill(const char* skeleton, std::initializer_list<Filling> fillings) 
   return absl::StrReplaceAll(skeleton, pairs);
 }
 
-const char* type_text(int dtype) { return dtype == LZ_F32 ? "float" : "int"; }
+const char* type_text(int dtype) {
+  if (dtype == LZ_I32) return "int";
+  return dtype == LZ_F32 ? "float" : "double";
+}
 
 std::string constant_text(double value, int dtype) {
   if (dtype == LZ_I32) return absl::StrFormat("(int)%d", static_cast<int32_t>(value));
+  if (dtype == LZ_F64)
+    return absl::StrFormat("DOUBLE_FROM_BITS((i64)%#xul /* %.17g */)", std::bit_cast<uint64_t>(value), value);
   return absl::StrFormat("FLOAT_FROM_BITS(%#xu /* %.9g */)", std::bit_cast<uint32_t>(static_cast<float>(value)), value);
 }
 
@@ -127,7 +133,7 @@ std::string KernelText::expression(const lz_instruction& instruction) const {
   if (instruction.opcode == LZ_LOAD) return input(instruction.input);
   const auto [a, b, c] = instruction.operands;
   return fill(pattern_of(instruction, a >= 0 && kernel_.instructions[a].dtype == LZ_I32),
-              {{"$a", value(a)}, {"$b", value(b)}, {"$c", value(c)}});
+              {{"$a", value(a)}, {"$b", value(b)}, {"$c", value(c)}, {"$T", type_text(instruction.dtype)}});
 }
 
 std::string KernelText::values(std::span<const int32_t> wanted) const {

@@ -10,8 +10,6 @@
 namespace lazuli::gpu {
 namespace {
 
-constexpr int64_t kFloatBytes = sizeof(float);
-
 Routine routine_for(const lz_kernel& kernel, const Geometry& geometry) {
   // clang-format off
   switch (kernel.kind) {
@@ -29,7 +27,7 @@ Routine routine_for(const lz_kernel& kernel, const Geometry& geometry) {
 
 lz_address start_of(const lz_view& view, const lz_launch& launch) {
   const lz_address& tensor = launch.tensors[view.tensor];
-  return {tensor.memory, tensor.offset + view.offset * kFloatBytes};
+  return {tensor.memory, tensor.offset + view.offset * lz_size_of(view.dtype)};
 }
 
 absl::Status multiply(Driver& driver, const lz_kernel& kernel, const lz_launch& launch) {
@@ -45,10 +43,11 @@ absl::Status multiply(Driver& driver, const lz_kernel& kernel, const lz_launch& 
                      matrices(kernel.inputs[0], form.a_transposed, form.a_leading),
                      matrices(kernel.inputs[1], form.b_transposed, form.b_leading),
                      matrices(kernel.outputs[0], 0, form.c_leading),
-                     kernel.outputs[0].accumulate != 0};
+                     kernel.outputs[0].accumulate != 0,
+                     kernel.outputs[0].dtype == LZ_F64};
   const int64_t elements = gemm.stack * gemm.m * gemm.n;
   if (elements == 0 || (gemm.k == 0 && gemm.accumulate)) return absl::OkStatus();
-  return gemm.k == 0 ? driver.clear(gemm.c.start, elements * kFloatBytes) : driver.gemm(gemm);
+  return gemm.k == 0 ? driver.clear(gemm.c.start, elements * lz_size_of(kernel.outputs[0].dtype)) : driver.gemm(gemm);
 }
 
 }  // namespace
@@ -80,7 +79,7 @@ absl::Status Program::allocate_workspace() {
   int64_t scratch_floats = 1;
   for (const Step& step : steps_) scratch_floats = std::max(scratch_floats, step.routine.scratch_floats);
   const int64_t status_bytes = first_finding(std::ssize(checks_)) * int64_t{sizeof(Finding)};
-  LZ_ASSIGN_OR_RETURN(workspace_.scratch, driver_.allocate(scratch_floats * kFloatBytes));
+  LZ_ASSIGN_OR_RETURN(workspace_.scratch, driver_.allocate(scratch_floats * lz_size_of(LZ_F64)));
   LZ_ASSIGN_OR_RETURN(workspace_.status, driver_.allocate(status_bytes));
   return driver_.clear({workspace_.status}, status_bytes);
 }
@@ -108,7 +107,8 @@ absl::Status Program::enqueue(const Step& step, const lz_launch& launch) {
   const lz_kernel& kernel = *step.kernel;
   if (kernel.kind == LZ_MATMUL) return multiply(driver_, kernel, launch);
   if (const int64_t floats = step.routine.cleared_floats; floats > 0) {
-    LZ_RETURN_IF_ERROR(driver_.clear(start_of(kernel.outputs[0], launch), floats * kFloatBytes));
+    LZ_RETURN_IF_ERROR(
+        driver_.clear(start_of(kernel.outputs[0], launch), floats * lz_size_of(kernel.outputs[0].dtype)));
   }
   const int64_t most = driver_.traits().geometry.max_groups;
   for (const Pass& pass : step.routine.passes(launch.batch)) {
@@ -123,7 +123,7 @@ absl::Status Program::enqueue(const Step& step, const lz_launch& launch) {
 absl::Status Program::wait(lz_fault& fault) {
   if (checks_.empty()) return driver_.finish();
   float raised = 0;
-  LZ_RETURN_IF_ERROR(driver_.download(&raised, {workspace_.status}, kFloatBytes));
+  LZ_RETURN_IF_ERROR(driver_.download(&raised, {workspace_.status}, sizeof raised));
   return raised == 0 ? absl::OkStatus() : take_fault(fault);
 }
 
@@ -137,8 +137,7 @@ absl::Status Program::take_fault(lz_fault& fault) {
                                            [](const Finding& found) { return static_cast<uint64_t>(found.place - 1); });
     if (first.place == 0) continue;
     const lz_kernel& kernel = *checks_[check];
-    fault = {1, check, (first.place - 1) / kernel.extents[1],
-             kernel.inputs[0].dtype == LZ_F32 ? double{first.f32} : static_cast<double>(first.i32)};
+    fault = {1, check, (first.place - 1) / kernel.extents[1], first.value(kernel.inputs[0].dtype)};
   }
   return driver_.clear({workspace_.status}, bytes);
 }

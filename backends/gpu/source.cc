@@ -1,45 +1,50 @@
 #include "lazuli/backends/gpu/source.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
+
+#include <utility>
 
 #include "lazuli/backends/gpu/kernel_text.h"
 
 namespace lazuli::gpu {
 namespace {
 
-constexpr const char* kHelpers = R"(
-FUNCTION float minimum(float a, float b) { return a < b || a != a ? a : b; }
-FUNCTION float maximum(float a, float b) { return a > b || a != a ? a : b; }
+constexpr const char* kIntegerHelpers = R"(
 FUNCTION int quotient(int a, int b) { return b == 0 ? 0 : b == -1 ? (int)(0u - (unsigned)a) : a / b; }
-FUNCTION int to_integer(float a) {
-  return a != a ? 0 : a >= 2147483648.0f ? 2147483647 : a <= -2147483648.0f ? -2147483647 - 1 : (int)a;
-}
-FUNCTION float combine(bool is_max, float a, float b) { return is_max ? maximum(a, b) : a + b; }
-FUNCTION float neutral(bool is_max) { return is_max ? FLOAT_FROM_BITS(0xff800000u) : 0.0f; }
+#define TO_INTEGER(a) (a != a ? 0 : a >= 2147483648.0f ? 2147483647 : a <= -2147483648.0f ? -2147483647 - 1 : (int)a)
+)";
+
+/// Once for each type of float, since OpenCL C has no overloading.
+constexpr const char* kFloatHelpers = R"(
+FUNCTION $T minimum_$T($T a, $T b) { return a < b || a != a ? a : b; }
+FUNCTION $T maximum_$T($T a, $T b) { return a > b || a != a ? a : b; }
+FUNCTION $T combine_$T(bool is_max, $T a, $T b) { return is_max ? maximum_$T(a, b) : a + b; }
+FUNCTION $T neutral_$T(bool is_max) { return is_max ? FLOAT_FROM_BITS(0xff800000u) : 0.0f; }
 
 // Gives each of a team's `lanes` threads, which are `step` apart, the fold of their values. The whole group calls it.
 // It reads one half of `shared` while the other is free, so calls can follow each other without a further barrier.
-FUNCTION float fold_team(bool is_max, float value, LOCAL float* shared, int lane, int lanes, int step) {
+FUNCTION $T fold_team_$T(bool is_max, $T value, LOCAL $T* shared, int lane, int lanes, int step) {
   if (lanes == 1) return value;
   const int leaders = lanes < 16 ? lanes : 16;
-  LOCAL float* const values = shared + ((int)THREAD_ID - lane * step);
-  LOCAL float* const leads = values + GROUP_SIZE;
+  LOCAL $T* const values = shared + ((int)THREAD_ID - lane * step);
+  LOCAL $T* const leads = values + GROUP_SIZE;
   values[lane * step] = value;
   BARRIER();
   if (lane < leaders) {
-    for (int i = lane + leaders; i < lanes; i += leaders) value = combine(is_max, value, values[i * step]);
+    for (int i = lane + leaders; i < lanes; i += leaders) value = combine_$T(is_max, value, values[i * step]);
     leads[lane * step] = value;
   }
   BARRIER();
   value = leads[0];
-  for (int i = 1; i < leaders; ++i) value = combine(is_max, value, leads[i * step]);
+  for (int i = 1; i < leaders; ++i) value = combine_$T(is_max, value, leads[i * step]);
   return value;
 }
 )";
 
 /// Pointers come with offsets because OpenCL cannot point into a buffer.
 constexpr const char* kDefinition = R"((i64 first_group, i64 batch, i64 setting0, i64 setting1,
-GLOBAL i64* status, GLOBAL float* scratch$VIEWS) {
+GLOBAL i64* status, GLOBAL i64* scratch$VIEWS) {
 const i64 group = first_group + GROUP_ID;
 const int thread = THREAD_ID;
 $OFFSETS$BODY}
@@ -56,7 +61,10 @@ void for_each_view(const lz_kernel& kernel, absl::FunctionRef<void(const lz_view
 }  // namespace
 
 Source::Source(const Traits& traits)
-    : text_(absl::StrCat("#define GROUP_SIZE ", traits.geometry.group_size, "\n", traits.spellings, kHelpers)) {}
+    : text_(absl::StrCat("#define GROUP_SIZE ", traits.geometry.group_size, "\n", traits.spellings, kIntegerHelpers)),
+      f64_spellings_(traits.f64_spellings) {
+  text_ += fill(kFloatHelpers, {{"$T", "float"}});
+}
 
 int Source::add(const lz_kernel& kernel, const std::string& body) {
   std::string views;
@@ -69,6 +77,9 @@ int Source::add(const lz_kernel& kernel, const std::string& body) {
   });
   const auto [entry, is_new] =
       numbers_.emplace(fill(kDefinition, {{"$VIEWS", views}, {"$OFFSETS", offsets}, {"$BODY", body}}), size());
+  if (!f64_spellings_.empty() && absl::StrContains(entry->first, "double")) {
+    absl::StrAppend(&text_, std::exchange(f64_spellings_, {}), fill(kFloatHelpers, {{"$T", "double"}}));
+  }
   if (is_new) absl::StrAppend(&text_, "\nKERNEL ", name_of(entry->second), entry->first);
   return entry->second;
 }
@@ -84,7 +95,7 @@ void set_arguments(const lz_kernel& kernel, const lz_launch& launch, const Works
   for_each_view(kernel, [&](const lz_view& view, bool, int) {
     const lz_address& address = launch.tensors[view.tensor];
     arguments.push_back({.memory = address.memory});
-    arguments.push_back({address.offset / 4 + view.offset});
+    arguments.push_back({address.offset / lz_size_of(view.dtype) + view.offset});
   });
 }
 

@@ -10,9 +10,10 @@
 //   THREAD_ID, GROUP_ID         the thread's number in its group, and the group's in the launch
 //   BARRIER()                   waits for the group, and for its writes to its memory
 //   FLOAT_FROM_BITS(bits)
-//   ATOMIC_ADD(pointer, value)  of a float in device memory
+//   atomic_add_float(to, value) adds to device memory
 //
-// The table also keeps the compiler from contracting a product and a sum.
+// The table also keeps the compiler from contracting a product and a sum. A second one, for the programs that need it,
+// switches doubles on, and has DOUBLE_FROM_BITS and atomic_add_double.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -51,6 +52,8 @@ class Source {
 
  private:
   std::string text_;
+  /// Empty once they are in the text.
+  std::string f64_spellings_;
   absl::flat_hash_map<std::string, int> numbers_;
 };
 

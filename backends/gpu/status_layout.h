@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "lazuli/device/plugin.h"
+
 namespace lazuli::gpu {
 
 /// Each group of each check has a finding of its own, so that no group has to wait for another.
@@ -13,7 +15,13 @@ struct Finding {
   union {
     float f32;
     int32_t i32;
+    double f64;
   };
+
+  double value(int dtype) const {
+    if (dtype == LZ_I32) return i32;
+    return dtype == LZ_F32 ? f32 : f64;
+  }
 };
 static_assert(sizeof(Finding) == 16);
 

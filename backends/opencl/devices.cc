@@ -1,6 +1,7 @@
 #include "lazuli/backends/opencl/devices.h"
 
 #include <CL/cl_ext.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
@@ -28,7 +29,7 @@ typedef ulong u64;
 #define GROUP_ID get_group_id(0)
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define FLOAT_FROM_BITS(bits) as_float(bits)
-FUNCTION void ATOMIC_ADD(GLOBAL float* target, float value) {
+FUNCTION void atomic_add_float(GLOBAL float* target, float value) {
   int guess, found = 0;
   do {
     guess = found;
@@ -36,6 +37,24 @@ FUNCTION void ATOMIC_ADD(GLOBAL float* target, float value) {
   } while (found != guess);
 }
 )";
+
+constexpr const char* kF64Spellings = R"(
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#define DOUBLE_FROM_BITS(bits) as_double(bits)
+FUNCTION void atomic_add_double(GLOBAL double* target, double value) {
+  long guess, found = 0;
+  do {
+    guess = found;
+    found = atom_cmpxchg((volatile GLOBAL long*)target, guess, as_long(as_double(guess) + value));
+  } while (found != guess);
+}
+)";
+
+bool has_doubles(cl_device_id device) {
+  const std::string extensions = info_text(clGetDeviceInfo, device, CL_DEVICE_EXTENSIONS);
+  return absl::StrContains(extensions, "cl_khr_fp64") && absl::StrContains(extensions, "cl_khr_int64_base_atomics");
+}
 
 /// Some loaders and drivers fail when two threads make their first calls at once.
 std::mutex discovery_mutex;
@@ -91,6 +110,7 @@ gpu::Traits traits_of(cl_device_id device) {
           .identity = description + info_text(clGetPlatformInfo, platform, CL_PLATFORM_VERSION) +
                       info_text(clGetDeviceInfo, device, CL_DEVICE_VERSION),
           .spellings = kSpellings,
+          .f64_spellings = has_doubles(device) ? kF64Spellings : "",
           // Many drivers count a launch's threads in 32 bits.
           .geometry = {group_size, INT32_MAX / group_size,
                        std::max<int64_t>(device_info<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS), 1)},

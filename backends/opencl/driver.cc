@@ -15,7 +15,7 @@ cl_mem buffer_of(lz_address address) { return static_cast<cl_mem>(address.memory
 class OpenClDriver final : public gpu::Driver {
  public:
   OpenClDriver(cl_device_id device, cl_context context, OwnedQueue queue)
-      : device_(device), context_(context), queue_(std::move(queue)), traits_(traits_of(device)) {}
+      : device_(device), context_(context), queue_(std::move(queue)), traits_(traits_of(device)), blast_(device) {}
   ~OpenClDriver() override { clFinish(queue_.get()); }
 
   const gpu::Traits& traits() const override { return traits_; }
@@ -61,7 +61,7 @@ class OpenClDriver final : public gpu::Driver {
                                                               start.offset, bytes, 0, nullptr, nullptr));
   }
 
-  absl::Status gemm(const gpu::Gemm& gemm) override { return enqueue_gemm(queue_.get(), gemm); }
+  absl::Status gemm(const gpu::Gemm& gemm) override { return blast_.enqueue(queue_.get(), gemm); }
   absl::Status finish() override { return checked("clFinish", clFinish(queue_.get())); }
 
   /// From marker to marker, since CLBlast gives an event for only the last of a product's kernels.
@@ -91,6 +91,7 @@ class OpenClDriver final : public gpu::Driver {
   cl_context context_;
   OwnedQueue queue_;
   gpu::Traits traits_;
+  Blast blast_;
 };
 
 absl::StatusOr<std::unique_ptr<gpu::Driver>> open(int index) {

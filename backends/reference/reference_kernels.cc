@@ -1,4 +1,4 @@
-// Each kernel of plugin.h, in its plainest form. A double holds any f32 or i32 exactly.
+// Each kernel of plugin.h, in its plainest form. A double holds a value of any type exactly.
 #include "lazuli/backends/reference/reference_kernels.h"
 
 #include <absl/functional/function_ref.h>
@@ -194,12 +194,15 @@ class KernelRun {
     const int64_t at = position(view, point) + shift;
     if (view.tensor == kPositions) return static_cast<double>(at);
     if (view.dtype == DType::kI32) return elements<int32_t>(view)[at];
-    return elements<float>(view)[at];
+    return view.dtype == DType::kF64 ? elements<double>(view)[at] : elements<float>(view)[at];
   }
 
   void write(const View& view, int64_t at, double value) const {
     if (view.dtype == DType::kI32) {
       elements<int32_t>(view)[at] = static_cast<int32_t>(value);
+    } else if (view.dtype == DType::kF64) {
+      double& element = elements<double>(view)[at];
+      element = view.accumulate ? element + value : value;
     } else {
       float& element = elements<float>(view)[at];
       element = static_cast<float>(view.accumulate ? element + value : value);

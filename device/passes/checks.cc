@@ -15,7 +15,9 @@ absl::Status check_operand_types(const Formula& formula, const Instruction& inst
     operands = operands.subspan(1);
   }
   const DType dtype = formula[operands[0]].dtype;
-  if (formula[operands.back()].dtype != dtype) return invalid("%s mixes f32 and i32 without a cast", name_of(opcode));
+  if (const DType other = formula[operands.back()].dtype; other != dtype) {
+    return invalid("%s mixes %s and %s without a cast", name_of(opcode), name_of(dtype), name_of(other));
+  }
   const bool floats_only = arity_of(opcode) == 1 || opcode == Opcode::kPow;
   const bool integers_only = opcode >= Opcode::kAnd && opcode <= Opcode::kShiftRight;
   if (dtype == DType::kI32 ? floats_only : integers_only)

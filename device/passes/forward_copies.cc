@@ -48,6 +48,12 @@ bool is_trivial(const Kernel& kernel, const std::vector<Usage>& usage) {
          !output.accumulate && is_dense(output, kernel);
 }
 
+/// A product reads a matrix well either way round. Filters it would gather element by element, for each tile of
+/// samples.
+bool prepares_weights(const Kernel& copy, const Kernel& reader) {
+  return reader.kind == KernelKind::kMatmul && reader.batched && !copy.batched && copy.rank() > 2;
+}
+
 }  // namespace
 
 void forward_copies(Plan& plan) {
@@ -66,7 +72,8 @@ void forward_copies(Plan& plan) {
       if (copy == nullptr || is_constant(input)) continue;
       if (is_dense(copy->inputs[0], *copy)) {
         input.tensor = copy->inputs[0].tensor;
-      } else if (kernel.has_formula()) {  // Indexed kernels reach beyond their views.
+      } else if (kernel.has_formula() &&
+                 !prepares_weights(*copy, kernel)) {  // Indexed kernels reach beyond their views.
         input = through(*copy, input, kernel).value_or(input);
       }
     }

@@ -36,7 +36,7 @@ void fuse_epilogues_in(Phase& phase, const std::vector<Usage>& usage, const Limi
       if (found == unread_products.end()) continue;
       Kernel& matmul = *found->second;
       unread_products.erase(found);
-      if (kernel.kind != KernelKind::kMap) continue;
+      if (kernel.kind != KernelKind::kMap || kernel.uses(DType::kF64) || matmul.uses(DType::kF64)) continue;
       if (std::optional<Kernel> fused = with_epilogue(matmul, kernel); fused && within_limits(*fused, limits)) {
         kernel = *std::move(fused);
         matmul.outputs.clear();  // It is dead now.

@@ -40,7 +40,7 @@ void fuse_with_neighbours(Plan& plan, const Limits& limits);
 /// the old; other values are copied.
 void add_commit_phase(Plan& plan, std::span<const OperationList::Update> updates, bool in_place);
 
-/// Makes a map that is the first to read a product that product's epilogue.
+/// Makes a map that is the first to read a product that product's epilogue, if neither has f64 in it.
 void fuse_epilogues(Plan& plan, const Limits& limits);
 
 /// Gives each tensor its Placement. With `reuse`, tensors that are never alive together share memory.

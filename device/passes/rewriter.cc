@@ -33,10 +33,7 @@ Kernel Rewriter::like_original(KernelKind kind, std::vector<View> inputs, const 
 
 Kernel Rewriter::with_formula(KernelKind kind, const std::vector<View>& inputs, const View& output, Body body) const {
   Kernel kernel = like_original(kind, {}, output);
-  std::vector<Scalar> loads;
-  loads.reserve(inputs.size());
-  for (const View& input : inputs) loads.emplace_back(kernel.formula, load(kernel, input));
-  kernel.results = {body(loads).value_in(kernel.formula, output.dtype)};
+  write_formula(kernel, inputs, body);
   return kernel;
 }
 

@@ -1,6 +1,7 @@
 """Check the executor's outputs, gradients and AdamW steps against PyTorch in float64, on edge cases and random graphs."""
 import argparse
 import collections
+import functools
 import shutil
 import subprocess
 import sys
@@ -10,34 +11,39 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from document import evaluator, save_graph
+from document import evaluator, in_f64, save_graph
 from edge_graphs import edge_graphs
+from layer_graphs import LayerGraph
 from random_graphs import RandomGraph
 from safetensors.numpy import load_file, save_file
-from torch_ops import EXACT
+from torch_ops import EXACT, TRAINING
 from workloads import WORKLOADS
 
-TOLERANCE = 1e-4
+TOLERANCE, F64_TOLERANCE = 1e-4, 1e-10
+INFERRED = " in inference"  # ends the name of an output that is not computed for training
 STEPS, RATE, DECAY, EPSILON = 3, 0.01, 0.1, 1e-3  # a large epsilon keeps near-zero gradients well conditioned
 
 
 def reference(doc, weights, data, dtype, train):
     """Outputs and gradients, or with `train` the parameters after STEPS full-batch steps."""
-    cast = lambda a: torch.tensor(a, dtype=dtype if a.dtype == np.float32 else None)
-    parameters = {name: cast(value).requires_grad_() for name, value in weights.items()}
-    leaves = parameters | {name: cast(value) for name, value in data.items()}
-    evaluate = evaluator(doc, [doc["loss"], *doc["outputs"]], EXACT)
-    optimizer = torch.optim.AdamW(parameters.values(), lr=RATE, weight_decay=DECAY, eps=EPSILON)
+    torch.set_default_dtype(dtype)
+    cast = lambda a: torch.tensor(a, dtype=dtype if a.dtype.kind == "f" else None)
+    leaves = {name: cast(value) for name, value in (weights | data).items()}
+    trained = {p["name"]: leaves[p["name"]].requires_grad_() for p in doc["parameters"] if p.get("trainable", True)}
+    inferred = {} if train else dict(zip(doc["outputs"], evaluator(doc, doc["outputs"], EXACT)(leaves)))
+    evaluate = evaluator(doc, [doc["loss"], *([] if train else doc["outputs"])], TRAINING)
+    optimizer = torch.optim.AdamW(trained.values(), lr=RATE, weight_decay=DECAY, eps=EPSILON)
     for _ in range(STEPS if train else 1):
-        for p in parameters.values():
+        for p in trained.values():
             p.grad = torch.zeros_like(p)
         loss, *outputs = evaluate(leaves)
         if loss.requires_grad:
             (loss.sum() / len(loss) if loss.ndim else loss).backward()
         if train:
             optimizer.step()
-    gradients = {f"{name}.grad": p.grad for name, p in parameters.items()}
-    found = parameters if train else dict(zip(doc["outputs"], outputs)) | gradients
+    found = dict(zip(doc["outputs"], outputs)) | {f"{name}.grad": p.grad for name, p in trained.items()}
+    found |= {name + INFERRED: value for name, value in inferred.items()}
+    found = {name: leaves[name] for name in weights} if train else found
     return {name: value.detach().double().numpy() for name, value in found.items()}
 
 
@@ -73,7 +79,8 @@ def check(executor, doc, weights, data, expected, folder, flags=(), train=False,
         runs = [(["train", "--optimizer", "adamw", "--lr", RATE, "--weight-decay", DECAY, "--epsilon", EPSILON,
                   "--steps", STEPS, "--batch", len(next(iter(data.values()))), "--no-shuffle"], expected)]
     else:
-        runs = [(["run"], {name: expected[name] for name in doc["outputs"]}), (["run", "--grads"], expected)]
+        runs = [(["run"], {name: expected[name + INFERRED] for name in doc["outputs"]}),
+                (["run", "--grads"], {name: value for name, value in expected.items() if not name.endswith(INFERRED)})]
     for (verb, *options), wanted in runs:
         out.unlink(missing_ok=True)
         command = [str(word) for word in (executor, verb, graph, "--data", feed, "--out", out, *options, *flags)]
@@ -110,7 +117,7 @@ def cases(args):
     for name, (g, data) in () if args.workloads or args.train or args.no_edges else edge_graphs():
         yield name, g, data, reference(g.doc, g.weights, data, torch.float64, train=False), mismatch
     for seed in () if args.workloads else range(args.first_seed, args.first_seed + args.count):
-        g = RandomGraph(seed, args.layers)
+        g = LayerGraph(seed) if args.all_layers else RandomGraph(seed, args.layers)
         expected = reference(g.doc, g.weights, g.data, torch.float64, args.train)
         yield f"seed-{seed}", g, g.data, None if fragile(g, expected, args.train) else expected, mismatch
 
@@ -121,6 +128,8 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=200)
     parser.add_argument("--layers", action="store_true", help="add convolution, pooling and attention")
+    parser.add_argument("--all-layers", action="store_true", help="add every operation")
+    parser.add_argument("--f64", action="store_true", help="run the graphs in f64")
     parser.add_argument("--train", action="store_true", help="compare trained parameters")
     parser.add_argument("--no-edges", action="store_true", help="leave out the fixed edge cases")
     parser.add_argument("--workloads", nargs="+", default=[], choices=WORKLOADS, help="check these at full size instead")
@@ -133,7 +142,9 @@ def main():
             counts["skipped"] += 1
             continue
         folder = Path(tempfile.mkdtemp(prefix=f"{name}-"))
-        if fault := check(args.executor, g.doc, g.weights, data, expected, folder, flags, args.train, judge):
+        doc, weights, data = in_f64(g.doc, g.weights, data) if args.f64 else (g.doc, g.weights, data)
+        judge = functools.partial(mismatch, tolerance=F64_TOLERANCE) if args.f64 else judge
+        if fault := check(args.executor, doc, weights, data, expected, folder, flags, args.train, judge):
             print(f"{name}: {fault} (files in {folder})")
         else:
             shutil.rmtree(folder)

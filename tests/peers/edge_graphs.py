@@ -61,3 +61,26 @@ def edge_graphs():
     yield "take-absent", graph("take", [[NAN, 1.0, NAN]], [[-1, 1, 1]], fill=3)
     yield "transpose-cycle", graph("transpose", np.arange(27.0).reshape(1, 3, 3, 3), axes=[0, 2, 3, 1])
     yield "unbatched-loss", graph("square", [[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]], batched_loss=False)
+    yield from layer_edge_graphs()
+
+
+def layer_edge_graphs():
+    specials = [[NAN, INF, -INF, 0.0, -200.0, 200.0]]
+    for op in ("sin", "erf", "leaky_relu", "softplus"):
+        yield f"{op}-nonfinite", graph(op, specials, gradient=False)
+    yield "leaky_relu-kink", graph("leaky_relu", [[-1.0, 0.0, 1.0]], negative_slope=0.25)
+    yield "softplus-far", graph("softplus", [[-100.0, 0.0, 19.0, 100.0]])
+    yield "gelu_tanh-far", graph("gelu_tanh", [[-200.0, 0.0, 200.0]])
+    yield "pow-zeros", graph("pow", [[0.0, 0.0, 0.0, 2.0]], [[0.0, 1.0, 2.0, 0.0]])
+    yield "logistic-far", graph("binary_cross_entropy_with_logits", [[-200.0, 200.0, 0.0, 200.0]], [[1.0, 0.0, 0.5, 1.0]])
+    yield "min-ties", graph("min", [[1.0, 1.0, 2.0]], axes=[1])
+    yield "where-unchosen", graph("where", [[1, 0]], [[1.0, NAN]], [[INF, 2.0]])
+    yield "gather-absent", graph("gather", [[NAN, 1.0]], [[-1, 1, 1]], axis=1)
+    yield "nll-absent", graph("nll_loss", [[NAN, -1.0], [-2.0, -INF]], [-1, 0])
+    ties = [[[[1.0, 1.0, 0.0, 2.0], [1.0, 1.0, 2.0, 2.0], [-INF, -INF, 3.0, NAN], [-INF, -INF, 4.0, 0.0]]]]
+    yield "max_pool-ties", graph("max_pool2d", ties, size=[2, 2], stride=[2, 2])
+    yield "max_pool-padded", graph("max_pool2d", ties, size=[2, 2], stride=[1, 1], padding=[1, 1])
+    yield "global_max_pool-ties", graph("global_max_pool", [[[2.0, 1.0, 2.0]]])
+    yield "layer_norm-offset", graph("layer_norm", [[1000.0, 1001.0, 1002.0], [5.0] * 3], Table([1, 2, 3]), Table([0, 1, 0]))
+    pairs = [[[[1.0, 2.0], [3.0, -1.0]]]]
+    yield "attention-all-masked", graph("attention", pairs, pairs, pairs, [[[[-INF, -INF], [0.0, -INF]]]])

@@ -19,12 +19,15 @@ class RandomGraph(Builder):
         steps = [self.dense, self.unary, self.unary, self.guarded, self.binary, self.binary, self.broadcast,
                  self.sparse, self.select, self.take, self.pairwise, self.concat, self.slice, self.reduce,
                  self.softmax, self.blocks]
-        steps += [self.image, self.sequence] * 4 if layers else []
+        steps += self.layer_steps() if layers else []
         for _ in range(self.rng.integers(3, 16)):
             self.pool.append(self.pick(steps)(*self.pick(self.pool[-3:])))
         losses = [self.loss(*self.pool[-1]), self.loss(*self.pick(self.pool))]
         loss = self.op("add", *losses)
         self.finish(sorted({self.pool[-1][0], self.pick(self.pool)[0], loss}), loss)
+
+    def layer_steps(self):
+        return [self.image, self.sequence] * 4
 
     def pick(self, options):
         return options[self.rng.integers(len(options))]

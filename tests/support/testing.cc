@@ -72,8 +72,9 @@ Array random_indices(const Shape& shape, uint64_t seed, int64_t limit) {
 }
 
 std::vector<double> values_of(const Array& array) {
-  if (array.dtype() == DType::kI32) return {array.values<int32_t>().begin(), array.values<int32_t>().end()};
-  return {array.values().begin(), array.values().end()};
+  std::vector<double> values(array.shape().elements());
+  for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = array.at(i);
+  return values;
 }
 
 bool same_bits(const Arrays& a, const Arrays& b) {

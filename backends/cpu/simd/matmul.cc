@@ -1,7 +1,8 @@
 // The matmul micro-kernel, which holds a block of the product in registers, and the packing of its right-hand panel.
-// The left-hand matrix is read in place, one broadcast element at a time, so its strides are free.
+// The left-hand matrix is read in place, one broadcast element at a time, so its layout is free.
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "lazuli/backends/cpu/simd/primitives.h"
 
@@ -21,55 +22,66 @@ constexpr int kPanelVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2
 /// A narrow panel takes more rows, to keep eight independent sums in flight.
 constexpr int block_rows(int vectors) { return vectors == 1 ? 8 : 6; }
 
-template <int kRows, int kVectors>
-HWY_INLINE void multiply_block(const PanelProduct& product, int64_t first_row) {
-  std::array<std::array<Vector, kVectors>, kRows> sums;
+template <typename T>
+using TagOf = hn::CappedTag<T, kMaxLanes * sizeof(float) / sizeof(T)>;
+template <typename T>
+constexpr int64_t kLanesOf = hn::MaxLanes(TagOf<T>());
+
+template <int kRows, int kVectors, typename T>
+HWY_INLINE void multiply_block(const PanelProduct<T>& product, int64_t first_row) {
+  const TagOf<T> tag;
+  std::array<std::array<hn::Vec<TagOf<T>>, kVectors>, kRows> sums;
 #pragma GCC unroll 32
-  for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = splat(0);
+  for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(tag);
 
   // The block's place in c arrives while the sums are taken.
-  float* const c = product.c + first_row * product.c_row_stride;
+  T* const c = product.c + first_row * product.c_row_stride;
   const int64_t c_row_stride = product.c_row_stride;
 #pragma GCC unroll 32
   for (int i = 0; i < kRows * kVectors; ++i)
-    __builtin_prefetch(c + i / kVectors * c_row_stride + i % kVectors * kLanes, 1);
+    __builtin_prefetch(c + i / kVectors * c_row_stride + i % kVectors * kLanesOf<T>, 1);
 
-  const float* a = product.a + first_row * product.a_row_stride;
-  const float* b = product.b;
-  const int64_t a_row_stride = product.a_row_stride;
-  for (int64_t k = product.depth; k > 0; --k, a += product.a_depth_stride, b += product.b_depth_stride) {
-    std::array<Vector, kVectors> right;
+  std::array<const T*, kRows> a;
+#pragma GCC unroll 8
+  for (int row = 0; row < kRows; ++row) {
+    a[row] = product.a + product.a_rows[first_row + row];
+    asm("" : "+r"(a[row]));  // Keeps each row's start in a register, where the compiler would add it up anew.
+  }
+  const T* b = product.b;
+  for (const int64_t depth : std::span(product.a_depths, product.depth)) {
+    std::array<hn::Vec<TagOf<T>>, kVectors> right;
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) right[v] = load(b + v * kLanes);
+    for (int v = 0; v < kVectors; ++v) right[v] = hn::LoadU(tag, b + v * kLanesOf<T>);
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row) {
-      const Vector left = splat(a[row * a_row_stride]);
+      const auto left = hn::Set(tag, a[row][depth]);
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) sums[row][v] = hn::MulAdd(left, right[v], sums[row][v]);
     }
+    b += product.b_depth_stride;
   }
 
   const bool accumulate = product.accumulate;
 #pragma GCC unroll 32
   for (int i = 0; i < kRows * kVectors; ++i) {
-    float* const at = c + i / kVectors * c_row_stride + i % kVectors * kLanes;
-    const Vector sum = sums[i / kVectors][i % kVectors];
-    store(accumulate ? hn::Add(load(at), sum) : sum, at);
+    T* const at = c + i / kVectors * c_row_stride + i % kVectors * kLanesOf<T>;
+    const auto sum = sums[i / kVectors][i % kVectors];
+    hn::StoreU(accumulate ? hn::Add(hn::LoadU(tag, at), sum) : sum, tag, at);
   }
 }
 
 /// Takes blocks of kRows rows while they fit, and hands the rest to the next smaller size.
-template <int kRows, int kVectors>
-void multiply_rows(const PanelProduct& product, int64_t row) {
+template <int kRows, int kVectors, typename T>
+void multiply_rows(const PanelProduct<T>& product, int64_t row) {
   for (; row + kRows <= product.rows; row += kRows) multiply_block<kRows, kVectors>(product, row);
   if constexpr (kRows > 1) {
     if (row < product.rows) multiply_rows<kRows == 6 ? 4 : kRows / 2, kVectors>(product, row);
   }
 }
 
-template <int kVectors>
-void multiply_panel(const PanelProduct& product) {
-  if (product.columns == kVectors * kLanes) {
+template <int kVectors, typename T>
+void multiply_panel(const PanelProduct<T>& product) {
+  if (product.columns == kVectors * kLanesOf<T>) {
     multiply_rows<block_rows(kVectors), kVectors>(product, 0);
   } else if constexpr (kVectors > 1) {
     multiply_panel<kVectors - 1>(product);
@@ -106,22 +118,26 @@ std::array<int64_t, 2> pack_transposed([[maybe_unused]] float* out, [[maybe_unus
 #endif
 }
 
-void pack_panel(float* out, const float* in, int64_t depth_stride, int64_t column_stride, int64_t depth,
-                int64_t columns) {
-  const int64_t width = (columns + kLanes - 1) / kLanes * kLanes;
-  for (int64_t k = 0; width > columns && k < depth; ++k) store(splat(0), out + (k + 1) * width - kLanes);
+template <typename T>
+void pack_panel(T* out, const T* in, int64_t depth_stride, int64_t column_stride, int64_t depth, int64_t columns) {
+  const TagOf<T> tag;
+  constexpr int64_t kStep = kLanesOf<T>;
+  const int64_t width = (columns + kStep - 1) / kStep * kStep;
+  for (int64_t k = 0; width > columns && k < depth; ++k) hn::StoreU(hn::Zero(tag), tag, out + (k + 1) * width - kStep);
 
-  if (column_stride == 1 && columns >= kLanes) {
+  if (column_stride == 1 && columns >= kStep) {
     for (int64_t k = 0; k < depth; ++k, out += width, in += depth_stride) {
-      for (int64_t i = 0; i < columns; i += kLanes) {
-        const int64_t at = std::min(i, columns - kLanes);
-        store(load(in + at), out + at);
+      for (int64_t i = 0; i < columns; i += kStep) {
+        const int64_t at = std::min(i, columns - kStep);
+        hn::StoreU(hn::LoadU(tag, in + at), tag, out + at);
       }
     }
     return;
   }
   std::array<int64_t, 2> done = {0, 0};
-  if (depth_stride == 1) done = pack_transposed(out, width, in, column_stride, depth, columns);
+  if constexpr (std::same_as<T, float>) {
+    if (depth_stride == 1) done = pack_transposed(out, width, in, column_stride, depth, columns);
+  }
   for (int64_t column = 0; column < columns; ++column) {
     for (int64_t k = column < done[1] ? done[0] : 0; k < depth; ++k) {
       out[k * width + column] = in[k * depth_stride + column * column_stride];
@@ -129,12 +145,16 @@ void pack_panel(float* out, const float* in, int64_t depth_stride, int64_t colum
   }
 }
 
+template <typename T>
+PanelPrimitives<T> panels_of() {
+  return {kLanesOf<T>, kPanelVectors * kLanesOf<T>, pack_panel<T>, multiply_panel<kPanelVectors, T>};
+}
+
 }  // namespace
 
 void add_matmul(Primitives* table) {
-  table->panel_columns = kPanelVectors * kLanes;
-  table->pack_panel = pack_panel;
-  table->multiply_panel = multiply_panel<kPanelVectors>;
+  table->f32_panels = panels_of<float>();
+  table->f64_panels = panels_of<double>();
 }
 
 }  // namespace lazuli::cpu::HWY_NAMESPACE

@@ -26,18 +26,30 @@ struct Source {
 using ElementwiseLoop = void (*)(float* out, int64_t count, const Source* sources);
 
 /// c (+)= a · b, for one panel of columns that is a whole number of vectors wide.
+template <typename T>
 struct PanelProduct {
-  const float* a;
-  int64_t a_row_stride;
-  int64_t a_depth_stride;
-  const float* b;
+  /// Its element (row, k) is at a_rows[row] + a_depths[k].
+  const T* a;
+  const int64_t* a_rows;
+  const int64_t* a_depths;
+  const T* b;
   int64_t b_depth_stride;
-  float* c;
+  T* c;
   int64_t c_row_stride;
   int64_t rows;
   int64_t depth;
   int64_t columns;
   bool accumulate;
+};
+
+template <typename T>
+struct PanelPrimitives {
+  int64_t lanes;
+  /// The most in a PanelProduct.
+  int64_t columns;
+  /// Copies [depth, columns] to rows of `columns` rounded up to whole vectors, padded with zeros.
+  void (*pack)(T* out, const T* in, int64_t depth_stride, int64_t column_stride, int64_t depth, int64_t columns);
+  void (*multiply)(const PanelProduct<T>& product);
 };
 
 /// `width` floats at `out` (+)= Σ weights[i] * the floats at `table + offsets[i]`, for i below `count`.
@@ -66,12 +78,8 @@ struct Primitives {
   /// Combines each row into one value, with kAdd or kMax.
   void (*fold_rows)(Opcode combine, float* out, const float* in, int64_t rows, int64_t columns);
 
-  /// The most columns in a PanelProduct.
-  int64_t panel_columns;
-  /// Copies [depth, columns] to rows of `columns` rounded up to whole vectors, padded with zeros.
-  void (*pack_panel)(float* out, const float* in, int64_t depth_stride, int64_t column_stride, int64_t depth,
-                     int64_t columns);
-  void (*multiply_panel)(const PanelProduct& product);
+  PanelPrimitives<float> f32_panels;
+  PanelPrimitives<double> f64_panels;
 
   void (*sum_rows)(const RowSum& sum);
   float (*dot)(const float* a, const float* b, int64_t count);

@@ -27,7 +27,7 @@ GLOBAL i64* const finding = status + 2 * (setting1 + group);
 if (reports && (finding[0] == 0 || finding[0] > first + 1)) {
   finding[0] = first + 1;
   *(GLOBAL $TYPE*)(finding + 1) = culprit;
-  ATOMIC_ADD((GLOBAL float*)status, 1.0f);
+  atomic_add_float((GLOBAL float*)status, 1.0f);
 }
 )";
 
@@ -38,7 +38,7 @@ Routine check_routine(const lz_kernel& kernel, const Geometry& geometry) {
   const Count points = text.count(text.all_axes());
   const std::string is_good =
       kernel.kind == LZ_CHECK_FINITE
-          ? "fabs(value) <= FLOAT_FROM_BITS(0x7f7fffffu)"
+          ? "fabs(value) < FLOAT_FROM_BITS(0x7f800000u)"
           : absl::StrCat("value >= -1 && value <= ", std::min<int64_t>(kernel.index_limit - 1, INT32_MAX));
   const auto passes = [=, finding = first_finding(kernel.check)](int64_t batch) {
     const int64_t groups = std::min(divide_up(points.at(batch), 4 * geometry.group_size), kMaxCheckGroups);

@@ -7,32 +7,33 @@ namespace lazuli::gpu {
 namespace {
 
 constexpr const char* kFold = R"(
-SHARED float shared[2 * GROUP_SIZE];
+SHARED $REAL shared[2 * GROUP_SIZE];
+GLOBAL $REAL* const partial = (GLOBAL $REAL*)scratch;
 const i64 parts = $PARTS, parts_to_fold = $PARTS_TO_FOLD;
 const int lane = thread / $LANE_STEP % $LANES;
 const i64 part = (u64)group % (u64)parts;
 const i64 element = (i64)((u64)group / (u64)parts) * $TEAMS + thread / $TEAM_STEP % $TEAMS;
 const bool has_element = element < $ELEMENTS;
 $KEPT_COORDINATES
-float total = neutral($IS_MAX);
+$REAL total = neutral_$REAL($IS_MAX);
 if (has_element && parts_to_fold == 0) {
   const i64 step = parts * $LANES;
   for (i64 first = part * $LANES + lane; first < $TERMS; first += step * $IN_A_ROW) {
     const i64 end = first + step * $IN_A_ROW < $TERMS ? first + step * $IN_A_ROW : $TERMS;
-    float subtotal = neutral($IS_MAX);
+    $REAL subtotal = neutral_$REAL($IS_MAX);
     for (i64 term = first; term < end; term += step) {
       $FOLDED_COORDINATES
       $WORK
-      subtotal = combine($IS_MAX, subtotal, $VALUE);
+      subtotal = combine_$REAL($IS_MAX, subtotal, $VALUE);
     }
-    total = combine($IS_MAX, total, subtotal);
+    total = combine_$REAL($IS_MAX, total, subtotal);
   }
 } else if (has_element) {
-  for (i64 i = lane; i < parts_to_fold; i += $LANES) total = combine($IS_MAX, total, scratch[i * $ELEMENTS + element]);
+  for (i64 i = lane; i < parts_to_fold; i += $LANES) total = combine_$REAL($IS_MAX, total, partial[i * $ELEMENTS + element]);
 }
-total = fold_team($IS_MAX, total, shared, lane, $LANES, $LANE_STEP);
+total = fold_team_$REAL($IS_MAX, total, shared, lane, $LANES, $LANE_STEP);
 if (has_element && lane == 0) {
-  if (parts > 1) scratch[part * $ELEMENTS + element] = total;
+  if (parts > 1) partial[part * $ELEMENTS + element] = total;
   else $STORE
 }
 )";
@@ -83,6 +84,7 @@ Routine fold_routine(const lz_kernel& kernel, const Geometry& geometry) {
   };
   return {fill(kFold, {{"$PARTS", may_split ? "setting0" : "1"},
                        {"$PARTS_TO_FOLD", may_split ? "setting1" : "0"},
+                       {"$REAL", type_text(kernel.outputs[0].dtype)},
                        {"$LANES", lanes},
                        {"$LANE_STEP", folds_last_axis ? 1 : teams},
                        {"$TEAMS", teams},

@@ -19,7 +19,8 @@ std::string work_at_point(const lz_kernel& kernel) {
     return text.index() + "\n" + text.store(0, absl::StrCat("present ? ", text.input(1, true), " : ", absent));
   }
   if (kernel.kind == LZ_SCATTER) {
-    return absl::StrCat(text.index(), "\nif (present) ATOMIC_ADD(&", text.output(0, true), ", ", text.input(1), ");");
+    return absl::StrCat(text.index(), "\nif (present) atomic_add_", type_text(kernel.outputs[0].dtype), "(&",
+                        text.output(0, true), ", ", text.input(1), ");");
   }
   std::string work = text.results();
   for (int i = 0; i < kernel.output_count; ++i) absl::StrAppend(&work, "\n", text.store(i, text.result(i)));

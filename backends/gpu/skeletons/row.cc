@@ -1,5 +1,8 @@
 // A team of threads for each row, from one thread for a short row to a whole group for a long one. The team sweeps its
 // row once for each depth of folds and once to store, computing anew what it needs: the row is in the cache by then.
+#include <absl/strings/str_join.h>
+
+#include <set>
 #include <vector>
 
 #include "lazuli/backends/gpu/kernel_text.h"
@@ -10,7 +13,7 @@ namespace {
 
 /// A team beyond the last row has nothing to sweep, but still takes part in the barriers.
 constexpr const char* kRow = R"(
-SHARED float shared[2 * GROUP_SIZE];
+$SHARED
 const int lane = thread % $LANES;
 const i64 row = group * (GROUP_SIZE / $LANES) + thread / $LANES;
 const int length = row < $ROWS ? $LENGTH : 0;
@@ -39,6 +42,17 @@ std::vector<std::vector<int32_t>> folds_by_depth(const lz_kernel& kernel) {
   return folds;
 }
 
+/// An array for each type that is folded.
+std::string shared_arrays(const lz_kernel& kernel) {
+  std::set<std::string> declarations;
+  for (const lz_instruction& instruction : std::span(kernel.instructions, kernel.instruction_count)) {
+    if (folds_row(instruction))
+      declarations.insert(
+          fill("SHARED $REAL shared_$REAL[2 * GROUP_SIZE];", {{"$REAL", type_text(instruction.dtype)}}));
+  }
+  return absl::StrJoin(declarations, "\n");
+}
+
 std::string sweep(const lz_kernel& kernel, int64_t lanes, const std::string& work) {
   return fill(kSweep, {{"$LANES", lanes}, {"$AXIS", kernel.rank - 1}, {"$WORK", work}});
 }
@@ -54,11 +68,12 @@ std::string folding_sweep(const lz_kernel& kernel, int64_t lanes, const std::vec
       return fill(pattern, {{"$FOLD", KernelText::value(fold)},
                             {"$TERM", KernelText::value(terms.back())},
                             {"$IS_MAX", kernel.instructions[fold].opcode == LZ_ROW_MAX ? "true" : "false"},
-                            {"$LANES", lanes}});
+                            {"$LANES", lanes},
+                            {"$REAL", type_text(kernel.instructions[fold].dtype)}});
     };
-    before += line("float $FOLD = neutral($IS_MAX);\n");
-    work += line("\n$FOLD = combine($IS_MAX, $FOLD, $TERM);");
-    after += line("$FOLD = fold_team($IS_MAX, $FOLD, shared, lane, $LANES, 1);\n");
+    before += line("$REAL $FOLD = neutral_$REAL($IS_MAX);\n");
+    work += line("\n$FOLD = combine_$REAL($IS_MAX, $FOLD, $TERM);");
+    after += line("$FOLD = fold_team_$REAL($IS_MAX, $FOLD, shared_$REAL, lane, $LANES, 1);\n");
   }
   return before + sweep(kernel, lanes, KernelText(kernel).values(terms) + work) + after;
 }
@@ -93,6 +108,7 @@ Routine row_routine(const lz_kernel& kernel, const Geometry& geometry) {
   if (const std::string work = stores(kernel, /*by_column=*/true); !work.empty()) sweeps += sweep(kernel, lanes, work);
 
   return {fill(kRow, {{"$LANES", lanes},
+                      {"$SHARED", shared_arrays(kernel)},
                       {"$ROWS", rows.text()},
                       {"$LENGTH", kernel.extents[last]},
                       {"$COORDINATES", text.coordinates(outer, "row")},

@@ -43,7 +43,7 @@ const int end = team < teams ? (team + 1) * share : 0;
 const i64 first_column = (i64)((u64)group % $STRIPS) * ($LANES * $COLUMNS) + thread % $LANES;
 for (int i = team * share; i < end && keys[i] != absent;) {
   const int index = keys[i] >> 32;
-  float sums[$COLUMNS] = {0.0f};
+  $REAL sums[$COLUMNS] = {0.0f};
   for (; i < end && keys[i] >> 32 == index && keys[i] != absent; ++i) {
     const i64 entry = first_entry + (int)keys[i];
     $COORDINATES
@@ -56,7 +56,7 @@ for (int i = team * share; i < end && keys[i] != absent;) {
   #pragma unroll
   for (int j = 0; j < $COLUMNS; ++j) {
     const i64 c2 = first_column + j * $LANES;
-    if (c2 < $WIDTH) ATOMIC_ADD(&$TARGET, sums[j]);
+    if (c2 < $WIDTH) atomic_add_$REAL(&$TARGET, sums[j]);
   }
 }
 )";
@@ -86,6 +86,7 @@ Routine sparse_transposed_routine(const lz_kernel& kernel, const Geometry& geome
   };
   return {
       .body = fill(kSparseTransposed, {{"$MAX_TILE", kMaxTile},
+                                       {"$REAL", type_text(kernel.outputs[0].dtype)},
                                        {"$STRIPS", strips},
                                        {"$LANES", lanes},
                                        {"$COLUMNS", columns},

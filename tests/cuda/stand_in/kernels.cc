@@ -31,11 +31,15 @@ constexpr const char* kPrelude = R"(
 #define __forceinline__ inline
 #define __launch_bounds__(threads)
 #define __shared__ static
-#define MATH(name) static float name(float x) { return __builtin_##name##f(x); }
+#define MATH(name) static float name(float x) { return __builtin_##name##f(x); } \
+                   static double name(double x) { return __builtin_##name(x); }
 MATH(fabs) MATH(floor) MATH(rint) MATH(sqrt) MATH(exp) MATH(log) MATH(sin) MATH(cos) MATH(tanh) MATH(erf)
 static float pow(float a, float b) { return __builtin_powf(a, b); }
+static double pow(double a, double b) { return __builtin_pow(a, b); }
+static double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
 static float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 static void atomicAdd(float* target, float value) { *target += value; }
+static void atomicAdd(double* target, double value) { *target += value; }
 static struct { unsigned x; } threadIdx, blockIdx;
 static void (*yield)();
 static void __syncthreads() { const unsigned own = threadIdx.x; yield(); threadIdx.x = own; }

@@ -1,0 +1,62 @@
+// Rewrite rules: how the compiler replaces a node with others, before it differentiates.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <map>
+#include <vector>
+
+#include "lazuli/graph/graph_data.h"
+
+namespace lazuli {
+
+/// An i32 input that a Program binds itself: a hash of the seed and the step, and the number of the first sample.
+inline constexpr const char* kRandomKeyName = "lazuli.random";
+
+struct CompileMode {
+  bool training = false;
+  bool optimize = true;
+  /// Whether a run moves running statistics on.
+  bool keeps_statistics = false;
+};
+
+/// While this lives, each node that is added to `graph` goes through its rewrite rule first, and so in turn do the
+/// nodes that rewrite and gradient rules add.
+class Rewriting {
+ public:
+  Rewriting(GraphData& graph, const CompileMode& mode) : graph_(graph), mode_(mode) { graph.rewriting = this; }
+  ~Rewriting() { graph_.rewriting = nullptr; }
+  Rewriting(const Rewriting&) = delete;
+  Rewriting& operator=(const Rewriting&) = delete;
+
+  const CompileMode& mode() const { return mode_; }
+  TensorRef add(Node node);
+
+  TensorRef random_key();
+  /// Has each run commit next(value) to a parameter. Several updates of one parameter follow each other.
+  void update(const TensorRef& parameter, absl::FunctionRef<TensorRef(const TensorRef& value)> next);
+  /// The node of the new value, by parameter.
+  const std::map<int, int>& updates() const { return updates_; }
+
+  /// Says whether the nodes since the last call stand for a tensor that has several readers.
+  void mark_new_nodes(bool shared) { shared_.resize(graph_.size(), shared); }
+  /// If so, computing something else in its place saves no work.
+  bool is_shared(const TensorRef& tensor) const;
+
+ private:
+  GraphData& graph_;
+  CompileMode mode_;
+  std::map<int, int> updates_;
+  std::vector<bool> shared_;
+};
+
+/// What a rewrite rule is asked: to build a node's output out of other operations.
+struct Rewrite {
+  const Node& node;
+  std::vector<TensorRef> inputs;
+  Rewriting& context;
+
+  const TensorRef& operator[](size_t input) const { return inputs[input]; }
+};
+
+}  // namespace lazuli

@@ -1,0 +1,71 @@
+#include "lazuli/ops/layers/attention.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "lazuli/device/shape_rules.h"
+#include "lazuli/device/status.h"
+#include "lazuli/graph/rewrite.h"
+#include "lazuli/ops/building_blocks.h"
+#include "lazuli/ops/ops.h"
+
+namespace lazuli {
+namespace {
+
+absl::StatusOr<TensorType> attention_type(Operands inputs) {
+  LZ_RETURN_IF_ERROR(expect_floats(inputs));
+  const Shape& q = inputs[0].shape();
+  const Shape& k = inputs[1].shape();
+  const Shape& v = inputs[2].shape();
+  const auto refuse = [&](const char* reason) {
+    return invalid("q %s, k %s and v %s: %s", q.to_string(), k.to_string(), v.to_string(), reason);
+  };
+  for (const Shape& each : {q, k, v}) {
+    if (each.rank() < (each.batched() ? 3 : 2)) return refuse("each needs a length and a depth, beside the batch");
+  }
+  const int64_t keys = k[k.rank() - 2];
+  if (last_size(q) != last_size(k)) return refuse("q and k differ in depth");
+  if (keys != v[v.rank() - 2]) return refuse("k and v differ in length");
+  const auto leading = [](const Shape& x) { return with_size(with_size(x, x.rank() - 2, 1), x.rank() - 1, 1); };
+  const absl::StatusOr<Shape> scores = broadcast(with_size(q, q.rank() - 1, keys), leading(k));
+  const absl::StatusOr<Shape> all = scores.ok() ? broadcast(*scores, leading(v)) : scores;
+  if (!all.ok()) return refuse("the leading axes do not broadcast with the batch first");
+  if (inputs.size() > 3 && broadcast(*scores, inputs[3].shape()).value_or(Shape()) != *scores) {
+    return invalid("the mask %s does not broadcast to the scores %s", inputs[3].shape().to_string(),
+                   scores->to_string());
+  }
+  return TensorType{inputs[0].type.dtype, with_size(*all, all->rank() - 1, last_size(v))};
+}
+
+TensorRef rewrite_attention(bool causal, const Rewrite& in) {
+  const Shape k = in[1].shape();
+  std::vector<int64_t> axes(k.rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  std::swap(axes[k.rank() - 2], axes[k.rank() - 1]);
+  TensorRef scores = matmul(in[0], transpose(in[1], axes)) * (1 / std::sqrt(last_size(k)));
+  // Choosing, unlike adding, hides a score that is NaN or +inf too.
+  if (in.inputs.size() > 3) scores = where(equal(in[3], -INFINITY), -INFINITY, scores + in[3]);
+  if (causal) {
+    const Shape q = in[0].shape();
+    const Graph graph = scores.graph();
+    scores = where(positions(graph, {k[k.rank() - 2]}) <= positions(graph, {q[q.rank() - 2], 1}), scores, -INFINITY);
+  }
+  return matmul(softmax(scores), in[2]);
+}
+
+TensorRef add_attention(absl::Span<const Arg> inputs, const AttentionOptions& options) {
+  return add_composite("attention", {{"causal", options.causal}}, inputs, attention_type,
+                       std::bind_front(rewrite_attention, options.causal));
+}
+
+}  // namespace
+
+TensorRef attention(const Arg& q, const Arg& k, const Arg& v, const AttentionOptions& options) {
+  return add_attention({q, k, v}, options);
+}
+
+TensorRef attention(const Arg& q, const Arg& k, const Arg& v, const Arg& mask, const AttentionOptions& options) {
+  return add_attention({q, k, v, mask}, options);
+}
+
+}  // namespace lazuli

@@ -1,0 +1,93 @@
+#include "lazuli/ops/layers/batch_norm.h"
+
+#include <numeric>
+
+#include "lazuli/device/shape_rules.h"
+#include "lazuli/device/text.h"
+#include "lazuli/ops/building_blocks.h"
+#include "lazuli/ops/channels_last.h"
+#include "lazuli/ops/layers/epsilon.h"
+#include "lazuli/ops/layers/folding.h"
+#include "lazuli/ops/ops.h"
+
+namespace lazuli {
+namespace {
+
+enum BatchNormInput : uint8_t { kX, kScale, kBias, kMean, kVariance };
+
+bool is_frozen_parameter(const TensorRef& tensor) {
+  return tensor.valid() && GraphData::node_behind(tensor).kind == NodeKind::kParameter && !tensor.trainable();
+}
+
+absl::StatusOr<TensorType> batch_norm_type(const BatchNormOptions& options, bool has_frozen_statistics,
+                                           Operands inputs) {
+  LZ_RETURN_IF_ERROR(expect_floats(inputs));
+  LZ_RETURN_IF_ERROR(check_epsilon(options.epsilon));
+  if (!(options.momentum >= 0 && options.momentum <= 1))
+    return invalid("momentum must be 0 to 1, not %g", options.momentum);
+  const Shape& x = inputs[kX].shape();
+  if (x.rank() < 2) return invalid("x must be [batch, channels, ...], not %s", x.to_string());
+  constexpr std::array kRoles = {"x", "the scale", "the bias", "the running mean", "the running variance"};
+  for (int i = kScale; i <= kVariance; ++i) LZ_RETURN_IF_ERROR(expect_shape(kRoles[i], inputs[i], {x[1]}));
+  if (!has_frozen_statistics) return invalid("the running mean and variance must be frozen parameters");
+  return inputs[kX].type;
+}
+
+TensorRef with_enough_values(const TensorRef& variance, const Shape& x, const std::string& name) {
+  const std::string subject = name.empty() ? "batch_norm" : "batch_norm " + quote(name);
+  return with_batch_check(variance, subject + ", " + x.to_string(), [=](int64_t batch) {
+    const int64_t values = x.elements(batch) / x[1];
+    if (values > 1) return absl::OkStatus();
+    return invalid("%s: training needs at least 2 values a channel, but %s has %d", subject,
+                   x.at_batch(batch).to_string(), values);
+  });
+}
+
+/// Times n / (n - 1), for the n values a channel of `x`.
+TensorRef unbiased(const TensorRef& variance, const Shape& x) {
+  return add_detached("Unbiased", x.to_string(), variance.dtype(), {variance}, [x](const Point& point) {
+    const auto each = static_cast<double>(without_axis(x, 1).elements());
+    const Scalar count = x.batched() ? each * batch_size(point[0]) : each;
+    return point[0] * count / (x.batched() ? count - 1 : each - 1);
+  });
+}
+
+TensorRef by_batch(const BatchNormOptions& options, const Rewrite& in, const TensorRef& x) {
+  std::vector<int64_t> axes(x.shape().rank() - 1);
+  std::iota(axes.begin(), axes.end(), 0);
+  const TensorRef average = mean(x, axes);
+  const TensorRef centered = x - average;
+  const TensorRef variance = with_enough_values(mean(square(centered), axes), in[kX].shape(), in.node.name);
+  if (in.context.mode().keeps_statistics) {
+    const auto move = [&](BatchNormInput running, const TensorRef& towards) {
+      in.context.update(
+          in[running], [&](const TensorRef& old) { return (1 - options.momentum) * old + options.momentum * towards; });
+    };
+    move(kMean, average);
+    move(kVariance, unbiased(variance, in[kX].shape()));
+  }
+  return centered * (in[kScale] / sqrt(variance + options.epsilon)) + in[kBias];
+}
+
+TensorRef by_running_statistics(const BatchNormOptions& options, const Rewrite& in, const TensorRef& x) {
+  const TensorRef factor = in[kScale] / sqrt(in[kVariance] + options.epsilon);
+  const bool may_fold = in.context.mode().optimize && !in.context.is_shared(in[kX]);
+  const TensorRef folded = may_fold ? fold_into_layer(in.context, x, in[kMean], factor, in[kBias]) : TensorRef();
+  return folded.valid() ? folded : (x - in[kMean]) * factor + in[kBias];
+}
+
+}  // namespace
+
+TensorRef batch_norm(const Arg& x, const Arg& scale, const Arg& bias, const Arg& running_mean,
+                     const Arg& running_variance, const BatchNormOptions& options) {
+  const bool frozen = is_frozen_parameter(running_mean.tensor()) && is_frozen_parameter(running_variance.tensor());
+  const auto rewrite = [options](const Rewrite& in) {
+    return channels_first(
+        (in.context.mode().training ? by_batch : by_running_statistics)(options, in, channels_last(in[kX])));
+  };
+  return add_composite("batch_norm", {{"momentum", options.momentum}, {"epsilon", options.epsilon}},
+                       {x, scale, bias, running_mean, running_variance},
+                       std::bind_front(batch_norm_type, options, frozen), rewrite);
+}
+
+}  // namespace lazuli
