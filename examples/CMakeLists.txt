@@ -4,6 +4,8 @@ lazuli_program(first_graph SOURCES first_graph.cc)
 lazuli_program(device_operations SOURCES device_operations.cc)
 lazuli_program(custom_operation SOURCES custom_operation.cc)
 lazuli_program(fashion_mnist SOURCES fashion_mnist.cc USES ZLIB::ZLIB)
+lazuli_program(convolutional_net SOURCES convolutional_net.cc USES CLI11::CLI11 ZLIB::ZLIB)
+lazuli_program(transformer SOURCES transformer.cc USES CLI11::CLI11)
 
 # A project of its own. It is built here too, for the tests and the linter.
 set(LAZULI_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include/lazuli_device)

@@ -1,12 +1,10 @@
 // Trains a classifier on Fashion-MNIST, and exports it with the test data for `lazuli run`.
 // Usage: fashion_mnist DATA_FOLDER OUTPUT_FOLDER
-#include <zlib.h>
-
-#include <algorithm>
 #include <chrono>
 #include <filesystem>
 #include <iostream>
 
+#include "fashion_mnist_data.h"
 #include "lazuli/lazuli.h"
 
 namespace lz = lazuli;
@@ -14,28 +12,11 @@ namespace fs = std::filesystem;
 
 namespace {
 
-constexpr int64_t kPixels = 28 * 28;
-constexpr int64_t kClasses = 10;
+using fashion_mnist::kClasses;
+using fashion_mnist::read_split;
+
+constexpr int64_t kPixels = fashion_mnist::kSide * fashion_mnist::kSide;
 constexpr double kRate = 2e-3;
-
-/// A gzipped IDX file: a header, then a byte for each element of `shape`.
-template <typename T>
-absl::StatusOr<lz::Array> read_idx(const fs::path& path, int header_bytes, const lz::Shape& shape) {
-  std::vector<uint8_t> bytes(header_bytes + shape.elements());
-  const std::unique_ptr<gzFile_s, decltype(&gzclose)> file(gzopen(path.c_str(), "rb"), gzclose);
-  if (file == nullptr || gzread(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes)) {
-    return lz::invalid("%s is missing or cut off", path.string());
-  }
-  return lz::Array::from(shape, std::vector<T>(bytes.begin() + header_bytes, bytes.end()));
-}
-
-absl::StatusOr<lz::Arrays> read_split(const fs::path& folder, const std::string& split, int64_t samples) {
-  lz::Arrays data;
-  LZ_ASSIGN_OR_RETURN(data["pixels"],
-                      read_idx<float>(folder / (split + "-images-idx3-ubyte.gz"), 16, {samples, kPixels}));
-  LZ_ASSIGN_OR_RETURN(data["label"], read_idx<int32_t>(folder / (split + "-labels-idx1-ubyte.gz"), 8, {samples}));
-  return data;
-}
 
 lz::Graph build_network() {
   lz::Graph graph;
@@ -45,23 +26,9 @@ lz::Graph build_network() {
   const lz::TensorRef second = lz::relu(lz::affine("second", first, 256));
   const lz::TensorRef logits = graph.name("logits", lz::affine("out", second, kClasses));
   graph.add_output("probabilities", lz::softmax(logits));
+  graph.name("accuracy", lz::accuracy(logits, label));
   graph.set_loss(graph.name("loss", lz::softmax_cross_entropy(logits, label)));
   return graph;
-}
-
-/// An inference program on the trainer's own parameters.
-absl::StatusOr<double> accuracy(const lz::Trainer& trainer, const lz::Arrays& data) {
-  LZ_ASSIGN_OR_RETURN(lz::Program program, lz::Program::compile(trainer.graph(), trainer.parameters()));
-  LZ_RETURN_IF_ERROR(program.bind(data));
-  LZ_RETURN_IF_ERROR(program.run());
-  LZ_ASSIGN_OR_RETURN(const lz::Array probabilities, program.read("probabilities"));
-  const std::span<const int32_t> labels = data.at("label").values<int32_t>();
-  double right = 0;
-  for (size_t sample = 0; sample < labels.size(); ++sample) {
-    const std::span<const float> row = probabilities.values().subspan(sample * kClasses, kClasses);
-    if (std::ranges::max_element(row) - row.begin() == labels[sample]) ++right;
-  }
-  return right / static_cast<double>(labels.size());
 }
 
 absl::Status train_and_export(const fs::path& data_folder, const fs::path& output_folder) {
@@ -71,17 +38,19 @@ absl::Status train_and_export(const fs::path& data_folder, const fs::path& outpu
   LZ_ASSIGN_OR_RETURN(lz::Trainer trainer, lz::Trainer::create(build_network(), cpu, lz::AdamW{.rate = kRate}));
 
   lz::ProgressLine line;
+  double share = 0;
   const auto after_step = [&](const lz::Progress& progress) {
     line.update(progress);
+    if (progress.validation_loss) share = progress.metrics.at("accuracy");
     return trainer.set_rate(kRate *
                             (1 - static_cast<double>(progress.step) / static_cast<double>(progress.total_steps)));
   };
   const auto start = std::chrono::steady_clock::now();
-  // The validation loss is only shown: nothing is chosen by it, so the test data stays a fair test.
+  // The test data is only watched: nothing is chosen by it.
   LZ_RETURN_IF_ERROR(
-      lz::fit(trainer, training, {.batch = 256, .epochs = 10, .validation = test, .on_step = after_step}));
+      lz::fit(trainer, training,
+              {.batch = 256, .epochs = 10, .validation = test, .metrics = {"accuracy"}, .on_step = after_step}));
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
-  LZ_ASSIGN_OR_RETURN(const double share, accuracy(trainer, test));
   absl::PrintF("test accuracy %.2f%% after %.1f s of training on cpu (%s)\n", 100 * share, seconds.count(),
                cpu.description());
 

@@ -33,14 +33,19 @@ class ParameterStore {
   }
   std::unique_lock<std::shared_mutex> lock_for_writing() {
     const std::lock_guard turn(turnstile_);
-    return std::unique_lock(values_);
+    std::unique_lock lock(values_);
+    ++version_;
+    return lock;
   }
+  /// It changes with each lock for writing. The caller holds either lock.
+  uint64_t version() const { return version_; }
 
  private:
   Device device_;
   std::map<std::string, Buffer, std::less<>> buffers_;
   std::mutex turnstile_;
   std::shared_mutex values_;
+  uint64_t version_ = 0;
 };
 
 }  // namespace lazuli

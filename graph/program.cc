@@ -10,6 +10,7 @@
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
 #include "lazuli/graph/compiler.h"
+#include "lazuli/graph/derived_weights.h"
 #include "lazuli/graph/input_bindings.h"
 #include "lazuli/graph/parameter_store.h"
 #include "lazuli/graph/random.h"
@@ -34,6 +35,7 @@ struct Program::Compiled {
   Parameters state;
   InputBindings bindings;
   std::unique_ptr<Runner> runner;
+  std::optional<DerivedWeights> derived;
 
   std::vector<NamedType> inputs;
   std::vector<NamedType> outputs;
@@ -55,7 +57,7 @@ struct Program::Compiled {
       if (node.kind == NodeKind::kInput) {
         bindings.declare(node.name, node.type, needed[index], tensor);
         if (needed[index] && !node.name.starts_with(kReservedPrefix)) inputs.push_back({node.name, node.type});
-      } else if (tensor >= 0) {
+      } else if (tensor >= 0 && (node.kind == NodeKind::kParameter || node.kind == NodeKind::kState)) {
         const ParameterStore& store = ParameterStore::of(node.kind == NodeKind::kState ? state : parameters);
         LZ_ASSIGN_OR_RETURN(const Buffer buffer, store.find(node.name));
         if (buffer.type() != node.type) {
@@ -63,6 +65,7 @@ struct Program::Compiled {
                          node.type.to_string(), buffer.type().to_string());
         }
         runner->bind(tensor, {buffer.memory()});
+        if (derived) derived->runner().bind(tensor, {buffer.memory()});
       }
     }
     const auto key = externals.find(kRandomKeyName);
@@ -71,6 +74,11 @@ struct Program::Compiled {
     bindings.declare(kRandomKeyName, type, /*required=*/true, key->second);
     LZ_ASSIGN_OR_RETURN(random_key, Array::zeros(type.dtype, type.shape));
     return bindings.bind(kRandomKeyName, *random_key);
+  }
+
+  std::string list(std::string (*part)(const Runner&)) const {
+    if (!derived) return part(*runner);
+    return "when the parameters have changed:\n" + part(derived->runner()) + "in each run:\n" + part(*runner);
   }
 
   /// The tensor of an output, and its type in the last run.
@@ -106,9 +114,17 @@ absl::StatusOr<Program> Program::compile(const Graph& graph, const Parameters& p
 
   LZ_ASSIGN_OR_RETURN(Lowered lowered,
                       compile_graph(graph, outputs, {options.training, options.optimize, data.keeps_statistics}));
+  std::optional<DerivedWeights> derived;
+  if (options.optimize && !options.training) {
+    const auto is_parameter = [&](const TensorInfo& leaf) {
+      return data.nodes[data.named.at(leaf.name)].kind == NodeKind::kParameter;
+    };
+    LZ_ASSIGN_OR_RETURN(derived, DerivedWeights::split_from(lowered.operations, device, is_parameter));
+  }
   LZ_ASSIGN_OR_RETURN(auto runner, Runner::create(device, std::move(lowered.operations), options.optimize));
   LZ_ASSIGN_OR_RETURN(const Parameters state, ParameterStore::create(graph, NodeKind::kState, device, 0));
-  auto compiled = std::make_unique<Compiled>(Compiled{parameters, state, InputBindings(device), std::move(runner)});
+  auto compiled = std::make_unique<Compiled>(
+      Compiled{parameters, state, InputBindings(device), std::move(runner), std::move(derived)});
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Node& node = data.nodes[outputs[i]];
     if (compiled->output_tensors.emplace(node.name, lowered.roots[i]).second)
@@ -176,6 +192,7 @@ absl::Status Program::launch() {
   LZ_ASSIGN_OR_RETURN(const int64_t batch, compiled_->bindings.feed(runner));
   {
     const auto lock = store.lock_for_reading();
+    if (compiled_->derived) LZ_RETURN_IF_ERROR(compiled_->derived->refresh(store.version(), runner));
     LZ_RETURN_IF_ERROR(runner.compute(batch));
   }
   if (!runner.operations().updates.empty()) {
@@ -220,14 +237,18 @@ absl::Status Program::read_bytes(std::string_view output, DType dtype, std::span
   return wait();
 }
 
-std::string Program::list_operations() const { return compiled_->runner->operations().to_string(); }
+std::string Program::list_operations() const {
+  return compiled_->list([](const Runner& runner) { return runner.operations().to_string(); });
+}
+
 std::string Program::list_kernels() const {
-  return describe(compiled_->runner->plan(), compiled_->runner->operations());
+  return compiled_->list([](const Runner& runner) { return describe(runner.plan(), runner.operations()); });
 }
 
 double Program::arena_bytes(int64_t batch) const {
   const Plan& plan = compiled_->runner->plan();
-  return static_cast<double>(plan.fixed_bytes) +
+  const int64_t derived_bytes = compiled_->derived ? compiled_->derived->runner().plan().fixed_bytes : 0;
+  return static_cast<double>(plan.fixed_bytes + derived_bytes) +
          static_cast<double>(plan.bytes_per_sample) * static_cast<double>(batch);
 }
 

@@ -99,7 +99,8 @@ class Program {
   /// For people: the DeviceOperations, one a line, and the fused kernels that they have become.
   std::string list_operations() const;
   std::string list_kernels() const;
-  /// The size of the arena, which holds the outputs and the intermediate values that do not stay in a thread's tile.
+  /// The size of the arena, which holds the outputs, derived weights, and the intermediate values that do not stay in a
+  /// thread's tile.
   double arena_bytes(int64_t batch) const;
 
  private:

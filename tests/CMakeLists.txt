@@ -101,4 +101,13 @@ if(LAZULI_BUILD_EXAMPLES)
   lazuli_test(plugins/out_of_tree COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/plugins/out_of_tree.sh ${PROJECT_SOURCE_DIR}
                                           $<TARGET_FILE:lazuli_executor>)
   lazuli_tests_on(on_plugin loops PLUGIN $<TARGET_FILE:loops>)
+
+  set(on_loops --device loops --plugin $<TARGET_FILE:loops>)
+  lazuli_test(on_plugin/transformer COMMAND transformer ${PROJECT_SOURCE_DIR}/README.md --steps 1 --write 2 ${on_loops}
+              PRINTS "validation loss [0-9.]+ a byte")
+  set(LAZULI_FASHION_MNIST /usr/share/datasets/fashion-mnist CACHE PATH "The folder of the Fashion-MNIST files")
+  if(EXISTS ${LAZULI_FASHION_MNIST})
+    lazuli_test(on_plugin/convolutional_net COMMAND convolutional_net ${LAZULI_FASHION_MNIST} --samples 16 --epochs 2
+                ${on_loops} PRINTS "test accuracy [0-9.]+%")
+  endif()
 endif()

@@ -14,6 +14,8 @@ namespace {
 
 constexpr int64_t kBlockRows = 264;
 constexpr int64_t kBlockDepth = 256;
+/// An epilogue waits for this many columns, since it is fastest on long rows.
+constexpr int64_t kBlockColumns = 256;
 /// With no more rows than this, a panel is read too few times to repay packing.
 constexpr int64_t kFewRows = 12;
 
@@ -41,7 +43,8 @@ class MatmulRoutine final : public Routine {
   }
 
   int64_t scratch_bytes() const override {
-    return epilogue_bytes() + (kBlockDepth + kBlockRows) * (panels_.columns * sizeof(T) + sizeof(int64_t));
+    return epilogue_bytes() + (kBlockDepth * panels_.columns + kBlockRows * kBlockColumns) * sizeof(T) +
+           (kBlockDepth + kBlockRows) * sizeof(int64_t);
   }
   double cycles_per_point() const override { return 0.6 / static_cast<double>(panels_.lanes); }
 
@@ -58,8 +61,8 @@ class MatmulRoutine final : public Routine {
       for (int64_t row = 0; row < rows; row += kBlockRows) {
         const int64_t count = std::min(kBlockRows, rows - row);
         list_left_offsets(call, row_axes, row, count, scratch_of(call).row_offsets);
-        for (int64_t column = 0; column < columns; column += panels_.columns) {
-          run_block(call, {row, column, count, std::min(panels_.columns, columns - column)});
+        for (int64_t column = 0; column < columns; column += kBlockColumns) {
+          run_block(call, {row, column, count, std::min(kBlockColumns, columns - column)});
         }
       }
     });
@@ -77,8 +80,9 @@ class MatmulRoutine final : public Routine {
 
   Scratch scratch_of(const Call& call) const {
     T* const panel = reinterpret_cast<T*>(call.scratch + epilogue_bytes());
-    auto* const offsets = reinterpret_cast<int64_t*>(panel + (kBlockDepth + kBlockRows) * panels_.columns);
-    return {panel, panel + kBlockDepth * panels_.columns, offsets, offsets + kBlockRows};
+    T* const product = panel + kBlockDepth * panels_.columns;
+    auto* const offsets = reinterpret_cast<int64_t*>(product + kBlockRows * kBlockColumns);
+    return {panel, product, offsets, offsets + kBlockRows};
   }
 
   /// How far `view` has moved at the point that `index` counts to along `axes`.
@@ -101,35 +105,34 @@ class MatmulRoutine final : public Routine {
     }
   }
 
-  void run_block(const Call& call, Strip block) const {
+  void run_block(const Call& call, const Strip& block) const {
     const Scratch scratch = scratch_of(call);
     const int64_t width = round_up(block.columns, panels_.lanes);
+    const bool into_output = is_plain_ && width == block.columns;
+    T* const target = into_output ? output_at(call, block.row, block.column) : scratch.product;
     PanelProduct<T> product = {.a = call.cursors[roles_.left].as<T>(),
                                .a_rows = scratch.row_offsets,
                                .a_depths = scratch.depth_offsets,
-                               .c = scratch.product,
-                               .c_row_stride = width,
+                               .c_row_stride = into_output ? strides_(output_, roles_.rows.back()) : width,
                                .rows = block.rows,
-                               .columns = width};
-    const bool into_output = is_plain_ && width == block.columns;
-    if (into_output) {
-      product.c = output_at(call, block.row, block.column);
-      product.c_row_stride = strides_(output_, roles_.rows.back());
-      product.accumulate = call.cursors[output_].accumulate;
-    }
+                               .accumulate = into_output && call.cursors[output_].accumulate};
 
+    // A sum over an empty batch takes one pass too, which writes zeros.
     const int64_t depth = count_points(call, roles_.depth);
-    const int64_t depth_blocks = divide_up(depth, kBlockDepth);
-    for (int64_t i = 0; i < depth_blocks; ++i) {
-      const int64_t start = depth * i / depth_blocks;
-      product.depth = depth * (i + 1) / depth_blocks - start;
-      if (depth_blocks > 1 || block.column == 0)
-        list_left_offsets(call, roles_.depth, start, product.depth, scratch.depth_offsets);
-      choose_panel(call, block, start, product);
-      panels_.multiply(product);
-      product.accumulate = true;
+    const int64_t passes = std::max<int64_t>(1, divide_up(depth, kBlockDepth));
+    for (int64_t pass = 0; pass < passes; ++pass, product.accumulate = true) {
+      const int64_t start = depth * pass / passes;
+      product.depth = depth * (pass + 1) / passes - start;
+      if (depth > 0) list_left_offsets(call, roles_.depth, start, product.depth, scratch.depth_offsets);
+      for (int64_t column = 0; column < block.columns; column += panels_.columns) {
+        const Strip panel = {block.row, block.column + column, block.rows,
+                             std::min(panels_.columns, block.columns - column)};
+        product.c = target + column;
+        product.columns = round_up(panel.columns, panels_.lanes);
+        if (depth > 0) choose_panel(call, panel, start, product);
+        panels_.multiply(product);
+      }
     }
-    if (!product.accumulate) panels_.multiply(product);  // The sum is over an empty batch, so this writes zeros.
     if (!into_output) finish_block(call, block, width);
   }
 

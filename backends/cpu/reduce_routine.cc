@@ -2,6 +2,7 @@
 // vectorised whatever the shape, and summing in two levels keeps the rounding error of a long sum small.
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "lazuli/backends/cpu/strip_machine.h"
 
@@ -25,7 +26,8 @@ int choose_reduced_row_axis(const Kernel& kernel) {
 class ReduceRoutine final : public Routine {
  public:
   ReduceRoutine(const Kernel& kernel, const Primitives& simd)
-      : simd_(simd),
+      : kernel_(kernel),
+        simd_(simd),
         combine_(kernel.combine),
         output_(static_cast<int>(kernel.inputs.size())),
         row_axis_(choose_reduced_row_axis(kernel)),
@@ -36,6 +38,7 @@ class ReduceRoutine final : public Routine {
     for (int axis = 0; axis < kernel.rank(); ++axis) {
       if (strides_(output_, axis) != 0) kept_axes_.push_back(axis);
     }
+    for (const int axis : outer_axes_) (strides_(output_, axis) != 0 ? outer_kept_axes_ : window_axes_).push_back(axis);
   }
 
   int64_t scratch_bytes() const override {
@@ -44,12 +47,49 @@ class ReduceRoutine final : public Routine {
   double cycles_per_point() const override { return machine_.cycles_per_point(); }
 
   void run(const Call& call) const override {
+    if (call.extents[0] > 0 && keeps_plane()) {
+      return strides_.for_each_point(call, outer_kept_axes_, [&] { reduce_windows(call); });
+    }
     if (!call.cursors[output_].accumulate) reset_output(call);
     if (call.extents[row_axis_] == 0 || call.extents[column_axis_] == 0) return;
     strides_.for_each_point(call, outer_axes_, [&] { reduce_plane(call); });
   }
 
  private:
+  /// Whether each element of a strip has an output of its own, and few terms: as in a pool.
+  bool keeps_plane() const {
+    int64_t terms = 1;
+    for (const int axis : window_axes_) terms *= typical_extent(kernel_, axis);
+    return strides_(output_, row_axis_) != 0 && strides_(output_, column_axis_) != 0 && terms <= kStripsPerFlush;
+  }
+
+  /// Finishes one strip after another, so that each output is written once.
+  void reduce_windows(const Call& call) const {
+    const int64_t rows = call.extents[row_axis_];
+    const int64_t columns = call.extents[column_axis_];
+    const ElementwiseLoop combine = simd_.elementwise(combine_, DType::kF32);
+    auto* const partial = reinterpret_cast<float*>(call.scratch + machine_.scratch_bytes());
+    for (int64_t row = 0; row < rows; row += machine_.strip_rows(columns)) {
+      for (int64_t column = 0; column < columns; column += machine_.strip_columns()) {
+        const Strip strip = {row, column, std::min(machine_.strip_rows(columns), rows - row),
+                             std::min(machine_.strip_columns(), columns - column)};
+        bool is_first = true;
+        strides_.for_each_point(call, window_axes_, [&] {
+          machine_.begin_plane(call);
+          const std::array<Source, 2> sources = {{{partial}, {machine_.run_strip(call, strip)}}};
+          if (std::exchange(is_first, false)) {
+            std::copy_n(sources[1].data, strip.elements(), partial);
+          } else {
+            combine(partial, std::max(strip.elements(), simd_.lanes), sources.data());
+          }
+        });
+        const Block output = machine_.block_of(call, output_, strip);
+        call.cursors[output_].accumulate ? combine_block(simd_, combine_, output, partial)
+                                         : write_block(simd_, output, partial);
+      }
+    }
+  }
+
   void reset_output(const Call& call) const {
     const float neutral = combine_ == Opcode::kAdd ? 0 : -std::numeric_limits<float>::infinity();
     const int inner = kept_axes_.empty() ? kNoAxis : kept_axes_.back();
@@ -106,6 +146,7 @@ class ReduceRoutine final : public Routine {
     combine_block(simd_, combine_, output, values);
   }
 
+  const Kernel& kernel_;
   const Primitives& simd_;
   Opcode combine_;
   int output_;
@@ -113,6 +154,9 @@ class ReduceRoutine final : public Routine {
   int column_axis_;
   std::vector<int> outer_axes_;
   std::vector<int> kept_axes_;
+  /// The outer axes that stay, and those that are reduced.
+  std::vector<int> outer_kept_axes_;
+  std::vector<int> window_axes_;
   Strides strides_;
   StripMachine machine_;
 };

@@ -8,7 +8,7 @@ namespace {
 
 Plan plan_for(const Graph& graph, const Limits& limits = {}, bool optimize = true) {
   must(graph.status());
-  const Lowered lowered = must(compile_graph(graph, GraphData::of(graph).outputs, optimize));
+  const Lowered lowered = must(compile_graph(graph, GraphData::of(graph).outputs, {.optimize = optimize}));
   return must(make_plan(lowered.operations, limits, optimize));
 }
 

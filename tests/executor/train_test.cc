@@ -33,6 +33,16 @@ TEST_CASE("train writes a checkpoint that runs, and logs the objective before ea
   check_text(workspace.output_of("run t.safetensors --data data.safetensors"), {" 3.1 5.18 7.26\n"});
 }
 
+TEST_CASE("--metric reports a tensor's mean over the validation data") {
+  const Workspace workspace;
+  const Outcome outcome =
+      workspace.lazuli(train("--out t.safetensors --lr 0 --log log.jsonl --valid data.safetensors --metric y"));
+  check_text(outcome.err, {"\"y\" 5 "});
+  check_text(contents_of(workspace / "log.jsonl"), {R"("metrics":{"y":5.0})"});
+  workspace.check_fails(1, train("--out t.safetensors --valid data.safetensors --metric z"), {"--metric", "\"z\""});
+  workspace.check_fails(2, train("--out t.safetensors --metric y"), {"--valid"});
+}
+
 TEST_CASE("adamw takes its rate, decay and epsilon from the flags") {
   const Workspace workspace;
   workspace.output_of(train("--out t.safetensors --steps 1 --lr 0.1 --weight-decay 0.5 --epsilon 1"));

@@ -19,7 +19,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 LAZULI = HERE / "lazuli"
-WORKLOADS = ["nnue", "mlp", "tiny", "policy", "softmax-loss", "nnue-deep"]
+WORKLOADS = ["nnue", "mlp", "tiny", "policy", "softmax-loss", "nnue-deep", "cnn", "gpt"]
 # The cases whose kernels share memory. They leave out cuBLAS, whose kernels are not ours to judge.
 SHARING_CASES = ["reduce/", "row/", "sparse/", "check/"]
 
@@ -66,6 +66,7 @@ def correctness_steps(device: str, seconds_to_compare: float) -> list[Step]:
         Step("hard cases", ["env", f"LAZULI_TEST_DEVICE={device}", HERE / "ops_tests", "--source-file=*/hard_cases_test.cc"]),
         Step("edge cases against PyTorch", [*compare, "--count", 0]),
         Step("random graphs against PyTorch", [*compare, "--no-edges", "--count", 150]),
+        Step("layers against PyTorch", [*compare, "--no-edges", "--all-layers", "--count", 50]),
         Step("training against PyTorch", [*compare, "--train", "--count", 40]),
         Step("workloads against PyTorch", [*compare, "--workloads", *WORKLOADS]),
     ]

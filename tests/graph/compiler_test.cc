@@ -30,7 +30,7 @@ TEST_CASE("constants are folded") {
   graph.add_output("y", graph.input("x", {kBatch}) * (sqrt(graph.constant(16)) + 1));
   const std::string operations = operations_of(graph);
   CHECK(count_of("\n", operations) == 2);
-  check_text(operations, {"Constant(5)"});
+  check_text(operations, {"Constant(5, f32[])"});
 }
 
 TEST_CASE("gradients accumulate in place, and a concat's is read at an offset") {

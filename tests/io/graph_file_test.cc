@@ -69,6 +69,29 @@ TEST_CASE("a mistake in a document is named") {
   check_error(load_graph("no-such-file.json"), {"no-such-file.json", "No such file"});
 }
 
+/// From and to [batch, 4], with no attribute at its default.
+TensorRef through_every_layer(TensorRef x, const TensorRef& index) {
+  x = reshape(x, {kBatch, 2, 2});
+  x = conv_transpose1d("a", conv1d("b", x, 4, 2, {.stride = 2, .padding = 2, .dilation = 2, .groups = 2}), 2, 2,
+                       {.stride = 2, .output_padding = 1});
+  x = self_attention("c", rms_norm("d", layer_norm("e", x, 0.5), 0.25), 1, {.causal = true});
+  x = reshape(attention(x, x, x, slice(x, 2, 0, 2)), {kBatch, 1, 2, 5});
+  x = conv2d("f", pad(resize(x, {3, 4}, ResizeMode::kBilinear, true), {1, 0, 2, 1}, PadMode::kReflect), 4, {2, 1},
+             {.stride = {1, 2}});
+  x = dropout(batch_norm("g", conv_transpose2d("h", x, 4, 1, {.padding = {1, 0}}), {.momentum = 0.5, .epsilon = 0.5}),
+              0.25);
+  x = avg_pool2d(max_pool2d(pad(x, {1, 0}, PadMode::kConstant, -2), 2, {1, 1}), {2, 1});
+  x = global_max_pool(softplus(x, 2, 3)) + reshape(global_avg_pool(leaky_relu(x, 0.5), true), {kBatch, 4}) +
+      embedding("i", index, 4, 4);
+  const TensorRef wide = cast(x, DType::kF64) * 0.1 + x.graph().parameter("j", {4}, Init::normal(1), DType::kF64);
+  x = cast(minimum(wide, kInf), DType::kF32) + gather(x, argmax(x, 1, true), 1) + min(x, {1}, true);
+  for (const auto relation : {equal, not_equal, less, less_equal, greater, greater_equal}) {
+    x = where(relation(reshape(index, {kBatch, 1}), 1), sin(x), cos(x));
+  }
+  const TensorRef losses = nll_loss(x, index, 1) + accuracy(x, index);
+  return binary_cross_entropy_with_logits(gelu_tanh(pow(2, erf(x))), reshape(losses, {kBatch, 1}));
+}
+
 /// Uses every operation, and names that need escaping.
 Graph graph_of_everything() {
   Graph graph;
@@ -85,6 +108,7 @@ Graph graph_of_everything() {
                                                 sqrrelu, stop_gradient}) {
     y = tanh(y + f(y) * 0.1);
   }
+  y = y + through_every_layer(y, index);
   const TensorRef shared = graph.constant(1.5);
   y = log(sqrt(exp(y) + shared)) / shared + fake_quantize(abs_pow(clamp(y, -kInf, 0.5), 2.6), 8) + minimum(y, kInf) +
       maximum(-0.0, y);
@@ -156,7 +180,9 @@ TEST_CASE("a file that is cut off or has one byte changed never loads as somethi
 
 TEST_CASE("names stay text in listings") {
   const Graph graph = graph_of_everything();
-  check_text(list_graph(graph), {R"(x \"quoted\"\n)", "frozen parameter", "parameters: 20 (16 trainable), 80 B"});
+  check_text(list_graph(graph), {R"(x \"quoted\"\n)", "frozen parameter"});
+  check_text(list_graph(must(parse_graph(absl::StrReplaceAll(kDocument, {{R"("b",)", R"("b", "dtype": "f64",)"}})))),
+             {"parameters: 3 (2 trainable), 16 B"});
   check_text(to_graphviz(graph), {R"(label="x \\\"quoted\\\"\\n)", "n0 -> "});
 }
 

@@ -1,4 +1,7 @@
 // What each operation computes, against values worked out on paper or by the C library.
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
 #include <cmath>
 
 #include "lazuli/ops/registry.h"
@@ -115,11 +118,23 @@ TEST_CASE_FIXTURE(Fixture, "softmaxes and losses") {
   check(cross_entropy(table(floats({3}, {0, 0.5, 0})), table(floats({3}, {0, 2, 1}))), {3}, {0, std::log(4), kInf});
 }
 
-TEST_CASE("the manual lists every operation") {
-  const std::string page = contents_of(LAZULI_SOURCE_FOLDER "/docs/operations.md");
+/// The names in the message that refuses an unknown one.
+std::vector<std::string> attributes_of(std::string_view operation) {
+  const std::string refusal(add_operation(Graph(), operation, {}, {{"?", true}}).status().message());
+  const std::string list = refusal.substr(refusal.rfind(": ") + 2);
+  return absl::StrSplit(list == "none" ? "" : list, ", ", absl::SkipEmpty());
+}
+
+TEST_CASE("the manual has a row for every operation, with its attributes") {
+  const std::vector<std::string> lines = absl::StrSplit(contents_of(LAZULI_SOURCE_FOLDER "/docs/operations.md"), '\n');
   for (const std::string_view name : operation_names()) {
     CAPTURE(std::string(name));
-    CHECK(count_of(absl::StrFormat("`%s`", name), page) + count_of(absl::StrFormat("`%s(", name), page) > 0);
+    const auto row = std::ranges::find_if(lines, [&](const std::string& line) {
+      const std::string cell = line.starts_with("| `") ? line.substr(0, line.find(" | ")) : "";
+      return count_of(absl::StrFormat("`%s`", name), cell) + count_of(absl::StrFormat("`%s(", name), cell) > 0;
+    });
+    REQUIRE(row != lines.end());
+    check_text(*row, attributes_of(name));
   }
 }
 

@@ -34,7 +34,7 @@ TEST_CASE_FIXTURE(WithPlugin, "a library that will not do is refused by name") {
     check_fails(1, "conformance" + altered(alteration), {"altered", reason});
   };
   check_refused("other ABI", "built for ABI 2 of the back-end interface, but this Lazuli has ABI 1");
-  check_refused("later revision", "built for revision 2");
+  check_refused("later revision", "built for revision " + std::to_string(LZ_REVISION + 1));
   check_refused("incomplete", "lacks wait");
   check_refused("no table", "gives no back end");
   check_refused("bad name", "\"My GPU\"");
@@ -43,8 +43,11 @@ TEST_CASE_FIXTURE(WithPlugin, "a library that will not do is refused by name") {
 }
 
 TEST_CASE_FIXTURE(WithPlugin, "what a back end lacks is decomposed, or refused by name") {
-  check_text(output_of("conformance" + altered("least")), {"0 skipped, 0 failed"});
-  check_text(output_of("conformance" + altered("no tanh")), {"skipped formula/tanh", "1 skipped, 0 failed"});
+  const std::string least = output_of("conformance" + altered("least"));
+  check_text(least, {"more: it needs the type f64", " 0 failed"});
+  CHECK(count_of("it needs", least) == 1);
+  check_text(output_of("conformance" + altered("no tanh")),
+             {"skipped formula/tanh of f32: it needs the opcode", " 0 failed"});
   must(save_graph(path() / "net.json", small_classifier()));
   check_text(lazuli("inspect net.json" + altered("no tanh")).err, {"Unary needs the opcode tanh"});
   const std::string sparse = "inspect '" LAZULI_SOURCE_FOLDER "/examples/sparse_net.json'";

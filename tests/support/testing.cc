@@ -71,6 +71,12 @@ Array random_indices(const Shape& shape, uint64_t seed, int64_t limit) {
   return array;
 }
 
+Array converted(const Array& array, DType dtype) {
+  const Array result = must(Array::zeros(dtype, array.shape()));
+  for (int64_t i = 0; i < array.shape().elements(); ++i) result.set(i, array.at(i));
+  return result;
+}
+
 std::vector<double> values_of(const Array& array) {
   std::vector<double> values(array.shape().elements());
   for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = array.at(i);

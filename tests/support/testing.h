@@ -51,6 +51,7 @@ Array filled(const Shape& shape, float value);
 Array random_floats(const Shape& shape, uint64_t seed, double low = -1, double high = 1);
 /// In [-1, limit).
 Array random_indices(const Shape& shape, uint64_t seed, int64_t limit);
+Array converted(const Array& array, DType dtype);
 std::vector<double> values_of(const Array& array);
 bool same_bits(const Arrays& a, const Arrays& b);
 

@@ -13,8 +13,16 @@ void show_three_steps(std::FILE* out) {
   {
     ProgressLine line(out);
     line.update({.step = 1, .total_steps = 3, .loss = 3});
-    line.update({2, 3, 1, 1, 0.1, /*validation_loss=*/0.5, /*samples_per_second=*/1200, /*seconds_left=*/3725});
-    line.update({3, 3, 1, 0.25, 0.1, std::nullopt, 1300, 0});
+    line.update({2,
+                 3,
+                 1,
+                 1,
+                 0.1,
+                 /*validation_loss=*/0.5,
+                 {{"accuracy", 0.75}},
+                 /*samples_per_second=*/1200,
+                 /*seconds_left=*/3725});
+    line.update({3, 3, 1, 0.25, 0.1, std::nullopt, {}, 1300, 0});
   }
   std::fclose(out);
 }
@@ -23,7 +31,7 @@ TEST_CASE("off a terminal, progress is plain lines") {
   const Folder folder;
   show_three_steps(std::fopen((folder / "progress").c_str(), "w"));
   CHECK(contents_of(folder / "progress") ==
-        "step 2/3  loss 2  validation 0.5  1200 samples/s  1:02:05 left\n"
+        "step 2/3  loss 2  validation 0.5  \"accuracy\" 0.75  1200 samples/s  1:02:05 left\n"
         "step 3/3  loss 0.25  1300 samples/s  0:00 left\n");
 }
 

@@ -2,7 +2,6 @@
 // The left-hand matrix is read in place, one broadcast element at a time, so its layout is free.
 #include <algorithm>
 #include <array>
-#include <span>
 
 #include "lazuli/backends/cpu/simd/primitives.h"
 
@@ -48,7 +47,9 @@ HWY_INLINE void multiply_block(const PanelProduct<T>& product, int64_t first_row
     asm("" : "+r"(a[row]));  // Keeps each row's start in a register, where the compiler would add it up anew.
   }
   const T* b = product.b;
-  for (const int64_t depth : std::span(product.a_depths, product.depth)) {
+#pragma GCC unroll 2
+  for (int64_t k = 0; k < product.depth; ++k) {
+    const int64_t depth = product.a_depths[k];
     std::array<hn::Vec<TagOf<T>>, kVectors> right;
 #pragma GCC unroll 4
     for (int v = 0; v < kVectors; ++v) right[v] = hn::LoadU(tag, b + v * kLanesOf<T>);
