@@ -28,6 +28,8 @@ struct Limits {
   bool tiles = false;
   /// A sum over the batch that is larger than this stays out of tiled phases, where each worker would need a copy.
   int64_t private_sum_bytes = 0;
+  /// For the message that says what it lacks.
+  std::string device = "this device";
 
   bool has(DType dtype) const { return (dtypes >> static_cast<int>(dtype) & 1) != 0; }
   bool has(KernelKind kind) const { return (kernels >> static_cast<int>(kind) & 1) != 0; }

@@ -1,4 +1,5 @@
 find_package(ZLIB REQUIRED)
+add_compile_options(-O1)  # The work is all in the library.
 
 lazuli_program(first_graph SOURCES first_graph.cc)
 lazuli_program(device_operations SOURCES device_operations.cc)
@@ -11,3 +12,4 @@ lazuli_program(transformer SOURCES transformer.cc USES CLI11::CLI11)
 set(LAZULI_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include/lazuli_device)
 add_subdirectory(plugin)
 lazuli_flags(loops)
+target_compile_options(loops PRIVATE -O3)

@@ -173,6 +173,12 @@ absl::Status Program::upload(std::string_view input) {
   return compiled_->bindings.upload(input, compiled_->runner->queue());
 }
 
+absl::Status Program::check_batch(int64_t batch) const {
+  for (const OperationList::Step& step : compiled_->runner->operations().steps)
+    LZ_RETURN_IF_ERROR(step.operation->check_batch(batch));
+  return absl::OkStatus();
+}
+
 void Program::set_random_key(const RandomKey& key) {
   if (!compiled_->random_key) return;
   const std::span<int32_t> words = compiled_->random_key->values<int32_t>();

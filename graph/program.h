@@ -80,6 +80,9 @@ class Program {
   /// and wait(), binding and uploading the next batch overlaps with the work on this one.
   absl::Status upload(std::string_view input);
 
+  /// Why no run can have this many samples, such as too few for batch normalisation.
+  absl::Status check_batch(int64_t batch) const;
+
   /// For the runs from now on. The same key gives the same values on every device.
   void set_random_key(const RandomKey& key);
 

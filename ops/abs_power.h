@@ -11,7 +11,7 @@ namespace lazuli {
 inline absl::Status check_power(double power) {
   const auto single = static_cast<float>(power);
   return single > 0 && std::isfinite(single) ? absl::OkStatus()
-                                             : invalid("power must be positive and finite, not %g", power);
+                                             : invalid("power must be positive and finite, in f32 too, not %g", power);
 }
 
 inline Scalar abs_power(Scalar x, double power) {

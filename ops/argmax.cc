@@ -46,8 +46,13 @@ TensorRef accuracy(const Arg& scores, const Arg& labels) {
     LZ_RETURN_IF_ERROR(expect_shape("the labels", inputs[1], guesses.shape));
     return TensorType{inputs[0].type.dtype, guesses.shape};
   };
-  return add_composite("accuracy", {}, {scores, labels}, shape_rule,
-                       [](const Rewrite& in) { return cast(equal(argmax(in[0]), in[1]), in[0].dtype()); });
+  const auto rewrite = [](const Rewrite& in) {
+    const Shape column = with_size(in[0].shape(), in[0].shape().rank() - 1, 1);
+    const TensorRef is_guess = equal(positions(in[0].graph(), {last_size(in[0].shape())}), argmax(in[0], -1, true));
+    // Unlike a comparison, the gather checks the labels.
+    return cast(reshape(gather(is_guess, reshape(in[1], column), -1), in[1].shape()), in[0].dtype());
+  };
+  return add_composite("accuracy", {}, {scores, labels}, shape_rule, rewrite);
 }
 
 }  // namespace lazuli

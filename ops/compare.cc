@@ -1,6 +1,8 @@
 #include "lazuli/ops/compare.h"
 
+#include "lazuli/device/arithmetic.h"
 #include "lazuli/device/status.h"
+#include "lazuli/device/text.h"
 #include "lazuli/ops/channels_last.h"
 #include "lazuli/ops/gradients.h"
 
@@ -47,14 +49,20 @@ class Where final : public FormulaOperation {
 };
 
 /// `argument`, or if it is a number beside a tensor, a constant of that tensor's type, i32 included.
-Arg typed_like(const Arg& argument, const Arg& other) {
+Arg typed_like(const char* call, const Arg& argument, const Arg& other) {
   const TensorRef& tensor = other.tensor();
   if (!argument.number() || !tensor.valid()) return argument;
+  if (!is_float(tensor.dtype()) && converted(*argument.number(), DType::kI32) != *argument.number()) {
+    return GraphData::of(tensor)->fail(
+        call, invalid("%s cannot be an i32, as %s is", exact_text(*argument.number()), tensor.type().to_string()),
+        argument.caller());
+  }
   return {tensor.graph().constant(*argument.number(), tensor.dtype(), argument.caller()), argument.caller()};
 }
 
 TensorRef add_comparison(const char* name, const Arg& a, const Arg& b, Compare::Relation relation) {
-  return add_elementwise({name, {}, std::make_shared<Compare>(name, relation)}, {typed_like(a, b), typed_like(b, a)});
+  return add_elementwise({name, {}, std::make_shared<Compare>(name, relation)},
+                         {typed_like(name, a, b), typed_like(name, b, a)});
 }
 
 TensorRef where_gradient(const Backward& backward) {
@@ -79,7 +87,7 @@ TensorRef greater_equal(const Arg& a, const Arg& b) {
 
 TensorRef where(const Arg& condition, const Arg& then, const Arg& otherwise) {
   return add_elementwise({"where", {}, std::make_shared<Where>(), where_gradient},
-                         {condition, typed_like(then, otherwise), typed_like(otherwise, then)});
+                         {condition, typed_like("where", then, otherwise), typed_like("where", otherwise, then)});
 }
 
 }  // namespace lazuli

@@ -111,7 +111,7 @@ absl::Status check_function(Function function) {
   if (kind == UnaryKind::kClamp && !(first <= second))
     return invalid("min must be at most max, not %g and %g", first, second);
   if ((kind == UnaryKind::kFakeQuantize || kind == UnaryKind::kSoftplus) && !std::isnormal(static_cast<float>(first))) {
-    return invalid("%s must be finite and not 0, not %g", definition_of(function).attributes[0], first);
+    return invalid("%s must be finite and not 0, in f32 too, not %g", definition_of(function).attributes[0], first);
   }
   return kind == UnaryKind::kAbsPow ? check_power(first) : absl::OkStatus();
 }

@@ -2,6 +2,8 @@ find_package(doctest REQUIRED)
 
 add_library(lazuli_testing STATIC support/main.cc support/testing.cc support/workspace.cc)
 lazuli_flags(lazuli_testing)
+lazuli_unite(lazuli_testing)
+target_compile_options(lazuli_testing PRIVATE -O1)
 lazuli_expose(lazuli_testing PUBLIC tests)
 target_link_libraries(lazuli_testing PUBLIC lazuli::lazuli doctest::doctest)
 target_compile_definitions(lazuli_testing PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
@@ -33,9 +35,9 @@ function(lazuli_tests folder)
 endfunction()
 
 # Conformance on another device, and again each test file that takes a device from testing.h. The tests' names start
-# with `label`.
+# with `label`. Where compiling kernels takes most of the time, only the hard cases also run at -O0.
 function(lazuli_tests_on label device)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "PLUGIN" "ENVIRONMENT")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "COMPILES" "PLUGIN" "ENVIRONMENT")
   set(environment LAZULI_TEST_DEVICE=${device} LAZULI_RANDOM_GRAPHS=10 ${arg_ENVIRONMENT})
   if(arg_PLUGIN)
     list(APPEND environment LAZULI_TEST_PLUGIN=${arg_PLUGIN})
@@ -46,9 +48,13 @@ function(lazuli_tests_on label device)
   file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
   foreach(source ${sources})
     file(STRINGS ${source} uses REGEX "for_each_setup|on_any|on_chosen_device")
+    set(only_optimized "")
+    if(arg_COMPILES AND NOT source MATCHES hard_cases)
+      set(only_optimized LAZULI_TEST_ONLY_OPTIMIZED=1)
+    endif()
     if(uses AND source MATCHES "^(.*)/(.*)\\.cc$")
       lazuli_test(${label}/${CMAKE_MATCH_1}/${CMAKE_MATCH_2} COMMAND ${CMAKE_MATCH_1}_tests --source-file=*/${source}
-                  ENVIRONMENT ${environment})
+                  ENVIRONMENT ${environment} ${only_optimized})
     endif()
   endforeach()
 endfunction()
@@ -64,7 +70,7 @@ lazuli_tests(executor nlohmann_json::nlohmann_json)
 if(TARGET lazuli_opencl)
   # PoCL would compile each kernel a second time for its group size.
   set(pocl POCL_WORK_GROUP_SPECIALIZATION=0)
-  lazuli_tests_on(on_opencl opencl ENVIRONMENT ${pocl})
+  lazuli_tests_on(on_opencl opencl COMPILES ENVIRONMENT ${pocl})
   lazuli_test(on_opencl/small_groups COMMAND lazuli_executor conformance --device opencl
               ENVIRONMENT ${pocl} POCL_MAX_WORK_GROUP_SIZE=16)
   lazuli_test(on_opencl/oclgrind COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/backends/oclgrind.sh $<TARGET_FILE:lazuli_executor>)
@@ -76,7 +82,7 @@ if(TARGET lazuli_cuda)
   lazuli_tests(cuda cuda_stand_in)
   target_compile_definitions(cuda_tests PRIVATE LAZULI_STAND_IN_FOLDER="${folder}")
   add_dependencies(cuda_tests cuda_on_stand_in)
-  lazuli_tests_on(on_cuda_stand_in cuda ENVIRONMENT LAZULI_MODULE_PATH=${folder})
+  lazuli_tests_on(on_cuda_stand_in cuda COMPILES ENVIRONMENT LAZULI_MODULE_PATH=${folder})
 endif()
 
 if(LAZULI_BUILD_EXAMPLES)

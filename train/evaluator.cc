@@ -15,25 +15,6 @@ namespace {
 /// What the program calls a gradient, before NAME.grad. No user's name starts so.
 constexpr std::string_view kGradientPrefix = "lazuli.gradient:";
 
-/// Refuses the first node behind `roots` in which one sample affects another. No composite with a batched output does,
-/// except batch normalisation, which is meant to use each part's own statistics.
-absl::Status check_divisible(const GraphData& graph, const std::vector<int>& roots) {
-  const std::vector<bool> needed = graph.ancestors(roots);
-  for (int index = 0; index < graph.size(); ++index) {
-    const Node& node = graph.nodes[index];
-    if (!needed[index]) continue;
-    const auto inputs = graph.operands(node);
-    const bool reads_batch = std::ranges::any_of(inputs, [](const Operand& input) { return input.shape().batched(); });
-    const auto* const lowered = lowered_as<DeviceOperation>(node);
-    if (!reads_batch || (node.type.shape.batched() && (lowered == nullptr || !lowered->mixes_samples(inputs))))
-      continue;
-    const std::string subject = node.name.empty() ? "an unnamed node" : "node " + quote(node.name);
-    return error(absl::StatusCode::kFailedPrecondition, "the batch cannot be cut into parts: %s (%s) mixes samples",
-                 subject, kind_name(node));
-  }
-  return absl::OkStatus();
-}
-
 /// Puts the results of the parts together: samples one after another, and gradients as a weighted sum.
 class Results {
  public:

@@ -23,6 +23,7 @@ class Batches {
       : data_(std::move(data)), samples_(data_.samples().value_or(1)), options_(options) {}
 
   int64_t samples() const { return samples_; }
+  int64_t last_batch() const { return size_of(steps_per_epoch() - 1); }
   int64_t steps_per_epoch() const { return (samples_ - 1) / options_.batch + 1; }
 
   /// Makes the trainer's next step, and returns the size of its batch.
@@ -91,11 +92,15 @@ absl::Status fit(Trainer& trainer, const Arrays& data, const FitOptions& options
   Batches batches(std::move(set), options);
   std::optional<Validation> validation;
   if (options.validation) {
-    LZ_ASSIGN_OR_RETURN(validation,
-                        within("validation data", Validation::create(trainer, *options.validation, options.metrics)));
+    LZ_ASSIGN_OR_RETURN(validation, within("validation data", Validation::create(trainer, options)));
   }
   const int64_t per_epoch = batches.steps_per_epoch();
   const int64_t total = options.steps.value_or(std::min(options.epochs, INT64_MAX / per_epoch) * per_epoch);
+  if (const absl::Status runs = trainer.program().check_batch(batches.last_batch()); !runs.ok() && total >= per_epoch) {
+    return within(absl::StrFormat("%d samples in batches of %d end each epoch with a batch of %d", batches.samples(),
+                                  options.batch, batches.last_batch()),
+                  runs);
+  }
   const Trainer::Settings settings = {
       {"batch", std::to_string(options.batch)},
       {"samples", std::to_string(batches.samples())},

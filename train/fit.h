@@ -42,7 +42,8 @@ struct FitOptions {
   uint64_t seed = 0;
   /// Its loss is the objective, in inference mode, of each batch of `batch` samples, averaged by their sizes.
   std::optional<Arrays> validation;
-  /// Named tensors, such as an `accuracy`. Validation reports the mean of each one's elements.
+  /// Named tensors, such as an `accuracy`. Validation reports the mean of each one's elements. One that mixes
+  /// samples, other than by a last `mean`, is refused unless the data is one batch.
   std::vector<std::string> metrics;
   /// If not empty, written at the end and after every `checkpoint_every` steps, unless that is 0.
   std::filesystem::path checkpoint;

@@ -4,6 +4,7 @@
 
 #include "lazuli/device/fault_status.h"
 #include "lazuli/device/status.h"
+#include "lazuli/device/text.h"
 
 namespace lazuli {
 
@@ -20,6 +21,23 @@ absl::Status run_in_parts(Program& program, const DataSet& data, int64_t batch, 
     LZ_RETURN_IF_ERROR(renumber_sample(program.run(), [&](int64_t row) { return part.begin + row; }));
     LZ_RETURN_IF_ERROR(collect(part));
   } while (part.end < samples);
+  return absl::OkStatus();
+}
+
+absl::Status check_divisible(const GraphData& graph, const std::vector<int>& roots) {
+  const std::vector<bool> needed = graph.ancestors(roots);
+  for (int index = 0; index < graph.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    if (!needed[index]) continue;
+    const auto inputs = graph.operands(node);
+    const bool reads_batch = std::ranges::any_of(inputs, [](const Operand& input) { return input.shape().batched(); });
+    const auto* const lowered = lowered_as<DeviceOperation>(node);
+    if (!reads_batch || (node.type.shape.batched() && (lowered == nullptr || !lowered->mixes_samples(inputs))))
+      continue;
+    const std::string subject = node.name.empty() ? "an unnamed node" : "node " + quote(node.name);
+    return error(absl::StatusCode::kFailedPrecondition, "the batch cannot be cut into parts: %s (%s) mixes samples",
+                 subject, kind_name(node));
+  }
   return absl::OkStatus();
 }
 

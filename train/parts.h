@@ -2,6 +2,7 @@
 
 #include <absl/functional/function_ref.h>
 
+#include "lazuli/graph/graph_data.h"
 #include "lazuli/graph/program.h"
 #include "lazuli/train/data_set.h"
 
@@ -18,5 +19,9 @@ struct Part {
 /// run. There is at least one. An index error names its row in `data`.
 absl::Status run_in_parts(Program& program, const DataSet& data, int64_t batch, uint64_t seed,
                           absl::FunctionRef<absl::Status(const Part&)> collect);
+
+/// Refuses the first node behind `roots` in which one sample affects another. No composite with a batched output does,
+/// except batch normalisation, which is meant to use each part's own statistics.
+absl::Status check_divisible(const GraphData& graph, const std::vector<int>& roots);
 
 }  // namespace lazuli

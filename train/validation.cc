@@ -15,17 +15,29 @@ double mean_of(const Array& values) {
   return sum / static_cast<double>(count);
 }
 
+/// The parts' results are averaged by their sizes, which is right for a mean over the batch too.
+absl::Status check_metrics(const Graph& graph, const std::vector<std::string>& metrics) {
+  std::vector<int> roots;
+  for (const std::string& name : metrics) {
+    const TensorRef metric = graph.find(name);
+    const Node& node = GraphData::node_behind(metric);
+    roots.push_back(kind_name(node) == "mean" ? node.inputs[0] : GraphData::node_of(metric));
+  }
+  return check_divisible(GraphData::of(graph), roots);
+}
+
 }  // namespace
 
-absl::StatusOr<Validation> Validation::create(const Trainer& trainer, const Arrays& data,
-                                              std::vector<std::string> metrics) {
+absl::StatusOr<Validation> Validation::create(const Trainer& trainer, const FitOptions& options) {
+  std::vector<std::string> metrics = options.metrics;
   const Graph graph = trainer.graph().clone();
   LZ_ASSIGN_OR_RETURN(const TensorRef objective, add_objective(graph));
   GraphData::of(graph).name_internally(kObjectiveName, objective);
   metrics.emplace_back(kObjectiveName);
   LZ_ASSIGN_OR_RETURN(Program program,
                       Program::compile(graph, trainer.parameters(), {metrics, trainer.options().optimize}));
-  LZ_ASSIGN_OR_RETURN(DataSet set, DataSet::create_nonempty(data, program.inputs()));
+  LZ_ASSIGN_OR_RETURN(DataSet set, DataSet::create_nonempty(*options.validation, program.inputs()));
+  if (set.samples() > options.batch) LZ_RETURN_IF_ERROR(check_metrics(graph, options.metrics));
   return Validation(std::move(program), std::move(set));
 }
 

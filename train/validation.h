@@ -12,8 +12,8 @@ namespace lazuli {
 /// An inference program for the objective and some metrics, on a trainer's parameters, with its data.
 class Validation {
  public:
-  static absl::StatusOr<Validation> create(const Trainer& trainer, const Arrays& data,
-                                           std::vector<std::string> metrics);
+  /// `options` has validation data.
+  static absl::StatusOr<Validation> create(const Trainer& trainer, const FitOptions& options);
 
   /// Fills in the validation loss and the metrics, taking `batch` samples at a time.
   absl::Status measure(int64_t batch, Progress& progress);

@@ -13,11 +13,12 @@
 namespace lazuli::plugin {
 namespace {
 
-Limits limits_of(const lz_device_info& declared) {
+Limits limits_of(const lz_device_info& declared, const std::string& device) {
   Limits limits = {declared.dtypes, declared.kernels, declared.opcodes, declared.layouts};
   if (declared.max_instructions > 0) limits.instructions = declared.max_instructions;
   if (declared.max_views > 0) limits.views = declared.max_views;
   if (declared.max_row_length > 0) limits.row_length = declared.max_row_length;
+  limits.device = device;
   return limits;
 }
 
@@ -137,10 +138,10 @@ absl::StatusOr<std::shared_ptr<Backend>> open_backend(const lz_backend& table, c
   lz_device_info declared = {};
   void* device = nullptr;
   if (const lz_error failure = table.open(&options, &declared, &device)) return absl::UnavailableError(failure);
+  const std::string name = absl::StrFormat("%s:%d", table.name, options.index);
   return std::make_shared<PluginBackend>(
       table, device,
-      BackendInfo{absl::StrFormat("%s:%d", table.name, options.index),
-                  declared.description == nullptr ? "" : declared.description, limits_of(declared)});
+      BackendInfo{name, declared.description == nullptr ? "" : declared.description, limits_of(declared, name)});
 }
 
 }  // namespace lazuli::plugin

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <numeric>
 
 #include "lazuli/device/passes/passes.h"
+#include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
 
 namespace lazuli {
@@ -48,6 +50,9 @@ std::string find_lack(const Kernel& kernel, const Limits& limits) {
 absl::Status check_kernel(const Kernel& kernel) {
   if (kernel.rank() > kMaxKernelAxes)
     return invalid("a kernel has %d axes; the most is %d", kernel.rank(), kMaxKernelAxes);
+  if (std::accumulate(kernel.extents.begin(), kernel.extents.end(), 1.0, std::multiplies()) > 0x1p60) {
+    return error(absl::StatusCode::kResourceExhausted, "it takes more than 2^60 steps");
+  }
   for (const Instruction& instruction : kernel.formula) {
     LZ_RETURN_IF_ERROR(check_operand_types(kernel.formula, instruction));
     if (folds_row(instruction.opcode) && kernel.kind != KernelKind::kRow) {
@@ -69,11 +74,15 @@ absl::Status check_kernel(const Kernel& kernel) {
 absl::Status check_support(const Plan& plan, const OperationList& operations, const Limits& limits) {
   for (const Phase& phase : plan.phases) {
     for (const Kernel& kernel : phase.kernels) {
+      for (const View& output : kernel.outputs) {
+        const absl::Status fits = check_concrete_shape(plan.tensors[output.tensor].type.shape.at_batch(1));
+        if (!fits.ok()) return within(sources_of(kernel, operations) + " needs a temporary", fits);
+      }
       const std::string lack = find_lack(kernel, limits);
       if (lack.empty()) continue;
       const bool is_required = !limits.has(kernel.kind);  // The others have been decomposed.
       return error(is_required ? absl::StatusCode::kFailedPrecondition : absl::StatusCode::kUnimplemented,
-                   "%s needs %s, which this device lacks", sources_of(kernel, operations), lack);
+                   "%s needs %s, which %s lacks", sources_of(kernel, operations), lack, limits.device);
     }
   }
   return absl::OkStatus();

@@ -9,7 +9,7 @@
 
 namespace lazuli {
 
-/// Checks what a DeviceOperation has recorded: the number of axes, and the types in the formula.
+/// Checks what a DeviceOperation has recorded: the number of axes and of points, and the types in the formula.
 absl::Status check_kernel(const Kernel& kernel);
 
 /// Lets readers of a slice, transpose, reshape or broadcast read its source instead, and readers of a constant hold it.
@@ -21,7 +21,7 @@ void remove_dead_kernels(Plan& plan);
 /// Replaces each kernel that the back end lacks, or lacks the layout of, with others.
 void decompose(Plan& plan, const Limits& limits);
 
-/// Names the first type, kernel or opcode that the plan needs and the back end lacks.
+/// Names the first type, kernel or opcode that the plan needs and the back end lacks, or a temporary that is too large.
 absl::Status check_support(const Plan& plan, const OperationList& operations, const Limits& limits);
 
 /// Moves each map or row kernel into the first kernel that reads it, if that reads it point by point.

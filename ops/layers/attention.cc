@@ -37,12 +37,23 @@ absl::StatusOr<TensorType> attention_type(Operands inputs) {
   return TensorType{inputs[0].type.dtype, with_size(*all, all->rank() - 1, last_size(v))};
 }
 
+TensorRef with_last_axes_swapped(const TensorRef& x) {
+  std::vector<int64_t> axes(x.shape().rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  if (x.valid()) std::swap(axes[axes.size() - 2], axes.back());
+  return transpose(x, axes);
+}
+
+/// Keys or values, with zeros for those that `mask` hides from every query: a weight of 0 would not silence a NaN.
+TensorRef without_hidden(const TensorRef& rows, TensorRef mask) {
+  while (mask.valid() && mask.shape().rank() < 2) mask = reshape(mask, with_axis(mask.shape(), 0, 1));
+  return where(equal(with_last_axes_swapped(max(mask, {-2}, /*keepdims=*/true)), -INFINITY), 0, rows);
+}
+
 TensorRef rewrite_attention(bool causal, const Rewrite& in) {
   const Shape k = in[1].shape();
-  std::vector<int64_t> axes(k.rank());
-  std::iota(axes.begin(), axes.end(), 0);
-  std::swap(axes[k.rank() - 2], axes[k.rank() - 1]);
-  TensorRef scores = matmul(in[0], transpose(in[1], axes)) * (1 / std::sqrt(last_size(k)));
+  const auto visible = [&](const TensorRef& rows) { return in.inputs.size() > 3 ? without_hidden(rows, in[3]) : rows; };
+  TensorRef scores = matmul(in[0], with_last_axes_swapped(visible(in[1]))) * (1 / std::sqrt(last_size(k)));
   // Choosing, unlike adding, hides a score that is NaN or +inf too.
   if (in.inputs.size() > 3) scores = where(equal(in[3], -INFINITY), -INFINITY, scores + in[3]);
   if (causal) {
@@ -50,7 +61,7 @@ TensorRef rewrite_attention(bool causal, const Rewrite& in) {
     const Graph graph = scores.graph();
     scores = where(positions(graph, {k[k.rank() - 2]}) <= positions(graph, {q[q.rank() - 2], 1}), scores, -INFINITY);
   }
-  return matmul(softmax(scores), in[2]);
+  return matmul(softmax(scores), visible(in[2]));
 }
 
 TensorRef add_attention(absl::Span<const Arg> inputs, const AttentionOptions& options) {

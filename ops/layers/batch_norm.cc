@@ -71,7 +71,8 @@ TensorRef by_batch(const BatchNormOptions& options, const Rewrite& in, const Ten
 
 TensorRef by_running_statistics(const BatchNormOptions& options, const Rewrite& in, const TensorRef& x) {
   const TensorRef factor = in[kScale] / sqrt(in[kVariance] + options.epsilon);
-  const bool may_fold = in.context.mode().optimize && !in.context.is_shared(in[kX]);
+  // Without an epsilon the factor may be infinite, and weights of both signs would then sum to NaN.
+  const bool may_fold = in.context.mode().optimize && options.epsilon > 0 && !in.context.is_shared(in[kX]);
   const TensorRef folded = may_fold ? fold_into_layer(in.context, x, in[kMean], factor, in[kBias]) : TensorRef();
   return folded.valid() ? folded : (x - in[kMean]) * factor + in[kBias];
 }

@@ -127,6 +127,24 @@ void record_over_positions(Recorder& recorder, Parts parts, const ConvolutionGeo
   for (const std::vector<Walk>& walks : combinations) record_product(recorder, parts, kImage, geometry.groups, walks);
 }
 
+/// The padded copy must be a tensor, and each phase is a kernel of its own. It allocates nothing, as a step may call
+/// it.
+absl::Status check_extent(const ConvolutionGeometry& geometry, ConvolutionPart output) {
+  constexpr int64_t kMostPhases = 4096;
+  Shape padded = geometry.shapes[output == kImage ? kFeatures : kImage];
+  int64_t phases = 1;
+  for (int axis = 1; axis <= std::ssize(geometry.windows); ++axis) {
+    const Window& window = geometry.windows[axis - 1];
+    padded = with_size(padded, axis,
+                       padded[axis] + 2 * (output == kImage ? window.span() / window.stride + 1 : window.padding));
+    phases *= std::min(window.size, window.stride);
+  }
+  if (output == kImage && phases > kMostPhases) {
+    return invalid("transposed, its kernel and stride make %d phases, and the limit is %d", phases, kMostPhases);
+  }
+  return within("with its padding", check_shape(padded));
+}
+
 std::string settings_of(const ConvolutionGeometry& geometry, ConvolutionPart output) {
   constexpr std::array kNames = {"image", "filters", "features"};
   std::string text =
@@ -144,6 +162,7 @@ absl::StatusOr<TensorType> Convolution::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, kAnyFloat}));
   for (int i = 0; i < 2; ++i)
     LZ_RETURN_IF_ERROR(expect_shape("an input", inputs[i], geometry_.shapes[inputs_for(output_)[i]]));
+  LZ_RETURN_IF_ERROR(check_extent(geometry_, output_));
   return TensorType{inputs[0].type.dtype, geometry_.shapes[output_]};
 }
 

@@ -39,12 +39,14 @@ TensorRef with_scaled_weights(const TensorRef& product, const TensorRef& factor)
 TensorRef fold_into_layer(const Rewriting& context, const TensorRef& x, const TensorRef& center,
                           const TensorRef& factor, const TensorRef& shift) {
   if (!x.valid() || !factor.valid()) return {};
-  const bool has_bias = kind_name(GraphData::node_behind(x)) == "add" && input_of(x, 1).shape() == center.shape();
-  const TensorRef product = has_bias ? input_of(x, 0) : x;
+  const bool is_sum = kind_name(GraphData::node_behind(x)) == "add";
+  const int bias = is_sum && input_of(x, 0).shape() == center.shape() ? 0 : 1;
+  const bool has_bias = is_sum && input_of(x, bias).shape() == center.shape();
+  const TensorRef product = has_bias ? input_of(x, 1 - bias) : x;
   if (context.is_shared(x) || context.is_shared(product) || product.shape() != x.shape()) return {};
   TensorRef scaled = with_scaled_weights(product, factor);
   if (!scaled.valid()) return scaled;
-  return scaled + ((has_bias ? input_of(x, 1) - center : -center) * factor + shift);
+  return scaled + ((has_bias ? input_of(x, bias) - center : -center) * factor + shift);
 }
 
 }  // namespace lazuli

@@ -57,12 +57,20 @@ class WindowsBackward final : public DeviceOperation {
     return TensorType{inputs[0].type.dtype, sliding_.whole};
   }
 
-  /// A stride's worth of each window at a time, since no two points of a map may write one element.
+  /// No two points of a map may write one element. So it takes a stride's worth of every window at a time, or whole
+  /// windows if they are fewer.
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
     const auto& [whole, axis, size, stride] = sliding_;
     const bool tiles_exactly = size == stride && whole[axis] % size == 0;
     const Operand sums = tiles_exactly ? output : recorder.cleared(output);
     const Shape& all = inputs[0].shape();
+    if (sliding_.count() * stride < size) {
+      for (int64_t window = 0; window < sliding_.count(); ++window) {
+        recorder.copy(with_size(all, axis, 1), dense_view(inputs[0], window * dense_strides(all)[axis]),
+                      sliding_.view_of(sums, window * stride));
+      }
+      return;
+    }
     for (int64_t first = 0; first < size; first += stride) {
       recorder.copy(with_size(all, axis + 1, std::min(stride, size - first)),
                     dense_view(inputs[0], first * dense_strides(all)[axis + 1]), sliding_.view_of(sums, first));

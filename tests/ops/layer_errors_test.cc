@@ -48,6 +48,28 @@ TEST_CASE("convolutions and pools that do not fit") {
   check_layer_refused([](Image& t) { return global_avg_pool(t.w({2, 2})); }, {"spatial axis"});
 }
 
+TEST_CASE("a layer whose result is small but whose work is beyond the limits") {
+  constexpr int64_t kLarge = 1 << 20;
+  const auto compiled = [](const std::function<TensorRef(Graph&)>& build) {
+    Graph graph;
+    graph.add_output("y", build(graph));
+    return Program::compile(graph, on_cpu().device);
+  };
+  check_error(compiled([](Graph& g) {
+                return conv2d(g.input("x", {1, kLarge, 2, 2}), g.input("w", {1, kLarge, 1, 1}),
+                              {.stride = kLarge, .padding = kLarge - 1});
+              }),
+              {"conv2d", "with its padding", "2^40"});
+  check_error(
+      compiled([](Graph& g) { return conv_transpose2d("c", g.input("x", {1, 1, 1, 1}), 1, 1024, {.stride = 1024}); }),
+      {"1048576 phases"});
+  const Program long_window = must(compiled([](Graph& g) {
+    const TensorRef x = g.input("x", {1, 1, 1, kLarge});
+    return gradient(avg_pool2d(x, {1, kLarge}, {.stride = 1}), x);
+  }));
+  CHECK(count_of("map", long_window.list_kernels()) < 5);
+}
+
 TEST_CASE("other layers that do not fit") {
   check_layer_refused([](Image& t) { return layer_norm(t.x, t.w({4}), t.w({5})); }, {"the scale must be [5]"});
   check_layer_refused([](Image& t) { return rms_norm("n", t.x, -1); }, {"epsilon"});
@@ -71,7 +93,7 @@ TEST_CASE("other layers that do not fit") {
   check_layer_refused([](Image& t) { return argmax(t.w({(1 << 24) + 1})); }, {"limit is 2^24"});
   check_layer_refused([](Image& t) { return split(t.x, {2, 3}, 1)[1]; }, {"[2, 3]", "add up to the 6"});
   check_layer_refused([](Image& t) { return chunk(t.x, 4, 1)[3]; }, {"4 parts"});
-  check_layer_refused([](Image& t) { return t.labels < 0.5; }, {"0.5 cannot be an i32"});
+  check_layer_refused([](Image& t) { return t.labels < 0.5; }, {"less: 0.5 cannot be an i32"});
   check_layer_refused([](Image& t) { return where(t.labels, t.labels, t.w({6})); }, {"cannot mix i32", "cast"});
 }
 

@@ -103,6 +103,10 @@ TEST_CASE("normalisations, attention and their kin") {
   const TensorRef v = all.batched({kBatch, 1, 2, 1}, {4, 8});
   all.expect("causal", attention(q, k, v, {.causal = true}), {4, 7});
   all.expect("masked", attention(q, k, v, all.weights({2, 2}, {-kInf, -kInf, std::log(3.0F), 0})), {0, 6});
+  const TensorRef spoilt = all.batched({kBatch, 1, 2, 1}, {2, kNan});
+  const TensorRef unspoilt = attention(q, spoilt, spoilt, all.weights({2}, {0, -kInf}));
+  all.expect("a hidden NaN", unspoilt, {2, 2});
+  all.expect("is not in the gradient either", gradient(unspoilt, q), {0, 0});
   const TensorRef far = all.batched({kBatch, 3}, {-200, 0, 200});
   all.expect("softplus", softplus(far, 1, kInf), {0, std::log(2), 200});
   all.expect("a small softplus", softplus(all.batched({kBatch, 1}, {-30})) * std::exp(30), {1});
@@ -118,6 +122,10 @@ TEST_CASE("a bad index names its input, through any layer") {
               {"\"labels\"", "row 1", "index 9", "0 to 8"});
   check_error(on_cpu().evaluate(graph, {{"labels", ints({2, 2}, {0, 1, 3, 2})}}),
               {"\"labels\"", "row 1", "index 3", "0 to 2"});
+
+  Graph scored;
+  scored.add_output("y", accuracy(scored.parameter("scores", {2, 3}), scored.input("labels", {2}, DType::kI32)));
+  check_error(on_cpu().evaluate(scored, {{"labels", ints({2}, {0, 7})}}), {"\"labels\"", "row 1", "index 7"});
 }
 
 }  // namespace

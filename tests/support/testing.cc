@@ -117,6 +117,7 @@ void for_each_setup(const std::function<void(const Setup&)>& test) {
   const std::optional<Setup> chosen = on_chosen_device();
   for (const Setup& setup : chosen ? std::vector{*chosen} : std::vector{on_reference(), on_cpu()}) {
     for (const bool optimize : {true, false}) {
+      if (!optimize && std::getenv("LAZULI_TEST_ONLY_OPTIMIZED") != nullptr) continue;
       INFO("on ", setup.device.name(), std::string(optimize ? "" : " at -O0"));
       test({setup.device, optimize});
     }

@@ -72,7 +72,8 @@ Setup on_reference();
 std::optional<Setup> on_chosen_device();
 /// The chosen device, or else the CPU.
 Setup on_any();
-/// Calls `test` for the chosen device, or else for the reference and the CPU; optimised and not.
+/// Calls `test` for the chosen device, or else for the reference and the CPU; optimised and, unless
+/// $LAZULI_TEST_ONLY_OPTIMIZED is set, not.
 void for_each_setup(const std::function<void(const Setup&)>& test);
 
 /// A new folder that goes with this object.

@@ -36,6 +36,8 @@ TEST_CASE("a trainer moves the running statistics, and inference follows them") 
   check_error(trainer.step(), {"not finite"});
   must(trainer.bind("x", floats({1, 1}, {5})));
   check_error(trainer.step(), {"batch_norm \"y\"", "at least 2 values", "[1, 1] has 1"});
+  check_error(fit(trainer, {{"x", filled({5, 1}, 9)}}, {.batch = 2}),
+              {"5 samples in batches of 2", "at least 2 values"});
   check_values(must(trainer.parameters().get("norm.running_mean")), {2});
 }
 
@@ -63,10 +65,14 @@ TEST_CASE("inference folds batch normalisation into the layer before it") {
   using Layer = std::function<TensorRef(const TensorRef&)>;
   const std::vector<Layer> layers = {[](auto x) { return conv2d("layer", x, 6, 1); },
                                      [](auto x) { return conv_transpose2d("layer", x, 6, 1, {.groups = 2}); },
-                                     [](auto x) { return affine("layer", reshape(x, {kBatch, 36}), 6); }};
-  for (const Layer& layer : layers) {
+                                     [](auto x) { return affine("layer", reshape(x, {kBatch, 36}), 6); },
+                                     [](auto x) {
+                                       const Affine layer(x.graph(), "layer", 36, 6);
+                                       return layer.bias() + matmul(reshape(x, {kBatch, 36}), layer.weight());
+                                     }};
+  for (const Layer& before : layers) {
     Graph graph;
-    graph.add_output("y", relu(batch_norm("norm", layer(graph.input("x", {kBatch, 4, 3, 3})))));
+    graph.add_output("y", relu(batch_norm("norm", before(graph.input("x", {kBatch, 4, 3, 3})))));
     const Parameters parameters = must(Parameters::create(graph, on_cpu().device));
     Program folded = must(Program::compile(graph, parameters));
     Program plain = must(Program::compile(graph, parameters, {.optimize = false}));
@@ -162,7 +168,9 @@ TEST_CASE("validation is in inference mode, and reports metrics") {
   Graph graph;
   const TensorRef logits = dropout(graph.input("x", {kBatch, 2}) + graph.parameter("b", {2}), 1);
   const TensorRef label = graph.input("label", {kBatch}, DType::kI32);
-  graph.name("accuracy", accuracy(logits, label));
+  const TensorRef hits = graph.name("accuracy", accuracy(logits, label));
+  graph.name("hits", sum(hits, {0}));
+  graph.name("share", mean(hits, {0}));
   graph.set_loss(nll_loss(logits, label));
   const Arrays data = {{"x", floats({3, 2}, {1, 2, 4, 3, 5, 6})}, {"label", ints({3}, {1, 1, 1})}};
   Trainer trainer = must(Trainer::create(graph, on_cpu().device, Sgd()));
@@ -176,6 +184,10 @@ TEST_CASE("validation is in inference mode, and reports metrics") {
   CHECK(last.validation_loss.value_or(0) == doctest::Approx(-11 / 3.0));
   CHECK(last.metrics.at("accuracy") == doctest::Approx(2 / 3.0));
   check_error(fit(trainer, data, {.validation = data, .metrics = {"precision"}}), {"no tensor \"precision\""});
+  check_error(fit(trainer, data, {.batch = 2, .validation = data, .metrics = {"hits"}}),
+              {"\"hits\" (sum) mixes samples"});
+  must(fit(trainer, data, {.batch = 2, .epochs = 2, .validation = data, .metrics = {"share"}, .on_step = keep}));
+  CHECK(last.metrics.at("share") == doctest::Approx(2 / 3.0));
   check_error(fit(trainer, data, {.metrics = {"accuracy"}}), {"need validation data"});
 }
 

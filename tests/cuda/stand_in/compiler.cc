@@ -15,7 +15,7 @@ std::string last_source;
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker's names.
+// NOLINTBEGIN(readability-identifier-naming): the linker's names.
 extern "C" {
 
 nvrtcResult __wrap_nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char* name, int header_count,
@@ -48,6 +48,6 @@ nvrtcResult __wrap_nvrtcGetCUBIN(nvrtcProgram /*program*/, char* cubin) {
   return NVRTC_SUCCESS;
 }
 }
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming)
 
 }  // namespace lazuli::stand_in
