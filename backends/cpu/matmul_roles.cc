@@ -44,9 +44,9 @@ class RoleChoice {
   }
 
  private:
-  double size(const std::vector<int>& axes) const {
+  double size(const std::vector<int>& axes, int64_t batch = kTypicalBatch) const {
     double size = 1;
-    for (const int axis : axes) size *= static_cast<double>(typical_extent(kernel_, axis));
+    for (const int axis : axes) size *= static_cast<double>(typical_extent(kernel_, axis, batch));
     return size;
   }
 
@@ -56,6 +56,7 @@ class RoleChoice {
 
   /// The longest run of axes that can be walked as one.
   void choose_rows() {
+    constexpr int64_t kSmallTile = 16;  // Where a sample has many rows of its own, a tile has few samples.
     std::vector<int> run;
     for (int axis = 0; axis < kernel_.rank(); ++axis) {
       if (axis == roles_.columns || strides_(output_, axis) == 0 || strides_(roles_.right, axis) != 0) continue;
@@ -63,7 +64,7 @@ class RoleChoice {
         if (!continues(view, run.back(), axis)) run.clear();
       }
       run.push_back(axis);
-      if (size(run) >= size(roles_.rows)) roles_.rows = run;
+      if (size(run, kSmallTile) >= size(roles_.rows, kSmallTile)) roles_.rows = run;
     }
   }
 

@@ -94,14 +94,20 @@ std::vector<int> other_axes(const Kernel& kernel, std::initializer_list<int> tak
 /// The axis that strips take their rows from, where the last one gives their columns.
 int choose_row_axis(const Kernel& kernel);
 
+inline constexpr int64_t kTypicalBatch = 128;
+
 /// The extent to plan for, when the batch size is not known yet.
-inline int64_t typical_extent(const Kernel& kernel, int axis) { return axis == kNoAxis ? 1 : kernel.extent(axis, 128); }
+inline int64_t typical_extent(const Kernel& kernel, int axis, int64_t batch = kTypicalBatch) {
+  return axis == kNoAxis ? 1 : kernel.extent(axis, batch);
+}
 
 /// `kernel` and `simd` outlive the routine.
 std::unique_ptr<Routine> make_routine(const Kernel& kernel, const Primitives& simd);
 
 std::unique_ptr<Routine> make_pointwise_routine(const Kernel& kernel, const Primitives& simd);
 std::unique_ptr<Routine> make_reduce_routine(const Kernel& kernel, const Primitives& simd);
+bool is_product_sum(const Kernel& kernel, const Primitives& simd);
+std::unique_ptr<Routine> make_product_sum_routine(const Kernel& kernel, const Primitives& simd);
 std::unique_ptr<Routine> make_matmul_routine(const Kernel& kernel, const Primitives& simd);
 std::unique_ptr<Routine> make_sparse_routine(const Kernel& kernel, const Primitives& simd);
 std::unique_ptr<Routine> make_f64_formula_routine(const Kernel& kernel);

@@ -48,10 +48,11 @@ bool is_trivial(const Kernel& kernel, const std::vector<Usage>& usage) {
          !output.accumulate && is_dense(output, kernel);
 }
 
-/// A product reads a matrix well either way round. Filters it would gather element by element, for each tile of
-/// samples.
-bool prepares_weights(const Kernel& copy, const Kernel& reader) {
-  return reader.kind == KernelKind::kMatmul && reader.batched && !copy.batched && copy.rank() > 2;
+/// Whether each sample would gather `forwarded` element by element, where the copy does that once. A product reads a
+/// matrix well either way round, but not filters.
+bool repays_itself(const Kernel& copy, const View& forwarded, const Kernel& reader) {
+  if (copy.batched || !reader.batched) return false;
+  return reader.kind == KernelKind::kMatmul ? copy.rank() > 2 : forwarded.strides.back() > 1;
 }
 
 }  // namespace
@@ -72,9 +73,9 @@ void forward_copies(Plan& plan) {
       if (copy == nullptr || is_constant(input)) continue;
       if (is_dense(copy->inputs[0], *copy)) {
         input.tensor = copy->inputs[0].tensor;
-      } else if (kernel.has_formula() &&
-                 !prepares_weights(*copy, kernel)) {  // Indexed kernels reach beyond their views.
-        input = through(*copy, input, kernel).value_or(input);
+      } else if (kernel.has_formula()) {  // Indexed kernels reach beyond their views.
+        const std::optional<View> forwarded = through(*copy, input, kernel);
+        if (forwarded && !repays_itself(*copy, *forwarded, kernel)) input = *forwarded;
       }
     }
     if (kernel.has_formula() && std::ranges::any_of(kernel.inputs, is_constant)) {

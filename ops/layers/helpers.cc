@@ -72,6 +72,27 @@ TensorRef add_convolution_layer(const ConvolutionKind& kind, std::string_view na
   return kind.apply(x, weight, layer.add("bias", {filters}), options);
 }
 
+TensorRef add_self_attention(std::string_view name, const Arg& x, int64_t heads, const Arg* mask,
+                             const AttentionOptions& options) {
+  const LayerParameters layer(name, x);
+  const Shape shape = x.tensor().shape();
+  if (shape.rank() != 3)
+    return layer.fail("self_attention", invalid("x must be [batch, length, width], not %s", shape.to_string()));
+  const int64_t width = shape[2];
+  if (heads < 1 || width % heads != 0)
+    return layer.fail("self_attention", invalid("%d heads do not divide a width of %d", heads, width));
+  const auto by_head = [&](const char* part) {
+    return transpose(reshape(affine(layer.name_of(part), x, width), {shape[0], shape[1], heads, width / heads}),
+                     {0, 2, 1, 3});
+  };
+  const TensorRef q = by_head("query");
+  const TensorRef k = by_head("key");
+  const TensorRef v = by_head("value");
+  const TensorRef seen = mask == nullptr ? attention(q, k, v, options) : attention(q, k, v, *mask, options);
+  const TensorRef joined = reshape(transpose(seen, {0, 2, 1, 3}), shape);
+  return affine(layer.name_of("out"), {joined, x.caller()}, width);
+}
+
 }  // namespace
 
 TensorRef conv2d(std::string_view name, const Arg& x, int64_t filters, const PerAxis& kernel,
@@ -119,21 +140,11 @@ TensorRef embedding(std::string_view name, const Arg& indices, int64_t count, in
 }
 
 TensorRef self_attention(std::string_view name, const Arg& x, int64_t heads, const AttentionOptions& options) {
-  const LayerParameters layer(name, x);
-  const Shape shape = x.tensor().shape();
-  if (shape.rank() != 3)
-    return layer.fail("self_attention", invalid("x must be [batch, length, width], not %s", shape.to_string()));
-  const int64_t width = shape[2];
-  if (heads < 1 || width % heads != 0)
-    return layer.fail("self_attention", invalid("%d heads do not divide a width of %d", heads, width));
-  const auto by_head = [&](const char* part) {
-    return transpose(reshape(affine(layer.name_of(part), x, width), {shape[0], shape[1], heads, width / heads}),
-                     {0, 2, 1, 3});
-  };
-  const TensorRef q = by_head("query");
-  const TensorRef k = by_head("key");
-  const TensorRef joined = reshape(transpose(attention(q, k, by_head("value"), options), {0, 2, 1, 3}), shape);
-  return affine(layer.name_of("out"), {joined, x.caller()}, width);
+  return add_self_attention(name, x, heads, nullptr, options);
+}
+TensorRef self_attention(std::string_view name, const Arg& x, int64_t heads, const Arg& mask,
+                         const AttentionOptions& options) {
+  return add_self_attention(name, x, heads, &mask, options);
 }
 
 }  // namespace lazuli

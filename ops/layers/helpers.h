@@ -33,5 +33,8 @@ TensorRef embedding(std::string_view name, const Arg& indices, int64_t count, in
 /// Attention of x [batch, length, width] to itself, in `heads` that share the width, between the affine layers
 /// NAME.query, NAME.key and NAME.value, and NAME.out.
 TensorRef self_attention(std::string_view name, const Arg& x, int64_t heads, const AttentionOptions& options = {});
+/// `mask` broadcasts to [batch, heads, length, length].
+TensorRef self_attention(std::string_view name, const Arg& x, int64_t heads, const Arg& mask,
+                         const AttentionOptions& options = {});
 
 }  // namespace lazuli

@@ -23,7 +23,8 @@ void check_against_reference(const Graph& graph, const std::function<Arrays(int6
 
 TEST_CASE("a convolutional net") {
   Graph graph;
-  const TensorRef x = tanh(conv2d("stem", graph.input("x", {kBatch, 3, 9, 8}), 34, 3, {.padding = 1}));
+  const TensorRef stem = conv2d("stem", graph.input("x", {kBatch, 3, 9, 8}), 43, 3, {.padding = 1});
+  const TensorRef x = tanh(conv2d("wide", stem, 43, 3, {.padding = 1, .groups = 43}));
   const TensorRef down =
       conv2d("down", max_pool2d(x, 3, {.stride = 2, .padding = 1}), 6, 3, {.stride = 2, .padding = 1});
   const TensorRef up =
@@ -37,7 +38,8 @@ TEST_CASE("a transformer") {
   Graph graph;
   const TensorRef tokens = graph.input("tokens", {kBatch, 9}, DType::kI32);
   TensorRef x = embedding("symbols", tokens, 11, 12);
-  x = x + self_attention("attention", layer_norm("norm", x), 3, {.causal = true});
+  const TensorRef padding = where(reshape(tokens, {kBatch, 1, 1, 9}) < 0, -kInf, 0);
+  x = x + self_attention("attention", layer_norm("norm", x), 3, padding, {.causal = true});
   graph.add_output("y", affine("out", rms_norm("last", x), 11));
   graph.set_loss(mean(softmax_cross_entropy(graph.find("y"), tokens), {1}));
   check_against_reference(graph,

@@ -63,6 +63,22 @@ struct RowSum {
   bool accumulate;
 };
 
+/// `width` floats at `out` (+)= Σ the floats at `a + terms[i].a` times those at `b + terms[i].b`, for i below `count`.
+struct ProductSum {
+  struct Offsets {
+    int64_t a;
+    int64_t b;
+  };
+
+  float* out;
+  const float* a;
+  const float* b;
+  const Offsets* terms;
+  int64_t count;
+  int64_t width;
+  bool accumulate;
+};
+
 struct Primitives {
   const char* instruction_set;
   int64_t lanes;
@@ -82,6 +98,7 @@ struct Primitives {
   PanelPrimitives<double> f64_panels;
 
   void (*sum_rows)(const RowSum& sum);
+  void (*sum_products)(const ProductSum& sum);
   float (*dot)(const float* a, const float* b, int64_t count);
 };
 

@@ -1,6 +1,7 @@
-// Sums of chosen rows, held in registers, and dot products.
+// Sums of chosen rows and of their products, held in registers, and dot products.
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "lazuli/backends/cpu/simd/primitives.h"
 
@@ -65,6 +66,36 @@ void sum_rows(const RowSum& whole) {
   } while (left > 0);
 }
 
+/// Takes blocks of kVectors while they fit, and hands the rest to the next smaller size.
+template <int kVectors>
+void sum_products_from(const ProductSum& sum, int64_t column) {
+  const std::span terms(sum.terms, sum.count);
+  for (; column + kVectors * kLanes <= sum.width; column += kVectors * kLanes) {
+    std::array<Vector, kVectors> totals;
+    totals.fill(splat(0));
+    for (const auto [a, b] : terms) {
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) {
+        const int64_t at = column + v * kLanes;
+        totals[v] = hn::MulAdd(load(sum.a + a + at), load(sum.b + b + at), totals[v]);
+      }
+    }
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      float* const out = sum.out + column + v * kLanes;
+      store(sum.accumulate ? hn::Add(load(out), totals[v]) : totals[v], out);
+    }
+  }
+  if constexpr (kVectors > 1) return sum_products_from<kVectors / 2>(sum, column);
+  for (; column < sum.width; ++column) {
+    float total = 0;
+    for (const auto [a, b] : terms) total += sum.a[a + column] * sum.b[b + column];
+    sum.out[column] = sum.accumulate ? sum.out[column] + total : total;
+  }
+}
+
+void sum_products(const ProductSum& sum) { sum_products_from<4>(sum, 0); }
+
 float dot(const float* a, const float* b, int64_t count) {
   Vector sum = splat(0);
   int64_t i = 0;
@@ -78,6 +109,7 @@ float dot(const float* a, const float* b, int64_t count) {
 
 void add_sparse(Primitives* table) {
   table->sum_rows = sum_rows;
+  table->sum_products = sum_products;
   table->dot = dot;
 }
 
