@@ -79,7 +79,8 @@ class LayerGraph(RandomGraph):
 
     def on_resize(self, x, dims):
         size, mode = [self.between(1, 14), self.between(1, 14)], self.pick(["nearest", "bilinear"])
-        return self.op("resize", x, size=size, mode=mode, align_corners=mode == "bilinear" and self.pick([True, False])), [dims[0], *size]
+        aligned = mode == "bilinear" and self.pick([True, False])
+        return self.op("resize", x, size=size, mode=mode, align_corners=aligned), [dims[0], *size]
 
     def on_elements(self, x, dims):
         ones = [1] * (len(dims) - 1)
