@@ -32,7 +32,7 @@ class Recorder {
   /// Computes an element from the current element of each input.
   using Body = absl::FunctionRef<Scalar(std::span<const Scalar> inputs)>;
 
-  Recorder(Plan& plan, const Limits& limits) : plan_(plan), limits_(limits) {}
+  Recorder(Plan& plan, Limits limits) : plan_(plan), limits_(std::move(limits)) {}
 
   /// A tensor for the operation's own use.
   Operand temporary(const TensorType& type);

@@ -94,7 +94,7 @@ absl::Status write_text(const lz::Trainer& trainer, Text window, int64_t count) 
   for (int64_t i = 0; i < count; ++i) {
     LZ_RETURN_IF_ERROR(program.run());
     LZ_RETURN_IF_ERROR(program.read("probabilities", probabilities));
-    std::shift_left(window.begin(), window.end(), 1);
+    std::ranges::rotate(window, window.begin() + 1);
     window.back() = std::discrete_distribution<int32_t>(probabilities.end() - kSymbols, probabilities.end())(random);
     std::cout << static_cast<char>(window.back()) << std::flush;
   }

@@ -1,6 +1,7 @@
 #include "lazuli/graph/derived_weights.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "lazuli/device/recorder.h"
@@ -45,8 +46,8 @@ void drop_unread_steps(OperationList& list) {
   std::vector<bool> live;
   live.reserve(list.tensors.size());
   for (const TensorInfo& tensor : list.tensors) live.push_back(tensor.role == TensorRole::kResult);
-  for (auto step = list.steps.rbegin(); step != list.steps.rend(); ++step) {
-    for (const int input : step->inputs) live[input] = live[input] || live[step->output];
+  for (const OperationList::Step& step : std::views::reverse(list.steps)) {
+    for (const int input : step.inputs) live[input] = live[input] || live[step.output];
   }
   std::erase_if(list.steps, [&](const OperationList::Step& step) { return !live[step.output]; });
 }

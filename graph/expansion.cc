@@ -67,7 +67,7 @@ class Expansion {
     }
     const TensorRef& found = sweeps_[y][renamed_[node.inputs[1]]];
     // A node of its own, so that a later gradient can tell it from another tensor with the same values.
-    const TensorRef added = found.valid() ? identity(found) : add_constant(to_, 0, node.type);
+    TensorRef added = found.valid() ? identity(found) : add_constant(to_, 0, node.type);
     to_.nodes[GraphData::node_of(added)].name = node.name;
     return added;
   }

@@ -23,8 +23,8 @@ absl::StatusOr<TensorType> batch_norm_type(const BatchNormOptions& options, bool
                                            Operands inputs) {
   LZ_RETURN_IF_ERROR(expect_floats(inputs));
   LZ_RETURN_IF_ERROR(check_epsilon(options.epsilon));
-  if (!(options.momentum >= 0 && options.momentum <= 1))
-    return invalid("momentum must be 0 to 1, not %g", options.momentum);
+  const bool is_share = options.momentum >= 0 && options.momentum <= 1;
+  if (!is_share) return invalid("momentum must be 0 to 1, not %g", options.momentum);
   const Shape& x = inputs[kX].shape();
   if (x.rank() < 2) return invalid("x must be [batch, channels, ...], not %s", x.to_string());
   constexpr std::array kRoles = {"x", "the scale", "the bias", "the running mean", "the running variance"};

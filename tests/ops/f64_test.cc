@@ -29,9 +29,9 @@ TEST_CASE("float types do not mix without a cast") {
       matmul,
       softmax_cross_entropy,
       less,
-      [](auto a, auto b) { return where(a, a, b); },
-      [](auto a, auto b) { return attention(a, a, b); },
-      [](auto a, auto b) { return conv1d(reshape(a, {1, 2, 2}), reshape(b, {1, 2, 2})); }};
+      [](const auto& a, const auto& b) { return where(a, a, b); },
+      [](const auto& a, const auto& b) { return attention(a, a, b); },
+      [](const auto& a, const auto& b) { return conv1d(reshape(a, {1, 2, 2}), reshape(b, {1, 2, 2})); }};
   for (const Mixing& mixing : mixings) {
     Graph graph;
     CHECK_FALSE(mixing(graph.input("a", {2, 2}), graph.input("b", {2, 2}, DType::kF64)).valid());

@@ -63,10 +63,10 @@ TEST_CASE("statistics that two nodes share move twice") {
 
 TEST_CASE("inference folds batch normalisation into the layer before it") {
   using Layer = std::function<TensorRef(const TensorRef&)>;
-  const std::vector<Layer> layers = {[](auto x) { return conv2d("layer", x, 6, 1); },
-                                     [](auto x) { return conv_transpose2d("layer", x, 6, 1, {.groups = 2}); },
-                                     [](auto x) { return affine("layer", reshape(x, {kBatch, 36}), 6); },
-                                     [](auto x) {
+  const std::vector<Layer> layers = {[](const auto& x) { return conv2d("layer", x, 6, 1); },
+                                     [](const auto& x) { return conv_transpose2d("layer", x, 6, 1, {.groups = 2}); },
+                                     [](const auto& x) { return affine("layer", reshape(x, {kBatch, 36}), 6); },
+                                     [](const auto& x) {
                                        const Affine layer(x.graph(), "layer", 36, 6);
                                        return layer.bias() + matmul(reshape(x, {kBatch, 36}), layer.weight());
                                      }};
