@@ -27,8 +27,13 @@ struct UnaryDefinition {
 };
 
 Scalar normal_cdf(Scalar x) { return 0.5 * (1 + erf(x * (1 / std::numbers::sqrt2))); }
-Scalar tanh_cdf(Scalar x) {
-  return 0.5 * (1 + tanh((x + 0.044715 * x * (x * x)) * (std::numbers::sqrt2 * std::numbers::inv_sqrtpi)));
+// (1 + tanh u) / 2 is sigmoid(2u). That reaches exactly 0 and 1, which some devices' tanh does not, and far out the
+// gradient multiplies what is missing by x³.
+constexpr double kTanhScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+constexpr double kTanhCubic = 0.044715;
+Scalar tanh_cdf(Scalar x) { return sigmoid(x * (kTanhScale + kTanhScale * kTanhCubic * (x * x))); }
+Scalar tanh_density(Scalar x) {
+  return tanh_cdf(x) * (1 - tanh_cdf(x)) * (kTanhScale + 3 * kTanhScale * kTanhCubic * (x * x));
 }
 Scalar normal_density(Scalar x) { return exp(-0.5 * (x * x)) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2); }
 Scalar clamped(Scalar x, double low, double high) { return min(max(x, low), high); }
@@ -77,7 +82,7 @@ constexpr std::array<UnaryDefinition, 23> kUnaryDefinitions = {{
     {UnaryKind::kErf, "erf", [](Scalar x, Function) { return erf(x); },
      [](Scalar x, Scalar, Scalar g, Function) { return differentiate(erf(x), x, g); }},
     {UnaryKind::kGeluTanh, "gelu_tanh", [](Scalar x, Function) { return x * tanh_cdf(x); },
-     [](Scalar x, Scalar, Scalar g, Function) { return differentiate(x * tanh_cdf(x), x, g); }},
+     [](Scalar x, Scalar, Scalar g, Function) { return g * (tanh_cdf(x) + x * tanh_density(x)); }},
     {UnaryKind::kLeakyRelu, "leaky_relu", [](Scalar x, Function f) { return where(x > 0, x, x * f.first); },
      [](Scalar x, Scalar, Scalar g, Function f) { return where(x > 0, g, g * f.first); }, {"negative_slope"}},
     {UnaryKind::kSoftplus, "softplus",

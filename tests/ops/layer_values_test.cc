@@ -108,6 +108,7 @@ TEST_CASE("normalisations, attention and their kin") {
   all.expect("a hidden NaN", unspoilt, {2, 2});
   all.expect("is not in the gradient either", gradient(unspoilt, q), {0, 0});
   const TensorRef far = all.batched({kBatch, 3}, {-200, 0, 200});
+  all.expect("the slope of gelu_tanh", gradient(gelu_tanh(far), far), {0, 0.5, 1});
   all.expect("softplus", softplus(far, 1, kInf), {0, std::log(2), 200});
   all.expect("a small softplus", softplus(all.batched({kBatch, 1}, {-30})) * std::exp(30), {1});
   all.expect("logistic loss", binary_cross_entropy_with_logits(far, 1), {200, std::log(2), 0});
