@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "lazuli/device/backend.h"
 #include "lazuli/tests/support/testing.h"
 
 namespace lazuli::testing {
@@ -15,7 +16,9 @@ TEST_CASE("numbers beside f64 keep all their digits, and a device without double
   const Arrays data = {{"x", must(Array::from<double>({1, 2}, {1 + 1e-12, 0}))}};
   for_each_setup([&](const Setup& setup) {
     const absl::StatusOr<Arrays> results = setup.evaluate(graph, data);
-    if (setup.device.name() == "loops:0") return check_error(results, {"needs the type f64, which loops:0 lacks"});
+    if (!setup.device.backend()->info().limits.has(DType::kF64)) {
+      return check_error(results, {"needs the type f64, which " + setup.device.name() + " lacks"});
+    }
     check_values(must(results).at("y"), {(1 + 1e-12) * 0.1 * 0.1}, 1e-17);
     CHECK(results->at("w.grad").at(1) == 1e-200 * 0.1);
     CHECK(results->at("narrow").values<float>()[0] == 1);
