@@ -23,7 +23,7 @@ lazuli_folder(graph USES lazuli_device PRIVATELY PkgConfig::xxhash)
 lazuli_folder(ops USES lazuli_graph)
 lazuli_folder(backends EXCEPT "/(gpu|cuda|opencl)/" USES lazuli_device PRIVATELY hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
 lazuli_folder(io USES lazuli_ops PRIVATELY nlohmann_json::nlohmann_json PkgConfig::xxhash PkgConfig::zip)
-lazuli_folder(train USES lazuli_io)
+lazuli_folder(train USES lazuli_io PRIVATELY PkgConfig::xxhash Threads::Threads)
 
 # The CPU back end moves f32 and i32 alike as 32-bit lanes. It has no use for vectors of unknown length.
 target_compile_options(lazuli_backends PRIVATE -fno-strict-aliasing)

@@ -5,7 +5,7 @@ CMAKE_FLAGS ?=
 FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 DEVICE ?= cuda
 
-.PHONY: all demo test gpu-check lint format opencl configure clean
+.PHONY: all demo chess test gpu-check lint format opencl configure clean
 
 all: configure
 	cmake --build $(BUILD) -j $(JOBS) --target lazuli_executor
@@ -15,6 +15,10 @@ demo: configure
 	cmake --build $(BUILD) -j $(JOBS) --target lazuli_executor fashion_mnist
 	$(BUILD)/examples/fashion_mnist $(FASHION_MNIST) $(BUILD)/demo
 	$(BUILD)/lazuli run $(BUILD)/demo/network.safetensors --data $(BUILD)/demo/test.safetensors
+
+chess: configure
+	cmake --build $(BUILD) -j $(JOBS) --target lazuli_executor evaluate
+	examples/chess/train.sh $(BUILD)/lazuli $(BUILD)/chess
 
 test: opencl
 	cmake --build $(BUILD) -j $(JOBS)

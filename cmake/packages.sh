@@ -5,7 +5,7 @@ set -eu
 
 case "$1" in
   build) packages="g++ make cmake pkgconf libabsl-dev libhwy-dev nlohmann-json3-dev libcli11-dev libxxhash-dev
-                   libzip-dev zlib1g-dev doctest-dev" ;;
+                   libzip-dev zlib1g-dev doctest-dev xz-utils" ;;
   opencl) packages="ocl-icd-opencl-dev libclblast-dev pocl-opencl-icd oclgrind" ;;
   demo) packages="dataset-fashion-mnist" ;;
   lint) packages="git clang-format-19 clang-tidy-19 clang-19 jq shellcheck python3-venv" ;;

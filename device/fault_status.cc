@@ -31,7 +31,11 @@ absl::Status renumber_sample(const absl::Status& status, absl::FunctionRef<int64
   int64_t row = 0;
   if (!payload || !absl::SimpleAtoi(std::string(*payload), &row)) return status;
   std::string message(status.message());
-  return {status.code(), message.replace(message.rfind(row_text(row)), row_text(row).size(), row_text(sample_at(row)))};
+  const int64_t sample = sample_at(row);
+  absl::Status renumbered(status.code(),
+                          message.replace(message.rfind(row_text(row)), row_text(row).size(), row_text(sample)));
+  renumbered.SetPayload(kRowPayload, absl::Cord(std::to_string(sample)));
+  return renumbered;
 }
 
 }  // namespace lazuli

@@ -7,6 +7,10 @@ lazuli_program(custom_operation SOURCES custom_operation.cc)
 lazuli_program(fashion_mnist SOURCES fashion_mnist.cc USES ZLIB::ZLIB)
 lazuli_program(convolutional_net SOURCES convolutional_net.cc USES CLI11::CLI11 ZLIB::ZLIB)
 lazuli_program(transformer SOURCES transformer.cc USES CLI11::CLI11)
+lazuli_program(cartpole SOURCES cartpole.cc USES Threads::Threads)
+lazuli_program(policy SOURCES chess/policy.cc)
+add_executable(evaluate chess/evaluate.cc)
+lazuli_flags(evaluate)
 
 # A project of its own. It is built here too, for the tests and the linter.
 set(LAZULI_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include/lazuli_device)

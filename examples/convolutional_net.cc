@@ -53,14 +53,14 @@ absl::Status train(const Settings& settings, const DeviceFlags& flags) {
   const auto after_step = [&](const lz::Progress& progress) {
     line.update(progress);
     if (progress.validation_loss) accuracy = progress.metrics.at("accuracy");
-    return trainer.set_rate(kRate *
-                            (1 - static_cast<double>(progress.step) / static_cast<double>(progress.total_steps)));
+    return absl::OkStatus();
   };
   const auto start = std::chrono::steady_clock::now();
   // The test data is only watched: nothing is chosen by it.
   LZ_RETURN_IF_ERROR(lz::fit(trainer, training,
                              {.batch = 64,
                               .epochs = settings.epochs,
+                              .schedule = {{.kind = lz::Schedule::Kind::kLinear}},
                               .validation = test,
                               .metrics = {"accuracy"},
                               .checkpoint = settings.checkpoint,

@@ -42,14 +42,17 @@ absl::Status train_and_export(const fs::path& data_folder, const fs::path& outpu
   const auto after_step = [&](const lz::Progress& progress) {
     line.update(progress);
     if (progress.validation_loss) share = progress.metrics.at("accuracy");
-    return trainer.set_rate(kRate *
-                            (1 - static_cast<double>(progress.step) / static_cast<double>(progress.total_steps)));
+    return absl::OkStatus();
   };
   const auto start = std::chrono::steady_clock::now();
   // The test data is only watched: nothing is chosen by it.
-  LZ_RETURN_IF_ERROR(
-      lz::fit(trainer, training,
-              {.batch = 256, .epochs = 10, .validation = test, .metrics = {"accuracy"}, .on_step = after_step}));
+  LZ_RETURN_IF_ERROR(lz::fit(trainer, training,
+                             {.batch = 256,
+                              .epochs = 10,
+                              .schedule = {{.kind = lz::Schedule::Kind::kLinear}},
+                              .validation = test,
+                              .metrics = {"accuracy"},
+                              .on_step = after_step}));
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
   absl::PrintF("test accuracy %.2f%% after %.1f s of training on cpu (%s)\n", 100 * share, seconds.count(),
                cpu.description());

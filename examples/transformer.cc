@@ -124,13 +124,16 @@ absl::Status train_and_write(const Settings& settings, const DeviceFlags& flags)
   const auto after_step = [&](const lz::Progress& progress) {
     line.update(progress);
     loss = progress.validation_loss.value_or(loss);
-    return trainer.set_rate(kRate *
-                            (1 - static_cast<double>(progress.step) / static_cast<double>(progress.total_steps)));
+    return absl::OkStatus();
   };
   // A short text would be learnt by heart in more than a few epochs.
   const int64_t steps = std::min(settings.steps, std::max<int64_t>(1, std::ssize(known) * 15 / (kBatchSize * kLength)));
   LZ_RETURN_IF_ERROR(lz::fit(trainer, training,
-                             {.batch = kBatchSize, .steps = steps, .validation = validation, .on_step = after_step}));
+                             {.batch = kBatchSize,
+                              .steps = steps,
+                              .schedule = {{.kind = lz::Schedule::Kind::kLinear}},
+                              .validation = validation,
+                              .on_step = after_step}));
   absl::PrintF("validation loss %.3f a byte; a bigram model has %.3f\n", loss, bigram_loss(known, validation));
   return write_text(trainer, {known.end() - kLength, known.end()}, settings.bytes_to_write);
 }

@@ -48,19 +48,7 @@ absl::StatusOr<Array> first_samples(const Array& values, const TensorType& type,
   return samples;
 }
 
-/// Puts a batch on the device, binds it to `target`, and times `step`.
-template <typename Target>
-absl::Status measure(Target& target, const Program& program, const BenchFlags& flags, const Step& step) {
-  const Device& device = program.parameters().device();
-  LZ_ASSIGN_OR_RETURN(const Arrays data, load_arrays(flags.data, program.inputs()));
-  int64_t batch = flags.batch;
-  for (const auto& [name, type] : program.inputs()) {
-    if (batch == 0 && type.shape.batched()) batch = data.at(name).shape()[0];
-    LZ_ASSIGN_OR_RETURN(const Array samples, within(flags.data, first_samples(data.at(name), type, batch)));
-    LZ_ASSIGN_OR_RETURN(const Buffer buffer, Buffer::from(device, type.shape, samples));
-    LZ_RETURN_IF_ERROR(target.bind(name, buffer));
-  }
-  LZ_ASSIGN_OR_RETURN(const double seconds, median_seconds(step));
+void report(const Device& device, const BenchFlags& flags, int64_t batch, double seconds) {
   const double rate = static_cast<double>(batch) / seconds;
   if (flags.json) {
     const nlohmann::ordered_json line = {{"mode", flags.mode},
@@ -70,9 +58,53 @@ absl::Status measure(Target& target, const Program& program, const BenchFlags& f
                                          {"samples_per_second", rate}};
     absl::PrintF("%s\n", line.dump());
   } else {
-    absl::PrintF("%s at batch %d on %s (%s): %.4g ms a step, %.0f samples/s\n", flags.mode, batch, device.name(),
-                 device.description(), seconds * 1e3, rate);
+    const std::string place = flags.mode == "data" ? "one thread" : device.name() + " (" + device.description() + ')';
+    absl::PrintF("%s at batch %d on %s: %.4g ms a step, %.0f samples/s\n", flags.mode, batch, place, seconds * 1e3,
+                 rate);
   }
+}
+
+/// Puts a batch on the device, binds it to `target`, and times `step`.
+template <typename Target>
+absl::Status measure(Target& target, const Graph& graph, const Program& program, const BenchFlags& flags,
+                     const Step& step) {
+  const Device& device = program.parameters().device();
+  LZ_ASSIGN_OR_RETURN(const Arrays data, load_data(flags.data, flags.positions, graph, program.inputs(),
+                                                   flags.batch > 0 ? flags.batch : INT64_MAX));
+  int64_t batch = flags.batch;
+  for (const auto& [name, type] : program.inputs()) {
+    if (batch == 0 && type.shape.batched()) batch = data.at(name).shape()[0];
+    LZ_ASSIGN_OR_RETURN(const Array samples, within(flags.data, first_samples(data.at(name), type, batch)));
+    LZ_ASSIGN_OR_RETURN(const Buffer buffer, Buffer::from(device, type.shape, samples));
+    LZ_RETURN_IF_ERROR(target.bind(name, buffer));
+  }
+  LZ_ASSIGN_OR_RETURN(const double seconds, median_seconds(step));
+  report(device, flags, batch, seconds);
+  return absl::OkStatus();
+}
+
+/// Reads, shuffles and encodes positions on this thread alone. The work comes in bursts, so it takes the mean over
+/// whole epochs, or over ten seconds of a larger file.
+absl::Status measure_data(const Device& device, const Graph& graph, const BenchFlags& flags) {
+  constexpr double kMostSeconds = 10;
+  const int64_t batch_size = flags.batch > 0 ? flags.batch : 16384;
+  LZ_ASSIGN_OR_RETURN(const auto source,
+                      chess::open_positions({flags.data}, *flags.positions.format, graph, flags.positions.options));
+  LZ_ASSIGN_OR_RETURN(const auto batches,
+                      Batches::open(source, source->inputs(), {.batch = batch_size, .decode_threads = 0}));
+  Batch batch;
+  double samples = 0;
+  const Step step = [&]() -> absl::Status {
+    LZ_ASSIGN_OR_RETURN(batch, batches->next());
+    samples += static_cast<double>(batch.samples);
+    return absl::OkStatus();
+  };
+  double spent = 0;
+  while (spent < (batch.ends_epoch() ? kTimedSeconds : kMostSeconds)) {
+    LZ_ASSIGN_OR_RETURN(const double seconds, seconds_for(step, 1));
+    spent += seconds;
+  }
+  report(device, flags, batch_size, spent / samples * static_cast<double>(batch_size));
   return absl::OkStatus();
 }
 
@@ -80,14 +112,15 @@ absl::Status measure(Target& target, const Program& program, const BenchFlags& f
 
 absl::Status bench(const Device& device, const CommonFlags& common, const BenchFlags& flags) {
   LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common));
+  if (flags.mode == "data") return measure_data(device, model.graph, flags);
   if (flags.mode == "train") {
     LZ_ASSIGN_OR_RETURN(Trainer trainer, within(common.graph, Trainer::create(model.graph, model.parameters, AdamW(),
                                                                               {.optimize = common.optimize()})));
-    return measure(trainer, trainer.program(), flags, [&] { return trainer.step(); });
+    return measure(trainer, model.graph, trainer.program(), flags, [&] { return trainer.step(); });
   }
   LZ_ASSIGN_OR_RETURN(Program program, within(common.graph, Program::compile(model.graph, model.parameters,
                                                                              {.optimize = common.optimize()})));
-  return measure(program, program, flags, [&] { return program.run(); });
+  return measure(program, model.graph, program, flags, [&] { return program.run(); });
 }
 
 }  // namespace lazuli::executor

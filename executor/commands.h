@@ -1,4 +1,4 @@
-// The executor's commands, with their flags as main.cc parses them. Results go to standard output.
+// The executor's commands, with their flags as flags.h parses them. Results go to standard output.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "lazuli/executor/files.h"
+#include "lazuli/executor/optimizers.h"
 #include "lazuli/executor/with_device.h"
 #include "lazuli/lazuli.h"
 
@@ -28,6 +30,7 @@ absl::StatusOr<Model> load_model(const Device& device, const CommonFlags& flags)
 
 struct RunFlags {
   std::string data;
+  PositionFlags positions;
   /// Each is NAME=FILE.
   std::vector<std::string> inputs;
   std::string out;
@@ -37,13 +40,14 @@ struct RunFlags {
 };
 
 struct TrainFlags {
-  std::string data;
-  std::string valid;
-  std::string optimizer = "adamw";
-  std::optional<double> rate;
-  std::optional<double> weight_decay;
-  std::optional<double> epsilon;
-  std::optional<double> momentum;
+  std::vector<std::string> data;
+  std::vector<std::string> valid;
+  PositionFlags positions;
+  std::optional<int64_t> shuffle_buffer;
+  std::string init;
+  OptimizerFlags optimizer;
+  Schedule schedule;
+  TrainerOptions trainer;
   std::string log;
   int64_t log_every = 1;
   FitOptions fit;
@@ -51,6 +55,7 @@ struct TrainFlags {
 
 struct BenchFlags {
   std::string data;
+  PositionFlags positions;
   std::string mode = "train";
   int64_t batch = 0;
   bool json = false;
@@ -70,11 +75,33 @@ struct ConformanceFlags {
   std::string only;
 };
 
+struct PlotFlags {
+  std::vector<std::string> logs;
+  std::string out;
+};
+
+/// Each command of `lazuli chess` has some of these.
+struct ChessFlags {
+  std::string graph;
+  std::string data;
+  PositionFlags positions;
+  std::string out;
+  std::vector<std::string> fens;
+  std::string output;
+  std::vector<chess::ExportedTensor> layout;
+  bool round = false;
+};
+
 absl::Status run(const Device& device, const CommonFlags& common, const RunFlags& flags);
 absl::Status train(const Device& device, const CommonFlags& common, const TrainFlags& flags);
 absl::Status bench(const Device& device, const CommonFlags& common, const BenchFlags& flags);
 absl::Status inspect(const Device& device, const CommonFlags& common, const InspectFlags& flags);
 absl::Status conformance(const Device& device, const ConformanceFlags& flags);
 absl::Status devices(const DeviceFlags& flags);
+absl::Status plot(const PlotFlags& flags);
+absl::Status chess_features(const ChessFlags& flags);
+absl::Status chess_eval(const Device& device, const ChessFlags& flags);
+absl::Status chess_export(const Device& device, const ChessFlags& flags);
+absl::Status chess_import(const Device& device, const ChessFlags& flags);
 
 }  // namespace lazuli::executor

@@ -27,7 +27,7 @@ absl::StatusOr<Arrays> load_inputs(const Graph& graph, std::vector<NamedType> ne
     if (needed.empty()) return data;
     return invalid("input \"%s\" is missing; give it with --data or --input", needed[0].name);
   }
-  LZ_ASSIGN_OR_RETURN(Arrays rest, load_arrays(flags.data, needed));
+  LZ_ASSIGN_OR_RETURN(Arrays rest, load_data(flags.data, flags.positions, graph, needed));
   data.merge(rest);
   return data;
 }

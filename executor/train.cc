@@ -1,4 +1,8 @@
+#include <absl/strings/str_join.h>
+
 #include <algorithm>
+#include <atomic>
+#include <csignal>
 
 #include "lazuli/executor/commands.h"
 #include "lazuli/executor/training_log.h"
@@ -6,32 +10,33 @@
 namespace lazuli::executor {
 namespace {
 
-Optimizer optimizer_from(const TrainFlags& flags) {
-  const auto with_shared_flags = [&](auto settings) {
-    settings.rate = flags.rate.value_or(settings.rate);
-    settings.weight_decay = flags.weight_decay.value_or(settings.weight_decay);
-    return settings;
-  };
-  if (flags.optimizer == "sgd") return with_shared_flags(Sgd{.momentum = flags.momentum.value_or(Sgd().momentum)});
-  return with_shared_flags(AdamW{.epsilon = flags.epsilon.value_or(AdamW().epsilon)});
+std::atomic<bool> is_told_to_stop = false;
+
+/// Called after the first step. Until then there is nothing to save, and a signal should end a long count at once.
+void catch_stop_signals() {
+  for (const int number : {SIGINT, SIGTERM}) std::signal(number, [](int) { is_told_to_stop = true; });
 }
 
-/// Refuses to write a checkpoint or a log over a file that is needed for something else.
 absl::Status check_overwrites(const CommonFlags& common, const TrainFlags& flags) {
-  const auto same = [](const std::filesystem::path& a, const std::filesystem::path& b) {
-    std::error_code ignored;
-    return !a.empty() && (a == b || std::filesystem::equivalent(a, b, ignored));
-  };
-  const std::string out = flags.fit.checkpoint;
-  if (same(out, flags.data) || same(out, flags.valid)) return invalid("--out would overwrite the data in %s", out);
-  for (const std::string& other : {common.graph, flags.data, flags.valid, out}) {
-    if (same(flags.log, other)) return invalid("--log would overwrite %s", other);
-  }
+  std::vector<std::string> needed = flags.data;
+  needed.insert(needed.end(), flags.valid.begin(), flags.valid.end());
+  LZ_RETURN_IF_ERROR(check_overwrite("--out", flags.fit.checkpoint, needed));
+  LZ_RETURN_IF_ERROR(check_overwrite("--best", flags.fit.best, needed));
+  needed.insert(needed.end(), {common.graph, flags.init, flags.fit.checkpoint, flags.fit.best});
+  return check_overwrite("--log", flags.log, needed);
+}
+
+absl::Status start_from(const std::string& file, const Parameters& parameters) {
+  LZ_ASSIGN_OR_RETURN(const std::vector<std::string> others, load_weights(file, parameters));
+  const auto quoted = [](std::string* out, const std::string& name) { *out += quote(name); };
+  if (!others.empty())
+    absl::FPrintF(stderr, "%s lacks these, which start as the graph says: %s\n", file,
+                  absl::StrJoin(others, ", ", quoted));
   return absl::OkStatus();
 }
 
 /// A metric may need inputs that the loss does not.
-absl::StatusOr<Arrays> load_validation_data(const Trainer& trainer, const TrainFlags& flags) {
+absl::StatusOr<Data> open_validation_data(const Trainer& trainer, const TrainFlags& flags) {
   std::vector<NamedType> inputs = trainer.program().inputs();
   if (!flags.fit.metrics.empty()) {
     LZ_ASSIGN_OR_RETURN(
@@ -41,7 +46,21 @@ absl::StatusOr<Arrays> load_validation_data(const Trainer& trainer, const TrainF
       if (std::ranges::count(inputs, input.name, &NamedType::name) == 0) inputs.push_back(input);
     }
   }
-  return load_arrays(flags.valid, inputs);
+  return open_data(flags.valid, flags.positions, trainer.graph(), inputs);
+}
+
+absl::StatusOr<FitOptions> fit_options(const Trainer& trainer, const CommonFlags& common, const TrainFlags& flags) {
+  FitOptions options = flags.fit;
+  options.seed = common.seed;
+  options.schedule = flags.schedule;
+  // The positions of a game are alike, so it takes more of them to make a good mixture.
+  const bool has_games =
+      flags.positions.format == chess::Format::kViriformat || flags.positions.format == chess::Format::kBinpack;
+  options.shuffle_buffer = flags.shuffle_buffer.value_or(options.shuffle_buffer * (has_games ? 8 : 1));
+  if (!flags.valid.empty()) {
+    LZ_ASSIGN_OR_RETURN(options.validation, open_validation_data(trainer, flags));
+  }
+  return options;
 }
 
 }  // namespace
@@ -49,26 +68,39 @@ absl::StatusOr<Arrays> load_validation_data(const Trainer& trainer, const TrainF
 absl::Status train(const Device& device, const CommonFlags& common, const TrainFlags& flags) {
   LZ_RETURN_IF_ERROR(check_overwrites(common, flags));
   LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common));
+  std::error_code ignored;
+  const bool resumes = flags.fit.resume && std::filesystem::exists(flags.fit.checkpoint, ignored);
+  if (!flags.init.empty() && !resumes) LZ_RETURN_IF_ERROR(start_from(flags.init, model.parameters));
+  TrainerOptions trainer_options = flags.trainer;
+  trainer_options.optimize = common.optimize();
+  trainer_options.seed = common.seed;
   LZ_ASSIGN_OR_RETURN(Trainer trainer,
-                      within(common.graph, Trainer::create(model.graph, model.parameters, optimizer_from(flags),
-                                                           {.optimize = common.optimize(), .seed = common.seed})));
-  LZ_ASSIGN_OR_RETURN(const Arrays data, load_arrays(flags.data, trainer.program().inputs()));
-
-  FitOptions options = flags.fit;
-  options.seed = common.seed;
-  if (!flags.valid.empty()) {
-    LZ_ASSIGN_OR_RETURN(options.validation, load_validation_data(trainer, flags));
-  }
+                      within(common.graph, Trainer::create(model.graph, model.parameters,
+                                                           optimizer_from(flags.optimizer), trainer_options)));
+  LZ_ASSIGN_OR_RETURN(const Data data, open_data(flags.data, flags.positions, model.graph, trainer.program().inputs()));
+  LZ_ASSIGN_OR_RETURN(FitOptions options, fit_options(trainer, common, flags));
   std::optional<TrainingLog> log;
   if (!flags.log.empty()) {
     LZ_ASSIGN_OR_RETURN(log, TrainingLog::open(flags.log, flags.log_every));
   }
+
   ProgressLine line;
+  bool has_stepped = false;
   options.on_step = [&](const Progress& progress) {
+    if (!std::exchange(has_stepped, true)) catch_stop_signals();
     line.update(progress);
-    return log ? log->record(progress) : absl::OkStatus();
+    const absl::Status logged = log ? log->record(progress) : absl::OkStatus();
+    if (!logged.ok()) return absl::CancelledError(logged.message());
+    if (!is_told_to_stop || progress.step == progress.total_steps) return absl::OkStatus();
+    return absl::CancelledError(absl::StrFormat("stopped after step %d of %d", progress.step, progress.total_steps));
   };
-  return fit(trainer, data, options);
+  const absl::Status status = fit(trainer, data, options);
+  if (absl::IsCancelled(status))
+    return error(status.code(), "%s. --resume goes on from %s", status.message(), options.checkpoint.string());
+  if (resumes && absl::IsFailedPrecondition(status) && !has_stepped && !options.allow_changes)
+    return error(status.code(), "%s. --allow-changes accepts any difference but the graph and the optimizer",
+                 status.message());
+  return status;
 }
 
 }  // namespace lazuli::executor

@@ -15,7 +15,11 @@ absl::StatusOr<TrainingLog> TrainingLog::open(const std::string& path, int64_t e
 }
 
 absl::Status TrainingLog::record(const Progress& progress) {
-  if (!std::exchange(has_begun_, true)) LZ_RETURN_IF_ERROR(drop_lines_from(progress.step));
+  if (!std::exchange(has_begun_, true)) {
+    LZ_RETURN_IF_ERROR(drop_lines_from(progress.step));
+    last_.step = progress.step - 1;
+  }
+  loss_sum_ += progress.loss;
   if (progress.step % every_ != 0 && progress.step != progress.total_steps && !progress.validation_loss) {
     return absl::OkStatus();
   }
@@ -23,7 +27,11 @@ absl::Status TrainingLog::record(const Progress& progress) {
                                  {"epoch", progress.epoch},
                                  {"loss", progress.loss},
                                  {"rate", progress.rate},
-                                 {"samples_per_second", progress.samples_per_second}};
+                                 {"samples_per_second", static_cast<double>(progress.samples - last_.samples) /
+                                                            (progress.seconds - last_.seconds)}};
+  if (every_ > 1) line["mean_loss"] = loss_sum_ / static_cast<double>(progress.step - last_.step);
+  last_ = progress;
+  loss_sum_ = 0;
   if (progress.validation_loss) line["validation_loss"] = *progress.validation_loss;
   if (!progress.metrics.empty()) line["metrics"] = progress.metrics;
   file_ << line.dump() << '\n' << std::flush;

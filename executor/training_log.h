@@ -26,6 +26,9 @@ class TrainingLog {
   int64_t every_;
   std::ofstream file_;
   bool has_begun_ = false;
+  /// At the line before, and the sum of the losses since.
+  Progress last_;
+  double loss_sum_ = 0;
 };
 
 }  // namespace lazuli::executor

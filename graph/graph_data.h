@@ -60,6 +60,9 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
   absl::flat_hash_map<std::string, int> named;
   std::vector<int> outputs;
   int loss = kNoNode;
+  /// How the inputs are made from raw data: nothing, or a "kind" that is a string and then that kind's settings. Files
+  /// keep it for whoever reads that data.
+  Attributes features;
   /// What a run commits. Only a trainer's own copy of a graph has any.
   std::vector<Update> updates;
   /// Whether a run moves running statistics on. That too is for a trainer's copy.

@@ -28,7 +28,7 @@ template <typename CountSamples>
 absl::Status InputBindings::bind(std::string_view name, Values values, CountSamples count_samples) {
   LZ_ASSIGN_OR_RETURN(Input* const input, find(name));
   input->values = {};
-  input->uploaded.reset();
+  input->is_uploaded = false;
   const absl::StatusOr<int64_t> batch = count_samples(input->type);
   if (!batch.ok()) return within("input " + quote(name), batch.status());
   input->values = std::move(values);
@@ -55,30 +55,42 @@ absl::Status InputBindings::bind(std::string_view name, const Buffer& values) {
 absl::Status InputBindings::upload(std::string_view name, Queue& queue) {
   LZ_ASSIGN_OR_RETURN(Input* const input, find(name));
   if (std::holds_alternative<std::monostate>(input->values)) return not_bound(name);
-  input->uploaded.reset();
+  input->is_uploaded = false;
   if (input->tensor < 0) return absl::OkStatus();
-  LZ_ASSIGN_OR_RETURN(input->uploaded, place(*input, queue));
+  LZ_ASSIGN_OR_RETURN(const Address address, place(*input, 0, input->batch, queue));
+  input->is_uploaded = address.memory == input->staging.get();
   return absl::OkStatus();
 }
 
-absl::StatusOr<int64_t> InputBindings::feed(Runner& runner) {
+absl::StatusOr<int64_t> InputBindings::samples() const {
   CommonBatch common;
-  for (Input& input : inputs_) {
+  for (const Input& input : inputs_) {
     if (!input.required) continue;
     if (std::holds_alternative<std::monostate>(input.values)) return not_bound(input.name);
     if (input.type.shape.batched()) LZ_RETURN_IF_ERROR(common.add(input.name, input.batch));
-    if (input.tensor < 0) continue;
-    LZ_ASSIGN_OR_RETURN(const Address address, place(input, runner.queue()));
-    runner.bind(input.tensor, address, input.batch);
   }
   return common.size().value_or(0);
 }
 
-absl::StatusOr<Address> InputBindings::place(Input& input, Queue& queue) {
-  if (const std::optional<Address> uploaded = std::exchange(input.uploaded, std::nullopt)) return *uploaded;
-  if (const auto* buffer = std::get_if<Buffer>(&input.values)) return Address{buffer->memory()};
+absl::Status InputBindings::feed(Runner& runner, int64_t begin, int64_t end) {
+  LZ_ASSIGN_OR_RETURN(const int64_t bound, samples());
+  if (begin < 0 || begin > end || end > bound)
+    return invalid("the samples from %d up to %d are not among the %d that are bound", begin, end, bound);
+  for (Input& input : inputs_) {
+    if (!input.required || input.tensor < 0) continue;
+    LZ_ASSIGN_OR_RETURN(const Address address, place(input, begin, end, runner.queue()));
+    runner.bind(input.tensor, address, input.type.shape.batched() ? end - begin : 0);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Address> InputBindings::place(Input& input, int64_t begin, int64_t end, Queue& queue) {
+  const int64_t offset = input.type.shape.batched() ? input.type.bytes(begin) : 0;
+  if (std::exchange(input.is_uploaded, false)) return Address{input.staging.get(), offset};
+  if (const auto* buffer = std::get_if<Buffer>(&input.values)) return Address{buffer->memory(), offset};
   const auto* array = std::get_if<Array>(&input.values);
-  const HostBytes bytes = array != nullptr ? array->bytes() : std::get<HostBytes>(input.values);
+  const HostBytes all = array != nullptr ? array->bytes() : std::get<HostBytes>(input.values);
+  const HostBytes bytes = all.subspan(offset, input.type.bytes(end - begin));
   // No kernel writes an input.
   if (device_.backend()->info().reads_host_memory) return Address{const_cast<std::byte*>(bytes.data())};
 

@@ -2,7 +2,6 @@
 
 #include <map>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <variant>
@@ -28,8 +27,10 @@ class InputBindings {
 
   /// Spares the next feed() this input's upload.
   absl::Status upload(std::string_view name, Queue& queue);
-  /// Tells `runner` where the inputs are, uploads those that it cannot read in place, and returns the batch size.
-  absl::StatusOr<int64_t> feed(Runner& runner);
+  /// The batch size that the required inputs agree on.
+  absl::StatusOr<int64_t> samples() const;
+  /// Tells `runner` where the samples [begin, end) of the inputs are, and uploads those that it cannot read in place.
+  absl::Status feed(Runner& runner, int64_t begin, int64_t end);
 
  private:
   using HostBytes = std::span<const std::byte>;
@@ -44,14 +45,14 @@ class InputBindings {
     int64_t batch = 0;
     std::shared_ptr<void> staging;
     int64_t staging_bytes = -1;
-    /// Where upload() has put the values.
-    std::optional<Address> uploaded;
+    /// Whether upload() has put the values in `staging`.
+    bool is_uploaded = false;
   };
 
   absl::StatusOr<Input*> find(std::string_view name);
   template <typename CountSamples>
   absl::Status bind(std::string_view name, Values values, CountSamples count_samples);
-  absl::StatusOr<Address> place(Input& input, Queue& queue);
+  absl::StatusOr<Address> place(Input& input, int64_t begin, int64_t end, Queue& queue);
 
   Device device_;
   std::vector<Input> inputs_;

@@ -191,11 +191,16 @@ absl::Status Program::run() {
   return wait();
 }
 
-absl::Status Program::launch() {
+absl::StatusOr<int64_t> Program::bound_samples() const { return compiled_->bindings.samples(); }
+
+absl::Status Program::launch() { return launch(0, bound_samples().value_or(0)); }
+
+absl::Status Program::launch(int64_t begin, int64_t end) {
   Runner& runner = *compiled_->runner;
   ParameterStore& store = ParameterStore::of(compiled_->parameters);
   compiled_->batch.reset();
-  LZ_ASSIGN_OR_RETURN(const int64_t batch, compiled_->bindings.feed(runner));
+  LZ_RETURN_IF_ERROR(compiled_->bindings.feed(runner, begin, end));
+  const int64_t batch = end - begin;
   {
     const auto lock = store.lock_for_reading();
     if (compiled_->derived) LZ_RETURN_IF_ERROR(compiled_->derived->refresh(store.version(), runner));

@@ -91,6 +91,9 @@ class Program {
   /// run() in two halves. Between them the device may still be working, but it has finished with the host's memory.
   absl::Status launch();
   absl::Status wait();
+  /// launch() for the samples [begin, end) of the bound_samples(), which are 0 if no input is batched.
+  absl::Status launch(int64_t begin, int64_t end);
+  absl::StatusOr<int64_t> bound_samples() const;
 
   /// An output of the last run.
   absl::StatusOr<Array> read(std::string_view output);

@@ -8,6 +8,7 @@
 #include "lazuli/device/samples.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
+#include "lazuli/graph/parameter_store.h"
 #include "lazuli/io/files.h"
 #include "lazuli/io/npy.h"
 #include "lazuli/io/npz.h"
@@ -68,7 +69,28 @@ absl::StatusOr<Arrays> parse_arrays(std::string_view bytes, const std::vector<Na
   return arrays;
 }
 
+absl::StatusOr<std::vector<std::string>> set_weights(std::string_view bytes, const Parameters& parameters) {
+  LZ_ASSIGN_OR_RETURN(const Readers readers, find_tensors(bytes));
+  Arrays found;
+  std::vector<std::string> others;
+  for (const auto& [name, buffer] : ParameterStore::of(parameters).buffers()) {
+    if (!readers.contains(name)) {
+      others.push_back(name);
+      continue;
+    }
+    LZ_ASSIGN_OR_RETURN(found[name], within("tensor " + quote(name), readers.at(name)(buffer.type().dtype)));
+  }
+  if (found.empty()) return error(absl::StatusCode::kNotFound, "none of its tensors has the name of a parameter");
+  LZ_RETURN_IF_ERROR(parameters.set_all(found));
+  return others;
+}
+
 }  // namespace
+
+absl::StatusOr<std::vector<std::string>> load_weights(const std::filesystem::path& path, const Parameters& parameters) {
+  LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
+  return within(path.string(), set_weights(bytes, parameters));
+}
 
 absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path) {
   LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
@@ -88,6 +110,10 @@ absl::StatusOr<Array> load_npy(const std::filesystem::path& path, const TensorTy
 
 absl::Status save_arrays(const std::filesystem::path& path, const Arrays& arrays) {
   return write_safetensors(path, arrays, {});
+}
+
+absl::Status save_bytes(const std::filesystem::path& path, std::string_view bytes) {
+  return write_file(path, {&bytes, 1});
 }
 
 }  // namespace lazuli

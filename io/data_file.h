@@ -21,7 +21,13 @@ absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path, const std:
 /// An npy file for an input of `type`, checked and converted in the same way.
 absl::StatusOr<Array> load_npy(const std::filesystem::path& path, const TensorType& type);
 
+/// Sets each of `parameters` for which a graph file, checkpoint or data file has a tensor, and returns the names of the
+/// others. If a shape differs or no name matches, it sets none.
+absl::StatusOr<std::vector<std::string>> load_weights(const std::filesystem::path& path, const Parameters& parameters);
+
 /// Writes a safetensors file, whole or not at all.
 absl::Status save_arrays(const std::filesystem::path& path, const Arrays& arrays);
+/// Writes any file so.
+absl::Status save_bytes(const std::filesystem::path& path, std::string_view bytes);
 
 }  // namespace lazuli

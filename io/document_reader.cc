@@ -59,6 +59,19 @@ absl::StatusOr<Init> read_init(const Json& init) {
   return Init{static_cast<Init::Kind>(std::ranges::find(kInitNames, name) - kInitNames.begin()), *value};
 }
 
+absl::StatusOr<Attributes> read_features(const Json& features) {
+  if (features.is_null()) return Attributes();
+  const Json& kind = member(features, "kind");
+  if (!kind.is_string() || kind == "") return invalid(R"(it must be an object with a "kind", such as "chess")");
+  Attributes attributes = {{"kind", kind.get<std::string>()}};
+  for (const auto& [key, value] : features.items()) {
+    if (key == "kind") continue;
+    LZ_ASSIGN_OR_RETURN(Attribute attribute, read_attribute(value, key));
+    attributes.emplace_back(key, std::move(attribute));
+  }
+  return attributes;
+}
+
 class DocumentReader {
  public:
   absl::StatusOr<Graph> read(const Json& document) {
@@ -67,9 +80,12 @@ class DocumentReader {
       return invalid("the format version is %d, but this release of Lazuli reads version %d", *version, kFormatVersion);
     }
     if (!document.is_object()) return invalid("a graph document is a JSON object");
-    LZ_RETURN_IF_ERROR(check_keys(document, {"lazuli", "inputs", "parameters", "nodes", "outputs", "loss"}));
+    LZ_RETURN_IF_ERROR(
+        check_keys(document, {"lazuli", "features", "inputs", "parameters", "nodes", "outputs", "loss"}));
     if (!version) return invalid("a graph document needs its format version, as in \"lazuli\": %d", kFormatVersion);
 
+    LZ_ASSIGN_OR_RETURN(GraphData::of(graph_).features,
+                        within("features", read_features(member(document, "features"))));
     LZ_RETURN_IF_ERROR(read_entries(document, "inputs", "input", &DocumentReader::read_input));
     LZ_RETURN_IF_ERROR(read_entries(document, "parameters", "parameter", &DocumentReader::read_parameter));
     LZ_RETURN_IF_ERROR(read_entries(document, "nodes", "node", &DocumentReader::read_node));

@@ -32,6 +32,12 @@ Json json_of(const Sizes& sizes) {
   return list;
 }
 
+Members with_attributes(Members members, const Attributes& attributes) {
+  for (const auto& [key, attribute] : attributes)
+    members.emplace_back(key, std::visit([](const auto& value) { return json_of(value); }, attribute));
+  return members;
+}
+
 Members members_of(const GraphData& graph, int index, const std::vector<std::string>& names) {
   const Node& node = graph.nodes[index];
   Members members = {{"name", names[index]}};
@@ -51,20 +57,16 @@ Members members_of(const GraphData& graph, int index, const std::vector<std::str
   }
   members.emplace_back("op", kind_name(node));
   members.emplace_back("inputs", std::move(inputs));
-  if (node.operation == nullptr) return members;
-  for (const auto& [key, attribute] : node.operation->attributes) {
-    members.emplace_back(key, std::visit([](const auto& value) { return json_of(value); }, attribute));
-  }
-  return members;
+  return node.operation == nullptr ? members : with_attributes(std::move(members), node.operation->attributes);
 }
 
 absl::StatusOr<std::string> line_of(const Members& members) {
   std::vector<std::string> parts;
   for (const auto& [key, value] : members) {
     LZ_ASSIGN_OR_RETURN(const std::string text, json_text(value));
-    parts.push_back(absl::StrFormat("\"%s\": %s", key, text));
+    parts.push_back(absl::StrFormat("%s: %s", Json(key).dump(), text));
   }
-  return "\n    {" + absl::StrJoin(parts, ", ") + '}';
+  return '{' + absl::StrJoin(parts, ", ") + '}';
 }
 
 }  // namespace
@@ -108,11 +110,13 @@ absl::StatusOr<std::string> graph_document(const Graph& graph) {
   Json outputs = Json::array();
   for (const int output : data.outputs) outputs.push_back(names[output]);
   const auto list = [](const std::vector<std::string>& lines) {
-    return '[' + absl::StrJoin(lines, ",") + (lines.empty() ? "]" : "\n  ]");
+    return lines.empty() ? "[]" : "[\n    " + absl::StrJoin(lines, ",\n    ") + "\n  ]";
   };
+  LZ_ASSIGN_OR_RETURN(const std::string features, line_of(with_attributes({}, data.features)));
   return absl::StrFormat(
-      "{\n  \"lazuli\": %d,\n  \"inputs\": %s,\n  \"parameters\": %s,\n  \"nodes\": %s,\n  \"outputs\": %s%s\n}\n",
-      kFormatVersion, list(inputs), list(parameters), list(nodes), outputs.dump(),
+      "{\n  \"lazuli\": %d,\n%s  \"inputs\": %s,\n  \"parameters\": %s,\n  \"nodes\": %s,\n  \"outputs\": %s%s\n}\n",
+      kFormatVersion, data.features.empty() ? "" : "  \"features\": " + features + ",\n", list(inputs),
+      list(parameters), list(nodes), outputs.dump(),
       data.loss == kNoNode ? "" : ",\n  \"loss\": " + Json(names[data.loss]).dump());
 }
 

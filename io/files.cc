@@ -19,10 +19,14 @@ namespace {
 namespace fs = std::filesystem;
 
 /// What errno says about the call that has just failed.
-absl::Status failure(const fs::path& path, const char* action) {
+absl::Status failure(const char* action) {
   const int number = errno;
-  return error(absl::ErrnoToStatusCode(number), "%s: cannot %s: %s", path.string(), action,
-               std::generic_category().message(number));
+  return error(absl::ErrnoToStatusCode(number), "cannot %s: %s", action, std::generic_category().message(number));
+}
+
+absl::Status failure(const fs::path& path, const char* action) {
+  const absl::Status status = failure(action);
+  return within(path.string(), status);
 }
 
 class Descriptor {
@@ -105,6 +109,27 @@ absl::Status write_file(const fs::path& path, std::span<const std::string_view> 
 
 absl::Status check_writable(const fs::path& path) {
   return with_replacement(path, [](int, const fs::path&, const fs::path&) { return absl::OkStatus(); });
+}
+
+absl::StatusOr<LargeFile> LargeFile::open(const fs::path& path) {
+  const Descriptor file(path, O_RDONLY | O_NONBLOCK);
+  struct stat info{};
+  if (file.number() < 0 || fstat(file.number(), &info) != 0) return failure("read");
+  if (!S_ISREG(info.st_mode)) return invalid("cannot read: it is read in any order, so it has to be a regular file");
+  return LargeFile(path, info.st_size);
+}
+
+absl::StatusOr<std::string> LargeFile::read(int64_t begin, int64_t end) const {
+  const Descriptor file(path_, O_RDONLY);
+  if (file.number() < 0) return failure("read");
+  std::string bytes(end - begin, '\0');
+  for (int64_t at = begin; at < end;) {
+    const ssize_t count = pread(file.number(), bytes.data() + (at - begin), end - at, at);
+    if (count < 0 && errno != EINTR) return failure("read");
+    if (count == 0) return invalid("offset %d: it has been cut off since it was opened", at);
+    at += std::max<ssize_t>(count, 0);
+  }
+  return bytes;
 }
 
 }  // namespace lazuli

@@ -1,4 +1,4 @@
-// Whole files. Errors start with the path.
+// Reading and writing files. Errors start with the path.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -18,5 +18,23 @@ absl::Status write_file(const std::filesystem::path& path, std::span<const std::
 
 /// Whether write_file could start now. It leaves `path` as it is.
 absl::Status check_writable(const std::filesystem::path& path);
+
+/// A file that any thread may read in pieces. It is opened for each, so there can be any number of these. Its errors
+/// leave the path to the caller.
+class LargeFile {
+ public:
+  static absl::StatusOr<LargeFile> open(const std::filesystem::path& path);
+
+  const std::filesystem::path& path() const { return path_; }
+  /// When it was opened.
+  int64_t size() const { return size_; }
+  absl::StatusOr<std::string> read(int64_t begin, int64_t end) const;
+
+ private:
+  LargeFile(std::filesystem::path path, int64_t size) : path_(std::move(path)), size_(size) {}
+
+  std::filesystem::path path_;
+  int64_t size_;
+};
 
 }  // namespace lazuli

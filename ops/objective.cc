@@ -15,14 +15,17 @@ class PerSample final : public FormulaOperation {
 
 class RequireFinite final : public DeviceOperation {
  public:
-  RequireFinite() : DeviceOperation("RequireFinite") {}
+  explicit RequireFinite(const std::string& subject) : DeviceOperation("RequireFinite", subject), subject_(subject) {}
 
   absl::StatusOr<TensorType> result_type(Operands inputs) const override { return inputs[0].type; }
 
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
-    recorder.check_finite(inputs[0], "the objective");
+    recorder.check_finite(inputs[0], subject_);
     recorder.copy(output.shape(), dense_view(inputs[0]), dense_view(output));
   }
+
+ private:
+  std::string subject_;
 };
 
 TensorRef per_sample(const TensorRef& total) {
@@ -40,8 +43,8 @@ absl::StatusOr<TensorRef> add_objective(const Graph& graph) {
   return loss.shape().batched() ? per_sample(total) : total;
 }
 
-TensorRef require_finite(const TensorRef& objective) {
-  return add_custom(std::make_shared<RequireFinite>(), {objective}, {});
+TensorRef require_finite(const TensorRef& scalar, const std::string& subject) {
+  return add_custom(std::make_shared<RequireFinite>(subject), {scalar}, {});
 }
 
 }  // namespace lazuli

@@ -12,7 +12,7 @@ inline constexpr const char* kObjectiveName = "lazuli.objective";
 /// The sum of all elements of the graph's loss, over the batch size if the loss is batched; 0 for an empty batch.
 absl::StatusOr<TensorRef> add_objective(const Graph& graph);
 
-/// `objective` itself, but a run in which it is infinite or NaN fails, and commits nothing.
-TensorRef require_finite(const TensorRef& objective);
+/// `scalar` itself, but a run in which it is infinite or NaN fails, names it as `subject`, and commits nothing.
+TensorRef require_finite(const TensorRef& scalar, const std::string& subject);
 
 }  // namespace lazuli

@@ -1,29 +1,38 @@
 // Saving and restoring a Trainer.
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "lazuli/device/status.h"
+#include "lazuli/device/text.h"
 #include "lazuli/graph/parameter_store.h"
 #include "lazuli/io/files.h"
 #include "lazuli/io/graph_archive.h"
 #include "lazuli/io/graph_file.h"
+#include "lazuli/train/ranges.h"
 #include "lazuli/train/trainer.h"
-#include "lazuli/train/update_rules.h"
 
 namespace lazuli {
 namespace {
 
 constexpr const char* kStepsKey = "lazuli.steps";
 constexpr const char* kSeedKey = "lazuli.seed";
+constexpr const char* kRateKey = "lazuli.rate";
 constexpr const char* kSettingPrefix = "lazuli.setting.";
+constexpr std::string_view kNotePrefix = "lazuli.note.";
 
-absl::Status differs(std::string_view what, std::string_view saved, std::string_view now) {
-  return error(absl::StatusCode::kFailedPrecondition,
-               "cannot resume: the %s differs. The checkpoint has %s, but this run has %s", what, saved, now);
+std::string difference(std::string_view what, std::string_view saved, std::string_view now) {
+  return absl::StrFormat("the %s differs: the checkpoint has %s, but this run has %s", what,
+                         saved.empty() ? "none" : saved, now.empty() ? "none" : now);
+}
+
+absl::Status cannot_resume(std::string_view reason) {
+  return error(absl::StatusCode::kFailedPrecondition, "cannot resume: %s", reason);
 }
 
 absl::Status check_same_graph(const Graph& saved, const Graph& now) {
@@ -37,43 +46,64 @@ absl::Status check_same_graph(const Graph& saved, const Graph& now) {
   const auto bare = [](const std::string& entry) {
     return std::string(absl::StripSuffix(absl::StripAsciiWhitespace(entry), ","));
   };
-  return differs("graph", bare(*saved_line), bare(*line));
+  return cannot_resume(difference("graph", bare(*saved_line), bare(*line)));
+}
+
+/// What every resumed run has to repeat, with the caller's `settings`.
+Trainer::Texts all_settings(const Trainer& trainer, Trainer::Texts settings) {
+  settings["optimizer"] = trainer.optimizer().name;
+  settings["loss"] = trainer.options().loss.empty() ? "the graph's" : quote(trainer.options().loss);
+  return settings;
+}
+
+bool is_finite(const Array& values) {
+  const auto finite = [](auto value) { return std::isfinite(value); };
+  return std::ranges::all_of(values.values<float>(), finite) && std::ranges::all_of(values.values<double>(), finite);
 }
 
 }  // namespace
 
-absl::Status Trainer::save(const std::filesystem::path& path, const Settings& settings) const {
+absl::Status Trainer::save(const std::filesystem::path& path, const Texts& settings) const {
   LZ_ASSIGN_OR_RETURN(GraphArchive archive, archive_graph(graph_, parameters()));
+  // A gradient can be NaN although the objective is finite. No step has failed then, but the next one would.
+  for (const std::string& name : trained_) {
+    if (is_finite(archive.arrays[name])) continue;
+    return error(absl::StatusCode::kAborted, "%s: not written, since parameter %s is not finite after step %d",
+                 path.string(), quote(name), steps_);
+  }
   LZ_ASSIGN_OR_RETURN(Arrays state, program_.state().get_all());
   archive.arrays.merge(state);
   archive.metadata[kStepsKey] = std::to_string(steps_);
   archive.metadata[kSeedKey] = std::to_string(options_.seed);
-  for (const auto& [name, value] : settings) archive.metadata[kSettingPrefix + name] = value;
-  archive.metadata[kSettingPrefix + std::string("optimizer")] = name_of(optimizer_);
+  archive.metadata[kRateKey] = exact_text(rate_);
+  for (const auto& [name, value] : all_settings(*this, settings)) archive.metadata[kSettingPrefix + name] = value;
+  for (const auto& [name, value] : notes_) archive.metadata[std::string(kNotePrefix) + name] = value;
   return write_safetensors(path, archive.arrays, archive.metadata);
 }
 
-absl::Status Trainer::restore(const std::filesystem::path& path, const Settings& settings) {
+absl::Status Trainer::restore(const std::filesystem::path& path, const Texts& settings) {
   LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
   return within(path.string(), restore_from(bytes, settings));
 }
 
-absl::Status Trainer::restore_from(std::string_view bytes, Settings settings) {
+absl::Status Trainer::restore_from(std::string_view bytes, const Texts& settings) {
   LZ_ASSIGN_OR_RETURN(Safetensors file, parse_safetensors(bytes));
   LZ_ASSIGN_OR_RETURN(const Graph saved, graph_in(file));
   int64_t steps = 0;
   uint64_t seed = 0;
+  double rate = 0;
   if (!absl::SimpleAtoi(file.metadata[kStepsKey], &steps) || steps < 0 ||
-      !absl::SimpleAtoi(file.metadata[kSeedKey], &seed)) {
+      !absl::SimpleAtoi(file.metadata[kSeedKey], &seed) || !absl::SimpleAtod(file.metadata[kRateKey], &rate)) {
     return invalid("cannot resume: it is a graph file with no training state");
   }
+  LZ_RETURN_IF_ERROR(check_size("its rate", rate));
   LZ_RETURN_IF_ERROR(check_same_graph(saved, graph_));
-  settings["optimizer"] = name_of(optimizer_);
-  for (const auto& [name, value] : settings) {
+  std::vector<std::string> differences;
+  for (const auto& [name, value] : all_settings(*this, settings)) {
     const std::string& saved_value = file.metadata[kSettingPrefix + name];
-    if (saved_value != value)
-      return differs("setting \"" + name + '"', saved_value.empty() ? "none" : saved_value, value);
+    if (saved_value != value) differences.push_back(difference(name, saved_value, value));
   }
+  if (!differences.empty()) return cannot_resume(absl::StrJoin(differences, "; "));
 
   Arrays weights;
   for (const Node& node : GraphData::of(saved).nodes) {
@@ -87,6 +117,11 @@ absl::Status Trainer::restore_from(std::string_view bytes, Settings settings) {
   LZ_RETURN_IF_ERROR(program_.state().set_all(state));
   steps_ = steps;
   options_.seed = seed;
+  rate_ = rate;
+  notes_.clear();
+  for (const auto& [key, value] : file.metadata) {
+    if (key.starts_with(kNotePrefix)) notes_[key.substr(kNotePrefix.size())] = value;
+  }
   return absl::OkStatus();
 }
 

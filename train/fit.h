@@ -1,4 +1,4 @@
-// The usual training loop, over a data set in memory.
+// The usual training loop.
 #pragma once
 
 #include <absl/status/status.h>
@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "lazuli/train/batches.h"
+#include "lazuli/train/schedule.h"
 #include "lazuli/train/trainer.h"
 
 namespace lazuli {
@@ -22,39 +24,66 @@ struct Progress {
   int64_t epoch = 0;  ///< From 1.
   double loss = 0;    ///< The objective of this step's batch, before its update.
   double rate = 0;
-  /// After the last step of an epoch or of the run, if there is validation data.
+  /// If this step was followed by validation.
   std::optional<double> validation_loss;
   /// With it, each of FitOptions::metrics.
   std::map<std::string, double> metrics;
-  /// These two are averages since fit() began.
+  /// These two are averages since fit() made its first step.
   double samples_per_second = 0;
   double seconds_left = 0;
+  /// Since then too.
+  int64_t samples = 0;
+  double seconds = 0;
 };
 
 struct FitOptions {
   /// The last batch of an epoch may be shorter.
   int64_t batch = 128;
-  /// The length of the run, counting the steps that the trainer has behind it. `steps` takes the place of `epochs`.
+  /// The length of the run, counting the steps that the trainer has behind it. `steps` takes the place of `epochs`,
+  /// for which a source that does not know its size is first read through.
   int64_t epochs = 1;
   std::optional<int64_t> steps;
-  /// Each epoch's order depends on the seed and the epoch's number alone. Unshuffled, it is the data's.
+  /// Sets each step's rate from the optimiser's. Without one, the trainer's rate is left alone.
+  std::optional<Schedule> schedule;
+
+  /// As in BatchOptions.
   bool shuffle = true;
   uint64_t seed = 0;
-  /// Its loss is the objective, in inference mode, of each batch of `batch` samples, averaged by their sizes.
-  std::optional<Arrays> validation;
+  int64_t shuffle_buffer = BatchOptions().shuffle_buffer;
+  int decode_threads = BatchOptions().decode_threads;
+
+  /// Its loss is the objective, in inference mode, of each batch, averaged by their sizes. It is taken at the end, and
+  /// after every `validate_every` steps or, if that is 0, every epoch.
+  std::optional<Data> validation;
+  int64_t validate_every = 0;
   /// Named tensors, such as an `accuracy`. Validation reports the mean of each one's elements. One that mixes
   /// samples, other than by a last `mean`, is refused unless the data is one batch.
   std::vector<std::string> metrics;
-  /// If not empty, written at the end and after every `checkpoint_every` steps, unless that is 0.
+
+  /// If not empty, written at the end, and after every `checkpoint_every` steps unless that is 0. It is also written
+  /// when data cannot be read, or on_step cancels the run.
   std::filesystem::path checkpoint;
   int64_t checkpoint_every = 0;
+  /// The last `keep` of those periodic checkpoints stay beside it, as NAME-STEP.safetensors.
+  int64_t keep = 0;
+  /// If not empty, a checkpoint is written here whenever the validation loss is the lowest so far.
+  std::filesystem::path best;
   /// Goes on from `checkpoint` if it exists, to the same bits as an unbroken run where the device is repeatable.
+  /// A difference in anything that decides the weights is an error that names it.
   bool resume = false;
-  /// Called after each step. It may set the next step's rate, but not bind inputs. An error ends the run.
+  /// Lets a resumed run differ in all but the graph, the loss and the kind of optimiser. Other data, or another order,
+  /// is taken from its start.
+  bool allow_changes = false;
+
+  /// Called after each step. It may set the next step's rate, but not bind inputs. An error ends the run, and
+  /// absl::CancelledError saves it first.
   std::function<absl::Status(const Progress&)> on_step;
 };
 
-/// `data` has an array for each input of the loss. An index error names its row there.
-absl::Status fit(Trainer& trainer, const Arrays& data, const FitOptions& options = {});
+/// `data` has each input of the loss. An index error names its row in arrays, or in a source's batch.
+absl::Status fit(Trainer& trainer, const Data& data, const FitOptions& options = {});
+inline absl::Status fit(Trainer& trainer, const Arrays& data, const FitOptions& options = {}) {
+  return fit(trainer, Data(data), options);
+}
 
 }  // namespace lazuli

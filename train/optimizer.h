@@ -1,26 +1,125 @@
-// Optimisers, with PyTorch's meaning.
+// Optimisers. Each is a rule that builds graph nodes, so it is written once and runs, fused, on every back end.
 #pragma once
 
-#include <variant>
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <map>
+#include <string>
+
+#include "lazuli/graph/graph.h"
 
 namespace lazuli {
 
-/// velocity = momentum * velocity + gradient + weight_decay * weight; weight -= rate * velocity.
+/// What a rule makes one parameter's next value from. Its tensors have that parameter's dtype.
+class Update {
+ public:
+  virtual ~Update() = default;
+
+  virtual TensorRef weight() const = 0;
+  /// Of the whole batch, after any clipping.
+  virtual TensorRef gradient() const = 0;
+  /// A scalar: this step's rate, times the parameter's factor.
+  virtual TensorRef rate() const = 0;
+  virtual double weight_decay() const = 0;
+
+  /// What keep() was given under this name in the step before. In the first step it is zeros of the weight's shape,
+  /// or `start`. A checkpoint holds it as lazuli.NAME.PARAMETER.
+  virtual TensorRef state(const std::string& name) = 0;
+  virtual TensorRef state(const std::string& name, const TensorRef& start) = 0;
+  /// Returns `value`.
+  virtual TensorRef keep(const std::string& name, const TensorRef& value) = 0;
+
+  /// A scalar that the host works out, in double, from the number of each step, which counts from 1. Parameters share
+  /// it by its name. `value` is kept as long as the Trainer. There may be 16.
+  virtual TensorRef by_step(const std::string& name, std::function<double(int64_t step)> value) = 0;
+};
+
+/// The structs below convert to this, and optimizer.cc shows how to write another.
+struct Optimizer {
+  std::string name;
+  double rate = 1e-3;
+  double weight_decay = 0;
+  /// Gives the parameter's next value. It is called for each trained parameter when a Trainer is created.
+  std::function<absl::StatusOr<TensorRef>(Update&)> rule;
+  /// Each update is followed by clamping the weights to ± this.
+  double clamp = std::numeric_limits<double>::infinity();
+  /// Other numbers that the rule depends on. Checkpoints record them, so that resuming notices a change.
+  std::map<std::string, double> constants;
+};
+
+// NOLINTBEGIN(google-explicit-constructor)
+
+/// As PyTorch's: velocity = momentum * velocity + gradient + weight_decay * weight; weight -= rate * velocity.
 struct Sgd {
   double rate = 0.01;
   double momentum = 0.9;
   double weight_decay = 0;
+
+  operator Optimizer() const;
 };
 
-/// Adam with bias correction, and a weight decay that is apart from the gradient.
+/// As PyTorch's, which adds weight_decay * weight to the gradient.
+struct Adam {
+  double rate = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double weight_decay = 0;
+
+  operator Optimizer() const;
+};
+
+/// As PyTorch's: Adam, after the weight has shrunk by a share of rate * weight_decay.
 struct AdamW {
   double rate = 1e-3;
   double beta1 = 0.9;
   double beta2 = 0.999;
   double epsilon = 1e-8;
   double weight_decay = 0.01;
+
+  operator Optimizer() const;
 };
 
-using Optimizer = std::variant<AdamW, Sgd>;
+/// As PyTorch's: Adam, which trusts its second moment only as far as enough steps have gone into it.
+struct RAdam {
+  double rate = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double weight_decay = 0;
+
+  operator Optimizer() const;
+};
+
+/// RAdam with AdamW's kind of decay, and lookahead: every `period` steps, slow weights move by `share` of the way to
+/// the weights, and replace them. They start as a copy.
+struct Ranger {
+  double rate = 1e-3;
+  double beta1 = 0.99;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double weight_decay = 0;
+  int64_t period = 6;
+  double share = 0.5;
+
+  operator Optimizer() const;
+};
+
+/// The AdamW of the chess trainer bullet: it has no bias correction, and clamps the weights.
+struct BulletAdamW {
+  double rate = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double weight_decay = 0.01;
+  double clamp = 1.98;
+
+  operator Optimizer() const;
+};
+
+// NOLINTEND(google-explicit-constructor)
 
 }  // namespace lazuli

@@ -2,15 +2,35 @@
 
 #include <algorithm>
 
+#include "lazuli/device/fault_status.h"
 #include "lazuli/device/status.h"
-#include "lazuli/graph/graph_data.h"
+#include "lazuli/graph/parameter_store.h"
 #include "lazuli/ops/objective.h"
-#include "lazuli/train/update_rules.h"
+#include "lazuli/train/ranges.h"
+#include "lazuli/train/step_graphs.h"
 
 namespace lazuli {
 namespace {
 
-constexpr const char* kRateName = "lazuli.rate";
+absl::Status check_trainer_options(const Optimizer& optimizer, const TrainerOptions& options) {
+  if (optimizer.name.empty() || !optimizer.rule) return invalid("an optimiser needs a name and a rule");
+  LZ_RETURN_IF_ERROR(within(optimizer.name, check_size("the rate", optimizer.rate)));
+  if (options.clip_norm) LZ_RETURN_IF_ERROR(check_positive("the norm to clip to", *options.clip_norm));
+  if (options.parts < 1) return invalid("a batch cannot be cut into %d parts", options.parts);
+  if (options.parts > 1 && !options.outputs.empty()) return invalid("a step in several parts can have no outputs");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<double> read_objective(Program& program) {
+  if (program.outputs().back().type.dtype == DType::kF64) {
+    double objective = 0;
+    LZ_RETURN_IF_ERROR(program.read(kObjectiveName, {&objective, 1}));
+    return objective;
+  }
+  float objective = 0;
+  LZ_RETURN_IF_ERROR(program.read(kObjectiveName, {&objective, 1}));
+  return objective;
+}
 
 }  // namespace
 
@@ -22,52 +42,63 @@ absl::StatusOr<Trainer> Trainer::create(const Graph& graph, const Device& device
 
 absl::StatusOr<Trainer> Trainer::create(const Graph& graph, const Parameters& parameters, const Optimizer& optimizer,
                                         const TrainerOptions& options) {
-  LZ_RETURN_IF_ERROR(check_settings(optimizer));
-  const Graph step = graph.clone();
-  GraphData& data = GraphData::of(step);
-  LZ_ASSIGN_OR_RETURN(const TensorRef objective, add_objective(step));
-  data.name_internally(kObjectiveName, require_finite(objective));
-  const auto is_trained_in_f64 = [](const TensorRef& weight) {
-    return weight.trainable() && weight.dtype() == DType::kF64;
-  };
-  const DType rate_type = std::ranges::any_of(step.parameters(), is_trained_in_f64) ? DType::kF64 : DType::kF32;
-  add_updates(optimizer, objective, data.append({.kind = NodeKind::kInput, .type = {rate_type}, .name = kRateName}));
-  data.keeps_statistics = true;
+  LZ_RETURN_IF_ERROR(graph.status());
+  LZ_RETURN_IF_ERROR(check_trainer_options(optimizer, options));
+  LZ_ASSIGN_OR_RETURN(const std::vector<TrainedParameter> trained, trained_parameters(graph, optimizer, options));
+  const bool has_f64 = std::ranges::count(graph.parameters(), DType::kF64, &TensorRef::dtype) > 0;
+  LZ_ASSIGN_OR_RETURN(StepValues values, StepValues::create(has_f64 ? DType::kF64 : DType::kF32));
+  LZ_ASSIGN_OR_RETURN(const StepGraphs graphs, build_step_graphs(graph, optimizer, options, trained, values));
 
-  std::vector<std::string> outputs = options.outputs;
-  outputs.emplace_back(kObjectiveName);
-  LZ_ASSIGN_OR_RETURN(Program program,
-                      Program::compile(step, parameters, {outputs, options.optimize, /*training=*/true}));
-  LZ_ASSIGN_OR_RETURN(const Array rate, Array::zeros(rate_type, {}));
-  LZ_RETURN_IF_ERROR(program.bind(kRateName, rate));
-  Trainer trainer(graph.clone(), optimizer, options, std::move(program), rate);
-  LZ_RETURN_IF_ERROR(trainer.set_rate(std::visit([](const auto& settings) { return settings.rate; }, optimizer)));
+  CompileOptions compile = {options.outputs, options.optimize, /*training=*/true};
+  compile.outputs->emplace_back(kObjectiveName);
+  LZ_ASSIGN_OR_RETURN(Program program, Program::compile(graphs.last, parameters, compile));
+  Trainer trainer(graph, optimizer, options, std::move(program));
+  LZ_RETURN_IF_ERROR(values.bind_to(trainer.program_));
+  if (graphs.earlier) {
+    LZ_ASSIGN_OR_RETURN(trainer.earlier_parts_, Program::compile(*graphs.earlier, parameters, compile));
+    LZ_RETURN_IF_ERROR(values.bind_to(*trainer.earlier_parts_));
+    for (const auto& [name, sum] : ParameterStore::of(trainer.earlier_parts_->state()).buffers())
+      LZ_RETURN_IF_ERROR(trainer.program_.bind(name, sum));
+  }
+  trainer.values_ = std::make_shared<StepValues>(std::move(values));
+  for (const TrainedParameter& parameter : trained) trainer.trained_.push_back(parameter.name);
+  trainer.rate_ = optimizer.rate;
   return trainer;
 }
 
 absl::Status Trainer::set_rate(double rate) {
-  LZ_RETURN_IF_ERROR(check_rate(rate));
-  rate_.set(0, rate);
+  LZ_RETURN_IF_ERROR(check_size("the rate", rate));
+  rate_ = rate;
   return absl::OkStatus();
 }
 
 absl::Status Trainer::step(absl::FunctionRef<void()> meanwhile) {
-  program_.set_random_key({options_.seed, steps_});
-  absl::Status status = program_.launch();
-  if (status.ok()) {
-    meanwhile();
-    status = program_.wait();
-  }
-  if (status.ok()) status = read_loss();
-  if (!status.ok()) return within(absl::StrFormat("step %d", steps_ + 1), status);
+  values_->set(StepValues::kRate, rate_);
+  values_->set_step(steps_ + 1);
+  if (const absl::Status status = run_parts(meanwhile); !status.ok())
+    return within(absl::StrFormat("step %d", steps_ + 1), status);
   ++steps_;
   return absl::OkStatus();
 }
 
-absl::Status Trainer::read_loss() {
-  if (graph_.loss().dtype() == DType::kF64) return program_.read(kObjectiveName, {&loss_, 1});
-  float loss = 0;
-  LZ_RETURN_IF_ERROR(program_.read(kObjectiveName, {&loss, 1}));
+absl::Status Trainer::run_parts(absl::FunctionRef<void()> meanwhile) {
+  LZ_ASSIGN_OR_RETURN(const int64_t samples, program_.bound_samples());
+  double loss = 0;
+  int64_t begin = 0;
+  for (int64_t left = std::clamp<int64_t>(samples, 1, options_.parts); left > 0; --left) {
+    const int64_t size = (samples - begin) / left;
+    const double share = size == samples ? 1 : static_cast<double>(size) / static_cast<double>(samples);
+    values_->set(StepValues::kShare, share);
+    values_->set(StepValues::kCarries, begin > 0 ? 1 : 0);
+    Program& program = left > 1 ? *earlier_parts_ : program_;
+    program.set_random_key({options_.seed, steps_, begin});
+    LZ_RETURN_IF_ERROR(program.launch(begin, begin + size));
+    if (left == 1) meanwhile();
+    LZ_RETURN_IF_ERROR(renumber_sample(program.wait(), [&](int64_t row) { return begin + row; }));
+    LZ_ASSIGN_OR_RETURN(const double objective, read_objective(program));
+    loss += share * objective;
+    begin += size;
+  }
   loss_ = loss;
   return absl::OkStatus();
 }

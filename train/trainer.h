@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,6 +19,19 @@
 
 namespace lazuli {
 
+class StepValues;
+
+/// Departures from the optimiser's settings, for some parameters.
+struct ParameterSettings {
+  /// A parameter's name, or a pattern as in a shell, such as "*.bias". It has to match one.
+  std::string pattern;
+  std::optional<double> rate_factor;
+  std::optional<double> weight_decay;
+  /// To ± this after each update; infinity for not at all.
+  std::optional<double> clamp;
+  bool frozen = false;
+};
+
 struct TrainerOptions {
   /// Named tensors to compute in each step too, from the parameters before its update.
   std::vector<std::string> outputs;
@@ -24,14 +39,25 @@ struct TrainerOptions {
   bool optimize = true;
   /// With the number of the step, it decides what dropout drops.
   uint64_t seed = 0;
+  /// The name of the tensor to minimise, in place of the graph's loss.
+  std::string loss;
+  /// If not empty, only the parameters that one of these patterns matches are trained.
+  std::vector<std::string> parameters;
+  /// Later entries override earlier ones.
+  std::vector<ParameterSettings> settings;
+  /// Scales all gradients down, if their joint Euclidean norm is above this.
+  std::optional<double> clip_norm;
+  /// Saves memory by cutting each batch into this many parts, and accumulating their gradients. The step stays the
+  /// same: a loss that mixes samples is refused. Batch normalisation is the exception. It uses each part's own
+  /// statistics, and moves its running ones by the last part's. There can be no `outputs`.
+  int64_t parts = 1;
 };
 
-/// Minimises the objective of a graph's loss. One thread uses a Trainer at a time, but programs on other threads may
-/// share its parameters. Once its largest batch has run, a step allocates nothing.
+/// Minimises the objective of a graph's loss. One thread uses a Trainer at a time, but programs and other trainers may
+/// share its parameters, on any thread. Once its largest batch has run, a step allocates nothing.
 class Trainer {
  public:
-  /// Facts about a run, such as its batch size, that a checkpoint records and that resuming has to repeat.
-  using Settings = std::map<std::string, std::string>;
+  using Texts = std::map<std::string, std::string>;
 
   /// With parameters of its own, as Parameters::create makes them from seed 0.
   static absl::StatusOr<Trainer> create(const Graph& graph, const Device& device, const Optimizer& optimizer,
@@ -42,14 +68,15 @@ class Trainer {
   /// Feeds a batch; see Program::bind and Program::upload.
   template <typename... Args>
   absl::Status bind(Args&&... args) {
+    if (earlier_parts_) earlier_parts_->bind(args...).IgnoreError();  // The next line fails alike.
     return program_.bind(std::forward<Args>(args)...);
   }
-  absl::Status upload(std::string_view input) { return program_.upload(input); }
+  absl::Status upload(std::string_view input) { return earlier_parts_ ? absl::OkStatus() : program_.upload(input); }
 
-  double rate() const { return rate_.at(0); }
+  double rate() const { return rate_; }
   absl::Status set_rate(double rate);
 
-  /// Updates every trainable parameter, and running statistics, from the bound batch. After an error, such as a bad
+  /// Updates the trained parameters, and running statistics, from the bound batch. After an error, such as a bad
   /// index or an objective that is not finite, nothing has changed, and the trainer can go on. `meanwhile` is called
   /// while the device works. It may bind and upload the next batch, but not otherwise use this.
   absl::Status step(absl::FunctionRef<void()> meanwhile = [] {});
@@ -63,34 +90,45 @@ class Trainer {
     return program_.read(output, std::forward<Args>(args)...);
   }
 
-  /// Writes a checkpoint: a graph file that also holds the optimiser's state, the seed and the number of steps.
-  absl::Status save(const std::filesystem::path& path, const Settings& settings = {}) const;
-  /// Goes on from a checkpoint. If its graph, kind of optimiser or `settings` differ, it says how and changes nothing.
-  absl::Status restore(const std::filesystem::path& path, const Settings& settings = {});
+  /// A loop's own state, such as its place in the data, which checkpoints keep. Names that start with "fit." are
+  /// reserved.
+  Texts& notes() { return notes_; }
+
+  /// Writes a checkpoint: a graph file that also holds the optimiser's state, the rate, the seed, the number of steps,
+  /// the notes, and `settings`, which are facts about the run such as its batch size. If a trained parameter is not
+  /// finite, it fails and leaves the file as it was.
+  absl::Status save(const std::filesystem::path& path, const Texts& settings = {}) const;
+  /// Goes on from a checkpoint. If its graph, loss, kind of optimiser or one of `settings` differs, it says how and
+  /// changes nothing.
+  absl::Status restore(const std::filesystem::path& path, const Texts& settings = {});
 
   /// A copy of the graph as it was given.
   const Graph& graph() const { return graph_; }
+  const Optimizer& optimizer() const { return optimizer_; }
   const TrainerOptions& options() const { return options_; }
   const Parameters& parameters() const { return program_.parameters(); }
   const Program& program() const { return program_; }
 
  private:
-  Trainer(const Graph& graph, const Optimizer& optimizer, TrainerOptions options, Program program, Array rate)
-      : graph_(graph),
-        optimizer_(optimizer),
+  Trainer(const Graph& graph, Optimizer optimizer, TrainerOptions options, Program program)
+      : graph_(graph.clone()),
+        optimizer_(std::move(optimizer)),
         options_(std::move(options)),
-        program_(std::move(program)),
-        rate_(std::move(rate)) {}
+        program_(std::move(program)) {}
 
-  absl::Status read_loss();
-  absl::Status restore_from(std::string_view bytes, Settings settings);
+  absl::Status run_parts(absl::FunctionRef<void()> meanwhile);
+  absl::Status restore_from(std::string_view bytes, const Texts& settings);
 
   Graph graph_;
   Optimizer optimizer_;
   TrainerOptions options_;
   Program program_;
-  /// Bound to an input of the program.
-  Array rate_;
+  /// For each part of a batch but the last.
+  std::optional<Program> earlier_parts_;
+  std::shared_ptr<const StepValues> values_;
+  std::vector<std::string> trained_;
+  Texts notes_;
+  double rate_ = 0;
   int64_t steps_ = 0;
   double loss_ = 0;
 };

@@ -3,7 +3,9 @@
 #include "lazuli/device/status.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/objective.h"
+#include "lazuli/train/batch_kinds.h"
 #include "lazuli/train/parts.h"
+#include "lazuli/train/step_graphs.h"
 
 namespace lazuli {
 namespace {
@@ -30,26 +32,42 @@ absl::Status check_metrics(const Graph& graph, const std::vector<std::string>& m
 
 absl::StatusOr<Validation> Validation::create(const Trainer& trainer, const FitOptions& options) {
   std::vector<std::string> metrics = options.metrics;
-  const Graph graph = trainer.graph().clone();
+  LZ_ASSIGN_OR_RETURN(const Graph graph, with_chosen_loss(trainer.graph(), trainer.options()));
   LZ_ASSIGN_OR_RETURN(const TensorRef objective, add_objective(graph));
   GraphData::of(graph).name_internally(kObjectiveName, objective);
   metrics.emplace_back(kObjectiveName);
   LZ_ASSIGN_OR_RETURN(Program program,
                       Program::compile(graph, trainer.parameters(), {metrics, trainer.options().optimize}));
-  LZ_ASSIGN_OR_RETURN(DataSet set, DataSet::create_nonempty(*options.validation, program.inputs()));
-  if (set.samples() > options.batch) LZ_RETURN_IF_ERROR(check_metrics(graph, options.metrics));
-  return Validation(std::move(program), std::move(set));
+  const Data& data = *options.validation;
+  const BatchOptions batching = {.batch = (options.batch - 1) / trainer.options().parts + 1,
+                                 .shuffle = false,
+                                 .decode_threads = options.decode_threads,
+                                 .epochs = 1};
+  LZ_ASSIGN_OR_RETURN(const auto batches, Batches::open(data, program.inputs(), batching));
+  LZ_ASSIGN_OR_RETURN(const Batch first, batches->next());
+  if (!first.ends_epoch()) LZ_RETURN_IF_ERROR(check_metrics(graph, options.metrics));
+
+  LZ_ASSIGN_OR_RETURN(std::string identity, identity_of(data, program.inputs()));
+  if (const auto* source = std::get_if<std::shared_ptr<const DataSource>>(&data)) {
+    for (const auto& [name, value] : (*source)->settings()) absl::StrAppendFormat(&identity, ", %s %s", name, value);
+  }
+  return Validation(std::move(program), data, batching, std::move(identity));
 }
 
-absl::Status Validation::measure(int64_t batch, Progress& progress) {
-  const auto collect = [&](const Part& part) -> absl::Status {
+absl::Status Validation::measure(Progress& progress) {
+  LZ_ASSIGN_OR_RETURN(const auto batches, Batches::open(data_, program_.inputs(), batching_));
+  std::map<std::string, double> sums;
+  int64_t samples = 0;
+  for (Batch batch; !batch.ends_epoch(); samples += batch.samples) {
+    LZ_ASSIGN_OR_RETURN(batch, batches->next());
+    LZ_RETURN_IF_ERROR(program_.bind(batch.inputs));
+    LZ_RETURN_IF_ERROR(with_data_row(program_.run(), batch));
     for (const NamedType& output : program_.outputs()) {
       LZ_ASSIGN_OR_RETURN(const Array values, program_.read(output.name));
-      progress.metrics[output.name] += part.share * mean_of(values);
+      sums[output.name] += static_cast<double>(batch.samples) * mean_of(values);
     }
-    return absl::OkStatus();
-  };
-  LZ_RETURN_IF_ERROR(run_in_parts(program_, data_, batch, /*seed=*/0, collect));
+  }
+  for (const auto& [name, total] : sums) progress.metrics[name] = total / static_cast<double>(samples);
   progress.validation_loss = progress.metrics.extract(kObjectiveName).mapped();
   return absl::OkStatus();
 }

@@ -2,9 +2,7 @@
 
 #include <string>
 #include <utility>
-#include <vector>
 
-#include "lazuli/train/data_set.h"
 #include "lazuli/train/fit.h"
 
 namespace lazuli {
@@ -12,17 +10,22 @@ namespace lazuli {
 /// An inference program for the objective and some metrics, on a trainer's parameters, with its data.
 class Validation {
  public:
-  /// `options` has validation data.
+  /// `options` has validation data. The first batch is read now, so that a wrong file is found before the work.
   static absl::StatusOr<Validation> create(const Trainer& trainer, const FitOptions& options);
 
-  /// Fills in the validation loss and the metrics, taking `batch` samples at a time.
-  absl::Status measure(int64_t batch, Progress& progress);
+  /// Text that differs if the losses could not be compared.
+  const std::string& identity() const { return identity_; }
+  /// Fills in the validation loss and the metrics.
+  absl::Status measure(Progress& progress);
 
  private:
-  Validation(Program program, DataSet data) : program_(std::move(program)), data_(std::move(data)) {}
+  Validation(Program program, Data data, const BatchOptions& batching, std::string identity)
+      : program_(std::move(program)), data_(std::move(data)), batching_(batching), identity_(std::move(identity)) {}
 
   Program program_;
-  DataSet data_;
+  Data data_;
+  BatchOptions batching_;
+  std::string identity_;
 };
 
 }  // namespace lazuli

@@ -128,7 +128,7 @@ TEST_CASE_FIXTURE(OnStandIn, "fit uploads each batch once, during the step befor
     return absl::OkStatus();
   };
   must(fit(trainer, classifier_data(96, 1000), {.batch = 32, .epochs = 2, .on_step = count}));
-  CHECK(batches_sent == std::vector<int64_t>{2, 3, 3, 5, 6, 6});
+  CHECK(batches_sent == std::vector<int64_t>{2, 3, 4, 5, 6, 6});
 }
 
 TEST_CASE_FIXTURE(OnStandIn, "a step is launched once and then replayed, with new data and rates") {

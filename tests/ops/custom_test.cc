@@ -30,7 +30,8 @@ TEST_CASE("a graph with a custom operation is not saved, and fit says so before 
   const Folder folder;
   check_error(graph_document(cube_graph()), {"custom operation \"Softmax\"", "save_arrays"});
   Trainer trainer = must(Trainer::create(cube_graph(), on_cpu().device, Sgd()));
-  check_error(fit(trainer, {}, {.checkpoint = folder / "checkpoint.safetensors"}), {"checkpoint", "custom operation"});
+  check_error(fit(trainer, Arrays(), {.checkpoint = folder / "checkpoint.safetensors"}),
+              {"checkpoint", "custom operation"});
   CHECK(trainer.steps() == 0);
   CHECK(std::filesystem::is_empty(folder.path()));
 }

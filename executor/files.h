@@ -1,0 +1,30 @@
+// The files that commands read and write.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lazuli/lazuli.h"
+
+namespace lazuli::executor {
+
+struct PositionFlags {
+  /// Without one, data files hold arrays.
+  std::optional<chess::Format> format;
+  chess::PositionOptions options;
+};
+
+/// Files of positions to stream, or the `inputs` in one file of arrays.
+absl::StatusOr<Data> open_data(const std::vector<std::string>& files, const PositionFlags& positions,
+                               const Graph& graph, const std::vector<NamedType>& inputs);
+
+/// A file's `inputs` in memory. Of positions there are at most `most`, those without a score included.
+absl::StatusOr<Arrays> load_data(const std::string& file, PositionFlags positions, const Graph& graph,
+                                 const std::vector<NamedType>& inputs, int64_t most = INT64_MAX);
+
+/// Refuses to write the file of `flag` over one that is needed for something else.
+absl::Status check_overwrite(const char* flag, const std::filesystem::path& written,
+                             const std::vector<std::string>& needed);
+
+}  // namespace lazuli::executor

@@ -1,0 +1,115 @@
+#include "lazuli/executor/flags.h"
+
+namespace lazuli::executor {
+namespace {
+
+constexpr const char* kCommonGroup = "Common options";
+
+void add_mode(CLI::App& command, std::string& mode, const std::vector<std::string>& modes, const char* help) {
+  command.add_option("--mode", mode, help)->check(CLI::IsMember(modes))->type_name("MODE");
+}
+
+}  // namespace
+
+void add_plugin_flags(CLI::App& command, DeviceFlags& flags) {
+  command.add_option("--plugin", flags.plugins, "Load a back end from a shared library; may repeat")
+      ->type_name("LIBRARY")
+      ->allow_extra_args(false)
+      ->group(kCommonGroup);
+  add_count<int, int>(command, "--threads", flags.options.threads, 1, "CPU threads [all that the process may use]")
+      ->group(kCommonGroup);
+}
+
+void add_device_flags(CLI::App& command, DeviceFlags& flags) {
+  add_plugin_flags(command, flags);
+  for (CLI::Option* option : {
+           command.add_option("--device", flags.name, "One of `lazuli devices` [cpu]")->type_name("NAME"),
+           command.add_flag("--tf32", flags.options.allow_tf32, "Let CUDA's matrix products round inputs to 10 bits"),
+           command.add_flag("--profile", flags.options.profile, "Print each kernel's time, bytes and FLOP/s"),
+           add_file(command, "--trace", flags.trace, "Write the kernels' runs as JSON that Perfetto opens"),
+       }) {
+    option->group(kCommonGroup);
+  }
+}
+
+CLI::Option* add_graph_argument(CLI::App& command, std::string& graph) {
+  return add_file(command, "GRAPH", graph, "A graph file, .json or .safetensors, or a checkpoint")->required();
+}
+
+void add_graph_flags(CLI::App& command, CommonFlags& flags) {
+  add_graph_argument(command, flags.graph);
+  add_count<uint64_t, uint64_t>(command, "--seed", flags.seed, 0, "For initial parameters and shuffling [0]")
+      ->group(kCommonGroup);
+  command
+      .add_option("-O", flags.optimization,
+                  "-O0 runs the DeviceOperations one by one, with no rewriting, fusion or reuse")
+      ->check(CLI::Range(0, 1).description(""))
+      ->type_name("0|1")
+      ->group(kCommonGroup);
+}
+
+CLI::Option* add_position_flags(CLI::App& command, PositionFlags& flags) {
+  constexpr const char* kGroup = "Chess positions";
+  CLI::Option* const format =
+      add_choice<chess::Format>(command, "--format", flags.format, chess::kFormatNames, "The data is positions");
+  for (CLI::Option* option : {
+           add_number(command, "--wdl", flags.options.wdl, "The share of the game's result in the target [0.25]"),
+           add_number(command, "--eval-scale", flags.options.eval_scale, "The centipawns that an output of 1 is [400]"),
+       }) {
+    option->needs(format)->group(kGroup);
+  }
+  return format->group(kGroup);
+}
+
+void add_filter_flag(CLI::App& command, PositionFlags& flags, CLI::Option* format) {
+  const auto set = [&flags] { flags.options.filter = chess::is_quiet; };
+  command.add_flag_callback("--filter", set, "Drop early plies, checks, captures, promotions and scores beyond 10000")
+      ->needs(format)
+      ->group(format->get_group());
+}
+
+void add_run_flags(CLI::App& command, RunFlags& flags) {
+  CLI::Option* const data = add_file(command, "--data", flags.data, "A .safetensors or .npz file with the inputs");
+  add_filter_flag(command, flags.positions, add_position_flags(command, flags.positions)->needs(data));
+  const auto check_assignment = [](const std::string& text) {
+    return text.find('=') == std::string::npos ? "expected NAME=FILE.npy" : "";
+  };
+  command.add_option("--input", flags.inputs, "One input, in place of the data's; may repeat")
+      ->check(check_assignment)
+      ->type_name("NAME=FILE.npy")
+      ->allow_extra_args(false);
+  add_file(command, "--out", flags.out, "Write the results as safetensors [print a summary]");
+  command.add_option("--output", flags.outputs, "A tensor to compute; may repeat [the graph's outputs]")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  command.add_flag("--grads", flags.grads, "Add the objective's gradient, as NAME.grad, for each trainable parameter");
+  add_count(command, "--batch", flags.batch, 1, "Take this many samples at a time, to save memory [all]");
+}
+
+void add_bench_flags(CLI::App& command, BenchFlags& flags) {
+  add_file(command, "--data", flags.data, "A data file, whose first samples make the batch")->required();
+  add_filter_flag(command, flags.positions, add_position_flags(command, flags.positions));
+  add_mode(command, flags.mode, {"train", "infer", "data"},
+           "The loss, backward and AdamW; the outputs; or decoding positions [train]");
+  command.callback([&flags] {
+    if (flags.mode == "data" && !flags.positions.format) throw CLI::RequiresError("--mode data", "--format");
+  });
+  add_count(command, "--batch", flags.batch, 1, "Samples a step; the data repeats if it has fewer [all]");
+  command.add_flag("--json", flags.json, "Print a line of JSON, with seconds_per_step");
+}
+
+void add_inspect_flags(CLI::App& command, InspectFlags& flags) {
+  add_mode(command, flags.mode, {"train", "infer"}, "Which program to show [infer]");
+  add_count(command, "--batch", flags.batch, 0, "The batch size to give the memory for [128]");
+  CLI::Option* const graphviz =
+      command.add_flag("--graphviz", flags.graphviz, "Print only the graph, in the DOT language");
+  command.add_flag("--operations", flags.operations, "Also list the DeviceOperations")->excludes(graphviz);
+  command.add_flag("--kernels", flags.kernels, "Also list the fused kernels")->excludes(graphviz);
+}
+
+void add_plot_flags(CLI::App& command, PlotFlags& flags) {
+  as_file(command.add_option("LOG", flags.logs, "What `lazuli train --log` wrote, or is writing"))->required();
+  add_file(command, "--out", flags.out, "The SVG file [standard output]");
+}
+
+}  // namespace lazuli::executor

@@ -1,0 +1,75 @@
+// The command line: what its commands share, and each command's flags.
+#pragma once
+
+#include <absl/strings/numbers.h>
+
+#include <CLI/CLI.hpp>
+#include <string>
+
+#include "lazuli/executor/commands.h"
+
+namespace lazuli::executor {
+
+/// Decimal, where CLI11 on its own would read 010 as octal, wrap a negative seed and cap a number that is too long.
+template <typename T>
+CLI::Validator at_least(T least) {
+  const auto normalize = [least](std::string& text) {
+    T value = 0;
+    if (!absl::SimpleAtoi(text, &value) || value < least)
+      return absl::StrFormat("%s is not a whole number from %d", text, least);
+    text = std::to_string(value);
+    return std::string();
+  };
+  return {normalize, ""};
+}
+
+template <typename Target, typename T = int64_t>
+CLI::Option* add_count(CLI::App& command, const char* name, Target& target, std::type_identity_t<T> least,
+                       const char* help) {
+  return command.add_option(name, target, help)->transform(at_least<T>(least))->type_name("N");
+}
+
+template <typename Target>
+CLI::Option* add_number(CLI::App& command, const char* name, Target& target, const char* help) {
+  return command.add_option(name, target, help)->check(CLI::Number.description(""))->type_name("X");
+}
+
+inline CLI::Option* as_file(CLI::Option* option) {
+  return option->check([](const std::string& path) { return path.empty() ? "the file name is empty" : ""; })
+      ->type_name("FILE");
+}
+
+template <typename Path>
+CLI::Option* add_file(CLI::App& command, const char* name, Path& target, const char* help) {
+  const auto set = [&target](const std::string& path) { target = path; };
+  return as_file(command.add_option_function<std::string>(name, set, help));
+}
+
+/// One of `names`, which are in the order of the enumeration's values.
+template <typename Enum, typename Target, size_t Count>
+CLI::Option* add_choice(CLI::App& command, const char* name, Target& target,
+                        const std::array<const char*, Count>& names, const char* help) {
+  const std::vector<std::string> choices(names.begin(), names.end());
+  const auto set = [&target, choices](const std::string& choice) {
+    target = static_cast<Enum>(std::ranges::find(choices, choice) - choices.begin());
+  };
+  return command.add_option_function<std::string>(name, set, help)->check(CLI::IsMember(choices))->type_name("NAME");
+}
+
+void add_plugin_flags(CLI::App& command, DeviceFlags& flags);
+void add_device_flags(CLI::App& command, DeviceFlags& flags);
+CLI::Option* add_graph_argument(CLI::App& command, std::string& graph);
+void add_graph_flags(CLI::App& command, CommonFlags& flags);
+/// Returns --format, which the others need.
+CLI::Option* add_position_flags(CLI::App& command, PositionFlags& flags);
+void add_filter_flag(CLI::App& command, PositionFlags& flags, CLI::Option* format);
+
+void add_run_flags(CLI::App& command, RunFlags& flags);
+void add_train_flags(CLI::App& command, TrainFlags& flags);
+void add_bench_flags(CLI::App& command, BenchFlags& flags);
+void add_inspect_flags(CLI::App& command, InspectFlags& flags);
+void add_plot_flags(CLI::App& command, PlotFlags& flags);
+/// The commands features, eval, export and import.
+void add_chess_commands(CLI::App& chess, ChessFlags& flags);
+
+}  // namespace lazuli::executor

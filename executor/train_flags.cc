@@ -1,0 +1,168 @@
+#include "lazuli/executor/flags.h"
+
+namespace lazuli::executor {
+namespace {
+
+void put_in_group(const char* group, std::initializer_list<CLI::Option*> options) {
+  for (CLI::Option* option : options) option->group(group);
+}
+
+/// A flag that may repeat. PATTERN=X is a setting for some parameters, and X alone is `for_all`.
+CLI::Option* add_setting(CLI::App& command, const char* name, TrainFlags& flags,
+                         std::optional<double> ParameterSettings::* setting, std::optional<double>* for_all,
+                         const char* help) {
+  const auto add = [=, &flags](const std::vector<std::string>& entries) {
+    for (const std::string& entry : entries) {
+      const size_t sign = entry.rfind('=');
+      double value = 0;
+      if (!absl::SimpleAtod(entry.substr(sign + 1), &value) || (sign == std::string::npos && for_all == nullptr))
+        throw CLI::ValidationError(name,
+                                   absl::StrFormat("expected %sPATTERN=X, not %s", for_all ? "X or " : "", entry));
+      if (sign == std::string::npos) {
+        *for_all = value;
+      } else {
+        flags.trainer.settings.emplace_back(ParameterSettings{entry.substr(0, sign)}).*setting = value;
+      }
+    }
+  };
+  return command.add_option_function<std::vector<std::string>>(name, add, help)
+      ->type_name(for_all != nullptr ? "[PATTERN=]X" : "PATTERN=X")
+      ->allow_extra_args(false);
+}
+
+void add_data_flags(CLI::App& command, TrainFlags& flags) {
+  FitOptions& fit = flags.fit;
+  CLI::Option* const epochs = add_count(command, "--epochs", fit.epochs, 0, "Passes over the data [1]");
+  as_file(
+      command.add_option("--data", flags.data, "A .safetensors or .npz file with the inputs, or files of positions"))
+      ->required();
+  add_count(command, "--steps", fit.steps, 0, "The total of steps, in place of --epochs")->excludes(epochs);
+  add_count(command, "--batch", fit.batch, 1, "Samples a step; an epoch's last batch may be short [128]");
+  add_count(command, "--accumulate", flags.trainer.parts, 1, "Cut each batch into N parts, to save memory [1]");
+  command.add_flag_callback("--no-shuffle", [&fit] { fit.shuffle = false; }, "Follow the data's order");
+
+  CLI::Option* const format = add_position_flags(command, flags.positions);
+  add_filter_flag(command, flags.positions, format);
+  for (CLI::Option* option : {
+           add_number(command, "--final-wdl", flags.positions.options.final_wdl, "Go linearly from --wdl to this"),
+           add_count(command, "--shuffle-buffer", flags.shuffle_buffer, 1,
+                     "Positions that are mixed at once, at about 64 bytes each [2^20; for games 2^23]"),
+           add_count<int, int>(command, "--decode-threads", fit.decode_threads, 0,
+                               "Threads that read ahead [2; none with --threads 1]"),
+       }) {
+    option->needs(format)->group(format->get_group());
+  }
+}
+
+void add_optimizer_flags(CLI::App& command, TrainFlags& flags) {
+  OptimizerFlags& own = flags.optimizer;
+  const auto freeze = [&flags](const std::vector<std::string>& patterns) {
+    for (const std::string& pattern : patterns) flags.trainer.settings.push_back({.pattern = pattern, .frozen = true});
+  };
+  put_in_group(
+      "Optimiser",
+      {
+          command.add_option("--optimizer", own.name, "[adamw]")
+              ->check(CLI::IsMember(optimizer_names()))
+              ->type_name("NAME"),
+          add_number(command, "--lr", own.rate, "The learning rate [0.001; sgd 0.01]"),
+          add_number(command, "--beta1", own.beta1, "[0.9; ranger 0.99]"),
+          add_number(command, "--beta2", own.beta2, "[0.999]"),
+          add_number(command, "--epsilon", own.epsilon, "[1e-8]"),
+          add_number(command, "--momentum", own.momentum, "For sgd, in place of those three [0.9]"),
+          add_number(command, "--clip-norm", flags.trainer.clip_norm, "Scale the gradients down to this joint norm"),
+          add_setting(command, "--weight-decay", flags, &ParameterSettings::weight_decay, &own.weight_decay,
+                      "For all parameters, or those that match [0; adamw and bullet-adamw 0.01]"),
+          add_setting(command, "--clamp", flags, &ParameterSettings::clamp, &own.clamp,
+                      "Keep weights within this of 0 [inf; bullet-adamw 1.98]"),
+          add_setting(command, "--lr-factor", flags, &ParameterSettings::rate_factor, nullptr,
+                      "Multiply the rate of the parameters that match"),
+          command
+              .add_option_function<std::vector<std::string>>("--freeze", freeze, "Leave those that match as they are")
+              ->type_name("PATTERN")
+              ->allow_extra_args(false),
+      });
+}
+
+void add_schedule_flags(CLI::App& command, Schedule& schedule) {
+  put_in_group(
+      "Schedule",
+      {
+          add_choice<Schedule::Kind>(command, "--schedule", schedule.kind, Schedule::kNames, "Of the rate [constant]"),
+          add_count(command, "--warmup", schedule.warmup, 0, "Steps in which the rate first rises [0]"),
+          add_number(command, "--final-lr", schedule.final_rate, "Where linear, cosine and exponential end [0]"),
+          add_count(command, "--decay-steps", schedule.steps, 1, "How long they take [the run], or step's period"),
+          add_number(command, "--decay-factor", schedule.factor, "What step multiplies the rate by [0.1]"),
+      });
+}
+
+void add_output_flags(CLI::App& command, TrainFlags& flags) {
+  FitOptions& fit = flags.fit;
+  CLI::Option* const valid =
+      as_file(command.add_option("--valid", flags.valid, "Data, in the same format, whose loss is reported"));
+  put_in_group(
+      "Watching",
+      {
+          valid,
+          add_count(command, "--valid-every", fit.validate_every, 1, "Steps between reports [an epoch]")->needs(valid),
+          command.add_option("--metric", fit.metrics, "A tensor whose mean is reported too; may repeat")
+              ->type_name("NAME")
+              ->allow_extra_args(false)
+              ->needs(valid),
+          add_file(command, "--log", flags.log, "Write the step, loss and more as a line of JSON each step"),
+          add_count(command, "--log-every", flags.log_every, 1, "Log only every Nth step [1]"),
+      });
+
+  CLI::Option* const out = add_file(command, "--out", fit.checkpoint, "The checkpoint, which is also a graph file");
+  CLI::Option* const every =
+      add_count(command, "--checkpoint-every", fit.checkpoint_every, 1, "Also write it every N steps");
+  CLI::Option* const resume =
+      command.add_flag("--resume", fit.resume, "Go on from --out if it exists, to the same total");
+  put_in_group(
+      "Checkpoints",
+      {
+          out->required(),
+          every,
+          add_count(command, "--keep", fit.keep, 1, "Keep the last N of those, as NAME-STEP.safetensors")->needs(every),
+          add_file(command, "--best", fit.best, "Keep the one with the lowest validation loss here")->needs(valid),
+          resume,
+          command
+              .add_flag("--allow-changes", fit.allow_changes, "Resume even with another rate, batch, data and so on")
+              ->needs(resume),
+          add_file(command, "--init", flags.init, "Start from the weights of the same names in this file"),
+      });
+}
+
+/// A flag that would have no effect is a mistake.
+void check_train_flags(const CLI::App& command, const TrainFlags& flags) {
+  const auto refuse = [&](bool applies, const std::string& owner, std::initializer_list<const char*> names) {
+    for (const char* name : names) {
+      if (applies && command.count(name) > 0) throw CLI::ValidationError(name, owner + " has no such setting");
+    }
+  };
+  const std::string& optimizer = flags.optimizer.name;
+  refuse(optimizer == "sgd", optimizer, {"--beta1", "--beta2", "--epsilon"});
+  refuse(optimizer != "sgd", optimizer, {"--momentum"});
+  const Schedule::Kind kind = flags.schedule.kind;
+  const std::string schedule = absl::StrFormat("the %s schedule", Schedule::kNames[static_cast<size_t>(kind)]);
+  refuse(kind == Schedule::Kind::kConstant, schedule, {"--final-lr", "--decay-steps"});
+  refuse(kind == Schedule::Kind::kStep, schedule, {"--final-lr"});
+  refuse(kind != Schedule::Kind::kStep, schedule, {"--decay-factor"});
+  if (kind == Schedule::Kind::kStep && !flags.schedule.steps) throw CLI::RequiresError(schedule, "--decay-steps");
+  if (kind == Schedule::Kind::kExponential && command.count("--final-lr") == 0)
+    throw CLI::RequiresError(schedule, "--final-lr");
+  if (!flags.positions.format && (flags.data.size() > 1 || flags.valid.size() > 1))
+    throw CLI::RequiresError("giving several files", "--format");
+}
+
+}  // namespace
+
+void add_train_flags(CLI::App& command, TrainFlags& flags) {
+  add_data_flags(command, flags);
+  add_optimizer_flags(command, flags);
+  add_schedule_flags(command, flags.schedule);
+  add_output_flags(command, flags);
+  command.callback([&] { check_train_flags(command, flags); });
+}
+
+}  // namespace lazuli::executor

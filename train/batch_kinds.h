@@ -1,0 +1,26 @@
+// The two kinds of Batches, and what fit() has to know of either kind of Data.
+#pragma once
+
+#include <string>
+
+#include "lazuli/train/batches.h"
+
+namespace lazuli {
+
+absl::StatusOr<std::unique_ptr<Batches>> open_arrays(const Arrays& data, const std::vector<NamedType>& inputs,
+                                                     const BatchOptions& options);
+absl::StatusOr<std::unique_ptr<Batches>> open_stream(std::shared_ptr<const DataSource> source,
+                                                     const std::vector<NamedType>& inputs, const BatchOptions& options);
+
+/// Checks that `data` has `inputs`, and returns text that differs if their values do.
+absl::StatusOr<std::string> identity_of(const Data& data, const std::vector<NamedType>& inputs);
+/// The samples of an epoch. It may have to read the whole source.
+absl::StatusOr<int64_t> count_epoch(const Data& data, const std::vector<NamedType>& inputs, int threads);
+
+/// If `status` is about an index in some row of `batch`, the same error about that sample's row in the data.
+absl::Status with_data_row(const absl::Status& status, const Batch& batch);
+
+/// 0 to count - 1, shuffled for an epoch if `options` says so.
+std::vector<int64_t> order_in_epoch(int64_t count, int64_t epoch, const BatchOptions& options);
+
+}  // namespace lazuli

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "lazuli/graph/graph.h"
+
+namespace lazuli::chess {
+
+/// What the graph calls bullet's tensor `name`: the same, unless it has only Affine's l0.weight for l0w, or l0.bias for
+/// l0b.
+inline std::string name_in(const Graph& graph, const std::string& name) {
+  if (graph.find(name).valid() || !(name.ends_with('w') || name.ends_with('b'))) return name;
+  const std::string other = name.substr(0, name.size() - 1) + (name.ends_with('w') ? ".weight" : ".bias");
+  return graph.find(other).valid() ? other : name;
+}
+
+}  // namespace lazuli::chess

@@ -1,0 +1,74 @@
+#include "lazuli/train/chess/features.h"
+
+#include "lazuli/device/status.h"
+#include "lazuli/device/text.h"
+#include "lazuli/graph/graph_data.h"
+#include "lazuli/ops/node_reader.h"
+#include "lazuli/train/chess/encoder.h"
+#include "lazuli/train/chess/usual_features.h"
+
+namespace lazuli::chess {
+namespace {
+
+constexpr const char* kUsualKind = "chess";
+
+absl::Status check_feature_set(const FeatureSet& set) {
+  const size_t squares = set.mirror ? 32 : 64;
+  if (!set.king_buckets.empty() && set.king_buckets.size() != squares) {
+    return invalid("king_buckets needs %d entries %s mirroring, not %d", squares, set.mirror ? "with" : "without",
+                   set.king_buckets.size());
+  }
+  for (const int64_t bucket : set.king_buckets) {
+    if (bucket < 0 || bucket >= 64) return invalid("a king bucket must be 0 to 63, not %d", bucket);
+  }
+  if (set.output_buckets >= 1 && set.output_buckets <= kMostPieces) return absl::OkStatus();
+  return invalid("output_buckets must be 1 to %d, not %d", kMostPieces, set.output_buckets);
+}
+
+absl::StatusOr<FeatureSet> stored_feature_set(const Graph& graph) {
+  if (const std::string kind = stored_kind(graph); !kind.empty() && kind != kUsualKind)
+    return invalid("the graph is for %s, which only the program that defines them can make", quote(kind));
+  const std::vector<Arg> no_inputs;
+  NodeReader reader(graph, no_inputs, GraphData::of(graph).features);
+  reader.has("kind");
+  FeatureSet set;
+  if (reader.has("king_buckets")) set.king_buckets = reader.integers("king_buckets");
+  set.mirror = reader.flag("mirror", set.mirror);
+  set.output_buckets = reader.integer("output_buckets", set.output_buckets);
+  LZ_RETURN_IF_ERROR(reader.finish());
+  LZ_RETURN_IF_ERROR(check_feature_set(set));
+  return set;
+}
+
+}  // namespace
+
+std::string stored_kind(const Graph& graph) {
+  const Attributes& stored = GraphData::of(graph).features;
+  return stored.empty() ? "" : std::get<std::string>(stored.front().second);
+}
+
+absl::Status set_features(const Graph& graph, const FeatureSet& features) {
+  LZ_RETURN_IF_ERROR(check_feature_set(features));
+  GraphData::of(graph).features = {{"kind", kUsualKind},
+                                   {"king_buckets", Sizes(features.king_buckets.begin(), features.king_buckets.end())},
+                                   {"mirror", features.mirror},
+                                   {"output_buckets", features.output_buckets}};
+  return absl::OkStatus();
+}
+
+absl::Status set_own_features(const Graph& graph, const Features& features) {
+  if (features.name.empty() || features.name == kUsualKind)
+    return invalid("features of your own cannot be named %s", quote(features.name));
+  GraphData::of(graph).features = {{"kind", features.name}};
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Features> features_of(const Graph& graph) {
+  LZ_ASSIGN_OR_RETURN(const FeatureSet set, within("features", stored_feature_set(graph)));
+  const TensorType indices = {DType::kI32, {kBatch, kMostPieces}};
+  return Features{kUsualKind,
+                  {{"stm", indices}, {"ntm", indices}, {"bucket", {DType::kI32, {kBatch}}}},
+                  std::bind_front(fill_usual_features, set)};
+}
+
+}  // namespace lazuli::chess

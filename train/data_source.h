@@ -1,0 +1,83 @@
+// Data that is too large for memory, or that is made as it is needed.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <variant>
+#include <vector>
+
+#include "lazuli/graph/program.h"
+
+namespace lazuli {
+
+/// Samples in numbered blocks, any of which can be read on its own. Write one by deriving from RecordSource.
+/// Several threads call its functions at once, and the same arguments must always give the same result.
+class DataSource {
+ public:
+  /// A block's records, which live as long as `owner`.
+  struct Block {
+    std::span<std::byte> bytes;
+    std::shared_ptr<void> owner;
+  };
+
+  virtual ~DataSource() = default;
+
+  /// The inputs that it can fill. All are batched.
+  virtual std::vector<NamedType> inputs() const = 0;
+  /// Thousands of samples make a good block. One may be empty.
+  virtual int64_t blocks() const = 0;
+  /// Text that differs if the records do. A resumed run has to repeat it.
+  virtual std::string identity() const = 0;
+
+  /// The number of records, if it is known without reading them.
+  virtual std::optional<int64_t> samples() const { return std::nullopt; }
+  /// What decides the inputs beside the records, by name. A resumed run has to repeat these too.
+  virtual std::map<std::string, std::string> settings() const { return {}; }
+  /// Whether the inputs depend on `progress`, and so on the length of the run.
+  virtual bool follows_progress() const { return false; }
+
+  // RecordSource's functions without its type.
+  virtual size_t record_size() const = 0;
+  virtual absl::StatusOr<Block> read_block(int64_t block) const = 0;
+  virtual absl::Status encode_bytes(std::span<const std::byte> records, double progress,
+                                    const Arrays& inputs) const = 0;
+};
+
+/// A sample is a Record while it is shuffled, so that should be small. It becomes inputs when its batch is made.
+template <typename Record>
+class RecordSource : public DataSource {
+  static_assert(std::is_trivially_copyable_v<Record> && alignof(Record) <= alignof(std::max_align_t));
+
+ public:
+  virtual absl::StatusOr<std::vector<Record>> read(int64_t block) const = 0;
+  /// Overwrites all of `inputs`, which are those of inputs() that are wanted, with a row for each record. `progress`
+  /// goes from 0 at a run's first step to 1 at its last. Outside training it is 1.
+  virtual absl::Status encode(std::span<const Record> records, double progress, const Arrays& inputs) const = 0;
+
+ private:
+  size_t record_size() const final { return sizeof(Record); }
+
+  absl::StatusOr<Block> read_block(int64_t block) const final {
+    absl::StatusOr<std::vector<Record>> records = read(block);
+    if (!records.ok()) return records.status();
+    const auto owner = std::make_shared<std::vector<Record>>(*std::move(records));
+    return Block{std::as_writable_bytes(std::span(*owner)), owner};
+  }
+
+  absl::Status encode_bytes(std::span<const std::byte> records, double progress, const Arrays& inputs) const final {
+    return encode({reinterpret_cast<const Record*>(records.data()), records.size() / sizeof(Record)}, progress, inputs);
+  }
+};
+
+/// Arrays in memory, with one for each input, or a source to stream.
+using Data = std::variant<Arrays, std::shared_ptr<const DataSource>>;
+
+}  // namespace lazuli

@@ -1,0 +1,30 @@
+// Checking that a setting lies in its range. NaN lies in none.
+#pragma once
+
+#include <cmath>
+
+#include "lazuli/device/status.h"
+
+namespace lazuli {
+
+inline absl::Status check_size(const char* name, double value) {
+  return value >= 0 && std::isfinite(static_cast<float>(value))
+             ? absl::OkStatus()
+             : invalid("%s must be finite and at least 0, not %g", name, value);
+}
+
+inline absl::Status check_positive(const char* name, double value) {
+  return value > 0 && std::isfinite(static_cast<float>(value))
+             ? absl::OkStatus()
+             : invalid("%s must be finite and above 0, not %g", name, value);
+}
+
+inline absl::Status check_fraction(const char* name, double value) {
+  return value >= 0 && value < 1 ? absl::OkStatus() : invalid("%s must be at least 0 and below 1, not %g", name, value);
+}
+
+inline absl::Status check_share(const char* name, double value) {
+  return value >= 0 && value <= 1 ? absl::OkStatus() : invalid("%s must be 0 to 1, not %g", name, value);
+}
+
+}  // namespace lazuli

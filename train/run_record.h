@@ -1,0 +1,51 @@
+// What a run of fit() keeps in its checkpoints, and when it writes them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lazuli/train/fit.h"
+
+namespace lazuli {
+
+class RunRecord {
+ public:
+  /// Checks that the checkpoints can be written, and resumes from one if `options` asks for it. Both arguments have to
+  /// outlive this. `validation_identity` is empty if there is no such data.
+  static absl::StatusOr<RunRecord> open(Trainer& trainer, const Data& data, const std::string& validation_identity,
+                                        const FitOptions& options);
+
+  /// Where the trainer left off in this data and order; else their start.
+  const Place& place() const { return place_; }
+  void set_place(const Place& place) { place_ = place; }
+  /// The samples of an epoch. They are counted once for a whole run.
+  absl::StatusOr<int64_t> epoch_samples(const Data& data);
+
+  /// Writes the checkpoints that are due after a step.
+  absl::Status save_due(const Progress& progress);
+  /// Brings the trainer's notes up to date, and writes the main checkpoint, if there is one.
+  absl::Status save();
+  /// The first half of that.
+  void write_notes();
+
+ private:
+  RunRecord(Trainer& trainer, const FitOptions& options) : trainer_(&trainer), options_(&options) {}
+
+  absl::Status resume();
+  absl::Status save_to(const std::filesystem::path& path);
+  absl::Status save_numbered(int64_t step);
+
+  Trainer* trainer_;
+  const FitOptions* options_;
+  Trainer::Texts settings_;
+  /// What the place, the number of samples and the best loss each hold for.
+  std::string order_key_;
+  std::string data_key_;
+  std::string validation_key_;
+  Place place_;
+  std::optional<int64_t> samples_;
+  std::optional<double> best_loss_;
+};
+
+}  // namespace lazuli

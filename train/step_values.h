@@ -1,0 +1,47 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <functional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "lazuli/graph/program.h"
+
+namespace lazuli {
+
+/// The scalars that the host gives a training step. They are one input, so a device gets them in one copy, and a
+/// recorded step can be replayed with new ones.
+class StepValues {
+ public:
+  enum Slot : uint8_t {
+    kRate,
+    kShare,    ///< Of the batch, for the part that runs.
+    kCarries,  ///< Whether parts have run before it.
+    kIsFirstStep,
+    kFirstByStep,
+  };
+  static constexpr int kMostByStep = 16;
+
+  static absl::StatusOr<StepValues> create(DType dtype);
+
+  void add_input_to(const Graph& graph) const;
+  /// The scalar in a graph that has the input.
+  static TensorRef node(const Graph& graph, int slot, DType dtype);
+  /// The slot of Update::by_step's `name`, which is new if the name is.
+  absl::StatusOr<int> slot_of(const std::string& name, std::function<double(int64_t step)> value);
+  /// Every run of `program` then reads the values of that moment.
+  absl::Status bind_to(Program& program) const;
+
+  void set(Slot slot, double value) const { values_.set(slot, value); }
+  void set_step(int64_t step) const;
+
+ private:
+  explicit StepValues(Array values) : values_(std::move(values)) {}
+
+  Array values_;
+  std::vector<std::pair<std::string, std::function<double(int64_t)>>> by_step_;
+};
+
+}  // namespace lazuli

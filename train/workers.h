@@ -1,0 +1,79 @@
+// Work that threads may do ahead of its need. Who does it changes nothing but the time.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <array>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <utility>
+#include <vector>
+
+namespace lazuli {
+
+class Job {
+ public:
+  virtual ~Job() = default;
+  /// Does the work, unless it is done. If another thread is at it, this waits.
+  virtual void finish() = 0;
+};
+
+template <typename Result>
+class JobFor final : public Job {
+ public:
+  explicit JobFor(std::function<Result()> work) : work_(std::move(work)) {}
+
+  void finish() override {
+    const std::lock_guard lock(mutex_);
+    if (result_) return;
+    result_ = work_();
+    work_ = nullptr;
+  }
+  const Result& result() {
+    finish();
+    return *result_;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::function<Result()> work_;
+  std::optional<Result> result_;
+};
+
+class Workers {
+ public:
+  enum class Need : uint8_t { kSoon, kLater };
+
+  static absl::StatusOr<std::unique_ptr<Workers>> start(int threads);
+  /// Waits for the jobs that have begun.
+  ~Workers();
+
+  int threads() const { return static_cast<int>(threads_.size()); }
+
+  /// Jobs begin in the order of their need, and then of these calls. One that nobody holds any more is dropped.
+  template <typename Result>
+  std::shared_ptr<JobFor<Result>> add(Need need, std::function<Result()> work) {
+    auto job = std::make_shared<JobFor<Result>>(std::move(work));
+    enqueue(need, job);
+    return job;
+  }
+
+ private:
+  Workers() = default;
+
+  void enqueue(Need need, std::weak_ptr<Job> job);
+  void serve();
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::array<std::deque<std::weak_ptr<Job>>, 2> waiting_;
+  bool stopping_ = false;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace lazuli
