@@ -109,6 +109,10 @@ absl::Status chess_export(const Device& device, const ChessFlags& flags) {
   LZ_RETURN_IF_ERROR(save_bytes(flags.out, exported.bytes));
   print_entries(layout, exported);
   absl::PrintF("%s", changes);
+  const auto truncates = [](const chess::ExportedTensor& tensor) {
+    return !tensor.round && tensor.type != chess::ExportedTensor::Type::kF32;
+  };
+  if (std::ranges::any_of(layout, truncates)) absl::PrintF("Values were truncated. --round makes the errors smaller\n");
   return absl::OkStatus();
 }
 
