@@ -65,6 +65,7 @@ lazuli_tests(ops)
 lazuli_tests(backends hwy::hwy)
 lazuli_tests(io PkgConfig::zip)
 lazuli_tests(train)
+lazuli_tests(chess)
 lazuli_tests(executor nlohmann_json::nlohmann_json)
 
 if(TARGET lazuli_opencl)
@@ -94,6 +95,13 @@ if(LAZULI_BUILD_EXAMPLES)
   if(TARGET lazuli_opencl)
     lazuli_test(on_opencl/custom_operation COMMAND custom_operation opencl PRINTS ${elu})
   endif()
+
+  lazuli_test(examples/cartpole COMMAND cartpole PRINTS "stays up for (19[5-9]|200)")
+  set(chess ${PROJECT_SOURCE_DIR}/examples/chess)
+  lazuli_test(examples/policy COMMAND policy ${chess}/train.binpack ${chess}/valid.binpack policy.safetensors
+              PRINTS "move played in 2[0-9]%")
+  lazuli_test(examples/chess COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/chess/example.sh ${chess} $<TARGET_FILE:lazuli_executor>
+                                     $<TARGET_FILE:evaluate>)
 
   add_library(altered MODULE plugins/altered/altered.cc)
   lazuli_flags(altered)

@@ -49,6 +49,33 @@ TEST_CASE("adamw takes its rate, decay and epsilon from the flags") {
   check_values(workspace.tensor("t.safetensors", "w", {}), {2 * 0.95 + 0.1 * (8 / 3.0) / (8 / 3.0 + 1)});
 }
 
+TEST_CASE("flags set the treatment of each parameter, the clipping and the schedule") {
+  const Workspace workspace;
+  const auto check_step = [&](const std::string& flags, double w, double b) {
+    workspace.output_of(train("--out t.safetensors --steps 1 --optimizer sgd --lr 0.3 " + flags));
+    check_values(workspace.tensor("t.safetensors", "w", {}), {w});
+    check_values(workspace.tensor("t.safetensors", "b", {}), {b});
+  };
+  check_step("--accumulate 2", 2.8, 1.2);
+  check_step("--lr-factor w=0.5 --weight-decay b=1", 2.4, 0.9);
+  check_step("--clamp 1.1 --clamp w=inf", 2.8, 1.1);
+  check_step("--freeze 'w*' --clip-norm 0.1", 2, 1.03);
+  check_step("--warmup 2", 2.4, 1.1);
+  must(save_arrays(workspace / "w.safetensors", {{"w", filled({}, 5)}}));
+  check_step("--init w.safetensors --freeze '*'", 5, 1);
+  check_text(contents_of(workspace / ".err"), {"lacks", "\"b\""});
+
+  workspace.output_of(
+      train("--out t.safetensors --steps 3 --lr 1 --schedule step --decay-steps 2 --decay-factor 0.5 --log log.jsonl"));
+  CHECK(logged(workspace, "rate") == std::vector<double>{1, 1, 0.5});
+
+  workspace.check_fails(1, train("--out t.safetensors --freeze v"), {"\"v\""});
+  workspace.check_fails(2, train("--out t.safetensors --lr-factor 2"), {"PATTERN=X"});
+  workspace.check_fails(2, train("--out t.safetensors --final-lr 0"), {"--final-lr", "constant"});
+  workspace.check_fails(2, train("--out t.safetensors --schedule step"), {"--decay-steps"});
+  workspace.check_fails(2, train("data.safetensors --out t.safetensors"), {"several files", "--format"});
+}
+
 TEST_CASE("--resume goes on to the same total, and the log has each step once") {
   const Workspace workspace;
   workspace.output_of(train("--out whole.safetensors --batch 2 --epochs 3"));

@@ -252,6 +252,17 @@ TEST_CASE("a bad axis is an error with the axis and the rank") {
   }
 }
 
+TEST_CASE("Ranger's slow weights start as a copy of the weights") {
+  Graph graph;
+  graph.set_loss(graph.parameter("w", {2}));
+  for_each_setup([&](const Setup& setup) {
+    Trainer trainer = must(Trainer::create(graph, setup.device, Ranger{.rate = 0}, {.optimize = setup.optimize}));
+    must(trainer.parameters().set_all({{"w", floats({2}, {3, -0.125})}}));
+    for (int step = 0; step < 7; ++step) must(trainer.step());
+    check_values(must(trainer.parameters().get("w")), {3, -0.125}, 0);
+  });
+}
+
 TEST_CASE("a change of rate takes effect in the next step") {
   Graph graph;
   graph.set_loss(graph.parameter("w", {}, Init::constant(1)));

@@ -4,7 +4,7 @@
     chess_games.py FOLDER [--games N] [--seed N] [--engine stockfish] [--check build/lazuli]
 
 Moves are random, with a taste for castling, en passant and promotion, and every other game is Chess960. With --engine
-they are that engine's. tests/chess/games.* came from `--games 8 --seed 1 --plies 110`.
+they are that engine's. tests/chess/games.* came from `--games 8 --seed 38 --plies 90`.
 """
 import argparse
 import random

@@ -22,10 +22,12 @@ Workspace::Workspace() {
   must(save_arrays(path() / "data.safetensors", {{"x", floats({3}, {1, 2, 3})}, {"target", floats({3}, {3, 4, 9})}}));
 }
 
+std::string Workspace::command(const std::string& arguments) const {
+  return absl::StrFormat("cd '%s' && exec '%s' >.out 2>.err %s", path().string(), LAZULI_EXECUTOR, arguments);
+}
+
 Outcome Workspace::lazuli(const std::string& arguments) const {
-  const std::string command =
-      absl::StrFormat("cd '%s' && '%s' >.out 2>.err %s", path().string(), LAZULI_EXECUTOR, arguments);
-  const int status = std::system(command.c_str());
+  const int status = std::system(command(arguments).c_str());
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, contents_of(path() / ".out"), contents_of(path() / ".err")};
 }
 

@@ -19,7 +19,9 @@ class Workspace : public Folder {
  public:
   Workspace();
 
-  /// Runs `lazuli arguments` in the folder, through the shell.
+  /// The shell's command that becomes `lazuli arguments` in the folder, and writes to .out and .err there.
+  std::string command(const std::string& arguments) const;
+  /// Runs it.
   Outcome lazuli(const std::string& arguments) const;
   /// The standard output of a run that has to succeed.
   std::string output_of(const std::string& arguments, Caller caller = Caller::current()) const;

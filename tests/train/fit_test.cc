@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <numeric>
 
-#include "lazuli/tests/support/testing.h"
+#include "lazuli/tests/train/small_problems.h"
 
 namespace lazuli::testing {
 namespace {
 
-using Batches = std::vector<std::vector<double>>;
+using Steps = std::vector<std::vector<double>>;
 
 /// The loss is x * w, where w starts at 1.
 Graph scaled_input() {
@@ -22,9 +22,9 @@ Arrays numbers_below(int count) {
 }
 
 /// The samples of each step, out of 0 to 9.
-Batches batches_of(FitOptions options) {
+Steps batches_of(FitOptions options) {
   Trainer trainer = must(Trainer::create(scaled_input(), on_any().device, Sgd(), {.outputs = {"x"}}));
-  Batches batches;
+  Steps batches;
   options.on_step = [&](const Progress&) {
     batches.push_back(values_of(must(trainer.read("x"))));
     return absl::OkStatus();
@@ -33,18 +33,14 @@ Batches batches_of(FitOptions options) {
   return batches;
 }
 
-Trainer classifier_trainer(const Optimizer& optimizer = AdamW{.rate = 0.02}, int64_t hidden = 8) {
-  return must(Trainer::create(small_classifier(4, hidden), on_any().device, optimizer));
-}
-
 TEST_CASE("without shuffling, epochs follow the data and keep their short last batch") {
   CHECK(batches_of({.batch = 4, .steps = 4, .shuffle = false}) ==
-        Batches{{0, 1, 2, 3}, {4, 5, 6, 7}, {8, 9}, {0, 1, 2, 3}});
+        Steps{{0, 1, 2, 3}, {4, 5, 6, 7}, {8, 9}, {0, 1, 2, 3}});
   CHECK(batches_of({.batch = 4, .epochs = 2}).size() == 6);
 }
 
 TEST_CASE("each epoch is a new permutation, which the seed decides") {
-  const Batches epochs = batches_of({.batch = 10, .epochs = 2, .seed = 7});
+  const Steps epochs = batches_of({.batch = 10, .epochs = 2, .seed = 7});
   for (const std::vector<double>& epoch : epochs) {
     CHECK(std::ranges::is_permutation(epoch, values_of(numbers_below(10).at("x"))));
   }
@@ -66,6 +62,23 @@ TEST_CASE("validation follows each epoch and the last step, and weighs a short b
   CHECK(validated == std::vector<int64_t>{3, 6, 7});
 }
 
+TEST_CASE("a schedule sets each step's rate, and validate_every takes the place of epochs") {
+  Trainer trainer = must(Trainer::create(scaled_input(), on_any().device, Sgd{.rate = 1, .momentum = 0}));
+  std::vector<double> validation_losses;
+  const auto on_step = [&](const Progress& progress) {
+    if (progress.validation_loss) validation_losses.push_back(*progress.validation_loss);
+    return absl::OkStatus();
+  };
+  const Arrays ones = {{"x", filled({1}, 1)}};
+  must(fit(trainer, ones,
+           {.steps = 4,
+            .schedule = {{Schedule::Kind::kLinear}},
+            .validation = ones,
+            .validate_every = 3,
+            .on_step = on_step}));
+  CHECK(validation_losses == std::vector<double>{1 - 1 - 0.75 - 0.5, 1 - 1 - 0.75 - 0.5 - 0.25});
+}
+
 TEST_CASE("a classifier learns") {
   Trainer trainer = classifier_trainer();
   double validation_loss = 0;
@@ -77,54 +90,6 @@ TEST_CASE("a classifier learns") {
            {.batch = 50, .epochs = 20, .validation = classifier_data(200, 4, 3, 2), .on_step = on_step}));
   CHECK(validation_loss > 0);
   CHECK(validation_loss < 0.15);  // Guessing gives 1.1.
-}
-
-TEST_CASE("a run that was broken off resumes to the same bits") {
-  for (const Optimizer& optimizer : {Optimizer(AdamW()), Optimizer(Sgd())}) {
-    const Folder folder;
-    const Arrays data = classifier_data(50);
-    FitOptions options = {.batch = 16, .steps = 11, .checkpoint = folder / "whole.safetensors", .resume = true};
-    Trainer whole = classifier_trainer(optimizer);
-    must(fit(whole, data, options));
-
-    options.checkpoint = folder / "broken.safetensors";
-    options.checkpoint_every = 3;
-    options.on_step = [](const Progress& at) { return at.step == 7 ? absl::AbortedError("stop") : absl::OkStatus(); };
-    Trainer broken = classifier_trainer(optimizer);
-    check_error(fit(broken, data, options), {"stop"});
-
-    std::vector<int64_t> steps;
-    options.on_step = [&](const Progress& progress) {
-      steps.push_back(progress.step);
-      return absl::OkStatus();
-    };
-    Trainer resumed = classifier_trainer(optimizer);
-    must(fit(resumed, data, options));
-    CHECK(steps == std::vector<int64_t>{7, 8, 9, 10, 11});
-    CHECK(contents_of(options.checkpoint) == contents_of(folder / "whole.safetensors"));
-  }
-}
-
-TEST_CASE("resuming another run says what differs, and keeps the checkpoint") {
-  const Folder folder;
-  const FitOptions options = {.batch = 16, .steps = 2, .checkpoint = folder / "run.safetensors", .resume = true};
-  const auto resume = [&](Trainer trainer, int64_t samples, const std::function<void(FitOptions&)>& change = {}) {
-    FitOptions changed = options;
-    if (change) change(changed);
-    return fit(trainer, classifier_data(samples), changed);
-  };
-  must(resume(classifier_trainer(), 50));
-  const std::string saved = contents_of(options.checkpoint);
-  check_error(resume(classifier_trainer(AdamW(), 9), 50), {"run.safetensors", "graph differs", "[4,8]", "[4,9]"});
-  check_error(resume(classifier_trainer(Sgd()), 50), {"optimizer", "adamw", "sgd"});
-  check_error(resume(classifier_trainer(), 51), {"samples", "50", "51"});
-  check_error(resume(classifier_trainer(), 50, [](FitOptions& o) { o.batch = 8; }), {"batch", "16", "8"});
-  check_error(resume(classifier_trainer(), 50, [](FitOptions& o) { o.seed = 3; }), {"seed 0", "seed 3"});
-  CHECK(contents_of(options.checkpoint) == saved);
-
-  const Trainer trainer = classifier_trainer();
-  must(save_graph(options.checkpoint, trainer.graph(), trainer.parameters()));
-  check_error(resume(classifier_trainer(), 50), {"no training state"});
 }
 
 TEST_CASE("a bad index is named by its row in the data, shuffled or not") {

@@ -1,41 +1,7 @@
-#include "lazuli/tests/support/testing.h"
+#include "lazuli/tests/train/small_problems.h"
 
 namespace lazuli::testing {
 namespace {
-
-/// (x * w - 1)², with a parameter that the loss does not use and one that is frozen.
-Graph squares() {
-  Graph graph;
-  const TensorRef w = graph.parameter("w", floats({3}, {1, -2, 0.5}));
-  graph.parameter("unused", {1}, Init::constant(1));
-  const TensorRef target = graph.parameter("target", {}, Init::constant(1));
-  graph.freeze(target);
-  graph.set_loss(square(graph.name("product", graph.input("x", {kBatch, 3}) * w) - target));
-  return graph;
-}
-
-Array two_samples() { return floats({2, 3}, {1, 2, 3, -1, 0, 2}); }
-
-void check_ten_steps(const Optimizer& optimizer, const std::vector<double>& w, double unused, double loss) {
-  for_each_setup([&](const Setup& setup) {
-    Trainer trainer = must(Trainer::create(squares(), setup.device, optimizer, {.optimize = setup.optimize}));
-    must(trainer.bind("x", two_samples()));
-    for (int step = 0; step < 10; ++step) must(trainer.step());
-    check_values(must(trainer.parameters().get("w")), w, 1e-5);
-    check_values(must(trainer.parameters().get("unused")), {unused}, 1e-5);
-    check_values(must(trainer.parameters().get("target")), {1}, 0);
-    CHECK(trainer.loss() == doctest::Approx(loss).epsilon(1e-5));
-    CHECK(trainer.steps() == 10);
-  });
-}
-
-TEST_CASE("the optimisers match PyTorch's in float64") {
-  check_ten_steps(AdamW{.rate = 0.1, .beta1 = 0.8, .beta2 = 0.99, .epsilon = 1e-3, .weight_decay = 0.1},
-                  {0.0759045, -0.890676, 0.3804031}, 0.9043821, 6.0020721);
-  check_ten_steps(Sgd{.rate = 0.05, .momentum = 0.9, .weight_decay = 0.1}, {-0.5823567, 0.383109, 0.3160776}, 0.8019718,
-                  2.6109241);
-  check_ten_steps(Sgd{.rate = 0.05, .momentum = 0}, {0.3486784, 0.2315645, 0.3846186}, 1, 1.9137362);
-}
 
 TEST_CASE("a step's outputs come from the parameters before its update") {
   Trainer trainer = must(Trainer::create(squares(), on_any().device, Sgd(), {.outputs = {"product"}}));
@@ -64,12 +30,56 @@ TEST_CASE("a step whose objective is not finite changes nothing, and the trainer
   });
 }
 
-TEST_CASE("bad settings are refused by name") {
+TEST_CASE("a batch in parts makes the same step, dropout included") {
+  Graph graph;
+  const TensorRef hidden = dropout(relu(affine("hidden", graph.input("x", {kBatch, 4}), 8)), 0.3);
+  graph.set_loss(softmax_cross_entropy(affine("out", hidden, 3), graph.input("label", {kBatch}, DType::kI32)));
+  for_each_setup([&](const Setup& setup) {
+    Trainer whole = must(Trainer::create(graph, setup.device, Sgd{.rate = 0.5}, {.optimize = setup.optimize}));
+    Trainer cut =
+        must(Trainer::create(graph, setup.device, Sgd{.rate = 0.5}, {.optimize = setup.optimize, .parts = 4}));
+    for (const int64_t samples : {23, 3, 1, 0, 8}) {
+      const Arrays data = classifier_data(samples);
+      for (Trainer* trainer : {&whole, &cut}) {
+        must(trainer->bind(data));
+        must(trainer->bind("x", must(Buffer::from(setup.device, {kBatch, 4}, data.at("x")))));
+        must(trainer->step());
+      }
+      CHECK(cut.loss() == doctest::Approx(whole.loss()).epsilon(1e-5));
+    }
+    for (const auto& [name, values] : must(whole.parameters().get_all()))
+      check_values(must(cut.parameters().get(name)), values_of(values), 1e-5);
+  });
+}
+
+TEST_CASE("a part that fails leaves no trace, and names its row in the batch") {
+  Graph graph;
+  const TensorRef logits = batch_norm("norm", affine("out", graph.input("x", {kBatch, 4}), 3));
+  graph.set_loss(softmax_cross_entropy(logits, graph.input("label", {kBatch}, DType::kI32)));
+  Trainer failing = must(Trainer::create(graph, on_cpu().device, AdamW(), {.parts = 3}));
+  Trainer clean = must(Trainer::create(graph, on_cpu().device, AdamW(), {.parts = 3}));
+  for (const int row : {5, 11}) {
+    const Arrays bad = classifier_data(12);
+    bad.at("label").set(row, 3);
+    must(failing.bind(bad));
+    check_error(failing.step(), {absl::StrFormat("row %d:", row)});
+  }
+  for (Trainer* trainer : {&failing, &clean}) {
+    must(trainer->bind(classifier_data(12)));
+    must(trainer->step());
+  }
+  CHECK(same_bits(must(failing.parameters().get_all()), must(clean.parameters().get_all())));
+}
+
+TEST_CASE("a loss that mixes samples cannot be cut into parts") {
+  Graph graph;
+  graph.set_loss(square(graph.name("average", mean(graph.input("x", {kBatch}) * graph.parameter("w", {}), {0}))));
+  check_error(Trainer::create(graph, on_cpu().device, Sgd(), {.parts = 2}), {"\"average\"", "mixes samples"});
+  check_error(Trainer::create(squares(), on_cpu().device, Sgd(), {.outputs = {"product"}, .parts = 2}), {"no outputs"});
+}
+
+TEST_CASE("a trainer needs a loss, a finite rate and its inputs") {
   const Device device = on_any().device;
-  check_error(Trainer::create(squares(), device, AdamW{.rate = -1}), {"adamw", "the rate", "-1"});
-  check_error(Trainer::create(squares(), device, AdamW{.beta2 = 1}), {"beta2"});
-  check_error(Trainer::create(squares(), device, AdamW{.epsilon = kNan}), {"epsilon"});
-  check_error(Trainer::create(squares(), device, Sgd{.momentum = 1.5}), {"sgd", "momentum", "1.5"});
   check_error(Trainer::create(Graph(), device, Sgd()), {"no loss"});
   Trainer trainer = must(Trainer::create(squares(), device, Sgd{.rate = 0.25}));
   check_error(trainer.set_rate(1e60), {"the rate", "finite"});

@@ -65,7 +65,7 @@ Board::Board(const Position& position) : ply_(position.ply), black_(position.bla
   const int passed = position.en_passant;
   if (passed / 8 == (black_ ? 2 : 5) && (occupied() & bit_of(passed)) == 0 &&
       (theirs() & types_[kPawn] & bit_of(passed ^ 8)) != 0) {
-    en_passant_ = passed;
+    offer_en_passant(passed);
   }
 }
 
@@ -143,8 +143,8 @@ void Board::play(Move move) {
   }
   black_ = !black_;
   if (ply_ != Position::kUnknownPly) ++ply_;
-  en_passant_ = type == kPawn && (from ^ to) == 16 ? to ^ 8 : kNoSquare;
-  if (en_passant_ != kNoSquare && !can_take_en_passant()) en_passant_ = kNoSquare;
+  en_passant_ = kNoSquare;
+  if (type == kPawn && (from ^ to) == 16) offer_en_passant(to ^ 8);
 }
 
 bool Board::is_attacked(int square, bool by_black) const {
@@ -155,11 +155,12 @@ bool Board::is_attacked(int square, bool by_black) const {
   return (attackers & sides_[by_black]) != 0;
 }
 
-bool Board::can_take_en_passant() const {
-  for (uint64_t rest = kPawnAttacks[!black_][en_passant_] & types_[kPawn] & own(); rest != 0; rest &= rest - 1) {
-    if (is_legal({std::countr_zero(rest), en_passant_, Move::kEnPassant})) return true;
+void Board::offer_en_passant(int square) {
+  en_passant_ = square;
+  for (uint64_t rest = kPawnAttacks[!black_][square] & types_[kPawn] & own(); rest != 0; rest &= rest - 1) {
+    if (is_legal({std::countr_zero(rest), square, Move::kEnPassant})) return;
   }
-  return false;
+  en_passant_ = kNoSquare;
 }
 
 void Board::lose_castling_rights(uint64_t squares) {

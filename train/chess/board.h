@@ -56,7 +56,8 @@ class Board {
   uint64_t occupied() const { return sides_[0] | sides_[1]; }
   int king(bool black) const { return std::countr_zero(types_[kKing] & sides_[black]); }
   bool is_attacked(int square, bool by_black) const;
-  bool can_take_en_passant() const;
+  /// Keeps the square only if the capture is legal, which binpack's numbering of moves depends on.
+  void offer_en_passant(int square);
   void lose_castling_rights(uint64_t squares);
   void put(int square, int code);
   void clear(int square);

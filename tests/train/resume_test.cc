@@ -1,0 +1,166 @@
+#include "lazuli/tests/train/small_problems.h"
+
+namespace lazuli::testing {
+namespace {
+
+FitOptions resumable(const std::filesystem::path& checkpoint, int64_t steps) {
+  return {.batch = 16, .steps = steps, .checkpoint = checkpoint, .resume = true};
+}
+
+std::vector<std::string> files_in(const Folder& folder) {
+  std::vector<std::string> names;
+  for (const auto& entry : std::filesystem::directory_iterator(folder.path())) names.push_back(entry.path().filename());
+  std::ranges::sort(names);
+  return names;
+}
+
+/// Its loss is (w - x)², from w = 0.
+Trainer follower(double rate) {
+  Graph graph;
+  graph.set_loss(square(graph.parameter("w", {}) - graph.input("x", {kBatch})));
+  return must(Trainer::create(graph, on_cpu().device, Sgd{.rate = rate, .momentum = 0}));
+}
+
+TEST_CASE("a run that was broken off resumes to the same bits") {
+  for (const Optimizer& optimizer : std::vector<Optimizer>{AdamW(), Sgd(), Ranger()}) {
+    const Folder folder;
+    const Arrays data = classifier_data(50);
+    std::vector<int64_t> steps;
+    const auto run = [&](const char* name, int64_t last_step, const absl::Status& end) {
+      Trainer trainer = classifier_trainer(optimizer);
+      FitOptions options = resumable(folder / name, 14);
+      options.checkpoint_every = 3;
+      options.on_step = [&](const Progress& progress) {
+        steps.push_back(progress.step);
+        return progress.step == last_step ? end : trainer.set_rate(0.9 * trainer.rate());
+      };
+      steps.clear();
+      return fit(trainer, data, options);
+    };
+    must(run("whole.safetensors", 0, {}));
+    check_error(run("broken.safetensors", 8, absl::AbortedError("crash")), {"crash"});
+    must(run("broken.safetensors", 0, {}));
+    CHECK(steps.front() == 7);
+    CHECK(contents_of(folder / "broken.safetensors") == contents_of(folder / "whole.safetensors"));
+
+    check_error(run("stopped.safetensors", 8, absl::CancelledError("stop")), {"stop"});
+    must(run("stopped.safetensors", 0, {}));
+    CHECK(steps.front() == 9);
+  }
+}
+
+TEST_CASE("resuming another run says what differs, and keeps the checkpoint") {
+  const Folder folder;
+  const FitOptions options = resumable(folder / "run.safetensors", 2);
+  const Arrays data = classifier_data(50);
+  const auto resume = [&](Trainer trainer, const Arrays& other, const std::function<void(FitOptions&)>& change = {}) {
+    FitOptions changed = options;
+    if (change) change(changed);
+    return fit(trainer, other, changed);
+  };
+  must(resume(classifier_trainer(), data));
+  const std::string saved = contents_of(options.checkpoint);
+  check_error(resume(classifier_trainer(AdamW(), 9), data), {"run.safetensors", "graph differs", "[4,8]", "[4,9]"});
+  check_error(resume(classifier_trainer(Sgd()), data), {"optimizer", "adamw", "sgd"});
+  check_error(resume(classifier_trainer(AdamW{.beta1 = 0.8}), data), {"beta1", "0.9", "0.8", "rate", "0.02", "0.001"});
+  check_error(resume(classifier_trainer(), classifier_data(51)), {"data differs", "50 samples", "51 samples"});
+  check_error(resume(classifier_trainer(), classifier_data(50, 4, 3, 2)), {"data differs", "fingerprint"});
+  check_error(resume(classifier_trainer(), data, [](FitOptions& o) { o.batch = 8; }), {"batch size", "16", "8"});
+  check_error(resume(classifier_trainer(), data, [](FitOptions& o) { o.seed = 3; }), {"seed 0", "seed 3"});
+  check_error(resume(classifier_trainer(), data, [](FitOptions& o) { o.schedule = {Schedule::Kind::kCosine}; }),
+              {"schedule", "constant", "cosine to 0 over 2 steps"});
+  CHECK(contents_of(options.checkpoint) == saved);
+
+  const Trainer trainer = classifier_trainer();
+  must(save_graph(options.checkpoint, trainer.graph(), trainer.parameters()));
+  check_error(resume(classifier_trainer(), data), {"no training state"});
+}
+
+TEST_CASE("allow_changes keeps the weights and the step, and takes the new rate and data") {
+  const Folder folder;
+  FitOptions options = {
+      .batch = 1, .steps = 1, .shuffle = false, .checkpoint = folder / "run.safetensors", .resume = true};
+  Trainer first = follower(0.5);
+  must(fit(first, {{"x", floats({2}, {4, 100})}}, options));
+  options.steps = 2;
+  options.allow_changes = true;
+  Trainer second = follower(0.25);
+  must(fit(second, {{"x", floats({2}, {8, 100})}}, options));
+  check_values(must(second.parameters().get("w")), {6});
+}
+
+TEST_CASE("a second call goes on where the first left off") {
+  const Arrays data = {{"x", floats({3}, {1, 2, 3})}};
+  Trainer trainer = follower(0.5);
+  for (const int step : {1, 2, 3}) {
+    must(fit(trainer, data, {.batch = 1, .steps = step, .shuffle = false}));
+    check_values(must(trainer.parameters().get("w")), {static_cast<double>(step)});
+  }
+}
+
+TEST_CASE("the last numbered checkpoints stay, and the best survives a resume") {
+  const Folder folder;
+  // Each step takes w to its sample, and the best is the nearest to 5.
+  const Arrays data = {{"x", floats({8}, {1, 3, 5.5, 9, 7, 6, 20, 30})}};
+  FitOptions options = {.batch = 1,
+                        .shuffle = false,
+                        .validation = Arrays{{"x", filled({1}, 5)}},
+                        .validate_every = 1,
+                        .checkpoint = folder / "run.safetensors",
+                        .checkpoint_every = 2,
+                        .keep = 2,
+                        .best = folder / "best.safetensors",
+                        .resume = true};
+  for (const int steps : {4, 8}) {
+    options.steps = steps;
+    Trainer trainer = follower(0.5);
+    must(fit(trainer, data, options));
+  }
+  CHECK(files_in(folder) ==
+        std::vector<std::string>{"best.safetensors", "run-6.safetensors", "run-8.safetensors", "run.safetensors"});
+  check_values(must(load_arrays(folder / "best.safetensors")).at("w"), {5.5});
+  check_values(must(load_arrays(folder / "run-6.safetensors")).at("w"), {6});
+
+  options.best = folder / "." / "run.safetensors";
+  Trainer trainer = follower(0.5);
+  check_error(fit(trainer, data, options), {"both"});
+}
+
+TEST_CASE("weights that are not finite never replace a checkpoint") {
+  const Folder folder;
+  Graph graph;
+  graph.set_loss(sqrt(graph.parameter("w", {}, Init::constant(1))));
+  // The first step ends at 0, where the loss is finite and its slope is not.
+  Trainer trainer = must(Trainer::create(graph, on_cpu().device, Sgd{.rate = 2, .momentum = 0}));
+  check_error(fit(trainer, Arrays(), {.steps = 5, .checkpoint = folder / "run.safetensors", .checkpoint_every = 1}),
+              {"\"w\"", "not finite", "step 2"});
+  check_values(must(load_arrays(folder / "run.safetensors")).at("w"), {0});
+}
+
+TEST_CASE("a checkpoint keeps a loop's notes") {
+  const Folder folder;
+  Trainer saved = follower(1);
+  saved.notes()["episode"] = "17";
+  must(saved.save(folder / "run.safetensors"));
+  Trainer restored = follower(1);
+  restored.notes()["stale"] = "1";
+  must(restored.restore(folder / "run.safetensors"));
+  CHECK(restored.notes() == Trainer::Texts{{"episode", "17"}});
+}
+
+TEST_CASE("weights load by name, and a wrong shape sets none") {
+  const Folder folder;
+  const Parameters parameters = must(Parameters::create(squares(), on_cpu().device));
+  const auto load = [&](const Arrays& arrays) {
+    must(save_arrays(folder / "other.safetensors", arrays));
+    return load_weights(folder / "other.safetensors", parameters);
+  };
+  check_error(load({{"unused", filled({1}, 7)}, {"w", filled({2}, 7)}}), {"other.safetensors", "\"w\"", "[2]"});
+  check_error(load({{"v", filled({3}, 7)}}), {"none of its tensors"});
+  CHECK(must(load({{"w", filled({3}, 7)}, {"v", filled({1}, 0)}})) == std::vector<std::string>{"target", "unused"});
+  check_values(must(parameters.get("w")), {7, 7, 7});
+  check_values(must(parameters.get("unused")), {1});
+}
+
+}  // namespace
+}  // namespace lazuli::testing
