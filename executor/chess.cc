@@ -1,3 +1,5 @@
+#include <absl/strings/numbers.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -30,6 +32,14 @@ absl::StatusOr<Graph> load_trained_graph(const std::string& path) {
   return graph;
 }
 
+/// The flag, or else what the network was trained with.
+absl::StatusOr<double> eval_scale_of(const ChessFlags& flags) {
+  if (flags.eval_scale) return *flags.eval_scale;
+  LZ_ASSIGN_OR_RETURN(Trainer::Texts settings, Trainer::settings_in(flags.graph));
+  double scale = 0;
+  return absl::SimpleAtod(settings["eval scale"], &scale) ? scale : chess::PositionOptions().eval_scale;
+}
+
 absl::StatusOr<std::string> score_changes(const Device& device, const ChessFlags& flags, const Graph& graph,
                                           const chess::Export& exported) {
   constexpr int64_t kMostPositions = 100'000;
@@ -40,11 +50,12 @@ absl::StatusOr<std::string> score_changes(const Device& device, const ChessFlags
                       load_data(flags.data, flags.positions, graph, exact.inputs(), kMostPositions));
   LZ_ASSIGN_OR_RETURN(const Array before, scores_of(exact, inputs));
   LZ_ASSIGN_OR_RETURN(const Array after, scores_of(quantized, inputs));
+  LZ_ASSIGN_OR_RETURN(const double scale, eval_scale_of(flags));
   const int64_t count = before.shape().elements();
   double sum = 0;
   double largest = 0;
   for (int64_t i = 0; i < count; ++i) {
-    const double change = std::abs(after.at(i) - before.at(i)) * flags.positions.options.eval_scale;
+    const double change = std::abs(after.at(i) - before.at(i)) * scale;
     sum += change;
     largest = std::max(largest, change);
   }
@@ -85,10 +96,10 @@ absl::Status chess_eval(const Device& device, const ChessFlags& flags) {
   }
   LZ_ASSIGN_OR_RETURN(const Graph graph, load_trained_graph(flags.graph));
   LZ_ASSIGN_OR_RETURN(Evaluator evaluator, within(flags.graph, scorer(graph, device, flags.output)));
-  LZ_ASSIGN_OR_RETURN(const Arrays inputs, chess::encode_positions(positions, graph, flags.positions.options));
+  LZ_ASSIGN_OR_RETURN(const double scale, eval_scale_of(flags));
+  LZ_ASSIGN_OR_RETURN(const Arrays inputs, chess::encode_positions(positions, graph, {.eval_scale = scale}));
   LZ_ASSIGN_OR_RETURN(const Array scores, scores_of(evaluator, inputs));
-  for (int64_t i = 0; i < std::ssize(positions); ++i)
-    absl::PrintF("%.2f\n", scores.at(i) * flags.positions.options.eval_scale);
+  for (int64_t i = 0; i < std::ssize(positions); ++i) absl::PrintF("%.2f\n", scores.at(i) * scale);
   return absl::OkStatus();
 }
 

@@ -34,13 +34,18 @@ void add_features_flags(CLI::App& command, ChessFlags& flags) {
   add_file(command, "--out", flags.out, "The safetensors file to write")->required();
 }
 
+CLI::Option* add_scale_flag(CLI::App& command, ChessFlags& flags) {
+  return add_number(command, "--eval-scale", flags.eval_scale,
+                    "The centipawns that an output of 1 is [as trained, or 400]")
+      ->check(CLI::PositiveNumber.description(""));
+}
+
 void add_eval_flags(CLI::App& command, ChessFlags& flags) {
   add_graph_argument(command, flags.graph);
   command.add_option("FEN", flags.fens, "In quotes; may repeat")->required();
   command.add_option("--output", flags.output, "The tensor that is the score [the graph's first output]")
       ->type_name("NAME");
-  add_number(command, "--eval-scale", flags.positions.options.eval_scale,
-             "The centipawns that an output of 1 is [400]");
+  add_scale_flag(command, flags);
 }
 
 void add_export_flags(CLI::App& command, ChessFlags& flags) {
@@ -56,7 +61,8 @@ void add_export_flags(CLI::App& command, ChessFlags& flags) {
       ->allow_extra_args(false);
   command.add_flag("--round", flags.round, "Round every tensor [truncate, as bullet does]");
   CLI::Option* const data = add_file(command, "--data", flags.data, "Also report how much the scores of these change");
-  add_position_flags(command, flags.positions)->needs(data);
+  add_choice<chess::Format>(command, "--format", flags.positions.format, chess::kFormatNames, "Of --data")->needs(data);
+  add_scale_flag(command, flags)->needs(data);
 }
 
 void add_import_flags(CLI::App& command, ChessFlags& flags) {

@@ -88,6 +88,7 @@ struct ChessFlags {
   std::string out;
   std::vector<std::string> fens;
   std::string output;
+  std::optional<double> eval_scale;
   std::vector<chess::ExportedTensor> layout;
   bool round = false;
 };

@@ -62,7 +62,7 @@ CLI::Option* add_position_flags(CLI::App& command, PositionFlags& flags) {
 }
 
 void add_filter_flag(CLI::App& command, PositionFlags& flags, CLI::Option* format) {
-  const auto set = [&flags] { flags.options.filter = chess::is_quiet; };
+  const auto set = [&flags] { flags.options.filter = chess::Filter(); };
   command.add_flag_callback("--filter", set, "Drop early plies, checks, captures, promotions and scores beyond 10000")
       ->needs(format)
       ->group(format->get_group());

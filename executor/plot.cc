@@ -33,7 +33,7 @@ absl::StatusOr<Series> read_log(const std::string& path) {
     }
   }
   if (!file.eof()) return absl::UnavailableError(path + ": cannot read: " + std::generic_category().message(errno));
-  if (series.empty()) return invalid("%s: the log has no steps", path);
+  if (series.empty()) absl::FPrintF(stderr, "%s has no steps yet\n", path);
   for (auto& [key, points] : series) std::ranges::stable_sort(points, {}, &Curve::Point::step);
   return series;
 }

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "lazuli/executor/commands.h"
+#include "lazuli/executor/train_outputs.h"
 #include "lazuli/executor/training_log.h"
 
 namespace lazuli::executor {
@@ -15,15 +16,6 @@ std::atomic<bool> is_told_to_stop = false;
 /// Called after the first step. Until then there is nothing to save, and a signal should end a long count at once.
 void catch_stop_signals() {
   for (const int number : {SIGINT, SIGTERM}) std::signal(number, [](int) { is_told_to_stop = true; });
-}
-
-absl::Status check_overwrites(const CommonFlags& common, const TrainFlags& flags) {
-  std::vector<std::string> needed = flags.data;
-  needed.insert(needed.end(), flags.valid.begin(), flags.valid.end());
-  LZ_RETURN_IF_ERROR(check_overwrite("--out", flags.fit.checkpoint, needed));
-  LZ_RETURN_IF_ERROR(check_overwrite("--best", flags.fit.best, needed));
-  needed.insert(needed.end(), {common.graph, flags.init, flags.fit.checkpoint, flags.fit.best});
-  return check_overwrite("--log", flags.log, needed);
 }
 
 absl::Status start_from(const std::string& file, const Parameters& parameters) {
@@ -86,21 +78,31 @@ absl::Status train(const Device& device, const CommonFlags& common, const TrainF
 
   ProgressLine line;
   bool has_stepped = false;
+  OldCheckpoint old(resumes ? "" : options.checkpoint);
+  options.should_stop = [&] {
+    const bool stops = is_told_to_stop;
+    if (stops) old.keep();
+    return stops;
+  };
   options.on_step = [&](const Progress& progress) {
-    if (!std::exchange(has_stepped, true)) catch_stop_signals();
+    if (!std::exchange(has_stepped, true)) {
+      catch_stop_signals();
+      if (resumes)
+        absl::FPrintF(stderr, "resuming from step %d of %s\n", progress.step - 1, options.checkpoint.string());
+    }
+    if (progress.step == options.checkpoint_every && progress.step < progress.total_steps) old.keep();
     line.update(progress);
     const absl::Status logged = log ? log->record(progress) : absl::OkStatus();
-    if (!logged.ok()) return absl::CancelledError(logged.message());
-    if (!is_told_to_stop || progress.step == progress.total_steps) return absl::OkStatus();
-    return absl::CancelledError(absl::StrFormat("stopped after step %d of %d", progress.step, progress.total_steps));
+    return logged.ok() ? logged : absl::CancelledError(logged.message());
   };
-  const absl::Status status = fit(trainer, data, options);
-  if (absl::IsCancelled(status))
-    return error(status.code(), "%s. --resume goes on from %s", status.message(), options.checkpoint.string());
-  if (resumes && absl::IsFailedPrecondition(status) && !has_stepped && !options.allow_changes)
-    return error(status.code(), "%s. --allow-changes accepts any difference but the graph and the optimizer",
-                 status.message());
-  return status;
+  absl::Status status = fit(trainer, data, options);
+  const std::string out = options.checkpoint.string();
+  if (absl::IsCancelled(status)) return error(status.code(), "%s. --resume goes on from %s", status.message(), out);
+  if (!resumes || has_stepped) return status;
+  if (status.ok()) absl::FPrintF(stderr, "%s has made %d steps, and the run has no more\n", out, trainer.steps());
+  if (!absl::IsFailedPrecondition(status) || options.allow_changes) return status;
+  return error(status.code(), "%s. --allow-changes accepts any difference but the graph and the optimizer",
+               status.message());
 }
 
 }  // namespace lazuli::executor

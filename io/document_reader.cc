@@ -62,7 +62,8 @@ absl::StatusOr<Init> read_init(const Json& init) {
 absl::StatusOr<Attributes> read_features(const Json& features) {
   if (features.is_null()) return Attributes();
   const Json& kind = member(features, "kind");
-  if (!kind.is_string() || kind == "") return invalid(R"(it must be an object with a "kind", such as "chess")");
+  if (!kind.is_string() || kind.get<std::string>().empty())
+    return invalid(R"(it must be an object with a "kind", such as "chess")");
   Attributes attributes = {{"kind", kind.get<std::string>()}};
   for (const auto& [key, value] : features.items()) {
     if (key == "kind") continue;

@@ -24,7 +24,7 @@ constexpr const char* kStepsKey = "lazuli.steps";
 constexpr const char* kSeedKey = "lazuli.seed";
 constexpr const char* kRateKey = "lazuli.rate";
 constexpr const char* kSettingPrefix = "lazuli.setting.";
-constexpr std::string_view kNotePrefix = "lazuli.note.";
+constexpr const char* kNotePrefix = "lazuli.note.";
 
 std::string difference(std::string_view what, std::string_view saved, std::string_view now) {
   return absl::StrFormat("the %s differs: the checkpoint has %s, but this run has %s", what,
@@ -46,6 +46,11 @@ absl::Status check_same_graph(const Graph& saved, const Graph& now) {
   const auto bare = [](const std::string& entry) {
     return std::string(absl::StripSuffix(absl::StripAsciiWhitespace(entry), ","));
   };
+  const auto features = [&](const std::string& entry) {
+    return entry.starts_with("  \"features\"") ? bare(entry) : "";
+  };
+  if (features(*saved_line) != features(*line))
+    return cannot_resume(difference("graph's feature set", features(*saved_line), features(*line)));
   return cannot_resume(difference("graph", bare(*saved_line), bare(*line)));
 }
 
@@ -54,6 +59,14 @@ Trainer::Texts all_settings(const Trainer& trainer, Trainer::Texts settings) {
   settings["optimizer"] = trainer.optimizer().name;
   settings["loss"] = trainer.options().loss.empty() ? "the graph's" : quote(trainer.options().loss);
   return settings;
+}
+
+Trainer::Texts under_prefix(const Metadata& metadata, std::string_view prefix) {
+  Trainer::Texts texts;
+  for (const auto& [key, value] : metadata) {
+    if (key.starts_with(prefix)) texts[key.substr(prefix.size())] = value;
+  }
+  return texts;
 }
 
 bool is_finite(const Array& values) {
@@ -72,21 +85,34 @@ absl::Status Trainer::save(const std::filesystem::path& path, const Texts& setti
                  path.string(), quote(name), steps_);
   }
   LZ_ASSIGN_OR_RETURN(Arrays state, program_.state().get_all());
+  for (const std::string& name : unstarted_) state.erase(name);
   archive.arrays.merge(state);
   archive.metadata[kStepsKey] = std::to_string(steps_);
   archive.metadata[kSeedKey] = std::to_string(options_.seed);
   archive.metadata[kRateKey] = exact_text(rate_);
   for (const auto& [name, value] : all_settings(*this, settings)) archive.metadata[kSettingPrefix + name] = value;
-  for (const auto& [name, value] : notes_) archive.metadata[std::string(kNotePrefix) + name] = value;
+  for (const auto& [name, value] : notes_) archive.metadata[kNotePrefix + name] = value;
   return write_safetensors(path, archive.arrays, archive.metadata);
 }
 
 absl::Status Trainer::restore(const std::filesystem::path& path, const Texts& settings) {
   LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
-  return within(path.string(), restore_from(bytes, settings));
+  return within(path.string(), restore_from(bytes, settings, /*with_changes=*/false));
 }
 
-absl::Status Trainer::restore_from(std::string_view bytes, const Texts& settings) {
+absl::Status Trainer::restore_with_changes(const std::filesystem::path& path) {
+  LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
+  return within(path.string(), restore_from(bytes, {}, /*with_changes=*/true));
+}
+
+absl::StatusOr<Trainer::Texts> Trainer::settings_in(const std::filesystem::path& path) {
+  LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
+  if (!looks_like_safetensors(bytes)) return Texts();
+  LZ_ASSIGN_OR_RETURN(const Safetensors file, within(path.string(), parse_safetensors(bytes)));
+  return under_prefix(file.metadata, kSettingPrefix);
+}
+
+absl::Status Trainer::restore_from(std::string_view bytes, const Texts& settings, bool with_changes) {
   LZ_ASSIGN_OR_RETURN(Safetensors file, parse_safetensors(bytes));
   LZ_ASSIGN_OR_RETURN(const Graph saved, graph_in(file));
   int64_t steps = 0;
@@ -110,18 +136,21 @@ absl::Status Trainer::restore_from(std::string_view bytes, const Texts& settings
     if (node.kind == NodeKind::kParameter) weights[node.name] = *node.initial_values;
   }
   Arrays state;
+  std::vector<std::string> unstarted;
   for (const auto& [name, buffer] : ParameterStore::of(program_.state()).buffers()) {
-    LZ_ASSIGN_OR_RETURN(state[name], within("cannot resume", values_in(file, name, buffer.type())));
+    const TensorType& type = buffer.type();
+    const bool starts_afresh = with_changes && !file.tensors.contains(name);
+    if (starts_afresh) unstarted.push_back(name);
+    LZ_ASSIGN_OR_RETURN(state[name], starts_afresh ? Array::zeros(type.dtype, type.shape)
+                                                   : within("cannot resume", values_in(file, name, type)));
   }
   LZ_RETURN_IF_ERROR(parameters().set_all(weights));
   LZ_RETURN_IF_ERROR(program_.state().set_all(state));
   steps_ = steps;
   options_.seed = seed;
-  rate_ = rate;
-  notes_.clear();
-  for (const auto& [key, value] : file.metadata) {
-    if (key.starts_with(kNotePrefix)) notes_[key.substr(kNotePrefix.size())] = value;
-  }
+  if (!with_changes) rate_ = rate;
+  unstarted_ = std::move(unstarted);
+  notes_ = under_prefix(file.metadata, kNotePrefix);
   return absl::OkStatus();
 }
 

@@ -27,10 +27,13 @@ absl::StatusOr<int64_t> total_steps(const Trainer& trainer, const Data& data, co
   if (options.steps && !std::holds_alternative<Arrays>(data)) return *options.steps;
   LZ_ASSIGN_OR_RETURN(const int64_t samples, within("training data", record.epoch_samples(data)));
   const int64_t per_epoch = (samples - 1) / options.batch + 1;
-  const int64_t total = options.steps.value_or(std::min(options.epochs, INT64_MAX / per_epoch) * per_epoch);
+  const int64_t epochs_left = std::min(options.epochs - record.place().epoch, INT64_MAX / 2 / per_epoch);
+  const int64_t in_this_epoch = (samples - record.samples_into_epoch() - 1) / options.batch + 1;
+  const int64_t total =
+      options.steps.value_or(trainer.steps() + (epochs_left > 0 ? in_this_epoch + (epochs_left - 1) * per_epoch : 0));
   const int64_t last_batch = (samples - 1) % options.batch + 1;
   const absl::Status runs = trainer.program().check_batch(std::max<int64_t>(1, last_batch / trainer.options().parts));
-  if (runs.ok() || total < per_epoch) return total;
+  if (runs.ok() || total - trainer.steps() < in_this_epoch) return total;
   return within(absl::StrFormat("%d samples in batches of %d end each epoch with a batch of %d", samples, options.batch,
                                 last_batch),
                 runs);
@@ -38,25 +41,34 @@ absl::StatusOr<int64_t> total_steps(const Trainer& trainer, const Data& data, co
 
 class Loop {
  public:
-  Loop(Trainer& trainer, const FitOptions& options, Batches& batches, Validation* validation, RunRecord& record)
-      : trainer_(trainer), options_(options), batches_(batches), validation_(validation), record_(record) {}
+  Loop(Trainer& trainer, const FitOptions& options, Validation* validation, RunRecord& record, int64_t total)
+      : trainer_(trainer), options_(options), validation_(validation), record_(record), total_(total) {}
 
-  absl::Status run(int64_t total) {
-    absl::StatusOr<Batch> upcoming = feed();
-    while (trainer_.steps() < total) {
+  /// A run that was stopped, or whose validation failed, may have been saved without it.
+  absl::Status catch_up() {
+    if (trainer_.steps() == 0 || options_.best.empty()) return absl::OkStatus();
+    Progress progress;
+    LZ_RETURN_IF_ERROR(validate_if_due(progress));
+    return record_.save_if_best(progress);
+  }
+
+  absl::Status run(Batches& batches) {
+    start_ = Clock::now();
+    absl::StatusOr<Batch> upcoming = feed(batches);
+    while (trainer_.steps() < total_) {
       if (!upcoming.ok()) return after_saving(within("training data", upcoming.status()));
       const Batch batch = *std::exchange(upcoming, absl::UnknownError(""));
       const int64_t step = trainer_.steps() + 1;
       if (options_.schedule) {
-        LZ_ASSIGN_OR_RETURN(const double rate, options_.schedule->rate_at(trainer_.optimizer().rate, step, total));
+        LZ_ASSIGN_OR_RETURN(const double rate, options_.schedule->rate_at(trainer_.optimizer().rate, step, total_));
         LZ_RETURN_IF_ERROR(trainer_.set_rate(rate));
       }
       const auto feed_ahead = [&] {
-        if (step < total) upcoming = feed();
+        if (step < total_) upcoming = feed(batches);
       };
       LZ_RETURN_IF_ERROR(with_data_row(trainer_.step(feed_ahead), batch));
-      record_.set_place(batch.end);
-      LZ_RETURN_IF_ERROR(conclude_step(batch, total));
+      record_.advance(batch);
+      LZ_RETURN_IF_ERROR(conclude_step(batch));
     }
     return absl::OkStatus();
   }
@@ -64,8 +76,8 @@ class Loop {
  private:
   using Clock = std::chrono::steady_clock;
 
-  absl::StatusOr<Batch> feed() {
-    LZ_ASSIGN_OR_RETURN(Batch batch, batches_.next());
+  absl::StatusOr<Batch> feed(Batches& batches) {
+    LZ_ASSIGN_OR_RETURN(Batch batch, batches.next());
     for (const auto& [name, values] : batch.inputs) {
       LZ_RETURN_IF_ERROR(trainer_.bind(name, values));
       LZ_RETURN_IF_ERROR(trainer_.upload(name));
@@ -73,20 +85,27 @@ class Loop {
     return batch;
   }
 
-  absl::Status conclude_step(const Batch& batch, int64_t total) {
+  absl::Status validate_if_due(Progress& progress) {
     const int64_t step = trainer_.steps();
-    Progress progress = {step, total, batch.begin.epoch + 1, trainer_.loss(), trainer_.rate()};
-    const bool is_due = options_.validate_every > 0 ? step % options_.validate_every == 0 : batch.ends_epoch();
-    if (validation_ != nullptr && (is_due || step == total)) {
-      const absl::Status measured = validation_->measure(progress);
-      if (!measured.ok()) return after_saving(within("validation data", measured));
-    }
+    const bool is_due =
+        options_.validate_every > 0 ? step % options_.validate_every == 0 : record_.samples_into_epoch() == 0;
+    if (validation_ == nullptr || !(is_due || step >= total_)) return absl::OkStatus();
+    return within("validation data", validation_->measure(progress, options_.should_stop));
+  }
+
+  absl::Status conclude_step(const Batch& batch) {
+    const int64_t step = trainer_.steps();
+    Progress progress = {step, total_, batch.begin.epoch + 1, trainer_.loss(), trainer_.rate()};
+    if (const absl::Status validated = validate_if_due(progress); !validated.ok()) return after_saving(validated);
     progress.samples = samples_ += batch.samples;
     progress.seconds = std::chrono::duration<double>(Clock::now() - start_).count();
     progress.samples_per_second = static_cast<double>(samples_) / progress.seconds;
-    progress.seconds_left = progress.seconds / static_cast<double>(step - first_) * static_cast<double>(total - step);
+    progress.seconds_left = progress.seconds / static_cast<double>(step - first_) * static_cast<double>(total_ - step);
     // Before saving, so that a checkpoint has the rate that it sets, and never runs ahead of a log.
-    const absl::Status verdict = options_.on_step ? options_.on_step(progress) : absl::OkStatus();
+    absl::Status verdict = options_.on_step ? options_.on_step(progress) : absl::OkStatus();
+    const bool is_complete = step == total_ && (validation_ == nullptr || progress.validation_loss);
+    if (!is_complete && options_.should_stop && options_.should_stop())
+      verdict.Update(error(absl::StatusCode::kCancelled, "stopped after step %d of %d", step, total_));
     LZ_RETURN_IF_ERROR(record_.save_due(progress));
     return absl::IsCancelled(verdict) ? after_saving(verdict) : verdict;
   }
@@ -99,10 +118,10 @@ class Loop {
 
   Trainer& trainer_;
   const FitOptions& options_;
-  Batches& batches_;
   Validation* validation_;
   RunRecord& record_;
-  Clock::time_point start_ = Clock::now();
+  int64_t total_;
+  Clock::time_point start_;
   int64_t first_ = trainer_.steps();
   int64_t samples_ = 0;
 };
@@ -118,6 +137,8 @@ absl::Status fit(Trainer& trainer, const Data& data, const FitOptions& options) 
   LZ_ASSIGN_OR_RETURN(RunRecord record,
                       RunRecord::open(trainer, data, validation ? validation->identity() : "", options));
   LZ_ASSIGN_OR_RETURN(const int64_t total, total_steps(trainer, data, options, record));
+  Loop loop(trainer, options, validation ? &*validation : nullptr, record, total);
+  LZ_RETURN_IF_ERROR(loop.catch_up());
   if (trainer.steps() >= total) return record.save();
 
   const BatchOptions batching = {.batch = options.batch,
@@ -130,7 +151,7 @@ absl::Status fit(Trainer& trainer, const Data& data, const FitOptions& options) 
                                  .total_steps = total};
   LZ_ASSIGN_OR_RETURN(const auto batches,
                       within("training data", Batches::open(data, trainer.program().inputs(), batching)));
-  absl::Status status = Loop(trainer, options, *batches, validation ? &*validation : nullptr, record).run(total);
+  absl::Status status = loop.run(*batches);
   record.write_notes();
   return status;
 }

@@ -39,8 +39,8 @@ struct Progress {
 struct FitOptions {
   /// The last batch of an epoch may be shorter.
   int64_t batch = 128;
-  /// The length of the run, counting the steps that the trainer has behind it. `steps` takes the place of `epochs`,
-  /// for which a source that does not know its size is first read through.
+  /// The length of the run, counting the passes over this data, or the steps, that the trainer has behind it. `steps`
+  /// takes the place of `epochs`, for which a source that does not know its size is first read through.
   int64_t epochs = 1;
   std::optional<int64_t> steps;
   /// Sets each step's rate from the optimiser's. Without one, the trainer's rate is left alone.
@@ -61,7 +61,7 @@ struct FitOptions {
   std::vector<std::string> metrics;
 
   /// If not empty, written at the end, and after every `checkpoint_every` steps unless that is 0. It is also written
-  /// when data cannot be read, or on_step cancels the run.
+  /// when data cannot be read, or the run is cancelled.
   std::filesystem::path checkpoint;
   int64_t checkpoint_every = 0;
   /// The last `keep` of those periodic checkpoints stay beside it, as NAME-STEP.safetensors.
@@ -71,13 +71,15 @@ struct FitOptions {
   /// Goes on from `checkpoint` if it exists, to the same bits as an unbroken run where the device is repeatable.
   /// A difference in anything that decides the weights is an error that names it.
   bool resume = false;
-  /// Lets a resumed run differ in all but the graph, the loss and the kind of optimiser. Other data, or another order,
-  /// is taken from its start.
+  /// Lets a resumed run differ in all but the graph, the loss and the kind of optimiser. Other data is
+  /// taken from its first epoch, and another order starts the epoch again.
   bool allow_changes = false;
 
   /// Called after each step. It may set the next step's rate, but not bind inputs. An error ends the run, and
   /// absl::CancelledError saves it first.
   std::function<absl::Status(const Progress&)> on_step;
+  /// Asked after each step, and after each batch of validation. If it says so, the run is cancelled and saved.
+  std::function<bool()> should_stop;
 };
 
 /// `data` has each input of the loss. An index error names its row in arrays, or in a source's batch.

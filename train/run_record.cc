@@ -1,10 +1,10 @@
 #include "lazuli/train/run_record.h"
 
-#include <absl/strings/numbers.h>
-#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <xxhash.h>
 
+#include <array>
+#include <charconv>
 #include <cmath>
 
 #include "lazuli/device/status.h"
@@ -19,23 +19,28 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kEpochNote = "fit.epoch";
 constexpr const char* kPlaceNote = "fit.place";
 constexpr const char* kSamplesNote = "fit.samples";
-constexpr const char* kBestNote = "fit.best";
+/// The best checkpoint records its own loss, since the main one may lag behind it.
+constexpr const char* kBestSetting = "best loss";
 
 /// A note is a key and some numbers. The key stands for what they hold for, since a trainer may move on to other data.
 std::string key_for(const std::string& context) {
   return absl::StrFormat("%016x", XXH3_64bits(context.data(), context.size()));
 }
 
-std::optional<std::vector<double>> read_note(Trainer& trainer, const char* name, const std::string& key, size_t count) {
-  const auto note = trainer.notes().find(name);
-  if (note == trainer.notes().end()) return std::nullopt;
+template <typename Number, size_t Count = 1>
+std::optional<std::array<Number, Count>> read_note(const Trainer::Texts& notes, const char* name,
+                                                   const std::string& key) {
+  const auto note = notes.find(name);
+  if (note == notes.end()) return std::nullopt;
   const std::vector<std::string> words = absl::StrSplit(note->second, ' ');
-  if (words.size() != count + 1 || words[0] != key) return std::nullopt;
-  std::vector<double> numbers(count);
-  for (size_t i = 0; i < count; ++i) {
-    if (!absl::SimpleAtod(words[i + 1], &numbers[i]) || !std::isless(std::abs(numbers[i]), 0x1p62)) return std::nullopt;
+  if (words.size() != Count + 1 || words[0] != key) return std::nullopt;
+  std::array<Number, Count> numbers;
+  for (size_t i = 0; i < Count; ++i) {
+    const std::string& word = words[i + 1];
+    if (std::from_chars(word.data(), word.data() + word.size(), numbers[i]).ec != std::errc()) return std::nullopt;
   }
   return numbers;
 }
@@ -70,27 +75,41 @@ absl::StatusOr<RunRecord> RunRecord::open(Trainer& trainer, const Data& data, co
   LZ_RETURN_IF_ERROR(check_checkpoint_options(trainer.graph(), options));
   RunRecord record(trainer, options);
   LZ_ASSIGN_OR_RETURN(record.settings_, run_settings(trainer, data, options));
-  if (!options.best.empty()) record.settings_["validation data"] = validation_identity;
   record.data_key_ = key_for(record.settings_["data"]);
   record.order_key_ = key_for(record.settings_["data"] + record.settings_["order"]);
   record.validation_key_ = key_for(validation_identity);
   LZ_RETURN_IF_ERROR(record.resume());
+  LZ_RETURN_IF_ERROR(record.read_best_loss());
 
-  if (const auto place = read_note(trainer, kPlaceNote, record.order_key_, 3))
-    record.place_ = {std::llround((*place)[0]), std::llround((*place)[1]), std::llround((*place)[2])};
-  if (const auto samples = read_note(trainer, kSamplesNote, record.data_key_, 1); samples && samples->front() >= 1)
-    record.samples_ = std::llround(samples->front());
-  if (const auto best = read_note(trainer, kBestNote, record.validation_key_, 1)) record.best_loss_ = best->front();
+  const Trainer::Texts& notes = trainer.notes();
+  if (const auto epoch = read_note<int64_t>(notes, kEpochNote, record.data_key_)) record.place_.epoch = epoch->front();
+  if (const auto place = read_note<int64_t, 3>(notes, kPlaceNote, record.order_key_))
+    std::tie(record.place_.block, record.place_.sample, record.samples_into_epoch_) = std::tuple_cat(*place);
+  if (const auto samples = read_note<int64_t>(notes, kSamplesNote, record.data_key_); samples && samples->front() > 0)
+    record.samples_ = samples->front();
   return record;
 }
 
 absl::Status RunRecord::resume() {
   std::error_code ignored;  // The path has been checked.
-  if (!options_->resume || !fs::exists(options_->checkpoint, ignored)) return absl::OkStatus();
-  if (!options_->allow_changes) return trainer_->restore(options_->checkpoint, settings_);
-  const double rate = trainer_->rate();
-  LZ_RETURN_IF_ERROR(trainer_->restore(options_->checkpoint));
-  return trainer_->set_rate(rate);
+  const fs::path& path = options_->checkpoint;
+  if (!options_->resume || !fs::exists(path, ignored)) return absl::OkStatus();
+  return options_->allow_changes ? trainer_->restore_with_changes(path) : trainer_->restore(path, settings_);
+}
+
+absl::Status RunRecord::read_best_loss() {
+  std::error_code ignored;
+  if (trainer_->steps() == 0 || options_->best.empty() || !fs::exists(options_->best, ignored)) return absl::OkStatus();
+  LZ_ASSIGN_OR_RETURN(const Trainer::Texts settings, Trainer::settings_in(options_->best));
+  if (const auto loss = read_note<double>(settings, kBestSetting, validation_key_)) best_loss_ = loss->front();
+  if (best_loss_ || options_->allow_changes || !options_->resume) return absl::OkStatus();
+  return error(absl::StatusCode::kFailedPrecondition,
+               "%s: cannot resume: it was not chosen as the best by this validation data", options_->best.string());
+}
+
+void RunRecord::advance(const Batch& batch) {
+  place_ = batch.end;
+  samples_into_epoch_ = batch.ends_epoch() ? 0 : samples_into_epoch_ + batch.samples;
 }
 
 absl::StatusOr<int64_t> RunRecord::epoch_samples(const Data& data) {
@@ -100,13 +119,19 @@ absl::StatusOr<int64_t> RunRecord::epoch_samples(const Data& data) {
   return *samples_;
 }
 
+absl::Status RunRecord::save_if_best(const Progress& progress) {
+  const bool is_best = progress.validation_loss.value_or(INFINITY) < best_loss_.value_or(INFINITY);
+  if (options_->best.empty() || !is_best) return absl::OkStatus();
+  best_loss_ = progress.validation_loss;
+  Trainer::Texts settings = settings_;
+  settings[kBestSetting] = validation_key_ + ' ' + exact_text(*best_loss_);
+  write_notes();
+  return trainer_->save(options_->best, settings);
+}
+
 absl::Status RunRecord::save_due(const Progress& progress) {
   // The main checkpoint comes last. A run that is killed before it then writes the others again.
-  const double loss = progress.validation_loss.value_or(NAN);
-  if (!options_->best.empty() && loss < best_loss_.value_or(INFINITY)) {
-    best_loss_ = loss;
-    LZ_RETURN_IF_ERROR(save_to(options_->best));
-  }
+  LZ_RETURN_IF_ERROR(save_if_best(progress));
   const bool is_periodic = options_->checkpoint_every > 0 && progress.step % options_->checkpoint_every == 0;
   if (is_periodic && options_->keep > 0) LZ_RETURN_IF_ERROR(save_numbered(progress.step));
   return is_periodic || progress.step == progress.total_steps ? save() : absl::OkStatus();
@@ -118,9 +143,9 @@ absl::Status RunRecord::save() {
 
 void RunRecord::write_notes() {
   Trainer::Texts& notes = trainer_->notes();
-  notes[kPlaceNote] = absl::StrFormat("%s %d %d %d", order_key_, place_.epoch, place_.block, place_.sample);
+  notes[kEpochNote] = absl::StrFormat("%s %d", data_key_, place_.epoch);
+  notes[kPlaceNote] = absl::StrFormat("%s %d %d %d", order_key_, place_.block, place_.sample, samples_into_epoch_);
   if (samples_) notes[kSamplesNote] = absl::StrFormat("%s %d", data_key_, *samples_);
-  if (best_loss_) notes[kBestNote] = absl::StrFormat("%s %s", validation_key_, exact_text(*best_loss_));
 }
 
 absl::Status RunRecord::save_to(const fs::path& path) {

@@ -16,12 +16,16 @@ class RunRecord {
   static absl::StatusOr<RunRecord> open(Trainer& trainer, const Data& data, const std::string& validation_identity,
                                         const FitOptions& options);
 
-  /// Where the trainer left off in this data and order; else their start.
+  /// Where the trainer left off in this data and order. In another order it is the start of that epoch, and in other
+  /// data the very start.
   const Place& place() const { return place_; }
-  void set_place(const Place& place) { place_ = place; }
+  /// How many samples of its epoch lie before that.
+  int64_t samples_into_epoch() const { return samples_into_epoch_; }
+  void advance(const Batch& batch);
   /// The samples of an epoch. They are counted once for a whole run.
   absl::StatusOr<int64_t> epoch_samples(const Data& data);
 
+  absl::Status save_if_best(const Progress& progress);
   /// Writes the checkpoints that are due after a step.
   absl::Status save_due(const Progress& progress);
   /// Brings the trainer's notes up to date, and writes the main checkpoint, if there is one.
@@ -33,6 +37,7 @@ class RunRecord {
   RunRecord(Trainer& trainer, const FitOptions& options) : trainer_(&trainer), options_(&options) {}
 
   absl::Status resume();
+  absl::Status read_best_loss();
   absl::Status save_to(const std::filesystem::path& path);
   absl::Status save_numbered(int64_t step);
 
@@ -44,6 +49,7 @@ class RunRecord {
   std::string data_key_;
   std::string validation_key_;
   Place place_;
+  int64_t samples_into_epoch_ = 0;
   std::optional<int64_t> samples_;
   std::optional<double> best_loss_;
 };

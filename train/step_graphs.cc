@@ -42,7 +42,7 @@ class GraphUpdate final : public Update {
   TensorRef state(const std::string& name) override { return state_of(name, weight_.type()); }
 
   TensorRef state(const std::string& name, const TensorRef& start) override {
-    const TensorRef is_first = StepValues::node(graph_, StepValues::kIsFirstStep, weight_.dtype());
+    const TensorRef is_first = StepValues::node(graph_, StepValues::kStartsState, weight_.dtype());
     return where(is_first, start, state_of(name, start.type()));
   }
 

@@ -36,7 +36,6 @@ absl::StatusOr<int> StepValues::slot_of(const std::string& name, std::function<d
 absl::Status StepValues::bind_to(Program& program) const { return program.bind(kStepValuesName, values_); }
 
 void StepValues::set_step(int64_t step) const {
-  set(kIsFirstStep, step == 1 ? 1 : 0);
   for (size_t i = 0; i < by_step_.size(); ++i) values_.set(kFirstByStep + i, by_step_[i].second(step));
 }
 

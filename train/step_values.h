@@ -17,9 +17,9 @@ class StepValues {
  public:
   enum Slot : uint8_t {
     kRate,
-    kShare,    ///< Of the batch, for the part that runs.
-    kCarries,  ///< Whether parts have run before it.
-    kIsFirstStep,
+    kShare,        ///< Of the batch, for the part that runs.
+    kCarries,      ///< Whether parts have run before it.
+    kStartsState,  ///< Whether Update::state gives its `start`.
     kFirstByStep,
   };
   static constexpr int kMostByStep = 16;

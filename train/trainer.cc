@@ -74,10 +74,12 @@ absl::Status Trainer::set_rate(double rate) {
 
 absl::Status Trainer::step(absl::FunctionRef<void()> meanwhile) {
   values_->set(StepValues::kRate, rate_);
+  values_->set(StepValues::kStartsState, steps_ == 0 || !unstarted_.empty() ? 1 : 0);
   values_->set_step(steps_ + 1);
   if (const absl::Status status = run_parts(meanwhile); !status.ok())
     return within(absl::StrFormat("step %d", steps_ + 1), status);
   ++steps_;
+  unstarted_.clear();
   return absl::OkStatus();
 }
 

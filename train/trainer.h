@@ -101,6 +101,11 @@ class Trainer {
   /// Goes on from a checkpoint. If its graph, loss, kind of optimiser or one of `settings` differs, it says how and
   /// changes nothing.
   absl::Status restore(const std::filesystem::path& path, const Texts& settings = {});
+  /// The same without settings, for a run that is meant to differ. The rate stays this trainer's, and state that the
+  /// checkpoint lacks, as for a parameter that was frozen, starts afresh.
+  absl::Status restore_with_changes(const std::filesystem::path& path);
+  /// The settings in a checkpoint. Other graph files have none.
+  static absl::StatusOr<Texts> settings_in(const std::filesystem::path& path);
 
   /// A copy of the graph as it was given.
   const Graph& graph() const { return graph_; }
@@ -117,7 +122,7 @@ class Trainer {
         program_(std::move(program)) {}
 
   absl::Status run_parts(absl::FunctionRef<void()> meanwhile);
-  absl::Status restore_from(std::string_view bytes, const Texts& settings);
+  absl::Status restore_from(std::string_view bytes, const Texts& settings, bool with_changes);
 
   Graph graph_;
   Optimizer optimizer_;
@@ -127,6 +132,8 @@ class Trainer {
   std::optional<Program> earlier_parts_;
   std::shared_ptr<const StepValues> values_;
   std::vector<std::string> trained_;
+  /// Until the next step: the state that restore_with_changes has found no values for.
+  std::vector<std::string> unstarted_;
   Texts notes_;
   double rate_ = 0;
   int64_t steps_ = 0;

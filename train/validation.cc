@@ -54,11 +54,12 @@ absl::StatusOr<Validation> Validation::create(const Trainer& trainer, const FitO
   return Validation(std::move(program), data, batching, std::move(identity));
 }
 
-absl::Status Validation::measure(Progress& progress) {
+absl::Status Validation::measure(Progress& progress, const std::function<bool()>& should_stop) {
   LZ_ASSIGN_OR_RETURN(const auto batches, Batches::open(data_, program_.inputs(), batching_));
   std::map<std::string, double> sums;
   int64_t samples = 0;
   for (Batch batch; !batch.ends_epoch(); samples += batch.samples) {
+    if (samples > 0 && should_stop && should_stop()) return absl::OkStatus();
     LZ_ASSIGN_OR_RETURN(batch, batches->next());
     LZ_RETURN_IF_ERROR(program_.bind(batch.inputs));
     LZ_RETURN_IF_ERROR(with_data_row(program_.run(), batch));

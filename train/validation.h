@@ -15,8 +15,8 @@ class Validation {
 
   /// Text that differs if the losses could not be compared.
   const std::string& identity() const { return identity_; }
-  /// Fills in the validation loss and the metrics.
-  absl::Status measure(Progress& progress);
+  /// Fills in the validation loss and the metrics, unless `should_stop`, which may be empty, breaks it off.
+  absl::Status measure(Progress& progress, const std::function<bool()>& should_stop);
 
  private:
   Validation(Program program, Data data, const BatchOptions& batching, std::string identity)

@@ -50,6 +50,14 @@ TEST_CASE("a node merges a factoriser, and the quantised graph computes with the
   CHECK_FALSE(must(exported({{"doubled"}})).quantized);
 }
 
+TEST_CASE("the quantised graph does not round a tensor that the engine gets unrounded") {
+  Graph graph;
+  graph.add_output("y", fake_quantize(graph.parameter("w", {}, Init::constant(0.25)), 1));
+  const chess::Export file =
+      must(chess::export_network(graph, must(Parameters::create(graph, on_cpu().device)), {{"w", kF32}}));
+  check_values(must(on_cpu().evaluate(file.quantized.value())).at("y"), {0.25});
+}
+
 TEST_CASE("what cannot be exported is named") {
   check_error(exported({{"w", kI8, 10, /*round=*/true}}), {"\"w\"", "element 5", "12.75", "overflows i8"});
   check_error(exported({{"w", kF32, 1e38}}), {"\"w\"", "f32"});

@@ -75,6 +75,9 @@ TEST_CASE("mistakes in the features are named") {
   check_error(status_with(R"({"kind": "chess", "mirror": true, "king_buckets": [0]})"), {"32 entries", "not 1"});
   check_error(status_with(R"({"kind": "chess", "output_buckets": 0})"), {"output_buckets"});
   check_error(chess::set_features(Graph(), {std::vector<int64_t>(64, 64)}), {"0 to 63"});
+  Graph small = with_features({std::vector<int64_t>(64, 1)});
+  sparse_matmul(small.input("ntm", {kBatch, 32}, DType::kI32), small.parameter("w", {768, 4}));
+  check_error(chess::features_of(small), {"1536", "\"ntm\"", "[768, 4]"});
   check_error(chess::encode_positions({}, Graph(), {.wdl = 1.5}), {"wdl", "1.5"});
   check_error(chess::encode_positions({}, Graph(), {.eval_scale = 0}), {"scale"});
 }

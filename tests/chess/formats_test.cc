@@ -71,7 +71,7 @@ TEST_CASE("bulletformat gives the inputs that text does, up to the order of the 
 
 TEST_CASE("the filter drops what python-chess would, as far as a format can tell") {
   const auto kept = [](Format format) {
-    return must(positions_in(games_in(format), format, {.filter = chess::is_quiet})).size();
+    return must(positions_in(games_in(format), format, {.filter = chess::Filter()})).size();
   };
   CHECK(kept(kBulletformat) == 507);
   CHECK(kept(kText) == 444);
@@ -125,6 +125,7 @@ TEST_CASE("a bad line is named by its file and number") {
   check_line("120", "1.2", "whole number of centipawns");
   check_line("120", "40000", "\"40000\"");
   check_line("1.0\n", "0.", "the result");
+  check_line("1.0\n", "1", "cut off");
   check_line("1.0", "0.7", "\"0.7\"");
   check_line(" | 1.0", "", "expected FEN | score | result");
   check_line("4P3", "4P4", "rank 2");
@@ -157,6 +158,8 @@ TEST_CASE("a bad record or a cut-off file is named by its offset") {
   check_bytes(chunk_of(first_chains().substr(0, 60)), kBinpack, 8, "past the end");
 
   check_error(positions_in("", kText), {"games", "empty"});
+  check_error(positions_in(games_in(kText), kViriformat), {"looks like text"});
+  check_error(positions_in(games_in(kBulletformat), kText), {"does not look like text"});
   check_error(positions_in(games_in(kBinpack), kText), {"looks like binpack"});
   check_error(positions_in("\x28\xB5\x2F\xFD and so on", kBulletformat), {"compressed"});
   check_error(chess::open_positions({"/dev/null"}, kText, Graph()), {"/dev/null", "regular file"});
@@ -177,8 +180,8 @@ TEST_CASE("whatever is done to a file, it gives an error or positions with input
     const Format format = kAllFormats[trial % 4];
     std::string bytes = games_in(format).substr(0, 3200);
     for (int i = 0; i <= trial % 3; ++i) bytes[random() % bytes.size()] = static_cast<char>(random());
-    const auto positions = positions_in(
-        bytes, format, {.filter = [](const Position& position) { return !chess::legal_moves(position).empty(); }});
+    const auto can_move = [](const Position& position) { return !chess::legal_moves(position).empty(); };
+    const auto positions = positions_in(bytes, format, {.filter = {{"can move", can_move}}});
     refused += positions.ok() ? 0 : 1;
     if (!positions.ok()) continue;
     const Arrays inputs = must(chess::encode_positions(*positions, Graph()));

@@ -44,6 +44,12 @@ TEST_CASE_FIXTURE(ChessWorkspace, "eval, run and features see the same positions
   check_fails(2, "chess", {"subcommand"});
 }
 
+TEST_CASE_FIXTURE(ChessWorkspace, "eval goes by the scale that the network was trained with") {
+  output_of("train net.safetensors --format text --data two.txt --eval-scale 100 --lr 0 --out t.safetensors");
+  CHECK(output_of("chess eval t.safetensors '4k3/8/8/8/8/8/8/R3K3 w'") == "125.00\n");
+  CHECK(output_of("chess eval t.safetensors '4k3/8/8/8/8/8/8/R3K3 w' --eval-scale 4") == "5.00\n");
+}
+
 TEST_CASE_FIXTURE(ChessWorkspace, "wdl moves from the first step to the last, and validation takes the last") {
   write("one.txt", "4k3/8/8/8/8/8/8/4K3 w | 0 | 1\n");
   output_of(
@@ -97,7 +103,7 @@ TEST_CASE("the deep example trains, and its factoriser is not exported by accide
 TEST_CASE("import gives a graph bullet's weights") {
   const Workspace workspace;
   const std::string one = std::string("\n\1\0\0\0\0\0\0\0\0\0", 11);
-  workspace.write("weights.bin", "b" + one + "\x80\x3F" + "w" + one + "\x20\x41");  // 1 and 10.
+  workspace.write("weights.bin", "b" + one + "\x80?" + "w" + one + " A");  // 1 and 10.
   workspace.output_of("chess import line.json weights.bin --out imported.safetensors");
   check_text(workspace.output_of("run imported.safetensors --data data.safetensors"), {" 11 21 31\n"});
 }

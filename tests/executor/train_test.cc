@@ -98,6 +98,21 @@ TEST_CASE("a run that diverges names the step, and its last checkpoint is finite
   CHECK(std::isfinite(workspace.tensor("t.safetensors", "w", {}).values()[0]));
 }
 
+TEST_CASE("a run that forgets --resume keeps the checkpoint that it would replace with an unfinished one") {
+  const Workspace workspace;
+  workspace.output_of(train("--out t.safetensors --steps 50"));
+  const std::string old = contents_of(workspace / "t.safetensors");
+  workspace.output_of(train("--out t.safetensors --steps 5 --checkpoint-every 2"));
+  check_text(contents_of(workspace / ".err"), {"t-replaced.safetensors"});
+  CHECK(contents_of(workspace / "t-replaced.safetensors") == old);
+
+  workspace.check_fails(1, train("--out t.safetensors --init t-20.safetensors --checkpoint-every 10 --keep 1"),
+                        {"--keep", "t-20"});
+  workspace.check_fails(1,
+                        train("--out u.safetensors --init t.safetensors --best t.safetensors --valid data.safetensors"),
+                        {"--best would overwrite"});
+}
+
 TEST_CASE("train overwrites none of its inputs, and finds a bad output before it starts") {
   const Workspace workspace;
   workspace.check_fails(1, train("--out ./data.safetensors"), {"overwrite"});

@@ -5,9 +5,10 @@ namespace lazuli::testing {
 namespace {
 
 void check_twenty_steps(const Optimizer& optimizer, const std::vector<double>& w, double unused, double loss,
-                        TrainerOptions options = {}) {
+                        const TrainerOptions& usual = {}) {
   INFO(optimizer.name);
   for_each_setup([&](const Setup& setup) {
+    TrainerOptions options = usual;
     options.optimize = setup.optimize;
     Trainer trainer = must(Trainer::create(squares(), setup.device, optimizer, options));
     must(trainer.bind("x", two_samples()));

@@ -89,6 +89,59 @@ TEST_CASE("allow_changes keeps the weights and the step, and takes the new rate 
   check_values(must(second.parameters().get("w")), {6});
 }
 
+TEST_CASE("epochs count passes over the data, whatever batches they were made in") {
+  const Folder folder;
+  const auto steps_after = [&](FitOptions options) {
+    options.checkpoint = folder / "run.safetensors";
+    options.resume = options.allow_changes = true;
+    Trainer trainer = follower(0.1);
+    must(fit(trainer, {{"x", filled({10}, 1)}}, options));
+    return trainer.steps();
+  };
+  CHECK(steps_after({.batch = 1, .steps = 14}) == 14);
+  CHECK(steps_after({.batch = 5, .epochs = 3}) == 14 + 2 + 2);
+  CHECK(steps_after({.batch = 10, .epochs = 4, .seed = 1}) == 19);
+  CHECK(steps_after({.batch = 1, .epochs = 2, .seed = 1}) == 19);
+}
+
+TEST_CASE("a parameter that was frozen starts its state afresh") {
+  const Folder folder;
+  const std::filesystem::path path = folder / "run.safetensors";
+  Trainer frozen = must(Trainer::create(squares(), on_cpu().device, Ranger{.rate = 0}, {.parameters = {"unused"}}));
+  must(frozen.bind("x", two_samples()));
+  must(frozen.step());
+  must(frozen.save(path));
+  Trainer trainer = must(Trainer::create(squares(), on_cpu().device, Ranger{.rate = 0}));
+  check_error(trainer.restore(path), {"lazuli.moment1.w"});
+  must(trainer.restore_with_changes(path));
+  must(trainer.save(path));
+  must(trainer.restore_with_changes(path));
+  must(trainer.bind("x", two_samples()));
+  for (int step = 0; step < 7; ++step) must(trainer.step());
+  check_values(must(trainer.parameters().get("w")), {1, -2, 0.5}, 0);
+}
+
+TEST_CASE("a stop breaks validation off, and resuming makes up for it") {
+  const Folder folder;
+  const Arrays data = {{"x", floats({3}, {5, 9, 20})}};
+  FitOptions options = {.batch = 1,
+                        .shuffle = false,
+                        .validation = Arrays{{"x", filled({100}, 5)}},
+                        .validate_every = 1,
+                        .checkpoint = folder / "run.safetensors",
+                        .best = folder / "best.safetensors",
+                        .resume = true};
+  int asked = 0;
+  options.should_stop = [&] { return ++asked > 3; };
+  Trainer stopped = follower(0.5);
+  check_error(fit(stopped, data, options), {"stopped after step 1 of 3"});
+  CHECK(asked == 5);
+  options.should_stop = nullptr;
+  Trainer resumed = follower(0.5);
+  must(fit(resumed, data, options));
+  check_values(must(load_arrays(options.best)).at("w"), {5});
+}
+
 TEST_CASE("a second call goes on where the first left off") {
   const Arrays data = {{"x", floats({3}, {1, 2, 3})}};
   Trainer trainer = follower(0.5);
@@ -120,6 +173,15 @@ TEST_CASE("the last numbered checkpoints stay, and the best survives a resume") 
         std::vector<std::string>{"best.safetensors", "run-6.safetensors", "run-8.safetensors", "run.safetensors"});
   check_values(must(load_arrays(folder / "best.safetensors")).at("w"), {5.5});
   check_values(must(load_arrays(folder / "run-6.safetensors")).at("w"), {6});
+
+  // Going back to an earlier checkpoint keeps the best, and other validation data is no judge of it.
+  std::filesystem::copy_file(folder / "run-6.safetensors", options.checkpoint,
+                             std::filesystem::copy_options::overwrite_existing);
+  Trainer earlier = follower(0.5);
+  must(fit(earlier, data, options));
+  check_values(must(load_arrays(folder / "best.safetensors")).at("w"), {5.5});
+  options.validation = data;
+  check_error(fit(earlier, data, options), {"best.safetensors", "validation data"});
 
   options.best = folder / "." / "run.safetensors";
   Trainer trainer = follower(0.5);

@@ -71,7 +71,9 @@ absl::StatusOr<Graph> with_values(const Graph& graph, const Parameters& paramete
   GraphData& data = GraphData::of(copy);
   for (int index = 0; index < data.size(); ++index) {
     Node& node = data.nodes[index];
-    const auto found = values.find(index);
+    // An engine does not round its weights a second time.
+    const auto found =
+        values.find(kind_name(node) == "fake_quantize" && !values.contains(index) ? node.inputs[0] : index);
     if (found == values.end() && node.kind != NodeKind::kParameter) continue;
     LZ_ASSIGN_OR_RETURN(const Array array, found == values.end() ? parameters.get(node.name) : found->second);
     const std::string name = node.name.empty() ? absl::StrFormat("lazuli.exported.%d", index) : node.name;

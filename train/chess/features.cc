@@ -1,5 +1,7 @@
 #include "lazuli/train/chess/features.h"
 
+#include <algorithm>
+
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
 #include "lazuli/graph/graph_data.h"
@@ -25,6 +27,19 @@ absl::Status check_feature_set(const FeatureSet& set) {
   return invalid("output_buckets must be 1 to %d, not %d", kMostPieces, set.output_buckets);
 }
 
+/// Or the run would fail when a king first reaches the last bucket, which can be hours away.
+absl::Status check_tables(const FeatureSet& set, const GraphData& graph) {
+  const int64_t features = 768 * (set.king_buckets.empty() ? 1 : 1 + std::ranges::max(set.king_buckets));
+  for (const Node& node : graph.nodes) {
+    if (kind_name(node) != "sparse_matmul") continue;
+    const std::string& indices = graph.nodes[node.inputs[0]].name;
+    const Shape& table = graph.nodes[node.inputs[1]].type.shape;
+    if ((indices == "stm" || indices == "ntm") && table[0] < features)
+      return invalid("there are %d, but %s indexes a table of %s", features, quote(indices), table.to_string());
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<FeatureSet> stored_feature_set(const Graph& graph) {
   if (const std::string kind = stored_kind(graph); !kind.empty() && kind != kUsualKind)
     return invalid("the graph is for %s, which only the program that defines them can make", quote(kind));
@@ -37,6 +52,7 @@ absl::StatusOr<FeatureSet> stored_feature_set(const Graph& graph) {
   set.output_buckets = reader.integer("output_buckets", set.output_buckets);
   LZ_RETURN_IF_ERROR(reader.finish());
   LZ_RETURN_IF_ERROR(check_feature_set(set));
+  LZ_RETURN_IF_ERROR(check_tables(set, GraphData::of(graph)));
   return set;
 }
 

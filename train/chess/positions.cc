@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lazuli/device/text.h"
 #include "lazuli/train/chess/encoder.h"
 #include "lazuli/train/chess/formats.h"
 
@@ -15,23 +16,24 @@ FormatReader reader_of(Format format) {
   return kReaders[static_cast<size_t>(format)]();
 }
 
-/// An error with its file, and with the likely cause if the file starts as another kind does. That alone would be no
-/// reason to refuse it, since a board can start with any bytes.
-absl::Status in_file(const LargeFile& file, Format format, const absl::Status& status) {
-  using std::string_view_literals::operator""sv;
-  constexpr const char* kPacked = "The file looks compressed, and has to be unpacked first";
-  constexpr const char* kWide = "The file looks like UTF-16, and has to be saved as UTF-8";
-  constexpr std::array kSigns = {std::pair("\3757zXZ"sv, kPacked),     std::pair("\x28\xB5\x2F\xFD"sv, kPacked),
-                                 std::pair("\x1F\x8B\x08"sv, kPacked), std::pair("BZh"sv, kPacked),
-                                 std::pair("\xFF\xFE"sv, kWide),       std::pair("\xFE\xFF"sv, kWide)};
-  const std::string start = file.read(0, std::min<int64_t>(file.size(), 8)).value_or("");
-  absl::Status placed = within(file.path().string(), status);
-  for (const auto& [sign, hint] : kSigns) {
-    if (start.starts_with(sign) && (hint != kWide || format == Format::kText))
-      return error(status.code(), "%s. %s", placed.message(), hint);
+/// Why a file could not be read, if it starts as another kind does. That alone would be no reason to refuse it, since a
+/// board can start with any bytes.
+std::string likely_cause(std::string_view start, Format format) {
+  for (const char* sign : {"\3757zXZ", "\x28\xB5\x2F\xFD", "\x1F\x8B\x08", "BZh"}) {
+    if (start.starts_with(sign)) return ". The file looks compressed, and has to be unpacked first";
   }
-  if (format == Format::kBinpack || !start.starts_with("BINP")) return placed;
-  return error(status.code(), "%s. The file looks like binpack", placed.message());
+  if (start.starts_with("BINP")) return format == Format::kBinpack ? "" : ". The file looks like binpack";
+  const bool is_text = start.find('\0') == std::string_view::npos;
+  if (format != Format::kText)
+    return is_text && start.find('/') != std::string_view::npos ? ". The file looks like text" : "";
+  if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF"))
+    return ". The file looks like UTF-16, and has to be saved as UTF-8";
+  return is_text ? "" : ". The file does not look like text";
+}
+
+absl::Status in_file(const LargeFile& file, Format format, const absl::Status& status) {
+  const std::string start = file.read(0, std::min<int64_t>(file.size(), 256)).value_or("");
+  return error(status.code(), "%s: %s%s", file.path().string(), status.message(), likely_cause(start, format));
 }
 
 /// Of the sizes and of pieces from all over the files, but not of their names, so that they may move.
@@ -81,9 +83,9 @@ class PositionFiles final : public RecordSource<Position> {
 
   std::string identity() const override {
     const bool keeps_unscored = format_ == Format::kBinpack && !skips_unscored_;
-    return absl::StrFormat("%d bytes of %s with the fingerprint %016x%s%s", bytes_,
-                           kFormatNames[static_cast<size_t>(format_)], fingerprint_, filter_ ? ", filtered" : "",
-                           keeps_unscored ? ", unscored too" : "");
+    return absl::StrFormat(
+        "%d bytes of %s with the fingerprint %016x%s%s", bytes_, kFormatNames[static_cast<size_t>(format_)],
+        fingerprint_, filter_ ? ", filtered as " + quote(filter_->name) : "", keeps_unscored ? ", unscored too" : "");
   }
 
   std::optional<int64_t> samples() const override {
@@ -96,7 +98,7 @@ class PositionFiles final : public RecordSource<Position> {
     absl::StatusOr<std::vector<Position>> positions = reader_of(format_).decode(files_[file], extent);
     if (!positions.ok()) return in_file(files_[file], format_, positions.status());
     std::erase_if(*positions, [&](const Position& position) {
-      return (skips_unscored_ && position.score == kNoScore) || (filter_ && !filter_(position));
+      return (skips_unscored_ && position.score == kNoScore) || (filter_ && !filter_->accepts(position));
     });
     // Or a strict filter would fill the shuffle buffer with empty room.
     if (positions->size() < positions->capacity() / 4 * 3) positions->shrink_to_fit();
@@ -110,7 +112,7 @@ class PositionFiles final : public RecordSource<Position> {
  private:
   Format format_;
   Encoder encoder_;
-  std::function<bool(const Position&)> filter_;
+  std::optional<Filter> filter_;
   bool skips_unscored_;
   std::vector<LargeFile> files_;
   std::vector<std::pair<size_t, Extent>> blocks_;
@@ -123,6 +125,7 @@ class PositionFiles final : public RecordSource<Position> {
 absl::StatusOr<std::shared_ptr<const RecordSource<Position>>> open_positions(
     const std::vector<std::filesystem::path>& files, Format format, const Graph& graph,
     const PositionOptions& options) {
+  if (options.filter && !options.filter->accepts) return invalid("a filter needs a function");
   LZ_ASSIGN_OR_RETURN(Encoder encoder, Encoder::create(graph, options));
   auto source = std::make_shared<PositionFiles>(format, std::move(encoder), options);
   LZ_RETURN_IF_ERROR(source->open(files));

@@ -19,6 +19,14 @@ namespace lazuli::chess {
 enum class Format : uint8_t { kText, kBulletformat, kViriformat, kBinpack };
 inline constexpr std::array<const char*, 4> kFormatNames = {"text", "bulletformat", "viriformat", "binpack"};
 
+/// Which positions are read. Filter() is the usual one.
+struct Filter {
+  /// Change it when the choice changes: checkpoints know the filter by it alone.
+  std::string name = "quiet";
+  /// Several threads call it at once.
+  std::function<bool(const Position&)> accepts = is_quiet;
+};
+
 /// Beside its features, a position has the inputs `score`, i32 [batch], and `target`, f32 [batch, 1]. Both are from the
 /// mover's side, and target = wdl * result + (1 - wdl) * sigmoid(score / eval_scale), for a result of 0, ½ or 1.
 /// Features that have one of these names take its place.
@@ -29,8 +37,7 @@ struct PositionOptions {
   double eval_scale = 400;
   /// In place of the graph's FeatureSet.
   std::optional<Features> features;
-  /// If set, only the positions that it accepts are read. is_quiet is the usual one. Several threads call it at once.
-  std::function<bool(const Position&)> filter;
+  std::optional<Filter> filter;
   /// Whether to read binpack's positions that have no score, too.
   bool unscored = false;
 };

@@ -65,6 +65,7 @@ absl::StatusOr<std::vector<Position>> decode_text(const LargeFile& file, Extent 
     return static_cast<int64_t>(std::min(bytes.size(), bytes.find('\n', from)));
   };
   std::vector<Position> positions;
+  bool has_bare_results = false;
   for (int64_t start = extent.begin == 0 ? 0 : end_of_line(0) + 1, end = 0; first + start < extent.end;
        start = end + 1) {
     end = end_of_line(start);
@@ -76,6 +77,12 @@ absl::StatusOr<std::vector<Position>> decode_text(const LargeFile& file, Extent 
     if (line.empty()) continue;
     const absl::StatusOr<Position> position = read_line(line);
     if (!position.ok()) return at_line(file, first + start, position.status());
+    // A cut leaves 0 of 0.5, and 1 of 1/2. That shows only if the line has no end, and no other is spelt so.
+    const bool is_bare = absl::StripLeadingAsciiWhitespace(line.substr(line.rfind('|') + 1)).size() == 1;
+    if (is_bare && !has_bare_results && !positions.empty() && first + end == file.size())
+      return at_line(file, first + start,
+                     invalid("it may be cut off in its result. If it is whole, end it with a newline"));
+    has_bare_results |= is_bare;
     positions.push_back(*position);
   }
   return positions;
