@@ -82,6 +82,11 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
 
   static const Node& node_behind(const TensorRef& tensor) { return of(tensor)->nodes[tensor.node_]; }
 
+  /// Has each run of their graph commit `value` to `state`.
+  static void commit(const TensorRef& state, const TensorRef& value) {
+    of(state)->updates.push_back({state.node_, value.node_});
+  }
+
   int size() const { return static_cast<int>(nodes.size()); }
   TensorRef ref(int node) { return {shared_from_this(), node}; }
   /// Appends a node without checks, and enters its name.

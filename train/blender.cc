@@ -1,6 +1,6 @@
 #include "lazuli/train/blender.h"
 
-#include <mutex>
+#include <algorithm>
 
 #include "lazuli/device/text.h"
 #include "lazuli/graph/parameter_store.h"
@@ -12,58 +12,69 @@ namespace {
 
 constexpr const char* kShareName = "lazuli.share";
 
+TensorRef find_or_add_leaf(const Graph& graph, NodeKind kind, const std::string& name, const TensorType& type) {
+  const TensorRef found = graph.find(name);
+  return found.valid() ? found : GraphData::of(graph).append({.kind = kind, .type = type, .name = name});
+}
+
+/// As for training, since that derives no weights. A program needs some output.
+absl::StatusOr<Program> compile_updates(Graph graph, const Parameters& parameters) {
+  constexpr const char* kNothing = "lazuli.nothing";
+  GraphData::of(graph).name_internally(kNothing, graph.constant(0));
+  return Program::compile(graph, parameters, {.outputs = {{kNothing}}, .training = true});
+}
+
 }  // namespace
 
 absl::StatusOr<Blender> Blender::create(const Parameters& from, const Parameters& to, std::string_view from_prefix,
                                         std::string_view to_prefix) {
   if (from.device() != to.device()) return invalid("the two sets of parameters are on different devices");
   const bool is_one_set = &ParameterStore::of(from) == &ParameterStore::of(to);
-  const Graph graph;
-  GraphData& data = GraphData::of(graph);
-  const auto leaf = [&](NodeKind kind, const std::string& name, const TensorType& type) {
-    return data.named.contains(name) ? graph.find(name) : data.append({.kind = kind, .type = type, .name = name});
-  };
-  std::vector<std::pair<std::string, Buffer>> foreign;
   const auto& targets = ParameterStore::of(to).buffers();
   const bool has_f64 =
       std::ranges::any_of(targets, [](const auto& each) { return each.second.type().dtype == DType::kF64; });
-  const TensorRef share = leaf(NodeKind::kInput, kShareName, {has_f64 ? DType::kF64 : DType::kF32});
+  const Graph blending;
+  const Graph fetching;
+  const TensorRef share =
+      find_or_add_leaf(blending, NodeKind::kInput, kShareName, {has_f64 ? DType::kF64 : DType::kF32});
   for (const auto& [name, buffer] : targets) {
     if (!name.starts_with(to_prefix)) continue;
-    std::string source_name = std::string(from_prefix) + name.substr(to_prefix.size());
+    const TensorType& type = buffer.type();
+    const std::string source_name = std::string(from_prefix) + name.substr(to_prefix.size());
     LZ_ASSIGN_OR_RETURN(const Buffer values,
                         within("the source of " + quote(name), ParameterStore::of(from).find(source_name)));
-    if (values.type() != buffer.type()) {
-      return invalid("parameter %s is %s, but its source %s is %s", quote(name), buffer.type().to_string(),
-                     quote(source_name), values.type().to_string());
+    if (values.type() != type) {
+      return invalid("parameter %s is %s, but its source %s is %s", quote(name), type.to_string(), quote(source_name),
+                     values.type().to_string());
     }
-    if (!is_one_set) foreign.emplace_back(source_name.insert(0, "lazuli.from."), values);
-    const TensorRef source = leaf(is_one_set ? NodeKind::kParameter : NodeKind::kInput, source_name, values.type());
-    const TensorRef target = leaf(NodeKind::kParameter, name, buffer.type());
-    const TensorRef part = cast(share, target.dtype());
-    const TensorRef next = where(equal(part, 1), source, target + part * (source - target));
-    data.updates.push_back({GraphData::node_of(target), GraphData::node_of(next)});
+    TensorRef source = find_or_add_leaf(is_one_set ? blending : fetching, NodeKind::kParameter, source_name, type);
+    if (!is_one_set) {
+      const std::string copy_name = "lazuli.fetched." + name;
+      GraphData::commit(find_or_add_leaf(fetching, NodeKind::kState, copy_name, type), source);
+      source = find_or_add_leaf(blending, NodeKind::kInput, copy_name, type);
+    }
+    const TensorRef target = find_or_add_leaf(blending, NodeKind::kParameter, name, type);
+    const TensorRef part = cast(share, type.dtype);
+    GraphData::commit(target, where(equal(part, 1), source, target + part * (source - target)));
   }
-  if (data.updates.empty()) return error(absl::StatusCode::kNotFound, "no parameter starts with %s", quote(to_prefix));
+  if (GraphData::of(blending).updates.empty())
+    return error(absl::StatusCode::kNotFound, "no parameter starts with %s", quote(to_prefix));
 
-  // As for training, since that derives no weights. A program needs some output.
-  LZ_ASSIGN_OR_RETURN(Program program, Program::compile(graph, to, {.outputs = {{kShareName}}, .training = true}));
+  LZ_ASSIGN_OR_RETURN(Program program, compile_updates(blending, to));
   LZ_ASSIGN_OR_RETURN(const Array share_value, Array::zeros(share.dtype(), {}));
-  LZ_RETURN_IF_ERROR(program.bind(kShareName, share_value));
-  for (const auto& [name, values] : foreign) LZ_RETURN_IF_ERROR(program.bind(name, values));
   Blender blender(std::move(program), share_value);
-  if (!is_one_set) blender.from_ = from;
+  LZ_RETURN_IF_ERROR(blender.program_.bind(kShareName, share_value));
+  if (is_one_set) return blender;
+  LZ_ASSIGN_OR_RETURN(blender.fetch_, compile_updates(fetching, from));
+  for (const auto& [name, copy] : ParameterStore::of(blender.fetch_->state()).buffers())
+    LZ_RETURN_IF_ERROR(blender.program_.bind(name, copy));
   return blender;
 }
 
 absl::Status Blender::blend(double share) {
   LZ_RETURN_IF_ERROR(check_share("the share", share));
   share_.set(0, share);
-  if (!from_) return program_.run();
-  // Nothing else holds two sets at once. Taking turns keeps blends in opposite directions from waiting for each other.
-  static std::mutex turn;
-  const std::lock_guard own_turn(turn);
-  const auto lock = ParameterStore::of(*from_).lock_for_reading();
+  if (fetch_) LZ_RETURN_IF_ERROR(fetch_->run());
   return program_.run();
 }
 

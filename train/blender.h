@@ -29,8 +29,8 @@ class Blender {
 
   Program program_;
   Array share_;
-  /// If it is not the program's own.
-  std::optional<Parameters> from_;
+  /// Copies another set's values first, so that no thread ever holds the locks of two.
+  std::optional<Program> fetch_;
 };
 
 }  // namespace lazuli

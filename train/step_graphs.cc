@@ -16,10 +16,6 @@ TensorRef add_reserved_leaf(const Graph& graph, NodeKind kind, const std::string
   return GraphData::of(graph).append({.kind = kind, .type = type, .name = std::string(kReservedPrefix) + name});
 }
 
-void assign(const TensorRef& state, const TensorRef& value) {
-  GraphData::of(state)->updates.push_back({GraphData::node_of(state), GraphData::node_of(value)});
-}
-
 /// One parameter's update. Mistakes of the rule become the graph's error.
 class GraphUpdate final : public Update {
  public:
@@ -81,7 +77,7 @@ class GraphUpdate final : public Update {
     if (GraphData::of(graph_).resolve(call, {value, Caller()}) == kNoNode) return value;
     if (value.type() != state.type())
       return fail(call, invalid("%s is needed, not %s", state.type().to_string(), value.type().to_string()));
-    assign(state, value);
+    GraphData::commit(state, value);
     return value;
   }
 
@@ -110,7 +106,7 @@ std::vector<TensorRef> add_gradient_sums(const TensorRef& objective, const std::
     const TensorRef earlier = add_reserved_leaf(graph, kind, "gradient_sum." + parameter.name, weight.type());
     const TensorRef carried = where(StepValues::node(graph, StepValues::kCarries, weight.dtype()), earlier, 0);
     sums.push_back(carried + gradient(weighted, weight));
-    if (kind == NodeKind::kState) assign(earlier, sums.back());
+    if (kind == NodeKind::kState) GraphData::commit(earlier, sums.back());
   }
   return sums;
 }
