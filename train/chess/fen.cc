@@ -4,6 +4,7 @@
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
+#include <span>
 
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
