@@ -4,6 +4,7 @@
 
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
+#include "lazuli/ops/chosen_columns.h"
 #include "lazuli/ops/gradients.h"
 #include "lazuli/ops/sparse_kernels.h"
 
@@ -76,7 +77,12 @@ TensorRef select(const Arg& x, const Arg& index, int64_t buckets) {
                       {backward.gradient, backward.inputs[1]},
                       [buckets](const Backward& second) { return select(second.gradient, second.inputs[1], buckets); });
   };
-  return add_node({"select", {{"buckets", buckets}}, std::make_shared<Select>(buckets), gradient}, {x, index});
+  return add_node({"select",
+                   {{"buckets", buckets}},
+                   std::make_shared<Select>(buckets),
+                   gradient,
+                   std::bind_front(select_from_layer, buckets)},
+                  {x, index});
 }
 
 }  // namespace lazuli

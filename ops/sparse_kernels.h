@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "lazuli/device/recorder.h"
+#include "lazuli/graph/graph.h"
 
 namespace lazuli {
 
@@ -18,5 +19,8 @@ struct SparseOperands {
 
 /// Records the kernel of `kind`, which writes `dense`, `table` or `values` from the others.
 void record_sparse(Recorder& recorder, KernelKind kind, const SparseOperands& operands);
+
+/// The node for values[row, slot] = Σ dense[row, :] * table[indices[row, slot], :], or 0 where the index is absent.
+TensorRef sampled_product(const TensorRef& indices, const TensorRef& table, const TensorRef& dense);
 
 }  // namespace lazuli

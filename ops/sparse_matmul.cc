@@ -118,6 +118,10 @@ void SparseValuesBackward::emit(Recorder& recorder, Operands inputs, const Opera
   record_sparse(recorder, KernelKind::kSampledProduct, {inputs[0], inputs[1], inputs[2], output});
 }
 
+TensorRef sampled_product(const TensorRef& indices, const TensorRef& table, const TensorRef& dense) {
+  return compute(Part::kValues, {indices, {table, dense, {}}});
+}
+
 TensorRef sparse_matmul(const Arg& indices, const Arg& weights) { return add_product({indices, weights}); }
 
 TensorRef sparse_matmul(const Arg& indices, const Arg& weights, const Arg& values) {

@@ -4,6 +4,7 @@
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
+#include "lazuli/ops/chosen_columns.h"
 #include "lazuli/ops/gradients.h"
 
 namespace lazuli {
@@ -57,7 +58,9 @@ TensorRef take(const Arg& x, const Arg& indices, double fill) {
                       {backward.gradient, backward.inputs[1]},
                       [](const Backward& second) { return take(second.gradient, second.inputs[1]); });
   };
-  return add_node({"take", {{"fill", fill}}, std::make_shared<Take>(fill), gradient}, {x, indices});
+  return add_node(
+      {"take", {{"fill", fill}}, std::make_shared<Take>(fill), gradient, std::bind_front(take_from_layer, fill)},
+      {x, indices});
 }
 
 }  // namespace lazuli

@@ -49,6 +49,7 @@ class ProductRoutine final : public SparseRoutine {
   int64_t scratch_bytes() const override { return slots_ * int64_t{sizeof(int64_t) + sizeof(float)}; }
 
   void run(const Call& call) const override {
+    if (step_ == 1 && slots_ == 1 && !has_values()) return look_up(call);
     auto* const offsets = reinterpret_cast<int64_t*>(call.scratch);
     float* const weights = has_values() ? reinterpret_cast<float*>(offsets + slots_) : nullptr;
     for (int64_t row = 0; row < call.extents[kRows]; ++row) {
@@ -61,6 +62,18 @@ class ProductRoutine final : public SparseRoutine {
       }
       simd_.sum_rows({at(call, output_, row), at(call, 1, row), offsets, weights, count, call.extents[kWidth],
                       call.cursors[output_].accumulate});
+    }
+  }
+
+ private:
+  /// One number for each index, which is not worth a call.
+  void look_up(const Call& call) const {
+    static constexpr float kAbsent = 0;
+    for (int64_t row = 0; row < call.extents[kRows]; ++row) {
+      const int64_t index = index_at(call, row, 0);
+      const float value = *(is_present(index) ? at(call, 1, row) + index : &kAbsent);
+      float& out = *at(call, output_, row);
+      out = call.cursors[output_].accumulate ? out + value : value;
     }
   }
 };
@@ -139,15 +152,24 @@ class SampledRoutine final : public SparseRoutine {
  public:
   using SparseRoutine::SparseRoutine;
 
+  int64_t scratch_bytes() const override { return slots_ * int64_t{2 * sizeof(int64_t) + sizeof(float)}; }
+
   void run(const Call& call) const override {
+    auto* const offsets = reinterpret_cast<int64_t*>(call.scratch);
+    int64_t* const present = offsets + slots_;
+    auto* const dots = reinterpret_cast<float*>(present + slots_);
+    const bool accumulates = call.cursors[output_].accumulate;
     for (int64_t row = 0; row < call.extents[kRows]; ++row) {
+      int64_t count = 0;
       for (int64_t slot = 0; slot < call.extents[kSlots]; ++slot) {
         const int64_t index = index_at(call, row, slot);
-        const float dot =
-            is_present(index) ? simd_.dot(at(call, 1, row) + index * step_, at(call, 2, row), call.extents[kWidth]) : 0;
-        float& out = *at(call, output_, row, slot);
-        out = call.cursors[output_].accumulate ? out + dot : dot;
+        offsets[count] = index * step_;
+        present[count] = slot;
+        count += is_present(index) ? 1 : 0;
+        if (!accumulates) *at(call, output_, row, slot) = 0;
       }
+      simd_.dot_rows({dots, at(call, 2, row), at(call, 1, row), offsets, count, call.extents[kWidth]});
+      for (int64_t i = 0; i < count; ++i) *at(call, output_, row, present[i]) += dots[i];
     }
   }
 };

@@ -15,7 +15,8 @@ class Stage {
   virtual absl::Status run(const Launch& launch, Workers& workers) const = 0;
 };
 
-/// A tiled phase: each worker takes its tiles of samples through all the kernels.
+/// A tiled phase: each worker takes its tiles of samples through all the kernels. With fewer samples than workers,
+/// they may divide each kernel instead.
 std::unique_ptr<Stage> make_tiled_stage(const Plan& plan, const Phase& phase, const Primitives& simd);
 
 /// One kernel, which the workers divide along an axis of its output.
@@ -24,7 +25,8 @@ std::unique_ptr<Stage> make_split_stage(const Kernel& kernel, const Primitives& 
 /// A kernel with its routine.
 class CompiledKernel {
  public:
-  CompiledKernel(const Kernel& kernel, const Primitives& simd);
+  /// `batch` is the size at which it is likely to be divided into shares.
+  CompiledKernel(const Kernel& kernel, const Primitives& simd, int64_t batch);
 
   const Kernel& kernel() const { return kernel_; }
   /// The kernel's views, in the order of Call::cursors.
@@ -39,12 +41,19 @@ class CompiledKernel {
   void narrow(Call& call, int axis, int64_t begin, int64_t size) const;
   void run(const Call& call) const { routine_->run(call); }
 
+  /// How many workers the kernel is worth on its own, divided along an axis of its output.
+  int count_shares(const Workers& workers, int64_t batch) const;
+  /// Narrows a whole call to one of those shares.
+  void narrow_to_share(Call& call, int index, int count) const;
+
  private:
   const Kernel& kernel_;
   std::unique_ptr<Routine> routine_;
   std::vector<const View*> views_;
   int64_t cursor_bytes_;
   double cycles_;
+  int split_axis_ = kNoAxis;
+  int64_t split_unit_ = 1;
 };
 
 }  // namespace lazuli::cpu

@@ -24,7 +24,7 @@ class TiledStage final : public Stage {
   TiledStage(const Plan& plan, const Phase& phase, const Primitives& simd) : plan_(plan), simd_(simd) {
     absl::flat_hash_map<int, int64_t> sum_offsets;
     for (const Kernel& kernel : phase.kernels) {
-      Step& step = steps_.emplace_back(Step{CompiledKernel(kernel, simd)});
+      Step& step = steps_.emplace_back(Step{CompiledKernel(kernel, simd, /*batch=*/1)});
       kernel_bytes_ = std::max(kernel_bytes_, step.compiled.worker_bytes());
       cycles_per_sample_ += step.compiled.cycles(1);
       if (!kernel.reduces_batch()) continue;
@@ -37,10 +37,17 @@ class TiledStage final : public Stage {
   }
 
   absl::Status run(const Launch& launch, Workers& workers) const override {
-    const int count = workers.count_for(cycles_per_sample_ * static_cast<double>(launch.batch), launch.batch);
+    // Memory grows with the batch and with nothing else, so that a smaller batch never allocates.
+    const int useful = workers.count_for(cycles_per_sample_ * static_cast<double>(launch.batch), INT64_MAX);
+    const int64_t tile_bytes = std::min(launch.batch, most_rows_) * tile_bytes_per_sample_;
+    LZ_RETURN_IF_ERROR(workers.reserve(useful, kernel_bytes_ + sum_bytes_ + tile_bytes));
+    if (launch.batch < useful && is_faster_divided(workers, launch.batch)) {
+      run_divided(launch, workers);
+      return absl::OkStatus();
+    }
+    const auto count = static_cast<int>(std::clamp<int64_t>(launch.batch, 1, useful));
     const int64_t tiles_each = std::max<int64_t>(1, divide_up(launch.batch, count * most_rows_));
     const int64_t tile_rows = divide_up(launch.batch, count * tiles_each);
-    LZ_RETURN_IF_ERROR(workers.reserve(count, kernel_bytes_ + sum_bytes_ + tile_rows * tile_bytes_per_sample_));
     workers.run(count, [&](int index) {
       const Share samples(launch.batch, index, count);
       for (int64_t i = 0; i < tiles_each; ++i) {
@@ -89,28 +96,55 @@ class TiledStage final : public Stage {
     most_rows_ = std::clamp<int64_t>(std::max(kTileBytes, shared_bytes) / bytes_per_sample, 1, kMostTileRows);
   }
 
+  /// Than with a worker for each sample, and the others idle.
+  bool is_faster_divided(const Workers& workers, int64_t batch) const {
+    if (batch == 0 || batch > most_rows_) return false;
+    double cycles = 0;
+    for (const Step& step : steps_) cycles += step.compiled.cycles(batch) / step.compiled.count_shares(workers, batch);
+    return cycles < 0.9 * cycles_per_sample_;
+  }
+
+  /// The whole batch is one tile in the first worker's memory, and the workers meet after each kernel.
+  void run_divided(const Launch& launch, Workers& workers) const {
+    for (const Step& step : steps_) {
+      const Stopwatch stopwatch(launch.seconds, &step - steps_.data());
+      const int count = step.compiled.count_shares(workers, launch.batch);
+      workers.run(count, [&](int index) {
+        Call call = step.compiled.whole_call(launch, workers[index]);
+        point_into_tile(step, workers[0], launch.batch, call);
+        step.compiled.narrow_to_share(call, index, count);
+        step.compiled.run(call);
+      });
+    }
+  }
+
+  /// Moves the cursors of the tensors that live in tiles to the start of `worker`'s.
+  void point_into_tile(const Step& step, const Worker& worker, int64_t capacity, Call& call) const {
+    std::byte* const tile_memory = worker.memory.get() + kernel_bytes_ + sum_bytes_;
+    const std::vector<const View*>& views = step.compiled.views();
+    for (size_t i = 0; i < views.size(); ++i) {
+      if (views[i]->tensor == kPositions) continue;
+      if (const Placement& place = plan_.placements[views[i]->tensor]; place.region == Region::kTile) {
+        call.cursors[i].data = tile_memory + place.offset * capacity;
+        call.cursors[i].offset = views[i]->offset;
+      }
+    }
+  }
+
   void* private_sum(const Worker& worker, const Step& step) const {
     return worker.memory.get() + kernel_bytes_ + step.sum_offset;
   }
 
   void run_tile(const Launch& launch, Worker& worker, const Tile& tile) const {
-    std::byte* const tile_memory = worker.memory.get() + kernel_bytes_ + sum_bytes_;
     for (const Step& step : steps_) {
       // The workers have equal shares, so the first one's time stands for all.
       const Stopwatch stopwatch(tile.sums_privately ? std::span<double>() : launch.seconds, &step - steps_.data());
-      const std::vector<const View*>& views = step.compiled.views();
       const int64_t rows_per_sample = step.compiled.kernel().extents[0];
       Call call = step.compiled.whole_call(launch, worker);
       step.compiled.narrow(call, 0, tile.begin * rows_per_sample, tile.rows * rows_per_sample);
-      for (size_t i = 0; i < views.size(); ++i) {
-        if (views[i]->tensor == kPositions) continue;
-        if (const Placement& place = plan_.placements[views[i]->tensor]; place.region == Region::kTile) {
-          call.cursors[i].data = tile_memory + place.offset * tile.capacity;
-          call.cursors[i].offset = views[i]->offset;
-        }
-      }
+      point_into_tile(step, worker, tile.capacity, call);
       if (step.sum_offset >= 0) {
-        Cursor& sum = call.cursors[views.size() - 1];
+        Cursor& sum = call.cursors[step.compiled.views().size() - 1];
         if (tile.sums_privately) sum = {private_sum(worker, step), 0, !step.starts_sum};
         if (!tile.is_workers_first) sum.accumulate = true;
       }

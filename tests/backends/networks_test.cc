@@ -46,6 +46,24 @@ TEST_CASE("a transformer") {
                           [](int64_t batch) { return Arrays{{"tokens", random_indices({batch, 9}, batch, 11)}}; });
 }
 
+TEST_CASE("with fewer samples than threads, the threads divide each kernel") {
+  Graph graph;
+  const TensorRef tokens = graph.input("tokens", {kBatch, 144}, DType::kI32);
+  TensorRef x = embedding("symbols", tokens, 11, 40);
+  x = x + self_attention("attention", layer_norm("norm", x), 2, AttentionOptions{.causal = true});
+  x = max_pool2d(tanh(conv2d("conv", reshape(x, {kBatch, 10, 24, 24}), 20, 3, {.padding = 1})), 3, {.stride = 2});
+  graph.add_output("y", affine("out", reshape(x, {kBatch, x.shape().elements()}), 70));
+  graph.set_loss(mean(square(graph.find("y")), {1}));
+  const Setup many = {must(open_device("cpu", {.threads = 7}))};
+  for (const int64_t batch : {1, 2}) {
+    const Arrays data = {{"tokens", random_indices({batch, 144}, batch, 11)}};
+    const Arrays found = must(many.evaluate(graph, data));
+    CHECK(same_bits(found, must(many.evaluate(graph, data))));
+    for (const auto& [name, values] : must(on_reference().evaluate(graph, data)))
+      check_values(found.at(name), values_of(values), 2e-5);
+  }
+}
+
 TEST_CASE("a product that is large enough for a BLAS to change its method, in the middle of the arena") {
   constexpr int64_t kSize = 1024;
   Graph graph;

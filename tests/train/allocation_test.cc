@@ -47,7 +47,7 @@ TEST_CASE("once the largest batch has run, a step allocates nothing") {
   };
   REQUIRE(step(kLargest));
   const int64_t before = allocations;
-  const bool succeeded = step(kLargest) && step(700) && step(1) && step(0) && step(kLargest);
+  const bool succeeded = step(kLargest) && step(1024) && step(700) && step(1) && step(0) && step(kLargest);
   const int64_t after = allocations;
   CHECK(succeeded);
   CHECK(before > 0);

@@ -103,6 +103,10 @@ HWY_INLINE Vector compute_at(int64_t i, Source a, Source b, [[maybe_unused]] Sou
   }
 }
 
+constexpr bool is_cheap(Opcode opcode) {
+  return arity_of(opcode) > 1 && opcode != Opcode::kPow && opcode != Opcode::kDiv;
+}
+
 template <Opcode kOpcode, DType kDType = DType::kF32>
 void loop(float* out, int64_t count, const Source* sources) {
   const Source a = sources[0];
@@ -111,7 +115,17 @@ void loop(float* out, int64_t count, const Source* sources) {
   const int64_t end = count - kLanes;
   // The last vector is computed first, while its sources are intact.
   const Vector last = compute_at<kOpcode, kDType>(end, a, b, c);
-  for (int64_t i = 0; i < end; i += kLanes) store(compute_at<kOpcode, kDType>(i, a, b, c), out + i);
+  int64_t i = 0;
+  if constexpr (is_cheap(kOpcode)) {
+    // Four vectors share the loop's overhead, which is otherwise most of the work.
+    constexpr int64_t kBlock = 4 * kLanes;
+    const auto moved = [](Source source) { return Source{source.data + (kBlock & source.mask), source.mask}; };
+    for (Source x = a, y = b, z = c; i + kBlock <= count; i += kBlock, x = moved(x), y = moved(y), z = moved(z)) {
+#pragma GCC unroll 4
+      for (int64_t at = 0; at < kBlock; at += kLanes) store(compute_at<kOpcode, kDType>(at, x, y, z), out + i + at);
+    }
+  }
+  for (; i < end; i += kLanes) store(compute_at<kOpcode, kDType>(i, a, b, c), out + i);
   store(last, out + end);
 }
 

@@ -63,6 +63,16 @@ struct RowSum {
   bool accumulate;
 };
 
+/// out[i] = the dot product of the `width` floats at `dense` and those at `table + offsets[i]`, for i below `count`.
+struct RowDots {
+  float* out;
+  const float* dense;
+  const float* table;
+  const int64_t* offsets;
+  int64_t count;
+  int64_t width;
+};
+
 /// `width` floats at `out` (+)= Σ the floats at `a + terms[i].a` times those at `b + terms[i].b`, for i below `count`.
 struct ProductSum {
   struct Offsets {
@@ -99,7 +109,7 @@ struct Primitives {
 
   void (*sum_rows)(const RowSum& sum);
   void (*sum_products)(const ProductSum& sum);
-  float (*dot)(const float* a, const float* b, int64_t count);
+  void (*dot_rows)(const RowDots& dots);
 };
 
 /// Each fills in its part of the table, for the best instruction set that this processor has.

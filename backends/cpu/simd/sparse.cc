@@ -96,21 +96,47 @@ void sum_products_from(const ProductSum& sum, int64_t column) {
 
 void sum_products(const ProductSum& sum) { sum_products_from<4>(sum, 0); }
 
-float dot(const float* a, const float* b, int64_t count) {
-  Vector sum = splat(0);
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) sum = hn::MulAdd(load(a + i), load(b + i), sum);
-  float total = sum_of_lanes(sum);
-  for (; i < count; ++i) total += a[i] * b[i];
-  return total;
+/// Takes kRows at a time while there are as many, which share their loads of `dense`. Fewer rows have more sums each.
+template <int kRows>
+void dot_rows_from(const RowDots& dots, int64_t first) {
+  constexpr int kSums = 8 / kRows;
+  for (; first + kRows <= dots.count; first += kRows) {
+    std::array<const float*, kRows> rows;
+    for (int r = 0; r < kRows; ++r) rows[r] = dots.table + dots.offsets[first + r];
+    std::array<Vector, size_t{kRows} * kSums> sums;
+    const auto add = [&](int64_t at, int s) HWY_ATTR {
+      const Vector dense = load(dots.dense + at);
+#pragma GCC unroll 4
+      for (int r = 0; r < kRows; ++r) sums[r * kSums + s] = hn::MulAdd(load(rows[r] + at), dense, sums[r * kSums + s]);
+    };
+#pragma GCC unroll 8
+    for (int i = 0; i < kRows * kSums; ++i) sums[i] = splat(0);
+    int64_t column = 0;
+    for (; column + kSums * kLanes <= dots.width; column += kSums * kLanes) {
+#pragma GCC unroll 8
+      for (int s = 0; s < kSums; ++s) add(column + s * kLanes, s);
+    }
+    for (; column + kLanes <= dots.width; column += kLanes) add(column, 0);
+#pragma GCC unroll 4
+    for (int r = 0; r < kRows; ++r) {
+#pragma GCC unroll 8
+      for (int s = 1; s < kSums; ++s) sums[r * kSums] = hn::Add(sums[r * kSums], sums[r * kSums + s]);
+      float total = sum_of_lanes(sums[r * kSums]);
+      for (int64_t i = column; i < dots.width; ++i) total += rows[r][i] * dots.dense[i];
+      dots.out[first + r] = total;
+    }
+  }
+  if constexpr (kRows > 1) dot_rows_from<1>(dots, first);
 }
+
+void dot_rows(const RowDots& dots) { dot_rows_from<4>(dots, 0); }
 
 }  // namespace
 
 void add_sparse(Primitives* table) {
   table->sum_rows = sum_rows;
   table->sum_products = sum_products;
-  table->dot = dot;
+  table->dot_rows = dot_rows;
 }
 
 }  // namespace lazuli::cpu::HWY_NAMESPACE
