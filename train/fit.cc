@@ -89,7 +89,7 @@ class Loop {
     const int64_t step = trainer_.steps();
     const bool is_due =
         options_.validate_every > 0 ? step % options_.validate_every == 0 : record_.samples_into_epoch() == 0;
-    if (validation_ == nullptr || !(is_due || step >= total_)) return absl::OkStatus();
+    if (validation_ == nullptr || (!is_due && step < total_)) return absl::OkStatus();
     return within("validation data", validation_->measure(progress, options_.should_stop));
   }
 
