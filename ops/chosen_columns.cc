@@ -11,7 +11,8 @@
 namespace lazuli {
 namespace {
 
-/// A sampled product does a multiplication in about this many times a dense one's time.
+/// On the CPU, a sampled product takes about three times a dense one's time for each multiplication. The rest is margin
+/// for transposing the weights.
 constexpr int64_t kSamplingCost = 8;
 /// Shorter dot products are mostly overhead.
 constexpr int64_t kLeastDepth = 64;
