@@ -35,6 +35,8 @@ struct Launch {
   std::span<const Address> tensors;
   /// Whether to run the commit phase alone, or all the others.
   bool commit = false;
+  /// While this stays the same, a back end may keep what it has made of the steady tensors.
+  uint64_t weights_version = 0;
   /// Empty unless profiling. Then the launch finishes its work, and adds each kernel's time to its place here. Kernels
   /// are counted through all phases.
   std::span<double> seconds;

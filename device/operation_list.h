@@ -25,6 +25,8 @@ struct TensorInfo {
   std::string name;
   /// For indices: how an error describes where they came from.
   std::string origin;
+  /// For an external tensor: its values change only when Launch::weights_version does.
+  bool is_steady = false;
 };
 
 /// Every write to a tensor stands before every read of it.

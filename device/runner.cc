@@ -26,7 +26,8 @@ void Runner::bind(int tensor, Address address, int64_t batch) {
   if (std::exchange(bound_batches_[tensor], batch) != batch) ready_batch_ = -1;
 }
 
-absl::Status Runner::compute(int64_t batch) {
+absl::Status Runner::compute(int64_t batch, uint64_t weights_version) {
+  weights_version_ = weights_version;
   if (batch != ready_batch_) {
     ready_batch_ = -1;
     LZ_RETURN_IF_ERROR(check_operations(batch));
@@ -41,7 +42,8 @@ absl::Status Runner::compute(int64_t batch) {
 absl::Status Runner::commit() { return launch(/*commit=*/true); }
 
 absl::Status Runner::launch(bool commit) {
-  const Launch launch = {.batch = ready_batch_, .tensors = addresses_, .commit = commit};
+  const Launch launch = {
+      .batch = ready_batch_, .tensors = addresses_, .commit = commit, .weights_version = weights_version_};
   return profiler_ ? profiler_->launch(*queue_, *executable_, launch) : queue_->launch(*executable_, launch);
 }
 

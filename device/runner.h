@@ -28,7 +28,7 @@ class Runner {
   void bind(int tensor, Address address, int64_t batch = 0);
 
   /// Enqueues every phase but the commit. If a batch size has changed, each operation checks its operands first.
-  absl::Status compute(int64_t batch);
+  absl::Status compute(int64_t batch, uint64_t weights_version = 0);
   /// Enqueues the commit of the last compute().
   absl::Status commit();
   /// Finishes the enqueued work, and reports a failed check.
@@ -57,6 +57,7 @@ class Runner {
   std::vector<int64_t> bound_batches_;
   /// The batch size that the operands are checked and placed for, or -1.
   int64_t ready_batch_ = -1;
+  uint64_t weights_version_ = 0;
 };
 
 }  // namespace lazuli

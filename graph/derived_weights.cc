@@ -59,6 +59,9 @@ absl::StatusOr<std::optional<DerivedWeights>> DerivedWeights::split_from(
   const std::vector<Changes> changes = classify(operations, is_parameter);
   DerivedWeights derived;
   OperationList part = {.tensors = operations.tensors};
+  for (size_t tensor = 0; tensor < changes.size() && operations.updates.empty(); ++tensor) {
+    operations.tensors[tensor].is_steady = changes[tensor] == Changes::kWithParameters;
+  }
   for (const OperationList::Step& step : std::exchange(operations.steps, {})) {
     if (changes[step.output] != Changes::kWithRun) part.steps.push_back(step);
     if (changes[step.output] == Changes::kWithParameters) continue;

@@ -13,7 +13,8 @@ namespace lazuli {
 class DerivedWeights {
  public:
   /// Takes that part out of `operations`, where what it computes becomes external. `is_parameter` is asked about the
-  /// external tensors. Nothing if there is no such part.
+  /// external tensors. Nothing if there is no such part. Either way, parameters and what follows from them become
+  /// steady.
   static absl::StatusOr<std::optional<DerivedWeights>> split_from(
       OperationList& operations, const Device& device, absl::FunctionRef<bool(const TensorInfo&)> is_parameter);
 

@@ -204,7 +204,7 @@ absl::Status Program::launch(int64_t begin, int64_t end) {
   {
     const auto lock = store.lock_for_reading();
     if (compiled_->derived) LZ_RETURN_IF_ERROR(compiled_->derived->refresh(store.version(), runner));
-    LZ_RETURN_IF_ERROR(runner.compute(batch));
+    LZ_RETURN_IF_ERROR(runner.compute(batch, store.version()));
   }
   if (!runner.operations().updates.empty()) {
     const auto lock = store.lock_for_writing();

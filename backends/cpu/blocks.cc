@@ -5,46 +5,55 @@
 namespace lazuli::cpu {
 namespace {
 
-/// Calls visit(element of the block, index in the contiguous copy).
+/// Calls visit(element of the block, its index in rows that are `other_row_stride` apart).
 template <typename Visit>
-void for_each_element(const Block& block, Visit visit) {
+void for_each_element(const Block& block, int64_t other_row_stride, Visit visit) {
   for (int64_t row = 0; row < block.rows; ++row) {
     float* const start = block.data + row * block.row_stride;
-    for (int64_t i = 0; i < block.columns; ++i) visit(start[i * block.column_stride], row * block.columns + i);
+    for (int64_t i = 0; i < block.columns; ++i) visit(start[i * block.column_stride], row * other_row_stride + i);
   }
+}
+
+/// Makes one long row of rows that follow each other on both sides.
+void join_rows(Block& block, Source other) {
+  if (!block.contiguous() || other.row_stride != block.columns) return;
+  block.columns *= block.rows;
+  block.rows = 1;
 }
 
 }  // namespace
 
-void read_block(const Primitives& simd, const Block& block, float* to) {
+void read_block(const Primitives& simd, const Block& block, float* to, int64_t to_row_stride) {
   if (block.column_stride == 1) {
-    simd.copy_rows(to, block.columns, block.data, block.row_stride, block.rows, block.columns);
+    simd.copy_rows(to, to_row_stride, {block.data, block.row_stride}, block.rows, block.columns);
+  } else if (block.row_stride == 1) {
+    simd.transpose(to, to_row_stride, {block.data, block.column_stride}, block.rows, block.columns);
   } else {
-    for_each_element(block, [&](float element, int64_t i) { to[i] = element; });
+    for_each_element(block, to_row_stride, [&](float element, int64_t i) { to[i] = element; });
   }
 }
 
-void write_block(const Primitives& simd, const Block& block, const float* from) {
+void write_block(const Primitives& simd, Block block, Source from) {
+  join_rows(block, from);
   if (block.column_stride == 1) {
-    simd.copy_rows(block.data, block.row_stride, from, block.columns, block.rows, block.columns);
+    simd.copy_rows(block.data, block.row_stride, from, block.rows, block.columns);
+  } else if (block.row_stride == 1) {
+    simd.transpose(block.data, block.column_stride, from, block.columns, block.rows);
   } else {
-    for_each_element(block, [&](float& element, int64_t i) { element = from[i]; });
+    for_each_element(block, from.row_stride, [&](float& element, int64_t i) { element = from.data[i]; });
   }
 }
 
-void combine_block(const Primitives& simd, Opcode combine, const Block& block, const float* from) {
+void combine_block(const Primitives& simd, Opcode combine, Block block, Source from) {
+  join_rows(block, from);
   if (block.column_stride == 1 && block.columns >= simd.lanes) {
-    const ElementwiseLoop loop = simd.elementwise(combine, DType::kF32);
-    for (int64_t row = 0; row < block.rows; ++row) {
-      float* const to = block.data + row * block.row_stride;
-      const std::array<Source, 2> sources = {{{to}, {from + row * block.columns}}};
-      loop(to, block.columns, sources.data());
-    }
+    const ElementwiseLoop loop = combine == Opcode::kAdd ? simd.add : simd.maximum;
+    loop({block.data, block.row_stride, block.rows, block.columns, {{{block.data, block.row_stride}, from}}});
   } else if (combine == Opcode::kAdd) {
-    for_each_element(block, [&](float& element, int64_t i) { element += from[i]; });
+    for_each_element(block, from.row_stride, [&](float& element, int64_t i) { element += from.data[i]; });
   } else {
-    for_each_element(block, [&](float& element, int64_t i) {
-      if (from[i] > element || std::isnan(from[i])) element = from[i];
+    for_each_element(block, from.row_stride, [&](float& element, int64_t i) {
+      if (from.data[i] > element || std::isnan(from.data[i])) element = from.data[i];
     });
   }
 }

@@ -20,8 +20,8 @@ class CheckRoutine final : public Routine {
     } else if (kernel_.kind == KernelKind::kCheckFinite) {
       scan(call, call.cursors[0].floats(), [](float value) { return !std::isfinite(value); });
     } else {
-      const auto last = static_cast<int32_t>(std::min<int64_t>(kernel_.index_limit - 1, INT32_MAX));
-      scan(call, call.cursors[0].ints(), [last](int32_t index) { return index < -1 || index > last; });
+      const auto limit = static_cast<uint32_t>(std::min(kernel_.index_limit, int64_t{INT32_MAX} + 1));
+      scan(call, call.cursors[0].ints(), [limit](uint32_t index) { return index + 1 > limit; });
     }
   }
 
@@ -29,7 +29,9 @@ class CheckRoutine final : public Routine {
   template <typename T, typename IsBad>
   void scan(const Call& call, const T* values, IsBad is_bad) const {
     const T* const end = values + call.extents[0] * call.extents[1];
-    if (std::count_if(values, end, is_bad) == 0) return;  // Unlike a search, this is vectorised.
+    int any_bad = 0;  // Unlike a search, this is vectorised.
+    for (const T value : std::span(values, end)) any_bad |= is_bad(value) ? 1 : 0;
+    if (any_bad == 0) return;
     const T* const bad = std::find_if(values, end, is_bad);
     raise_fault(*call.fault,
                 {kernel_.check, call.first_row + (bad - values) / call.extents[1], static_cast<double>(*bad)});

@@ -1,41 +1,63 @@
-// Matmul kernels: a block of rows times a packed panel of columns at a time, with the epilogue run on each finished
-// block while it is in cache. The left matrix is read in place through lists of offsets, so a convolution's windows are
-// never copied.
+// Matmul kernels, in blocks of the right matrix that fit the second-level cache. The epilogue runs on each group of
+// finished rows while it is in the first. The left matrix is read in place through lists of offsets, so a convolution's
+// windows are never copied.
 #include <algorithm>
 #include <optional>
 #include <ranges>
 
 #include "lazuli/backends/cpu/matmul_roles.h"
+#include "lazuli/backends/cpu/right_matrix.h"
 #include "lazuli/backends/cpu/strip_machine.h"
 #include "lazuli/device/host_memory.h"
 
 namespace lazuli::cpu {
 namespace {
 
-constexpr int64_t kBlockRows = 264;
-constexpr int64_t kBlockDepth = 256;
-/// An epilogue waits for this many columns, since it is fastest on long rows.
-constexpr int64_t kBlockColumns = 256;
-/// With no more rows than this, a panel is read too few times to repay packing.
-constexpr int64_t kFewRows = 12;
+/// Row counts are multiples of this, and so of the micro-kernel's.
+constexpr int64_t kRowUnit = 24;
+constexpr int64_t kBlockRows = 11 * kRowUnit;
+/// Of the right matrix at a time.
+constexpr int64_t kBlockElements = 128 * kBlockDepth;
+constexpr int64_t kMostBlockColumns = 256;
+constexpr int64_t kEpilogueElements = 3 * kStripElements;
 
-int64_t count_points(const Call& call, std::span<const int> axes) {
-  int64_t count = 1;
-  for (const int axis : axes) count *= call.extents[axis];
-  return count;
+/// The value `product + load` if the micro-kernel can add that load itself, as it can a bias; else the product.
+int find_supplied_value(const Kernel& kernel, int column_axis, int64_t lanes) {
+  const Formula& formula = kernel.formula;
+  const auto product =
+      static_cast<int>(std::ranges::find(formula, Opcode::kProduct, &Instruction::opcode) - formula.begin());
+  const auto reads_product = [&](const Instruction& reader) {
+    return std::ranges::count(reader.operands(), product) > 0;
+  };
+  const auto sum = std::ranges::find_if(formula, reads_product);
+  if (std::ranges::count_if(formula, reads_product) != 1 || std::ranges::count(kernel.results, product) > 0 ||
+      sum->opcode != Opcode::kAdd || kernel.outputs[0].accumulate) {
+    return product;
+  }
+  const Instruction& other = formula[sum->slots[sum->slots[0] == product ? 1 : 0]];
+  const bool has_whole_vectors = column_axis != kNoAxis && kernel.extents[column_axis] % lanes == 0;
+  const bool fits =
+      other.opcode == Opcode::kLoad && has_whole_vectors && kernel.inputs[other.input].strides[column_axis] == 1;
+  return fits ? static_cast<int>(sum - formula.begin()) : product;
 }
 
 template <typename T>
 class MatmulRoutine final : public Routine {
  public:
-  MatmulRoutine(const Kernel& kernel, const Primitives& simd, const PanelPrimitives<T>& panels)
+  MatmulRoutine(const Kernel& kernel, const Primitives& simd, const ProductPrimitives<T>& products)
       : kernel_(kernel),
-        panels_(panels),
+        products_(products),
         strides_(kernel),
-        roles_(choose_roles(kernel, panels.lanes)),
-        output_(static_cast<int>(kernel.inputs.size())),
-        is_plain_(kernel.formula.size() == 1 && kernel.outputs.size() == 1 && strides_(output_, roles_.columns) == 1) {
-    if (std::same_as<T, float>) epilogue_.emplace(kernel, simd, roles_.rows.back(), roles_.columns);
+        roles_(choose_roles(kernel, products.lanes)),
+        right_(kernel, roles_, products),
+        output_(static_cast<int>(kernel.inputs.size())) {
+    const int supplied = find_supplied_value(kernel, roles_.columns, products.lanes);
+    for (const int operand :
+         supplied < kernel.formula.size() ? kernel.formula[supplied].operands() : std::span<const int>()) {
+      if (kernel.formula[operand].opcode == Opcode::kLoad) addend_ = kernel.formula[operand].input;
+    }
+    is_plain_ = kernel.results.size() == 1 && kernel.results[0] == supplied && strides_(output_, roles_.columns) == 1;
+    if (std::same_as<T, float>) epilogue_.emplace(kernel, simd, roles_.rows.back(), roles_.columns, supplied);
     for (const int axis : other_axes(kernel, {roles_.columns})) {
       if (strides_(output_, axis) != 0 && std::ranges::count(roles_.rows, axis) == 0) outer_axes_.push_back(axis);
     }
@@ -43,10 +65,31 @@ class MatmulRoutine final : public Routine {
   }
 
   int64_t scratch_bytes() const override {
-    return epilogue_bytes() + (kBlockDepth * panels_.columns + kBlockRows * kBlockColumns) * sizeof(T) +
+    return epilogue_bytes() + (kBlockElements + kBlockRows * kMostBlockColumns) * sizeof(T) +
            (kBlockDepth + kBlockRows) * sizeof(int64_t);
   }
-  double cycles_per_point() const override { return 0.6 / static_cast<double>(panels_.lanes); }
+  double cycles_per_point() const override { return 0.6 / static_cast<double>(products_.lanes); }
+  /// A few rows take as long as this many, since the time goes into moving the right matrix.
+  int64_t least_points() const override {
+    int64_t points = 8 * typical_extent(kernel_, roles_.columns, 1);
+    for (const int axis : roles_.depth) points *= typical_extent(kernel_, axis, 1);
+    return points;
+  }
+
+  std::optional<Grain> grain(int axis) const override {
+    if (axis == roles_.columns) return Grain{std::max(products_.panel_columns, kMaxLanes)};
+    int64_t inner_rows = 1;
+    for (const int row_axis : std::views::reverse(roles_.rows)) {
+      if (row_axis == axis) return Grain{.least = divide_up(kRowUnit, inner_rows)};
+      inner_rows *= typical_extent(kernel_, row_axis);
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Packing> packing() const override { return right_.packing(); }
+  void pack(const Call& call, std::byte* copy, int64_t first, int64_t count) const override {
+    right_.pack_panels(call, reinterpret_cast<T*>(copy), first, count);
+  }
 
   void run(const Call& call) const override {
     // Where a worker's share has cut one of the row axes, those outside it no longer continue it.
@@ -55,14 +98,16 @@ class MatmulRoutine final : public Routine {
     while (joined < roles_.rows.size() && is_whole(*(roles_.rows.end() - joined))) ++joined;
     const std::span<const int> row_axes = std::span(roles_.rows).last(joined);
 
-    const int64_t rows = count_points(call, row_axes);
+    const int64_t rows = call.count_points(row_axes);
     const int64_t columns = call.extents[roles_.columns];
+    const bool is_shallow = call.count_points(roles_.depth) * kMostBlockColumns <= kBlockElements;
+    const int64_t block_columns = is_shallow ? kMostBlockColumns : kBlockElements / kBlockDepth;
     strides_.for_each_point(call, std::span(outer_axes_).first(outer_axes_.size() - joined), [&] {
       for (int64_t row = 0; row < rows; row += kBlockRows) {
         const int64_t count = std::min(kBlockRows, rows - row);
         list_left_offsets(call, row_axes, row, count, scratch_of(call).row_offsets);
-        for (int64_t column = 0; column < columns; column += kBlockColumns) {
-          run_block(call, {row, column, count, std::min(kBlockColumns, columns - column)});
+        for (int64_t column = 0; column < columns; column += block_columns) {
+          run_block(call, {row, column, count, std::min(block_columns, columns - column)});
         }
       }
     });
@@ -70,7 +115,7 @@ class MatmulRoutine final : public Routine {
 
  private:
   struct Scratch {
-    T* panel;
+    T* right;
     T* product;
     int64_t* row_offsets;
     int64_t* depth_offsets;
@@ -79,20 +124,15 @@ class MatmulRoutine final : public Routine {
   int64_t epilogue_bytes() const { return epilogue_ ? epilogue_->scratch_bytes() : 0; }
 
   Scratch scratch_of(const Call& call) const {
-    T* const panel = reinterpret_cast<T*>(call.scratch + epilogue_bytes());
-    T* const product = panel + kBlockDepth * panels_.columns;
-    auto* const offsets = reinterpret_cast<int64_t*>(product + kBlockRows * kBlockColumns);
-    return {panel, product, offsets, offsets + kBlockRows};
+    T* const right = reinterpret_cast<T*>(call.scratch + epilogue_bytes());
+    T* const product = right + kBlockElements;
+    auto* const offsets = reinterpret_cast<int64_t*>(product + kBlockRows * kMostBlockColumns);
+    return {right, product, offsets, offsets + kBlockRows};
   }
 
-  /// How far `view` has moved at the point that `index` counts to along `axes`.
-  int64_t offset_at(const Call& call, int view, std::span<const int> axes, int64_t index) const {
-    int64_t offset = 0;
-    for (const int axis : std::views::reverse(axes.subspan(1))) {
-      offset += index % call.extents[axis] * strides_(view, axis);
-      index /= call.extents[axis];
-    }
-    return offset + index * strides_(view, axes[0]);
+  T* element_of(const Call& call, int view, int64_t row, int64_t column) const {
+    return call.cursors[view].as<T>() + row * strides_(view, roles_.rows.back()) +
+           column * strides_(view, roles_.columns);
   }
 
   void list_left_offsets(const Call& call, std::span<const int> axes, int64_t first, int64_t count,
@@ -100,96 +140,88 @@ class MatmulRoutine final : public Routine {
     const int64_t extent = call.extents[axes.back()];
     const int64_t stride = strides_(roles_.left, axes.back());
     for (int64_t done = 0, run = extent - first % extent; done < count; done += run, run = extent) {
-      const int64_t start = offset_at(call, roles_.left, axes, first + done);
+      const int64_t start = strides_.offset_at(call, roles_.left, axes, first + done);
       for (int64_t i = 0, end = std::min(run, count - done); i < end; ++i) out[done + i] = start + i * stride;
     }
   }
 
+  /// Whether the block's left rows are neighbours, and read often enough to repay a copy.
+  bool copies_left(const Scratch& scratch, const Strip& block) const {
+    if (strides_(roles_.left, roles_.rows.back()) != 1 || block.columns <= 2 * products_.panel_columns) return false;
+    const std::span<const int64_t> offsets(scratch.row_offsets, block.rows);
+    return std::ranges::adjacent_find(offsets, [](int64_t a, int64_t b) { return b != a + 1; }) == offsets.end();
+  }
+
   void run_block(const Call& call, const Strip& block) const {
     const Scratch scratch = scratch_of(call);
-    const int64_t width = round_up(block.columns, panels_.lanes);
+    const int64_t width = round_up(block.columns, products_.lanes);
     const bool into_output = is_plain_ && width == block.columns;
-    T* const target = into_output ? output_at(call, block.row, block.column) : scratch.product;
-    PanelProduct<T> product = {.a = call.cursors[roles_.left].as<T>(),
+    BlockProduct<T> product = {.a = call.cursors[roles_.left].as<T>(),
                                .a_rows = scratch.row_offsets,
                                .a_depths = scratch.depth_offsets,
+                               .a_is_transposed = copies_left(scratch, block),
+                               .c = into_output ? element_of(call, output_, block.row, block.column) : scratch.product,
                                .c_row_stride = into_output ? strides_(output_, roles_.rows.back()) : width,
                                .rows = block.rows,
-                               .accumulate = into_output && call.cursors[output_].accumulate};
+                               .columns = width};
+    if (const int view = into_output && call.cursors[output_].accumulate ? output_ : addend_; view != kNoValue) {
+      product.addend = element_of(call, view, block.row, block.column);
+      product.addend_row_stride = strides_(view, roles_.rows.back());
+    }
 
     // A sum over an empty batch takes one pass too, which writes zeros.
-    const int64_t depth = count_points(call, roles_.depth);
+    const int64_t depth = call.count_points(roles_.depth);
     const int64_t passes = std::max<int64_t>(1, divide_up(depth, kBlockDepth));
-    for (int64_t pass = 0; pass < passes; ++pass, product.accumulate = true) {
+    for (int64_t pass = 0; pass < passes; ++pass) {
       const int64_t start = depth * pass / passes;
       product.depth = depth * (pass + 1) / passes - start;
-      if (depth > 0) list_left_offsets(call, roles_.depth, start, product.depth, scratch.depth_offsets);
-      for (int64_t column = 0; column < block.columns; column += panels_.columns) {
-        const Strip panel = {block.row, block.column + column, block.rows,
-                             std::min(panels_.columns, block.columns - column)};
-        product.c = target + column;
-        product.columns = round_up(panel.columns, panels_.lanes);
-        if (depth > 0) choose_panel(call, panel, start, product);
-        panels_.multiply(product);
+      if (depth > 0) {
+        list_left_offsets(call, roles_.depth, start, product.depth, scratch.depth_offsets);
+        right_.choose_block(call, start, block.column, block.columns, scratch.right, product);
       }
+      into_output || pass + 1 < passes ? products_.multiply(product) : multiply_and_finish(call, block, product);
+      product.addend = product.c;
+      product.addend_row_stride = product.c_row_stride;
     }
-    if (!into_output) finish_block(call, block, width);
   }
 
-  T* output_at(const Call& call, int64_t row, int64_t column) const {
-    return call.cursors[output_].as<T>() + row * strides_(output_, roles_.rows.back()) +
-           column * strides_(output_, roles_.columns);
+  /// Takes one group of rows after another through the start of the scratch memory to the outputs.
+  void multiply_and_finish(const Call& call, const Strip& block, BlockProduct<T> product) const {
+    const int64_t group = round_up(kEpilogueElements / product.columns, kRowUnit);
+    for (int64_t row = 0; row < block.rows; row += group) {
+      product.rows = std::min(group, block.rows - row);
+      products_.multiply(product);
+      finish(call, {block.row + row, block.column, product.rows, block.columns}, product);
+      product.a_rows += product.rows;
+      if (product.addend != nullptr) product.addend += product.rows * product.addend_row_stride;
+    }
   }
 
-  /// Takes a block from the scratch memory to the outputs.
-  void finish_block(const Call& call, Strip block, int64_t width) const {
-    T* const product = scratch_of(call).product;
+  void finish(const Call& call, Strip area, const BlockProduct<T>& product) const {
     if constexpr (std::same_as<T, float>) {
-      block.product = product;
-      block.product_row_stride = width;
-      epilogue_->run_area(call, block);
+      area.product = product.c;
+      area.product_row_stride = product.c_row_stride;
+      epilogue_->run_area(call, area);
     } else {
-      for (int64_t row = 0; row < block.rows; ++row) {
-        for (int64_t column = 0; column < block.columns; ++column) {
-          T& element = *output_at(call, block.row + row, block.column + column);
-          element = product[row * width + column] + (call.cursors[output_].accumulate ? element : 0);
+      for (int64_t row = 0; row < area.rows; ++row) {
+        for (int64_t column = 0; column < area.columns; ++column) {
+          T& element = *element_of(call, output_, area.row + row, area.column + column);
+          element = product.c[row * product.c_row_stride + column] + (call.cursors[output_].accumulate ? element : 0);
         }
       }
     }
   }
 
-  /// Points `product` at the right-hand panel from depth `start`, in place or in a packed copy.
-  void choose_panel(const Call& call, const Strip& block, int64_t start, PanelProduct<T>& product) const {
-    const int64_t column_stride = strides_(roles_.right, roles_.columns);
-    const int64_t depth_stride = strides_(roles_.right, roles_.depth.back());
-    const auto right_at = [&](int64_t depth) {
-      return call.cursors[roles_.right].as<T>() + block.column * column_stride +
-             offset_at(call, roles_.right, roles_.depth, depth);
-    };
-    const int64_t even_depth = count_points(call, std::span(roles_.depth).last(roles_.even_depth_axes));
-    int64_t run = even_depth - start % even_depth;
-    const bool is_usable = run >= product.depth && column_stride == 1 && block.columns == product.columns;
-    if (is_usable && (block.rows <= kFewRows || std::abs(depth_stride) <= panels_.columns)) {
-      product.b = right_at(start);
-      product.b_depth_stride = depth_stride;
-      return;
-    }
-    T* const panel = scratch_of(call).panel;
-    for (int64_t done = 0; done < product.depth; done += run, run = even_depth) {
-      panels_.pack(panel + done * product.columns, right_at(start + done), depth_stride, column_stride,
-                   std::min(run, product.depth - done), block.columns);
-    }
-    product.b = panel;
-    product.b_depth_stride = product.columns;
-  }
-
   const Kernel& kernel_;
-  const PanelPrimitives<T>& panels_;
+  const ProductPrimitives<T>& products_;
   Strides strides_;
   MatmulRoles roles_;
+  RightMatrix<T> right_;
   int output_;
+  /// An input that the micro-kernel adds.
+  int addend_ = kNoValue;
   /// Whether the micro-kernel can write the output itself.
-  bool is_plain_;
+  bool is_plain_ = false;
   /// Only f32 has one.
   std::optional<StripMachine> epilogue_;
   /// The axes with no part in the product, and then the rows'.
@@ -199,8 +231,8 @@ class MatmulRoutine final : public Routine {
 }  // namespace
 
 std::unique_ptr<Routine> make_matmul_routine(const Kernel& kernel, const Primitives& simd) {
-  if (kernel.uses(DType::kF64)) return std::make_unique<MatmulRoutine<double>>(kernel, simd, simd.f64_panels);
-  return std::make_unique<MatmulRoutine<float>>(kernel, simd, simd.f32_panels);
+  if (kernel.uses(DType::kF64)) return std::make_unique<MatmulRoutine<double>>(kernel, simd, simd.f64_products);
+  return std::make_unique<MatmulRoutine<float>>(kernel, simd, simd.f32_products);
 }
 
 }  // namespace lazuli::cpu

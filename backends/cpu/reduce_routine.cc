@@ -10,7 +10,6 @@ namespace lazuli::cpu {
 namespace {
 
 constexpr int64_t kStripsPerFlush = 128;
-constexpr int64_t kRegisterFloats = StripMachine::kStripElements + kMaxLanes;
 
 /// The longest reduced axis before the last, unless that is as short as a pool's window.
 int choose_reduced_row_axis(const Kernel& kernel) {
@@ -67,25 +66,24 @@ class ReduceRoutine final : public Routine {
   void reduce_windows(const Call& call) const {
     const int64_t rows = call.extents[row_axis_];
     const int64_t columns = call.extents[column_axis_];
-    const ElementwiseLoop combine = simd_.elementwise(combine_, DType::kF32);
     auto* const partial = reinterpret_cast<float*>(call.scratch + machine_.scratch_bytes());
     for (int64_t row = 0; row < rows; row += machine_.strip_rows(columns)) {
       for (int64_t column = 0; column < columns; column += machine_.strip_columns()) {
         const Strip strip = {row, column, std::min(machine_.strip_rows(columns), rows - row),
                              std::min(machine_.strip_columns(), columns - column)};
+        const Block output = machine_.block_of(call, output_, strip);
+        const bool is_direct = output.column_stride == 1 && !call.cursors[output_].accumulate;
+        const Block total = is_direct ? output : Block{partial, strip.columns, 1, strip.rows, strip.columns};
         bool is_first = true;
         strides_.for_each_point(call, window_axes_, [&] {
           machine_.begin_plane(call);
-          const std::array<Source, 2> sources = {{{partial}, {machine_.run_strip(call, strip)}}};
-          if (std::exchange(is_first, false)) {
-            std::copy_n(sources[1].data, strip.elements(), partial);
-          } else {
-            combine(partial, std::max(strip.elements(), simd_.lanes), sources.data());
-          }
+          const Source values = machine_.run_strip(call, strip);
+          std::exchange(is_first, false) ? write_block(simd_, total, values)
+                                         : combine_block(simd_, combine_, total, values);
         });
-        const Block output = machine_.block_of(call, output_, strip);
-        call.cursors[output_].accumulate ? combine_block(simd_, combine_, output, partial)
-                                         : write_block(simd_, output, partial);
+        if (is_direct) continue;
+        call.cursors[output_].accumulate ? combine_block(simd_, combine_, output, {partial, strip.columns})
+                                         : write_block(simd_, output, {partial, strip.columns});
       }
     }
   }
@@ -104,7 +102,6 @@ class ReduceRoutine final : public Routine {
     const int64_t rows = call.extents[row_axis_];
     const int64_t columns = call.extents[column_axis_];
     const int64_t most_rows = machine_.strip_rows(columns);
-    const ElementwiseLoop combine = simd_.elementwise(combine_, DType::kF32);
     const bool rows_are_reduced = strides_(output_, row_axis_) == 0;
     auto* const partial = reinterpret_cast<float*>(call.scratch + machine_.scratch_bytes());
 
@@ -114,15 +111,15 @@ class ReduceRoutine final : public Routine {
         Strip strip = {row, column, std::min(most_rows, rows - row),
                        std::min(machine_.strip_columns(), columns - column)};
         const int64_t strips = rows_are_reduced ? std::min(kStripsPerFlush, (rows - row) / strip.rows) : 1;
-        const float* values = machine_.run_strip(call, strip);
+        const Block total = {partial, strip.columns, 1, strip.rows, strip.columns};
+        Source values = machine_.run_strip(call, strip);
         if (strips > 1) {
-          std::copy_n(values, strip.elements(), partial);
-          values = partial;
+          write_block(simd_, total, values);
+          values = {partial, strip.columns};
         }
         for (int64_t i = 1; i < strips; ++i) {
           strip.row += strip.rows;
-          const std::array<Source, 2> sources = {{{partial}, {machine_.run_strip(call, strip)}}};
-          combine(partial, std::max(strip.elements(), simd_.lanes), sources.data());
+          combine_block(simd_, combine_, total, machine_.run_strip(call, strip));
         }
         flush(machine_.block_of(call, output_, strip), values, partial + kRegisterFloats);
         row += strips * strip.rows;
@@ -131,17 +128,20 @@ class ReduceRoutine final : public Routine {
   }
 
   /// Combines a strip's values into the output.
-  void flush(Block output, const float* values, float* folded) const {
+  void flush(Block output, Source values, float* folded) const {
     if (output.column_stride == 0) {
-      if (output.row_stride == 0) output = {output.data, 0, 0, 1, output.rows * output.columns};
-      simd_.fold_rows(combine_, folded, values, output.rows, output.columns);
+      if (output.row_stride == 0 && values.row_stride == output.columns) {
+        output = {output.data, 0, 0, 1, output.rows * output.columns};
+      }
+      simd_.fold_rows(combine_, folded, values, output.rows, output.columns, /*resume=*/false);
       output = {output.data, 0, output.row_stride, 1, output.rows};
-      values = folded;
+      values = {folded};
     } else if (output.row_stride == 0 && output.rows > 1) {
-      std::copy_n(values, output.columns, folded);
-      combine_block(simd_, combine_, {folded, 0, 1, output.rows - 1, output.columns}, values + output.columns);
+      std::copy_n(values.data, output.columns, folded);
+      values.data += values.row_stride;
+      combine_block(simd_, combine_, {folded, 0, 1, output.rows - 1, output.columns}, values);
       output.rows = 1;
-      values = folded;
+      values = {folded};
     }
     combine_block(simd_, combine_, output, values);
   }

@@ -43,6 +43,14 @@ struct Call {
   /// The worker's own, of the routine's scratch_bytes().
   std::byte* scratch = nullptr;
   std::optional<Fault>* fault = nullptr;
+  /// What Routine::pack has written, or null.
+  const std::byte* packed = nullptr;
+
+  int64_t count_points(std::span<const int> axes) const {
+    int64_t count = 1;
+    for (const int axis : axes) count *= extents[axis];
+    return count;
+  }
 };
 
 /// The strides of a kernel's views, which are numbered as in Call::cursors.
@@ -52,6 +60,16 @@ class Strides {
 
   int views() const { return static_cast<int>(table_.size()); }
   int64_t operator()(int view, int axis) const { return table_[view][axis]; }
+
+  /// How far `view` has moved at the point that `index` counts to along `axes`.
+  int64_t offset_at(const Call& call, int view, std::span<const int> axes, int64_t index) const {
+    int64_t offset = 0;
+    for (size_t i = axes.size() - 1; i > 0; --i) {
+      offset += index % call.extents[axes[i]] * table_[view][axes[i]];
+      index /= call.extents[axes[i]];
+    }
+    return offset + index * table_[view][axes[0]];
+  }
 
   void move(const Call& call, int axis, int64_t steps) const {
     for (int view = 0; view < views(); ++view) call.cursors[view].offset += steps * table_[view][axis];
@@ -72,6 +90,22 @@ class Strides {
   std::vector<std::array<int64_t, kNoAxis + 1>> table_;
 };
 
+/// Where an axis may be cut between workers.
+struct Grain {
+  /// Shares start at multiples of this.
+  int64_t unit = 1;
+  /// A shorter share would repeat too much of the others' work.
+  int64_t least = 1;
+};
+
+/// An unbatched input that a routine reads faster from a copy in a layout of its own.
+struct Packing {
+  int input;
+  int64_t bytes;
+  /// Workers can make this many parts of the copy side by side.
+  int64_t parts;
+};
+
 /// Immutable, so that workers can share it.
 class Routine {
  public:
@@ -80,7 +114,15 @@ class Routine {
   virtual int64_t scratch_bytes() const { return 0; }
   /// A rough cost, which decides how many threads are worth their start.
   virtual double cycles_per_point() const = 0;
+  /// A call with fewer points takes as long as one with this many.
+  virtual int64_t least_points() const { return 0; }
   virtual void run(const Call& call) const = 0;
+
+  /// Nothing if any share of whole cache lines will do.
+  virtual std::optional<Grain> grain(int /*axis*/) const { return std::nullopt; }
+  virtual std::optional<Packing> packing() const { return std::nullopt; }
+  /// Writes `count` parts of the copy from `first` on, given a call over the whole domain.
+  virtual void pack(const Call& /*call*/, std::byte* /*copy*/, int64_t /*first*/, int64_t /*count*/) const {}
 };
 
 /// An f32 or i32, as the 32 bits that the routines move.

@@ -7,15 +7,15 @@ namespace {
 
 class SplitStage final : public Stage {
  public:
-  SplitStage(const Kernel& kernel, const Primitives& simd) : compiled_(kernel, simd, kTypicalBatch) {}
+  SplitStage(const Kernel& kernel, const Primitives& simd) : compiled_(kernel, simd) {}
 
-  absl::Status run(const Launch& launch, Workers& workers) const override {
+  absl::Status run(const Launch& launch, Workers& workers) override {
     const Stopwatch stopwatch(launch.seconds, 0);
-    const int count = compiled_.count_shares(workers, launch.batch);
-    LZ_RETURN_IF_ERROR(workers.reserve(count, compiled_.worker_bytes()));
-    workers.run(count, [&](int index) {
+    const Division division = compiled_.divide(workers, launch.batch);
+    LZ_RETURN_IF_ERROR(workers.reserve(division.count, compiled_.worker_bytes()));
+    workers.run(division.count, [&](int index) {
       Call call = compiled_.whole_call(launch, workers[index]);
-      compiled_.narrow_to_share(call, index, count);
+      compiled_.narrow_to_share(call, division, index);
       compiled_.run(call);
     });
     return absl::OkStatus();

@@ -1,41 +1,47 @@
 #include "lazuli/backends/cpu/stage.h"
 
+#include <algorithm>
+
 #include "lazuli/backends/host_backend.h"
 
 namespace lazuli::cpu {
 
-CompiledKernel::CompiledKernel(const Kernel& kernel, const Primitives& simd, int64_t batch)
-    : kernel_(kernel), routine_(make_routine(kernel, simd)), cycles_(routine_->cycles_per_point()) {
+CompiledKernel::CompiledKernel(const Kernel& kernel, const Primitives& simd)
+    : kernel_(kernel),
+      routine_(make_routine(kernel, simd)),
+      cycles_(routine_->cycles_per_point()),
+      least_cycles_(cycles_ * static_cast<double>(routine_->least_points())) {
   for (const View& view : kernel.inputs) views_.push_back(&view);
   for (const View& view : kernel.outputs) views_.push_back(&view);
   cursor_bytes_ = round_up(std::ssize(views_) * int64_t{sizeof(Cursor)}, kAlignment);
   for (const int64_t extent : kernel.extents) cycles_ *= static_cast<double>(extent);
-  if (kernel.outputs.empty()) return;
+}
 
-  // The outermost axis that is long enough, else the longest. Shares of the last axis are whole cache lines.
-  constexpr int64_t kEnoughParts = 64;
-  int64_t most_parts = 1;
-  const int axes = kernel.rank() - (kernel.kind == KernelKind::kRow ? 1 : 0);
-  for (int axis = 0; axis < axes && most_parts < kEnoughParts; ++axis) {
-    const int64_t stride = kernel.outputs[0].strides[axis];
-    const int64_t unit = stride == 1 ? kMaxLanes : 1;
-    const int64_t parts = divide_up(kernel.extent(axis, batch), unit);
-    if (stride == 0 || parts <= most_parts) continue;
-    most_parts = parts;
-    split_axis_ = axis;
-    split_unit_ = unit;
+Division CompiledKernel::divide(const Workers& workers, int64_t batch) const {
+  // The outermost axis that keeps the workers about equally busy, else the one that comes nearest.
+  const int most = kernel_.outputs.empty() ? 1 : workers.count_for(cycles(batch), INT64_MAX);
+  const int axes = kernel_.rank() - (kernel_.kind == KernelKind::kRow ? 1 : 0);
+  Division best;
+  double best_speedup = 1;
+  for (int axis = 0; axis < axes && best_speedup < 0.9 * most; ++axis) {
+    const int64_t stride = kernel_.outputs[0].strides[axis];
+    const int64_t extent = kernel_.extent(axis, batch);
+    if (stride == 0 || extent == 0) continue;
+    const Grain grain = routine_->grain(axis).value_or(Grain{stride == 1 ? kMaxLanes : 1});
+    const int64_t parts = std::min(divide_up(extent, grain.unit), extent / grain.least);
+    const auto count = static_cast<int>(std::clamp<int64_t>(parts, 1, most));
+    const double speedup = static_cast<double>(extent) / static_cast<double>(Share(extent, 0, count, grain.unit).size);
+    if (speedup <= best_speedup) continue;
+    best_speedup = speedup;
+    best = {count, axis, grain.unit};
   }
+  return best;
 }
 
-int CompiledKernel::count_shares(const Workers& workers, int64_t batch) const {
-  const int64_t extent = split_axis_ == kNoAxis ? 1 : kernel_.extent(split_axis_, batch);
-  return workers.count_for(cycles(batch), divide_up(extent, split_unit_));
-}
-
-void CompiledKernel::narrow_to_share(Call& call, int index, int count) const {
-  if (count == 1) return;
-  const Share share(call.extents[split_axis_], index, count, split_unit_);
-  narrow(call, split_axis_, share.begin, share.size);
+void CompiledKernel::narrow_to_share(Call& call, const Division& division, int index) const {
+  if (division.count == 1) return;
+  const Share share(call.extents[division.axis], index, division.count, division.unit);
+  narrow(call, division.axis, share.begin, share.size);
 }
 
 Call CompiledKernel::whole_call(const Launch& launch, Worker& worker) const {

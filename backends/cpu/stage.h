@@ -1,6 +1,7 @@
 // A stage is a part of a plan that the workers do between two meetings.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "lazuli/backends/cpu/routine.h"
@@ -12,7 +13,7 @@ class Stage {
  public:
   virtual ~Stage() = default;
   /// Launch::seconds starts at the stage's own first kernel.
-  virtual absl::Status run(const Launch& launch, Workers& workers) const = 0;
+  virtual absl::Status run(const Launch& launch, Workers& workers) = 0;
 };
 
 /// A tiled phase: each worker takes its tiles of samples through all the kernels. With fewer samples than workers,
@@ -22,18 +23,27 @@ std::unique_ptr<Stage> make_tiled_stage(const Plan& plan, const Phase& phase, co
 /// One kernel, which the workers divide along an axis of its output.
 std::unique_ptr<Stage> make_split_stage(const Kernel& kernel, const Primitives& simd);
 
+/// How workers share one kernel: `count` of them, along an axis of its output.
+struct Division {
+  int count = 1;
+  int axis = kNoAxis;
+  int64_t unit = 1;
+};
+
 /// A kernel with its routine.
 class CompiledKernel {
  public:
-  /// `batch` is the size at which it is likely to be divided into shares.
-  CompiledKernel(const Kernel& kernel, const Primitives& simd, int64_t batch);
+  CompiledKernel(const Kernel& kernel, const Primitives& simd);
 
   const Kernel& kernel() const { return kernel_; }
+  const Routine& routine() const { return *routine_; }
   /// The kernel's views, in the order of Call::cursors.
   const std::vector<const View*>& views() const { return views_; }
   /// What a call takes of its worker's memory, from the start.
   int64_t worker_bytes() const { return cursor_bytes_ + round_up(routine_->scratch_bytes(), kAlignment); }
-  double cycles(int64_t batch) const { return cycles_ * static_cast<double>(kernel_.batched ? batch : 1); }
+  double cycles(int64_t batch) const {
+    return std::max(least_cycles_, cycles_ * static_cast<double>(kernel_.batched ? batch : 1));
+  }
 
   /// A call over the whole domain, with each cursor at the start of its view in `launch`.
   Call whole_call(const Launch& launch, Worker& worker) const;
@@ -41,10 +51,10 @@ class CompiledKernel {
   void narrow(Call& call, int axis, int64_t begin, int64_t size) const;
   void run(const Call& call) const { routine_->run(call); }
 
-  /// How many workers the kernel is worth on its own, divided along an axis of its output.
-  int count_shares(const Workers& workers, int64_t batch) const;
-  /// Narrows a whole call to one of those shares.
-  void narrow_to_share(Call& call, int index, int count) const;
+  /// Among as many workers as the kernel is worth on its own.
+  Division divide(const Workers& workers, int64_t batch) const;
+  /// Narrows a whole call to one worker's share.
+  void narrow_to_share(Call& call, const Division& division, int index) const;
 
  private:
   const Kernel& kernel_;
@@ -52,8 +62,7 @@ class CompiledKernel {
   std::vector<const View*> views_;
   int64_t cursor_bytes_;
   double cycles_;
-  int split_axis_ = kNoAxis;
-  int64_t split_unit_ = 1;
+  double least_cycles_;
 };
 
 }  // namespace lazuli::cpu

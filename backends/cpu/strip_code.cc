@@ -1,9 +1,10 @@
+// Steps are made on demand, from each pass's folds or stores backwards. So a value is computed in the first pass that
+// needs it, and an operation that a loop for a pair has absorbed gets no step.
 #include "lazuli/backends/cpu/strip_code.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
-
-#include "lazuli/device/host_memory.h"
 
 namespace lazuli::cpu {
 namespace {
@@ -12,165 +13,190 @@ using Kind = StripStep::Kind;
 
 class Translator {
  public:
-  Translator(const Kernel& kernel, const Primitives& simd, int row_axis, int column_axis)
-      : kernel_(kernel), simd_(simd), strides_(kernel), row_axis_(row_axis), column_axis_(column_axis) {}
+  Translator(const Kernel& kernel, const Primitives& simd, StripAxes axes, int product)
+      : kernel_(kernel), simd_(simd), strides_(kernel), axes_(axes), product_(product) {
+    for (const Instruction& instruction : kernel.formula) values_.push_back(analyse(instruction));
+    for (const int result : kernel.results) ++values_[result].uses;
+  }
 
-  StripCode translate(int64_t strip_elements) && {
-    for (const Instruction& instruction : kernel_.formula) step_of_value_.push_back(add(step_for(instruction)));
+  StripCode translate() && {
+    const int deepest = std::ranges::max(values_, {}, &Value::folds).folds;
+    for (int folds = 1; folds <= deepest; ++folds) {
+      begin_pass();
+      for (int value = 0; value < kernel_.formula.size(); ++value) {
+        if (folds_row(kernel_.formula[value].opcode) && values_[value].folds == folds) add_fold(value);
+      }
+    }
+    begin_pass();
     if (kernel_.kind == KernelKind::kReduce) {
-      code_.result = spread(step_of_value_[kernel_.results[0]], /*materialise=*/true);
+      code_.result = spread(step_of(kernel_.results[0]));
     } else {
       add_stores();
     }
-    move_constants_first();
-    const std::vector<int> last_uses = find_last_uses();
-    choose_direct_stores(last_uses);
-    assign_homes(last_uses, strip_elements);
+    assign_homes(kernel_, code_);
     return std::move(code_);
   }
 
  private:
-  std::vector<StripStep>& steps() { return code_.steps; }
-  int input_count() const { return static_cast<int>(kernel_.inputs.size()); }
+  struct Value {
+    Varies varies = Varies::kNever;
+    /// How many passes must have ended before it is known.
+    int folds = 0;
+    int uses = 0;
+    int step = kNoValue;
+    /// The pass that `step` is in.
+    size_t pass = 0;
+  };
+
+  Value analyse(const Instruction& instruction) {
+    Value value;
+    for (const int operand : instruction.operands()) {
+      ++values_[operand].uses;
+      value.varies = std::max(value.varies, values_[operand].varies);
+      value.folds = std::max(value.folds, values_[operand].folds);
+    }
+    if (folds_row(instruction.opcode)) return {Varies::kByRow, value.folds + 1};
+    if (instruction.opcode == Opcode::kProduct) return {Varies::kByElement};
+    if (instruction.opcode != Opcode::kLoad) return value;
+    if (strides_(instruction.input, axes_.column) != 0) return {Varies::kByElement};
+    return {strides_(instruction.input, axes_.row) != 0 ? Varies::kByRow : Varies::kNever};
+  }
+
+  void begin_pass() {
+    code_.passes.emplace_back();
+    spreads_.clear();
+  }
 
   int add(const StripStep& step) {
-    steps().push_back(step);
-    return static_cast<int>(steps().size()) - 1;
+    const int index = static_cast<int>(code_.steps.size());
+    StripPass& pass = code_.passes.back();
+    const bool walks = step.varies == Varies::kByElement || step.kind == Kind::kFold;
+    (walks ? pass.by_element : step.varies == Varies::kByRow ? pass.by_row : code_.constants).push_back(index);
+    code_.steps.push_back(step);
+    return index;
+  }
+
+  static StripStep step_from(Kind kind, Varies varies, int source) {
+    return {kind, varies, {source, kNoValue, kNoValue, kNoValue}};
   }
 
   /// The value of `source` for each element.
-  int spread(int source, bool materialise) {
-    const Varies varies = steps()[source].varies;
-    if (varies == Varies::kByElement || (varies == Varies::kNever && !materialise)) return source;
-    const auto known = std::ranges::find_if(steps(), [&](const StripStep& step) {
-      return step.kind == Kind::kSpread && step.sources[0] == source && step.materialise == materialise;
-    });
-    if (known != steps().end()) return static_cast<int>(known - steps().begin());
-    return add({Kind::kSpread, Varies::kByElement, {source, kNoValue, kNoValue}, kNoValue, materialise});
+  int spread(int source) {
+    if (code_.steps[source].varies == Varies::kByElement) return source;
+    if (!spreads_.contains(source)) spreads_[source] = add(step_from(Kind::kSpread, Varies::kByElement, source));
+    return spreads_[source];
   }
 
-  StripStep step_for(const Instruction& instruction) {
-    if (instruction.opcode == Opcode::kConstant)
-      return {.constant = lane_bits(instruction.constant, instruction.dtype)};
-    if (instruction.opcode == Opcode::kBatchSize) return {.kind = Kind::kBatchSize};
-    if (instruction.opcode == Opcode::kProduct) return {.kind = Kind::kProduct, .varies = Varies::kByElement};
+  /// The step that has `index` in this pass.
+  int step_of(int index) {
+    Value& value = values_[index];
+    const bool is_current = value.varies != Varies::kByElement || value.pass == code_.passes.size();
+    if (value.step != kNoValue && is_current) return value.step;
+    if (value.step != kNoValue && kernel_.formula[index].opcode != Opcode::kLoad) {
+      const StripStep& earlier = code_.steps[value.step];
+      const int computed = earlier.kind == Kind::kRecall ? earlier.sources[0] : value.step;
+      code_.steps[computed].is_recalled = true;
+      value.step = add(step_from(Kind::kRecall, Varies::kByElement, computed));
+    } else {
+      value.step = add_step_for(index);
+    }
+    value.pass = code_.passes.size();
+    return value.step;
+  }
+
+  int add_step_for(int value) {
+    const Instruction& instruction = kernel_.formula[value];
+    const Varies varies = values_[value].varies;
+    if (value == product_) return add({Kind::kProduct, varies});
+    if (instruction.opcode == Opcode::kConstant) {
+      return add({.constant = lane_bits(instruction.constant, instruction.dtype)});
+    }
+    if (instruction.opcode == Opcode::kBatchSize) return add({Kind::kBatchSize});
     if (instruction.opcode == Opcode::kLoad) {
-      const int view = instruction.input;
-      const Varies by_row = strides_(view, row_axis_) != 0 ? Varies::kByRow : Varies::kNever;
-      return {.kind = kernel_.inputs[view].tensor == kPositions ? Kind::kPositions : Kind::kLoad,
-              .varies = strides_(view, column_axis_) != 0 ? Varies::kByElement : by_row,
-              .view = view};
+      const bool counts = kernel_.inputs[instruction.input].tensor == kPositions;
+      return add({.kind = counts ? Kind::kPositions : Kind::kLoad, .varies = varies, .view = instruction.input});
     }
-    if (folds_row(instruction.opcode)) {
-      return {.kind = Kind::kFold,
-              .varies = Varies::kByRow,
-              .sources = {spread(step_of_value_[instruction.slots[0]], /*materialise=*/true), kNoValue, kNoValue},
-              .combine = instruction.opcode == Opcode::kRowSum ? Opcode::kAdd : Opcode::kMax};
-    }
-    StripStep step{.kind = Kind::kCompute,
-                   .loop = simd_.elementwise(instruction.opcode, kernel_.formula[instruction.slots[0]].dtype)};
-    for (const int value : instruction.operands()) {
-      step.varies = std::max(step.varies, steps()[step_of_value_[value]].varies);
-    }
-    for (int i = 0; i < arity_of(instruction.opcode); ++i) {
-      const int source = step_of_value_[instruction.slots[i]];
-      step.sources[i] = step.varies == Varies::kByElement ? spread(source, /*materialise=*/false) : source;
-    }
-    return step;
+    std::vector<int> operands(instruction.operands().begin(), instruction.operands().end());
+    const bool commutes = instruction.opcode == Opcode::kAdd || instruction.opcode == Opcode::kMul;
+    if (commutes && !pairs_with(instruction.opcode, operands[0], varies)) std::swap(operands[0], operands[1]);
+    std::vector<int> others;
+    for (const int operand : std::span(operands).subspan(1)) others.push_back(step_of(operand));
+    return add_operation(instruction.opcode, varies, operands[0], others);
   }
 
+  DType operand_type(int value) const { return kernel_.formula[kernel_.formula[value].slots[0]].dtype; }
+
+  /// Whether one loop computes the value `first` and applies `opcode` to it. Beside a choice or a function, computing
+  /// it once more costs nothing.
+  bool pairs_with(Opcode opcode, int first, Varies varies) const {
+    const Opcode inner = kernel_.formula[first].opcode;
+    const bool is_free = values_[first].uses == 1 || opcode == Opcode::kWhere || is_function(opcode);
+    return arity_of(inner) == 2 && first != product_ && is_free && values_[first].varies == varies &&
+           simd_.elementwise({opcode, operand_type(first), inner}) != nullptr;
+  }
+
+  /// Applies `opcode` to the value `first` and the steps `sources`.
+  int add_operation(Opcode opcode, Varies varies, int first, std::vector<int> sources) {
+    const Instruction& inner = kernel_.formula[first];
+    const auto is_choice = [&](int condition) { return pairs_with(Opcode::kWhere, condition, varies); };
+    if (opcode == Opcode::kWhere && inner.opcode == Opcode::kAnd && std::ranges::all_of(inner.operands(), is_choice)) {
+      sources[0] = add_operation(opcode, varies, inner.slots[1], sources);
+      return add_operation(opcode, varies, inner.slots[0], sources);
+    }
+    StripStep step = {.kind = Kind::kCompute, .varies = varies, .operation = {opcode, inner.dtype}};
+    if (pairs_with(opcode, first, varies)) {
+      step.operation = {opcode, operand_type(first), inner.opcode};
+      sources.insert(sources.begin(), {step_of(inner.slots[0]), step_of(inner.slots[1])});
+    } else {
+      sources.insert(sources.begin(), step_of(first));
+    }
+    for (size_t i = 0; i < sources.size(); ++i) {
+      const Varies source = code_.steps[sources[i]].varies;
+      const bool spreads = axes_.joins_rows && source == Varies::kByRow && varies == Varies::kByElement;
+      step.sources[i] = spreads ? spread(sources[i]) : sources[i];
+      if (!spreads && source < varies) step.operation.repeated |= 1U << i;
+    }
+    step.loop = simd_.elementwise(step.operation);
+    return add(step);
+  }
+
+  void add_fold(int value) {
+    const Instruction& fold = kernel_.formula[value];
+    StripStep step = step_from(Kind::kFold, Varies::kByRow, spread(step_of(fold.slots[0])));
+    step.operation = {fold.opcode == Opcode::kRowSum ? Opcode::kAdd : Opcode::kMax};
+    values_[value].step = add(step);
+  }
+
+  /// They come last, since an output may be an input too.
   void add_stores() {
     std::vector<StripStep> stores;
     for (int output = 0; output < std::ssize(kernel_.outputs); ++output) {
-      const int view = input_count() + output;
-      const bool by_row = kernel_.kind == KernelKind::kRow && strides_(view, column_axis_) == 0;
-      int source = step_of_value_[kernel_.results[output]];
-      if (!by_row) source = spread(source, /*materialise=*/true);
+      const int view = static_cast<int>(kernel_.inputs.size()) + output;
+      const bool by_row = kernel_.kind == KernelKind::kRow && strides_(view, axes_.column) == 0;
+      const int source = by_row ? step_of(kernel_.results[output]) : spread(step_of(kernel_.results[output]));
       // An earlier store might overwrite the tensor that this one copies.
-      if (steps()[source].kind == Kind::kLoad && kernel_.outputs.size() > 1) steps()[source].materialise = true;
-      stores.push_back(
-          {Kind::kStore, by_row ? Varies::kByRow : Varies::kByElement, {source, kNoValue, kNoValue}, view});
+      if (code_.steps[source].kind == Kind::kLoad && kernel_.outputs.size() > 1) code_.steps[source].copies = true;
+      stores.push_back(step_from(Kind::kStore, by_row ? Varies::kByRow : Varies::kByElement, source));
+      stores.back().view = view;
     }
-    steps().insert(steps().end(), stores.begin(), stores.end());
-  }
-
-  void move_constants_first() {
-    std::vector<StripStep> sorted;
-    std::vector<int> moved(steps().size());
-    for (const bool constant : {true, false}) {
-      code_.constant_steps = static_cast<int>(sorted.size());
-      for (size_t i = 0; i < steps().size(); ++i) {
-        if ((steps()[i].varies == Varies::kNever) != constant) continue;
-        moved[i] = static_cast<int>(sorted.size());
-        for (int& source : sorted.emplace_back(steps()[i]).sources) {
-          if (source != kNoValue) source = moved[source];
-        }
-      }
-    }
-    if (code_.result != kNoValue) code_.result = moved[code_.result];
-    steps() = std::move(sorted);
-  }
-
-  std::vector<int> find_last_uses() {
-    const int count = static_cast<int>(steps().size());
-    std::vector<int> last_uses(count, count);
-    for (int i = 0; i < count; ++i) {
-      for (const int source : steps()[i].sources) {
-        if (source != kNoValue && source != code_.result) last_uses[source] = i;
-      }
-    }
-    return last_uses;
-  }
-
-  /// A result can be computed straight into its output, unless that is state which a later step still reads.
-  void choose_direct_stores(const std::vector<int>& last_uses) {
-    for (const StripStep& store : steps()) {
-      if (store.kind != Kind::kStore || store.varies != Varies::kByElement) continue;
-      const int producer = store.sources[0];
-      const int tensor = kernel_.outputs[store.view - input_count()].tensor;
-      bool is_free = steps()[producer].kind == Kind::kCompute;
-      for (size_t i = 0; i < steps().size(); ++i) {
-        const bool reads_it = steps()[i].kind == Kind::kLoad && kernel_.inputs[steps()[i].view].tensor == tensor;
-        if (reads_it && last_uses[i] > producer) is_free = false;
-      }
-      if (is_free) steps()[producer].view = store.view;
-    }
-  }
-
-  void assign_homes(const std::vector<int>& last_uses, int64_t strip_elements) {
-    // The extra vector takes overruns, and keeps registers from meeting in the same cache sets.
-    const int64_t register_size = round_up(strip_elements, kMaxLanes) + kMaxLanes;
-    std::vector<int64_t> unused;
-    for (int i = 0; i < std::ssize(steps()); ++i) {
-      StripStep& step = steps()[i];
-      if (step.kind == Kind::kStore) break;
-      if (step.varies == Varies::kNever || unused.empty()) {
-        step.home = code_.register_floats;
-        code_.register_floats += step.varies == Varies::kNever ? kMaxLanes : register_size;
-      } else {
-        step.home = unused.back();
-        unused.pop_back();
-      }
-      for (int earlier = code_.constant_steps; earlier < i; ++earlier) {
-        if (last_uses[earlier] == i) unused.push_back(steps()[earlier].home);
-      }
-    }
+    for (const StripStep& store : stores) add(store);
   }
 
   const Kernel& kernel_;
   const Primitives& simd_;
   Strides strides_;
-  int row_axis_;
-  int column_axis_;
+  StripAxes axes_;
+  int product_;
+  std::vector<Value> values_;
+  /// In this pass, by source.
+  std::map<int, int> spreads_;
   StripCode code_;
-  std::vector<int> step_of_value_;
 };
 
 }  // namespace
 
-StripCode translate(const Kernel& kernel, const Primitives& simd, int row_axis, int column_axis,
-                    int64_t strip_elements) {
-  return Translator(kernel, simd, row_axis, column_axis).translate(strip_elements);
+StripCode translate(const Kernel& kernel, const Primitives& simd, StripAxes axes, int product) {
+  return Translator(kernel, simd, axes, product).translate();
 }
 
 }  // namespace lazuli::cpu

@@ -8,6 +8,10 @@
 
 namespace lazuli::cpu {
 
+inline constexpr int64_t kStripElements = 1024;
+/// Holds a strip. The rest takes overruns, and keeps registers from meeting in the same cache sets.
+inline constexpr int64_t kRegisterFloats = kStripElements + 13 * kMaxLanes;
+
 /// What a value changes with. It is computed no more often than that.
 enum class Varies : uint8_t { kNever, kByRow, kByElement };
 
@@ -21,35 +25,56 @@ struct StripStep {
     kCompute,
     kFold,
     kSpread,  ///< From a value a row to a value an element.
+    kRecall,  ///< What an earlier pass has computed.
     kStore,
   };
 
   Kind kind = Kind::kConstant;
   Varies varies = Varies::kNever;
   /// Earlier steps.
-  std::array<int, 3> sources = {kNoValue, kNoValue, kNoValue};
+  std::array<int, 4> sources = {kNoValue, kNoValue, kNoValue, kNoValue};
   /// What is loaded or stored. For kCompute, an output that may take the result directly, or kNoValue.
   int view = kNoValue;
-  /// The result has to be written out in the step's own memory: no pointer into a tensor, no repeated vector.
-  bool materialise = false;
+  /// For kLoad: a pointer into the tensor will not do.
+  bool copies = false;
+  /// A later pass recalls the result, so its home holds a whole row.
+  bool is_recalled = false;
   float constant = 0;
-  Opcode combine = Opcode::kAdd;
+  LoopKind operation = {Opcode::kAdd};
   ElementwiseLoop loop = nullptr;
   /// Where the result goes, in floats from the start of the registers.
   int64_t home = 0;
 };
 
+/// One walk along the rows, which ends in folds or in stores. A long row is walked piece by piece.
+struct StripPass {
+  /// Steps that run once, before the walk.
+  std::vector<int> by_row;
+  std::vector<int> by_element;
+};
+
 struct StripCode {
-  /// Those that never vary come first, and stores come last.
   std::vector<StripStep> steps;
-  int constant_steps = 0;
+  /// The steps that never vary.
+  std::vector<int> constants;
+  std::vector<StripPass> passes;
   /// For a reduce kernel, which stores nothing itself, the step with its result.
   int result = kNoValue;
   int64_t register_floats = 0;
 };
 
-/// `strip_elements` bounds the size of a strip.
-StripCode translate(const Kernel& kernel, const Primitives& simd, int row_axis, int column_axis,
-                    int64_t strip_elements);
+/// How a kernel's domain is cut into strips.
+struct StripAxes {
+  int row;
+  int column;
+  /// Whether rows are so short that each step takes a strip as one long row, which needs copies of what has gaps.
+  bool joins_rows;
+};
+
+/// In an epilogue, the matmul routine supplies the value `product`.
+StripCode translate(const Kernel& kernel, const Primitives& simd, StripAxes axes, int product);
+
+/// Gives each step its home, and lets results go straight to their outputs where that is safe.
+void assign_homes(const Kernel& kernel, StripCode& code);
 
 }  // namespace lazuli::cpu

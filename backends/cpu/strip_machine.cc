@@ -9,8 +9,11 @@ namespace {
 
 using Kind = StripStep::Kind;
 
-/// Repeats the first float to fill a vector.
-void fill_vector(float* home, float value) { std::fill_n(home, kMaxLanes, value); }
+constexpr int64_t kShortestLoop = 32;
+/// A strip that is this wide has enough rows to use whole cache lines of a transposed view.
+constexpr int64_t kTransposedColumns = kStripElements / kMaxLanes;
+
+Source* results_of(const Call& call) { return reinterpret_cast<Source*>(call.scratch); }
 
 /// The part of `strip` that has one point for each value of a step.
 Strip extent_of(Varies varies, Strip strip) {
@@ -18,40 +21,50 @@ Strip extent_of(Varies varies, Strip strip) {
   return strip;
 }
 
+/// Where the last piece of a row begins. It takes along a remainder that would not fill a vector.
+int64_t last_piece_of(int64_t columns) {
+  return std::max<int64_t>(columns - kMaxLanes, 0) / kStripElements * kStripElements;
+}
+
 }  // namespace
 
-StripMachine::StripMachine(const Kernel& kernel, const Primitives& simd, int row_axis, int column_axis)
+StripMachine::StripMachine(const Kernel& kernel, const Primitives& simd, int row_axis, int column_axis, int product)
     : simd_(simd),
       strides_(kernel),
-      row_axis_(row_axis),
-      column_axis_(column_axis),
-      strip_elements_(std::max(kStripElements, kernel.kind == KernelKind::kRow ? kernel.extents.back() : 0)),
-      code_(translate(kernel, simd, row_axis, column_axis, strip_elements_)),
+      axes_{row_axis, column_axis, typical_extent(kernel, column_axis) < kShortestLoop},
+      code_(translate(kernel, simd, axes_, product)),
       registers_offset_(round_up(std::ssize(code_.steps) * int64_t{sizeof(Source)}, kAlignment)) {
-  for (const Instruction& instruction : kernel.formula) {
-    const bool is_function = instruction.opcode >= Opcode::kExp && instruction.opcode <= Opcode::kErf;
-    cycles_per_point_ += (is_function ? 16.0 : 2.0) / static_cast<double>(simd.lanes);
+  for (const StripStep& step : code_.steps) {
+    if (step.varies != Varies::kByElement) continue;
+    cycles_per_point_ += (is_function(step.operation.opcode) ? 12.0 : 2.0) / static_cast<double>(simd.lanes);
+    if (step.kind != Kind::kLoad && step.kind != Kind::kStore) continue;
+    const int64_t row_stride = strides_(step.view, row_axis);
+    if (row_stride == 1 && strides_(step.view, column_axis) > 1) strip_columns_ = kTransposedColumns;
+    if (kernel.kind != KernelKind::kRow || row_stride != kernel.extents.back()) continue;
+    int& streamed = step.kind == Kind::kLoad ? streamed_input_ : streamed_output_;
+    if (streamed == kNoValue) streamed = step.view;
   }
+  if (kernel.kind == KernelKind::kRow) strip_columns_ = kernel.extents.back();
 }
 
 int64_t StripMachine::scratch_bytes() const {
   return registers_offset_ + code_.register_floats * int64_t{sizeof(float)};
 }
 
-Block StripMachine::block_of(const Call& call, int view, const Strip& strip) const {
-  const int64_t row_stride = strides_(view, row_axis_);
-  const int64_t column_stride = strides_(view, column_axis_);
-  return {call.cursors[view].floats() + strip.row * row_stride + strip.column * column_stride, row_stride,
-          column_stride, strip.rows, strip.columns};
-}
+void StripMachine::begin_plane(const Call& call) const { run_steps(call, {.rows = 1, .columns = 1}, code_.constants); }
 
-void StripMachine::begin_plane(const Call& call) const {
-  run_steps(call, {.rows = 1, .columns = 1}, 0, code_.constant_steps);
-}
-
-const float* StripMachine::run_strip(const Call& call, const Strip& strip) const {
-  run_steps(call, strip, code_.constant_steps, static_cast<int>(code_.steps.size()));
-  return code_.result == kNoValue ? nullptr : reinterpret_cast<const Source*>(call.scratch)[code_.result].data;
+Source StripMachine::run_strip(const Call& call, const Strip& strip) const {
+  const int64_t last = last_piece_of(strip.columns);
+  for (const StripPass& pass : code_.passes) {
+    if (!pass.by_row.empty()) run_steps(call, strip, pass.by_row);
+    Strip piece = strip;
+    for (int64_t start = 0; start <= last; start += kStripElements) {
+      piece.column = strip.column + start;
+      piece.columns = start == last ? strip.columns - last : kStripElements;
+      run_steps(call, piece, pass.by_element);
+    }
+  }
+  return code_.result == kNoValue ? Source() : results_of(call)[code_.result];
 }
 
 void StripMachine::run_area(const Call& call, const Strip& area) const {
@@ -59,11 +72,11 @@ void StripMachine::run_area(const Call& call, const Strip& area) const {
   begin_plane(call);
   const int64_t most_rows = strip_rows(area.columns);
   for (int64_t row = 0; row < area.rows; row += most_rows) {
-    for (int64_t column = 0; column < area.columns; column += strip_elements_) {
+    for (int64_t column = 0; column < area.columns; column += strip_columns_) {
       Strip strip = {area.row + row,
                      area.column + column,
                      std::min(most_rows, area.rows - row),
-                     std::min(strip_elements_, area.columns - column),
+                     std::min(strip_columns_, area.columns - column),
                      area.product,
                      area.product_row_stride};
       if (area.product != nullptr) strip.product += row * area.product_row_stride + column;
@@ -72,94 +85,117 @@ void StripMachine::run_area(const Call& call, const Strip& area) const {
   }
 }
 
-void StripMachine::run_steps(const Call& call, const Strip& strip, int begin, int end) const {
-  auto* const results = reinterpret_cast<Source*>(call.scratch);
+bool StripMachine::is_usable(const Block& block) const {
+  if (axes_.joins_rows) return block.contiguous() && block.rows * block.columns >= simd_.lanes;
+  return block.column_stride == 1 && block.columns >= simd_.lanes;
+}
+
+void StripMachine::run_steps(const Call& call, const Strip& strip, std::span<const int> steps) const {
+  Source* const results = results_of(call);
   auto* const registers = reinterpret_cast<float*>(call.scratch + registers_offset_);
-  for (int index = begin; index < end; ++index) {
+  for (const int index : steps) {
     const StripStep& step = code_.steps[index];
-    const bool by_element = step.varies == Varies::kByElement;
-    float* const home = registers + step.home;
-    // In a strip of one row, a value that varies by row is a repeated vector like any constant.
-    Source result = {home, by_element || strip.rows > 1 ? Source::kEach : Source::kSame};
+    // Only a row kernel recalls or folds, and its strips begin at the first column.
+    float* const home = registers + step.home + (step.is_recalled ? strip.column : 0);
+    Source& result = results[index];
     switch (step.kind) {
-      case Kind::kCompute: {
-        const int64_t count = by_element ? strip.elements() : strip.rows;
-        float* out = home;
-        if (step.view != kNoValue && count >= simd_.lanes && !call.cursors[step.view].accumulate) {
-          if (const Block output = block_of(call, step.view, strip); output.contiguous())
-            result.data = out = output.data;
-        }
-        const auto source = [&](int i) { return results[std::max(step.sources[i], 0)]; };
-        const std::array sources = {source(0), source(1), source(2)};
-        step.loop(out, std::max(count, simd_.lanes), sources.data());
+      case Kind::kCompute:
+        result = compute(call, step, strip, home);
         break;
-      }
       case Kind::kLoad:
-        result.data = load(block_of(call, step.view, extent_of(step.varies, strip)), step, home);
+        result = load(block_of(call, step.view, extent_of(step.varies, strip)), step, home);
         break;
       case Kind::kProduct:
-        result.data = load({strip.product, strip.product_row_stride, 1, strip.rows, strip.columns}, step, home);
+        result = load({strip.product, strip.product_row_stride, 1, strip.rows, strip.columns}, step, home);
         break;
       case Kind::kPositions:
-        load_positions(call, step, extent_of(step.varies, strip), home);
+        result = load_positions(call, step, extent_of(step.varies, strip), home);
         break;
       case Kind::kConstant:
-        fill_vector(home, step.constant);
-        break;
       case Kind::kBatchSize:
-        fill_vector(home, static_cast<float>(call.batch));
+        std::fill_n(home, kMaxLanes, step.kind == Kind::kConstant ? step.constant : static_cast<float>(call.batch));
+        result = {home, 0};
         break;
       case Kind::kFold:
-        simd_.fold_rows(step.combine, home, results[step.sources[0]].data, strip.rows, strip.columns);
-        if (strip.rows == 1) fill_vector(home, *home);
+        simd_.fold_rows(step.operation.opcode, home, results[step.sources[0]], strip.rows, strip.columns,
+                        /*resume=*/strip.column > 0);
+        result = {home, 1};
         break;
       case Kind::kSpread:
-        if (strip.rows == 1 && !step.materialise) result.mask = Source::kSame;
-        simd_.spread(home, results[step.sources[0]], strip.rows, result.mask == Source::kSame ? 1 : strip.columns);
+        result = {home, home_row_stride(strip.columns)};
+        simd_.spread(home, result.row_stride, results[step.sources[0]], strip.rows, strip.columns);
+        break;
+      case Kind::kRecall:
+        result = results[step.sources[0]];
+        result.data += strip.column - last_piece_of(strip_columns_);
         break;
       case Kind::kStore:
         store(call, step, strip, results[step.sources[0]]);
         break;
     }
-    results[index] = result;
   }
 }
 
-const float* StripMachine::load(const Block& block, const StripStep& step, float* home) const {
-  if (block.rows * block.columns == 1) {
-    fill_vector(home, *block.data);
-  } else if (block.contiguous() && block.rows * block.columns >= simd_.lanes && !step.materialise) {
-    return block.data;
-  } else {
-    read_block(simd_, block, home);
+Source StripMachine::compute(const Call& call, const StripStep& step, const Strip& strip, float* home) const {
+  const bool by_element = step.varies == Varies::kByElement;
+  const int64_t columns = by_element ? strip.columns : 1;
+  LoopArguments loop = {home, by_element ? home_row_stride(columns) : step.varies == Varies::kByRow ? 1 : 0};
+  if (step.view != kNoValue && !call.cursors[step.view].accumulate) {
+    if (const Block output = block_of(call, step.view, strip); is_usable(output)) {
+      loop.out = output.data;
+      loop.out_row_stride = output.row_stride;
+    }
   }
-  return home;
+  bool is_one_row = loop.out_row_stride == columns;
+  for (int i = 0; i < 4 && step.sources[i] != kNoValue; ++i) {
+    loop.sources[i] = results_of(call)[step.sources[i]];
+    is_one_row &= loop.sources[i].row_stride == ((step.operation.repeated >> i & 1) != 0 ? 0 : columns);
+  }
+  loop.rows = is_one_row ? 1 : strip.rows;
+  loop.columns = std::max(is_one_row ? strip.rows * columns : columns, simd_.lanes);
+  if (is_function(step.operation.opcode)) {
+    loop.upcoming = {home, home};
+    if (streamed_input_ != kNoValue) {
+      loop.upcoming[0] = block_of(call, streamed_input_, {strip.row + strip.rows, strip.column}).data;
+    }
+    if (streamed_output_ != kNoValue) loop.upcoming[1] = block_of(call, streamed_output_, strip).data;
+  }
+  step.loop(loop);
+  return {loop.out, loop.out_row_stride};
 }
 
-void StripMachine::load_positions(const Call& call, const StripStep& step, const Strip& strip, float* home) const {
-  const int64_t row_stride = strides_(step.view, row_axis_);
-  const int64_t column_stride = strides_(step.view, column_axis_);
+Source StripMachine::load(const Block& block, const StripStep& step, float* home) const {
+  if (step.varies != Varies::kByElement) {
+    for (int64_t row = 0; row < block.rows; ++row) home[row] = block.data[row * block.row_stride];
+    return {home, step.varies == Varies::kByRow ? 1 : 0};
+  }
+  if (is_usable(block) && !step.copies) return {block.data, block.row_stride};
+  read_block(simd_, block, home, home_row_stride(block.columns));
+  return {home, home_row_stride(block.columns)};
+}
+
+Source StripMachine::load_positions(const Call& call, const StripStep& step, const Strip& strip, float* home) const {
+  const int64_t row_stride = strides_(step.view, axes_.row);
+  const int64_t column_stride = strides_(step.view, axes_.column);
+  const int64_t first = call.cursors[step.view].offset + strip.row * row_stride + strip.column * column_stride;
+  if (step.varies != Varies::kByElement) {
+    simd_.count_up(home, static_cast<int32_t>(first), static_cast<int32_t>(row_stride), strip.rows);
+    return {home, step.varies == Varies::kByRow ? 1 : 0};
+  }
+  const int64_t home_stride = home_row_stride(strip.columns);
   for (int64_t row = 0; row < strip.rows; ++row) {
-    const int64_t first =
-        call.cursors[step.view].offset + (strip.row + row) * row_stride + strip.column * column_stride;
-    simd_.count_up(home + row * strip.columns, static_cast<int32_t>(first), static_cast<int32_t>(column_stride),
-                   strip.columns);
+    simd_.count_up(home + row * home_stride, static_cast<int32_t>(first + row * row_stride),
+                   static_cast<int32_t>(column_stride), strip.columns);
   }
-  if (strip.elements() == 1) fill_vector(home, *home);
+  return {home, home_stride};
 }
 
 void StripMachine::store(const Call& call, const StripStep& step, const Strip& strip, Source values) const {
-  Block block = block_of(call, step.view, strip);
-  const bool accumulate = call.cursors[step.view].accumulate;
-  if (step.varies == Varies::kByRow) {
-    for (int64_t row = 0; row < strip.rows; ++row, block.data += block.row_stride) {
-      const float value = values.data[row & values.mask];
-      *block.data = accumulate ? *block.data + value : value;
-    }
-  } else if (accumulate) {
-    combine_block(simd_, Opcode::kAdd, block, values.data);
+  const Block block = block_of(call, step.view, extent_of(step.varies, strip));
+  if (call.cursors[step.view].accumulate) {
+    combine_block(simd_, Opcode::kAdd, block, values);
   } else if (values.data != block.data) {
-    write_block(simd_, block, values.data);
+    write_block(simd_, block, values);
   }
 }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "lazuli/backends/cpu/blocks.h"
+#include "lazuli/backends/cpu/packed_weights.h"
 #include "lazuli/backends/cpu/stage.h"
 #include "lazuli/backends/host_backend.h"
 #include "lazuli/device/arithmetic.h"
@@ -24,23 +25,24 @@ class TiledStage final : public Stage {
   TiledStage(const Plan& plan, const Phase& phase, const Primitives& simd) : plan_(plan), simd_(simd) {
     absl::flat_hash_map<int, int64_t> sum_offsets;
     for (const Kernel& kernel : phase.kernels) {
-      Step& step = steps_.emplace_back(Step{CompiledKernel(kernel, simd, /*batch=*/1)});
+      Step& step = steps_.emplace_back(Step{CompiledKernel(kernel, simd)});
       kernel_bytes_ = std::max(kernel_bytes_, step.compiled.worker_bytes());
-      cycles_per_sample_ += step.compiled.cycles(1);
       if (!kernel.reduces_batch()) continue;
       const int tensor = kernel.outputs[0].tensor;
       step.starts_sum = sum_offsets.try_emplace(tensor, sum_bytes_).second;
       step.sum_offset = sum_offsets[tensor];
       if (step.starts_sum) sum_bytes_ += round_up(plan.tensors[tensor].type.bytes(), kAlignment);
     }
+    for (Step& step : steps_) step.packed = weights_.add(step.compiled, plan);
     measure_tiles();
   }
 
-  absl::Status run(const Launch& launch, Workers& workers) const override {
+  absl::Status run(const Launch& launch, Workers& workers) override {
     // Memory grows with the batch and with nothing else, so that a smaller batch never allocates.
-    const int useful = workers.count_for(cycles_per_sample_ * static_cast<double>(launch.batch), INT64_MAX);
+    const int useful = workers.count_for(cycles(launch.batch), INT64_MAX);
     const int64_t tile_bytes = std::min(launch.batch, most_rows_) * tile_bytes_per_sample_;
     LZ_RETURN_IF_ERROR(workers.reserve(useful, kernel_bytes_ + sum_bytes_ + tile_bytes));
+    LZ_RETURN_IF_ERROR(weights_.refresh(launch, workers, /*is_reread=*/launch.batch > 2 * most_rows_, useful));
     if (launch.batch < useful && is_faster_divided(workers, launch.batch)) {
       run_divided(launch, workers);
       return absl::OkStatus();
@@ -62,6 +64,7 @@ class TiledStage final : public Stage {
  private:
   struct Step {
     CompiledKernel compiled;
+    int packed = PackedWeights::kNone;
     /// For a kernel that sums over the batch: where, among a worker's private sums, and whether it is the first there.
     int64_t sum_offset = -1;
     bool starts_sum = false;
@@ -96,31 +99,38 @@ class TiledStage final : public Stage {
     most_rows_ = std::clamp<int64_t>(std::max(kTileBytes, shared_bytes) / bytes_per_sample, 1, kMostTileRows);
   }
 
+  double cycles(int64_t batch) const {
+    double total = 0;
+    for (const Step& step : steps_) total += step.compiled.cycles(batch);
+    return total;
+  }
+
   /// Than with a worker for each sample, and the others idle.
   bool is_faster_divided(const Workers& workers, int64_t batch) const {
     if (batch == 0 || batch > most_rows_) return false;
-    double cycles = 0;
-    for (const Step& step : steps_) cycles += step.compiled.cycles(batch) / step.compiled.count_shares(workers, batch);
-    return cycles < 0.9 * cycles_per_sample_;
+    double divided = 0;
+    for (const Step& step : steps_) divided += step.compiled.cycles(batch) / step.compiled.divide(workers, batch).count;
+    return divided < 0.9 * cycles(1);
   }
 
   /// The whole batch is one tile in the first worker's memory, and the workers meet after each kernel.
   void run_divided(const Launch& launch, Workers& workers) const {
     for (const Step& step : steps_) {
       const Stopwatch stopwatch(launch.seconds, &step - steps_.data());
-      const int count = step.compiled.count_shares(workers, launch.batch);
-      workers.run(count, [&](int index) {
+      const Division division = step.compiled.divide(workers, launch.batch);
+      workers.run(division.count, [&](int index) {
         Call call = step.compiled.whole_call(launch, workers[index]);
         point_into_tile(step, workers[0], launch.batch, call);
-        step.compiled.narrow_to_share(call, index, count);
+        step.compiled.narrow_to_share(call, division, index);
         step.compiled.run(call);
       });
     }
   }
 
-  /// Moves the cursors of the tensors that live in tiles to the start of `worker`'s.
+  /// Moves the cursors of the tensors that live in tiles to the start of `worker`'s, and supplies the packed weights.
   void point_into_tile(const Step& step, const Worker& worker, int64_t capacity, Call& call) const {
     std::byte* const tile_memory = worker.memory.get() + kernel_bytes_ + sum_bytes_;
+    call.packed = weights_.find(step.packed);
     const std::vector<const View*>& views = step.compiled.views();
     for (size_t i = 0; i < views.size(); ++i) {
       if (views[i]->tensor == kPositions) continue;
@@ -170,7 +180,7 @@ class TiledStage final : public Stage {
 
   void combine_sums(const Kernel& kernel, Cursor total, Cursor part, int64_t count) const {
     if (kernel.outputs[0].dtype == DType::kF32) {
-      return combine_block(simd_, kernel.combine, {total.floats(), 0, 1, 1, count}, part.floats());
+      return combine_block(simd_, kernel.combine, {total.floats(), 0, 1, 1, count}, {part.floats()});
     }
     const auto combine = [&](double a, double b) { return compute_in_f64(kernel.combine, a, b, 0); };
     std::transform(total.as<double>(), total.as<double>() + count, part.as<double>(), total.as<double>(), combine);
@@ -179,11 +189,11 @@ class TiledStage final : public Stage {
   const Plan& plan_;
   const Primitives& simd_;
   std::vector<Step> steps_;
+  PackedWeights weights_;
   int64_t kernel_bytes_ = 0;
   int64_t sum_bytes_ = 0;
   int64_t tile_bytes_per_sample_ = 0;
   int64_t most_rows_ = 1;
-  double cycles_per_sample_ = 0;
 };
 
 }  // namespace

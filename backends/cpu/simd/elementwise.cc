@@ -1,7 +1,13 @@
-// Elementwise loops, row copies and row folds. A count that is not a whole number of vectors ends with a vector that
-// overlaps the one before, so nothing is read or written past the end.
-#include <algorithm>
+// Elementwise loops, for one operation or a pair of them. A row that is not a whole number of vectors ends with a
+// vector that overlaps the one before, so nothing is read or written past its end.
+#if defined(__GNUC__) && !defined(__clang__)
+// A function such as exp is one long chain of dependent instructions. This interleaves the chains of several vectors.
+#pragma GCC optimize("schedule-insns", "sched-pressure", "fp-contract=off")
+#endif
+
+#include <array>
 #include <cmath>
+#include <utility>
 
 #include "lazuli/backends/cpu/simd/primitives.h"
 
@@ -20,11 +26,16 @@ HWY_INLINE Vector truth(hn::Mask<decltype(kInts)> mask) {
   return hn::BitCast(kFloats, hn::IfThenElseZero(mask, hn::Set(kInts, 1)));
 }
 
+HWY_INLINE Vector choose(hn::Mask<decltype(kInts)> mask, Vector then, Vector otherwise) {
+  return hn::IfThenElse(hn::RebindMask(kFloats, mask), then, otherwise);
+}
+
 template <Opcode kOpcode, typename V>
 HWY_INLINE auto compare(V a, V b) {
   if constexpr (kOpcode == Opcode::kLess) return hn::RebindMask(kInts, hn::Lt(a, b));
   if constexpr (kOpcode == Opcode::kEqual) return hn::RebindMask(kInts, hn::Eq(a, b));
-  if constexpr (kOpcode == Opcode::kLessEqual) return hn::RebindMask(kInts, hn::Or(hn::Lt(a, b), hn::Eq(a, b)));
+  if constexpr (kOpcode == Opcode::kLessEqual && std::same_as<V, Vector>) return hn::RebindMask(kInts, hn::Le(a, b));
+  if constexpr (kOpcode == Opcode::kLessEqual && !std::same_as<V, Vector>) return hn::Not(hn::Lt(b, a));
 }
 
 /// For what has no vector form here.
@@ -89,167 +100,130 @@ HWY_INLINE Vector compute(Vector a, [[maybe_unused]] Vector b, [[maybe_unused]] 
   if constexpr (kOpcode == Opcode::kMin) return minimum(a, b);
   if constexpr (kOpcode == Opcode::kMax) return maximum(a, b);
   if constexpr (compares(kOpcode)) return truth(compare<kOpcode>(a, b));
-  if constexpr (kOpcode == Opcode::kWhere) {
-    return hn::IfThenElse(hn::RebindMask(kFloats, hn::Eq(ints(a), hn::Zero(kInts))), c, b);
-  }
+  if constexpr (kOpcode == Opcode::kWhere) return choose(hn::Eq(ints(a), hn::Zero(kInts)), c, b);
 }
 
-template <Opcode kOpcode, DType kDType>
-HWY_INLINE Vector compute_at(int64_t i, Source a, Source b, [[maybe_unused]] Source c) {
-  if constexpr (kDType == DType::kI32) {
-    return compute_on_ints<kOpcode>(load(a.data + (i & a.mask)), load(b.data + (i & b.mask)));
-  } else {
-    return compute<kOpcode>(load(a.data + (i & a.mask)), load(b.data + (i & b.mask)), load(c.data + (i & c.mask)));
-  }
-}
+constexpr bool is_pair(LoopKind kind) { return kind.inner != Opcode::kLoad; }
 
-constexpr bool is_cheap(Opcode opcode) {
-  return arity_of(opcode) > 1 && opcode != Opcode::kPow && opcode != Opcode::kDiv;
-}
-
-template <Opcode kOpcode, DType kDType = DType::kF32>
-void loop(float* out, int64_t count, const Source* sources) {
-  const Source a = sources[0];
-  const Source b = sources[std::min(1, arity_of(kOpcode) - 1)];
-  const Source c = sources[arity_of(kOpcode) - 1];
-  const int64_t end = count - kLanes;
-  // The last vector is computed first, while its sources are intact.
-  const Vector last = compute_at<kOpcode, kDType>(end, a, b, c);
-  int64_t i = 0;
-  if constexpr (is_cheap(kOpcode)) {
-    // Four vectors share the loop's overhead, which is otherwise most of the work.
-    constexpr int64_t kBlock = 4 * kLanes;
-    const auto moved = [](Source source) { return Source{source.data + (kBlock & source.mask), source.mask}; };
-    for (Source x = a, y = b, z = c; i + kBlock <= count; i += kBlock, x = moved(x), y = moved(y), z = moved(z)) {
+/// The sources of a loop, along one row.
+template <LoopKind kKind>
+class Row {
+ public:
+  HWY_INLINE Row(const std::array<Source, 4>& sources, int64_t row) {
 #pragma GCC unroll 4
-      for (int64_t at = 0; at < kBlock; at += kLanes) store(compute_at<kOpcode, kDType>(at, x, y, z), out + i + at);
+    for (int i = 0; i < kSources; ++i) {
+      starts_[i] = sources[i].data + row * sources[i].row_stride;
+      if (is_repeated(i)) repeated_[i] = splat(*starts_[i]);
     }
   }
-  for (; i < end; i += kLanes) store(compute_at<kOpcode, kDType>(i, a, b, c), out + i);
-  store(last, out + end);
-}
 
-template <Opcode kOpcode>
-ElementwiseLoop loop_for(DType dtype) {
-  return dtype == DType::kI32 ? loop<kOpcode, DType::kI32> : loop<kOpcode>;
-}
-
-ElementwiseLoop elementwise(Opcode opcode, DType dtype) {
-  // clang-format off
-  switch (opcode) {
-    case Opcode::kNeg: return loop<Opcode::kNeg>;
-    case Opcode::kAbs: return loop<Opcode::kAbs>;
-    case Opcode::kExp: return loop<Opcode::kExp>;
-    case Opcode::kLog: return loop<Opcode::kLog>;
-    case Opcode::kSin: return loop<Opcode::kSin>;
-    case Opcode::kCos: return loop<Opcode::kCos>;
-    case Opcode::kFloor: return loop<Opcode::kFloor>;
-    case Opcode::kPow: return loop<Opcode::kPow>;
-    case Opcode::kCast: return loop_for<Opcode::kCast>(dtype);
-    case Opcode::kSqrt: return loop<Opcode::kSqrt>;
-    case Opcode::kTanh: return loop<Opcode::kTanh>;
-    case Opcode::kErf: return loop<Opcode::kErf>;
-    case Opcode::kRound: return loop<Opcode::kRound>;
-    case Opcode::kAdd: return loop_for<Opcode::kAdd>(dtype);
-    case Opcode::kSub: return loop_for<Opcode::kSub>(dtype);
-    case Opcode::kMul: return loop_for<Opcode::kMul>(dtype);
-    case Opcode::kDiv: return loop_for<Opcode::kDiv>(dtype);
-    case Opcode::kMin: return loop_for<Opcode::kMin>(dtype);
-    case Opcode::kMax: return loop_for<Opcode::kMax>(dtype);
-    case Opcode::kLess: return loop_for<Opcode::kLess>(dtype);
-    case Opcode::kLessEqual: return loop_for<Opcode::kLessEqual>(dtype);
-    case Opcode::kEqual: return loop_for<Opcode::kEqual>(dtype);
-    case Opcode::kAnd: return loop<Opcode::kAnd, DType::kI32>;
-    case Opcode::kOr: return loop<Opcode::kOr, DType::kI32>;
-    case Opcode::kXor: return loop<Opcode::kXor, DType::kI32>;
-    case Opcode::kShiftRight: return loop<Opcode::kShiftRight, DType::kI32>;
-    case Opcode::kWhere: return loop<Opcode::kWhere>;
-    default: return nullptr;
-  }
-  // clang-format on
-}
-
-void copy_rows(float* out, int64_t out_stride, const float* in, int64_t in_stride, int64_t rows, int64_t columns) {
-  if (columns < kLanes) {
-    for (int64_t i = 0; i < columns; ++i) {
-      for (int64_t row = 0; row < rows; ++row) out[row * out_stride + i] = in[row * in_stride + i];
-    }
-    return;
-  }
-  for (int64_t row = 0; row < rows; ++row, out += out_stride, in += in_stride) {
-    for (int64_t i = 0; i < columns; i += kLanes) {
-      const int64_t at = std::min(i, columns - kLanes);
-      store(load(in + at), out + at);
+  HWY_INLINE Vector result_at(int64_t i) const {
+    if constexpr (kKind.opcode == Opcode::kWhere && is_pair(kKind)) {
+      if constexpr (kKind.dtype == DType::kI32) {
+        return choose(compare<kKind.inner>(ints(at<0>(i)), ints(at<1>(i))), at<2>(i), at<3>(i));
+      } else {
+        return choose(compare<kKind.inner>(at<0>(i), at<1>(i)), at<2>(i), at<3>(i));
+      }
+    } else if constexpr (is_pair(kKind)) {
+      return compute<kKind.opcode>(compute<kKind.inner>(at<0>(i), at<1>(i), splat(0)), at<2>(i), splat(0));
+    } else if constexpr (kKind.dtype == DType::kI32) {
+      return compute_on_ints<kKind.opcode>(at<0>(i), at<1>(i));
+    } else {
+      return compute<kKind.opcode>(at<0>(i), at<1>(i), at<2>(i));
     }
   }
-}
 
-void spread(float* out, Source values, int64_t rows, int64_t columns) {
-  for (int64_t row = 0; row < rows; ++row, out += columns) {
-    const Vector value = splat(values.data[row & values.mask]);
-    for (int64_t i = 0; i < columns; i += kLanes) store(value, out + i);
-  }
-}
+ private:
+  static constexpr int kSources = count_sources(kKind);
+  static constexpr bool is_repeated(int source) { return (kKind.repeated >> source & 1) != 0; }
 
-void count_up(float* out, int32_t first, int32_t step, int64_t count) {
-  std::array<uint32_t, kLanes> start;
-  for (uint32_t lane = 0; lane < kLanes; ++lane) start[lane] = first + lane * step;
-  const hn::RebindToUnsigned<Floats> wrapping;
-  auto values = hn::LoadU(wrapping, start.data());
-  for (int64_t i = 0; i < count; i += kLanes) {
-    store(hn::BitCast(kFloats, values), out + i);
-    values = hn::Add(values, hn::Set(wrapping, static_cast<uint32_t>(kLanes * step)));
-  }
-}
-
-/// Sums in blocks, so that rounding errors stay small in a long row.
-HWY_INLINE float sum_of(const float* in, int64_t count) {
-  float total = 0;
-  if (count < kLanes) {
-    for (int64_t i = 0; i < count; ++i) total += in[i];
-    return total;
-  }
-  constexpr int64_t kBlock = 256 * kLanes;
-  const int64_t whole = count / kLanes * kLanes;
-  Vector sum = hn::IfThenZeroElse(hn::FirstN(kFloats, kLanes - (count - whole)), load(in + count - kLanes));
-  for (int64_t i = 0; i < whole;) {
-    const int64_t end = std::min(whole, i + kBlock);
-    Vector even = splat(0);
-    Vector odd = splat(0);
-    for (; i + kLanes < end; i += 2 * kLanes) {
-      even = hn::Add(even, load(in + i));
-      odd = hn::Add(odd, load(in + i + kLanes));
+  template <int kSource>
+  HWY_INLINE Vector at([[maybe_unused]] int64_t i) const {
+    if constexpr (kSource >= kSources) {
+      return splat(0);
+    } else {
+      return is_repeated(kSource) ? repeated_[kSource] : load(starts_[kSource] + i);
     }
-    for (; i < end; i += kLanes) even = hn::Add(even, load(in + i));
-    sum = hn::Add(sum, hn::Add(even, odd));
   }
-  return sum_of_lanes(sum);
-}
 
-HWY_INLINE float max_of(const float* in, int64_t count) {
-  if (count < kLanes) {
-    float most = in[0];
-    bool any_nan = false;
-    for (int64_t i = 0; i < count; ++i) {
-      most = std::max(most, in[i]);
-      any_nan |= std::isnan(in[i]);
+  std::array<const float*, 4> starts_;
+  std::array<Vector, 4> repeated_;
+};
+
+template <LoopKind kKind>
+void loop(const LoopArguments& shared_arguments) {
+  const auto [first_out, out_row_stride, rows, columns, sources, upcoming] = shared_arguments;
+  constexpr int64_t kBlock = 4 * kLanes;
+  for (int64_t index = 0; index < rows; ++index) {
+    const Row<kKind> row(sources, index);
+    float* const out = first_out + index * out_row_stride;
+    // The overlapping vector is computed first, while its sources are intact.
+    const bool is_ragged = (columns & (kLanes - 1)) != 0;
+    const Vector last = is_ragged ? row.result_at(columns - kLanes) : splat(0);
+    int64_t i = 0;
+    for (; i + kBlock <= columns; i += kBlock) {
+      for (int64_t line = 0; is_function(kKind.opcode) && line < kBlock; line += kMaxLanes) {
+        __builtin_prefetch(upcoming[0] + index * columns + i + line);
+        __builtin_prefetch(upcoming[1] + index * columns + i + line);
+      }
+      const Vector a = row.result_at(i);
+      const Vector b = row.result_at(i + kLanes);
+      const Vector c = row.result_at(i + 2 * kLanes);
+      const Vector d = row.result_at(i + 3 * kLanes);
+      store(a, out + i);
+      store(b, out + i + kLanes);
+      store(c, out + i + 2 * kLanes);
+      store(d, out + i + 3 * kLanes);
     }
-    return any_nan ? NAN : most;
+#pragma GCC unroll 1
+    for (; i + kLanes <= columns; i += kLanes) store(row.result_at(i), out + i);
+    if (is_ragged) store(last, out + columns - kLanes);
   }
-  Vector most = load(in + count - kLanes);
-  auto ordered = hn::Eq(most, most);
-  for (int64_t i = 0; i < count - kLanes; i += kLanes) {
-    const Vector next = load(in + i);
-    most = hn::Max(most, next);
-    ordered = hn::And(ordered, hn::Eq(next, next));
-  }
-  return hn::AllTrue(kFloats, ordered) ? hn::GetLane(hn::MaxOfLanes(kFloats, most)) : NAN;
 }
 
-void fold_rows(Opcode combine, float* out, const float* in, int64_t rows, int64_t columns) {
-  for (int64_t row = 0; row < rows; ++row, in += columns) {
-    out[row] = combine == Opcode::kAdd ? sum_of(in, columns) : max_of(in, columns);
+/// The loop of `kKind` with these sources repeated.
+template <LoopKind kKind, unsigned kRepeated = 0>
+ElementwiseLoop variant_of(unsigned repeated) {
+  constexpr unsigned kFirstOperands = (1U << arity_of(is_pair(kKind) ? kKind.inner : kKind.opcode)) - 1;
+  if constexpr (kRepeated >> count_sources(kKind) != 0) {
+    return nullptr;
+  } else {
+    if constexpr ((kRepeated & kFirstOperands) != kFirstOperands) {
+      if (repeated == kRepeated) return loop<LoopKind{kKind.opcode, kKind.dtype, kKind.inner, kRepeated}>;
+    }
+    return variant_of<kKind, kRepeated + 1>(repeated);
   }
+}
+
+template <DType kDType, Opcode kInner, Opcode... kOpcodes>
+ElementwiseLoop find_among(LoopKind kind) {
+  ElementwiseLoop found = nullptr;
+  if (kind.dtype != kDType || kind.inner != kInner) return found;
+  ((found = kind.opcode == kOpcodes ? variant_of<LoopKind{kOpcodes, kDType, kInner}>(kind.repeated) : found), ...);
+  return found;
+}
+
+ElementwiseLoop elementwise(LoopKind kind) {
+  using enum Opcode;
+  using enum DType;
+  if (kind.opcode == kWhere && !is_pair(kind)) kind.dtype = kF32;  // It only moves bits.
+  for (const auto find : {
+           find_among<kF32, kLoad, kNeg, kAbs, kFloor, kRound, kCast, kSqrt, kExp, kLog, kSin, kCos, kTanh, kErf>,
+           find_among<kF32, kLoad, kAdd, kSub, kMul, kDiv, kMin, kMax, kPow, kLess, kLessEqual, kEqual, kWhere>,
+           find_among<kI32, kLoad, kCast, kAdd, kSub, kMul, kDiv, kMin, kMax, kLess, kLessEqual, kEqual>,
+           find_among<kI32, kLoad, kAnd, kOr, kXor, kShiftRight>,
+           find_among<kF32, kAdd, kMul>,
+           find_among<kF32, kSub, kMul, kExp>,
+           find_among<kF32, kMul, kAdd, kSub, kMul>,
+           find_among<kF32, kMax, kMin>,
+           find_among<kF32, kLess, kWhere>,
+           find_among<kF32, kLessEqual, kWhere>,
+           find_among<kF32, kEqual, kWhere>,
+           find_among<kI32, kEqual, kWhere>,
+       }) {
+    if (const ElementwiseLoop found = find(kind)) return found;
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -258,10 +232,8 @@ void add_elementwise(Primitives* table) {
   table->instruction_set = HWY_TARGET == HWY_AVX3 ? "AVX-512" : hwy::TargetName(HWY_TARGET);
   table->lanes = kLanes;
   table->elementwise = elementwise;
-  table->copy_rows = copy_rows;
-  table->spread = spread;
-  table->count_up = count_up;
-  table->fold_rows = fold_rows;
+  table->add = elementwise({Opcode::kAdd});
+  table->maximum = elementwise({Opcode::kMax});
 }
 
 }  // namespace lazuli::cpu::HWY_NAMESPACE

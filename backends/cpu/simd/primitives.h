@@ -12,54 +12,92 @@ namespace lazuli::cpu {
 /// The floats in the widest vector.
 inline constexpr int64_t kMaxLanes = 16;
 
-/// An operand of an elementwise loop, whose element i is `data[i & mask]`.
+/// Rows of consecutive floats.
 struct Source {
-  static constexpr int64_t kEach = -1;
-  /// `data` is one value, repeated to fill a vector.
-  static constexpr int64_t kSame = 0;
-
   const float* data = nullptr;
-  int64_t mask = kEach;
+  int64_t row_stride = 0;
 };
 
-/// Computes `count` elements, at least a vector's worth. `out` may be a source.
-using ElementwiseLoop = void (*)(float* out, int64_t count, const Source* sources);
+/// What an elementwise loop computes.
+struct LoopKind {
+  Opcode opcode;
+  /// Of the first source.
+  DType dtype = DType::kF32;
+  /// Unless it is kLoad, this operation takes the first sources, and its result is the first operand of `opcode`.
+  Opcode inner = Opcode::kLoad;
+  /// A bit for each source that has one value for a whole row. The first operation has a source without.
+  unsigned repeated = 0;
+};
 
-/// c (+)= a · b, for one panel of columns that is a whole number of vectors wide.
+constexpr int count_sources(LoopKind kind) {
+  return arity_of(kind.opcode) + (kind.inner == Opcode::kLoad ? 0 : arity_of(kind.inner) - 1);
+}
+
+/// Whether it takes many instructions.
+constexpr bool is_function(Opcode opcode) { return opcode >= Opcode::kExp && opcode <= Opcode::kErf; }
+
+struct LoopArguments {
+  /// It may be a source.
+  float* out;
+  int64_t out_row_stride;
+  int64_t rows;
+  /// At least a vector's worth.
+  int64_t columns;
+  std::array<Source, 4> sources;
+  /// Memory that is wanted soon. A loop with much arithmetic fetches as much of each as it computes.
+  std::array<const float*, 2> upcoming;
+};
+
+using ElementwiseLoop = void (*)(const LoopArguments& arguments);
+
+/// The most terms that a BlockProduct sums.
+inline constexpr int64_t kBlockDepth = 256;
+
+/// c = a · b + addend, for a whole number of vectors of columns.
 template <typename T>
-struct PanelProduct {
+struct BlockProduct {
   /// Its element (row, k) is at a_rows[row] + a_depths[k].
   const T* a;
   const int64_t* a_rows;
   const int64_t* a_depths;
+  /// Whether the rows of `a` are next to each other and its depths far apart, so that a few rows are worth copying.
+  bool a_is_transposed;
+  /// In panels of ProductPrimitives::panel_columns.
   const T* b;
   int64_t b_depth_stride;
+  int64_t b_panel_stride;
+  /// Null for none. It may be `c`.
+  const T* addend;
+  int64_t addend_row_stride;
   T* c;
   int64_t c_row_stride;
   int64_t rows;
   int64_t depth;
   int64_t columns;
-  bool accumulate;
 };
 
 template <typename T>
-struct PanelPrimitives {
+struct ProductPrimitives {
   int64_t lanes;
-  /// The most in a PanelProduct.
-  int64_t columns;
-  /// Copies [depth, columns] to rows of `columns` rounded up to whole vectors, padded with zeros.
-  void (*pack)(T* out, const T* in, int64_t depth_stride, int64_t column_stride, int64_t depth, int64_t columns);
-  void (*multiply)(const PanelProduct<T>& product);
+  int64_t panel_columns;
+  /// Copies [depth, columns] to panels of [depth, panel_columns], and fills the last vector of each row with zeros.
+  void (*pack)(T* out, int64_t panel_stride, const T* in, int64_t depth_stride, int64_t column_stride, int64_t depth,
+               int64_t columns);
+  void (*multiply)(const BlockProduct<T>& product);
 };
 
-/// `width` floats at `out` (+)= Σ weights[i] * the floats at `table + offsets[i]`, for i below `count`.
-struct RowSum {
+/// For each list, row `targets[list]` of `out` (+)= Σ weights[i] * row `sources[i]` of `in`, for i from the end of the
+/// list before up to `ends[list]`.
+struct RowSums {
   float* out;
-  const float* table;
-  const int64_t* offsets;
-  const float* weights;  ///< Null for ones.
-  int64_t count;
+  int64_t out_row_stride;
+  Source in;
   int64_t width;
+  int64_t lists;
+  const int32_t* targets;
+  const int32_t* ends;
+  const int32_t* sources;
+  const float* weights;  ///< Null for ones.
   bool accumulate;
 };
 
@@ -93,33 +131,39 @@ struct Primitives {
   const char* instruction_set;
   int64_t lanes;
 
-  /// The loop for an opcode with operands of `dtype`.
-  ElementwiseLoop (*elementwise)(Opcode opcode, DType dtype);
-  /// Copies rows of `columns` floats.
-  void (*copy_rows)(float* out, int64_t out_stride, const float* in, int64_t in_stride, int64_t rows, int64_t columns);
-  /// Repeats each of `rows` values `columns` times. It may write up to a vector past the end.
-  void (*spread)(float* out, Source values, int64_t rows, int64_t columns);
+  /// Every single operation has a loop, and some common pairs do. Null for the other pairs.
+  ElementwiseLoop (*elementwise)(LoopKind kind);
+  ElementwiseLoop add;
+  ElementwiseLoop maximum;
+
+  void (*copy_rows)(float* out, int64_t out_row_stride, Source in, int64_t rows, int64_t columns);
+  /// Writes `rows` rows of `columns`, which are the columns of `in`.
+  void (*transpose)(float* out, int64_t out_row_stride, Source in, int64_t rows, int64_t columns);
+  /// Repeats the first value of each row `columns` times. It may write up to a vector past the end of each row.
+  void (*spread)(float* out, int64_t out_row_stride, Source values, int64_t rows, int64_t columns);
   /// Writes the i32 values first, first + step, and so on. It may write up to a vector past the end.
   void (*count_up)(float* out, int32_t first, int32_t step, int64_t count);
-  /// Combines each row into one value, with kAdd or kMax.
-  void (*fold_rows)(Opcode combine, float* out, const float* in, int64_t rows, int64_t columns);
+  /// Combines each row into one value, with kAdd or kMax. With `resume`, the value that is in `out` takes part.
+  void (*fold_rows)(Opcode combine, float* out, Source in, int64_t rows, int64_t columns, bool resume);
 
-  PanelPrimitives<float> f32_panels;
-  PanelPrimitives<double> f64_panels;
+  ProductPrimitives<float> f32_products;
+  ProductPrimitives<double> f64_products;
 
-  void (*sum_rows)(const RowSum& sum);
+  void (*sum_rows)(const RowSums& sums);
   void (*sum_products)(const ProductSum& sum);
   void (*dot_rows)(const RowDots& dots);
 };
 
 /// Each fills in its part of the table, for the best instruction set that this processor has.
 void add_elementwise_primitives(Primitives& table);
+void add_row_primitives(Primitives& table);
 void add_matmul_primitives(Primitives& table);
 void add_sparse_primitives(Primitives& table);
 
 inline Primitives best_primitives() {
   Primitives table{};
   add_elementwise_primitives(table);
+  add_row_primitives(table);
   add_matmul_primitives(table);
   add_sparse_primitives(table);
   return table;

@@ -17,7 +17,19 @@ namespace {
 
 /// A longer sum is taken in parts, which keeps its rounding error small.
 constexpr int64_t kLongestSum = 256;
-constexpr int kWidestBlock = HWY_TARGET == HWY_AVX3 ? 16 : 8;
+constexpr int kWidestBlock = 8;
+
+/// One list, or a part of it.
+struct RowSum {
+  float* out;
+  const float* in;
+  int64_t in_row_stride;
+  int64_t width;
+  const int32_t* sources;
+  const float* weights;
+  int64_t count;
+  bool accumulate;
+};
 
 /// Sums the columns from `column` on, kVectors vectors of `tag` at a time, and hands the rest to a narrower block.
 template <bool kWeighted, int kVectors, typename Tag>
@@ -28,7 +40,7 @@ HWY_INLINE void sum_columns(const RowSum& sum, int64_t column, Tag tag) {
 #pragma GCC unroll 16
     for (int v = 0; v < kVectors; ++v) totals[v] = hn::Zero(tag);
     for (int64_t i = 0; i < sum.count; ++i) {
-      const float* const row = sum.table + sum.offsets[i] + column;
+      const float* const row = sum.in + sum.sources[i] * sum.in_row_stride + column;
 #pragma GCC unroll 16
       for (int v = 0; v < kVectors; ++v) {
         const auto term = hn::LoadU(tag, row + v * kStep);
@@ -49,22 +61,34 @@ HWY_INLINE void sum_columns(const RowSum& sum, int64_t column, Tag tag) {
   }
 }
 
-void sum_rows(const RowSum& whole) {
-  RowSum part = whole;
-  int64_t left = whole.count;
-  do {
-    part.count = std::min(left, kLongestSum);
-    if (part.weights == nullptr) {
-      sum_columns<false, kWidestBlock>(part, 0, kFloats);
-    } else {
-      sum_columns<true, kWidestBlock>(part, 0, kFloats);
-      part.weights += part.count;
-    }
-    part.offsets += part.count;
-    part.accumulate = true;
-    left -= part.count;
-  } while (left > 0);
+template <bool kWeighted>
+void sum_lists(const RowSums& shared_sums) {
+  const RowSums sums = shared_sums;
+  constexpr int64_t kListsAhead = 3;
+  int64_t start = 0;
+  for (int64_t list = 0; list < sums.lists; ++list) {
+    const float* const upcoming =
+        sums.out + sums.targets[std::min(list + kListsAhead, sums.lists - 1)] * sums.out_row_stride;
+    for (int64_t i = 0; i < std::min(sums.width, kWidestBlock * kLanes); i += kMaxLanes)
+      __builtin_prefetch(upcoming + i, 1);
+
+    RowSum part = {.out = sums.out + sums.targets[list] * sums.out_row_stride,
+                   .in = sums.in.data,
+                   .in_row_stride = sums.in.row_stride,
+                   .width = sums.width,
+                   .accumulate = sums.accumulate};
+    do {
+      part.sources = sums.sources + start;
+      if (kWeighted) part.weights = sums.weights + start;
+      part.count = std::min(sums.ends[list] - start, kLongestSum);
+      sum_columns<kWeighted, kWidestBlock>(part, 0, kFloats);
+      part.accumulate = true;
+      start += part.count;
+    } while (start < sums.ends[list]);
+  }
 }
+
+void sum_rows(const RowSums& sums) { sums.weights == nullptr ? sum_lists<false>(sums) : sum_lists<true>(sums); }
 
 /// Takes blocks of kVectors while they fit, and hands the rest to the next smaller size.
 template <int kVectors>
@@ -126,7 +150,7 @@ void dot_rows_from(const RowDots& dots, int64_t first) {
       dots.out[first + r] = total;
     }
   }
-  if constexpr (kRows > 1) dot_rows_from<1>(dots, first);
+  if constexpr (kRows > 1) dot_rows_from<kRows / 2>(dots, first);
 }
 
 void dot_rows(const RowDots& dots) { dot_rows_from<4>(dots, 0); }

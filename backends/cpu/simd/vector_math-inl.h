@@ -33,9 +33,14 @@ HWY_INLINE Vector load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, kFloats, to); }
 HWY_INLINE float sum_of_lanes(Vector value) { return hn::GetLane(hn::SumOfLanes(kFloats, value)); }
 
-// Where a comparison with NaN fails, these take b; so only a NaN in a needs a test.
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR
+// These instructions give b if either is NaN, so only a NaN in a needs a test. A lane of ones is a NaN.
+HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::Or(hn::Min(a, b), hn::VecFromMask(kFloats, hn::IsNaN(a))); }
+HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::Or(hn::Max(a, b), hn::VecFromMask(kFloats, hn::IsNaN(a))); }
+#else
 HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b); }
 HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b); }
+#endif
 
 /// c0 + x * (c1 + x * (...)).
 template <typename... Rest>
@@ -47,10 +52,8 @@ HWY_INLINE Vector polynomial(Vector x, float c0, Rest... rest) {
   }
 }
 
-/// e^x = 2^n e^r, where n is the integer nearest to x / ln 2, and e^r is a Taylor polynomial.
+/// e^x = 2^n e^r, where n is the integer nearest to x / ln 2, and e^r is a minimax polynomial within 2e-9.
 HWY_INLINE Vector exponential(Vector x) {
-  // Beyond these bounds the result is 0 or infinite. NaN fails both tests, and carries on through the arithmetic.
-  x = hn::IfThenElse(hn::Lt(x, splat(-104)), splat(-104), hn::IfThenElse(hn::Gt(x, splat(89)), splat(89), x));
   // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
   const Vector rounder = splat(0x1.8p23F);
   const Vector shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
@@ -59,13 +62,11 @@ HWY_INLINE Vector exponential(Vector x) {
   constexpr float kLn2High = 0x1.62e4p-1F;
   constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
   const Vector r = hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), x));
-  const Vector series = polynomial(r, 1, 1.F, 1.F / 2, 1.F / 6, 1.F / 24, 1.F / 120, 1.F / 720, 1.F / 5040);
-  // 2^n may lie outside the normal range although the result does not, so it is applied in two halves.
-  const auto biased = hn::Sub(hn::BitCast(kInts, shifted), hn::Sub(hn::BitCast(kInts, rounder), hn::Set(kInts, 254)));
-  const auto half = hn::ShiftRight<1>(biased);
-  const Vector first = hn::BitCast(kFloats, hn::ShiftLeft<23>(half));
-  const Vector second = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::Sub(biased, half)));
-  return hn::Mul(hn::Mul(series, first), second);
+  const Vector series = polynomial(r, 1, 1.F, 0.49999994F, 0.166664302F, 0.0416680053F, 0.00837418437F, 0.001384362F);
+  const auto scaled = hn::Add(hn::BitCast(kInts, series), hn::ShiftLeft<23>(hn::BitCast(kInts, shifted)));
+  // Beyond these bounds the result is too small or too large for a normal float. NaN fails both tests, and stays.
+  const Vector bounded = hn::IfThenZeroElse(hn::Lt(x, splat(-87.33654F)), hn::BitCast(kFloats, scaled));
+  return hn::IfThenElse(hn::Lt(x, splat(88.72284F)), bounded, hn::Add(x, splat(kInfinity)));
 }
 
 HWY_INLINE Vector logarithm(Vector x) {
@@ -83,16 +84,14 @@ HWY_INLINE Vector hyperbolic_tangent(Vector x) {
   return hn::IfThenElse(hn::Lt(size, splat(0.35F)), hn::Mul(x, near), hn::CopySignToAbs(far, x));
 }
 
-/// The Taylor series near zero; elsewhere Abramowitz and Stegun's formula 7.1.26, which is within 1.5e-7.
+/// A minimax rational function, within 2e-8 up to 3.8. From there on the result rounds to 1.
 HWY_INLINE Vector error_function(Vector x) {
   const Vector size = hn::Abs(x);
-  const Vector square = hn::Mul(x, x);
-  const Vector t = hn::Div(splat(1), hn::MulAdd(size, splat(0.3275911F), splat(1)));
-  const Vector tail = polynomial(t, 0, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F);
-  const Vector far = hn::NegMulAdd(tail, exponential(hn::Neg(square)), splat(1));
-  const Vector near = polynomial(square, 1, -1.F / 3, 1.F / 10, -1.F / 42, 1.F / 216, -1.F / 1320, 1.F / 9360);
-  const Vector scaled = hn::Mul(x, splat(2 * std::numbers::inv_sqrtpi_v<float>));
-  return hn::IfThenElse(hn::Lt(size, splat(0.6F)), hn::Mul(scaled, near), hn::CopySignToAbs(far, x));
+  const Vector s = hn::Mul(x, x);
+  const Vector p = polynomial(s, 1.12837911F, 0.186249584F, 0.0523107313F, 0.00361507642F, 2.86509428e-4F, 2.15104e-6F);
+  const Vector q = polynomial(s, 1, 0.498392344F, 0.112491958F, 0.0146672707F, 0.00113510189F, 3.92135771e-5F);
+  const Vector y = hn::Div(hn::Mul(size, p), q);
+  return hn::CopySignToAbs(hn::IfThenElse(hn::Or(hn::Gt(size, splat(3.8F)), hn::Gt(y, splat(1))), splat(1), y), x);
 }
 
 /// Adding 2^23 rounds away the fraction, ties to even. From there on, every float is an integer already.

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+
+#include "lazuli/backends/cpu/blocks.h"
+
+namespace lazuli::cpu {
+
+/// As in RowSums.
+struct RowLists {
+  int32_t* targets;
+  int32_t* ends;
+  int32_t* sources;
+  float* weights;
+};
+
+/// Adds up lists of a matrix's rows. Where each row is read many times it goes panel by panel, through a compact copy
+/// of a few columns that stays in cache. In place, rows that are a power of two apart would evict each other.
+class RowSummer {
+ public:
+  struct Capacity {
+    int64_t lists;
+    int64_t entries;
+    int64_t source_rows;
+    bool has_weights;
+  };
+
+  RowSummer(const Primitives& simd, const Capacity& capacity);
+
+  int64_t scratch_bytes() const { return panel_offset_ + panel_bytes_; }
+  /// Where the caller writes the lists. Each array has room for one more.
+  RowLists lists_in(std::byte* scratch) const;
+
+  /// Sums the first `lists` lists of the `in_rows` rows of `in`. The order of the terms is that of the lists.
+  void sum(std::byte* scratch, int64_t lists, Source in, int64_t in_rows, const Block& out, bool accumulate) const;
+
+ private:
+  const Primitives& simd_;
+  Capacity capacity_;
+  int64_t panel_offset_;
+  int64_t panel_bytes_;
+};
+
+}  // namespace lazuli::cpu

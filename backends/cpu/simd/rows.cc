@@ -1,0 +1,131 @@
+// Copying, filling and folding rows. A row that is not a whole number of vectors ends with a vector that overlaps the
+// one before, so nothing is read past its end.
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "lazuli/backends/cpu/simd/primitives.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "lazuli/backends/cpu/simd/rows.cc"
+#include <hwy/foreach_target.h>
+
+#include "lazuli/backends/cpu/simd/transpose-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lazuli::cpu::HWY_NAMESPACE {
+namespace {
+
+void copy_rows(float* out, int64_t out_row_stride, Source in, int64_t rows, int64_t columns) {
+  if (columns < kLanes) {
+    for (int64_t i = 0; i < columns; ++i) {
+      for (int64_t row = 0; row < rows; ++row) out[row * out_row_stride + i] = in.data[row * in.row_stride + i];
+    }
+    return;
+  }
+  const int64_t last = columns - kLanes;
+  for (int64_t row = 0; row < rows; ++row, out += out_row_stride, in.data += in.row_stride) {
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < columns; i += kLanes) store(load(in.data + std::min(i, last)), out + std::min(i, last));
+  }
+}
+
+void spread(float* out, int64_t out_row_stride, Source values, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row, out += out_row_stride) {
+    const Vector value = splat(values.data[row * values.row_stride]);
+    for (int64_t i = 0; i < columns; i += kLanes) store(value, out + i);
+  }
+}
+
+void count_up(float* out, int32_t first, int32_t step, int64_t count) {
+  std::array<uint32_t, kLanes> start;
+  for (uint32_t lane = 0; lane < kLanes; ++lane) start[lane] = first + lane * step;
+  const hn::RebindToUnsigned<Floats> wrapping;
+  auto values = hn::LoadU(wrapping, start.data());
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; i += kLanes) {
+    store(hn::BitCast(kFloats, values), out + i);
+    values = hn::Add(values, hn::Set(wrapping, static_cast<uint32_t>(kLanes * step)));
+  }
+}
+
+HWY_INLINE float sum_of(const float* in, int64_t count) {
+  float total = 0;
+  if (count < kLanes) {
+    for (int64_t i = 0; i < count; ++i) total += in[i];
+    return total;
+  }
+  const int64_t rest = count % kLanes;
+  Vector a = hn::IfThenZeroElse(hn::FirstN(kFloats, kLanes - rest), load(in + count - kLanes));
+  Vector b = splat(0);
+  Vector c = b;
+  Vector d = b;
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    a = hn::Add(a, load(in + i));
+    b = hn::Add(b, load(in + i + kLanes));
+    c = hn::Add(c, load(in + i + 2 * kLanes));
+    d = hn::Add(d, load(in + i + 3 * kLanes));
+  }
+  for (; i + kLanes <= count; i += kLanes) a = hn::Add(a, load(in + i));
+  return sum_of_lanes(hn::Add(hn::Add(a, b), hn::Add(c, d)));
+}
+
+HWY_INLINE float max_of(const float* in, int64_t count) {
+  if (count < kLanes) {
+    float most = in[0];
+    bool any_nan = false;
+    for (int64_t i = 0; i < count; ++i) {
+      most = std::max(most, in[i]);
+      any_nan |= std::isnan(in[i]);
+    }
+    return any_nan ? NAN : most;
+  }
+  Vector most = load(in + count - kLanes);
+  auto is_nan = hn::IsNaN(most);
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    const Vector a = load(in + i);
+    const Vector b = load(in + i + kLanes);
+    const Vector c = load(in + i + 2 * kLanes);
+    const Vector d = load(in + i + 3 * kLanes);
+    most = hn::Max(most, hn::Max(hn::Max(a, b), hn::Max(c, d)));
+    is_nan = hn::Or(is_nan, hn::Or(hn::Or(hn::IsNaN(a), hn::IsNaN(b)), hn::Or(hn::IsNaN(c), hn::IsNaN(d))));
+  }
+  for (; i + kLanes <= count; i += kLanes) {
+    most = hn::Max(most, load(in + i));
+    is_nan = hn::Or(is_nan, hn::IsNaN(load(in + i)));
+  }
+  return hn::AllFalse(kFloats, is_nan) ? hn::GetLane(hn::MaxOfLanes(kFloats, most)) : NAN;
+}
+
+void fold_rows(Opcode combine, float* out, Source in, int64_t rows, int64_t columns, bool resume) {
+  for (int64_t row = 0; row < rows; ++row, in.data += in.row_stride) {
+    if (combine == Opcode::kAdd) {
+      const float sum = sum_of(in.data, columns);
+      out[row] = resume ? out[row] + sum : sum;
+    } else if (const float most = max_of(in.data, columns); !resume || most > out[row] || std::isnan(most)) {
+      out[row] = most;
+    }
+  }
+}
+
+}  // namespace
+
+void add_rows(Primitives* table) {
+  table->copy_rows = copy_rows;
+  table->transpose = transpose;
+  table->spread = spread;
+  table->count_up = count_up;
+  table->fold_rows = fold_rows;
+}
+
+}  // namespace lazuli::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lazuli::cpu {
+HWY_EXPORT(add_rows);
+void add_row_primitives(Primitives& table) { HWY_DYNAMIC_DISPATCH(add_rows)(&table); }
+}  // namespace lazuli::cpu
+#endif

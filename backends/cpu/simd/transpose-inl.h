@@ -1,0 +1,73 @@
+// Transposition in registers. This header is read once for each instruction set, hence the guard that toggles.
+#if defined(LAZULI_TRANSPOSE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef LAZULI_TRANSPOSE_INL_H_
+#undef LAZULI_TRANSPOSE_INL_H_
+#else
+#define LAZULI_TRANSPOSE_INL_H_
+#endif
+
+#include <algorithm>
+
+#include "lazuli/backends/cpu/simd/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lazuli::cpu::HWY_NAMESPACE {
+
+#if HWY_TARGET != HWY_SCALAR
+/// Four floats from `in`, then four from four rows further on, and so on.
+template <typename Tag>
+HWY_INLINE auto load_fours(Tag tag, const float* in, [[maybe_unused]] int64_t row_stride) {
+  constexpr int64_t kHalf = hn::MaxLanes(Tag()) / 2;
+  if constexpr (kHalf == 2) {
+    return hn::LoadU(tag, in);
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(tag, load_fours(half, in + kHalf * row_stride, row_stride), load_fours(half, in, row_stride));
+  }
+}
+
+/// Writes four rows of a vector at a time. The last ones overlap those before.
+template <typename Tag>
+HWY_INLINE void transpose_vectors(Tag tag, float* out, int64_t out_stride, Source in, int64_t rows, int64_t columns) {
+  constexpr int64_t kStep = hn::MaxLanes(Tag());
+  for (int64_t next_column = 0; next_column < columns; next_column += kStep) {
+    const int64_t column = std::min(next_column, columns - kStep);
+    for (int64_t next_row = 0; next_row < rows; next_row += 4) {
+      const int64_t row = std::min(next_row, rows - 4);
+      const float* const from = in.data + column * in.row_stride + row;
+      const auto a = load_fours(tag, from, in.row_stride);
+      const auto b = load_fours(tag, from + in.row_stride, in.row_stride);
+      const auto c = load_fours(tag, from + 2 * in.row_stride, in.row_stride);
+      const auto d = load_fours(tag, from + 3 * in.row_stride, in.row_stride);
+      const auto low_ac = hn::InterleaveLower(tag, a, c);
+      const auto low_bd = hn::InterleaveLower(tag, b, d);
+      const auto high_ac = hn::InterleaveUpper(tag, a, c);
+      const auto high_bd = hn::InterleaveUpper(tag, b, d);
+      float* const to = out + row * out_stride + column;
+      hn::StoreU(hn::InterleaveLower(tag, low_ac, low_bd), tag, to);
+      hn::StoreU(hn::InterleaveUpper(tag, low_ac, low_bd), tag, to + out_stride);
+      hn::StoreU(hn::InterleaveLower(tag, high_ac, high_bd), tag, to + 2 * out_stride);
+      hn::StoreU(hn::InterleaveUpper(tag, high_ac, high_bd), tag, to + 3 * out_stride);
+    }
+  }
+}
+#endif
+
+/// As Primitives::transpose.
+inline void transpose(float* out, int64_t out_row_stride, Source in, int64_t rows, int64_t columns) {
+#if HWY_TARGET != HWY_SCALAR
+  // Rows that are a page apart share a set of the first-level cache, which has eight ways.
+  if (rows >= 4 && columns >= 8)
+    return transpose_vectors(hn::CappedTag<float, 8>(), out, out_row_stride, in, rows, columns);
+  if (rows >= 4 && columns >= 4)
+    return transpose_vectors(hn::FixedTag<float, 4>(), out, out_row_stride, in, rows, columns);
+#endif
+  for (int64_t column = 0; column < columns; ++column) {
+    for (int64_t row = 0; row < rows; ++row) out[row * out_row_stride + column] = in.data[column * in.row_stride + row];
+  }
+}
+
+}  // namespace lazuli::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
