@@ -31,7 +31,7 @@ class Executable {
 
 struct Launch {
   int64_t batch = 0;
-  /// For each tensor of the plan, other than those in Region::kTile.
+  /// For each tensor of the plan, other than those that live in tiles.
   std::span<const Address> tensors;
   /// Whether to run the commit phase alone, or all the others.
   bool commit = false;

@@ -59,6 +59,7 @@ absl::StatusOr<Plan> make_plan(const OperationList& operations, const Limits& li
   for (Phase& phase : plan.phases) {
     for (Kernel& kernel : phase.kernels) merge_axes(kernel);
   }
+  form_tile_runs(plan);
   plan_memory(plan, /*reuse=*/optimize);
   return plan;
 }

@@ -4,6 +4,7 @@
 #include <absl/status/statusor.h>
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,14 @@ struct Limits {
   bool has_strided_matmul() const { return (layouts >> LZ_STRIDED_MATMUL & 1) != 0; }
 };
 
+/// Kernels of a tiled phase that follow each other.
+struct TileRun {
+  int begin = 0;
+  int end = 0;
+  /// If so, a part of the tile may go through all of them before the next part does.
+  bool in_parts = false;
+};
+
 /// Kernels that run in order.
 struct Phase {
   /// If so, every kernel is batched and none reads what another sums over the batch. So any tile of samples can go
@@ -45,6 +54,12 @@ struct Phase {
   /// If so, this is the last phase, and the only one that writes state. It is skipped after a fault.
   bool commits = false;
   std::vector<Kernel> kernels;
+  /// If it is tiled, these cover the kernels.
+  std::vector<TileRun> runs;
+
+  std::span<const Kernel> kernels_of(const TileRun& run) const {
+    return std::span(kernels).subspan(run.begin, run.end - run.begin);
+  }
 };
 
 /// Offsets in the batched regions are in bytes a sample, so one plan serves every batch size.
@@ -53,6 +68,7 @@ enum class Region : uint8_t {
   kFixed,      ///< At `offset` in the arena.
   kPerSample,  ///< At `fixed_bytes + offset * batch` in the arena.
   kTile,       ///< Used by one tiled phase alone: at `offset * tile size` in a worker's scratch memory.
+  kTilePart,   ///< The same, for one run that goes in parts.
 };
 
 struct Placement {

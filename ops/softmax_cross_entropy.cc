@@ -43,7 +43,7 @@ Scalar SoftmaxCrossEntropy::formula(const Point& point) const {
   const SoftmaxRow row(point[0]);
   const Scalar target = point[1];
   if (is_float(target.dtype())) return 0 - row_sum(target * weighable(row, target));
-  return where(target < 0, 0, log(row.total) - row_sum(where(equal(point.column, target), row.shifted, 0)));
+  return where(target < 0, 0, log(row.total) - (row_sum(where(equal(point.column, target), point[0], 0)) - row.shift));
 }
 
 SoftmaxCrossEntropyBackward::SoftmaxCrossEntropyBackward(int which)

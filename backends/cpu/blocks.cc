@@ -48,7 +48,8 @@ void combine_block(const Primitives& simd, Opcode combine, Block block, Source f
   join_rows(block, from);
   if (block.column_stride == 1 && block.columns >= simd.lanes) {
     const ElementwiseLoop loop = combine == Opcode::kAdd ? simd.add : simd.maximum;
-    loop({block.data, block.row_stride, block.rows, block.columns, {{{block.data, block.row_stride}, from}}});
+    const Source own = {block.data, block.row_stride};
+    loop({block.data, block.row_stride, block.rows, block.columns, {own, from, own, own}, {own.data, own.data}});
   } else if (combine == Opcode::kAdd) {
     for_each_element(block, from.row_stride, [&](float& element, int64_t i) { element += from.data[i]; });
   } else {

@@ -1,5 +1,6 @@
 #include "lazuli/backends/cpu/matmul_roles.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "lazuli/device/host_memory.h"
@@ -10,10 +11,7 @@ namespace {
 class RoleChoice {
  public:
   RoleChoice(const Kernel& kernel, int left)
-      : kernel_(kernel),
-        strides_(kernel),
-        output_(static_cast<int>(kernel.inputs.size())),
-        roles_{left, 1 - left, {kNoAxis}} {
+      : kernel_(kernel), strides_(kernel), output_(static_cast<int>(kernel.inputs.size())), roles_{left, 1 - left} {
     for (int axis = 0; axis < kernel.rank(); ++axis) {
       if (strides_(output_, axis) == 0) roles_.depth.push_back(axis);
       const bool is_column = strides_(output_, axis) != 0 && strides_(left, axis) == 0;
@@ -34,7 +32,9 @@ class RoleChoice {
   double cost(int64_t lanes) const {
     const double rows = size(roles_.rows);
     const double columns = size({roles_.columns});
-    const double depth = size(roles_.depth);
+    // A sum over the batch meets its output again for each tile.
+    const double depth =
+        kernel_.reduces_batch() ? std::min<double>(size(roles_.depth), kTypicalBatch) : size(roles_.depth);
     const auto vectors = static_cast<double>(divide_up(typical_extent(kernel_, roles_.columns), lanes));
     const auto moving = [&](int view, double cycles_if_strided) {
       return strides_(view, roles_.columns) == 1 ? vectors : cycles_if_strided * columns;
@@ -44,9 +44,9 @@ class RoleChoice {
   }
 
  private:
-  double size(const std::vector<int>& axes, int64_t batch = kTypicalBatch) const {
+  double size(const std::vector<int>& axes) const {
     double size = 1;
-    for (const int axis : axes) size *= static_cast<double>(typical_extent(kernel_, axis, batch));
+    for (const int axis : axes) size *= static_cast<double>(typical_extent(kernel_, axis));
     return size;
   }
 
@@ -54,18 +54,16 @@ class RoleChoice {
     return strides_(view, outer) == strides_(view, inner) * kernel_.extents[inner];
   }
 
-  /// The longest run of axes that can be walked as one.
   void choose_rows() {
-    constexpr int64_t kSmallTile = 16;  // Where a sample has many rows of its own, a tile has few samples.
-    std::vector<int> run;
+    std::vector<int>& rows = roles_.rows;
     for (int axis = 0; axis < kernel_.rank(); ++axis) {
       if (axis == roles_.columns || strides_(output_, axis) == 0 || strides_(roles_.right, axis) != 0) continue;
-      for (int view = 2; view < strides_.views() && !run.empty(); ++view) {
-        if (!continues(view, run.back(), axis)) run.clear();
-      }
-      run.push_back(axis);
-      if (size(run, kSmallTile) >= size(roles_.rows, kSmallTile)) roles_.rows = run;
+      bool is_even = !rows.empty();
+      for (int view = 2; view < strides_.views() && is_even; ++view) is_even = continues(view, rows.back(), axis);
+      roles_.even_row_axes = is_even ? roles_.even_row_axes + 1 : 1;
+      rows.push_back(axis);
     }
+    if (rows.empty()) rows = {kNoAxis};
   }
 
   const Kernel& kernel_;

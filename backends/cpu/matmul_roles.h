@@ -11,8 +11,9 @@ namespace lazuli::cpu {
 struct MatmulRoles {
   int left = 0;
   int right = 1;
-  /// All views but the left one walk these as one axis. That one may be a convolution's windows.
   std::vector<int> rows;
+  /// How many of the innermost row axes all views but the left one walk as one.
+  size_t even_row_axes = 1;
   int columns = kNoAxis;
   /// Every axis that is summed.
   std::vector<int> depth;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <ranges>
 
+#include "lazuli/backends/cpu/matmul_addend.h"
 #include "lazuli/backends/cpu/matmul_roles.h"
 #include "lazuli/backends/cpu/right_matrix.h"
 #include "lazuli/backends/cpu/strip_machine.h"
@@ -19,27 +20,7 @@ constexpr int64_t kBlockRows = 11 * kRowUnit;
 /// Of the right matrix at a time.
 constexpr int64_t kBlockElements = 128 * kBlockDepth;
 constexpr int64_t kMostBlockColumns = 256;
-constexpr int64_t kEpilogueElements = 3 * kStripElements;
-
-/// The value `product + load` if the micro-kernel can add that load itself, as it can a bias; else the product.
-int find_supplied_value(const Kernel& kernel, int column_axis, int64_t lanes) {
-  const Formula& formula = kernel.formula;
-  const auto product =
-      static_cast<int>(std::ranges::find(formula, Opcode::kProduct, &Instruction::opcode) - formula.begin());
-  const auto reads_product = [&](const Instruction& reader) {
-    return std::ranges::count(reader.operands(), product) > 0;
-  };
-  const auto sum = std::ranges::find_if(formula, reads_product);
-  if (std::ranges::count_if(formula, reads_product) != 1 || std::ranges::count(kernel.results, product) > 0 ||
-      sum->opcode != Opcode::kAdd || kernel.outputs[0].accumulate) {
-    return product;
-  }
-  const Instruction& other = formula[sum->slots[sum->slots[0] == product ? 1 : 0]];
-  const bool has_whole_vectors = column_axis != kNoAxis && kernel.extents[column_axis] % lanes == 0;
-  const bool fits =
-      other.opcode == Opcode::kLoad && has_whole_vectors && kernel.inputs[other.input].strides[column_axis] == 1;
-  return fits ? static_cast<int>(sum - formula.begin()) : product;
-}
+constexpr int64_t kEpilogueElements = 3072;
 
 template <typename T>
 class MatmulRoutine final : public Routine {
@@ -50,18 +31,14 @@ class MatmulRoutine final : public Routine {
         strides_(kernel),
         roles_(choose_roles(kernel, products.lanes)),
         right_(kernel, roles_, products),
-        output_(static_cast<int>(kernel.inputs.size())) {
-    const int supplied = find_supplied_value(kernel, roles_.columns, products.lanes);
-    for (const int operand :
-         supplied < kernel.formula.size() ? kernel.formula[supplied].operands() : std::span<const int>()) {
-      if (kernel.formula[operand].opcode == Opcode::kLoad) addend_ = kernel.formula[operand].input;
-    }
-    is_plain_ = kernel.results.size() == 1 && kernel.results[0] == supplied && strides_(output_, roles_.columns) == 1;
-    if (std::same_as<T, float>) epilogue_.emplace(kernel, simd, roles_.rows.back(), roles_.columns, supplied);
+        output_(static_cast<int>(kernel.inputs.size())),
+        addend_(find_addend(kernel, roles_, products.lanes)),
+        is_plain_(kernel.results.size() == 1 && kernel.results[0] == addend_.value &&
+                  strides_(output_, roles_.columns) == 1) {
+    if (std::same_as<T, float>) epilogue_.emplace(kernel, simd, roles_.rows.back(), roles_.columns, addend_.value);
     for (const int axis : other_axes(kernel, {roles_.columns})) {
       if (strides_(output_, axis) != 0 && std::ranges::count(roles_.rows, axis) == 0) outer_axes_.push_back(axis);
     }
-    outer_axes_.insert(outer_axes_.end(), roles_.rows.begin(), roles_.rows.end());
   }
 
   int64_t scratch_bytes() const override {
@@ -92,20 +69,14 @@ class MatmulRoutine final : public Routine {
   }
 
   void run(const Call& call) const override {
-    // Where a worker's share has cut one of the row axes, those outside it no longer continue it.
-    size_t joined = 1;
-    const auto is_whole = [&](int axis) { return call.extents[axis] == kernel_.extents[axis]; };
-    while (joined < roles_.rows.size() && is_whole(*(roles_.rows.end() - joined))) ++joined;
-    const std::span<const int> row_axes = std::span(roles_.rows).last(joined);
-
-    const int64_t rows = call.count_points(row_axes);
+    const int64_t rows = call.count_points(roles_.rows);
     const int64_t columns = call.extents[roles_.columns];
     const bool is_shallow = call.count_points(roles_.depth) * kMostBlockColumns <= kBlockElements;
     const int64_t block_columns = is_shallow ? kMostBlockColumns : kBlockElements / kBlockDepth;
-    strides_.for_each_point(call, std::span(outer_axes_).first(outer_axes_.size() - joined), [&] {
+    strides_.for_each_point(call, outer_axes_, [&] {
       for (int64_t row = 0; row < rows; row += kBlockRows) {
         const int64_t count = std::min(kBlockRows, rows - row);
-        list_left_offsets(call, row_axes, row, count, scratch_of(call).row_offsets);
+        list_left_offsets(call, roles_.rows, row, count, scratch_of(call).row_offsets);
         for (int64_t column = 0; column < columns; column += block_columns) {
           run_block(call, {row, column, count, std::min(block_columns, columns - column)});
         }
@@ -131,8 +102,19 @@ class MatmulRoutine final : public Routine {
   }
 
   T* element_of(const Call& call, int view, int64_t row, int64_t column) const {
-    return call.cursors[view].as<T>() + row * strides_(view, roles_.rows.back()) +
+    return call.cursors[view].as<T>() + strides_.offset_at(call, view, roles_.rows, row) +
            column * strides_(view, roles_.columns);
+  }
+
+  /// How many rows from `row` on are evenly spaced in the outputs and the epilogue's inputs.
+  int64_t even_run(const Call& call, int64_t row) const {
+    int64_t run = 1;
+    for (const int axis : roles_.rows | std::views::reverse | std::views::take(roles_.even_row_axes)) {
+      run *= call.extents[axis];
+      // Where a worker's share has cut an axis, those outside it no longer continue it.
+      if (axis != kNoAxis && call.extents[axis] != kernel_.extents[axis]) break;
+    }
+    return run - row % run;
   }
 
   void list_left_offsets(const Call& call, std::span<const int> axes, int64_t first, int64_t count,
@@ -155,7 +137,7 @@ class MatmulRoutine final : public Routine {
   void run_block(const Call& call, const Strip& block) const {
     const Scratch scratch = scratch_of(call);
     const int64_t width = round_up(block.columns, products_.lanes);
-    const bool into_output = is_plain_ && width == block.columns;
+    const bool into_output = is_plain_ && width == block.columns && even_run(call, block.row) >= block.rows;
     BlockProduct<T> product = {.a = call.cursors[roles_.left].as<T>(),
                                .a_rows = scratch.row_offsets,
                                .a_depths = scratch.depth_offsets,
@@ -164,7 +146,7 @@ class MatmulRoutine final : public Routine {
                                .c_row_stride = into_output ? strides_(output_, roles_.rows.back()) : width,
                                .rows = block.rows,
                                .columns = width};
-    if (const int view = into_output && call.cursors[output_].accumulate ? output_ : addend_; view != kNoValue) {
+    if (const int view = into_output && call.cursors[output_].accumulate ? output_ : addend_.view; view != kNoValue) {
       product.addend = element_of(call, view, block.row, block.column);
       product.addend_row_stride = strides_(view, roles_.rows.back());
     }
@@ -197,11 +179,20 @@ class MatmulRoutine final : public Routine {
     }
   }
 
-  void finish(const Call& call, Strip area, const BlockProduct<T>& product) const {
+  void finish(const Call& call, const Strip& area, const BlockProduct<T>& product) const {
     if constexpr (std::same_as<T, float>) {
-      area.product = product.c;
-      area.product_row_stride = product.c_row_stride;
-      epilogue_->run_area(call, area);
+      const auto move_cursors = [&](int64_t row, int64_t direction) {
+        for (int view = 2; view < strides_.views(); ++view) {
+          call.cursors[view].offset += direction * strides_.offset_at(call, view, roles_.rows, row);
+        }
+      };
+      for (int64_t done = 0, rows = 0; done < area.rows; done += rows) {
+        rows = std::min(area.rows - done, even_run(call, area.row + done));
+        move_cursors(area.row + done, 1);
+        epilogue_->run_area(
+            call, {0, area.column, rows, area.columns, product.c + done * product.c_row_stride, product.c_row_stride});
+        move_cursors(area.row + done, -1);
+      }
     } else {
       for (int64_t row = 0; row < area.rows; ++row) {
         for (int64_t column = 0; column < area.columns; ++column) {
@@ -218,13 +209,12 @@ class MatmulRoutine final : public Routine {
   MatmulRoles roles_;
   RightMatrix<T> right_;
   int output_;
-  /// An input that the micro-kernel adds.
-  int addend_ = kNoValue;
+  Addend addend_;
   /// Whether the micro-kernel can write the output itself.
-  bool is_plain_ = false;
+  bool is_plain_;
   /// Only f32 has one.
   std::optional<StripMachine> epilogue_;
-  /// The axes with no part in the product, and then the rows'.
+  /// The axes with no part in the product.
   std::vector<int> outer_axes_;
 };
 

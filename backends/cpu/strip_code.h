@@ -8,7 +8,7 @@
 
 namespace lazuli::cpu {
 
-inline constexpr int64_t kStripElements = 1024;
+inline constexpr int64_t kStripElements = 2048;
 /// Holds a strip. The rest takes overruns, and keeps registers from meeting in the same cache sets.
 inline constexpr int64_t kRegisterFloats = kStripElements + 13 * kMaxLanes;
 

@@ -11,7 +11,7 @@ using Kind = StripStep::Kind;
 
 constexpr int64_t kShortestLoop = 32;
 /// A strip that is this wide has enough rows to use whole cache lines of a transposed view.
-constexpr int64_t kTransposedColumns = kStripElements / kMaxLanes;
+constexpr int64_t kTransposedColumns = kStripElements / (2 * kMaxLanes);
 
 Source* results_of(const Call& call) { return reinterpret_cast<Source*>(call.scratch); }
 
@@ -139,7 +139,9 @@ void StripMachine::run_steps(const Call& call, const Strip& strip, std::span<con
 Source StripMachine::compute(const Call& call, const StripStep& step, const Strip& strip, float* home) const {
   const bool by_element = step.varies == Varies::kByElement;
   const int64_t columns = by_element ? strip.columns : 1;
-  LoopArguments loop = {home, by_element ? home_row_stride(columns) : step.varies == Varies::kByRow ? 1 : 0};
+  LoopArguments loop;  // Clearing it would take as long as a short loop.
+  loop.out = home;
+  loop.out_row_stride = by_element ? home_row_stride(columns) : step.varies == Varies::kByRow ? 1 : 0;
   if (step.view != kNoValue && !call.cursors[step.view].accumulate) {
     if (const Block output = block_of(call, step.view, strip); is_usable(output)) {
       loop.out = output.data;
@@ -148,8 +150,9 @@ Source StripMachine::compute(const Call& call, const StripStep& step, const Stri
   }
   bool is_one_row = loop.out_row_stride == columns;
   for (int i = 0; i < 4 && step.sources[i] != kNoValue; ++i) {
-    loop.sources[i] = results_of(call)[step.sources[i]];
-    is_one_row &= loop.sources[i].row_stride == ((step.operation.repeated >> i & 1) != 0 ? 0 : columns);
+    const Source& source = results_of(call)[step.sources[i]];
+    loop.sources[i] = source;
+    is_one_row &= source.row_stride == ((step.operation.repeated >> i & 1) != 0 ? 0 : columns);
   }
   loop.rows = is_one_row ? 1 : strip.rows;
   loop.columns = std::max(is_one_row ? strip.rows * columns : columns, simd_.lanes);

@@ -1,13 +1,13 @@
-// A worker's memory is laid out as: what the kernels need, its private sums, its tile. The first worker sums over the
-// batch straight into the tensor; the others' private sums are added to it afterwards, in order.
+// A worker's memory is laid out as: what the kernels need, its private sums, its tile, a part of it. The first worker
+// sums over the batch straight into the tensor; the others' private sums are added to it afterwards, in order.
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
 
 #include "lazuli/backends/cpu/blocks.h"
 #include "lazuli/backends/cpu/packed_weights.h"
 #include "lazuli/backends/cpu/stage.h"
+#include "lazuli/backends/cpu/tile_sizes.h"
 #include "lazuli/backends/host_backend.h"
 #include "lazuli/device/arithmetic.h"
 #include "lazuli/device/status.h"
@@ -15,14 +15,10 @@
 namespace lazuli::cpu {
 namespace {
 
-/// Half of a second-level cache.
-constexpr int64_t kTileBytes = int64_t{512} << 10;
-/// Beyond this a longer tile saves nothing more.
-constexpr int64_t kMostTileRows = 512;
-
 class TiledStage final : public Stage {
  public:
-  TiledStage(const Plan& plan, const Phase& phase, const Primitives& simd) : plan_(plan), simd_(simd) {
+  TiledStage(const Plan& plan, const Phase& phase, const Primitives& simd)
+      : plan_(plan), phase_(phase), simd_(simd), sizes_(plan, phase) {
     absl::flat_hash_map<int, int64_t> sum_offsets;
     for (const Kernel& kernel : phase.kernels) {
       Step& step = steps_.emplace_back(Step{CompiledKernel(kernel, simd)});
@@ -34,27 +30,26 @@ class TiledStage final : public Stage {
       if (step.starts_sum) sum_bytes_ += round_up(plan.tensors[tensor].type.bytes(), kAlignment);
     }
     for (Step& step : steps_) step.packed = weights_.add(step.compiled, plan);
-    measure_tiles();
   }
 
   absl::Status run(const Launch& launch, Workers& workers) override {
     // Memory grows with the batch and with nothing else, so that a smaller batch never allocates.
     const int useful = workers.count_for(cycles(launch.batch), INT64_MAX);
-    const int64_t tile_bytes = std::min(launch.batch, most_rows_) * tile_bytes_per_sample_;
-    LZ_RETURN_IF_ERROR(workers.reserve(useful, kernel_bytes_ + sum_bytes_ + tile_bytes));
-    LZ_RETURN_IF_ERROR(weights_.refresh(launch, workers, /*is_reread=*/launch.batch > 2 * most_rows_, useful));
+    const int64_t most_rows = sizes_.tile.most_rows;
+    LZ_RETURN_IF_ERROR(workers.reserve(useful, kernel_bytes_ + sum_bytes_ + sizes_.bytes(launch.batch)));
+    LZ_RETURN_IF_ERROR(weights_.refresh(launch, workers, /*is_reread=*/launch.batch > 2 * most_rows, useful));
     if (launch.batch < useful && is_faster_divided(workers, launch.batch)) {
       run_divided(launch, workers);
       return absl::OkStatus();
     }
     const auto count = static_cast<int>(std::clamp<int64_t>(launch.batch, 1, useful));
-    const int64_t tiles_each = std::max<int64_t>(1, divide_up(launch.batch, count * most_rows_));
+    const int64_t tiles_each = std::max<int64_t>(1, divide_up(launch.batch, count * most_rows));
     const int64_t tile_rows = divide_up(launch.batch, count * tiles_each);
     workers.run(count, [&](int index) {
       const Share samples(launch.batch, index, count);
       for (int64_t i = 0; i < tiles_each; ++i) {
-        const Share part(samples.size, i, tiles_each);
-        run_tile(launch, workers[index], {samples.begin + part.begin, part.size, tile_rows, index > 0, i == 0});
+        const Share tile(samples.size, i, tiles_each);
+        run_tile(launch, workers[index], {samples.begin + tile.begin, tile.size, tile_rows, index > 0, i == 0});
       }
     });
     if (count > 1) add_private_sums(launch, workers, count);
@@ -78,26 +73,12 @@ class TiledStage final : public Stage {
     bool is_workers_first;
   };
 
-  /// A tile should fit the cache. But each tile streams through all the weights and sums, so where those are larger,
-  /// a tile as large as they are moves fewer bytes.
-  void measure_tiles() {
-    absl::flat_hash_set<int> seen;
-    int64_t shared_bytes = 0;
-    int64_t streamed_bytes_per_sample = 0;
-    for (const Step& step : steps_) {
-      for (const View* view : step.compiled.views()) {
-        if (view->tensor == kPositions || !seen.insert(view->tensor).second) continue;
-        const TensorType& type = plan_.tensors[view->tensor].type;
-        if (const Placement& place = plan_.placements[view->tensor]; place.region == Region::kTile) {
-          tile_bytes_per_sample_ = std::max(tile_bytes_per_sample_, place.offset + round_up(type.bytes(), kAlignment));
-        } else {
-          (type.shape.batched() ? streamed_bytes_per_sample : shared_bytes) += type.bytes();
-        }
-      }
-    }
-    const int64_t bytes_per_sample = std::max<int64_t>(1, tile_bytes_per_sample_ + streamed_bytes_per_sample);
-    most_rows_ = std::clamp<int64_t>(std::max(kTileBytes, shared_bytes) / bytes_per_sample, 1, kMostTileRows);
-  }
+  /// Samples of a tile, counted from its first.
+  struct Part {
+    int64_t begin;
+    int64_t rows;
+    int64_t capacity;
+  };
 
   double cycles(int64_t batch) const {
     double total = 0;
@@ -107,7 +88,7 @@ class TiledStage final : public Stage {
 
   /// Than with a worker for each sample, and the others idle.
   bool is_faster_divided(const Workers& workers, int64_t batch) const {
-    if (batch == 0 || batch > most_rows_) return false;
+    if (batch == 0 || batch > std::ranges::min(sizes_.parts, {}, &TileSizes::Size::most_rows).most_rows) return false;
     double divided = 0;
     for (const Step& step : steps_) divided += step.compiled.cycles(batch) / step.compiled.divide(workers, batch).count;
     return divided < 0.9 * cycles(1);
@@ -120,24 +101,28 @@ class TiledStage final : public Stage {
       const Division division = step.compiled.divide(workers, launch.batch);
       workers.run(division.count, [&](int index) {
         Call call = step.compiled.whole_call(launch, workers[index]);
-        point_into_tile(step, workers[0], launch.batch, call);
+        point_into_tile(step, workers[0], launch.batch, {0, launch.batch, launch.batch}, call);
         step.compiled.narrow_to_share(call, division, index);
         step.compiled.run(call);
       });
     }
   }
 
-  /// Moves the cursors of the tensors that live in tiles to the start of `worker`'s, and supplies the packed weights.
-  void point_into_tile(const Step& step, const Worker& worker, int64_t capacity, Call& call) const {
+  /// Moves the cursors of the tensors that live in tiles to `part` of `worker`'s, and supplies the packed weights.
+  void point_into_tile(const Step& step, const Worker& worker, int64_t capacity, const Part& part, Call& call) const {
     std::byte* const tile_memory = worker.memory.get() + kernel_bytes_ + sum_bytes_;
+    std::byte* const part_memory = tile_memory + capacity * sizes_.tile.bytes_per_sample;
+    const int64_t first_row = part.begin * step.compiled.kernel().extents[0];
     call.packed = weights_.find(step.packed);
-    const std::vector<const View*>& views = step.compiled.views();
-    for (size_t i = 0; i < views.size(); ++i) {
-      if (views[i]->tensor == kPositions) continue;
-      if (const Placement& place = plan_.placements[views[i]->tensor]; place.region == Region::kTile) {
-        call.cursors[i].data = tile_memory + place.offset * capacity;
-        call.cursors[i].offset = views[i]->offset;
+    for (Cursor* cursor = call.cursors; const View* view : step.compiled.views()) {
+      const Placement place = view->tensor == kPositions ? Placement() : plan_.placements[view->tensor];
+      if (place.region == Region::kTile) {
+        *cursor = {tile_memory + place.offset * capacity, view->offset + first_row * view->strides[0],
+                   view->accumulate};
+      } else if (place.region == Region::kTilePart) {
+        *cursor = {part_memory + place.offset * part.capacity, view->offset, view->accumulate};
       }
+      ++cursor;
     }
   }
 
@@ -146,20 +131,31 @@ class TiledStage final : public Stage {
   }
 
   void run_tile(const Launch& launch, Worker& worker, const Tile& tile) const {
-    for (const Step& step : steps_) {
-      // The workers have equal shares, so the first one's time stands for all.
-      const Stopwatch stopwatch(tile.sums_privately ? std::span<double>() : launch.seconds, &step - steps_.data());
-      const int64_t rows_per_sample = step.compiled.kernel().extents[0];
-      Call call = step.compiled.whole_call(launch, worker);
-      step.compiled.narrow(call, 0, tile.begin * rows_per_sample, tile.rows * rows_per_sample);
-      point_into_tile(step, worker, tile.capacity, call);
-      if (step.sum_offset >= 0) {
-        Cursor& sum = call.cursors[step.compiled.views().size() - 1];
-        if (tile.sums_privately) sum = {private_sum(worker, step), 0, !step.starts_sum};
-        if (!tile.is_workers_first) sum.accumulate = true;
+    for (size_t index = 0; index < phase_.runs.size(); ++index) {
+      const TileRun& run = phase_.runs[index];
+      const int64_t parts = std::max<int64_t>(1, divide_up(tile.rows, sizes_.parts[index].most_rows));
+      for (int64_t i = 0; i < parts; ++i) {
+        const Share rows(tile.rows, i, parts);
+        const Part part = {rows.begin, rows.size, divide_up(tile.rows, parts)};
+        for (int step = run.begin; step < run.end; ++step) run_step(launch, worker, step, tile, part);
       }
-      step.compiled.run(call);
     }
+  }
+
+  void run_step(const Launch& launch, Worker& worker, int index, const Tile& tile, const Part& part) const {
+    const Step& step = steps_[index];
+    // The workers have equal shares, so the first one's time stands for all.
+    const Stopwatch stopwatch(tile.sums_privately ? std::span<double>() : launch.seconds, index);
+    const int64_t rows_per_sample = step.compiled.kernel().extents[0];
+    Call call = step.compiled.whole_call(launch, worker);
+    step.compiled.narrow(call, 0, (tile.begin + part.begin) * rows_per_sample, part.rows * rows_per_sample);
+    point_into_tile(step, worker, tile.capacity, part, call);
+    if (step.sum_offset >= 0) {
+      Cursor& sum = call.cursors[step.compiled.views().size() - 1];
+      if (tile.sums_privately) sum = {private_sum(worker, step), 0, !step.starts_sum};
+      if (!tile.is_workers_first || part.begin > 0) sum.accumulate = true;
+    }
+    step.compiled.run(call);
   }
 
   void add_private_sums(const Launch& launch, Workers& workers, int count) const {
@@ -187,13 +183,13 @@ class TiledStage final : public Stage {
   }
 
   const Plan& plan_;
+  const Phase& phase_;
   const Primitives& simd_;
+  TileSizes sizes_;
   std::vector<Step> steps_;
   PackedWeights weights_;
   int64_t kernel_bytes_ = 0;
   int64_t sum_bytes_ = 0;
-  int64_t tile_bytes_per_sample_ = 0;
-  int64_t most_rows_ = 1;
 };
 
 }  // namespace

@@ -55,6 +55,20 @@ bool repays_itself(const Kernel& copy, const View& forwarded, const Kernel& read
   return reader.kind == KernelKind::kMatmul ? copy.rank() > 2 : forwarded.strides.back() > 1;
 }
 
+/// A map of whole weights has no use for its own axes. Taking those of a repeat that it reads lets it read the source.
+void take_domain_of_repeat(Kernel& reader, const Kernel& copy) {
+  const auto is_whole = [&](const View& view) { return is_dense(view, reader); };
+  const auto points = [](const Kernel& kernel) { return Shape(kernel.extents).elements(); };
+  if (reader.kind != KernelKind::kMap || reader.batched || copy.batched || points(reader) != points(copy) ||
+      std::ranges::count(copy.inputs[0].strides, 0) == 0 || !std::ranges::all_of(reader.inputs, is_whole) ||
+      !is_whole(reader.outputs[0])) {
+    return;
+  }
+  reader.extents = copy.extents;
+  for (View& input : reader.inputs) input.strides = copy.outputs[0].strides;
+  reader.outputs[0].strides = copy.outputs[0].strides;
+}
+
 }  // namespace
 
 void forward_copies(Plan& plan) {
@@ -74,6 +88,7 @@ void forward_copies(Plan& plan) {
       if (is_dense(copy->inputs[0], *copy)) {
         input.tensor = copy->inputs[0].tensor;
       } else if (kernel.has_formula()) {  // Indexed kernels reach beyond their views.
+        if (!through(*copy, input, kernel)) take_domain_of_repeat(kernel, *copy);
         const std::optional<View> forwarded = through(*copy, input, kernel);
         if (forwarded && !repays_itself(*copy, *forwarded, kernel)) input = *forwarded;
       }

@@ -96,33 +96,41 @@ int64_t place(std::vector<Request>& requests, Region region, Plan& plan) {
   return gaps.end();
 }
 
+/// While a tiled phase runs, its tiles are at all of its kernels at once. So are the parts of a tile in a run.
 struct Uses {
+  Lifetime within_part;
   Lifetime within_tile;
-  /// While a tiled phase runs, its tiles are at all of its kernels at once.
   Lifetime across_tiles;
-  const Phase* first_phase = nullptr;
-  const Phase* last_phase = nullptr;
+  /// The only tiled phase that uses the tensor, and the only run in parts, if there is one.
+  const Phase* phase = nullptr;
+  const TileRun* run = nullptr;
+
+  bool is_used() const { return within_part.death >= 0; }
 };
 
 std::vector<Uses> find_uses(const Plan& plan) {
   std::vector<Uses> uses(plan.tensors.size());
-  int now = 0;
+  int start = 0;
   for (const Phase& phase : plan.phases) {
-    const int start = now;
-    const int stop = start + static_cast<int>(phase.kernels.size()) - 1;
-    for (const Kernel& kernel : phase.kernels) {
+    const auto count = static_cast<int>(phase.kernels.size());
+    const TileRun* run = phase.runs.data();
+    for (int now = start; const Kernel& kernel : phase.kernels) {
+      if (phase.tiled && now == start + run->end) ++run;
+      const bool in_parts = phase.tiled && run->in_parts;
       for (const auto* views : {&kernel.inputs, &kernel.outputs}) {
         for (const View& view : *views) {
           if (view.tensor == kPositions) continue;
           Uses& use = uses[view.tensor];
-          use.within_tile.include(now, now);
-          use.across_tiles.include(phase.tiled ? start : now, phase.tiled ? stop : now);
-          if (use.first_phase == nullptr) use.first_phase = &phase;
-          use.last_phase = &phase;
+          use.phase = phase.tiled && (!use.is_used() || use.phase == &phase) ? &phase : nullptr;
+          use.run = in_parts && (!use.is_used() || use.run == run) ? run : nullptr;
+          use.within_part.include(now, now);
+          use.within_tile.include(in_parts ? start + run->begin : now, in_parts ? start + run->end - 1 : now);
+          use.across_tiles.include(phase.tiled ? start : now, phase.tiled ? start + count - 1 : now);
         }
       }
       ++now;
     }
+    start += count;
   }
   return uses;
 }
@@ -134,14 +142,17 @@ void plan_memory(Plan& plan, bool reuse) {
   std::vector<Request> fixed;
   std::vector<Request> per_sample;
   std::vector<Request> tile;
+  std::vector<Request> part;
   for (int tensor = 0; tensor < std::ssize(plan.tensors); ++tensor) {
     const TensorInfo& info = plan.tensors[tensor];
     const Uses& use = uses[tensor];
-    if (info.role == TensorRole::kExternal || use.first_phase == nullptr) continue;
+    if (info.role == TensorRole::kExternal || !use.is_used()) continue;
     const bool kept = !reuse || info.role == TensorRole::kResult;
     const bool batched = info.type.shape.batched();
     const int64_t bytes = round_up(info.type.bytes(), kAlignment);
-    if (!kept && batched && use.first_phase == use.last_phase && use.first_phase->tiled) {
+    if (!kept && batched && use.run != nullptr) {
+      part.push_back({tensor, use.within_part, bytes});
+    } else if (!kept && batched && use.phase != nullptr) {
       tile.push_back({tensor, use.within_tile, bytes});
     } else {
       const Lifetime lifetime = {use.across_tiles.birth, kept ? kForever : use.across_tiles.death};
@@ -152,6 +163,7 @@ void plan_memory(Plan& plan, bool reuse) {
   plan.fixed_bytes = place(fixed, Region::kFixed, plan);
   plan.bytes_per_sample = place(per_sample, Region::kPerSample, plan);
   place(tile, Region::kTile, plan);
+  place(part, Region::kTilePart, plan);
 }
 
 }  // namespace lazuli

@@ -43,6 +43,9 @@ void add_commit_phase(Plan& plan, std::span<const OperationList::Update> updates
 /// Makes a map that is the first to read a product that product's epilogue, if neither has f64 in it.
 void fuse_epilogues(Plan& plan, const Limits& limits);
 
+/// Sorts the kernels of each tiled phase into runs: of those with large weights, and of the others.
+void form_tile_runs(Plan& plan);
+
 /// Gives each tensor its Placement. With `reuse`, tensors that are never alive together share memory.
 void plan_memory(Plan& plan, bool reuse);
 

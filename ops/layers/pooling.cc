@@ -11,6 +11,7 @@
 #include "lazuli/ops/custom.h"
 #include "lazuli/ops/first_maximum.h"
 #include "lazuli/ops/layers/border.h"
+#include "lazuli/ops/layers/late_activation.h"
 #include "lazuli/ops/layers/windows.h"
 #include "lazuli/ops/ops.h"
 
@@ -75,9 +76,14 @@ struct Pool {
 
   TensorRef rewrite(const Rewrite& in) const {
     const TensorRef image = channels_last(in[0]);
-    const TensorRef pooled = kind == ReduceKind::kMax ? maximum_of(image) : mean(windows_of(image, 0), {2, 4});
     const Shape& result = in.node.type.shape;
-    return channels_first(reshape(pooled, {result[0], result[2], result[3], result[1]}));
+    const auto pool = [&](const TensorRef& x) {
+      const TensorRef pooled = kind == ReduceKind::kMax ? maximum_of(x) : mean(windows_of(x, 0), {2, 4});
+      return reshape(pooled, {result[0], result[2], result[3], result[1]});
+    };
+    const bool may_reorder = kind == ReduceKind::kMax && in.context.mode().optimize;
+    const TensorRef reordered = may_reorder ? activate_after_pool(in.context, image, pool) : TensorRef();
+    return channels_first(reordered.valid() ? reordered : pool(image));
   }
 };
 

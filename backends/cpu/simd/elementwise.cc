@@ -1,10 +1,5 @@
 // Elementwise loops, for one operation or a pair of them. A row that is not a whole number of vectors ends with a
 // vector that overlaps the one before, so nothing is read or written past its end.
-#if defined(__GNUC__) && !defined(__clang__)
-// A function such as exp is one long chain of dependent instructions. This interleaves the chains of several vectors.
-#pragma GCC optimize("schedule-insns", "sched-pressure", "fp-contract=off")
-#endif
-
 #include <array>
 #include <cmath>
 #include <utility>
@@ -151,20 +146,20 @@ class Row {
 };
 
 template <LoopKind kKind>
-void loop(const LoopArguments& shared_arguments) {
-  const auto [first_out, out_row_stride, rows, columns, sources, upcoming] = shared_arguments;
+void loop(const LoopArguments& arguments) {
+  const int64_t columns = arguments.columns;
   constexpr int64_t kBlock = 4 * kLanes;
-  for (int64_t index = 0; index < rows; ++index) {
-    const Row<kKind> row(sources, index);
-    float* const out = first_out + index * out_row_stride;
+  for (int64_t index = 0; index < arguments.rows; ++index) {
+    const Row<kKind> row(arguments.sources, index);
+    float* const out = arguments.out + index * arguments.out_row_stride;
     // The overlapping vector is computed first, while its sources are intact.
     const bool is_ragged = (columns & (kLanes - 1)) != 0;
     const Vector last = is_ragged ? row.result_at(columns - kLanes) : splat(0);
     int64_t i = 0;
     for (; i + kBlock <= columns; i += kBlock) {
       for (int64_t line = 0; is_function(kKind.opcode) && line < kBlock; line += kMaxLanes) {
-        __builtin_prefetch(upcoming[0] + index * columns + i + line);
-        __builtin_prefetch(upcoming[1] + index * columns + i + line);
+        __builtin_prefetch(arguments.upcoming[0] + index * columns + i + line);
+        __builtin_prefetch(arguments.upcoming[1] + index * columns + i + line);
       }
       const Vector a = row.result_at(i);
       const Vector b = row.result_at(i + kLanes);

@@ -14,8 +14,8 @@ inline constexpr int64_t kMaxLanes = 16;
 
 /// Rows of consecutive floats.
 struct Source {
-  const float* data = nullptr;
-  int64_t row_stride = 0;
+  const float* data;
+  int64_t row_stride;
 };
 
 /// What an elementwise loop computes.

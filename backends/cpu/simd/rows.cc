@@ -23,10 +23,16 @@ void copy_rows(float* out, int64_t out_row_stride, Source in, int64_t rows, int6
     }
     return;
   }
+  constexpr int64_t kShortRow = 64;
+  constexpr int64_t kRowsAhead = 8;
   const int64_t last = columns - kLanes;
   for (int64_t row = 0; row < rows; ++row, out += out_row_stride, in.data += in.row_stride) {
-#pragma GCC unroll 2
-    for (int64_t i = 0; i < columns; i += kLanes) store(load(in.data + std::min(i, last)), out + std::min(i, last));
+    // The processor does not foresee short rows that are far apart.
+    for (int64_t i = 0; i < std::min(columns, kShortRow); i += kMaxLanes) {
+      __builtin_prefetch(in.data + kRowsAhead * in.row_stride + i);
+    }
+    for (int64_t i = 0; i < last; i += kLanes) store(load(in.data + i), out + i);
+    store(load(in.data + last), out + last);
   }
 }
 
