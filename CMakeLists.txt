@@ -25,7 +25,8 @@ lazuli_folder(backends EXCEPT "/(gpu|cuda|opencl)/" USES lazuli_device PRIVATELY
 lazuli_folder(io USES lazuli_ops PRIVATELY nlohmann_json::nlohmann_json PkgConfig::xxhash PkgConfig::zip)
 lazuli_folder(train USES lazuli_io PRIVATELY PkgConfig::xxhash Threads::Threads)
 
-# The CPU back end moves f32 and i32 alike as 32-bit lanes. It has no use for vectors of unknown length.
+# The CPU back end moves f32 and i32 alike as 32-bit lanes. It has no use for vectors of unknown length, and uses only
+# Highway's headers.
 target_compile_options(lazuli_backends PRIVATE -fno-strict-aliasing)
 target_compile_definitions(lazuli_backends PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
@@ -41,6 +42,7 @@ set_source_files_properties(backends/plugin/library.cc PROPERTIES COMPILE_DEFINI
 
 file(GLOB executor_sources CONFIGURE_DEPENDS executor/*.cc)
 lazuli_program(lazuli_executor SOURCES ${executor_sources} USES CLI11::CLI11 nlohmann_json::nlohmann_json)
+lazuli_link_abseil_statically(lazuli_executor)
 lazuli_expose(lazuli_executor PRIVATE executor)
 target_compile_definitions(lazuli_executor PRIVATE LAZULI_VERSION="${PROJECT_VERSION}")
 set_target_properties(lazuli_executor PROPERTIES OUTPUT_NAME lazuli)

@@ -54,3 +54,14 @@ function(lazuli_program target)
   lazuli_unite(${target})
   target_link_libraries(${target} PRIVATE lazuli::lazuli ${arg_USES})
 endfunction()
+
+# Loading Abseil's thirty shared libraries takes longer than compiling and running a small graph. So where its archives
+# lie beside them, they come first, and the linker drops the shared ones.
+function(lazuli_link_abseil_statically target)
+  get_target_property(library absl::strings LOCATION)
+  cmake_path(GET library PARENT_PATH folder)
+  file(GLOB archives ${folder}/libabsl_*.a)
+  target_link_options(${target} PRIVATE LINKER:--as-needed)
+  target_link_libraries(${target} PRIVATE lazuli_train lazuli_io lazuli_ops lazuli_graph lazuli_backends lazuli_device
+                                          -Wl,--start-group ${archives} -Wl,--end-group)
+endfunction()

@@ -112,8 +112,9 @@ absl::StatusOr<Program> Program::compile(const Graph& graph, const Parameters& p
   LZ_ASSIGN_OR_RETURN(const std::vector<int> outputs, find_outputs(graph, options));
   if (outputs.empty()) return invalid("there is nothing to compute: the graph has no outputs");
 
-  LZ_ASSIGN_OR_RETURN(Lowered lowered,
-                      compile_graph(graph, outputs, {options.training, options.optimize, data.keeps_statistics}));
+  const CompileMode mode = {options.training, options.optimize, data.keeps_statistics,
+                            device.backend()->info().limits.tiles};
+  LZ_ASSIGN_OR_RETURN(Lowered lowered, compile_graph(graph, outputs, mode));
   std::optional<DerivedWeights> derived;
   if (options.optimize && !options.training) {
     const auto is_parameter = [&](const TensorInfo& leaf) {

@@ -18,6 +18,8 @@ struct CompileMode {
   bool optimize = true;
   /// Whether a run moves running statistics on.
   bool keeps_statistics = false;
+  /// Whether the device is better off with more kernels whose data fits its caches, as a CPU is.
+  bool works_from_caches = false;
 };
 
 /// While this lives, each node that is added to `graph` goes through its rewrite rule first, and so in turn do the

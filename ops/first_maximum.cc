@@ -21,7 +21,7 @@ TensorRef precedence_of_maximum(const TensorRef& x, const TensorRef& maximum, co
                                 const std::vector<int64_t>& axes) {
   // Where the maximum is NaN, no number equals it.
   const auto if_maximum = [](const Point& point) {
-    return where(equal(point[0], point[1]) ^ equal(point[0], point[0]), -INFINITY, point[2]);
+    return where(equal(point[0], point[1]), point[2], where(equal(point[0], point[0]), -INFINITY, point[2]));
   };
   return max(add_detached("IfMaximum", "", x.dtype(), {x, maximum, precedence}, if_maximum), axes, /*keepdims=*/true);
 }

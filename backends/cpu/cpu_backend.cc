@@ -37,11 +37,11 @@ class CpuBackend final : public HostBackend {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Backend>> open_backend(int threads) {
+absl::StatusOr<std::shared_ptr<Backend>> open_backend(int threads, InstructionSet set) {
   if (threads < 0 || threads > kMaxThreads) return invalid("threads must be 0 to %d, not %d", kMaxThreads, threads);
   if (threads == 0) threads = std::min(default_thread_count(), kMaxThreads);
   LZ_ASSIGN_OR_RETURN(std::unique_ptr<ThreadPool> pool, ThreadPool::create(threads));
-  return std::make_shared<CpuBackend>(best_primitives(), std::move(pool));
+  return std::make_shared<CpuBackend>(primitives_for(set), std::move(pool));
 }
 
 }  // namespace lazuli::cpu

@@ -4,11 +4,12 @@
 
 #include <memory>
 
+#include "lazuli/backends/cpu/instruction_set.h"
 #include "lazuli/device/backend.h"
 
 namespace lazuli::cpu {
 
-/// The vectorised, threaded back end, on the best instruction set that the processor has. 0 threads is the default.
-absl::StatusOr<std::shared_ptr<Backend>> open_backend(int threads);
+/// The vectorised, threaded back end, by default on the best usable instruction set. 0 threads is the default number.
+absl::StatusOr<std::shared_ptr<Backend>> open_backend(int threads, InstructionSet set = usable_instruction_sets()[0]);
 
 }  // namespace lazuli::cpu

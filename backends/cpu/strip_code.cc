@@ -70,7 +70,7 @@ class Translator {
   int add(const StripStep& step) {
     const int index = static_cast<int>(code_.steps.size());
     StripPass& pass = code_.passes.back();
-    const bool walks = step.varies == Varies::kByElement || step.kind == Kind::kFold;
+    const bool walks = step.varies == Varies::kByElement || step.kind == Kind::kFold || step.kind == Kind::kPick;
     (walks ? pass.by_element : step.varies == Varies::kByRow ? pass.by_row : code_.constants).push_back(index);
     code_.steps.push_back(step);
     return index;
@@ -116,12 +116,51 @@ class Translator {
       const bool counts = kernel_.inputs[instruction.input].tensor == kPositions;
       return add({.kind = counts ? Kind::kPositions : Kind::kLoad, .varies = varies, .view = instruction.input});
     }
+    if (const int touched = try_touch(instruction); touched != kNoValue) return touched;
     std::vector<int> operands(instruction.operands().begin(), instruction.operands().end());
     const bool commutes = instruction.opcode == Opcode::kAdd || instruction.opcode == Opcode::kMul;
     if (commutes && !pairs_with(instruction.opcode, operands[0], varies)) std::swap(operands[0], operands[1]);
     std::vector<int> others;
     for (const int operand : std::span(operands).subspan(1)) others.push_back(step_of(operand));
     return add_operation(instruction.opcode, varies, operands[0], others);
+  }
+
+  bool is_along_row(int value) const { return values_[value].varies == Varies::kByElement; }
+
+  /// The selector, if `value` is where(column == selector, anything, 0) in a row kernel.
+  int find_column_selector(int value) const {
+    const Formula& formula = kernel_.formula;
+    const auto [condition, then, otherwise] = formula[value].slots;
+    if (kernel_.kind != KernelKind::kRow || formula[value].opcode != Opcode::kWhere) return kNoValue;
+    const bool is_zero =
+        formula[otherwise].opcode == Opcode::kConstant && std::bit_cast<uint64_t>(formula[otherwise].constant) == 0;
+    if (!is_zero || formula[condition].opcode != Opcode::kEqual) return kNoValue;
+    const auto [column, selector, none] = formula[condition].slots;
+    if (formula[column].opcode != Opcode::kLoad || is_along_row(selector)) return kNoValue;
+    const View& view = kernel_.inputs[formula[column].input];
+    const bool counts_columns = view.tensor == kPositions && view.offset == 0 && view.strides.back() == 1 &&
+                                std::ranges::count(view.strides, 0) == kernel_.rank() - 1;
+    return counts_columns ? selector : kNoValue;
+  }
+
+  /// The step of `instruction`, if that only touches a result which nothing else needs.
+  int try_touch(const Instruction& instruction) {
+    const auto [first, second, third] = instruction.slots;
+    StripTouch touch = {StripTouch::Kind::kFillRow, first, second};
+    int touched = third;
+    if (instruction.opcode == Opcode::kSub && instruction.dtype == DType::kF32) {
+      touch = {StripTouch::Kind::kSubtractAtColumn, find_column_selector(second), kernel_.formula[second].slots[1]};
+      touched = first;
+    }
+    if (touched == kNoValue || touch.selector == kNoValue || is_along_row(touch.selector) ||
+        is_along_row(touch.value) || !is_along_row(touched) || values_[touched].uses > 1 ||
+        values_[touched].step != kNoValue || arity_of(kernel_.formula[touched].opcode) == 0 || touched == product_) {
+      return kNoValue;
+    }
+    touch = {touch.kind, step_of(touch.selector), step_of(touch.value)};
+    const int step = add_step_for(touched);
+    code_.steps[step].touches.push_back(touch);
+    return step;
   }
 
   DType operand_type(int value) const { return kernel_.formula[kernel_.formula[value].slots[0]].dtype; }
@@ -162,6 +201,12 @@ class Translator {
 
   void add_fold(int value) {
     const Instruction& fold = kernel_.formula[value];
+    if (const int selector = find_column_selector(fold.slots[0]);
+        selector != kNoValue && fold.opcode == Opcode::kRowSum) {
+      const int values = spread(step_of(kernel_.formula[fold.slots[0]].slots[1]));
+      values_[value].step = add({Kind::kPick, Varies::kByRow, {values, step_of(selector), kNoValue, kNoValue}});
+      return;
+    }
     StripStep step = step_from(Kind::kFold, Varies::kByRow, spread(step_of(fold.slots[0])));
     step.operation = {fold.opcode == Opcode::kRowSum ? Opcode::kAdd : Opcode::kMax};
     values_[value].step = add(step);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lazuli/backends/cpu/routine.h"
+#include "lazuli/backends/cpu/strip_touch.h"
 
 namespace lazuli::cpu {
 
@@ -24,6 +25,7 @@ struct StripStep {
     kProduct,
     kCompute,
     kFold,
+    kPick,    ///< The element of each row at the column that the second source gives.
     kSpread,  ///< From a value a row to a value an element.
     kRecall,  ///< What an earlier pass has computed.
     kStore,
@@ -42,6 +44,8 @@ struct StripStep {
   float constant = 0;
   LoopKind operation = {Opcode::kAdd};
   ElementwiseLoop loop = nullptr;
+  /// For kCompute.
+  std::vector<StripTouch> touches;
   /// Where the result goes, in floats from the start of the registers.
   int64_t home = 0;
 };

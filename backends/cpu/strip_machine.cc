@@ -121,6 +121,10 @@ void StripMachine::run_steps(const Call& call, const Strip& strip, std::span<con
                         /*resume=*/strip.column > 0);
         result = {home, 1};
         break;
+      case Kind::kPick:
+        pick(home, results[step.sources[0]], strip.rows, strip.column, strip.columns, results[step.sources[1]]);
+        result = {home, 1};
+        break;
       case Kind::kSpread:
         result = {home, home_row_stride(strip.columns)};
         simd_.spread(home, result.row_stride, results[step.sources[0]], strip.rows, strip.columns);
@@ -164,6 +168,10 @@ Source StripMachine::compute(const Call& call, const StripStep& step, const Stri
     if (streamed_output_ != kNoValue) loop.upcoming[1] = block_of(call, streamed_output_, strip).data;
   }
   step.loop(loop);
+  for (const auto [kind, selector, value] : step.touches) {
+    touch(kind, {loop.out, loop.out_row_stride, 1, strip.rows, columns}, strip.column, results_of(call)[selector],
+          results_of(call)[value]);
+  }
   return {loop.out, loop.out_row_stride};
 }
 

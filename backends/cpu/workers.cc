@@ -9,7 +9,7 @@ namespace lazuli::cpu {
 namespace {
 
 /// Below this, handing over the work and moving its data between caches cost more than a worker saves.
-constexpr double kCyclesPerWorker = 40'000;
+constexpr double kCyclesPerWorker = 15'000;
 
 }  // namespace
 

@@ -7,6 +7,7 @@
 #include "lazuli/device/status.h"
 #include "lazuli/graph/rewrite.h"
 #include "lazuli/ops/building_blocks.h"
+#include "lazuli/ops/layers/query_blocks.h"
 #include "lazuli/ops/ops.h"
 
 namespace lazuli {
@@ -50,18 +51,24 @@ TensorRef without_hidden(const TensorRef& rows, TensorRef mask) {
   return where(equal(with_last_axes_swapped(max(mask, {-2}, /*keepdims=*/true)), -INFINITY), 0, rows);
 }
 
-TensorRef rewrite_attention(bool causal, const Rewrite& in) {
-  const Shape k = in[1].shape();
-  const auto visible = [&](const TensorRef& rows) { return in.inputs.size() > 3 ? without_hidden(rows, in[3]) : rows; };
-  TensorRef scores = matmul(in[0], with_last_axes_swapped(visible(in[1]))) * (1 / std::sqrt(last_size(k)));
+TensorRef attend(const AttentionOperands& in) {
+  const Shape k = in.k.shape();
+  TensorRef scores = matmul(in.q, with_last_axes_swapped(in.k)) * (1 / std::sqrt(last_size(k)));
   // Choosing, unlike adding, hides a score that is NaN or +inf too.
-  if (in.inputs.size() > 3) scores = where(equal(in[3], -INFINITY), -INFINITY, scores + in[3]);
-  if (causal) {
-    const Shape q = in[0].shape();
-    const Graph graph = scores.graph();
-    scores = where(positions(graph, {k[k.rank() - 2]}) <= positions(graph, {q[q.rank() - 2], 1}), scores, -INFINITY);
-  }
-  return matmul(softmax(scores), visible(in[2]));
+  if (in.mask.valid()) scores = where(equal(in.mask, -INFINITY), -INFINITY, scores + in.mask);
+  if (in.last_keys.valid())
+    scores = where(positions(scores.graph(), {k[k.rank() - 2]}) <= in.last_keys, scores, -INFINITY);
+  return matmul(softmax(scores), in.v);
+}
+
+TensorRef rewrite_attention(bool causal, const Rewrite& in) {
+  AttentionOperands whole = {in[0], in[1], in[2]};
+  if (in.inputs.size() > 3) whole = {in[0], without_hidden(in[1], in[3]), without_hidden(in[2], in[3]), in[3]};
+  if (!whole.k.valid() || !whole.v.valid()) return {};
+  const Shape q = in[0].shape();
+  if (causal) whole.last_keys = positions(in[0].graph(), {q[q.rank() - 2], 1});
+  const TensorRef in_blocks = attend_in_blocks(in.context.mode(), whole, attend);
+  return in_blocks.valid() ? in_blocks : attend(whole);
 }
 
 TensorRef add_attention(absl::Span<const Arg> inputs, const AttentionOptions& options) {

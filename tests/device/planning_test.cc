@@ -98,6 +98,29 @@ TEST_CASE_FIXTURE(Fixture, "a tiled phase ends where a sum over the batch is rea
   CHECK_FALSE(plan.phases[1].tiled);
 }
 
+TEST_CASE_FIXTURE(Fixture, "a tile goes in parts through the kernels that have no large weights") {
+  const Limits tiles = {.tiles = true, .private_sum_bytes = 1 << 20};
+  const auto runs = [&](int64_t width) {
+    const TensorRef weights = graph.parameter("w" + std::to_string(width), {width, width});
+    const TensorRef wide = softmax(matmul(x, slice(weights, 0, 0, 6) * 2));
+    kernels({sum(softmax(matmul(wide, weights)), {1}) + sum(softmax(matmul(x, w)), {1})}, tiles);
+    std::string text;
+    for (const TileRun& run : plan.phases.back().runs) text += run.in_parts ? "parts " : "whole ";
+    return text;
+  };
+  const auto count = [&](Region region) { return std::ranges::count(plan.placements, region, &Placement::region); };
+  CHECK(runs(128) == "parts whole parts ");
+  CHECK(count(Region::kTile) == 3);  // The large product's input and output, and the sum that waits beside them.
+  CHECK(runs(64) == "parts ");
+  CHECK(count(Region::kTile) == 0);
+}
+
+TEST_CASE_FIXTURE(Fixture, "a sum of weights reads a repeat's source, unless it broadcasts too") {
+  const TensorRef repeated = repeat(slice(w, 0, 0, 2), 0, 3);
+  CHECK(kernels({w + repeated}) == "map");
+  CHECK(kernels({b + repeated}) == "map map");
+}
+
 TEST_CASE_FIXTURE(Fixture, "the arena is reused, except at -O0") {
   TensorRef chain = x;
   for (int i = 0; i < 20; ++i) chain = matmul(chain, w);

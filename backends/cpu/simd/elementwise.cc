@@ -236,7 +236,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lazuli::cpu {
-HWY_EXPORT(add_elementwise);
-void add_elementwise_primitives(Primitives& table) { HWY_DYNAMIC_DISPATCH(add_elementwise)(&table); }
+TableFiller elementwise_primitives(InstructionSet set) { return LZ_FILLER_FOR(set, add_elementwise); }
 }  // namespace lazuli::cpu
 #endif

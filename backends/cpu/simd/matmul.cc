@@ -183,7 +183,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lazuli::cpu {
-HWY_EXPORT(add_matmul);
-void add_matmul_primitives(Primitives& table) { HWY_DYNAMIC_DISPATCH(add_matmul)(&table); }
+TableFiller matmul_primitives(InstructionSet set) { return LZ_FILLER_FOR(set, add_matmul); }
 }  // namespace lazuli::cpu
 #endif

@@ -154,19 +154,18 @@ struct Primitives {
   void (*dot_rows)(const RowDots& dots);
 };
 
-/// Each fills in its part of the table, for the best instruction set that this processor has.
-void add_elementwise_primitives(Primitives& table);
-void add_row_primitives(Primitives& table);
-void add_matmul_primitives(Primitives& table);
-void add_sparse_primitives(Primitives& table);
+enum class InstructionSet : uint8_t { kAvx512, kAvx2, kSse4, kNeon, kBaseline };
 
-inline Primitives best_primitives() {
-  Primitives table{};
-  add_elementwise_primitives(table);
-  add_row_primitives(table);
-  add_matmul_primitives(table);
-  add_sparse_primitives(table);
-  return table;
-}
+/// Fills in one file's part of the table. Null for an instruction set that was not compiled.
+using TableFiller = void (*)(Primitives* table);
+TableFiller elementwise_primitives(InstructionSet set);
+TableFiller row_primitives(InstructionSet set);
+TableFiller matmul_primitives(InstructionSet set);
+TableFiller sparse_primitives(InstructionSet set);
+
+/// The version of `filler` for an InstructionSet.
+#define LZ_FILLER_FOR(set, filler)                                                                      \
+  std::array<TableFiller, 5>{HWY_CHOOSE_AVX3(filler), HWY_CHOOSE_AVX2(filler), HWY_CHOOSE_SSE4(filler), \
+                             HWY_CHOOSE_NEON(filler), HWY_CHOOSE_FALLBACK(filler)}[static_cast<int>(set)]
 
 }  // namespace lazuli::cpu

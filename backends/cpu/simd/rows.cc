@@ -131,7 +131,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lazuli::cpu {
-HWY_EXPORT(add_rows);
-void add_row_primitives(Primitives& table) { HWY_DYNAMIC_DISPATCH(add_rows)(&table); }
+TableFiller row_primitives(InstructionSet set) { return LZ_FILLER_FOR(set, add_rows); }
 }  // namespace lazuli::cpu
 #endif

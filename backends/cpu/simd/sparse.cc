@@ -168,7 +168,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lazuli::cpu {
-HWY_EXPORT(add_sparse);
-void add_sparse_primitives(Primitives& table) { HWY_DYNAMIC_DISPATCH(add_sparse)(&table); }
+TableFiller sparse_primitives(InstructionSet set) { return LZ_FILLER_FOR(set, add_sparse); }
 }  // namespace lazuli::cpu
 #endif

@@ -1,0 +1,38 @@
+// Highway can choose too, but only through its shared library, which times the clock for milliseconds when it loads.
+#include "lazuli/backends/cpu/instruction_set.h"
+
+namespace lazuli::cpu {
+namespace {
+
+bool processor_has([[maybe_unused]] InstructionSet set) {
+#if defined(__x86_64__)
+  __builtin_cpu_init();
+  const bool has_avx2 =
+      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+  if (set == InstructionSet::kSse4) return __builtin_cpu_supports("sse4.2");
+  if (set == InstructionSet::kAvx2) return has_avx2;
+  if (set == InstructionSet::kAvx512) {
+    return has_avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512bw");
+  }
+#endif
+  return true;
+}
+
+}  // namespace
+
+std::vector<InstructionSet> usable_instruction_sets() {
+  using enum InstructionSet;
+  std::vector<InstructionSet> sets = {kAvx512, kAvx2, kSse4, kNeon, kBaseline};
+  std::erase_if(sets, [](InstructionSet set) { return row_primitives(set) == nullptr || !processor_has(set); });
+  return sets;
+}
+
+Primitives primitives_for(InstructionSet set) {
+  Primitives table{};
+  for (const auto part : {elementwise_primitives, row_primitives, matmul_primitives, sparse_primitives})
+    part(set)(&table);
+  return table;
+}
+
+}  // namespace lazuli::cpu

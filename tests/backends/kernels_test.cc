@@ -1,0 +1,107 @@
+// The CPU's routines on each instruction set, at sizes on both sides of each of their thresholds.
+#include "lazuli/tests/backends/instruction_sets.h"
+
+namespace lazuli::testing {
+namespace {
+
+void check_each_instruction_set(const Graph& graph, const Arrays& data, double tolerance = 2e-5) {
+  static const std::vector<Device> devices = cpu_of_each_instruction_set(3);
+  const Arrays expected = must(Setup{on_reference().device, false}.evaluate(graph, data));
+  for (const Device& device : devices) {
+    CAPTURE(device.description());
+    const Arrays found = must(Setup{device}.evaluate(graph, data));
+    for (const auto& entry : expected) {
+      CAPTURE(entry.first);
+      check_values(found.at(entry.first), values_of(entry.second), tolerance);
+    }
+  }
+}
+
+TEST_CASE("products with ragged rows, depths and columns") {
+  const std::vector<std::array<int64_t, 3>> shapes = {{1, 300, 136}, {2, 5, 72},     {3, 257, 8},
+                                                      {7, 1, 264},   {13, 129, 131}, {29, 40, 3},
+                                                      {31, 600, 48}, {290, 17, 272}, {1700, 9, 20}};
+  for (const std::array<int64_t, 3>& shape : shapes) {
+    const auto [rows, depth, columns] = shape;
+    INFO(shape[0], " x ", shape[1], " x ", shape[2]);
+    Graph graph;
+    const TensorRef x = graph.input("x", {kBatch, depth}) * graph.parameter("scale", {depth}, Init::uniform(1));
+    const auto layer = [&](const std::string& name) {
+      return matmul(x, graph.parameter(name, {depth, columns}, Init::uniform(0.2)));
+    };
+    graph.add_output("biased", layer("a") + graph.parameter("bias", {columns}, Init::uniform(1)));
+    graph.add_output("residual", tanh(layer("b") + graph.find("biased")));
+    graph.set_loss(mean(square(graph.find("residual")), {1}));
+    check_each_instruction_set(graph, {{"x", random_floats({rows, depth}, 1)}});
+  }
+}
+
+TEST_CASE("a convolution whose epilogue writes into the next one's padded input") {
+  Graph graph;
+  TensorRef x = graph.input("x", {kBatch, 3, 18, 17});
+  for (const char* name : {"a", "b", "c"}) x = tanh(conv2d(name, x, 16, 3, {.padding = 1}));
+  graph.add_output("y", x);
+  graph.set_loss(mean(square(x), {1, 2, 3}));
+  for (const int64_t batch : {1, 4}) check_each_instruction_set(graph, {{"x", random_floats({batch, 3, 18, 17}, 1)}});
+}
+
+TEST_CASE("packed weights follow their parameters") {
+  Graph graph;
+  graph.add_output("y", matmul(graph.input("x", {kBatch, 40}), graph.parameter("w", filled({40, 70}, 1))));
+  Program program = on_cpu().compile(graph);
+  must(program.bind("x", filled({3, 40}, 1)));
+  for (const float weight : {1.F, 2.F, -3.F}) {
+    must(program.parameters().set_all({{"w", filled({40, 70}, weight)}}));
+    for (int run = 0; run < 2; ++run) {
+      must(program.run());
+      check_values(must(program.read("y")), std::vector<double>(210, 40 * weight));
+    }
+  }
+}
+
+TEST_CASE("rows that are joined, whole, or taken in pieces, with labels at the seams") {
+  for (const int32_t length : {2, 31, 32, 100, 2048, 2049, 2063, 2064, 4100, 6200}) {
+    CAPTURE(length);
+    Graph graph;
+    const TensorRef x = graph.input("x", {kBatch, length}) + graph.parameter("bias", {length}, Init::uniform(1));
+    graph.add_output("x_plus_bias", x);
+    graph.add_output("normalised", layer_norm("norm", x));
+    graph.add_output("softmax", softmax(x) * length);
+    graph.add_output("losses", softmax_cross_entropy(x, graph.input("label", {kBatch}, DType::kI32)));
+    graph.add_output("slopes", gradient(graph.find("losses"), x));
+    const std::vector<int32_t> labels = {0, -1, 2047 % length, 2048 % length, 4096 % length, length - 1, 1};
+    const Array logits = random_floats({7, length}, 1, -3, 3);
+    logits.values()[2 * length - 1] = kNan;  // In the row without a label.
+    logits.values()[6 * length] = -kInf;
+    check_each_instruction_set(graph, {{"x", logits}, {"label", ints({7}, labels)}});
+  }
+}
+
+TEST_CASE("transposed views, read and written") {
+  for (const Shape& shape : {Shape{3, 5}, Shape{4, 7}, Shape{9, 8}, Shape{70, 131}}) {
+    Graph graph;
+    const TensorRef x = graph.input("x", {kBatch, shape[0], shape[1]});
+    graph.add_output("y", transpose(exp(x), {0, 2, 1}) + 1);
+    graph.add_output("sums", sum(transpose(x, {0, 2, 1}) * graph.find("y"), {1}));
+    check_each_instruction_set(graph, {{"x", random_floats({3, shape[0], shape[1]}, 1)}});
+  }
+}
+
+TEST_CASE("sparse products, in place and panel by panel") {
+  // Table rows, width, slots and samples.
+  const std::vector<std::array<int64_t, 4>> shapes = {
+      {90, 203, 12, 900}, {5000, 70, 3, 40}, {3, 130, 300, 5}, {50, 1, 1, 700}, {900, 1, 1, 9}};
+  for (const auto& [rows, width, slots, samples] : shapes) {
+    Graph graph;
+    const TensorRef indices = graph.input("i", {kBatch, slots}, DType::kI32);
+    const TensorRef table = graph.parameter("table", {rows, width}, Init::uniform(0.1));
+    const TensorRef values = graph.input("v", {kBatch, slots}) * graph.parameter("scale", {slots}, Init::uniform(1));
+    graph.add_output("y", sparse_matmul(indices, table) * sparse_matmul(indices, table, values));
+    graph.set_loss(sum(graph.find("y"), {1}));
+    check_each_instruction_set(
+        graph, {{"i", random_indices({samples, slots}, 1, rows)}, {"v", random_floats({samples, slots}, 2)}}, 1e-4);
+  }
+}
+
+}  // namespace
+}  // namespace lazuli::testing

@@ -1,0 +1,73 @@
+// Each shortcut of the CPU's formulas where it has to be taken, and where it must not.
+#include "lazuli/backends/cpu/strip_code.h"
+
+#include "lazuli/backends/cpu/instruction_set.h"
+#include "lazuli/backends/cpu/matmul_addend.h"
+#include "lazuli/graph/compiler.h"
+#include "lazuli/tests/support/testing.h"
+
+namespace lazuli::testing {
+namespace {
+
+using StepKind = cpu::StripStep::Kind;
+
+struct Formulas {
+  Kernel last_kernel(const std::vector<TensorRef>& outputs) const {
+    std::vector<int> nodes;
+    std::ranges::transform(outputs, std::back_inserter(nodes), GraphData::node_of);
+    return must(make_plan(must(compile_graph(graph, nodes, {})).operations, {}, true)).phases.back().kernels.back();
+  }
+
+  /// The steps of this kind that go through every element.
+  int count(StepKind kind, const std::vector<TensorRef>& outputs) const {
+    const Kernel kernel = last_kernel(outputs);
+    const cpu::Primitives simd = cpu::primitives_for(cpu::InstructionSet::kBaseline);
+    const cpu::StripCode code = cpu::translate(kernel, simd, {cpu::kNoAxis, kernel.rank() - 1, false}, kNoValue);
+    int found = 0;
+    for (const cpu::StripPass& pass : code.passes) {
+      for (const int step : pass.by_element) found += code.steps[step].kind == kind ? 1 : 0;
+    }
+    return found;
+  }
+
+  bool has_addend(const std::vector<TensorRef>& outputs) const {
+    const Kernel kernel = last_kernel(outputs);
+    return cpu::find_addend(kernel, cpu::choose_roles(kernel, 8), 8).view != kNoValue;
+  }
+
+  Graph graph;
+  TensorRef x = graph.input("x", {kBatch, 64});
+  TensorRef y = graph.input("y", {kBatch, 64});
+  TensorRef bias = graph.parameter("bias", {64});
+};
+
+TEST_CASE_FIXTURE(Formulas, "two operations share a loop, unless the first one's result is needed") {
+  const TensorRef product = x * y;
+  CHECK(count(StepKind::kCompute, {1 + product}) == 1);
+  CHECK(count(StepKind::kCompute, {crelu(x)}) == 1);
+  CHECK(count(StepKind::kCompute, {where(x < y, x, 0)}) == 1);
+  CHECK(count(StepKind::kCompute, {product, 1 + product}) == 2);
+  CHECK(count(StepKind::kCompute, {1 + x / y}) == 2);
+}
+
+TEST_CASE_FIXTURE(Formulas, "a label costs no loop, unlike a target for each class") {
+  const TensorRef labelled = softmax_cross_entropy(x, graph.input("label", {kBatch}, DType::kI32));
+  const std::vector both = {labelled, gradient(labelled, x)};
+  CHECK(count(StepKind::kPick, both) == 1);
+  CHECK(count(StepKind::kPositions, both) == 0);
+  CHECK(count(StepKind::kCompute, both) == 2);
+  CHECK(count(StepKind::kPick, {softmax_cross_entropy(x, y)}) == 0);
+}
+
+TEST_CASE_FIXTURE(Formulas, "the micro-kernel adds a bias of whole vectors, unless the bare product is needed") {
+  const TensorRef product = matmul(x, graph.parameter("w", {64, 64}));
+  CHECK(has_addend({relu(product + bias)}));
+  CHECK(has_addend({y + product}));
+  CHECK_FALSE(has_addend({product, product + bias}));
+  CHECK_FALSE(has_addend({product * bias}));
+  CHECK_FALSE(has_addend({product + graph.input("each_row", {kBatch, 1})}));
+  CHECK_FALSE(has_addend({affine("ragged", x, 61)}));
+}
+
+}  // namespace
+}  // namespace lazuli::testing
