@@ -4,8 +4,11 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 DEVICE ?= cuda
+# A Python that has the packages of tests/peers/requirements.txt.
+PEERS ?= $(BUILD)/peers/bin/python
+WORKLOADS ?=
 
-.PHONY: all demo chess test gpu-check lint format opencl configure clean
+.PHONY: all demo chess test test-aarch64 bench bench-scaling gpu-check lint format opencl configure clean
 
 all: configure
 	cmake --build $(BUILD) -j $(JOBS) --target lazuli_executor
@@ -23,6 +26,24 @@ chess: configure
 test: opencl
 	cmake --build $(BUILD) -j $(JOBS)
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
+
+test-aarch64:
+	@cmake/packages.sh build && cmake/packages.sh aarch64
+	cmake -S . -B $(BUILD)/aarch64 --toolchain cmake/aarch64.cmake -DLAZULI_BUILD_EXAMPLES=OFF -DLAZULI_WERROR=ON
+	cmake --build $(BUILD)/aarch64 -j $(JOBS) --target backends_tests ops_tests
+	ctest --test-dir $(BUILD)/aarch64 -j $(JOBS) --output-on-failure -R '^(backends|ops)/'
+
+bench: all $(PEERS)
+	$(PEERS) -B tests/peers/bench.py $(BUILD)/lazuli $(WORKLOADS) --chart $(BUILD)/speed.svg
+
+bench-scaling: all $(PEERS)
+	@cmake/packages.sh bench
+	$(PEERS) -B tests/peers/scaling.py $(BUILD)/lazuli $(WORKLOADS)
+
+$(BUILD)/peers/bin/python:
+	@cmake/packages.sh bench
+	python3 -m venv $(BUILD)/peers
+	$@ -m pip install -q -r tests/peers/requirements.txt || { rm -rf $(BUILD)/peers; exit 1; }
 
 gpu-check: opencl
 	cmake --build $(BUILD) -j $(JOBS) --target lazuli_executor ops_tests

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: packages.sh build|opencl|demo|lint|ci
+# Usage: packages.sh build|opencl|demo|lint|ci|bench|aarch64
 # On Debian 12, installs the group's missing packages. Elsewhere it names them, and leaves the checking to CMake.
 set -eu
 
@@ -10,12 +10,15 @@ case "$1" in
   demo) packages="dataset-fashion-mnist" ;;
   lint) packages="git clang-format-19 clang-tidy-19 clang-19 jq shellcheck python3-venv" ;;
   ci) packages="ccache" ;;
+  bench) packages="python3-venv python3-dev time" ;;
+  aarch64) packages="g++-aarch64-linux-gnu qemu-user libabsl-dev:arm64 libhwy-dev:arm64 libxxhash-dev:arm64
+                     libzip-dev:arm64" ;;
   *) echo "packages.sh: there is no group $1" >&2; exit 2 ;;
 esac
 
 missing=""
 for package in $packages; do
-  [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing="$missing $package"
+  dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed || missing="$missing $package"
 done
 [ -n "$missing" ] || exit 0
 
@@ -30,6 +33,7 @@ if [ "$(id -u)" != 0 ]; then
   as_root=sudo
 fi
 echo "Installing$missing"
+[ "$1" != aarch64 ] || $as_root dpkg --add-architecture arm64
 $as_root apt-get update -q
 # shellcheck disable=SC2086 # One word a package.
 $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends $missing

@@ -135,18 +135,25 @@ def seconds(command):
     return json.loads(done.stdout.splitlines()[-1])["seconds_per_step"]
 
 
+def save_workload(folder, graph, data):
+    save_graph(f"{folder}/graph.safetensors", graph.doc, graph.weights)
+    save_file(data, f"{folder}/data.safetensors")
+
+
+def bench_command(executor, folder, mode):
+    return [executor, "bench", f"{folder}/graph.safetensors", "--data", f"{folder}/data.safetensors", "--mode", mode, "--json"]
+
+
 def race(executor, mode, graph, data, device="cpu", rounds=2):
     """{contender: seconds per step}; infinite for one that failed."""
     with tempfile.TemporaryDirectory() as folder:
-        save_graph(f"{folder}/graph.safetensors", graph.doc, graph.weights)
-        save_file(data, f"{folder}/data.safetensors")
+        save_workload(folder, graph, data)
         peer_device = "cuda" if device.startswith("cuda") else "cpu"
         installed = [p for p in PEERS[mode] if importlib.util.find_spec(p.split(".")[0])]
         peers = [p for p in installed if peer_device == "cpu" or p != "onnxruntime"]
         commands = {p: [sys.executable, __file__, "--peer", p, folder, mode, peer_device] for p in peers}
         if executor:
-            commands["lazuli"] = [executor, "bench", f"{folder}/graph.safetensors", "--data", f"{folder}/data.safetensors",
-                                  "--mode", mode, "--device", device, "--batch", len(next(iter(data.values()))), "--json"]
+            commands["lazuli"] = [*bench_command(executor, folder, mode), "--device", device]
         laps = [{name: seconds(command) for name, command in commands.items()} for _ in range(rounds)]
     return {name: min(lap[name] for lap in laps) for name in commands}
 
