@@ -22,6 +22,7 @@ class Expansion {
         to_(GraphData::of(graph_)),
         rewriting_(to_, mode),
         renamed_(from_.size(), kNoNode) {
+    to_.nodes.reserve(size_t{2} * from_.size());
     for (const int root : source.roots) ++uses_[root];
     for (int index = 0; index < from_.size(); ++index) {
       if (!live_[index]) continue;

@@ -65,6 +65,7 @@ Rooted simplify(const Rooted& source) {
   const std::vector<bool> live = from.ancestors(source.roots);
   Rooted result;
   Simplifier simplifier(GraphData::of(result.graph));
+  GraphData::of(result.graph).nodes.reserve(from.size());
   std::vector<int> renamed(from.size(), kNoNode);
   for (int index = 0; index < from.size(); ++index) {
     if (!live[index]) continue;

@@ -57,13 +57,13 @@ class MatmulRoutine final : public Routine {
     if (axis == roles_.columns) return Grain{std::max(products_.panel_columns, kMaxLanes)};
     int64_t inner_rows = 1;
     for (const int row_axis : std::views::reverse(roles_.rows)) {
-      if (row_axis == axis) return Grain{.least = divide_up(kRowUnit, inner_rows)};
+      if (row_axis == axis) return Grain{.least = divide_up(2 * kRowUnit, inner_rows)};
       inner_rows *= typical_extent(kernel_, row_axis);
     }
     return std::nullopt;
   }
 
-  std::optional<Packing> packing() const override { return right_.packing(); }
+  std::optional<Packing> packing(int64_t /*batch*/) const override { return right_.packing(); }
   void pack(const Call& call, std::byte* copy, int64_t first, int64_t count) const override {
     right_.pack_panels(call, reinterpret_cast<T*>(copy), first, count);
   }

@@ -5,9 +5,10 @@
 namespace lazuli::cpu {
 
 int PackedWeights::add(const CompiledKernel& compiled, const Plan& plan) {
-  const std::optional<Packing> packing = compiled.routine().packing();
+  const std::optional<Packing> packing = compiled.routine().packing(/*batch=*/1);
   if (!packing) return kNone;
   const TensorInfo& weights = plan.tensors[compiled.kernel().inputs[packing->input].tensor];
+  if (weights.type.shape.batched()) return kNone;
   copies_.push_back({&compiled, *packing, weights.is_steady && weights.role == TensorRole::kExternal});
   return static_cast<int>(copies_.size()) - 1;
 }

@@ -20,7 +20,7 @@ class PackedWeights {
   absl::Status refresh(const Launch& launch, Workers& workers, bool is_reread, int count);
 
   /// For Call::packed.
-  const std::byte* find(int number) const {
+  std::byte* find(int number) const {
     return number != kNone && copies_[number].is_valid ? copies_[number].memory.get() : nullptr;
   }
 

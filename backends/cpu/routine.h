@@ -44,7 +44,7 @@ struct Call {
   std::byte* scratch = nullptr;
   std::optional<Fault>* fault = nullptr;
   /// What Routine::pack has written, or null.
-  const std::byte* packed = nullptr;
+  std::byte* packed = nullptr;
 
   int64_t count_points(std::span<const int> axes) const {
     int64_t count = 1;
@@ -98,7 +98,7 @@ struct Grain {
   int64_t least = 1;
 };
 
-/// An unbatched input that a routine reads faster from a copy in a layout of its own.
+/// An input that a routine reads faster from a copy in a layout of its own, which workers can share.
 struct Packing {
   int input;
   int64_t bytes;
@@ -120,7 +120,7 @@ class Routine {
 
   /// Nothing if any share of whole cache lines will do.
   virtual std::optional<Grain> grain(int /*axis*/) const { return std::nullopt; }
-  virtual std::optional<Packing> packing() const { return std::nullopt; }
+  virtual std::optional<Packing> packing(int64_t /*batch*/) const { return std::nullopt; }
   /// Writes `count` parts of the copy from `first` on, given a call over the whole domain.
   virtual void pack(const Call& /*call*/, std::byte* /*copy*/, int64_t /*first*/, int64_t /*count*/) const {}
 };

@@ -8,6 +8,7 @@ namespace lazuli::cpu {
 
 /// As in RowSums.
 struct RowLists {
+  int32_t* count;
   int32_t* targets;
   int32_t* ends;
   int32_t* sources;
@@ -27,17 +28,19 @@ class RowSummer {
 
   RowSummer(const Primitives& simd, const Capacity& capacity);
 
-  int64_t scratch_bytes() const { return panel_offset_ + panel_bytes_; }
-  /// Where the caller writes the lists. Each array has room for one more.
-  RowLists lists_in(std::byte* scratch) const;
+  int64_t list_bytes() const { return list_bytes_; }
+  int64_t panel_bytes() const { return panel_bytes_; }
+  /// Lays out list_bytes() of memory. Each array has room for one more.
+  RowLists lists_in(std::byte* memory) const;
 
-  /// Sums the first `lists` lists of the `in_rows` rows of `in`. The order of the terms is that of the lists.
-  void sum(std::byte* scratch, int64_t lists, Source in, int64_t in_rows, const Block& out, bool accumulate) const;
+  /// Sums lists of the `in_rows` rows of `in`, each in its order.
+  void sum(const RowLists& lists, std::byte* panel, Source in, int64_t in_rows, const Block& out,
+           bool accumulate) const;
 
  private:
   const Primitives& simd_;
   Capacity capacity_;
-  int64_t panel_offset_;
+  int64_t list_bytes_;
   int64_t panel_bytes_;
 };
 

@@ -16,7 +16,7 @@ class Stage {
   virtual absl::Status run(const Launch& launch, Workers& workers) = 0;
 };
 
-/// A tiled phase: each worker takes its tiles of samples through all the kernels. With fewer samples than workers,
+/// A tiled phase: each worker takes its tiles of samples through all the kernels. With few samples for each,
 /// they may divide each kernel instead.
 std::unique_ptr<Stage> make_tiled_stage(const Plan& plan, const Phase& phase, const Primitives& simd);
 

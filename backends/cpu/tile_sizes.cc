@@ -70,6 +70,12 @@ TileSizes::TileSizes(const Plan& plan, const Phase& phase) {
     parts.push_back({run.in_parts ? std::min(rows, tile.most_rows) : tile.most_rows, part.region_bytes});
   }
   if (parts.size() == 1 && phase.runs[0].in_parts) tile.most_rows = parts[0].most_rows;
+  uncut.bytes_per_sample = tile.bytes_per_sample;
+  for (const Size& part : parts) {
+    uncut.bytes_per_sample = std::max(uncut.bytes_per_sample, tile.bytes_per_sample + part.bytes_per_sample);
+  }
+  uncut.most_rows =
+      std::clamp<int64_t>(kLargeTileBytes / std::max<int64_t>(1, uncut.bytes_per_sample), 1, kMostTileRows);
 }
 
 int64_t TileSizes::bytes(int64_t batch) const {

@@ -19,6 +19,8 @@ struct TileSizes {
   int64_t bytes(int64_t batch) const;
 
   Size tile;
+  /// For a batch that goes through every run as one tile.
+  Size uncut;
   /// For each run of the phase. One that takes whole tiles has as many rows as they have.
   std::vector<Size> parts;
 };

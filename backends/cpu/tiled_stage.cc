@@ -36,13 +36,16 @@ class TiledStage final : public Stage {
     // Memory grows with the batch and with nothing else, so that a smaller batch never allocates.
     const int useful = workers.count_for(cycles(launch.batch), INT64_MAX);
     const int64_t most_rows = sizes_.tile.most_rows;
+    const int64_t uncut_bytes = std::min(launch.batch, sizes_.uncut.most_rows) * sizes_.uncut.bytes_per_sample;
+    if (useful > 1) LZ_RETURN_IF_ERROR(workers.reserve(1, kernel_bytes_ + sum_bytes_ + uncut_bytes));
     LZ_RETURN_IF_ERROR(workers.reserve(useful, kernel_bytes_ + sum_bytes_ + sizes_.bytes(launch.batch)));
-    LZ_RETURN_IF_ERROR(weights_.refresh(launch, workers, /*is_reread=*/launch.batch > 2 * most_rows, useful));
-    if (launch.batch < useful && is_faster_divided(workers, launch.batch)) {
+    const int count = count_sample_shares(launch.batch, useful);
+    const bool is_reread = std::min<int64_t>(launch.batch, useful) > 2 || launch.batch > 2 * most_rows;
+    LZ_RETURN_IF_ERROR(weights_.refresh(launch, workers, is_reread, useful));
+    if (useful > 1 && is_faster_divided(workers, launch.batch, count)) {
       run_divided(launch, workers);
       return absl::OkStatus();
     }
-    const auto count = static_cast<int>(std::clamp<int64_t>(launch.batch, 1, useful));
     const int64_t tiles_each = std::max<int64_t>(1, divide_up(launch.batch, count * most_rows));
     const int64_t tile_rows = divide_up(launch.batch, count * tiles_each);
     workers.run(count, [&](int index) {
@@ -86,12 +89,19 @@ class TiledStage final : public Stage {
     return total;
   }
 
-  /// Than with a worker for each sample, and the others idle.
-  bool is_faster_divided(const Workers& workers, int64_t batch) const {
-    if (batch == 0 || batch > std::ranges::min(sizes_.parts, {}, &TileSizes::Size::most_rows).most_rows) return false;
+  /// Where shares are so short that their time goes into reading the weights, half as many finish as soon.
+  int count_sample_shares(int64_t batch, int useful) const {
+    auto count = static_cast<int>(std::clamp<int64_t>(batch, 1, useful));
+    while (count > 1 && cycles(divide_up(batch, count / 2)) < 1.25 * cycles(divide_up(batch, count))) count /= 2;
+    return count;
+  }
+
+  /// Than with `count` workers that each take a few samples, and read all the weights for them.
+  bool is_faster_divided(const Workers& workers, int64_t batch, int count) const {
+    if (batch == 0 || batch > sizes_.uncut.most_rows) return false;
     double divided = 0;
     for (const Step& step : steps_) divided += step.compiled.cycles(batch) / step.compiled.divide(workers, batch).count;
-    return divided < 0.9 * cycles(1);
+    return divided < 0.9 * cycles(divide_up(batch, count));
   }
 
   /// The whole batch is one tile in the first worker's memory, and the workers meet after each kernel.

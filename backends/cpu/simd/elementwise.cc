@@ -209,7 +209,7 @@ ElementwiseLoop elementwise(LoopKind kind) {
            find_among<kI32, kLoad, kAnd, kOr, kXor, kShiftRight>,
            find_among<kF32, kAdd, kMul>,
            find_among<kF32, kSub, kMul, kExp>,
-           find_among<kF32, kMul, kAdd, kSub, kMul>,
+           find_among<kF32, kMul, kAdd, kSub, kMul, kErf, kExp>,
            find_among<kF32, kMax, kMin>,
            find_among<kF32, kLess, kWhere>,
            find_among<kF32, kLessEqual, kWhere>,
