@@ -30,6 +30,10 @@ lazuli_folder(train USES lazuli_io PRIVATELY PkgConfig::xxhash Threads::Threads)
 target_compile_options(lazuli_backends PRIVATE -fno-strict-aliasing)
 target_compile_definitions(lazuli_backends PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # This stops Highway's dispatch at run time. Every such processor has NEON, but it would ask for cryptography too.
+  target_compile_definitions(lazuli_backends PRIVATE TOOLCHAIN_MISS_SYS_AUXV_H)
+endif()
 
 add_library(lazuli INTERFACE)
 add_library(lazuli::lazuli ALIAS lazuli)

@@ -15,7 +15,7 @@ class CpuExecutable final : public HostExecutable {
     for (const Phase& phase : plan.phases) {
       std::vector<Step>& steps = phase.commits ? commit_steps_ : compute_steps_;
       if (phase.tiled) {
-        steps.push_back({make_tiled_stage(plan, phase, simd), first});
+        steps.push_back({make_tiled_stage(plan, phase, simd, weights_), first});
         first += phase.kernels.size();
       } else {
         for (const Kernel& kernel : phase.kernels) steps.push_back({make_split_stage(kernel, simd), first++});
@@ -42,6 +42,7 @@ class CpuExecutable final : public HostExecutable {
     size_t first_kernel;
   };
 
+  PackedWeights weights_;
   std::vector<Step> compute_steps_;
   std::vector<Step> commit_steps_;
   Workers workers_;

@@ -1,5 +1,6 @@
 #include "lazuli/backends/cpu/packed_weights.h"
 
+#include "lazuli/backends/cpu/stage.h"
 #include "lazuli/device/status.h"
 
 namespace lazuli::cpu {
@@ -7,34 +8,46 @@ namespace lazuli::cpu {
 int PackedWeights::add(const CompiledKernel& compiled, const Plan& plan) {
   const std::optional<Packing> packing = compiled.routine().packing(/*batch=*/1);
   if (!packing) return kNone;
-  const TensorInfo& weights = plan.tensors[compiled.kernel().inputs[packing->input].tensor];
+  const int tensor = compiled.kernel().inputs[packing->input].tensor;
+  const TensorInfo& weights = plan.tensors[tensor];
   if (weights.type.shape.batched()) return kNone;
-  copies_.push_back({&compiled, *packing, weights.is_steady && weights.role == TensorRole::kExternal});
-  return static_cast<int>(copies_.size()) - 1;
+  const auto [number, is_new] = numbers_.try_emplace({tensor, packing->layout}, static_cast<int>(copies_.size()));
+  if (is_new) {
+    const bool is_steady = weights.is_steady && weights.role == TensorRole::kExternal;
+    Pool& pool = is_steady ? steady_ : changing_;
+    copies_.push_back({pool.bytes, packing->bytes, packing->parts, is_steady});
+    pool.bytes += round_up(packing->bytes, kAlignment);
+  }
+  return number->second;
 }
 
-absl::Status PackedWeights::refresh(const Launch& launch, Workers& workers, bool is_reread, int count) {
-  const auto is_due = [&](const Copy& copy) { return copy.is_steady ? version_ != launch.weights_version : is_reread; };
+absl::Status PackedWeights::refresh(std::span<const Use> uses, bool is_reread, const Launch& launch, Workers& workers,
+                                    int count) {
+  const auto is_due = [&](const Copy& copy) {
+    return copy.is_steady ? copy.version != launch.weights_version : is_reread;
+  };
   int64_t due_bytes = 0;
-  for (Copy& copy : copies_) {
+  for (const Use& use : uses) {
+    Copy& copy = copies_[use.copy];
     copy.is_valid = copy.is_steady || is_reread;
     if (!is_due(copy)) continue;
-    due_bytes += copy.packing.bytes;
-    if (copy.memory != nullptr) continue;
-    LZ_ASSIGN_OR_RETURN(copy.memory, within("packed weights", allocate_host_memory(copy.packing.bytes)));
+    due_bytes += copy.bytes;
+    Pool& pool = copy.is_steady ? steady_ : changing_;
+    if (pool.memory != nullptr) continue;
+    LZ_ASSIGN_OR_RETURN(pool.memory, within("packed weights", allocate_host_memory(pool.bytes)));
   }
   if (due_bytes == 0) return absl::OkStatus();
 
   const int packers = workers.count_for(static_cast<double>(due_bytes) / 4, count);
   workers.run(packers, [&](int index) {
-    for (const Copy& copy : copies_) {
+    for (const auto& [number, maker] : uses) {
+      const Copy& copy = copies_[number];
       if (!is_due(copy)) continue;
-      const Share parts(copy.packing.parts, index, packers);
-      const Call call = copy.compiled->whole_call(launch, workers[index]);
-      copy.compiled->routine().pack(call, copy.memory.get(), parts.begin, parts.size);
+      const Share parts(copy.parts, index, packers);
+      maker->routine().pack(maker->whole_call(launch, workers[index]), memory_of(copy), parts.begin, parts.size);
     }
   });
-  version_ = launch.weights_version;
+  for (const Use& use : uses) copies_[use.copy].version = launch.weights_version;
   return absl::OkStatus();
 }
 

@@ -25,15 +25,17 @@ class RightMatrix {
   std::optional<Packing> packing() const {
     if (!kernel_.batched || kernel_.reduces_batch() || roles_.columns == 0 || column_stride_ == 0) return std::nullopt;
     int64_t depth = 1;
+    Sizes layout = {kernel_.inputs[roles_.right].offset, kernel_.extents[roles_.columns], column_stride_};
     for (const int axis : other_axes(kernel_, {roles_.columns})) {
       if (std::ranges::count(roles_.depth, axis) > 0) {
         depth *= kernel_.extents[axis];
+        layout.insert(layout.end(), {kernel_.extents[axis], strides_(roles_.right, axis)});
       } else if (strides_(roles_.right, axis) != 0) {
         return std::nullopt;
       }
     }
     const int64_t panels = divide_up(kernel_.extents[roles_.columns], products_.panel_columns);
-    return Packing{roles_.right, panels * panel_stride(depth) * int64_t{sizeof(T)}, panels};
+    return Packing{roles_.right, panels * panel_stride(depth) * int64_t{sizeof(T)}, panels, layout};
   }
 
   void pack_panels(const Call& call, T* copy, int64_t first, int64_t count) const {

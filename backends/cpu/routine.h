@@ -104,6 +104,8 @@ struct Packing {
   int64_t bytes;
   /// Workers can make this many parts of the copy side by side.
   int64_t parts;
+  /// Two copies of a tensor are the same if these are.
+  Sizes layout;
 };
 
 /// Immutable, so that workers can share it.

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "lazuli/backends/cpu/packed_weights.h"
 #include "lazuli/backends/cpu/routine.h"
 #include "lazuli/backends/cpu/workers.h"
 
@@ -18,7 +19,8 @@ class Stage {
 
 /// A tiled phase: each worker takes its tiles of samples through all the kernels. With few samples for each,
 /// they may divide each kernel instead.
-std::unique_ptr<Stage> make_tiled_stage(const Plan& plan, const Phase& phase, const Primitives& simd);
+std::unique_ptr<Stage> make_tiled_stage(const Plan& plan, const Phase& phase, const Primitives& simd,
+                                        PackedWeights& weights);
 
 /// One kernel, which the workers divide along an axis of its output.
 std::unique_ptr<Stage> make_split_stage(const Kernel& kernel, const Primitives& simd);

@@ -1,6 +1,7 @@
 // A worker's memory is laid out as: what the kernels need, its private sums, its tile, a part of it. The first worker
 // sums over the batch straight into the tensor; the others' private sums are added to it afterwards, in order.
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
 
@@ -17,8 +18,8 @@ namespace {
 
 class TiledStage final : public Stage {
  public:
-  TiledStage(const Plan& plan, const Phase& phase, const Primitives& simd)
-      : plan_(plan), phase_(phase), simd_(simd), sizes_(plan, phase) {
+  TiledStage(const Plan& plan, const Phase& phase, const Primitives& simd, PackedWeights& weights)
+      : plan_(plan), phase_(phase), simd_(simd), weights_(weights), sizes_(plan, phase) {
     absl::flat_hash_map<int, int64_t> sum_offsets;
     for (const Kernel& kernel : phase.kernels) {
       Step& step = steps_.emplace_back(Step{CompiledKernel(kernel, simd)});
@@ -29,7 +30,11 @@ class TiledStage final : public Stage {
       step.sum_offset = sum_offsets[tensor];
       if (step.starts_sum) sum_bytes_ += round_up(plan.tensors[tensor].type.bytes(), kAlignment);
     }
-    for (Step& step : steps_) step.packed = weights_.add(step.compiled, plan);
+    absl::flat_hash_set<int> copies = {PackedWeights::kNone};
+    for (Step& step : steps_) {
+      step.packed = weights.add(step.compiled, plan);
+      if (copies.insert(step.packed).second) packed_uses_.push_back({step.packed, &step.compiled});
+    }
   }
 
   absl::Status run(const Launch& launch, Workers& workers) override {
@@ -41,7 +46,7 @@ class TiledStage final : public Stage {
     LZ_RETURN_IF_ERROR(workers.reserve(useful, kernel_bytes_ + sum_bytes_ + sizes_.bytes(launch.batch)));
     const int count = count_sample_shares(launch.batch, useful);
     const bool is_reread = std::min<int64_t>(launch.batch, useful) > 2 || launch.batch > 2 * most_rows;
-    LZ_RETURN_IF_ERROR(weights_.refresh(launch, workers, is_reread, useful));
+    LZ_RETURN_IF_ERROR(weights_.refresh(packed_uses_, is_reread, launch, workers, useful));
     if (useful > 1 && is_faster_divided(workers, launch.batch, count)) {
       run_divided(launch, workers);
       return absl::OkStatus();
@@ -195,17 +200,19 @@ class TiledStage final : public Stage {
   const Plan& plan_;
   const Phase& phase_;
   const Primitives& simd_;
+  PackedWeights& weights_;
   TileSizes sizes_;
   std::vector<Step> steps_;
-  PackedWeights weights_;
+  std::vector<PackedWeights::Use> packed_uses_;
   int64_t kernel_bytes_ = 0;
   int64_t sum_bytes_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Stage> make_tiled_stage(const Plan& plan, const Phase& phase, const Primitives& simd) {
-  return std::make_unique<TiledStage>(plan, phase, simd);
+std::unique_ptr<Stage> make_tiled_stage(const Plan& plan, const Phase& phase, const Primitives& simd,
+                                        PackedWeights& weights) {
+  return std::make_unique<TiledStage>(plan, phase, simd, weights);
 }
 
 }  // namespace lazuli::cpu

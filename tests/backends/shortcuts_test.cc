@@ -1,8 +1,8 @@
-// Each shortcut of the CPU's formulas where it has to be taken, and where it must not.
-#include "lazuli/backends/cpu/strip_code.h"
-
+// Each shortcut of the CPU's routines where it has to be taken, and where it must not.
 #include "lazuli/backends/cpu/instruction_set.h"
 #include "lazuli/backends/cpu/matmul_addend.h"
+#include "lazuli/backends/cpu/stage.h"
+#include "lazuli/backends/cpu/strip_code.h"
 #include "lazuli/graph/compiler.h"
 #include "lazuli/tests/support/testing.h"
 
@@ -12,10 +12,13 @@ namespace {
 using StepKind = cpu::StripStep::Kind;
 
 struct Formulas {
-  Kernel last_kernel(const std::vector<TensorRef>& outputs) const {
+  Plan plan_of(const std::vector<TensorRef>& outputs) const {
     std::vector<int> nodes;
     std::ranges::transform(outputs, std::back_inserter(nodes), GraphData::node_of);
-    return must(make_plan(must(compile_graph(graph, nodes, {})).operations, {}, true)).phases.back().kernels.back();
+    return must(make_plan(must(compile_graph(graph, nodes, {})).operations, {}, true));
+  }
+  Kernel last_kernel(const std::vector<TensorRef>& outputs) const {
+    return plan_of(outputs).phases.back().kernels.back();
   }
 
   /// The steps of this kind that go through every element.
@@ -67,6 +70,20 @@ TEST_CASE_FIXTURE(Formulas, "the micro-kernel adds a bias of whole vectors, unle
   CHECK_FALSE(has_addend({product * bias}));
   CHECK_FALSE(has_addend({product + graph.input("each_row", {kBatch, 1})}));
   CHECK_FALSE(has_addend({affine("ragged", x, 61)}));
+}
+
+TEST_CASE_FIXTURE(Formulas, "products share a packed copy if they read the same weights in the same way") {
+  const TensorRef w = graph.parameter("w", {64, 64});
+  const cpu::Primitives simd = cpu::primitives_for(cpu::InstructionSet::kBaseline);
+  const TensorRef twice = matmul(matmul(x, w), w);
+  const TensorRef turned = matmul(twice, transpose(w, {1, 0}));
+  const TensorRef left = matmul(turned, slice(w, 1, 0, 32));
+  const Plan plan =
+      plan_of({left, matmul(turned, slice(w, 1, 32, 64)), matmul(turned, graph.parameter("v", {64, 64}))});
+  cpu::PackedWeights weights;
+  std::vector<int> copies;
+  for (const Kernel& kernel : plan.phases[0].kernels) copies.push_back(weights.add({kernel, simd}, plan));
+  CHECK(copies == std::vector{0, 0, 1, 2, 3, 4});
 }
 
 }  // namespace
