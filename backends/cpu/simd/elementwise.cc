@@ -1,6 +1,7 @@
 // Elementwise loops, for one operation or a pair of them. A row that is not a whole number of vectors ends with a
 // vector that overlaps the one before, so nothing is read or written past its end.
 #include <array>
+#include <bit>
 #include <cmath>
 #include <utility>
 
@@ -180,7 +181,7 @@ void loop(const LoopArguments& arguments) {
 template <LoopKind kKind, unsigned kRepeated = 0>
 ElementwiseLoop variant_of(unsigned repeated) {
   constexpr unsigned kFirstOperands = (1U << arity_of(is_pair(kKind) ? kKind.inner : kKind.opcode)) - 1;
-  if constexpr (kRepeated >> count_sources(kKind) != 0) {
+  if constexpr (static_cast<int>(std::bit_width(kRepeated)) > count_sources(kKind)) {
     return nullptr;
   } else {
     if constexpr ((kRepeated & kFirstOperands) != kFirstOperands) {
@@ -209,7 +210,7 @@ ElementwiseLoop elementwise(LoopKind kind) {
            find_among<kI32, kLoad, kAnd, kOr, kXor, kShiftRight>,
            find_among<kF32, kAdd, kMul>,
            find_among<kF32, kSub, kMul, kExp>,
-           find_among<kF32, kMul, kAdd, kSub, kMul, kErf, kExp>,
+           find_among<kF32, kMul, kAdd, kSub, kMul, kErf>,
            find_among<kF32, kMax, kMin>,
            find_among<kF32, kLess, kWhere>,
            find_among<kF32, kLessEqual, kWhere>,

@@ -61,7 +61,6 @@ HWY_INLINE void multiply_tile(const BlockProduct<T>& product, const LeftRows<kRo
 #pragma GCC unroll 4
   for (int64_t k = 0; k < product.depth; ++k, b += product.b_depth_stride) {
     const int64_t depth = left.depths[k];
-    __builtin_prefetch(b + 32 * kPanelColumns<T>);
     std::array<hn::Vec<TagOf<T>>, kVectors> right;
 #pragma GCC unroll 8
     for (int v = 0; v < kVectors; ++v) {
