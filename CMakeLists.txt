@@ -18,11 +18,11 @@ include(cmake/targets.cmake)
 
 # Each folder may include only the folders that it names here.
 lazuli_folder(device USES absl::inlined_vector absl::span absl::status absl::statusor absl::str_format absl::strings
-                          absl::cord absl::flat_hash_map absl::flat_hash_set absl::function_ref)
+                          absl::cord absl::flat_hash_map absl::flat_hash_set absl::function_ref PRIVATELY ${CMAKE_DL_LIBS})
 lazuli_folder(graph USES lazuli_device PRIVATELY PkgConfig::xxhash)
 lazuli_folder(ops USES lazuli_graph)
-lazuli_folder(backends EXCEPT "/(gpu|cuda|opencl)/" USES lazuli_device PRIVATELY hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
-lazuli_folder(io USES lazuli_ops PRIVATELY nlohmann_json::nlohmann_json PkgConfig::xxhash PkgConfig::zip)
+lazuli_folder(backends EXCEPT "/(gpu|cuda|opencl)/" USES lazuli_device PRIVATELY hwy::hwy Threads::Threads)
+lazuli_folder(io EXCEPT "/onnx/" USES lazuli_ops PRIVATELY nlohmann_json::nlohmann_json PkgConfig::xxhash PkgConfig::zip)
 lazuli_folder(train USES lazuli_io PRIVATELY PkgConfig::xxhash Threads::Threads)
 
 # The CPU back end moves f32 and i32 alike as 32-bit lanes. It has no use for vectors of unknown length, and uses only
@@ -41,8 +41,7 @@ lazuli_expose(lazuli INTERFACE lazuli.h)
 target_link_libraries(lazuli INTERFACE lazuli_train lazuli_backends)
 
 include(cmake/modules.cmake)
-set_source_files_properties(backends/plugin/library.cc PROPERTIES COMPILE_DEFINITIONS
-                            LAZULI_MODULE_FOLDER="${PROJECT_BINARY_DIR}")
+set_source_files_properties(device/modules.cc PROPERTIES COMPILE_DEFINITIONS LAZULI_MODULE_FOLDER="${PROJECT_BINARY_DIR}")
 
 file(GLOB executor_sources CONFIGURE_DEPENDS executor/*.cc)
 lazuli_program(lazuli_executor SOURCES ${executor_sources} USES CLI11::CLI11 nlohmann_json::nlohmann_json)

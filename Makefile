@@ -8,7 +8,7 @@ DEVICE ?= cuda
 PEERS ?= $(BUILD)/peers/bin/python
 WORKLOADS ?=
 
-.PHONY: all demo chess test test-aarch64 bench bench-scaling gpu-check lint format opencl configure clean
+.PHONY: all demo chess test test-aarch64 bench bench-scaling bench-onnx gpu-check lint format opencl configure clean
 
 all: configure
 	cmake --build $(BUILD) -j $(JOBS) --target lazuli_executor
@@ -23,7 +23,9 @@ chess: configure
 	cmake --build $(BUILD) -j $(JOBS) --target lazuli_executor evaluate
 	examples/chess/train.sh $(BUILD)/lazuli $(BUILD)/chess
 
-test: opencl
+test:
+	@cmake/packages.sh test
+	@$(MAKE) --no-print-directory opencl
 	cmake --build $(BUILD) -j $(JOBS)
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
 
@@ -39,6 +41,10 @@ bench: all $(PEERS)
 bench-scaling: all $(PEERS)
 	@cmake/packages.sh bench
 	$(PEERS) -B tests/peers/scaling.py $(BUILD)/lazuli $(WORKLOADS)
+
+bench-onnx: all $(PEERS)
+	$(PEERS) -B tests/peers/onnx_layers.py $(BUILD)/lazuli
+	$(PEERS) -B tests/peers/onnx_models.py $(BUILD)/lazuli $(BUILD)/models --tune
 
 $(BUILD)/peers/bin/python:
 	@cmake/packages.sh bench

@@ -1,6 +1,6 @@
-# The GPU back ends are modules, loaded on demand like anyone else's. Each is built if its toolkit is found.
-option(LAZULI_REQUIRE_GPU_MODULES "Fail if the toolkit for CUDA or OpenCL is missing" OFF)
-if(LAZULI_REQUIRE_GPU_MODULES)
+# The GPU back ends and the ONNX importer are modules, which are loaded on demand. Each is built if its toolkit is found.
+option(LAZULI_REQUIRE_MODULES "Fail if the toolkit for CUDA, OpenCL or ONNX is missing" OFF)
+if(LAZULI_REQUIRE_MODULES)
   set(need REQUIRED)
 else()
   set(need QUIET)
@@ -8,6 +8,10 @@ endif()
 find_package(OpenCL 1.2 ${need})
 find_package(CLBlast ${need})
 find_package(CUDAToolkit 12.8 ${need})
+find_package(Protobuf ${need})
+if(Protobuf_FOUND)
+  find_package(ONNX ${need})
+endif()
 
 # The objects lazuli_<folder>, from backends/<folder>. They see the headers of device/ but do not link it.
 function(lazuli_module_objects folder)
@@ -49,4 +53,25 @@ if(CUDAToolkit_FOUND)
   add_dependencies(lazuli lazuli_cuda_module)
 else()
   message(STATUS "No CUDA back end: it needs the CUDA toolkit, 12.8 or later")
+endif()
+
+if(ONNX_FOUND)
+  # It builds graphs, so it has a copy of these folders to itself.
+  set(builders lazuli_device lazuli_graph lazuli_ops lazuli_io)
+  set_target_properties(${builders} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/io/onnx/*.cc)
+  add_library(lazuli_onnx OBJECT ${sources})
+  lazuli_flags(lazuli_onnx)
+  lazuli_unite(lazuli_onnx)
+  set_target_properties(lazuli_onnx PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+  target_compile_options(lazuli_onnx PRIVATE $<$<CONFIG:Release>:-O1>)  # It runs once a model, and is much code.
+  target_link_libraries(lazuli_onnx PUBLIC lazuli_io onnx_proto)
+
+  add_library(lazuli_onnx_module MODULE)
+  target_link_libraries(lazuli_onnx_module PRIVATE lazuli_onnx)
+  target_link_options(lazuli_onnx_module PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL LINKER:--as-needed)
+  set_target_properties(lazuli_onnx_module PROPERTIES PREFIX "" OUTPUT_NAME lazuli-onnx)
+  add_dependencies(lazuli lazuli_onnx_module)
+else()
+  message(STATUS "No ONNX import: it needs ONNX's C++ library and Protobuf")
 endif()

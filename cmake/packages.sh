@@ -1,12 +1,13 @@
 #!/bin/sh
-# Usage: packages.sh build|opencl|demo|lint|ci|bench|aarch64
+# Usage: packages.sh build|opencl|test|demo|lint|ci|bench|aarch64
 # On Debian 12, installs the group's missing packages. Elsewhere it names them, and leaves the checking to CMake.
 set -eu
 
 case "$1" in
   build) packages="g++ make cmake pkgconf libabsl-dev libhwy-dev nlohmann-json3-dev libcli11-dev libxxhash-dev
-                   libzip-dev zlib1g-dev doctest-dev xz-utils" ;;
+                   libzip-dev zlib1g-dev doctest-dev xz-utils libonnx-dev libprotobuf-dev" ;;
   opencl) packages="ocl-icd-opencl-dev libclblast-dev pocl-opencl-icd oclgrind" ;;
+  test) packages="libonnx-testdata" ;;
   demo) packages="dataset-fashion-mnist" ;;
   lint) packages="git clang-format-19 clang-tidy-19 clang-19 jq shellcheck python3-venv" ;;
   ci) packages="ccache" ;;

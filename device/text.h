@@ -12,6 +12,14 @@ namespace lazuli {
 /// `text` in double quotes, with quotes and control characters escaped.
 std::string quote(std::string_view text);
 
+/// Each of `names` so, with commas between them.
+template <typename Names>
+std::string quoted_list(const Names& names) {
+  std::string list;
+  for (const auto& name : names) list += (list.empty() ? "" : ", ") + quote(name);
+  return list;
+}
+
 /// The shortest text that reads back as exactly `value`.
 std::string exact_text(double value);
 std::string exact_text(double value, DType dtype);

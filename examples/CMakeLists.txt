@@ -9,6 +9,8 @@ lazuli_program(convolutional_net SOURCES convolutional_net.cc USES CLI11::CLI11 
 lazuli_program(transformer SOURCES transformer.cc USES CLI11::CLI11)
 lazuli_program(cartpole SOURCES cartpole.cc USES Threads::Threads)
 lazuli_program(policy SOURCES chess/policy.cc)
+lazuli_program(classify SOURCES onnx/classify.cc)
+lazuli_program(fine_tune SOURCES onnx/fine_tune.cc USES CLI11::CLI11 ZLIB::ZLIB)
 add_executable(evaluate chess/evaluate.cc)
 lazuli_flags(evaluate)
 

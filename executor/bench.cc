@@ -111,7 +111,7 @@ absl::Status measure_data(const Device& device, const Graph& graph, const BenchF
 }  // namespace
 
 absl::Status bench(const Device& device, const CommonFlags& common, const BenchFlags& flags) {
-  LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common));
+  LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common, {.file = flags.data, .is_cut = flags.batch > 0}));
   if (flags.mode == "data") return measure_data(device, model.graph, flags);
   if (flags.mode == "train") {
     LZ_ASSIGN_OR_RETURN(Trainer trainer, within(common.graph, Trainer::create(model.graph, model.parameters, AdamW(),

@@ -7,26 +7,12 @@
 #include <vector>
 
 #include "lazuli/executor/files.h"
+#include "lazuli/executor/model.h"
 #include "lazuli/executor/optimizers.h"
 #include "lazuli/executor/with_device.h"
 #include "lazuli/lazuli.h"
 
 namespace lazuli::executor {
-
-struct CommonFlags {
-  std::string graph;
-  uint64_t seed = 0;
-  int optimization = 1;
-
-  bool optimize() const { return optimization > 0; }
-};
-
-struct Model {
-  Graph graph;
-  Parameters parameters;
-};
-
-absl::StatusOr<Model> load_model(const Device& device, const CommonFlags& flags);
 
 struct RunFlags {
   std::string data;
@@ -70,6 +56,13 @@ struct InspectFlags {
   bool graphviz = false;
 };
 
+struct ConvertFlags {
+  std::string data;
+  std::string out;
+  /// If given, `out` is a copy of this ONNX file.
+  std::string original;
+};
+
 struct ConformanceFlags {
   /// A part of the names of the cases to run.
   std::string only;
@@ -97,6 +90,7 @@ absl::Status run(const Device& device, const CommonFlags& common, const RunFlags
 absl::Status train(const Device& device, const CommonFlags& common, const TrainFlags& flags);
 absl::Status bench(const Device& device, const CommonFlags& common, const BenchFlags& flags);
 absl::Status inspect(const Device& device, const CommonFlags& common, const InspectFlags& flags);
+absl::Status convert(const Device& device, const CommonFlags& common, const ConvertFlags& flags);
 absl::Status conformance(const Device& device, const ConformanceFlags& flags);
 absl::Status devices(const DeviceFlags& flags);
 absl::Status plot(const PlotFlags& flags);

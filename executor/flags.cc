@@ -4,9 +4,40 @@ namespace lazuli::executor {
 namespace {
 
 constexpr const char* kCommonGroup = "Common options";
+constexpr const char* kImportGroup = "ONNX models";
 
 void add_mode(CLI::App& command, std::string& mode, const std::vector<std::string>& modes, const char* help) {
   command.add_option("--mode", mode, help)->check(CLI::IsMember(modes))->type_name("MODE");
+}
+
+void add_dim_flag(CLI::App& command, std::map<std::string, int64_t>& dims) {
+  const auto add = [&dims](const std::vector<std::string>& entries) {
+    for (const std::string& entry : entries) {
+      const size_t sign = entry.rfind('=');
+      int64_t size = 0;
+      if (sign == std::string::npos || !absl::SimpleAtoi(entry.substr(sign + 1), &size) || size < 0)
+        throw CLI::ValidationError("--dim", "expected NAME=N, not " + entry);
+      if (!dims.emplace(entry.substr(0, sign), size).second)
+        throw CLI::ValidationError("--dim", entry.substr(0, sign) + " is given twice");
+    }
+  };
+  command
+      .add_option_function<std::vector<std::string>>("--dim", add,
+                                                     "The size of a symbolic dimension; may repeat [the data's]")
+      ->type_name("NAME=N")
+      ->allow_extra_args(false)
+      ->group(kImportGroup);
+}
+
+void add_loss_flags(CLI::App& command, LossFlags& flags) {
+  CLI::Option* const loss = add_choice<LossKind>(command, "--loss", flags.kind, kLossNames, "Give the graph a loss");
+  loss->group(kImportGroup);
+  for (CLI::Option* option : {
+           command.add_option("--prediction", flags.prediction, "The tensor that it judges [the only output]"),
+           command.add_option("--target", flags.target, "The data's name for what is right [label or target]"),
+       }) {
+    option->type_name("NAME")->needs(loss)->group(kImportGroup);
+  }
 }
 
 }  // namespace
@@ -33,11 +64,13 @@ void add_device_flags(CLI::App& command, DeviceFlags& flags) {
 }
 
 CLI::Option* add_graph_argument(CLI::App& command, std::string& graph) {
-  return add_file(command, "GRAPH", graph, "A graph file, .json or .safetensors, or a checkpoint")->required();
+  return add_file(command, "GRAPH", graph, "A graph file (.json, .safetensors or .onnx), or a checkpoint")->required();
 }
 
 void add_graph_flags(CLI::App& command, CommonFlags& flags) {
   add_graph_argument(command, flags.graph);
+  add_dim_flag(command, flags.dims);
+  add_loss_flags(command, flags.loss);
   add_count<uint64_t, uint64_t>(command, "--seed", flags.seed, 0, "For initial parameters and shuffling [0]")
       ->group(kCommonGroup);
   command
@@ -105,6 +138,12 @@ void add_inspect_flags(CLI::App& command, InspectFlags& flags) {
       command.add_flag("--graphviz", flags.graphviz, "Print only the graph, in the DOT language");
   command.add_flag("--operations", flags.operations, "Also list the DeviceOperations")->excludes(graphviz);
   command.add_flag("--kernels", flags.kernels, "Also list the fused kernels")->excludes(graphviz);
+}
+
+void add_convert_flags(CLI::App& command, ConvertFlags& flags) {
+  add_file(command, "OUT,--out", flags.out, "The .safetensors file, or with --original the .onnx file")->required();
+  add_file(command, "--data", flags.data, "A data file, for the sizes of symbolic dimensions");
+  add_file(command, "--original", flags.original, "The ONNX file that the graph came from, to copy with its weights");
 }
 
 void add_plot_flags(CLI::App& command, PlotFlags& flags) {

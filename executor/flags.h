@@ -68,6 +68,7 @@ void add_run_flags(CLI::App& command, RunFlags& flags);
 void add_train_flags(CLI::App& command, TrainFlags& flags);
 void add_bench_flags(CLI::App& command, BenchFlags& flags);
 void add_inspect_flags(CLI::App& command, InspectFlags& flags);
+void add_convert_flags(CLI::App& command, ConvertFlags& flags);
 void add_plot_flags(CLI::App& command, PlotFlags& flags);
 /// The commands features, eval, export and import.
 void add_chess_commands(CLI::App& chess, ChessFlags& flags);

@@ -13,7 +13,7 @@ void print_program(const Program& program, const char* purpose, const InspectFla
 }  // namespace
 
 absl::Status inspect(const Device& device, const CommonFlags& common, const InspectFlags& flags) {
-  LZ_ASSIGN_OR_RETURN(const Graph graph, load_graph(common.graph));
+  LZ_ASSIGN_OR_RETURN(const Graph graph, open_graph(common));
   absl::PrintF("%s", flags.graphviz ? to_graphviz(graph) : list_graph(graph));
   if (flags.graphviz) return absl::OkStatus();
 

@@ -10,7 +10,7 @@ namespace lazuli::executor {
 namespace {
 
 int execute(int argc, char** argv) {
-  CLI::App app("Runs, trains and examines Lazuli graph files. Defaults stand in [brackets].", "lazuli");
+  CLI::App app("Runs, trains and examines graph files and ONNX models. Defaults stand in [brackets].", "lazuli");
   app.require_subcommand(0, 1);
   app.set_version_flag("--version", "lazuli " LAZULI_VERSION);
   app.footer(
@@ -23,6 +23,7 @@ int execute(int argc, char** argv) {
   TrainFlags train_flags;
   BenchFlags bench_flags;
   InspectFlags inspect_flags;
+  ConvertFlags convert_flags;
   ConformanceFlags conformance_flags;
   PlotFlags plot_flags;
   ChessFlags chess_flags;
@@ -36,6 +37,8 @@ int execute(int argc, char** argv) {
   add_train_flags(add_graph_command("train", "Train a graph and write a checkpoint"), train_flags);
   add_bench_flags(add_graph_command("bench", "Time a training or inference step"), bench_flags);
   add_inspect_flags(add_graph_command("inspect", "Show shapes, memory, DeviceOperations and kernels"), inspect_flags);
+  add_convert_flags(add_graph_command("convert", "Save an ONNX model as a graph file, or tuned weights as ONNX"),
+                    convert_flags);
   add_plot_flags(*app.add_subcommand("plot", "Draw training logs as SVG"), plot_flags);
   CLI::App& chess = *app.add_subcommand("chess", "Show features, score a FEN, and exchange networks with engines");
   add_chess_commands(chess, chess_flags);
@@ -60,6 +63,7 @@ int execute(int argc, char** argv) {
     if (app.got_subcommand("train")) return train(device, common, train_flags);
     if (app.got_subcommand("bench")) return bench(device, common, bench_flags);
     if (app.got_subcommand("inspect")) return inspect(device, common, inspect_flags);
+    if (app.got_subcommand("convert")) return convert(device, common, convert_flags);
     if (app.got_subcommand("plot")) return plot(plot_flags);
     if (chess.got_subcommand("features")) return chess_features(chess_flags);
     if (chess.got_subcommand("eval")) return chess_eval(device, chess_flags);

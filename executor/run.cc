@@ -6,21 +6,26 @@
 namespace lazuli::executor {
 namespace {
 
-/// Takes what --input names from there, and the rest from --data.
-absl::StatusOr<Arrays> load_inputs(const Graph& graph, std::vector<NamedType> needed, const RunFlags& flags) {
-  Arrays data;
-  std::vector<std::string> given;
+absl::StatusOr<DataFiles> files_of(const RunFlags& flags) {
+  DataFiles files = {flags.data};
   for (const std::string& assignment : flags.inputs) {
     const std::string name = assignment.substr(0, assignment.find('='));
-    if (std::ranges::none_of(graph.inputs(), [&](const TensorRef& input) { return input.name() == name; })) {
+    if (!files.inputs.emplace(name, assignment.substr(name.size() + 1)).second)
+      return invalid("--input: \"%s\" is given twice", name);
+  }
+  return files;
+}
+
+/// Takes what --input names from there, and the rest from --data.
+absl::StatusOr<Arrays> load_inputs(const Graph& graph, std::vector<NamedType> needed, const DataFiles& files,
+                                   const RunFlags& flags) {
+  Arrays data;
+  for (const auto& [name, file] : files.inputs) {
+    if (std::ranges::count(graph.inputs(), name, &TensorRef::name) == 0)
       return invalid("--input: the graph has no input \"%s\"", name);
-    }
-    if (std::ranges::count(given, name) > 0) return invalid("--input: \"%s\" is given twice", name);
-    given.push_back(name);
     const auto input = std::ranges::find(needed, name, &NamedType::name);
     if (input == needed.end()) continue;
-    LZ_ASSIGN_OR_RETURN(data[name],
-                        within("input \"" + name + '"', load_npy(assignment.substr(name.size() + 1), input->type)));
+    LZ_ASSIGN_OR_RETURN(data[name], within("input \"" + name + '"', load_npy(file, input->type)));
     needed.erase(input);
   }
   if (flags.data.empty()) {
@@ -64,12 +69,13 @@ void print_summary(const Arrays& results) {
 }  // namespace
 
 absl::Status run(const Device& device, const CommonFlags& common, const RunFlags& flags) {
-  LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common));
+  LZ_ASSIGN_OR_RETURN(const DataFiles files, files_of(flags));
+  LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common, files));
   EvaluatorOptions options = {.gradients = flags.grads, .optimize = common.optimize(), .seed = common.seed};
   if (!flags.outputs.empty()) options.outputs = flags.outputs;
   LZ_ASSIGN_OR_RETURN(Evaluator evaluator,
                       within(common.graph, Evaluator::create(model.graph, model.parameters, options)));
-  LZ_ASSIGN_OR_RETURN(const Arrays data, load_inputs(model.graph, evaluator.inputs(), flags));
+  LZ_ASSIGN_OR_RETURN(const Arrays data, load_inputs(model.graph, evaluator.inputs(), files, flags));
   LZ_ASSIGN_OR_RETURN(const Arrays results, evaluator.run(data, flags.batch));
   if (!flags.out.empty()) return save_arrays(flags.out, results);
   print_summary(results);

@@ -1,5 +1,3 @@
-#include <absl/strings/str_join.h>
-
 #include <algorithm>
 #include <atomic>
 #include <csignal>
@@ -20,10 +18,8 @@ void catch_stop_signals() {
 
 absl::Status start_from(const std::string& file, const Parameters& parameters) {
   LZ_ASSIGN_OR_RETURN(const std::vector<std::string> others, load_weights(file, parameters));
-  const auto quoted = [](std::string* out, const std::string& name) { *out += quote(name); };
   if (!others.empty())
-    absl::FPrintF(stderr, "%s lacks these, which start as the graph says: %s\n", file,
-                  absl::StrJoin(others, ", ", quoted));
+    absl::FPrintF(stderr, "%s lacks these, which start as the graph says: %s\n", file, quoted_list(others));
   return absl::OkStatus();
 }
 
@@ -59,7 +55,7 @@ absl::StatusOr<FitOptions> fit_options(const Trainer& trainer, const CommonFlags
 
 absl::Status train(const Device& device, const CommonFlags& common, const TrainFlags& flags) {
   LZ_RETURN_IF_ERROR(check_overwrites(common, flags));
-  LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common));
+  LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common, {.file = flags.data[0], .is_cut = true}));
   std::error_code ignored;
   const bool resumes = flags.fit.resume && std::filesystem::exists(flags.fit.checkpoint, ignored);
   if (!flags.init.empty() && !resumes) LZ_RETURN_IF_ERROR(start_from(flags.init, model.parameters));

@@ -85,6 +85,12 @@ absl::StatusOr<std::vector<std::string>> set_weights(std::string_view bytes, con
   return others;
 }
 
+absl::StatusOr<Array> read_npy(const std::filesystem::path& path, std::optional<DType> dtype) {
+  LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
+  LZ_ASSIGN_OR_RETURN(const StoredTensor tensor, within(path.string(), parse_npy(bytes)));
+  return within(path.string(), convert(tensor, dtype));
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> load_weights(const std::filesystem::path& path, const Parameters& parameters) {
@@ -102,10 +108,21 @@ absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path, const std:
   return within(path.string(), parse_arrays(bytes, &inputs));
 }
 
-absl::StatusOr<Array> load_npy(const std::filesystem::path& path, const TensorType& type) {
+absl::StatusOr<std::map<std::string, Shape>> load_shapes(const std::filesystem::path& path) {
   LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
-  LZ_ASSIGN_OR_RETURN(const StoredTensor tensor, within(path.string(), parse_npy(bytes)));
-  return within(path.string(), fitting(convert(tensor, type.dtype), type));
+  LZ_ASSIGN_OR_RETURN(const Readers readers, within(path.string(), find_tensors(bytes)));
+  std::map<std::string, Shape> shapes;
+  for (const auto& [name, read] : readers) {
+    if (const absl::StatusOr<Array> values = read(std::nullopt); values.ok()) shapes[name] = values->shape();
+  }
+  return shapes;
+}
+
+absl::StatusOr<Array> load_npy(const std::filesystem::path& path) { return read_npy(path, std::nullopt); }
+
+absl::StatusOr<Array> load_npy(const std::filesystem::path& path, const TensorType& type) {
+  LZ_ASSIGN_OR_RETURN(const Array values, read_npy(path, type.dtype));
+  return within(path.string(), fitting(values, type));
 }
 
 absl::Status save_arrays(const std::filesystem::path& path, const Arrays& arrays) {

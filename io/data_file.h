@@ -4,6 +4,8 @@
 #include <absl/status/statusor.h>
 
 #include <filesystem>
+#include <map>
+#include <string>
 #include <vector>
 
 #include "lazuli/device/array.h"
@@ -18,6 +20,11 @@ absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path);
 /// converted from any float, integer or bool type where that keeps its meaning.
 absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path, const std::vector<NamedType>& inputs);
 
+/// The shapes of the tensors that can be read from such a file.
+absl::StatusOr<std::map<std::string, Shape>> load_shapes(const std::filesystem::path& path);
+
+/// An npy file, in the type that load_arrays would give it.
+absl::StatusOr<Array> load_npy(const std::filesystem::path& path);
 /// An npy file for an input of `type`, checked and converted in the same way.
 absl::StatusOr<Array> load_npy(const std::filesystem::path& path, const TensorType& type);
 

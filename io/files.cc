@@ -107,6 +107,12 @@ absl::Status write_file(const fs::path& path, std::span<const std::string_view> 
   });
 }
 
+absl::Status check_is_not_placeholder(std::string_view bytes) {
+  if (bytes.empty()) return invalid("the file is empty");
+  if (!bytes.starts_with("version https://git-lfs")) return absl::OkStatus();
+  return invalid("the file is a Git LFS pointer; `git lfs pull` fetches what it stands for");
+}
+
 absl::Status check_writable(const fs::path& path) {
   return with_replacement(path, [](int, const fs::path&, const fs::path&) { return absl::OkStatus(); });
 }

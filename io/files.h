@@ -12,6 +12,9 @@ namespace lazuli {
 
 absl::StatusOr<std::string> read_file(const std::filesystem::path& path);
 
+/// Refuses the contents of a file that is empty, or is the pointer that Git LFS leaves in its place.
+absl::Status check_is_not_placeholder(std::string_view bytes);
+
 /// Writes `pieces` to a temporary file beside `path`, syncs it and renames it. Whatever happens meanwhile, `path` has
 /// either its old contents or all the new. A symbolic link is followed, and permissions are kept.
 absl::Status write_file(const std::filesystem::path& path, std::span<const std::string_view> pieces);

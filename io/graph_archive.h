@@ -15,6 +15,9 @@ struct GraphArchive {
   Metadata metadata;
 };
 
+/// The values that `parameters` has for those of `graph`.
+absl::StatusOr<Arrays> values_of_parameters(const Graph& graph, const Parameters& parameters);
+
 /// The document and the parameters' values.
 absl::StatusOr<GraphArchive> archive_graph(const Graph& graph, const Parameters& parameters);
 

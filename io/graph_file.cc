@@ -9,25 +9,45 @@
 #include "lazuli/io/document.h"
 #include "lazuli/io/files.h"
 #include "lazuli/io/graph_archive.h"
+#include "lazuli/io/onnx_module.h"
 
 namespace lazuli {
 namespace {
 
 constexpr const char* kDocumentKey = "lazuli.graph";
 
+absl::StatusOr<Graph> parse_any_form(std::string_view bytes, const std::filesystem::path& path,
+                                     const LoadOptions& options) {
+  LZ_RETURN_IF_ERROR(check_is_not_placeholder(bytes));
+  const bool is_safetensors = looks_like_safetensors(bytes);
+  if (!is_safetensors && (looks_like_onnx(bytes) || path.extension() == ".onnx"))
+    return import_onnx({bytes, path}, options);
+  if (!options.dims.empty())
+    return invalid("it has no dimension %s: only ONNX models name theirs", quote(options.dims.begin()->first));
+  if (!is_safetensors) return read_document(bytes);
+  LZ_ASSIGN_OR_RETURN(const Safetensors file, parse_safetensors(bytes));
+  return graph_in(file);
+}
+
 }  // namespace
+
+absl::StatusOr<Arrays> values_of_parameters(const Graph& graph, const Parameters& parameters) {
+  LZ_ASSIGN_OR_RETURN(const Arrays all, parameters.get_all());
+  Arrays values;
+  for (const TensorRef& parameter : graph.parameters()) {
+    const auto found = all.find(parameter.name());
+    if (found == all.end() || found->second.type() != parameter.type()) {
+      return invalid("the parameters have no %s of %s", quote(parameter.name()), parameter.type().to_string());
+    }
+    values.insert(*found);
+  }
+  return values;
+}
 
 absl::StatusOr<GraphArchive> archive_graph(const Graph& graph, const Parameters& parameters) {
   GraphArchive archive;
   LZ_ASSIGN_OR_RETURN(archive.metadata[kDocumentKey], graph_document(graph));
-  LZ_ASSIGN_OR_RETURN(const Arrays values, parameters.get_all());
-  for (const TensorRef& parameter : graph.parameters()) {
-    const auto found = values.find(parameter.name());
-    if (found == values.end() || found->second.type() != parameter.type()) {
-      return invalid("the parameters have no %s of %s", quote(parameter.name()), parameter.type().to_string());
-    }
-    archive.arrays.insert(*found);
-  }
+  LZ_ASSIGN_OR_RETURN(archive.arrays, values_of_parameters(graph, parameters));
   return archive;
 }
 
@@ -52,16 +72,13 @@ absl::StatusOr<Graph> graph_in(const Safetensors& file) {
   return graph;
 }
 
-absl::StatusOr<Graph> parse_graph(std::string_view bytes) {
-  if (bytes.empty()) return invalid("the file is empty");
-  if (!looks_like_safetensors(bytes)) return read_document(bytes);
-  LZ_ASSIGN_OR_RETURN(const Safetensors file, parse_safetensors(bytes));
-  return graph_in(file);
+absl::StatusOr<Graph> parse_graph(std::string_view bytes, const LoadOptions& options) {
+  return parse_any_form(bytes, {}, options);
 }
 
-absl::StatusOr<Graph> load_graph(const std::filesystem::path& path) {
+absl::StatusOr<Graph> load_graph(const std::filesystem::path& path, const LoadOptions& options) {
   LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
-  return within(path.string(), parse_graph(bytes));
+  return within(path.string(), parse_any_form(bytes, path, options));
 }
 
 absl::StatusOr<std::string> serialize_graph(const Graph& graph, const Parameters& parameters) {

@@ -1,26 +1,45 @@
-// Graph files: the JSON document alone, or a safetensors file with the document and the parameters' values.
+// Graph files: the JSON document alone, a safetensors file with the document and the parameters' values, or an ONNX
+// model.
 #pragma once
 
 #include <absl/status/statusor.h>
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "lazuli/graph/graph.h"
 #include "lazuli/graph/parameters.h"
 
 namespace lazuli {
 
-/// Reads either form, or a checkpoint. Parameters start from the values in the file, if it has any.
-absl::StatusOr<Graph> load_graph(const std::filesystem::path& path);
+/// The sizes of an ONNX model's symbolic dimensions. A first dimension that `dims` does not name becomes the batch, if
+/// the model allows.
+struct LoadOptions {
+  /// By the dimension's name. One without a name is called INPUT:AXIS.
+  std::map<std::string, int64_t> dims;
+  /// Those of the data, by input, for what `dims` leaves open. kBatch gives no size.
+  std::map<std::string, Shape> shapes;
+};
+
+/// Reads any form, or a checkpoint. Parameters start from the values in the file, if it has any. FailedPrecondition
+/// means that `options` lacks a size.
+absl::StatusOr<Graph> load_graph(const std::filesystem::path& path, const LoadOptions& options = {});
 /// The same from memory, such as a file embedded in a program.
-absl::StatusOr<Graph> parse_graph(std::string_view bytes);
+absl::StatusOr<Graph> parse_graph(std::string_view bytes, const LoadOptions& options = {});
 
 /// Writes the safetensors form with the current values of `parameters`, whole or not at all.
 absl::Status save_graph(const std::filesystem::path& path, const Graph& graph, const Parameters& parameters);
 /// Writes the JSON form. It has no place for values, so a graph whose parameters were given any is refused.
 absl::Status save_graph(const std::filesystem::path& path, const Graph& graph);
+
+/// Writes a copy of the ONNX model `original`, from which `graph` came, with the current values of `parameters`, whole
+/// or not at all. Returns the trainable parameters that the model has no place for, such as those of a new head.
+absl::StatusOr<std::vector<std::string>> save_onnx(const std::filesystem::path& path,
+                                                   const std::filesystem::path& original, const Graph& graph,
+                                                   const Parameters& parameters);
 
 /// The safetensors form, in memory.
 absl::StatusOr<std::string> serialize_graph(const Graph& graph, const Parameters& parameters);

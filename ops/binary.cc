@@ -4,6 +4,7 @@
 
 #include "lazuli/ops/channels_last.h"
 #include "lazuli/ops/gradients.h"
+#include "lazuli/ops/layers/spelt_out_norm.h"
 #include "lazuli/ops/unary.h"
 
 namespace lazuli {
@@ -62,7 +63,8 @@ TensorRef binary_gradient(BinaryKind kind, const Backward& backward) {
 
 TensorRef add_binary(BinaryKind kind, const Arg& a, const Arg& b) {
   const auto gradient = [kind](const Backward& backward) { return binary_gradient(kind, backward); };
-  return add_elementwise({definition_of(kind).name, {}, std::make_shared<Binary>(kind), gradient}, {a, b});
+  const RewriteRule rewrite = kind == BinaryKind::kDiv || kind == BinaryKind::kMul ? recognize_normalization : nullptr;
+  return add_elementwise({definition_of(kind).name, {}, std::make_shared<Binary>(kind), gradient, rewrite}, {a, b});
 }
 
 }  // namespace

@@ -55,7 +55,10 @@ TensorRef channels_first(const TensorRef& x) {
 }
 
 TensorRef add_elementwise(Operation operation, absl::Span<const Arg> inputs) {
-  operation.rewrite = keep_channels_last;
+  operation.rewrite = [own = std::move(operation.rewrite)](const Rewrite& in) {
+    const TensorRef result = own ? own(in) : TensorRef();
+    return result.valid() ? result : keep_channels_last(in);
+  };
   return add_node(std::move(operation), inputs);
 }
 

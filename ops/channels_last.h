@@ -34,7 +34,8 @@ class AsItLies {
   TensorRef tensor_;
 };
 
-/// add_node for an operation that works point by point on inputs that broadcast, and so in any layout.
+/// add_node for an operation that works point by point on inputs that broadcast, and so in any layout. Its own
+/// rewrite rule, if it has one, comes first.
 TensorRef add_elementwise(Operation operation, absl::Span<const Arg> inputs);
 
 }  // namespace lazuli

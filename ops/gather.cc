@@ -2,7 +2,8 @@
 
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
-#include "lazuli/ops/gradients.h"
+#include "lazuli/ops/channels_last.h"
+#include "lazuli/ops/custom.h"
 
 namespace lazuli {
 namespace {
@@ -41,7 +42,10 @@ class Gather final : public DeviceOperation {
     const Shape& indices = inputs[1].shape();
     LZ_RETURN_IF_ERROR(expect(inputs, {dtype, DType::kI32}));
     LZ_ASSIGN_OR_RETURN(const int axis, resolve_fixed_axis(form_.axis, x));
-    if (form_.shares_indices) return TensorType{dtype, with_size(x, axis, indices[0])};
+    if (form_.shares_indices) {
+      if (indices.rank() == 1 && !indices.batched()) return TensorType{dtype, with_size(x, axis, indices[0])};
+      return invalid("the indices must be one list for all samples, not %s", indices.to_string());
+    }
     bool fits = indices.rank() == x.rank();
     for (int other = 0; fits && other < x.rank(); ++other) {
       fits = other == axis || (indices[other] == kBatch ? x[other] == kBatch : indices[other] <= x[other]);
@@ -84,14 +88,22 @@ TensorRef add_gather(const Arg& x, const Arg& indices, GatherForm form) {
                       {backward.gradient, backward.inputs[1]},
                       [form](const Backward& second) { return add_gather(second.gradient, second.inputs[1], form); });
   };
-  return add_node({"gather", {{"axis", form.axis}}, std::make_shared<Gather>(form), gradient}, {x, indices});
+  const auto keep_layout = [form](const Rewrite& in) {
+    if (!form.shares_indices || !lies_channels_last(in[0])) return TensorRef();
+    const AsItLies image(in[0]);
+    return image.restore(index_select(image.tensor(), in[1], image.axis(from_front(form.axis, in[0].shape()))));
+  };
+  return add_node({form.shares_indices ? "index_select" : "gather",
+                   {{"axis", form.axis}},
+                   std::make_shared<Gather>(form),
+                   gradient,
+                   keep_layout},
+                  {x, indices});
 }
 
 }  // namespace
 
 TensorRef gather(const Arg& x, const Arg& indices, int64_t axis) { return add_gather(x, indices, {axis, false}); }
-TensorRef gather_slices(const TensorRef& x, const TensorRef& list, int axis) {
-  return add_gather(x, list, {axis, true});
-}
+TensorRef index_select(const Arg& x, const Arg& indices, int64_t axis) { return add_gather(x, indices, {axis, true}); }
 
 }  // namespace lazuli

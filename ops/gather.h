@@ -11,4 +11,7 @@ namespace lazuli {
 /// -1 gives 0. x may be i32, and `axis` is not its batch.
 TensorRef gather(const Arg& x, const Arg& indices, int64_t axis);
 
+/// x[..., indices[i], ...] along `axis`, for each i of one list that serves all samples. The rest is as for gather.
+TensorRef index_select(const Arg& x, const Arg& indices, int64_t axis);
+
 }  // namespace lazuli

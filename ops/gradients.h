@@ -14,9 +14,6 @@ TensorRef sum_to(const TensorRef& x, const Shape& shape);
 /// `x` with zeros around it along `axis`, which gets `size` and has x from `start`.
 TensorRef pad_axis(const TensorRef& x, int axis, int64_t start, int64_t size);
 
-/// x[..., list[i], ...] for each i of an unbatched `list`, along `axis`.
-TensorRef gather_slices(const TensorRef& x, const TensorRef& list, int axis);
-
 /// The rule that add_formula gives a node.
 GradientRule formula_gradient(const std::shared_ptr<const FormulaOperation>& operation);
 

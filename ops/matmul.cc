@@ -8,6 +8,7 @@
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
 #include "lazuli/ops/gradients.h"
+#include "lazuli/ops/layers/spelt_out_attention.h"
 
 namespace lazuli {
 namespace {
@@ -77,7 +78,7 @@ TensorRef matmul(const Arg& a, const Arg& b) {
   const auto gradient = [](const Backward& backward) {
     return matmul_backward(backward.which, {backward.inputs[0], backward.inputs[1], backward.gradient});
   };
-  return add_node({"matmul", {}, std::make_shared<Matmul>(), gradient}, {a, b});
+  return add_node({"matmul", {}, std::make_shared<Matmul>(), gradient, recognize_attention}, {a, b});
 }
 
 }  // namespace lazuli

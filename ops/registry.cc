@@ -29,6 +29,11 @@ TensorRef reduction(In in) {
   return kBuild(in[0], in.integers("axes"), in.flag("keepdims", false));
 }
 
+template <TensorRef (*kBuild)(const Arg&, int64_t, EmptyRow)>
+TensorRef over_rows(In in) {
+  return kBuild(in[0], in.integer("axis", -1), static_cast<EmptyRow>(in.choice("empty_row", kEmptyRowNames, 0)));
+}
+
 using WithoutBias = TensorRef (*)(const Arg&, const Arg&, const ConvOptions&);
 using WithBias = TensorRef (*)(const Arg&, const Arg&, const Arg&, const ConvOptions&);
 
@@ -56,9 +61,10 @@ TensorRef read_attention(In in) {
 }
 
 TensorRef read_batch_norm(In in) {
-  const auto [momentum, epsilon] = BatchNormOptions();
-  return batch_norm(in[0], in[1], in[2], in[3], in[4],
-                    {in.number("momentum", momentum), in.number("epsilon", epsilon)});
+  const auto [momentum, epsilon, frozen] = BatchNormOptions();
+  return batch_norm(
+      in[0], in[1], in[2], in[3], in[4],
+      {in.number("momentum", momentum), in.number("epsilon", epsilon), in.flag("frozen_statistics", frozen)});
 }
 
 TensorRef read_pad(In in) {
@@ -118,12 +124,13 @@ constexpr auto kOperations = std::to_array<Entry>({
     {"greater", of_two<greater>},
     {"greater_equal", of_two<greater_equal>},
     {"identity", of_one<identity>},
+    {"index_select", [](In in) { return index_select(in[0], in[1], in.integer("axis")); }},
     {"layer_norm", [](In in) { return layer_norm(in[0], in[1], in[2], in.number("epsilon", 1e-5)); }},
     {"leaky_relu", [](In in) { return leaky_relu(in[0], in.number("negative_slope", 0.01)); }},
     {"less", of_two<less>},
     {"less_equal", of_two<less_equal>},
     {"log", of_one<log>},
-    {"log_softmax", [](In in) { return log_softmax(in[0], in.integer("axis", -1)); }},
+    {"log_softmax", over_rows<log_softmax>},
     {"matmul", of_two<matmul>},
     {"max", reduction<max>},
     {"max_pool2d", pool<max_pool2d>},
@@ -149,7 +156,7 @@ constexpr auto kOperations = std::to_array<Entry>({
     {"silu", of_one<silu>},
     {"sin", of_one<sin>},
     {"slice", [](In in) { return slice(in[0], in.integer("axis"), in.integer("start"), in.integer("stop")); }},
-    {"softmax", [](In in) { return softmax(in[0], in.integer("axis", -1)); }},
+    {"softmax", over_rows<softmax>},
     {"softmax_cross_entropy", of_two<softmax_cross_entropy>},
     {"softplus", [](In in) { return softplus(in[0], in.number("beta", 1), in.number("threshold", 20)); }},
     {"sparse_matmul",

@@ -1,6 +1,7 @@
-// Softmax along any axis, the batch included. A row of only -inf gives zeros (-inf for the log) and no gradient.
+// Softmax along any axis, the batch included.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "lazuli/device/formula_operation.h"
@@ -8,14 +9,25 @@
 
 namespace lazuli {
 
-TensorRef softmax(const Arg& x, int64_t axis = -1);
-TensorRef log_softmax(const Arg& x, int64_t axis = -1);
+/// What a row of only -inf gives.
+enum class EmptyRow : uint8_t {
+  kZeros,  ///< -inf for the log, and no gradient.
+  kNan,    ///< As the formula does, and ONNX.
+};
+/// As in graph files.
+inline constexpr std::array kEmptyRowNames = {"zeros", "nan"};
+
+TensorRef softmax(const Arg& x, int64_t axis = -1, EmptyRow empty_row = EmptyRow::kZeros);
+TensorRef log_softmax(const Arg& x, int64_t axis = -1, EmptyRow empty_row = EmptyRow::kZeros);
 
 /// Inputs: x.
 class Softmax final : public FormulaOperation {
  public:
-  explicit Softmax(int64_t axis = -1);
+  explicit Softmax(int64_t axis = -1, EmptyRow empty_row = EmptyRow::kZeros);
   Scalar formula(const Point& point) const override;
+
+ private:
+  EmptyRow empty_row_;
 };
 
 /// Inputs: the softmax's output and its gradient. Gives the gradient of x, in time linear in the row.
@@ -28,8 +40,11 @@ class SoftmaxBackward final : public FormulaOperation {
 /// Inputs: x.
 class LogSoftmax final : public FormulaOperation {
  public:
-  explicit LogSoftmax(int64_t axis = -1);
+  explicit LogSoftmax(int64_t axis = -1, EmptyRow empty_row = EmptyRow::kZeros);
   Scalar formula(const Point& point) const override;
+
+ private:
+  EmptyRow empty_row_;
 };
 
 /// Inputs: the log-softmax's output and its gradient. Gives the gradient of x.

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "lazuli/device/scalar.h"
+#include "lazuli/ops/softmax.h"
 
 namespace lazuli {
 
@@ -10,9 +11,9 @@ inline constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity(
 
 /// The terms of a softmax over a row. Operations that are written with it and fused into one kernel share them.
 struct SoftmaxRow {
-  explicit SoftmaxRow(Scalar x)
+  explicit SoftmaxRow(Scalar x, EmptyRow empty_row = EmptyRow::kZeros)
       : is_empty(equal(row_max(x), kMinusInfinity)),
-        shift(where(is_empty, 0, row_max(x))),
+        shift(empty_row == EmptyRow::kNan ? row_max(x) : where(is_empty, 0, row_max(x))),
         shifted(x - shift),
         total(where(is_empty, 1, row_sum(exp(shifted)))) {}
 

@@ -1,4 +1,5 @@
 find_package(doctest REQUIRED)
+set(LAZULI_FASHION_MNIST /usr/share/datasets/fashion-mnist CACHE PATH "The folder of the Fashion-MNIST files")
 
 add_library(lazuli_testing STATIC support/main.cc support/testing.cc support/workspace.cc)
 lazuli_flags(lazuli_testing)
@@ -68,6 +69,15 @@ lazuli_tests(train)
 lazuli_tests(chess)
 lazuli_tests(executor nlohmann_json::nlohmann_json)
 
+if(TARGET lazuli_onnx)
+  lazuli_tests(onnx lazuli_onnx onnx)
+  if(LAZULI_BUILD_EXAMPLES)
+    target_compile_definitions(onnx_tests PRIVATE LAZULI_EXAMPLE_FOLDER="$<TARGET_FILE_DIR:classify>"
+                                                  LAZULI_FASHION_MNIST="${LAZULI_FASHION_MNIST}")
+    add_dependencies(onnx_tests classify fine_tune)
+  endif()
+endif()
+
 if(TARGET lazuli_opencl)
   # PoCL would compile each kernel a second time for its group size.
   set(pocl POCL_WORK_GROUP_SPECIALIZATION=0)
@@ -119,7 +129,6 @@ if(LAZULI_BUILD_EXAMPLES)
   set(on_loops --device loops --plugin $<TARGET_FILE:loops>)
   lazuli_test(on_plugin/transformer COMMAND transformer ${PROJECT_SOURCE_DIR}/README.md --steps 1 --write 2 ${on_loops}
               PRINTS "validation loss [0-9.]+ a byte")
-  set(LAZULI_FASHION_MNIST /usr/share/datasets/fashion-mnist CACHE PATH "The folder of the Fashion-MNIST files")
   if(EXISTS ${LAZULI_FASHION_MNIST})
     lazuli_test(on_plugin/convolutional_net COMMAND convolutional_net ${LAZULI_FASHION_MNIST} --samples 16 --epochs 2
                 ${on_loops} PRINTS "test accuracy [0-9.]+%")

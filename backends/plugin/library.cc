@@ -1,13 +1,10 @@
 #include "lazuli/backends/plugin/library.h"
 
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_split.h>
-#include <dlfcn.h>
 
-#include <cstdlib>
-#include <string>
 #include <vector>
 
+#include "lazuli/device/modules.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
 
@@ -46,21 +43,11 @@ absl::Status check_interface(const lz_backend& backend) {
   return missing.empty() ? absl::OkStatus() : invalid("its back end lacks %s", absl::StrJoin(missing, ", "));
 }
 
-std::vector<std::string> module_folders() {
-  if (const char* const path = std::getenv("LAZULI_MODULE_PATH")) return absl::StrSplit(path, ':', absl::SkipEmpty());
-  std::error_code ignored;
-  const std::string beside = std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();
-  if (beside.empty() || beside == LAZULI_MODULE_FOLDER) return {LAZULI_MODULE_FOLDER};
-  return {beside, LAZULI_MODULE_FOLDER};
-}
-
 }  // namespace
 
 absl::StatusOr<const lz_backend*> load_library(const std::filesystem::path& path) {
-  // dlopen would look for a bare file name in the system's folders.
-  void* const library = dlopen((path.has_parent_path() ? path : "." / path).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) return error(absl::StatusCode::kUnavailable, "cannot load %s: %s", path.string(), dlerror());
-  const auto entry = reinterpret_cast<decltype(&lazuli_backend)>(dlsym(library, "lazuli_backend"));
+  LZ_ASSIGN_OR_RETURN(void* const symbol, load_symbol(path, "lazuli_backend"));
+  const auto entry = reinterpret_cast<decltype(&lazuli_backend)>(symbol);
   const lz_backend* const backend = entry == nullptr ? nullptr : entry();
   if (backend == nullptr) return invalid("%s: it gives no back end through a function lazuli_backend", path.string());
   LZ_RETURN_IF_ERROR(within(path.string(), check_interface(*backend)));
@@ -68,14 +55,8 @@ absl::StatusOr<const lz_backend*> load_library(const std::filesystem::path& path
 }
 
 absl::StatusOr<const lz_backend*> load_module(std::string_view name) {
-  const std::string file = absl::StrFormat("lazuli-%s.so", name);
-  const std::vector<std::string> folders = module_folders();
-  for (const std::filesystem::path folder : folders) {
-    std::error_code ignored;
-    if (std::filesystem::exists(folder / file, ignored)) return load_library(folder / file);
-  }
-  return error(absl::StatusCode::kUnavailable, "there is no %s in [%s]; it is built only where its toolkit is found",
-               file, absl::StrJoin(folders, ", "));
+  LZ_ASSIGN_OR_RETURN(const std::filesystem::path path, find_module(name));
+  return load_library(path);
 }
 
 }  // namespace lazuli::plugin

@@ -19,8 +19,7 @@ bool is_frozen_parameter(const TensorRef& tensor) {
   return tensor.valid() && GraphData::node_behind(tensor).kind == NodeKind::kParameter && !tensor.trainable();
 }
 
-absl::StatusOr<TensorType> batch_norm_type(const BatchNormOptions& options, bool has_frozen_statistics,
-                                           Operands inputs) {
+absl::StatusOr<TensorType> batch_norm_type(const BatchNormOptions& options, bool can_move_statistics, Operands inputs) {
   LZ_RETURN_IF_ERROR(expect_floats(inputs));
   LZ_RETURN_IF_ERROR(check_epsilon(options.epsilon));
   const bool is_share = options.momentum >= 0 && options.momentum <= 1;
@@ -29,7 +28,8 @@ absl::StatusOr<TensorType> batch_norm_type(const BatchNormOptions& options, bool
   if (x.rank() < 2) return invalid("x must be [batch, channels, ...], not %s", x.to_string());
   constexpr std::array kRoles = {"x", "the scale", "the bias", "the running mean", "the running variance"};
   for (int i = kScale; i <= kVariance; ++i) LZ_RETURN_IF_ERROR(expect_shape(kRoles[i], inputs[i], {x[1]}));
-  if (!has_frozen_statistics) return invalid("the running mean and variance must be frozen parameters");
+  if (!can_move_statistics && !options.frozen_statistics)
+    return invalid("the running mean and variance must be frozen parameters");
   return inputs[kX].type;
 }
 
@@ -83,11 +83,12 @@ TensorRef batch_norm(const Arg& x, const Arg& scale, const Arg& bias, const Arg&
                      const Arg& running_variance, const BatchNormOptions& options) {
   const bool frozen = is_frozen_parameter(running_mean.tensor()) && is_frozen_parameter(running_variance.tensor());
   const auto rewrite = [options](const Rewrite& in) {
-    return channels_first(
-        (in.context.mode().training ? by_batch : by_running_statistics)(options, in, channels_last(in[kX])));
+    const bool goes_by_batch = in.context.mode().training && !options.frozen_statistics;
+    return channels_first((goes_by_batch ? by_batch : by_running_statistics)(options, in, channels_last(in[kX])));
   };
-  return add_composite("batch_norm", {{"momentum", options.momentum}, {"epsilon", options.epsilon}},
-                       {x, scale, bias, running_mean, running_variance},
+  Attributes attributes = {{"momentum", options.momentum}, {"epsilon", options.epsilon}};
+  if (options.frozen_statistics) attributes.emplace_back("frozen_statistics", true);
+  return add_composite("batch_norm", attributes, {x, scale, bias, running_mean, running_variance},
                        std::bind_front(batch_norm_type, options, frozen), rewrite);
 }
 

@@ -8,6 +8,8 @@ struct BatchNormOptions {
   /// The share that each training step has in the running statistics.
   double momentum = 0.1;
   double epsilon = 1e-5;
+  /// Training goes by the running statistics too, and leaves them as they are. They may then be any tensors.
+  bool frozen_statistics = false;
 };
 
 /// (x - mean) / sqrt(variance + epsilon) * scale + bias for each channel, which is axis 1. The other inputs are

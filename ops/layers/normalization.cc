@@ -8,6 +8,7 @@
 #include "lazuli/ops/binary.h"
 #include "lazuli/ops/custom.h"
 #include "lazuli/ops/layers/epsilon.h"
+#include "lazuli/ops/layers/row_norm.h"
 
 namespace lazuli {
 namespace {
@@ -64,17 +65,21 @@ TensorRef add_row_norm(const char* name, bool centers, double epsilon, absl::Spa
     return inputs[0].type;
   };
   const auto rewrite = [=](const Rewrite& in) {
-    const RowNorm norm = {centers, epsilon, last_size(in[0].shape())};
-    const auto gradient = [norm](const Backward& backward) {
-      return add_formula(std::make_shared<NormalizeBackward>(norm), {backward.input(), backward.gradient});
-    };
-    const TensorRef scaled = add_custom(std::make_shared<Normalize>(norm), {in[0]}, gradient) * in[1];
+    const TensorRef scaled = normalize_rows(in[0], centers, epsilon) * in[1];
     return centers ? scaled + in[2] : scaled;
   };
   return add_composite(name, {{"epsilon", epsilon}}, arguments, shape_rule, rewrite);
 }
 
 }  // namespace
+
+TensorRef normalize_rows(const TensorRef& x, bool centers, double epsilon) {
+  const RowNorm norm = {centers, epsilon, last_size(x.shape())};
+  const auto gradient = [norm](const Backward& backward) {
+    return add_formula(std::make_shared<NormalizeBackward>(norm), {backward.input(), backward.gradient});
+  };
+  return add_custom(std::make_shared<Normalize>(norm), {x}, gradient);
+}
 
 TensorRef layer_norm(const Arg& x, const Arg& scale, const Arg& bias, double epsilon) {
   return add_row_norm("layer_norm", /*centers=*/true, epsilon, {x, scale, bias});

@@ -5,7 +5,7 @@
 #include "lazuli/device/status.h"
 #include "lazuli/ops/building_blocks.h"
 #include "lazuli/ops/channels_last.h"
-#include "lazuli/ops/gradients.h"
+#include "lazuli/ops/gather.h"
 #include "lazuli/ops/layers/border.h"
 #include "lazuli/ops/layers/windows.h"
 
@@ -61,7 +61,7 @@ struct Padding {
         "PadSources", absl::StrFormat("%s, before=%d, size=%d", mode_name(), before, size), DType::kI32,
         {positions(x.graph(), {before + size + after})},
         [before, size, how = mode](const Point& point) { return source_of(point[0] - before, size, how); });
-    return gather_slices(x, sources, axis);
+    return index_select(x, sources, axis);
   }
 
   TensorRef rewrite(const Rewrite& in) const {

@@ -17,14 +17,19 @@ constexpr int64_t kMostBlocks = 32;
 /// Without a causal mask blocks save no arithmetic, and fewer scores than this fit in cache anyway.
 constexpr int64_t kCachedScores = int64_t{256} * 256;
 
-/// A part of the axis `from_back`, unless `x` broadcasts along it.
+}  // namespace
+
+int64_t query_block_size(const CompileMode& mode, int64_t queries, int64_t keys, bool causal) {
+  if (!mode.optimize || !mode.works_from_caches || queries < 2 * kBlockQueries) return queries;
+  if (!causal && queries * keys <= kCachedScores) return queries;
+  return round_up(divide_up(queries, kMostBlocks), kBlockQueries);
+}
+
 TensorRef part_of(const TensorRef& x, int from_back, int64_t start, int64_t stop) {
   if (!x.valid() || x.shape().rank() < from_back) return x;
   const int64_t size = x.shape()[x.shape().rank() - from_back];
   return size == 1 || size == stop - start ? x : slice(x, -from_back, start, stop);
 }
-
-}  // namespace
 
 TensorRef attend_in_blocks(const CompileMode& mode, const AttentionOperands& whole,
                            absl::FunctionRef<TensorRef(const AttentionOperands&)> attend) {
@@ -32,10 +37,9 @@ TensorRef attend_in_blocks(const CompileMode& mode, const AttentionOperands& who
   const int64_t queries = length_of(whole.q);
   const int64_t keys = length_of(whole.k);
   const bool causal = whole.last_keys.valid();
-  if (!mode.optimize || !mode.works_from_caches || queries < 2 * kBlockQueries) return {};
-  if (!causal && queries * keys <= kCachedScores) return {};
+  const int64_t size = query_block_size(mode, queries, keys, causal);
+  if (size == queries) return {};
 
-  const int64_t size = round_up(divide_up(queries, kMostBlocks), kBlockQueries);
   std::vector<TensorRef> blocks;
   for (int64_t start = 0; start < queries; start += size) {
     const int64_t stop = std::min(start + size, queries);

@@ -15,9 +15,14 @@ struct AttentionOperands {
   TensorRef last_keys;
 };
 
+/// How many queries to take at a time. It is all of them unless the device works from its caches and there are enough.
+int64_t query_block_size(const CompileMode& mode, int64_t queries, int64_t keys, bool causal);
+
+/// A part of the axis `from_back`, unless `x` broadcasts along it.
+TensorRef part_of(const TensorRef& x, int from_back, int64_t start, int64_t stop);
+
 /// Attention for a block of queries at a time, so that a whole matrix of scores is never made, and a causal block
-/// leaves out the keys that it cannot see. Not valid unless the device works from its caches and there are enough
-/// queries.
+/// leaves out the keys that it cannot see. Not valid if one block would have all queries.
 TensorRef attend_in_blocks(const CompileMode& mode, const AttentionOperands& whole,
                            absl::FunctionRef<TensorRef(const AttentionOperands&)> attend);
 

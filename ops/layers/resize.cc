@@ -5,7 +5,6 @@
 #include "lazuli/device/status.h"
 #include "lazuli/ops/building_blocks.h"
 #include "lazuli/ops/channels_last.h"
-#include "lazuli/ops/gradients.h"
 #include "lazuli/ops/layers/windows.h"
 #include "lazuli/ops/ops.h"
 
@@ -42,11 +41,11 @@ struct Resizing {
     // PyTorch finds the nearest row in f32, whatever the image's type.
     const TensorRef place = sources(x.graph(), mode == ResizeMode::kNearest ? DType::kF32 : x.dtype(), from, to);
     const TensorRef row = row_at(place);
-    TensorRef first = gather_slices(x, row, axis);
+    TensorRef first = index_select(x, row, axis);
     if (mode == ResizeMode::kNearest) return first;
     const TensorRef floor = cast(row, x.dtype());
     const TensorRef share = reshape(place - floor, with_size(Shape(Sizes(4, 1)), axis, to));
-    return first * (1 - share) + gather_slices(x, row_at(floor + 1), axis) * share;
+    return first * (1 - share) + index_select(x, row_at(floor + 1), axis) * share;
   }
 
   TensorRef rewrite(const Rewrite& in) const {

@@ -9,6 +9,7 @@ rm -rf "$bundle"
 mkdir -p "$bundle/bin" "$bundle/lib" "$bundle/peers"
 
 cp "$1/lazuli" "$1"/lazuli-*.so "$1/tests/ops_tests" "$bundle/bin"
+rm -f "$bundle/bin/lazuli-onnx.so"
 ldd "$bundle"/bin/* | awk '$2 == "=>" && $3 ~ /^\// { print $3 }' | sort -u |
   grep -vE '/lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|OpenCL|nvrtc|cublas|cublasLt)\.so' | xargs cp -t "$bundle/lib"
 for program in lazuli ops_tests; do cp "$here/launcher.sh" "$bundle/$program"; done

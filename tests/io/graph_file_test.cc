@@ -85,6 +85,8 @@ TensorRef through_every_layer(TensorRef x, const TensorRef& index) {
       embedding("i", index, 4, 4);
   const TensorRef wide = cast(x, DType::kF64) * 0.1 + x.graph().parameter("j", {4}, Init::normal(1), DType::kF64);
   x = cast(minimum(wide, kInf), DType::kF32) + gather(x, argmax(x, 1, true), 1) + min(x, {1}, true);
+  x = softmax(index_select(x, argmax(x.graph().parameter("k", {4, 4}, Init::normal(1))), 1), 1, EmptyRow::kNan);
+  x = batch_norm("l", x, {.frozen_statistics = true});
   for (const auto relation : {equal, not_equal, less, less_equal, greater, greater_equal}) {
     x = where(relation(reshape(index, {kBatch, 1}), 1), sin(x), cos(x));
   }

@@ -35,6 +35,33 @@ TEST_CASE("a clamping activation moves behind a max pool, unless its result is n
   CHECK_FALSE(activates_late(rectify, /*takes_maxima=*/true, /*shows_activated=*/true));
 }
 
+/// Whether `normalize` becomes one row kernel.
+bool is_recognized(TensorRef (*normalize)(const TensorRef& x)) {
+  Graph graph;
+  graph.add_output("y", normalize(graph.input("x", {kBatch, 3, 3}) + graph.parameter("w", {3, 3}, Init::uniform(1))));
+  const std::string operations = on_cpu().compile(graph).list_operations();
+  graph.set_loss(exp(graph.find("y")));
+  check_as_without_rewrites(graph, {{"x", random_floats({2, 3, 3}, 1)}});
+  return count_of("= Normalize", operations) == 1;
+}
+
+TensorRef row_mean(const TensorRef& x) { return mean(x, {-1}, /*keepdims=*/true); }
+
+TEST_CASE("a normalisation of rows is recognised where it is written out, and nothing else is") {
+  CHECK(is_recognized([](const TensorRef& x) {
+    const TensorRef centered = x - row_mean(x);
+    return centered / sqrt(row_mean(pow(centered, 2)) + 0.01);
+  }));
+  CHECK(is_recognized([](const TensorRef& x) { return 1 / sqrt(0.5 + row_mean(x * x)) * x; }));
+  CHECK(is_recognized([](const TensorRef& x) {
+    const TensorRef off_center = x - row_mean(abs(x));
+    return off_center / sqrt(row_mean(square(off_center)) + 0.01);
+  }));
+  CHECK_FALSE(is_recognized([](const TensorRef& x) { return (x - row_mean(x)) / sqrt(row_mean(square(x)) + 0.01); }));
+  CHECK_FALSE(is_recognized([](const TensorRef& x) { return x / sqrt(mean(square(x), {1}, true) + 0.01); }));
+  CHECK_FALSE(is_recognized([](const TensorRef& x) { return x * (2 / sqrt(row_mean(square(x)) + 0.5)); }));
+}
+
 Graph attention_of(int64_t queries, int64_t keys, bool causal, const std::optional<Shape>& mask = std::nullopt) {
   Graph graph;
   const TensorRef q = graph.input("x", {kBatch, 1, 1, 3}) * graph.parameter("q", {2, queries, 3}, Init::uniform(2));
@@ -58,6 +85,28 @@ TEST_CASE("long attention takes its queries in blocks, to the same values and gr
     graph.set_loss(sum(square(graph.find("y")), {1, 2, 3}));
     check_as_without_rewrites(graph, {{"x", random_floats({3, 1, 1, 3}, 1)}});
   }
+}
+
+Graph spelt_out_attention(int64_t queries, int64_t softmax_axis = -1, bool shows_weights = false) {
+  Graph graph;
+  const TensorRef q = graph.input("x", {kBatch, 1, 1, 3}) * graph.parameter("q", {2, queries, 3}, Init::uniform(2));
+  const TensorRef scores = matmul(q, graph.parameter("k", {2, 3, 400}, Init::uniform(2))) / 2;
+  const TensorRef spread = softmax(scores + graph.parameter("mask", {queries, 400}, Init::uniform(1)), softmax_axis);
+  const TensorRef weights = dropout(where(not_equal(spread, spread), 0, spread));
+  if (shows_weights) graph.add_output("weights", weights);
+  graph.add_output("y", matmul(weights, graph.parameter("v", {400, 5}, Init::uniform(1))));
+  return graph;
+}
+
+TEST_CASE("attention that is written out takes its queries in blocks too, unless its rows mix or are needed") {
+  Graph graph = spelt_out_attention(190);
+  CHECK(count_blocks(graph) == 3);
+  graph.set_loss(sum(square(graph.find("y")), {1, 2, 3}));
+  check_as_without_rewrites(graph, {{"x", random_floats({3, 1, 1, 3}, 1)}});
+  CHECK(count_blocks(spelt_out_attention(4096)) == 32);
+  CHECK(count_blocks(spelt_out_attention(130)) == 1);
+  CHECK(count_blocks(spelt_out_attention(190, /*softmax_axis=*/-2)) == 1);
+  CHECK(count_blocks(spelt_out_attention(190, -1, /*shows_weights=*/true)) == 1);
 }
 
 TEST_CASE("attention stays whole if it is short, or on a device without tiles") {

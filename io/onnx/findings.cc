@@ -1,0 +1,101 @@
+#include "lazuli/io/onnx/findings.h"
+
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+
+#include "lazuli/device/text.h"
+#include "lazuli/io/onnx/operators/operators.h"
+
+namespace lazuli::onnx_import {
+namespace {
+
+/// Without quotes, but with nothing in it that a terminal would act on.
+std::string printable(std::string_view text) {
+  const std::string quoted = quote(text);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
+void check_attribute(const onnx::AttributeProto& attribute, std::string_view known) {
+  const std::string& name = attribute.name();
+  if (name == "consumed_inputs") return;  // A hint about memory, in opset 1.
+  for (const std::string& entry :
+       std::vector<std::string>(absl::StrSplit(std::string(known), ' ', absl::SkipEmpty()))) {
+    const std::vector<std::string> words = absl::StrSplit(entry, absl::ByAnyChar("=|"));
+    if (words[0] != name) continue;
+    if (attribute.has_t()) type_of(attribute.t().data_type());
+    if (names_type(attribute)) type_of(attribute.i());
+    const std::string value = attribute.has_s() ? attribute.s() : std::to_string(attribute.i());
+    if (words.size() == 1 || std::count(words.begin() + 1, words.end(), value) > 0) return;
+    refuse("%s=%s is not supported", name, printable(value));
+  }
+  refuse("the attribute %s is not supported", printable(name));
+}
+
+void survey_graph(const onnx::GraphProto& graph, Findings& findings) {
+  for (const onnx::ValueInfoProto& input : graph.input()) {
+    findings.attempt("input", input, [&] {
+      if (!input.type().has_tensor_type()) refuse("sequences, maps and optional values are not supported");
+      type_of(input.type().tensor_type().elem_type());
+    });
+  }
+  for (const onnx::TensorProto& tensor : graph.initializer())
+    findings.attempt("initializer", tensor, [&] { type_of(tensor.data_type()); });
+  for (const onnx::SparseTensorProto& tensor : graph.sparse_initializer())
+    findings.attempt("initializer", tensor.values(), [] { refuse("sparse tensors are not supported"); });
+
+  for (const onnx::NodeProto& node : graph.node()) {
+    const auto found = all_operators().find(node.op_type());
+    const bool is_known = findings.attempt(node, [&] {
+      if (!is_standard(node.domain()) || found == all_operators().end()) refuse("the operator is not supported");
+    });
+    for (const onnx::AttributeProto& attribute : node.attribute()) {
+      if (is_known) findings.attempt(node, [&] { check_attribute(attribute, found->second->attributes); });
+      survey_graph(attribute.g(), findings);
+    }
+  }
+}
+
+}  // namespace
+
+bool Findings::attempt(const google::protobuf::MessageLite& part, const std::string& subject, const std::string& name,
+                       absl::FunctionRef<void()> work) {
+  try {
+    work();
+    return true;
+  } catch (const Refusal& refusal) {
+    const std::string reason = printable(subject) + ": " + refusal.what();
+    if (!names_.contains(reason)) reasons_.push_back(reason);
+    names_[reason].push_back(quote(name));
+    refused_.insert(&part);
+    return false;
+  }
+}
+
+bool Findings::attempt(const onnx::NodeProto& node, absl::FunctionRef<void()> work) {
+  return attempt(node, is_standard(node.domain()) ? node.op_type() : node.domain() + '.' + node.op_type(),
+                 node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name(), work);
+}
+
+std::string Findings::to_string() const {
+  constexpr size_t kMostNames = 8;
+  std::string text;
+  for (const std::string& reason : reasons_) {
+    const std::span<const std::string> names = names_.at(reason);
+    const size_t shown = std::min(names.size(), kMostNames);
+    text += absl::StrFormat("\n  %s (at %s%s)", reason, absl::StrJoin(names.first(shown), ", "),
+                            names.size() > shown ? absl::StrFormat(" and %d more", names.size() - shown) : "");
+  }
+  return text;
+}
+
+Findings survey(const Model& model) {
+  if (model.opset() < 1 || model.opset() > kNewestOpset)
+    refuse("it uses opset %d, but this release of Lazuli knows 1 to %d", model.opset(), kNewestOpset);
+  Findings findings;
+  survey_graph(model.graph(), findings);
+  return findings;
+}
+
+}  // namespace lazuli::onnx_import

@@ -1,0 +1,41 @@
+// All that stands in the way of importing a model, for one message.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "lazuli/io/onnx/model.h"
+
+namespace lazuli::onnx_import {
+
+class Findings {
+ public:
+  /// These run `work`, and note a refusal under the operator, or under `role`. They return whether there was none.
+  bool attempt(const onnx::NodeProto& node, absl::FunctionRef<void()> work);
+  template <typename Tensor>
+  bool attempt(const char* role, const Tensor& tensor, absl::FunctionRef<void()> work) {
+    return attempt(tensor, role, tensor.name(), work);
+  }
+
+  /// Whether an attempt on that part of the model has failed.
+  bool has_refused(const google::protobuf::MessageLite& part) const { return refused_.contains(&part); }
+  bool empty() const { return reasons_.empty(); }
+  /// A line for each reason, with the names that it holds for.
+  std::string to_string() const;
+
+ private:
+  bool attempt(const google::protobuf::MessageLite& part, const std::string& subject, const std::string& name,
+               absl::FunctionRef<void()> work);
+
+  std::map<std::string, std::vector<std::string>> names_;
+  std::vector<std::string> reasons_;
+  std::set<const google::protobuf::MessageLite*> refused_;
+};
+
+/// What can be found without translating: the operators, attributes and types that we lack.
+Findings survey(const Model& model);
+
+}  // namespace lazuli::onnx_import

@@ -1,0 +1,174 @@
+#include "lazuli/io/onnx/model.h"
+
+#include <absl/strings/numbers.h>
+
+#include <algorithm>
+#include <array>
+
+#include "lazuli/device/text.h"
+#include "lazuli/io/files.h"
+#include "lazuli/io/stored_tensor.h"
+
+namespace lazuli::onnx_import {
+namespace {
+
+namespace fs = std::filesystem;
+using Kind = StoredType::Kind;
+
+struct DataType {
+  const char* name;
+  Kind kind = Kind::kUnsupported;
+  int bytes = 0;
+  Type type = Type::kWrapping;
+};
+
+/// In the order of TensorProto::DataType, some of which are newer than the library.
+constexpr auto kDataTypes = std::to_array<DataType>({
+    {"undefined"},
+    {"float", Kind::kFloat, 4, Type::kFloat},
+    {"uint8", Kind::kUnsigned, 1},
+    {"int8", Kind::kSigned, 1},
+    {"uint16", Kind::kUnsigned, 2},
+    {"int16", Kind::kSigned, 2},
+    {"int32", Kind::kSigned, 4, Type::kInteger},
+    {"int64", Kind::kSigned, 8, Type::kInteger},
+    {"string"},
+    {"bool", Kind::kBool, 1, Type::kBool},
+    {"float16", Kind::kFloat, 2, Type::kFloat},
+    {"double", Kind::kFloat, 8, Type::kDouble},
+    {"uint32", Kind::kUnsigned, 4},
+    {"uint64", Kind::kUnsigned, 8},
+    {"complex64"},
+    {"complex128"},
+    {"bfloat16", Kind::kBrainFloat, 2, Type::kFloat},
+    {"float8e4m3fn"},
+    {"float8e4m3fnuz"},
+    {"float8e5m2"},
+    {"float8e5m2fnuz"},
+    {"uint4"},
+    {"int4"},
+    {"float4e2m1"},
+});
+
+const DataType& data_type_of(int64_t number) {
+  if (number < 0 || number >= std::ssize(kDataTypes)) refuse("the type numbered %d is not supported", number);
+  if (kDataTypes[number].bytes == 0) refuse("the type %s is not supported", kDataTypes[number].name);
+  return kDataTypes[number];
+}
+
+/// The bytes of a tensor that has its values in a list. Narrow ones lie in the low bytes of wider numbers.
+std::string listed_bytes(const onnx::TensorProto& tensor, size_t width) {
+  std::string bytes;
+  const auto append = [&](const auto& list) {
+    for (const auto& value : list) bytes.append(reinterpret_cast<const char*>(&value), std::min(width, sizeof(value)));
+  };
+  append(tensor.float_data());
+  append(tensor.double_data());
+  append(tensor.int32_data());
+  append(tensor.int64_data());
+  append(tensor.uint64_data());
+  return bytes;
+}
+
+bool lies_within(const fs::path& file, const fs::path& folder) {
+  const fs::path relative = file.lexically_relative(folder);
+  return !relative.empty() && *relative.begin() != "..";
+}
+
+/// A link may lead to where the model's own link does, as in a hub's cache.
+fs::path file_beside(const fs::path& model, const std::string& location) {
+  if (model.empty()) refuse("its values are in the file %s, which a model in memory cannot reach", quote(location));
+  std::error_code ignored;
+  const auto real = [&](const fs::path& path) { return fs::weakly_canonical(fs::absolute(path, ignored), ignored); };
+  const fs::path folder = real(model.parent_path() / ".");
+  const fs::path file = (folder / location).lexically_normal();
+  const bool is_inside = lies_within(real(file), folder) || lies_within(real(file), real(model).parent_path());
+  if (fs::path(location).is_absolute() || location.find('\0') != std::string::npos || !lies_within(file, folder) ||
+      !is_inside)
+    refuse("its values are in %s, which is outside the model's folder", quote(location));
+  return file;
+}
+
+/// PyTorch's older exporter stores parameters with equal values once, and has an Identity give each its name.
+void separate_equal_parameters(onnx::GraphProto& graph) {
+  std::map<std::string, const onnx::TensorProto*> stored;
+  for (const onnx::TensorProto& tensor : graph.initializer()) stored[tensor.name()] = &tensor;
+  const auto is_copy = [&](const onnx::NodeProto& node) {
+    return node.op_type() == "Identity" && node.input_size() == 1 && node.output_size() == 1 &&
+           stored.contains(node.input(0));
+  };
+  for (const onnx::NodeProto& node : graph.node()) {
+    if (is_copy(node)) (*graph.add_initializer() = *stored[node.input(0)]).set_name(node.output(0));
+  }
+  auto& nodes = *graph.mutable_node();
+  nodes.erase(std::remove_if(nodes.begin(), nodes.end(), is_copy), nodes.end());
+}
+
+}  // namespace
+
+Type type_of(int64_t data_type) { return data_type_of(data_type).type; }
+
+bool names_type(const onnx::AttributeProto& attribute) {
+  return attribute.name() == "to" || attribute.name() == "dtype";
+}
+
+bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+Model::Model(const OnnxSource& source) : path_(source.path) {
+  if (source.bytes.size() > INT32_MAX) refuse("an ONNX file has at most 2 GiB; larger weights go in external files");
+  if (!proto_.ParseFromArray(source.bytes.data(), static_cast<int>(source.bytes.size())) || !proto_.has_graph() ||
+      (proto_.opset_import().empty() && proto_.ir_version() >= 3)) {
+    throw Refusal(absl::DataLossError(looks_like_onnx(source.bytes) ? "the ONNX file is cut off or damaged"
+                                                                    : "it is not an ONNX file"));
+  }
+  opset_ = 1;
+  for (const onnx::OperatorSetIdProto& set : proto_.opset_import()) {
+    if (is_standard(set.domain())) opset_ = set.version();
+  }
+  if (proto_.producer_name() == "pytorch" && proto_.ir_version() > 3)
+    separate_equal_parameters(*proto_.mutable_graph());
+  for (const onnx::TensorProto& tensor : graph().initializer()) initializers_[tensor.name()] = &tensor;
+}
+
+const onnx::TensorProto* Model::initializer(const std::string& name) const {
+  const auto found = initializers_.find(name);
+  return found == initializers_.end() ? nullptr : found->second;
+}
+
+const Array& Model::elements(const onnx::TensorProto& tensor) const {
+  if (const auto found = elements_.find(&tensor); found != elements_.end()) return found->second;
+  const auto [name, kind, width, type] = data_type_of(tensor.data_type());
+  std::string own;
+  if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
+    own = external_bytes(tensor);
+  } else if (!tensor.has_raw_data()) {
+    own = listed_bytes(tensor, width);
+  }
+  const StoredTensor stored = {.type = {name, kind, width},
+                               .shape = Shape(Sizes(tensor.dims().begin(), tensor.dims().end())),
+                               .bytes = own.empty() ? tensor.raw_data() : own};
+  return elements_[&tensor] = require(convert(stored, type == Type::kFloat ? DType::kF32 : DType::kF64));
+}
+
+std::string Model::external_bytes(const onnx::TensorProto& tensor) const {
+  std::map<std::string, std::string> entries;
+  for (const onnx::StringStringEntryProto& entry : tensor.external_data()) entries[entry.key()] = entry.value();
+  const fs::path path = file_beside(path_, entries["location"]);
+  const LargeFile file = require(within(path.string(), LargeFile::open(path)));
+  const auto number = [&](const char* key, int64_t otherwise) {
+    int64_t value = otherwise;
+    if (entries.contains(key) && (!absl::SimpleAtoi(entries[key], &value) || value < 0))
+      refuse("its %s in %s is %s", key, path.string(), quote(entries[key]));
+    return value;
+  };
+  const int64_t offset = number("offset", 0);
+  const int64_t length = number("length", file.size() - offset);
+  if (length < 0 || length > file.size() - offset) {
+    const std::string start = require(within(path.string(), file.read(0, std::min<int64_t>(file.size(), 64))));
+    require(within(path.string(), check_is_not_placeholder(start)));
+    refuse("%s is cut off: it has only %d bytes", path.string(), file.size());
+  }
+  return require(within(path.string(), file.read(offset, offset + length)));
+}
+
+}  // namespace lazuli::onnx_import

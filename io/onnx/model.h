@@ -1,0 +1,47 @@
+// A parsed model, and the values of its tensors.
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <map>
+#include <string>
+
+#include "lazuli/io/onnx/values/value.h"
+#include "lazuli/io/onnx_module.h"
+
+namespace lazuli::onnx_import {
+
+class Model {
+ public:
+  /// Refuses what is not a whole model.
+  explicit Model(const OnnxSource& source);
+
+  const onnx::GraphProto& graph() const { return proto_.graph(); }
+  onnx::ModelProto& proto() { return proto_; }
+  /// Of the standard operators.
+  int64_t opset() const { return opset_; }
+  /// Null if there is none.
+  const onnx::TensorProto* initializer(const std::string& name) const;
+
+  /// Floats in the type that we compute them in, and the others as f64. They are read once.
+  const Array& elements(const onnx::TensorProto& tensor) const;
+  /// The bytes of a tensor that is kept in another file.
+  std::string external_bytes(const onnx::TensorProto& tensor) const;
+
+ private:
+  onnx::ModelProto proto_;
+  std::filesystem::path path_;
+  int64_t opset_ = 0;
+  std::map<std::string, const onnx::TensorProto*> initializers_;
+  mutable std::map<const onnx::TensorProto*, Array> elements_;
+};
+
+/// For a TensorProto::DataType. It refuses one that we have no type for.
+Type type_of(int64_t data_type);
+
+/// Whether an attribute's number is such a type.
+bool names_type(const onnx::AttributeProto& attribute);
+
+bool is_standard(const std::string& domain);
+
+}  // namespace lazuli::onnx_import

@@ -1,0 +1,157 @@
+#include <cmath>
+#include <numbers>
+
+#include "lazuli/io/onnx/operators/operators.h"
+
+namespace lazuli::onnx_import {
+namespace {
+
+template <Opcode kOpcode>
+Outputs of_one(In in) {
+  return computed(kOpcode, in[0]);
+}
+
+template <Opcode kOpcode>
+Outputs of_two(In in) {
+  return computed(kOpcode, in[0], second_operand(in));
+}
+
+template <Opcode kOpcode>
+Outputs of_all(In in) {
+  const std::vector<Value> all = in.all_inputs();
+  Value result = all[0];
+  for (const Value& next : std::span(all).subspan(1)) result = computed(kOpcode, result, next);
+  return result;
+}
+
+Value ceiling(const Value& x) { return computed(Opcode::kNeg, computed(Opcode::kFloor, computed(Opcode::kNeg, x))); }
+
+Outputs power(In in) {
+  const Value& x = in[0];
+  const Value exponent = second_operand(in);
+  if (x.is_float() && !x.is_known() && exponent.shape().elements() == 1 && exponent.rank() < x.rank()) {
+    if (exponent.uniform() == 2) return square(x.tensor());
+    if (exponent.uniform() == 3) return square(x.tensor()) * x.tensor();
+  }
+  const Type type = x.is_float() || !exponent.is_float() ? x.type() : Type::kDouble;
+  return cast_to(computed(Opcode::kPow, cast_to(x, type), cast_to(exponent, type)), x.type());
+}
+
+Outputs remainder(In in) {
+  const Value a = cast_to(in[0], Type::kDouble);
+  const Value b = cast_to(in[1], Type::kDouble);
+  const Value zero = scalar_value(in.graph, Type::kDouble, 0);
+  const Value quotient = computed(Opcode::kDiv, a, b);
+  Value whole = computed(Opcode::kFloor, quotient);
+  if (in.flag("fmod")) {
+    whole = chosen(computed(Opcode::kLess, quotient, zero), ceiling(quotient), whole);
+  } else {
+    // A quotient that has vanished, beside an infinite divisor, still has a sign.
+    const Value differs = computed(Opcode::kLess, computed(Opcode::kMul, a, b), zero);
+    whole = chosen(differs, computed(Opcode::kMin, whole, -1), whole);
+  }
+  const Value taken = chosen(whole, computed(Opcode::kMul, whole, b), zero);
+  return cast_to(computed(Opcode::kSub, a, taken), in[0].type());
+}
+
+Outputs sign(In in) {
+  const Value& x = in[0];
+  const Value rest = x.is_float() && !x.is_known() ? Value(stop_gradient(x.tensor())) : x;  // 0 or NaN.
+  return chosen(computed(Opcode::kLess, in.scalar(0), x), in.scalar(1),
+                chosen(computed(Opcode::kLess, x, 0), in.scalar(-1), rest));
+}
+
+Outputs clip(In in) {
+  const std::optional<Value> low = in.setting("min", 1);
+  const std::optional<Value> high = in.setting("max", 2);
+  const std::optional<double> least = low ? low->uniform() : -INFINITY;
+  const std::optional<double> most = high ? high->uniform() : INFINITY;
+  if (in[0].is_float() && !in[0].is_known() && least && most && *least <= *most)
+    return clamp(in.tensor(0), *least, *most);
+  const Value raised = low ? computed(Opcode::kMax, in[0], *low) : in[0];
+  return high ? computed(Opcode::kMin, raised, *high) : raised;
+}
+
+/// Dividing by what was really added to 1 cancels the rounding of the sum.
+TensorRef log_of_one_plus(const TensorRef& x) {
+  const TensorRef added = stop_gradient((1 + x) - 1);
+  const TensorRef is_plain = where(equal(added, 0), 1, cast(equal(added, INFINITY), x.dtype()));
+  return where(equal(added, 0), x, log(1 + x) * stop_gradient(where(is_plain, 1, x / added)));
+}
+
+/// With halves of the exponent, so that it overflows no sooner than the result.
+TensorRef hyperbolic_cosine(const TensorRef& x) {
+  const TensorRef up = exp(0.5 * x);
+  return 0.5 * up * up + 0.5 * exp(-0.5 * x) * exp(-0.5 * x);
+}
+
+/// Beyond this, x² is as good as x² ± 1, and would soon overflow.
+constexpr double kLarge = 1e9;
+
+Outputs area_sine(In in) {
+  const TensorRef is_negative = in.tensor(0) < 0;
+  const TensorRef x = where(is_negative, -in.tensor(0), in.tensor(0));
+  const TensorRef small = minimum(x, kLarge);
+  const TensorRef y = where(x > kLarge, log(maximum(x, 1)) + std::numbers::ln2,
+                            log_of_one_plus(small + square(small) / (1 + sqrt(1 + square(small)))));
+  return where(is_negative, -y, y);
+}
+
+Outputs area_cosine(In in) {
+  const TensorRef x = in.tensor(0);
+  const TensorRef above = minimum(x, kLarge) - 1;
+  return where(x > kLarge, log(x) + std::numbers::ln2, log_of_one_plus(above + sqrt(above) * sqrt(above + 2)));
+}
+
+constexpr auto kArithmetic = std::to_array<Operator>({
+    {"Abs", of_one<Opcode::kAbs>, "", Merged::kKeeps},
+    {"Acosh", area_cosine, "", Merged::kKeeps},
+    {"Add", of_two<Opcode::kAdd>, kOldBroadcast, Merged::kKeeps},
+    {"Asinh", area_sine, "", Merged::kKeeps},
+    {"Atanh", [](In in) -> Outputs { return 0.5 * (log_of_one_plus(in.tensor(0)) - log_of_one_plus(-in.tensor(0))); },
+     "", Merged::kKeeps},
+    {"Ceil", [](In in) -> Outputs { return ceiling(in[0]); }, "", Merged::kKeeps},
+    {"Clip", clip, "max min", Merged::kKeeps},
+    {"Cos", of_tensor<cos>, "", Merged::kKeeps},
+    {"Cosh", [](In in) -> Outputs { return hyperbolic_cosine(in.tensor(0)); }, "", Merged::kKeeps},
+    {"Div", of_two<Opcode::kDiv>, kOldBroadcast, Merged::kKeeps},
+    {"Erf", of_tensor<erf>, "", Merged::kKeeps},
+    {"Exp", of_tensor<exp>, "", Merged::kKeeps},
+    {"Expm1", [](In in) -> Outputs { return exp_minus_one(in.tensor(0)); }, "", Merged::kKeeps},
+    {"Floor", of_one<Opcode::kFloor>, "", Merged::kKeeps},
+    {"Log", of_tensor<log>, "", Merged::kKeeps},
+    {"Log1p", [](In in) -> Outputs { return log_of_one_plus(in.tensor(0)); }, "", Merged::kKeeps},
+    {"Max", of_all<Opcode::kMax>, "", Merged::kKeeps},
+    {"Mean",
+     [](In in) -> Outputs { return computed(Opcode::kDiv, of_all<Opcode::kAdd>(in).values[0], in.inputs.size()); }, "",
+     Merged::kKeeps},
+    {"Min", of_all<Opcode::kMin>, "", Merged::kKeeps},
+    {"Mod", remainder, "fmod", Merged::kKeeps},
+    {"Mul", of_two<Opcode::kMul>, kOldBroadcast, Merged::kKeeps},
+    {"Neg", of_one<Opcode::kNeg>, "", Merged::kKeeps},
+    {"Pow", power, kOldBroadcast, Merged::kKeeps},
+    {"Reciprocal", [](In in) -> Outputs { return computed(Opcode::kDiv, in.scalar(1), in[0]); }, "", Merged::kKeeps},
+    {"Round", of_one<Opcode::kRound>, "", Merged::kKeeps},
+    {"Sign", sign, "", Merged::kKeeps},
+    {"Sin", of_tensor<sin>, "", Merged::kKeeps},
+    {"Sinh", [](In in) -> Outputs { return tanh(in.tensor(0)) * hyperbolic_cosine(in.tensor(0)); }, "", Merged::kKeeps},
+    {"Sqrt", of_one<Opcode::kSqrt>, "", Merged::kKeeps},
+    {"Sub", of_two<Opcode::kSub>, kOldBroadcast, Merged::kKeeps},
+    {"Sum", of_all<Opcode::kAdd>, "", Merged::kKeeps},
+    {"Tan", [](In in) -> Outputs { return sin(in.tensor(0)) / cos(in.tensor(0)); }, "", Merged::kKeeps},
+});
+
+}  // namespace
+
+std::span<const Operator> arithmetic_operators() { return kArithmetic; }
+
+Value second_operand(In in) {
+  if (in.find<int64_t>("axis") == nullptr) return in[1];
+  Shape shape = in[1].shape();
+  while (shape.rank() < in[0].rank() - in.axis(0)) shape = with_axis(shape, shape.rank(), 1);
+  return reshaped(in[1], shape);
+}
+
+TensorRef exp_minus_one(const TensorRef& x) { return tanh(0.5 * x) * (exp(x) + 1); }
+
+}  // namespace lazuli::onnx_import

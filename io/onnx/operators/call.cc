@@ -1,0 +1,72 @@
+#include "lazuli/io/onnx/operators/call.h"
+
+#include <algorithm>
+
+namespace lazuli::onnx_import {
+
+bool Call::has(size_t input) const {
+  if (input >= inputs.size()) return false;
+  asked_.resize(inputs.size());
+  asked_[input] = true;
+  return inputs[input].has_value();
+}
+
+const Value& Call::operator[](size_t input) const {
+  if (!has(input)) refuse("input %d is missing", input + 1);
+  return *inputs[input];
+}
+
+std::vector<Value> Call::all_inputs() const {
+  std::vector<Value> all = {(*this)[0]};
+  for (size_t input = 1; input < inputs.size(); ++input) all.push_back((*this)[input]);
+  return all;
+}
+
+std::optional<size_t> Call::overlooked_input() const {
+  asked_.resize(inputs.size());
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    if (inputs[input] && !asked_[input]) return input;
+  }
+  return std::nullopt;
+}
+
+int Call::axis(int64_t otherwise) const {
+  const Value& x = (*this)[0];
+  if (!x.is_merged) return x.axis(integer("axis", otherwise));
+  return 1 + require(resolve_fixed_axis(integer("axis", otherwise), without_axis(x.shape(), 1)));
+}
+
+std::optional<Value> Call::setting(std::string_view name, size_t input) const {
+  const auto found = attributes.find(name);
+  if (found == attributes.end()) return has(input) ? inputs[input] : std::nullopt;
+  if (const auto* const value = std::get_if<double>(&found->second)) return scalar(*value);
+  if (const auto* const values = std::get_if<std::vector<double>>(&found->second))
+    return list_of(graph, Type::kFloat, *values);
+  const auto values = get<Sizes>(name);
+  return list_of(graph, Type::kInteger, std::vector<double>(values.begin(), values.end()));
+}
+
+Sizes Call::integers(std::string_view name, size_t input) const {
+  const std::optional<Value> list = setting(name, input);
+  return list ? integers_of(*list) : Sizes();
+}
+
+Sizes integers_of(const Value& list) {
+  Sizes values(list.numbers().size());
+  std::ranges::transform(list.numbers(), values.begin(), &Number::integer);
+  return values;
+}
+
+Number only_number(const Value& x) {
+  if (x.numbers().size() != 1 || x.shape().batched()) refuse("%s should be one number", x.shape().to_string());
+  return x.numbers()[0];
+}
+
+Shape shape_in(const Value& list) {
+  Sizes sizes;
+  for (const Number& size : list.numbers())
+    sizes.push_back(size == Number{1, Unit::kBatchSize} ? kBatch : size.integer());
+  return Shape(sizes);
+}
+
+}  // namespace lazuli::onnx_import

@@ -1,0 +1,145 @@
+// Operators that go by the places of elements.
+#include <algorithm>
+
+#include "lazuli/io/onnx/operators/operators.h"
+
+namespace lazuli::onnx_import {
+namespace {
+
+/// from_start, where a known index that is out of range is refused now rather than in a run.
+Value checked_indices(const Value& indices, int64_t size) {
+  if (indices.is_float()) refuse("its indices are floats");
+  for (const Number& index : indices.is_known() ? indices.numbers() : std::span<const Number>()) {
+    if (index.integer() < -size || index.integer() >= size)
+      refuse("index %d is out of range for an axis of %d", index.integer(), size);
+  }
+  return from_start(indices, size);
+}
+
+Value gathered_elements(const Value& x, const Value& indices, int axis) {
+  const Value places = checked_indices(indices, x.fixed_size(axis));
+  bool is_known = x.is_known() && places.is_known() && places.rank() == x.rank() && !x.shape().batched();
+  for (int other = 0; is_known && other < x.rank(); ++other)
+    is_known = other == axis || (places.size(other) != kBatch && places.size(other) <= x.size(other));
+  if (!is_known) return {x.type(), gather(x.tensor(), places.tensor(), axis)};
+  return Value::tabulate(x.graph(), x.type(), places.shape(), [&](Sizes place) {
+    place[axis] = places.at(place).integer();
+    return x.at(place);
+  });
+}
+
+/// Whether the first coordinate is each sample's own place, which makes the batch one of GatherND's "batch_dims".
+bool starts_with_own_sample(const Value& coordinates) {
+  if (!coordinates.is_known() || !coordinates.shape().batched() || coordinates.size(-1) < 2) return false;
+  const Value first = sliced(coordinates, coordinates.rank() - 1, 0, 1);
+  return std::ranges::all_of(first.numbers(), [](const Number& index) { return index == Number{1, Unit::kSample}; });
+}
+
+Outputs gathered_by_coordinates(In in) {
+  const Value& x = in[0];
+  const Value& coordinates = in[1];
+  const int last = coordinates.axis(-1);
+  const int64_t given = in.integer("batch_dims", 0);
+  const int64_t count = coordinates.fixed_size(last);
+  if (given < 0 || given > last || count < 1 || given + count > x.rank())
+    refuse("%s cannot index %s", coordinates.shape().to_string(), x.shape().to_string());
+  const int end = static_cast<int>(given + count);
+  const int shared = given == 0 && x.shape().batched() && starts_with_own_sample(coordinates) ? 1 : given;
+
+  // Looking each coordinate up in a table of offsets checks it against its own axis.
+  Value offsets = scalar_value(in.graph, Type::kInteger, 0);
+  for (int axis = shared; axis < end; ++axis) {
+    const Value table =
+        computed(Opcode::kMul, counting(in.graph, x.fixed_size(axis)), joint_size(x.shape(), axis + 1, end));
+    offsets = computed(Opcode::kAdd, offsets, gathered(table, sliced(coordinates, last, axis - given, 1), 0));
+  }
+  const Sizes& sizes = x.shape().sizes();
+  const auto after_shared = [&](int64_t rows, int64_t width) {
+    return with_axis(with_axis(Shape(Sizes(sizes.begin(), sizes.begin() + shared)), shared, rows), shared + 1, width);
+  };
+  const int64_t width = joint_size(x.shape(), end, x.rank());
+  const Value rows = reshaped(x, after_shared(joint_size(x.shape(), shared, end), width));
+  Sizes result = without_axis(coordinates.shape(), last).sizes();
+  result.insert(result.end(), sizes.begin() + end, sizes.end());
+  if (shared == 0) return reshaped(gathered(rows, offsets, 0), Shape(result));
+  const Value places = reshaped(offsets, after_shared(joint_size(offsets.shape(), shared, last), 1));
+  return reshaped(gathered_elements(rows, expanded(places, {width}), shared), Shape(result));
+}
+
+Outputs one_hot(In in) {
+  const int64_t depth = only_number(cast_to(in[1], Type::kInteger)).integer();
+  const int axis = require(resolve_axis(in.integer("axis", -1), with_axis(in[0].shape(), 0, 1)));
+  const Value given = reshaped(cast_to(in[0], Type::kInteger), with_axis(in[0].shape(), axis, 1));
+  const Value is_hot = computed(Opcode::kEqual, in.opset < 11 ? given : from_start(given, depth),
+                                along(counting(in.graph, depth), axis, given.rank()));
+  const Value values = reshaped(in[2], {2});
+  return chosen(is_hot, sliced(values, 0, 1, 1), sliced(values, 0, 0, 1));
+}
+
+/// For the matrices of x: each element's column less its row.
+Value diagonals_of(const Value& x) {
+  return computed(Opcode::kSub, counting(x.graph(), x.fixed_size(-1)),
+                  along(counting(x.graph(), x.fixed_size(-2)), 0, 2));
+}
+
+Outputs triangle(In in) {
+  const Value diagonals = diagonals_of(in[0]);
+  const Value edge = in.has(1) ? reshaped(in[1], {}) : scalar_value(in.graph, Type::kInteger, 0);
+  const Value is_kept = in.flag("upper", true) ? computed(Opcode::kLessEqual, edge, diagonals)
+                                               : computed(Opcode::kLessEqual, diagonals, edge);
+  return chosen(is_kept, in[0], in.scalar(0));
+}
+
+Outputs eye(In in) {
+  return cast_to(computed(Opcode::kEqual, diagonals_of(in[0]), in.integer("k", 0)),
+                 in.get<Type>("dtype", in[0].type()));
+}
+
+constexpr auto kIndexing = std::to_array<Operator>({
+    {"EyeLike", eye, "dtype k"},
+    {"Gather", [](In in) -> Outputs { return gathered(in[0], in[1], in.axis(0)); }, "axis"},
+    {"GatherElements", [](In in) -> Outputs { return gathered_elements(in[0], in[1], in.axis(0)); }, "axis"},
+    {"GatherND", gathered_by_coordinates, "batch_dims"},
+    {"OneHot", one_hot, "axis"},
+    {"Trilu", triangle, "upper"},
+});
+
+}  // namespace
+
+std::span<const Operator> indexing_operators() { return kIndexing; }
+
+Value from_start(const Value& indices, int64_t size) {
+  const Value integers = cast_to(indices, Type::kInteger);
+  const Type exact = size <= 1 << 24 && !indices.is_known() ? Type::kFloat : Type::kDouble;
+  const Value moved = cast_to(computed(Opcode::kAdd, cast_to(integers, exact), size), Type::kInteger);
+  const Value result = chosen(computed(Opcode::kLess, integers, 0),
+                              chosen(computed(Opcode::kLess, integers, -size), integers, moved), integers);
+  // The error for an index that is out of range gives this name.
+  const std::string name = indices.is_known() ? "" : indices.tensor().name();
+  if (Graph graph = indices.graph(); !name.empty() && !graph.find(name + " (from 0)").valid())
+    graph.name(name + " (from 0)", result.tensor());
+  return result;
+}
+
+Value gathered(const Value& x, const Value& indices, int axis) {
+  const Value places = checked_indices(indices, x.fixed_size(axis));
+  const Sizes& sizes = x.shape().sizes();
+  Sizes result(sizes.begin(), sizes.begin() + axis);
+  result.insert(result.end(), places.shape().sizes().begin(), places.shape().sizes().end());
+  result.insert(result.end(), sizes.begin() + axis + 1, sizes.end());
+  const Shape shape(result);
+  if (places.is_known() && (!shape.batched() || !places.shape().batched() || x.is_known())) {
+    const Value sample = picked(x, axis, integers_of(places));
+    return places.shape().batched() ? expanded(reshaped(sample, shape.at_batch(1)), shape) : reshaped(sample, shape);
+  }
+  if (axis > 0) {
+    const Value list = reshaped(places, {joint_size(places.shape(), 0, places.rank())});
+    return reshaped({x.type(), index_select(x.tensor(), list.tensor(), axis)}, shape);
+  }
+  const Value table =
+      reshaped(cast_to(x, x.is_float() ? x.type() : Type::kDouble), {sizes[0], joint_size(x.shape(), 1, x.rank())});
+  const TensorRef rows = embedding(places.tensor(), table.tensor());
+  return reshaped({x.type(), x.is_float() ? rows : cast(rows, DType::kI32)}, shape);
+}
+
+}  // namespace lazuli::onnx_import

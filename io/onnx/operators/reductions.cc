@@ -1,0 +1,128 @@
+#include <cmath>
+#include <numeric>
+
+#include "lazuli/io/onnx/operators/operators.h"
+
+namespace lazuli::onnx_import {
+namespace {
+
+using Axes = std::vector<int64_t>;
+
+double neutral_of(Opcode opcode, Type type) {
+  if (opcode == Opcode::kAdd || opcode == Opcode::kMul) return opcode == Opcode::kAdd ? 0 : 1;
+  if (type == Type::kBool) return opcode == Opcode::kMax ? 0 : 1;
+  return opcode == Opcode::kMax ? -INFINITY : INFINITY;
+}
+
+/// Combines one half of `axis` with the other until one element is left.
+Value by_halves(Opcode opcode, Value x, int axis) {
+  if (x.fixed_size(axis) == 0)
+    return expanded(scalar_value(x.graph(), x.type(), neutral_of(opcode, x.type())), with_size(x.shape(), axis, 1));
+  for (int64_t size = x.size(axis); size > 1; size = x.size(axis)) {
+    const int64_t half = size / 2;
+    const Value pairs = computed(opcode, sliced(x, axis, 0, half), sliced(x, axis, half, half));
+    x = joined({{pairs, sliced(x, axis, 2 * half, size % 2)}}, axis);
+  }
+  return x;
+}
+
+/// The axes stay, with size 1.
+template <Opcode kOpcode>
+Value combined(const Value& x, const Axes& axes) {
+  if (x.is_known() || kOpcode == Opcode::kMul || axes.empty()) {
+    Value result = x;
+    for (const int64_t axis : axes) result = by_halves(kOpcode, result, x.axis(axis));
+    return result;
+  }
+  const auto reduce = kOpcode == Opcode::kAdd ? sum : (kOpcode == Opcode::kMax ? max : min);
+  if (x.is_float()) return reduce(x.tensor(), axes, /*keepdims=*/true);
+  return cast_to(reduce(cast(x.tensor(), DType::kF64), axes, /*keepdims=*/true), x.type());
+}
+
+Value summed(const Value& x, const Axes& axes) { return combined<Opcode::kAdd>(x, axes); }
+Value summed_sizes(const Value& x, const Axes& axes) { return summed(computed(Opcode::kAbs, x), axes); }
+Value summed_squares(const Value& x, const Axes& axes) { return summed(computed(Opcode::kMul, x, x), axes); }
+Value length(const Value& x, const Axes& axes) { return computed(Opcode::kSqrt, summed_squares(x, axes)); }
+Value log_of_sum(const Value& x, const Axes& axes) { return log(summed(x, axes).tensor()); }
+
+Value averaged(const Value& x, const Axes& axes) {
+  if (axes.empty()) return x;
+  return cast_to(mean(cast_to(x, x.is_float() ? x.type() : Type::kDouble).tensor(), axes, /*keepdims=*/true), x.type());
+}
+
+Value log_of_summed_exp(const Value& x, const Axes& axes) {
+  if (x.shape().elements() == 0) return log_of_sum(x, axes);
+  const TensorRef largest = stop_gradient(combined<Opcode::kMax>(x, axes).tensor());
+  const TensorRef shift = where(abs(largest) < INFINITY, largest, 0);
+  return log_of_sum(exp(x.tensor() - shift), axes).tensor() + shift;
+}
+
+template <Value (*kReduce)(const Value&, const Axes&)>
+Outputs reduction(In in) {
+  const Value& x = in[0];
+  const Sizes given = in.integers("axes", 1);
+  Axes axes(given.begin(), given.end());
+  if (axes.empty() && !in.flag("noop_with_empty_axes")) {
+    axes.resize(x.rank());
+    std::iota(axes.begin(), axes.end(), 0);
+  }
+  const AxisSet reduced = require(resolve_axes(axes, x.shape()));
+  const Value result = kReduce(x, axes);
+  if (in.flag("keepdims", true)) return result;
+  Sizes rest;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (!reduced[axis]) rest.push_back(x.size(axis));
+  }
+  return reshaped(result, Shape(rest));
+}
+
+Value reversed(const Value& x, int axis) { return sliced(x, axis, x.fixed_size(axis) - 1, x.size(axis), -1); }
+
+template <int kSign>
+Outputs place_of_extreme(In in) {
+  const int axis = in.axis(0);
+  const bool from_end = in.flag("select_last_index");
+  const Value x = cast_to(from_end ? reversed(in[0], axis) : in[0], in[0].is_float() ? in[0].type() : Type::kDouble);
+  const TensorRef place = argmax(kSign > 0 ? x.tensor() : -x.tensor(), axis, in.flag("keepdims", true));
+  return from_end ? cast(static_cast<double>(x.size(axis) - 1) - cast(place, DType::kF32), DType::kI32) : place;
+}
+
+/// Each round doubles the number of earlier elements that a place has taken in.
+template <Opcode kOpcode>
+Outputs cumulative(In in) {
+  const int axis = in[0].axis(only_number(in[1]).integer());
+  const int64_t size = in[0].fixed_size(axis);
+  const auto shifted = [&](const Value& x, int64_t by) {
+    const Value start = expanded(in.scalar(neutral_of(kOpcode, x.type())), with_size(x.shape(), axis, by));
+    return joined({{start, sliced(x, axis, 0, size - by)}}, axis);
+  };
+  Value x = in.flag("reverse") ? reversed(in[0], axis) : in[0];
+  if (in.flag("exclusive") && size > 0) x = shifted(x, 1);
+  for (int64_t by = 1; by < size; by *= 2) x = computed(kOpcode, x, shifted(x, by));
+  return in.flag("reverse") ? reversed(x, axis) : x;
+}
+
+constexpr std::string_view kOfReductions = "axes keepdims noop_with_empty_axes";
+
+constexpr auto kReductions = std::to_array<Operator>({
+    {"ArgMax", place_of_extreme<1>, "axis keepdims select_last_index"},
+    {"ArgMin", place_of_extreme<-1>, "axis keepdims select_last_index"},
+    {"CumProd", cumulative<Opcode::kMul>, "exclusive reverse"},
+    {"CumSum", cumulative<Opcode::kAdd>, "exclusive reverse"},
+    {"ReduceL1", reduction<summed_sizes>, kOfReductions},
+    {"ReduceL2", reduction<length>, kOfReductions},
+    {"ReduceLogSum", reduction<log_of_sum>, kOfReductions},
+    {"ReduceLogSumExp", reduction<log_of_summed_exp>, kOfReductions},
+    {"ReduceMax", reduction<combined<Opcode::kMax>>, kOfReductions},
+    {"ReduceMean", reduction<averaged>, kOfReductions},
+    {"ReduceMin", reduction<combined<Opcode::kMin>>, kOfReductions},
+    {"ReduceProd", reduction<combined<Opcode::kMul>>, kOfReductions},
+    {"ReduceSum", reduction<summed>, kOfReductions},
+    {"ReduceSumSquare", reduction<summed_squares>, kOfReductions},
+});
+
+}  // namespace
+
+std::span<const Operator> reduction_operators() { return kReductions; }
+
+}  // namespace lazuli::onnx_import

@@ -1,0 +1,46 @@
+#include "lazuli/io/onnx/operators/sliding.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "lazuli/io/onnx/values/movement.h"
+#include "lazuli/ops/layers/windows.h"
+
+namespace lazuli::onnx_import {
+
+Sliding::Sliding(const Call& in, Sizes kernel_sizes)
+    : kernel(std::move(kernel_sizes)),
+      stride(per_axis(in, "strides", axes(), 1)),
+      dilation(per_axis(in, "dilations", axes(), 1)),
+      before(per_axis(in, "pads", 2 * axes(), 0)),
+      after(before.begin() + axes(), before.end()),
+      automatic(in.text("auto_pad", "NOTSET")) {
+  before.resize(axes());
+  if (in[0].rank() < 3) refuse("%s has no spatial axis", in[0].shape().to_string());
+  require(check_per_axis("the kernel's shape", kernel, in[0].rank() - 2, 1));
+  for (int axis = 0; axis < axes() && automatic != "NOTSET"; ++axis) {
+    const int64_t size = in[0].size(2 + axis);
+    const int64_t reach = (size - 1) / stride[axis] * stride[axis] + span(axis);
+    divide_padding(axis, is_automatic() ? std::max<int64_t>(reach - size, 0) : 0);
+  }
+}
+
+void Sliding::divide_padding(int axis, int64_t total) {
+  // What an output has beyond the full result is at its end.
+  before[axis] = total < 0 ? 0 : (automatic == "SAME_UPPER" ? total / 2 : total - total / 2);
+  after[axis] = total - before[axis];
+}
+
+Sizes per_axis(const Call& in, const char* name, int count, int64_t least) {
+  auto values = in.get<Sizes>(name, Sizes(count, least));
+  require(check_per_axis(name, values, count, least));
+  return values;
+}
+
+Value with_spatial_border(const Value& x, Sizes before, Sizes after, double fill) {
+  before.insert(before.begin(), 2, 0);
+  after.insert(after.begin(), 2, 0);
+  return bordered(x, before, after, scalar_value(x.graph(), x.type(), fill));
+}
+
+}  // namespace lazuli::onnx_import

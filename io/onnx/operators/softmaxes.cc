@@ -1,0 +1,63 @@
+// Softmaxes, and the losses that go with them.
+#include <numeric>
+
+#include "lazuli/io/onnx/operators/operators.h"
+
+namespace lazuli::onnx_import {
+namespace {
+
+TensorRef probabilities(const Value& x, int axis) { return softmax(x.tensor(), axis, EmptyRow::kNan); }
+TensorRef log_probabilities(const Value& x, int axis) { return log_softmax(x.tensor(), axis, EmptyRow::kNan); }
+
+TensorRef first_maximum(const Value& x, int axis) {
+  const Value places = along(counting(x.graph(), x.fixed_size(axis)), axis, x.rank());
+  return cast(equal(places.tensor(), argmax(x.tensor(), axis, /*keepdims=*/true)), dtype_of(x.type()));
+}
+
+/// Before opset 13, all axes from "axis" on count as one.
+template <TensorRef (*kAlong)(const Value&, int)>
+Outputs over_axis(In in) {
+  const Value& x = in[0];
+  if (in.opset >= 13) return kAlong(x, in.axis(-1));
+  const int axis = in.axis(1);
+  Sizes rows(x.shape().sizes().begin(), x.shape().sizes().begin() + axis);
+  rows.push_back(joint_size(x.shape(), axis, x.rank()));
+  return reshaped(kAlong(reshaped(x, Shape(rows)), axis), x.shape());
+}
+
+Value likelihood_loss(In in, const Value& logs) {
+  Value labels = from_start(in[1], logs.size(1));
+  if (const auto* const ignored = in.find<int64_t>("ignore_index"))
+    labels = chosen(computed(Opcode::kEqual, in[1], *ignored), scalar_value(in.graph, labels.type(), -1), labels);
+  TensorRef losses = nll_loss(logs.tensor(), labels.tensor(), 1);
+  TensorRef weights = cast(labels.tensor() >= 0, dtype_of(logs.type()));
+  if (in.has(2)) {
+    weights = reshape(embedding(labels.tensor(), reshape(in.tensor(2), {logs.size(1), 1})), labels.shape());
+    losses = losses * weights;
+  }
+  const std::string reduction = in.text("reduction", "mean");
+  if (reduction == "none") return losses;
+  std::vector<int64_t> axes(labels.rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  return reduction == "sum" ? sum(losses, axes) : sum(losses, axes) / sum(weights, axes);
+}
+
+Outputs cross_entropy_loss(In in) {
+  const Value logs = log_probabilities(in[0], in[0].axis(1));
+  return std::vector{likelihood_loss(in, logs), logs};
+}
+
+constexpr auto kSoftmaxes = std::to_array<Operator>({
+    {"Hardmax", over_axis<first_maximum>, "axis", Merged::kKeeps},
+    {"LogSoftmax", over_axis<log_probabilities>, "axis", Merged::kKeeps},
+    {"NegativeLogLikelihoodLoss", [](In in) -> Outputs { return likelihood_loss(in, in[0]); },
+     "ignore_index reduction=none|sum|mean"},
+    {"Softmax", over_axis<probabilities>, "axis", Merged::kKeeps},
+    {"SoftmaxCrossEntropyLoss", cross_entropy_loss, "ignore_index reduction=none|sum|mean"},
+});
+
+}  // namespace
+
+std::span<const Operator> softmax_operators() { return kSoftmaxes; }
+
+}  // namespace lazuli::onnx_import

@@ -1,0 +1,185 @@
+#include "lazuli/io/onnx/translator.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "lazuli/device/text.h"
+#include "lazuli/graph/graph_data.h"
+#include "lazuli/io/onnx/operators/operators.h"
+
+namespace lazuli::onnx_import {
+namespace {
+
+/// Runs a translation, with the rules of Merged around it.
+std::vector<Value> outputs_of(const Operator& op, const Call& call) {
+  const auto is_merged = [](const std::optional<Value>& input) { return input && input->is_merged; };
+  const auto found = std::ranges::find_if(call.inputs, is_merged);
+  if (found == call.inputs.end() || op.merged == Merged::kKnows) return op.translate(call).values;
+
+  const Value& merged = **found;
+  const auto has_its_rows = [&](const Value& x) {
+    return x.rank() > 1 && x.shape().batched() && x.size(1) == merged.size(1);
+  };
+  const auto fits = [&](const std::optional<Value>& x) {
+    return !x || (x->is_merged ? has_its_rows(*x) : !x->shape().batched() && x->rank() < merged.rank());
+  };
+  std::vector<Value> outputs;
+  if (op.merged == Merged::kKeeps && std::ranges::all_of(call.inputs, fits)) outputs = op.translate(call).values;
+  if (outputs.empty() || !std::ranges::all_of(outputs, has_its_rows)) refuse("the batch is merged with another axis");
+  for (Value& output : outputs) output.is_merged = true;
+  return outputs;
+}
+
+class Translator {
+ public:
+  Translator(const Model& model, const Weights& weights, Findings& findings)
+      : model_(model), weights_(weights), findings_(findings) {
+    note_reads(model.graph());
+  }
+
+  Graph run(const std::map<std::string, Shape>& shapes) {
+    for (const onnx::ValueInfoProto& input : model_.graph().input()) {
+      if (model_.initializer(input.name()) != nullptr) continue;
+      values_[input.name()] = std::nullopt;
+      if (shapes.contains(input.name())) attempt("input", input, [&] { add_input(input, shapes.at(input.name())); });
+    }
+    for (const onnx::SparseTensorProto& tensor : model_.graph().sparse_initializer()) values_[tensor.values().name()];
+    for (const onnx::NodeProto& node : model_.graph().node()) {
+      add_node(node);
+      for (const std::string& name : node.output()) {
+        const std::optional<Value>& value = values_[name];
+        if (!value || value->is_known() || name.empty()) continue;
+        if (!findings_.attempt(node, [&] { static_cast<void>(Value(graph_.name(name, value->tensor()))); }))
+          forget_failure();
+      }
+    }
+    for (const onnx::ValueInfoProto& output : model_.graph().output())
+      attempt("output", output, [&] { add_output(output.name()); });
+    return graph_;
+  }
+
+ private:
+  void note_reads(const onnx::GraphProto& graph) {
+    for (const onnx::ValueInfoProto& output : graph.output()) read_.insert(output.name());
+    for (const onnx::NodeProto& node : graph.node()) {
+      read_.insert(node.input().begin(), node.input().end());
+      for (const onnx::AttributeProto& attribute : node.attribute()) note_reads(attribute.g());
+    }
+    read_.erase("");
+  }
+
+  /// The graph would keep its first error, and fail all that follows.
+  void forget_failure() { GraphData::of(graph_).failure = absl::OkStatus(); }
+
+  void attempt(const char* role, const auto& tensor, absl::FunctionRef<void()> work) {
+    if (!findings_.has_refused(tensor) && !findings_.attempt(role, tensor, work)) forget_failure();
+  }
+
+  void add_input(const onnx::ValueInfoProto& input, const Shape& shape) {
+    const Type type = type_of(input.type().tensor_type().elem_type());
+    const bool is_empty = can_be_known(shape) && shape.elements() == 0;  // As a cache of past keys is at first.
+    values_[input.name()] = is_empty ? Value::tabulate(graph_, type, shape, [](const Sizes&) { return Number(); })
+                                     : Value(type, graph_.input(input.name(), shape, dtype_of(type)));
+  }
+
+  void add_output(const std::string& name) {
+    const std::optional<Value> value = find(name);
+    if (!value) return;
+    if (value->is_merged) refuse("the batch is merged with another axis");
+    graph_.add_output(name, graph_.find(name).valid() ? graph_.find(name) : value->tensor());
+    require(GraphData::of(graph_).failure);
+  }
+
+  Value constant_from(const onnx::TensorProto& tensor, const std::string& name = "") const {
+    return Value::stored(graph_, type_of(tensor.data_type()), model_.elements(tensor), name);
+  }
+
+  Value initial_value(const onnx::TensorProto& tensor) {
+    if (!weights_.is_weight(tensor)) return constant_from(tensor, tensor.name());
+    const onnx::TensorProto* const table = weights_.tied_to(tensor);
+    const std::optional<Value> tied = table != nullptr ? find(table->name()) : std::nullopt;
+    return tied ? graph_.name(tensor.name(), transpose(tied->tensor(), {1, 0}))
+                : graph_.parameter(tensor.name(), model_.elements(tensor));
+  }
+
+  /// Nothing if it follows from something that was refused.
+  std::optional<Value> find(const std::string& name) {
+    if (!values_.contains(name)) {
+      const onnx::TensorProto* const tensor = model_.initializer(name);
+      if (tensor == nullptr) refuse("no tensor %s stands before it", quote(name));
+      values_[name] = std::nullopt;
+      attempt("initializer", *tensor, [&] { values_[name] = initial_value(*tensor); });
+    }
+    return values_[name];
+  }
+
+  Setting setting_of(const onnx::AttributeProto& attribute) const {
+    if (names_type(attribute)) return type_of(attribute.i());
+    if (attribute.has_t()) return constant_from(attribute.t());
+    if (attribute.has_s()) return attribute.s();
+    if (attribute.has_f() || attribute.type() == onnx::AttributeProto::FLOAT) return double{attribute.f()};
+    if (attribute.has_i() || attribute.type() == onnx::AttributeProto::INT) return attribute.i();
+    if (attribute.floats_size() > 0 || attribute.type() == onnx::AttributeProto::FLOATS)
+      return std::vector<double>(attribute.floats().begin(), attribute.floats().end());
+    return Sizes(attribute.ints().begin(), attribute.ints().end());
+  }
+
+  void add_node(const onnx::NodeProto& node) {
+    std::vector<std::optional<Value>> outputs;
+    if (!findings_.has_refused(node) && !findings_.attempt(node, [&] { outputs = translate_node(node); }))
+      forget_failure();
+    outputs.resize(node.output_size());
+    for (int i = 0; i < node.output_size(); ++i) values_[node.output(i)] = outputs[i];
+  }
+
+  std::vector<std::optional<Value>> translate_node(const onnx::NodeProto& node) {
+    Call call;
+    call.graph = graph_;
+    call.opset = model_.opset();
+    bool is_whole = true;
+    for (const std::string& name : node.input())
+      is_whole &= call.inputs.emplace_back(name.empty() ? std::nullopt : find(name)) || name.empty();
+    if (!is_whole) return {};
+    if (node.op_type() == "If") return follow_branch(node, only_number(call[0]).plain() != 0);
+
+    for (const onnx::AttributeProto& attribute : node.attribute())
+      call.attributes.emplace(attribute.name(), setting_of(attribute));
+    for (const std::string& name : node.output()) call.wanted.push_back(read_.contains(name));
+    const std::vector<Value> outputs = outputs_of(*all_operators().at(node.op_type()), call);
+    if (const std::optional<size_t> input = call.overlooked_input()) refuse("input %d is not supported", *input + 1);
+    for (size_t output = outputs.size(); output < call.wanted.size(); ++output) {
+      if (call.wants(output)) refuse("output %d is not supported", output + 1);
+    }
+    return {outputs.begin(), outputs.end()};
+  }
+
+  std::vector<std::optional<Value>> follow_branch(const onnx::NodeProto& node, bool condition) {
+    const char* const name = condition ? "then_branch" : "else_branch";
+    const auto branch = std::ranges::find(node.attribute(), name, &onnx::AttributeProto::name);
+    if (branch == node.attribute().end() || branch->g().output_size() != node.output_size())
+      refuse("it needs a %s with %d outputs", name, node.output_size());
+    for (const onnx::TensorProto& tensor : branch->g().initializer()) values_[tensor.name()] = constant_from(tensor);
+    for (const onnx::NodeProto& inner : branch->g().node()) add_node(inner);
+    std::vector<std::optional<Value>> outputs;
+    for (const onnx::ValueInfoProto& output : branch->g().output()) outputs.push_back(find(output.name()));
+    return outputs;
+  }
+
+  const Model& model_;
+  const Weights& weights_;
+  Findings& findings_;
+  Graph graph_;
+  std::set<std::string> read_;
+  std::map<std::string, std::optional<Value>> values_;
+};
+
+}  // namespace
+
+Graph translate(const Model& model, const Weights& weights, const std::map<std::string, Shape>& input_shapes,
+                Findings& findings) {
+  return Translator(model, weights, findings).run(input_shapes);
+}
+
+}  // namespace lazuli::onnx_import

@@ -1,0 +1,17 @@
+// One pass over a model's nodes, for given shapes of its inputs.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "lazuli/io/onnx/findings.h"
+#include "lazuli/io/onnx/weights.h"
+
+namespace lazuli::onnx_import {
+
+/// It goes on after a refusal, with the nodes that do not depend on it, so that `findings` gets all that can be found.
+/// The graph is whole only if that stays empty.
+Graph translate(const Model& model, const Weights& weights, const std::map<std::string, Shape>& input_shapes,
+                Findings& findings);
+
+}  // namespace lazuli::onnx_import

@@ -1,0 +1,35 @@
+// An element of a tensor that is known at import. It may be a multiple of the batch size, so that computations on
+// shapes fold without fixing the batch.
+#pragma once
+
+#include <cstdint>
+
+#include "lazuli/device/formula.h"
+
+namespace lazuli::onnx_import {
+
+enum class Unit : uint8_t {
+  kOne,
+  kBatchSize,
+  kSample,   ///< The place in the batch of the sample that holds the element.
+  kUnknown,  ///< It depends on the batch in some other way. That does no harm until its value is needed.
+};
+
+struct Number {
+  double value = 0;
+  Unit unit = Unit::kOne;
+
+  bool is_plain() const { return unit == Unit::kOne; }
+  /// These two refuse a number that depends on the batch. Integers saturate at ±2^61, so that two can be added.
+  double plain() const;
+  int64_t integer() const;
+
+  bool operator==(const Number& other) const = default;
+};
+
+inline constexpr Number kUnknownNumber = {0, Unit::kUnknown};
+
+/// Any opcode of one or two operands. It takes the batch to have at least one sample.
+Number fold(Opcode opcode, Number a, Number b = {});
+
+}  // namespace lazuli::onnx_import

@@ -1,0 +1,159 @@
+#include "lazuli/io/onnx/values/value.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "lazuli/device/arithmetic.h"
+#include "lazuli/device/text.h"
+#include "lazuli/graph/graph_data.h"
+#include "lazuli/ops/ops.h"
+
+namespace lazuli::onnx_import {
+namespace {
+
+Type type_of(DType dtype) {
+  if (dtype == DType::kI32) return Type::kInteger;
+  return dtype == DType::kF32 ? Type::kFloat : Type::kDouble;
+}
+
+Shape ones(int rank) { return Shape(Sizes(rank, 1)); }
+
+void check_fits(double value, DType dtype) {
+  if (!is_float(dtype) && converted(value, dtype) != value) refuse("%.0f does not fit in 32 bits", value);
+}
+
+/// Parameters are floats, so integers are kept in the narrowest that holds them.
+TensorRef frozen_parameter(Graph graph, DType dtype, const Array& elements, std::string name) {
+  DType kept = is_float(dtype) ? dtype : DType::kF32;
+  for (int64_t i = 0; !is_float(dtype) && i < elements.shape().elements(); ++i) {
+    check_fits(elements.at(i), dtype);
+    if (converted(elements.at(i), DType::kF32) != elements.at(i)) kept = DType::kF64;
+  }
+  Array values = elements;
+  if (kept != elements.dtype()) {
+    values = require(Array::zeros(kept, elements.shape()));
+    for (int64_t i = 0; i < values.shape().elements(); ++i) values.set(i, elements.at(i));
+  }
+  if (name.empty() || !is_float(dtype)) name = absl::StrFormat("constant#%d", GraphData::of(graph).size());
+  const TensorRef parameter = graph.parameter(name, values);
+  graph.freeze(parameter);
+  return kept == dtype ? parameter : cast(parameter, dtype);
+}
+
+/// One element of each sample of an input, in a shape of `rank`.
+TensorRef batch_carrier(const Graph& graph, int rank) {
+  for (const TensorRef& input : graph.inputs()) {
+    if (!input.shape().batched()) continue;
+    return reshape(slice(reshape(input, {kBatch, input.shape().elements()}), 1, 0, 1),
+                   with_size(ones(rank), 0, kBatch));
+  }
+  refuse("no input has a batch");
+}
+
+}  // namespace
+
+DType dtype_of(Type type) {
+  if (type > Type::kDouble) return DType::kI32;
+  return type == Type::kFloat ? DType::kF32 : DType::kF64;
+}
+
+bool can_be_known(const Shape& shape) {
+  require(check_concrete_shape(shape.at_batch(1)));
+  if (shape.elements() > 0) require(check_shape(shape));
+  return shape.elements() <= kMostKnownElements;
+}
+
+Value::Value(const TensorRef& tensor) : Value(type_of(tensor.dtype()), tensor) {}
+
+Value::Value(Type type, const TensorRef& tensor)
+    : graph_(tensor.graph()), type_(type), shape_(tensor.shape()), tensor_(tensor) {
+  require(GraphData::of(graph_).failure);
+}
+
+Value::Value(const Graph& graph, Type type, Shape shape, Known known)
+    : graph_(graph), type_(type), shape_(std::move(shape)), known_(std::make_shared<Known>(std::move(known))) {}
+
+Value Value::tabulate(const Graph& graph, Type type, const Shape& shape,
+                      absl::FunctionRef<Number(const Sizes& place)> element) {
+  if (!can_be_known(shape)) refuse("%s is too large to compute at import; the limit is 2^20", shape.to_string());
+  const Shape sample = shape.at_batch(1);
+  Known known;
+  known.numbers.resize(sample.elements());
+  Sizes place(shape.rank(), 0);
+  for (Number& number : known.numbers) {
+    number = element(place);
+    if (type == Type::kFloat) number.value = converted(number.value, DType::kF32);
+    for (int axis = shape.rank() - 1; axis >= 0 && ++place[axis] == sample[axis]; --axis) place[axis] = 0;
+  }
+  return {graph, type, shape, std::move(known)};
+}
+
+Value Value::stored(const Graph& graph, Type type, const Array& elements, const std::string& name) {
+  if (!can_be_known(elements.shape())) return {type, frozen_parameter(graph, dtype_of(type), elements, name)};
+  int64_t next = 0;
+  Value value = tabulate(graph, type, elements.shape(), [&](const Sizes&) { return Number{elements.at(next++)}; });
+  if (value.is_float() && next > 1) value.known_->name = name;
+  return value;
+}
+
+std::span<const Number> Value::numbers() const {
+  if (!is_known()) refuse("%s is computed from the data or the weights, but must be a constant", quote(tensor_.name()));
+  return known_->numbers;
+}
+
+Number Value::at(const Sizes& place) const {
+  int64_t position = 0;
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (shape_[axis] > 1) position = position * shape_[axis] + place[place.size() - rank() + axis];
+  }
+  return numbers()[position];
+}
+
+std::optional<double> Value::uniform() const {
+  if (!is_known() || numbers().empty() || !numbers()[0].is_plain()) return std::nullopt;
+  const auto is_first = [&](const Number& number) { return number == numbers()[0]; };
+  return std::ranges::all_of(numbers().subspan(1), is_first) ? std::optional(numbers()[0].value) : std::nullopt;
+}
+
+TensorRef Value::tensor() const {
+  if (!is_known()) return tensor_;
+  if (known_->tensor.valid()) return known_->tensor;
+  if (shape_.elements() == 0) refuse("a tensor without elements, %s, can only be joined to others", shape_.to_string());
+  Graph graph = graph_;
+  TensorRef sample;
+  if (const std::optional<double> value = uniform(); value && known_->name.empty()) {
+    check_fits(*value, dtype_of(type_));
+    sample = graph.constant(*value, dtype_of(type_));
+    if (rank() > 0) sample = reshape(sample, ones(rank()));
+  } else {
+    const Array elements = require(Array::zeros(DType::kF64, shape_.at_batch(1)));
+    std::ranges::transform(numbers(), elements.values<double>().begin(), &Number::plain);
+    sample = frozen_parameter(graph, dtype_of(type_), elements, known_->name);
+  }
+  return known_->tensor = repeated_to(sample, shape_);
+}
+
+Value scalar_value(const Graph& graph, Type type, double value) {
+  return Value::tabulate(graph, type, {}, [&](const Sizes&) { return Number{value}; });
+}
+
+Value counting(const Graph& graph, int64_t count) {
+  return Value::tabulate(graph, Type::kInteger, {count},
+                         [](const Sizes& place) { return Number{static_cast<double>(place[0])}; });
+}
+
+Value list_of(const Graph& graph, Type type, std::span<const double> values) {
+  return Value::tabulate(graph, type, {std::ssize(values)},
+                         [&](const Sizes& place) { return Number{values[place[0]]}; });
+}
+
+TensorRef repeated_to(TensorRef x, const Shape& shape) {
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    if (Value(x).size(axis) == shape[axis]) continue;
+    // Only an input knows the batch size. It lends that to x, which is chosen whatever the input holds.
+    x = shape[axis] == kBatch ? where(batch_carrier(x.graph(), shape.rank()), x, x) : repeat(x, axis, shape[axis]);
+  }
+  return Value(x).tensor();
+}
+
+}  // namespace lazuli::onnx_import

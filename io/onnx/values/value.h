@@ -1,0 +1,101 @@
+// An ONNX tensor during the import: a tensor of the graph, or elements that are known already.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lazuli/device/shape_rules.h"
+#include "lazuli/graph/graph.h"
+#include "lazuli/io/onnx/values/number.h"
+#include "lazuli/io/onnx/values/refusal.h"
+
+namespace lazuli::onnx_import {
+
+enum class Type : uint8_t {
+  kFloat,  ///< float16 and bfloat16 too.
+  kDouble,
+  kInteger,
+  kBool,
+  kWrapping,  ///< The short and the unsigned integers, which may be moved, compared and cast.
+};
+
+DType dtype_of(Type type);
+
+/// Larger tensors are left to the graph.
+inline constexpr int64_t kMostKnownElements = int64_t{1} << 20;
+
+/// Whether a tensor of `shape` is small enough to be known. A shape that is beyond all limits is refused.
+bool can_be_known(const Shape& shape);
+
+class Value {
+ public:
+  /// These refuse a tensor that is not valid, with its graph's error.
+  Value(const TensorRef& tensor);  // NOLINT(google-explicit-constructor)
+  Value(Type type, const TensorRef& tensor);
+
+  /// Known elements, by their coordinates. With a batch they are those of one sample, and hold for each.
+  static Value tabulate(const Graph& graph, Type type, const Shape& shape,
+                        absl::FunctionRef<Number(const Sizes& place)> element);
+  /// Stored elements. If floats have to enter the graph, they do so as a frozen parameter called `name`, if it is
+  /// given.
+  static Value stored(const Graph& graph, Type type, const Array& elements, const std::string& name = "");
+
+  const Graph& graph() const { return graph_; }
+  Type type() const { return type_; }
+  bool is_float() const { return type_ <= Type::kDouble; }
+  const Shape& shape() const { return shape_; }
+  int rank() const { return shape_.rank(); }
+  /// These refuse an axis that is out of range.
+  int axis(int64_t from_either_end) const { return require(resolve_axis(from_either_end, shape_)); }
+  int64_t size(int64_t from_either_end) const { return shape_[axis(from_either_end)]; }
+  /// It refuses the batch too.
+  int64_t fixed_size(int64_t from_either_end) const {
+    return shape_[require(resolve_fixed_axis(from_either_end, shape_))];
+  }
+
+  /// A tensor without elements is always known.
+  bool is_known() const { return known_ != nullptr; }
+  /// Refuses a value that is not known.
+  std::span<const Number> numbers() const;
+  /// A known element, at a place in any shape that this one broadcasts to.
+  Number at(const Sizes& place) const;
+  /// The value of all elements, if they are known and alike.
+  std::optional<double> uniform() const;
+
+  /// Known elements enter the graph as a constant or a frozen parameter.
+  TensorRef tensor() const;
+
+  /// Whether ONNX sees the first two axes, the batch and a fixed one, as one.
+  bool is_merged = false;
+
+ private:
+  struct Known {
+    std::vector<Number> numbers;
+    std::string name;
+    TensorRef tensor;
+  };
+
+  Value(const Graph& graph, Type type, Shape shape, Known known);
+
+  Graph graph_;
+  Type type_;
+  Shape shape_;
+  TensorRef tensor_;
+  std::shared_ptr<Known> known_;
+};
+
+/// A known scalar, and the list 0, 1, ..., count - 1.
+Value scalar_value(const Graph& graph, Type type, double value);
+Value counting(const Graph& graph, int64_t count);
+/// A known list.
+Value list_of(const Graph& graph, Type type, std::span<const double> values);
+
+/// `x`, which has the rank of `shape`, repeated along its axes of size 1.
+TensorRef repeated_to(TensorRef x, const Shape& shape);
+
+}  // namespace lazuli::onnx_import

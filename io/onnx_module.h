@@ -1,0 +1,43 @@
+// What the library and lazuli-onnx.so pass to each other. The module has its own copy of our code and of Abseil's, so a
+// Graph or a Status cannot cross; plain values can.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "lazuli/device/array.h"
+#include "lazuli/io/graph_file.h"
+
+namespace lazuli {
+
+/// It changes with any of these types.
+inline constexpr const char* kOnnxModuleSymbol = "lazuli_onnx_1";
+
+struct OnnxSource {
+  std::string_view bytes;
+  /// Empty for a model in memory.
+  std::filesystem::path path;
+};
+
+struct OnnxReply {
+  /// An absl::StatusCode. Unless it is 0, `text` is the message.
+  int code = 0;
+  std::string text;
+  Arrays arrays;
+};
+
+struct OnnxModule {
+  /// Gives a graph document, and the values of its parameters.
+  OnnxReply (*translate)(const OnnxSource& source, const LoadOptions& options);
+  /// Gives the bytes of the model with `weights` in it, and those of them that it has no place for.
+  OnnxReply (*write_back)(const OnnxSource& source, const Arrays& weights);
+};
+
+/// A model starts with the version of its format.
+inline bool looks_like_onnx(std::string_view bytes) { return bytes.starts_with('\x08'); }
+
+/// Translates a model, in the module.
+absl::StatusOr<Graph> import_onnx(const OnnxSource& source, const LoadOptions& options);
+
+}  // namespace lazuli

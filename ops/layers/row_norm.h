@@ -1,0 +1,10 @@
+#pragma once
+
+#include "lazuli/graph/graph.h"
+
+namespace lazuli {
+
+/// What layer_norm, or without `centers` rms_norm, does before its scale and bias. It is for rewrite rules.
+TensorRef normalize_rows(const TensorRef& x, bool centers, double epsilon);
+
+}  // namespace lazuli

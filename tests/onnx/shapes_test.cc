@@ -1,0 +1,106 @@
+// Symbolic dimensions, and computations on shapes.
+#include "lazuli/tests/onnx/models.h"
+
+namespace lazuli::testing {
+namespace {
+
+Shape input_shape(const absl::StatusOr<Graph>& graph) { return must(graph).inputs()[0].shape(); }
+
+TEST_CASE("shapes are folded, and the batch stays open through rows of batch times length") {
+  const auto graph = imported(R"((float[N, L, 2] x) => (float[N, L] y)
+      <int64[2] rows = {-1, 2}, float[1, 2] w = {1, 10}, int64[1] zero = {0}, int64[1] two = {2}> {
+        flat = Reshape(x, rows)
+        h = Gemm<transB = 1>(flat, w)
+        r = Relu(h)
+        s = Shape(x)
+        outer = Slice(s, zero, two)
+        y = Reshape(r, outer) })",
+                              {.dims = {{"L", 2}}});
+  CHECK(input_shape(graph) == Shape{kBatch, 2, 2});
+  CHECK(must(graph).find("h").shape() == Shape{kBatch, 2, 1});
+  CHECK(must(graph).parameters().size() == 1);
+  check_values(result_of(graph, {{"x", floats({1, 2, 2}, {1, 2, 3, -4})}}), {21, 0});
+  check_values(result_of(graph, {{"x", filled({3, 2, 2}, 1)}}), std::vector<double>(6, 11));
+}
+
+TEST_CASE("a constant can be expanded to the batch") {
+  const auto graph = imported(R"((float[N, 1] x) => (float[N, 2] y)
+      <float[1, 2] token = {5, 6}, int64[1] open = {-1}, int64[1] one = {1}> {
+        n = Shape<end = 1>(x)
+        s = Concat<axis = 0>(n, open)
+        is_open = Equal(s, open)
+        sizes = Where(is_open, one, s)
+        y = Expand(token, sizes) })");
+  CHECK(input_shape(graph).batched());
+  check_values(result_of(graph, {{"x", floats({3, 1}, {kNan, 0, 1})}}), {5, 6, 5, 6, 5, 6});
+}
+
+TEST_CASE("indexing each sample by its own number leaves the batch open") {
+  const auto graph = imported(R"((float[N, 3] x) => (float[N] y)
+      <int64 zero = {0}, int64 one = {1}, int64[1] last = {-1}> {
+        s = Shape(x)
+        n = Gather(s, zero)
+        r = Range(zero, n, one)
+        rows = Unsqueeze(r, last)
+        size = Shape(rows)
+        columns = Expand(last, size)
+        both = Concat<axis = 1>(rows, columns)
+        y = GatherND(x, both) })");
+  CHECK(input_shape(graph).batched());
+  check_values(result_of(graph, {{"x", floats({2, 3}, {1, 2, 3, 4, 5, 6})}}), {3, 6});
+}
+
+TEST_CASE("a model whose results depend on the batch in other ways is fixed to the data's size") {
+  const std::vector<std::pair<const char*, std::vector<double>>> bodies = {
+      {"y = Transpose(x)", {1, 3, 2, 4}},
+      {"y = Reshape(x, open)", {1, 2, 3, 4}},
+      {"y = Squeeze(x)", {1, 2, 3, 4}},
+      {"y = Slice(x, one, two)", {3, 4}},
+      {"n = Shape<end = 1>(x) f = Cast<to = 1>(n) y = Div(x, f)", {0.5, 1, 1.5, 2}},
+      {"n = Shape<end = 1>(x) c = Equal(n, one) m = Neg(x) y = Where(c, x, m)", {-1, -2, -3, -4}},
+      {"r = Reshape(x, open) s = Shape(x) t = CumSum(r, zero) y = Reshape(t, s)", {1, 3, 6, 10}},
+      {"r = Reshape(x, open) s = Shape(x) t = Softmax(r) u = Div(t, t) y = Reshape(u, s)", {1, 1, 1, 1}},
+  };
+  for (const auto& [body, expected] : bodies) {
+    INFO(body);
+    const std::string text = absl::StrFormat(
+        "(float[N, 2] x) => (float[] y) <int64[1] open = {-1}, int64 zero = {0}, int64[1] one = {1}, "
+        "int64[1] two = {2}> { %s }",
+        body);
+    const absl::Status status = imported(text).status();
+    CHECK(absl::IsFailedPrecondition(status));
+    check_error(status, {R"(a size for "N")"});
+    for (const LoadOptions& options : {LoadOptions{.dims = {{"N", 2}}}, LoadOptions{.shapes = {{"x", {2, 2}}}}}) {
+      CHECK(input_shape(imported(text, options)) == Shape{2, 2});
+      check_values(result_of(imported(text, options), {{"x", floats({2, 2}, {1, 2, 3, 4})}}), expected);
+    }
+  }
+}
+
+TEST_CASE("other dimensions come from dims or the data") {
+  const char* const text = "(float[N, L, ?] x) => (float[] y) { y = Relu(x) }";
+  check_error(imported(text), {R"("L", "x:2")"});
+  CHECK(input_shape(imported(text, {.dims = {{"L", 3}}, .shapes = {{"x", {5, 6, 7}}}})) == Shape{kBatch, 3, 7});
+  check_error(imported(text, {.dims = {{"M", 3}}}), {R"(no dimension "M")", R"("L", "N", "x:2")"});
+  check_error(imported(text, {.shapes = {{"x", {5, 6}}}}), {R"(input "x" has 3 axes)", "[5, 6]"});
+  check_error(parse_graph(R"({"lazuli": 1})", {.dims = {{"L", 3}}}), {R"(no dimension "L")"});
+}
+
+TEST_CASE("an empty input, such as a first cache of keys, drops out") {
+  const auto graph = imported("(float[N, P] past, float[N, 2] x) => (float[] y) { y = Concat<axis = 1>(past, x) }",
+                              {.dims = {{"P", 0}}});
+  check_values(result_of(graph, {{"x", floats({1, 2}, {1, 2})}}), {1, 2});
+}
+
+TEST_CASE("If takes the branch that the shapes decide") {
+  const char* const text = R"((float[N, L] x) => (float[] y) <int64[1] one = {1}> {
+      l = Shape<start = 1>(x)
+      is_one = Equal(l, one)
+      y = If(is_one) <then_branch = a () => (float[] t) { t = Squeeze(x, one) },
+                      else_branch = b () => (float[] e) { e = Neg(x) }> })";
+  CHECK(result_of(imported(text, {.dims = {{"L", 1}}}), {{"x", filled({3, 1}, 1)}}).shape() == Shape{3});
+  check_values(result_of(imported(text, {.dims = {{"L", 2}}}), {{"x", filled({1, 2}, 1)}}), {-1, -1});
+}
+
+}  // namespace
+}  // namespace lazuli::testing
