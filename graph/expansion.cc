@@ -41,7 +41,7 @@ class Expansion {
       LZ_ASSIGN_OR_RETURN(const TensorRef added,
                           node.kind == NodeKind::kGradient ? add_gradient(node) : add_copy(index));
       renamed_[index] = GraphData::node_of(added);
-      rewriting_.mark_new_nodes(/*shared=*/uses_[index] > 1);
+      rewriting_.mark_new_nodes(renamed_[index], /*shared=*/uses_[index] > 1);
     }
     Rooted result = {graph_};
     for (const int root : roots) result.roots.push_back(renamed_[root]);

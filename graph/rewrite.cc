@@ -39,6 +39,11 @@ void Rewriting::update(const TensorRef& parameter, absl::FunctionRef<TensorRef(c
   value = GraphData::node_of(next(graph_.ref(value)));
 }
 
+void Rewriting::mark_new_nodes(int result, bool shared) {
+  shared_.resize(graph_.size(), shared);
+  if (shared) shared_[result] = true;
+}
+
 bool Rewriting::is_shared(const TensorRef& tensor) const {
   const int node = GraphData::node_of(tensor);
   return node < std::ssize(shared_) && shared_[node];

@@ -40,8 +40,9 @@ class Rewriting {
   /// The node of the new value, by parameter.
   const std::map<int, int>& updates() const { return updates_; }
 
-  /// Says whether the nodes since the last call stand for a tensor that has several readers.
-  void mark_new_nodes(bool shared) { shared_.resize(graph_.size(), shared); }
+  /// Says whether the nodes since the last call stand for a tensor that has several readers. So does `result`, which
+  /// is an older node if a rule has passed its input on.
+  void mark_new_nodes(int result, bool shared);
   /// If so, computing something else in its place saves no work.
   bool is_shared(const TensorRef& tensor) const;
 

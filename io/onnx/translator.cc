@@ -88,6 +88,7 @@ class Translator {
     const std::optional<Value> value = find(name);
     if (!value) return;
     if (value->is_merged) refuse("the batch is merged with another axis");
+    if (value->items != nullptr) refuse("it is a sequence");
     graph_.add_output(name, graph_.find(name).valid() ? graph_.find(name) : value->tensor());
     require(GraphData::of(graph_).failure);
   }

@@ -92,6 +92,28 @@ TEST_CASE("an empty input, such as a first cache of keys, drops out") {
   check_values(result_of(graph, {{"x", floats({1, 2}, {1, 2})}}), {1, 2});
 }
 
+TEST_CASE("sequences are taken apart at import") {
+  const auto model = [](const char* body) {
+    return imported(
+        absl::StrFormat("(float[N, 3] x) => (float[] y) <int64 two = {2}, int64 last = {-1}> { %s }", body));
+  };
+  const Arrays data = {{"x", floats({2, 3}, {1, 2, 3, 4, 5, 6})}};
+  check_values(result_of(model("s = SplitToSequence<axis = 1>(x, two) y = SequenceAt(s, last)"), data), {3, 6});
+  const auto unbound = model("s = SplitToSequence<axis = -1, keepdims = 0>(x) y = SequenceAt(s, two)");
+  CHECK(result_of(unbound, data).shape() == Shape{2});
+  const auto stacked =
+      model("n = Neg(x) s = SequenceConstruct(x, n) y = ConcatFromSequence<axis = -1, new_axis = 1>(s)");
+  check_values(result_of(stacked, data), {1, -1, 2, -2, 3, -3, 4, -4, 5, -5, 6, -6});
+  const auto fixed = [](const char* body) {
+    return imported(
+        absl::StrFormat("(float[3] x) => (float[] y) <int64 n = {3}, int64[2] sizes = {1, 1}> { %s }", body));
+  };
+  check_error(fixed("s = SplitToSequence(x) y = SequenceAt(s, n)"), {"position 3", "3 tensors"});
+  check_error(fixed("s = SplitToSequence(x, sizes) y = SequenceAt(s, n)"), {"do not add up"});
+  check_error(fixed("s = SplitToSequence(x) y = Neg(s)"), {"Neg", "is a sequence"});
+  check_error(fixed("y = SplitToSequence(x)"), {"output", "is a sequence"});
+}
+
 TEST_CASE("If takes the branch that the shapes decide") {
   const char* const text = R"((float[N, L] x) => (float[] y) <int64[1] one = {1}> {
       l = Shape<start = 1>(x)

@@ -109,19 +109,19 @@ int count_passes(const char* part, Feeding feeding, const Setup& setup = on_cpu(
 }
 
 TEST_CASE("the suite's operators") {
-  CHECK(count_passes("node", Feeding::kIntegersFixed) >= 649);
-  CHECK(count_passes("node", Feeding::kIntegersFixed, {on_reference().device, false}) >= 649);
+  CHECK(count_passes("node", Feeding::kIntegersFixed) >= 654);
+  CHECK(count_passes("node", Feeding::kIntegersFixed, {on_reference().device, false}) >= 654);
 }
 
 TEST_CASE("the same with a batch, with only constants, and with none") {
-  CHECK(count_passes("node", Feeding::kBatched) >= 649);
-  CHECK(count_passes("node", Feeding::kAllFixed) >= 670);
-  CHECK(count_passes("node", Feeding::kNothingFixed) >= 570);
+  CHECK(count_passes("node", Feeding::kBatched) >= 654);
+  CHECK(count_passes("node", Feeding::kAllFixed) >= 673);
+  CHECK(count_passes("node", Feeding::kNothingFixed) >= 596);
 }
 
 TEST_CASE("the suite's models from PyTorch, of opset 6") {
-  CHECK(count_passes("pytorch-converted", Feeding::kNothingFixed) >= 70);
-  CHECK(count_passes("pytorch-operator", Feeding::kNothingFixed) >= 25);
+  CHECK(count_passes("pytorch-converted", Feeding::kNothingFixed) >= 74);
+  CHECK(count_passes("pytorch-operator", Feeding::kNothingFixed) >= 30);
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ TEST_CASE("gradients of further functions") {
 TEST_CASE("gradients through indices") {
   const auto indices = [](Inputs& in, const Shape& shape) { return in.indices(shape, {0, 2, -1, 2, 1, 1}); };
   check_derivatives("gather", [&](Inputs& in) { return gather(in({kBatch, 3, 2}), indices(in, {kBatch, 2, 1}), 1); });
-  check_derivatives("index_select", [&](Inputs& in) { return index_select(in({kBatch, 3, 2}), indices(in, {4}), -2); });
+  check_derivatives("index_select", [&](Inputs& in) { return index_select(in({kBatch, 3, 2}), indices(in, {6}), -2); });
   check_derivatives("from a table", [&](Inputs& in) { return gather(in({3, 2}), indices(in, {kBatch, 2}), 0); });
   check_derivatives("embedding", [&](Inputs& in) { return embedding(indices(in, {kBatch, 2}), in({4, 2})); });
   check_derivatives("unbatched embedding", [&](Inputs& in) { return embedding(indices(in, {6}), in({4, 2})); });

@@ -39,7 +39,8 @@ class Block(nn.Module):
 
     def forward(self, x):
         q, k, v = (t.reshape(-1, x.shape[1], 2, WIDTH // 2).transpose(1, 2) for t in self.qkv(self.norm(x)).chunk(3, -1))
-        scores = (q @ k.transpose(-1, -2) / 3).masked_fill(torch.ones(x.shape[1], x.shape[1]).triu(1) > 0, -torch.inf)
+        places = torch.arange(x.shape[1])
+        scores = (q @ k.transpose(-1, -2) / 3).masked_fill(places > places[:, None], -torch.inf)
         x = x + (scores.softmax(-1) @ v).transpose(1, 2).flatten(2)
         return x + self.down(F.gelu(self.up(x)))
 
@@ -70,8 +71,8 @@ class Vision(nn.Module):
 
 
 NETS = {
-    "dense": lambda: nn.Sequential(nn.Flatten(), nn.Linear(432, 9), nn.ELU(), nn.Dropout(), nn.Linear(9, 7), nn.BatchNorm1d(7),
-                                   nn.Softplus(), nn.Linear(7, CLASSES)),
+    "dense": lambda: nn.Sequential(nn.Flatten(), nn.Linear(432, 9), nn.ELU(), nn.Dropout(), nn.Linear(9, 7), nn.Softplus(),
+                                   nn.BatchNorm1d(7), nn.Linear(7, CLASSES)),
     "norms": lambda: image_net(nn.ReLU(), nn.BatchNorm2d(8), nn.GroupNorm(2, 8), nn.PReLU(8), nn.InstanceNorm2d(8), nn.SiLU()),
     "pools": lambda: image_net(nn.MaxPool2d(3, 2, ceil_mode=True), nn.Hardswish(), nn.AvgPool2d(3, 1, 1, count_include_pad=False),
                                nn.Conv2d(8, 8, 2, padding="same", groups=8), nn.ReLU6(), nn.MaxPool2d(2, 1, dilation=2)),

@@ -13,7 +13,13 @@ bool Call::has(size_t input) const {
 
 const Value& Call::operator[](size_t input) const {
   if (!has(input)) refuse("input %d is missing", input + 1);
+  if (inputs[input]->items != nullptr) refuse("input %d is a sequence", input + 1);
   return *inputs[input];
+}
+
+const std::vector<Value>& Call::sequence(size_t input) const {
+  if (!has(input) || inputs[input]->items == nullptr) refuse("input %d should be a sequence", input + 1);
+  return *inputs[input]->items;
 }
 
 std::vector<Value> Call::all_inputs() const {
@@ -38,7 +44,7 @@ int Call::axis(int64_t otherwise) const {
 
 std::optional<Value> Call::setting(std::string_view name, size_t input) const {
   const auto found = attributes.find(name);
-  if (found == attributes.end()) return has(input) ? inputs[input] : std::nullopt;
+  if (found == attributes.end()) return has(input) ? std::optional((*this)[input]) : std::nullopt;
   if (const auto* const value = std::get_if<double>(&found->second)) return scalar(*value);
   if (const auto* const values = std::get_if<std::vector<double>>(&found->second))
     return list_of(graph, Type::kFloat, *values);

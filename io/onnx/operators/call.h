@@ -26,6 +26,7 @@ class Call {
   bool has(size_t input) const;
   const Value& operator[](size_t input) const;
   TensorRef tensor(size_t input) const { return (*this)[input].tensor(); }
+  const std::vector<Value>& sequence(size_t input) const;
   /// Of an operator that takes any number.
   std::vector<Value> all_inputs() const;
   /// An input that the translation did not ask for.

@@ -59,6 +59,7 @@ std::span<const Operator> pool_operators();
 std::span<const Operator> product_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> resize_operators();
+std::span<const Operator> sequence_operators();
 std::span<const Operator> shape_operators();
 std::span<const Operator> slicing_operators();
 std::span<const Operator> softmax_operators();

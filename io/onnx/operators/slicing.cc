@@ -39,19 +39,13 @@ Outputs parts(In in) {
   const int axis = in.axis(0);
   const int64_t size = in[0].fixed_size(axis);
   const int64_t count = std::ssize(in.wanted);
-  const Sizes given = in.integers("split", 1);
-  if (count == 0 || in.integer("num_outputs", count) != count || (!given.empty() && std::ssize(given) != count))
+  Sizes lengths = in.integers("split", 1);
+  if (count == 0 || in.integer("num_outputs", count) != count || (!lengths.empty() && std::ssize(lengths) != count))
     refuse("the number of parts is not that of its %d outputs", count);
-  std::vector<Value> all;
-  int64_t start = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    const int64_t length = given.empty() ? std::min((size + count - 1) / count, size - start) : given[i];
-    if (length < 0 || length > size - start || (i == count - 1 && length != size - start))
-      refuse("its parts do not add up to the %d elements along axis %d", size, axis);
-    all.push_back(sliced(in[0], axis, start, length));
-    start += length;
-  }
-  return all;
+  const int64_t each = (size + count - 1) / count;
+  for (int64_t i = std::ssize(lengths); i < count; ++i)
+    lengths.push_back(std::clamp<int64_t>(size - i * each, 0, each));
+  return cut_up(in[0], axis, lengths);
 }
 
 Outputs concatenation(In in) {

@@ -75,6 +75,19 @@ Value picked(const Value& x, int axis, std::span<const int64_t> places) {
   return moved_along(x, axis, std::ssize(places), [&](int64_t place) { return places[place]; });
 }
 
+std::vector<Value> cut_up(const Value& x, int axis, const Sizes& lengths) {
+  std::vector<Value> parts;
+  int64_t left = x.fixed_size(axis);
+  for (const int64_t length : lengths) {
+    if (length < 0 || length > left) break;
+    parts.push_back(sliced(x, axis, x.size(axis) - left, length));
+    left -= length;
+  }
+  if (left != 0 || parts.size() != lengths.size())
+    refuse("its parts do not add up to the %d elements along axis %d", x.size(axis), axis);
+  return parts;
+}
+
 Value joined(std::span<const Value> parts, int axis) {
   const Value& first = parts[0];
   std::vector<Value> full;

@@ -15,6 +15,8 @@ Value expanded(const Value& x, const Shape& shape);
 Value sliced(const Value& x, int axis, int64_t start, int64_t count, int64_t step = 1);
 /// The elements at `places` along `axis`, which are all in range.
 Value picked(const Value& x, int axis, std::span<const int64_t> places);
+/// Parts of these lengths, which have to make up the axis.
+std::vector<Value> cut_up(const Value& x, int axis, const Sizes& lengths);
 Value joined(std::span<const Value> parts, int axis);
 /// x within a border of the scalar `fill`. Each axis has a width before and after it, none of them negative.
 Value bordered(const Value& x, const Sizes& before, const Sizes& after, const Value& fill);

@@ -72,6 +72,8 @@ class Value {
 
   /// Whether ONNX sees the first two axes, the batch and a fixed one, as one.
   bool is_merged = false;
+  /// If set, ONNX sees this sequence of tensors, and the rest means nothing.
+  std::shared_ptr<const std::vector<Value>> items;
 
  private:
   struct Known {

@@ -1,0 +1,63 @@
+// Lists of tensors whose length is known at import. PyTorch writes them for split, chunk and unbind.
+#include <algorithm>
+
+#include "lazuli/io/onnx/operators/operators.h"
+
+namespace lazuli::onnx_import {
+namespace {
+
+Value sequence_of(In in, std::vector<Value> items) {
+  Value sequence = scalar_value(in.graph, Type::kInteger, 0);
+  sequence.items = std::make_shared<std::vector<Value>>(std::move(items));
+  return sequence;
+}
+
+Outputs split_to_sequence(In in) {
+  const Value& x = in[0];
+  const int axis = in.axis(0);
+  const int64_t size = x.fixed_size(axis);
+  Sizes lengths = in.has(1) ? integers_of(in[1]) : Sizes{1};
+  if (!in.has(1) || in[1].rank() == 0) {
+    const int64_t each = lengths[0];
+    if (each < 1 || size / each > kMostKnownElements) refuse("it cannot cut %d elements into parts of %d", size, each);
+    lengths.assign(size / each, each);
+    if (size % each != 0) lengths.push_back(size % each);
+  }
+  std::vector<Value> parts = cut_up(x, axis, lengths);
+  if (!in.has(1) && !in.flag("keepdims", true)) {
+    for (Value& part : parts) part = reshaped(part, without_axis(part.shape(), axis));
+  }
+  return sequence_of(in, std::move(parts));
+}
+
+Outputs sequence_at(In in) {
+  const std::vector<Value>& items = in.sequence(0);
+  const int64_t place = only_number(in[1]).integer();
+  if (place < -std::ssize(items) || place >= std::ssize(items))
+    refuse("position %d is out of range for %d tensors", place, items.size());
+  return items[place < 0 ? place + std::ssize(items) : place];
+}
+
+Outputs concat_from_sequence(In in) {
+  std::vector<Value> items = in.sequence(0);
+  if (items.empty()) refuse("the sequence is empty");
+  for (Value& item : items) {
+    if (!in.flag("new_axis")) break;
+    const int axis = require(resolve_axis(in.integer("axis"), with_axis(item.shape(), item.rank(), 1)));
+    item = reshaped(item, with_axis(item.shape(), axis, 1));
+  }
+  return joined(items, items[0].axis(in.integer("axis")));
+}
+
+constexpr auto kSequences = std::to_array<Operator>({
+    {"ConcatFromSequence", concat_from_sequence, "axis new_axis"},
+    {"SequenceAt", sequence_at},
+    {"SequenceConstruct", [](In in) -> Outputs { return sequence_of(in, in.all_inputs()); }},
+    {"SplitToSequence", split_to_sequence, "axis keepdims"},
+});
+
+}  // namespace
+
+std::span<const Operator> sequence_operators() { return kSequences; }
+
+}  // namespace lazuli::onnx_import
