@@ -8,7 +8,7 @@ DEVICE ?= cuda
 PEERS ?= $(BUILD)/peers/bin/python
 WORKLOADS ?=
 
-.PHONY: all demo chess test test-aarch64 bench bench-scaling bench-onnx gpu-check lint format opencl configure clean
+.PHONY: all demo chess test test-aarch64 bench bench-scaling bench-onnx gpu-check lint format modules configure clean
 
 all: configure
 	cmake --build $(BUILD) -j $(JOBS) --target lazuli_executor
@@ -25,7 +25,7 @@ chess: configure
 
 test:
 	@cmake/packages.sh test
-	@$(MAKE) --no-print-directory opencl
+	@$(MAKE) --no-print-directory modules
 	cmake --build $(BUILD) -j $(JOBS)
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
 
@@ -51,7 +51,7 @@ $(BUILD)/peers/bin/python:
 	python3 -m venv $(BUILD)/peers
 	$@ -m pip install -q -r tests/peers/requirements.txt || { rm -rf $(BUILD)/peers; exit 1; }
 
-gpu-check: opencl
+gpu-check: modules
 	cmake --build $(BUILD) -j $(JOBS) --target lazuli_executor ops_tests
 	tests/gpu_check/bundle.sh $(BUILD)
 	@if $(BUILD)/gpu-check/lazuli devices | grep -q '^$(DEVICE) *missing'; then \
@@ -59,7 +59,7 @@ gpu-check: opencl
 	  echo "Nothing was checked. Take $(BUILD)/gpu-check to a machine that has $(DEVICE), and run check.py in it."; \
 	else $(BUILD)/gpu-check/check.py --device $(DEVICE); fi
 
-lint: opencl
+lint: modules
 	@cmake/packages.sh lint
 	.ci/lint $(BUILD) $(JOBS)
 
@@ -67,8 +67,8 @@ format:
 	@cmake/packages.sh lint
 	git ls-files -co --exclude-standard '*.cc' '*.h' | xargs clang-format-19 -i
 
-opencl:
-	@cmake/packages.sh opencl
+modules:
+	@cmake/packages.sh opencl && cmake/packages.sh mpi
 	@$(MAKE) --no-print-directory configure
 
 configure:

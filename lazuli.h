@@ -4,6 +4,7 @@
 #include "lazuli/backends/conformance.h"
 #include "lazuli/backends/open_device.h"
 #include "lazuli/device/buffer.h"
+#include "lazuli/device/group.h"
 #include "lazuli/device/profile.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"

@@ -11,6 +11,7 @@
 #include <mutex>
 
 #include "lazuli/backends/cpu/cpu_backend.h"
+#include "lazuli/backends/cpu/thread_count.h"
 #include "lazuli/backends/plugin/library.h"
 #include "lazuli/backends/plugin/plugin_backend.h"
 #include "lazuli/backends/reference/reference_backend.h"
@@ -64,17 +65,20 @@ std::filesystem::path default_cache_folder() {
   return {};
 }
 
-absl::StatusOr<std::shared_ptr<Backend>> open_numbered(const std::string& backend, int index,
+absl::StatusOr<std::shared_ptr<Backend>> open_numbered(const std::string& backend, std::optional<int> given,
                                                        const DeviceOptions& options) {
   LZ_ASSIGN_OR_RETURN(const lz_backend* const table, find_table(backend));
   LZ_ASSIGN_OR_RETURN(const int count, plugin::count_devices(*table));
+  const int index = given.value_or(options.group.local_rank() % std::max(count, 1));
   if (index >= count) return error(absl::StatusCode::kNotFound, "the last one is %s:%d", backend, count - 1);
   const std::string cache_folder = options.cache_folder.value_or(default_cache_folder());
   return plugin::open_backend(*table, {index, options.threads, options.allow_tf32, cache_folder.c_str()});
 }
 
 absl::StatusOr<std::shared_ptr<Backend>> open_named(std::string_view name, const DeviceOptions& options) {
-  if (name == "cpu") return cpu::open_backend(options.threads);
+  if (name == "cpu")
+    return cpu::open_backend(options.threads != 0 ? options.threads
+                                                  : cpu::default_thread_count(options.group.local_size()));
   if (name == "reference") return reference::open_backend();
 
   const std::string backend(name.substr(0, name.find(':')));
@@ -86,7 +90,8 @@ absl::StatusOr<std::shared_ptr<Backend>> open_named(std::string_view name, const
     return error(absl::StatusCode::kNotFound, "there is no device %s; the back ends are %s", quote(name),
                  absl::StrJoin(known, ", "));
   }
-  return within("cannot open device " + quote(name), open_numbered(backend, index, options));
+  return within("cannot open device " + quote(name),
+                open_numbered(backend, name == backend ? std::nullopt : std::optional(index), options));
 }
 
 }  // namespace

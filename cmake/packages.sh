@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: packages.sh build|opencl|test|demo|lint|ci|bench|aarch64
+# Usage: packages.sh build|opencl|mpi|test|demo|lint|ci|bench|aarch64
 # On Debian 12, installs the group's missing packages. Elsewhere it names them, and leaves the checking to CMake.
 set -eu
 
@@ -7,6 +7,7 @@ case "$1" in
   build) packages="g++ make cmake pkgconf libabsl-dev libhwy-dev nlohmann-json3-dev libcli11-dev libxxhash-dev
                    libzip-dev zlib1g-dev doctest-dev xz-utils libonnx-dev libprotobuf-dev" ;;
   opencl) packages="ocl-icd-opencl-dev libclblast-dev pocl-opencl-icd oclgrind" ;;
+  mpi) packages="libopenmpi-dev openmpi-bin" ;;
   test) packages="libonnx-testdata" ;;
   demo) packages="dataset-fashion-mnist" ;;
   lint) packages="git clang-format-19 clang-tidy-19 clang-19 jq shellcheck python3-venv" ;;

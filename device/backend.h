@@ -52,7 +52,7 @@ class Queue {
   virtual absl::Status upload(Address to, std::span<const std::byte> from) = 0;
   virtual absl::Status download(std::span<std::byte> to, Address from) = 0;
   virtual absl::Status launch(Executable& executable, const Launch& launch) = 0;
-  /// Finishes all work. A fault stays on the queue, and blocks every commit, until this call returns it.
+  /// Finishes all launches. A fault stays on the queue, and blocks every commit, until this call returns it.
   virtual absl::StatusOr<std::optional<Fault>> wait() = 0;
 };
 

@@ -10,8 +10,6 @@
 namespace lazuli {
 namespace {
 
-constexpr const char* kRowPayload = "lazuli/row";
-
 std::string row_text(int64_t row) { return absl::StrFormat(", row %d: ", row); }
 
 }  // namespace

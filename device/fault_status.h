@@ -8,6 +8,9 @@
 
 namespace lazuli {
 
+/// The payload of an error about a sample: its row, as text.
+inline constexpr const char* kRowPayload = "lazuli/row";
+
 /// OutOfRange for an index, Aborted for a value that is not finite.
 absl::Status status_of(const Fault& fault, const Check& check);
 

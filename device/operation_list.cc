@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
+#include <ranges>
 
 #include <utility>
 
@@ -12,6 +13,16 @@ namespace lazuli {
 int OperationList::add_tensor(TensorInfo tensor) {
   tensors.push_back(std::move(tensor));
   return static_cast<int>(tensors.size()) - 1;
+}
+
+void OperationList::drop_unread_steps() {
+  std::vector<bool> live;
+  live.reserve(tensors.size());
+  for (const TensorInfo& tensor : tensors) live.push_back(tensor.role != TensorRole::kTemporary);
+  for (const Step& step : std::views::reverse(steps)) {
+    for (const int input : step.inputs) live[input] = live[input] || live[step.output];
+  }
+  std::erase_if(steps, [&](const Step& step) { return !live[step.output]; });
 }
 
 absl::InlinedVector<Operand, 5> OperationList::operands(const Step& step) const {

@@ -50,6 +50,8 @@ struct OperationList {
   std::vector<Update> updates;
 
   int add_tensor(TensorInfo tensor);
+  /// Drops the steps that lead to no result, and to no external tensor.
+  void drop_unread_steps();
   /// The inputs of `step`, with the output last.
   absl::InlinedVector<Operand, 5> operands(const Step& step) const;
   /// A line for each step and update.

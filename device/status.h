@@ -21,12 +21,15 @@ absl::Status invalid(const absl::FormatSpec<Args...>& format, const Args&... arg
   return absl::InvalidArgumentError(absl::StrFormat(format, args...));
 }
 
+/// For rewording an error. Payloads hold the row of a bad index, and whether the ranks of a Group have agreed on it.
+inline absl::Status with_payloads_of(const absl::Status& original, absl::Status reworded) {
+  original.ForEachPayload([&](absl::string_view type, const absl::Cord& value) { reworded.SetPayload(type, value); });
+  return reworded;
+}
+
 /// `status` with "place: " before its message. OK stays OK.
 inline absl::Status within(std::string_view place, const absl::Status& status) {
-  if (status.ok()) return status;
-  absl::Status placed = error(status.code(), "%s: %s", place, status.message());
-  status.ForEachPayload([&](absl::string_view type, const absl::Cord& payload) { placed.SetPayload(type, payload); });
-  return placed;
+  return status.ok() ? status : with_payloads_of(status, error(status.code(), "%s: %s", place, status.message()));
 }
 
 template <typename T>

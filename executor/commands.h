@@ -37,6 +37,7 @@ struct TrainFlags {
   std::string log;
   int64_t log_every = 1;
   FitOptions fit;
+  bool distributed = false;
 };
 
 struct BenchFlags {

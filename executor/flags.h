@@ -10,6 +10,8 @@
 
 namespace lazuli::executor {
 
+inline constexpr const char* kDistributedFlag = "--distributed";
+
 /// Decimal, where CLI11 on its own would read 010 as octal, wrap a negative seed and cap a number that is too long.
 template <typename T>
 CLI::Validator at_least(T least) {

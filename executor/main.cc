@@ -9,6 +9,21 @@
 namespace lazuli::executor {
 namespace {
 
+int report_usage(const CLI::App& app, const CLI::ParseError& failure, const std::vector<std::string>& arguments) {
+  if (failure.get_exit_code() == 0) return app.exit(failure);
+  const Group group = std::ranges::count(arguments, kDistributedFlag) > 0 ? Group::join().value_or(Group()) : Group();
+  group.agree(absl::InvalidArgumentError(failure.what())).IgnoreError();
+  if (group.rank() == 0) app.exit(failure);
+  return 2;
+}
+
+/// Rank 0 speaks for all.
+int report(const absl::Status& own, const Group& group = {}) {
+  const absl::Status status = group.agree(own);
+  if (!status.ok() && group.rank() == 0) absl::FPrintF(stderr, "lazuli: %s\n", status.message());
+  return status.ok() ? 0 : 1;
+}
+
 int execute(int argc, char** argv) {
   CLI::App app("Runs, trains and examines graph files and ONNX models. Defaults stand in [brackets].", "lazuli");
   app.require_subcommand(0, 1);
@@ -49,7 +64,7 @@ int execute(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& failure) {
-    return app.exit(failure) == 0 ? 0 : 2;
+    return report_usage(app, failure, {argv, argv + argc});
   }
   if (app.get_subcommands().empty()) {
     std::fputs(app.help().c_str(), stderr);
@@ -58,6 +73,9 @@ int execute(int argc, char** argv) {
 
   if (device_flags.options.threads == 1 && app.get_subcommand("train")->count("--decode-threads") == 0)
     train_flags.fit.decode_threads = 0;
+  const absl::StatusOr<Group> group = train_flags.distributed ? Group::join() : Group();
+  if (!group.ok()) return report(group.status());
+  device_flags.options.group = train_flags.trainer.group = *group;
   const auto command = [&](const Device& device) {
     if (app.got_subcommand("run")) return run(device, common, run_flags);
     if (app.got_subcommand("train")) return train(device, common, train_flags);
@@ -74,8 +92,7 @@ int execute(int argc, char** argv) {
   absl::Status status = app.got_subcommand("devices") ? devices(device_flags) : with_device(device_flags, command);
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
     status.Update(absl::UnavailableError("cannot write to standard output"));
-  if (!status.ok()) absl::FPrintF(stderr, "lazuli: %s\n", status.message());
-  return status.ok() ? 0 : 1;
+  return report(status, *group);
 }
 
 }  // namespace

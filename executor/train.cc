@@ -16,6 +16,10 @@ void catch_stop_signals() {
   for (const int number : {SIGINT, SIGTERM}) std::signal(number, [](int) { is_told_to_stop = true; });
 }
 
+absl::Status with_advice(const absl::Status& status, const std::string& advice) {
+  return with_payloads_of(status, error(status.code(), "%s. %s", status.message(), advice));
+}
+
 absl::Status start_from(const std::string& file, const Parameters& parameters) {
   LZ_ASSIGN_OR_RETURN(const std::vector<std::string> others, load_weights(file, parameters));
   if (!others.empty())
@@ -54,11 +58,14 @@ absl::StatusOr<FitOptions> fit_options(const Trainer& trainer, const CommonFlags
 }  // namespace
 
 absl::Status train(const Device& device, const CommonFlags& common, const TrainFlags& flags) {
-  LZ_RETURN_IF_ERROR(check_overwrites(common, flags));
+  // The other ranks get their weights from this one, and write nothing.
+  const Group& group = flags.trainer.group;
+  const bool leads = group.rank() == 0;
+  if (leads) LZ_RETURN_IF_ERROR(check_overwrites(common, flags));
   LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common, {.file = flags.data[0], .is_cut = true}));
   std::error_code ignored;
-  const bool resumes = flags.fit.resume && std::filesystem::exists(flags.fit.checkpoint, ignored);
-  if (!flags.init.empty() && !resumes) LZ_RETURN_IF_ERROR(start_from(flags.init, model.parameters));
+  const bool resumes = leads && flags.fit.resume && std::filesystem::exists(flags.fit.checkpoint, ignored);
+  if (leads && !flags.init.empty() && !resumes) LZ_RETURN_IF_ERROR(start_from(flags.init, model.parameters));
   TrainerOptions trainer_options = flags.trainer;
   trainer_options.optimize = common.optimize();
   trainer_options.seed = common.seed;
@@ -68,13 +75,13 @@ absl::Status train(const Device& device, const CommonFlags& common, const TrainF
   LZ_ASSIGN_OR_RETURN(const Data data, open_data(flags.data, flags.positions, model.graph, trainer.program().inputs()));
   LZ_ASSIGN_OR_RETURN(FitOptions options, fit_options(trainer, common, flags));
   std::optional<TrainingLog> log;
-  if (!flags.log.empty()) {
+  if (leads && !flags.log.empty()) {
     LZ_ASSIGN_OR_RETURN(log, TrainingLog::open(flags.log, flags.log_every));
   }
 
   ProgressLine line;
   bool has_stepped = false;
-  OldCheckpoint old(resumes ? "" : options.checkpoint);
+  OldCheckpoint old(resumes || !leads ? "" : options.checkpoint);
   options.should_stop = [&] {
     const bool stops = is_told_to_stop;
     if (stops) old.keep();
@@ -83,22 +90,23 @@ absl::Status train(const Device& device, const CommonFlags& common, const TrainF
   options.on_step = [&](const Progress& progress) {
     if (!std::exchange(has_stepped, true)) {
       catch_stop_signals();
+      if (leads && flags.distributed)
+        absl::FPrintF(stderr, "ranks: %d. Rank 0 has %s (%s)\n", group.size(), device.name(), device.description());
       if (resumes)
         absl::FPrintF(stderr, "resuming from step %d of %s\n", progress.step - 1, options.checkpoint.string());
     }
     if (progress.step == options.checkpoint_every && progress.step < progress.total_steps) old.keep();
-    line.update(progress);
+    if (leads) line.update(progress);
     const absl::Status logged = log ? log->record(progress) : absl::OkStatus();
     return logged.ok() ? logged : absl::CancelledError(logged.message());
   };
   absl::Status status = fit(trainer, data, options);
   const std::string out = options.checkpoint.string();
-  if (absl::IsCancelled(status)) return error(status.code(), "%s. --resume goes on from %s", status.message(), out);
+  if (absl::IsCancelled(status)) return with_advice(status, "--resume goes on from " + out);
   if (!resumes || has_stepped) return status;
   if (status.ok()) absl::FPrintF(stderr, "%s has made %d steps, and the run has no more\n", out, trainer.steps());
   if (!absl::IsFailedPrecondition(status) || options.allow_changes) return status;
-  return error(status.code(), "%s. --allow-changes accepts any difference but the graph and the optimizer",
-               status.message());
+  return with_advice(status, "--allow-changes accepts any difference but the graph and the optimizer");
 }
 
 }  // namespace lazuli::executor

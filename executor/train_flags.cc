@@ -39,6 +39,7 @@ void add_data_flags(CLI::App& command, TrainFlags& flags) {
   add_count(command, "--steps", fit.steps, 0, "The total of steps, in place of --epochs")->excludes(epochs);
   add_count(command, "--batch", fit.batch, 1, "Samples a step; an epoch's last batch may be short [128]");
   add_count(command, "--accumulate", flags.trainer.parts, 1, "Cut each batch into N parts, to save memory [1]");
+  command.add_flag(kDistributedFlag, flags.distributed, "Divide each batch among the ranks that mpirun or srun starts");
   command.add_flag_callback("--no-shuffle", [&fit] { fit.shuffle = false; }, "Follow the data's order");
 
   CLI::Option* const format = add_position_flags(command, flags.positions);

@@ -24,14 +24,15 @@ absl::Status load_plugins(const DeviceFlags& flags) {
 }
 
 absl::Status with_device(const DeviceFlags& flags, absl::FunctionRef<absl::Status(const Device&)> command) {
-  LZ_RETURN_IF_ERROR(check_trace_path(flags.trace));
+  const bool reports = flags.options.group.rank() == 0;
+  if (reports) LZ_RETURN_IF_ERROR(check_trace_path(flags.trace));
   LZ_RETURN_IF_ERROR(load_plugins(flags));
   DeviceOptions options = flags.options;
   options.profile |= !flags.trace.empty();
   LZ_ASSIGN_OR_RETURN(const Device device, open_device(flags.name, options));
 
   absl::Status status = command(device);
-  if (!options.profile || device.profile()->events().empty()) return status;
+  if (!reports || !options.profile || device.profile()->events().empty()) return status;
   if (flags.options.profile) absl::FPrintF(stderr, "%s", device.profile()->table());
   if (flags.trace.empty()) return status;
   const absl::Status is_free = check_trace_path(flags.trace);  // The command may have written it.

@@ -1,7 +1,6 @@
 #include "lazuli/graph/derived_weights.h"
 
 #include <algorithm>
-#include <ranges>
 #include <utility>
 
 #include "lazuli/device/recorder.h"
@@ -41,17 +40,6 @@ std::vector<Changes> classify(const OperationList& list, absl::FunctionRef<bool(
   return changes;
 }
 
-/// Drops the steps whose outputs no result depends on.
-void drop_unread_steps(OperationList& list) {
-  std::vector<bool> live;
-  live.reserve(list.tensors.size());
-  for (const TensorInfo& tensor : list.tensors) live.push_back(tensor.role == TensorRole::kResult);
-  for (const OperationList::Step& step : std::views::reverse(list.steps)) {
-    for (const int input : step.inputs) live[input] = live[input] || live[step.output];
-  }
-  std::erase_if(list.steps, [&](const OperationList::Step& step) { return !live[step.output]; });
-}
-
 }  // namespace
 
 absl::StatusOr<std::optional<DerivedWeights>> DerivedWeights::split_from(
@@ -75,8 +63,8 @@ absl::StatusOr<std::optional<DerivedWeights>> DerivedWeights::split_from(
     }
   }
   if (derived.results_.empty()) return std::nullopt;
-  drop_unread_steps(part);
-  drop_unread_steps(operations);
+  part.drop_unread_steps();
+  operations.drop_unread_steps();
   LZ_ASSIGN_OR_RETURN(derived.runner_, Runner::create(device, std::move(part), /*optimize=*/true));
   return derived;
 }

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "lazuli/device/group.h"
 #include "lazuli/graph/graph.h"
 #include "lazuli/graph/operation.h"
 
@@ -67,6 +68,8 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
   std::vector<Update> updates;
   /// Whether a run moves running statistics on. That too is for a trainer's copy.
   bool keeps_statistics = false;
+  /// Whose ranks its AllReduces sum over.
+  Group group;
   /// How many nodes draw random numbers. Each has the stream of its place among them.
   int32_t random_streams = 0;
   /// Set in the graph that the compiler is writing.

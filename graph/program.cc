@@ -12,6 +12,7 @@
 #include "lazuli/graph/compiler.h"
 #include "lazuli/graph/derived_weights.h"
 #include "lazuli/graph/input_bindings.h"
+#include "lazuli/graph/joint_update.h"
 #include "lazuli/graph/parameter_store.h"
 #include "lazuli/graph/random.h"
 
@@ -36,6 +37,7 @@ struct Program::Compiled {
   InputBindings bindings;
   std::unique_ptr<Runner> runner;
   std::optional<DerivedWeights> derived;
+  std::unique_ptr<JointUpdate> joint;
 
   std::vector<NamedType> inputs;
   std::vector<NamedType> outputs;
@@ -77,6 +79,7 @@ struct Program::Compiled {
   }
 
   std::string list(std::string (*part)(const Runner&)) const {
+    if (joint) return "on each rank's share:\n" + part(*runner) + "on the sums:\n" + part(joint->runner());
     if (!derived) return part(*runner);
     return "when the parameters have changed:\n" + part(derived->runner()) + "in each run:\n" + part(*runner);
   }
@@ -113,7 +116,7 @@ absl::StatusOr<Program> Program::compile(const Graph& graph, const Parameters& p
   if (outputs.empty()) return invalid("there is nothing to compute: the graph has no outputs");
 
   const CompileMode mode = {options.training, options.optimize, data.keeps_statistics,
-                            device.backend()->info().limits.tiles};
+                            device.backend()->info().limits.tiles, data.group.size() > 1};
   LZ_ASSIGN_OR_RETURN(Lowered lowered, compile_graph(graph, outputs, mode));
   std::optional<DerivedWeights> derived;
   if (options.optimize && !options.training) {
@@ -122,10 +125,15 @@ absl::StatusOr<Program> Program::compile(const Graph& graph, const Parameters& p
     };
     LZ_ASSIGN_OR_RETURN(derived, DerivedWeights::split_from(lowered.operations, device, is_parameter));
   }
+  std::unique_ptr<JointUpdate> joint;
+  if (mode.across_ranks) {
+    LZ_ASSIGN_OR_RETURN(joint, JointUpdate::split_from(lowered.operations, parameters, data.group, options.optimize));
+  }
   LZ_ASSIGN_OR_RETURN(auto runner, Runner::create(device, std::move(lowered.operations), options.optimize));
+  if (joint) joint->attach(*runner);
   LZ_ASSIGN_OR_RETURN(const Parameters state, ParameterStore::create(graph, NodeKind::kState, device, 0));
   auto compiled = std::make_unique<Compiled>(
-      Compiled{parameters, state, InputBindings(device), std::move(runner), std::move(derived)});
+      Compiled{parameters, state, InputBindings(device), std::move(runner), std::move(derived), std::move(joint)});
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Node& node = data.nodes[outputs[i]];
     if (compiled->output_tensors.emplace(node.name, lowered.roots[i]).second)
@@ -135,6 +143,12 @@ absl::StatusOr<Program> Program::compile(const Graph& graph, const Parameters& p
   Program program(std::move(compiled));
   program.set_random_key({});
   return program;
+}
+
+JointUpdate& JointUpdate::of(Program& program) { return *program.compiled_->joint; }
+
+absl::Status JointUpdate::feed_only(Program& program) {
+  return program.compiled_->bindings.feed(*program.compiled_->runner, 0, 0);
 }
 
 const std::vector<NamedType>& Program::inputs() const { return compiled_->inputs; }

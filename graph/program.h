@@ -110,6 +110,7 @@ class Program {
   double arena_bytes(int64_t batch) const;
 
  private:
+  friend class JointUpdate;
   struct Compiled;
   explicit Program(std::unique_ptr<Compiled> compiled);
 

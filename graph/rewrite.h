@@ -20,6 +20,8 @@ struct CompileMode {
   bool keeps_statistics = false;
   /// Whether the device is better off with more kernels whose data fits its caches, as a CPU is.
   bool works_from_caches = false;
+  /// Whether several ranks have to commit the same updates.
+  bool across_ranks = false;
 };
 
 /// While this lives, each node that is added to `graph` goes through its rewrite rule first, and so in turn do the

@@ -28,7 +28,11 @@ class ArrayBatches final : public Batches {
       batch.inputs[input] = values;
       return absl::OkStatus();
     };
-    LZ_RETURN_IF_ERROR(options_.shuffle ? data_.bind_chosen(batch.rows, add) : data_.bind_range(begin, end, add));
+    choose_share(batch, options_);
+    const auto share = std::span(batch.rows).first(batch.share_end).subspan(batch.share_begin);
+    LZ_RETURN_IF_ERROR(options_.shuffle && !share.empty()
+                           ? data_.bind_chosen(share, add)
+                           : data_.bind_range(begin + batch.share_begin, begin + batch.share_end, add));
     place_ = batch.end;
     return batch;
   }

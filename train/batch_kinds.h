@@ -17,6 +17,9 @@ absl::StatusOr<std::string> identity_of(const Data& data, const std::vector<Name
 /// The samples of an epoch. It may have to read the whole source.
 absl::StatusOr<int64_t> count_epoch(const Data& data, const std::vector<NamedType>& inputs, int threads);
 
+/// Sets the share from the number of samples.
+void choose_share(Batch& batch, const BatchOptions& options);
+
 /// If `status` is about an index in some row of `batch`, the same error about that sample's row in the data.
 absl::Status with_data_row(const absl::Status& status, const Batch& batch);
 

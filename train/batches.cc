@@ -46,6 +46,8 @@ absl::Status check_batch_options(const BatchOptions& options) {
     return invalid("the shuffle buffer must hold 1 to %d samples, not %d", kLargestBuffer, options.shuffle_buffer);
   if (options.decode_threads < 0 || options.decode_threads > kMostThreads)
     return invalid("there can be 0 to %d threads to decode, not %d", kMostThreads, options.decode_threads);
+  if (options.rank < 0 || options.rank >= options.ranks)
+    return invalid("there is no rank %d among %d", options.rank, options.ranks);
   const auto [epoch, block, sample] = options.start;
   return std::min({epoch, block, sample}) < 0 ? invalid("a place cannot be negative") : absl::OkStatus();
 }
@@ -98,6 +100,14 @@ absl::StatusOr<int64_t> count_epoch(const Data& data, const std::vector<NamedTyp
     LZ_ASSIGN_OR_RETURN(window, windows.next());
   }
   return samples;
+}
+
+void choose_share(Batch& batch, const BatchOptions& options) {
+  const auto start = [&](int64_t rank) {
+    return batch.samples / options.ranks * rank + std::min(rank, batch.samples % options.ranks);
+  };
+  batch.share_begin = start(options.rank);
+  batch.share_end = start(options.rank + 1);
 }
 
 absl::Status with_data_row(const absl::Status& status, const Batch& batch) {

@@ -36,12 +36,18 @@ struct BatchOptions {
   /// For a source's `progress`: the steps before `start`, and those of the whole run.
   int64_t steps_done = 0;
   int64_t total_steps = 0;
+  /// Each batch is cut into this many runs of samples, as evenly as it can be, and only that of `rank` is made.
+  int ranks = 1;
+  int rank = 0;
 };
 
 struct Batch {
   /// Their values last until the next batch is asked for.
   Arrays inputs;
   int64_t samples = 0;
+  /// Those of them that `inputs` hold: all, or a rank's share.
+  int64_t share_begin = 0;
+  int64_t share_end = 0;
   Place begin;
   /// Where the next batch begins.
   Place end;

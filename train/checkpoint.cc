@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lazuli/device/collectives.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
 #include "lazuli/graph/parameter_store.h"
@@ -77,6 +78,7 @@ bool is_finite(const Array& values) {
 }  // namespace
 
 absl::Status Trainer::save(const std::filesystem::path& path, const Texts& settings) const {
+  if (options_.group.rank() != 0) return absl::OkStatus();
   LZ_ASSIGN_OR_RETURN(GraphArchive archive, archive_graph(graph_, parameters()));
   // A gradient can be NaN although the objective is finite. No step has failed then, but the next one would.
   for (const std::string& name : trained_) {
@@ -96,13 +98,16 @@ absl::Status Trainer::save(const std::filesystem::path& path, const Texts& setti
 }
 
 absl::Status Trainer::restore(const std::filesystem::path& path, const Texts& settings) {
-  LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
-  return within(path.string(), restore_from(bytes, settings, /*with_changes=*/false));
+  return restore_from(path, settings, /*with_changes=*/false);
 }
 
 absl::Status Trainer::restore_with_changes(const std::filesystem::path& path) {
-  LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
-  return within(path.string(), restore_from(bytes, {}, /*with_changes=*/true));
+  return restore_from(path, {}, /*with_changes=*/true);
+}
+
+absl::Status Trainer::restore_from(const std::filesystem::path& path, const Texts& settings, bool with_changes) {
+  LZ_ASSIGN_OR_RETURN(const std::string bytes, from_rank_0(options_.group, [&] { return read_file(path); }));
+  return options_.group.agree(within(path.string(), restore_bytes(bytes, settings, with_changes)));
 }
 
 absl::StatusOr<Trainer::Texts> Trainer::settings_in(const std::filesystem::path& path) {
@@ -112,7 +117,7 @@ absl::StatusOr<Trainer::Texts> Trainer::settings_in(const std::filesystem::path&
   return under_prefix(file.metadata, kSettingPrefix);
 }
 
-absl::Status Trainer::restore_from(std::string_view bytes, const Texts& settings, bool with_changes) {
+absl::Status Trainer::restore_bytes(std::string_view bytes, const Texts& settings, bool with_changes) {
   LZ_ASSIGN_OR_RETURN(Safetensors file, parse_safetensors(bytes));
   LZ_ASSIGN_OR_RETURN(const Graph saved, graph_in(file));
   int64_t steps = 0;

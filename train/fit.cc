@@ -32,11 +32,16 @@ absl::StatusOr<int64_t> total_steps(const Trainer& trainer, const Data& data, co
   const int64_t total =
       options.steps.value_or(trainer.steps() + (epochs_left > 0 ? in_this_epoch + (epochs_left - 1) * per_epoch : 0));
   const int64_t last_batch = (samples - 1) % options.batch + 1;
-  const absl::Status runs = trainer.program().check_batch(std::max<int64_t>(1, last_batch / trainer.options().parts));
+  const absl::Status runs = trainer.program().check_batch(
+      std::max<int64_t>(1, last_batch / trainer.options().group.size() / trainer.options().parts));
   if (runs.ok() || total - trainer.steps() < in_this_epoch) return total;
   return within(absl::StrFormat("%d samples in batches of %d end each epoch with a batch of %d", samples, options.batch,
                                 last_batch),
                 runs);
+}
+
+absl::Status followed_by(const absl::Status& first, const absl::Status& second) {
+  return first.ok() ? second : with_payloads_of(first, within(std::string(first.message()), second));
 }
 
 class Loop {
@@ -56,7 +61,8 @@ class Loop {
     start_ = Clock::now();
     absl::StatusOr<Batch> upcoming = feed(batches);
     while (trainer_.steps() < total_) {
-      if (!upcoming.ok()) return after_saving(within("training data", upcoming.status()));
+      if (const absl::Status fed = group_.agree(upcoming.status()); !fed.ok())
+        return after_saving(within("training data", fed));
       const Batch batch = *std::exchange(upcoming, absl::UnknownError(""));
       const int64_t step = trainer_.steps() + 1;
       if (options_.schedule) {
@@ -90,7 +96,7 @@ class Loop {
     const bool is_due =
         options_.validate_every > 0 ? step % options_.validate_every == 0 : record_.samples_into_epoch() == 0;
     if (validation_ == nullptr || (!is_due && step < total_)) return absl::OkStatus();
-    return within("validation data", validation_->measure(progress, options_.should_stop));
+    return within("validation data", group_.agree(validation_->measure(progress, options_.should_stop)));
   }
 
   absl::Status conclude_step(const Batch& batch) {
@@ -106,17 +112,19 @@ class Loop {
     const bool is_complete = step == total_ && (validation_ == nullptr || progress.validation_loss);
     if (!is_complete && options_.should_stop && options_.should_stop())
       verdict.Update(error(absl::StatusCode::kCancelled, "stopped after step %d of %d", step, total_));
-    LZ_RETURN_IF_ERROR(record_.save_due(progress));
+    verdict = group_.agree(verdict);
+    if (const absl::Status saved = record_.save_due(progress); !saved.ok()) return followed_by(verdict, saved);
     return absl::IsCancelled(verdict) ? after_saving(verdict) : verdict;
   }
 
   /// For an end that is no fault of the weights.
   absl::Status after_saving(const absl::Status& reason) {
     const absl::Status saved = trainer_.steps() > first_ ? record_.save() : absl::OkStatus();
-    return saved.ok() ? reason : within(std::string(reason.message()), saved);
+    return saved.ok() ? reason : followed_by(reason, saved);
   }
 
   Trainer& trainer_;
+  const Group& group_ = trainer_.options().group;
   const FitOptions& options_;
   Validation* validation_;
   RunRecord& record_;
@@ -126,9 +134,7 @@ class Loop {
   int64_t samples_ = 0;
 };
 
-}  // namespace
-
-absl::Status fit(Trainer& trainer, const Data& data, const FitOptions& options) {
+absl::Status fit_on_this_rank(Trainer& trainer, const Data& data, const FitOptions& options) {
   LZ_RETURN_IF_ERROR(check_options(options));
   std::optional<Validation> validation;
   if (options.validation) {
@@ -148,12 +154,20 @@ absl::Status fit(Trainer& trainer, const Data& data, const FitOptions& options) 
                                  .decode_threads = options.decode_threads,
                                  .start = record.place(),
                                  .steps_done = trainer.steps(),
-                                 .total_steps = total};
+                                 .total_steps = total,
+                                 .ranks = trainer.options().group.size(),
+                                 .rank = trainer.options().group.rank()};
   LZ_ASSIGN_OR_RETURN(const auto batches,
                       within("training data", Batches::open(data, trainer.program().inputs(), batching)));
   absl::Status status = loop.run(*batches);
   record.write_notes();
   return status;
+}
+
+}  // namespace
+
+absl::Status fit(Trainer& trainer, const Data& data, const FitOptions& options) {
+  return trainer.options().group.agree(fit_on_this_rank(trainer, data, options));
 }
 
 }  // namespace lazuli

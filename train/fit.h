@@ -82,7 +82,8 @@ struct FitOptions {
   std::function<bool()> should_stop;
 };
 
-/// `data` has each input of the loss. An index error names its row in arrays, or in a source's batch.
+/// `data` has each input of the loss. An index error names its row in arrays, or in a source's batch. Several ranks
+/// pass the same data and options, and each takes its share of every batch. All call `on_step` and `should_stop`.
 absl::Status fit(Trainer& trainer, const Data& data, const FitOptions& options = {});
 inline absl::Status fit(Trainer& trainer, const Arrays& data, const FitOptions& options = {}) {
   return fit(trainer, Data(data), options);

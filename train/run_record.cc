@@ -1,5 +1,6 @@
 #include "lazuli/train/run_record.h"
 
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <xxhash.h>
 
@@ -7,6 +8,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "lazuli/device/collectives.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
 #include "lazuli/io/graph_file.h"
@@ -64,6 +66,16 @@ absl::Status check_checkpoint_options(const Graph& graph, const FitOptions& opti
   return absl::OkStatus();
 }
 
+/// All that decides which collective calls a rank makes, and with what.
+std::string outline_of(const Trainer::Texts& settings, const std::string& validation, const FitOptions& options) {
+  return absl::StrFormat(
+      "%s\nlength: %d %s\nvalidation data: %s\nvalidation every %d steps\nmetrics: %s\nbest: %d, resume: %d, "
+      "allow changes: %d",
+      absl::StrJoin(settings, "\n", absl::PairFormatter(": ")), options.steps.value_or(options.epochs),
+      options.steps ? "steps" : "epochs", validation, options.validate_every, quoted_list(options.metrics),
+      !options.best.empty(), options.resume, options.allow_changes);
+}
+
 fs::path numbered(fs::path path, int64_t step) {
   return path.replace_filename(absl::StrFormat("%s-%d%s", path.stem().string(), step, path.extension().string()));
 }
@@ -72,12 +84,14 @@ fs::path numbered(fs::path path, int64_t step) {
 
 absl::StatusOr<RunRecord> RunRecord::open(Trainer& trainer, const Data& data, const std::string& validation_identity,
                                           const FitOptions& options) {
-  LZ_RETURN_IF_ERROR(check_checkpoint_options(trainer.graph(), options));
   RunRecord record(trainer, options);
+  if (record.writes()) LZ_RETURN_IF_ERROR(check_checkpoint_options(trainer.graph(), options));
   LZ_ASSIGN_OR_RETURN(record.settings_, run_settings(trainer, data, options));
   record.data_key_ = key_for(record.settings_["data"]);
   record.order_key_ = key_for(record.settings_["data"] + record.settings_["order"]);
   record.validation_key_ = key_for(validation_identity);
+  LZ_RETURN_IF_ERROR(
+      check_same_on_all(trainer.options().group, "run", outline_of(record.settings_, validation_identity, options)));
   LZ_RETURN_IF_ERROR(record.resume());
   LZ_RETURN_IF_ERROR(record.read_best_loss());
 
@@ -93,13 +107,18 @@ absl::StatusOr<RunRecord> RunRecord::open(Trainer& trainer, const Data& data, co
 absl::Status RunRecord::resume() {
   std::error_code ignored;  // The path has been checked.
   const fs::path& path = options_->checkpoint;
-  if (!options_->resume || !fs::exists(path, ignored)) return absl::OkStatus();
+  if (!options_->resume) return absl::OkStatus();
+  LZ_ASSIGN_OR_RETURN(const std::string found, from_rank_0(trainer_->options().group, [&] {
+                        return std::string(fs::exists(path, ignored) ? "found" : "");
+                      }));
+  if (found.empty()) return absl::OkStatus();
   return options_->allow_changes ? trainer_->restore_with_changes(path) : trainer_->restore(path, settings_);
 }
 
 absl::Status RunRecord::read_best_loss() {
   std::error_code ignored;
-  if (trainer_->steps() == 0 || options_->best.empty() || !fs::exists(options_->best, ignored)) return absl::OkStatus();
+  if (!writes() || trainer_->steps() == 0 || options_->best.empty() || !fs::exists(options_->best, ignored))
+    return absl::OkStatus();
   LZ_ASSIGN_OR_RETURN(const Trainer::Texts settings, Trainer::settings_in(options_->best));
   if (const auto loss = read_note<double>(settings, kBestSetting, validation_key_)) best_loss_ = loss->front();
   if (best_loss_ || options_->allow_changes || !options_->resume) return absl::OkStatus();
@@ -133,7 +152,7 @@ absl::Status RunRecord::save_due(const Progress& progress) {
   // The main checkpoint comes last. A run that is killed before it then writes the others again.
   LZ_RETURN_IF_ERROR(save_if_best(progress));
   const bool is_periodic = options_->checkpoint_every > 0 && progress.step % options_->checkpoint_every == 0;
-  if (is_periodic && options_->keep > 0) LZ_RETURN_IF_ERROR(save_numbered(progress.step));
+  if (is_periodic && options_->keep > 0 && writes()) LZ_RETURN_IF_ERROR(save_numbered(progress.step));
   return is_periodic || progress.step == progress.total_steps ? save() : absl::OkStatus();
 }
 

@@ -12,7 +12,7 @@ namespace lazuli {
 class RunRecord {
  public:
   /// Checks that the checkpoints can be written, and resumes from one if `options` asks for it. Both arguments have to
-  /// outlive this. `validation_identity` is empty if there is no such data.
+  /// outlive this. `validation_identity` is empty if there is no such data. It is collective.
   static absl::StatusOr<RunRecord> open(Trainer& trainer, const Data& data, const std::string& validation_identity,
                                         const FitOptions& options);
 
@@ -36,6 +36,7 @@ class RunRecord {
  private:
   RunRecord(Trainer& trainer, const FitOptions& options) : trainer_(&trainer), options_(&options) {}
 
+  bool writes() const { return trainer_->options().group.rank() == 0; }
   absl::Status resume();
   absl::Status read_best_loss();
   absl::Status save_to(const std::filesystem::path& path);

@@ -1,9 +1,11 @@
 #include "lazuli/train/step_graphs.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
+#include "lazuli/graph/all_reduce.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/objective.h"
 #include "lazuli/ops/ops.h"
@@ -143,20 +145,25 @@ absl::StatusOr<StepGraphs> build_step_graphs(const Graph& graph, const Optimizer
   values.add_input_to(graphs.last);
 
   std::vector<TensorRef> gradients;
+  const bool has_ranks = options.group.size() > 1;
+  if (options.parts > 1 || has_ranks) LZ_RETURN_IF_ERROR(check_divisible(last, {last.loss}));
   if (options.parts > 1) {
-    LZ_RETURN_IF_ERROR(check_divisible(last, {last.loss}));
     graphs.earlier = graphs.last.clone();
     add_gradient_sums(GraphData::of(*graphs.earlier).ref(GraphData::node_of(objective)), trained, NodeKind::kState);
     gradients = add_gradient_sums(objective, trained, NodeKind::kInput);
   } else {
-    for (const TrainedParameter& parameter : trained)
-      gradients.push_back(gradient(objective, graphs.last.find(parameter.name)));
+    for (const TrainedParameter& parameter : trained) {
+      const TensorRef own = gradient(objective, graphs.last.find(parameter.name));
+      gradients.push_back(has_ranks ? own * StepValues::node(graphs.last, StepValues::kShare, own.dtype()) : own);
+    }
   }
+  if (has_ranks) std::ranges::transform(gradients, gradients.begin(), all_reduce);
   if (options.clip_norm && !gradients.empty()) clip_together(gradients, *options.clip_norm, objective.dtype());
   for (size_t i = 0; i < trained.size(); ++i)
     LZ_RETURN_IF_ERROR(within(optimizer.name, GraphUpdate(trained[i], gradients[i], values).apply(optimizer)));
   // Only here, so that a step in which a part fails changes nothing.
   last.keeps_statistics = true;
+  last.group = options.group;
   return graphs;
 }
 

@@ -17,18 +17,25 @@ struct BatchMemory {
 absl::StatusOr<Batch> encode_batch(const DataSource& source, const std::vector<NamedType>& inputs,
                                    const std::vector<DataSource::Block>& runs, double progress, BatchMemory& memory,
                                    Batch batch) {
+  const int64_t samples = batch.share_end - batch.share_begin;
+  const size_t bytes = samples * source.record_size();
+  size_t skipped = batch.share_begin * source.record_size();
   memory.records.clear();
-  memory.records.reserve(batch.samples * source.record_size());
-  for (const DataSource::Block& run : runs)
-    memory.records.insert(memory.records.end(), run.bytes.begin(), run.bytes.end());
+  memory.records.reserve(bytes);
+  for (const DataSource::Block& run : runs) {
+    const std::span<const std::byte> rest = run.bytes.subspan(std::min(skipped, run.bytes.size()));
+    const std::span<const std::byte> own = rest.first(std::min(rest.size(), bytes - memory.records.size()));
+    memory.records.insert(memory.records.end(), own.begin(), own.end());
+    skipped -= run.bytes.size() - rest.size();
+  }
   for (const auto& [name, type] : inputs) {
     Array& values = memory.inputs[name];
-    if (values.shape()[0] < batch.samples) {
-      LZ_ASSIGN_OR_RETURN(values, Array::zeros(type.dtype, type.shape.at_batch(batch.samples)));
+    if (values.shape()[0] < std::max<int64_t>(samples, 1)) {
+      LZ_ASSIGN_OR_RETURN(values, Array::zeros(type.dtype, type.shape.at_batch(samples)));
     }
-    LZ_ASSIGN_OR_RETURN(batch.inputs[name], values.rows(0, batch.samples));
+    LZ_ASSIGN_OR_RETURN(batch.inputs[name], values.rows(0, samples));
   }
-  LZ_RETURN_IF_ERROR(source.encode_bytes(memory.records, progress, batch.inputs));
+  if (samples > 0) LZ_RETURN_IF_ERROR(source.encode_bytes(memory.records, progress, batch.inputs));
   return batch;
 }
 
@@ -71,6 +78,7 @@ class StreamBatches final : public Batches {
       window_ = {};
     }
     batch.end = place_;
+    choose_share(batch, options_);
 
     const int64_t done = options_.steps_done + batches_;
     const int64_t last = options_.total_steps - 1;

@@ -4,9 +4,11 @@
 
 #include "lazuli/device/fault_status.h"
 #include "lazuli/device/status.h"
+#include "lazuli/graph/joint_update.h"
 #include "lazuli/graph/parameter_store.h"
 #include "lazuli/ops/objective.h"
 #include "lazuli/train/ranges.h"
+#include "lazuli/train/ranks.h"
 #include "lazuli/train/step_graphs.h"
 
 namespace lazuli {
@@ -17,7 +19,8 @@ absl::Status check_trainer_options(const Optimizer& optimizer, const TrainerOpti
   LZ_RETURN_IF_ERROR(within(optimizer.name, check_size("the rate", optimizer.rate)));
   if (options.clip_norm) LZ_RETURN_IF_ERROR(check_positive("the norm to clip to", *options.clip_norm));
   if (options.parts < 1) return invalid("a batch cannot be cut into %d parts", options.parts);
-  if (options.parts > 1 && !options.outputs.empty()) return invalid("a step in several parts can have no outputs");
+  if ((options.parts > 1 || options.group.size() > 1) && !options.outputs.empty())
+    return invalid("a step in several parts, or on several ranks, can have no outputs");
   return absl::OkStatus();
 }
 
@@ -36,12 +39,22 @@ absl::StatusOr<double> read_objective(Program& program) {
 
 absl::StatusOr<Trainer> Trainer::create(const Graph& graph, const Device& device, const Optimizer& optimizer,
                                         const TrainerOptions& options) {
-  LZ_ASSIGN_OR_RETURN(const Parameters parameters, Parameters::create(graph, device));
-  return create(graph, parameters, optimizer, options);
+  const absl::StatusOr<Parameters> parameters = Parameters::create(graph, device);
+  if (!parameters.ok()) return options.group.agree(parameters.status());
+  return create(graph, *parameters, optimizer, options);
 }
 
 absl::StatusOr<Trainer> Trainer::create(const Graph& graph, const Parameters& parameters, const Optimizer& optimizer,
                                         const TrainerOptions& options) {
+  absl::StatusOr<Trainer> trainer = compile(graph, parameters, optimizer, options);
+  if (options.group.size() == 1) return trainer;
+  LZ_RETURN_IF_ERROR(options.group.agree(trainer.status()));
+  LZ_RETURN_IF_ERROR(options.group.agree(start_together(*trainer, trainer->program_)));
+  return trainer;
+}
+
+absl::StatusOr<Trainer> Trainer::compile(const Graph& graph, const Parameters& parameters, const Optimizer& optimizer,
+                                         const TrainerOptions& options) {
   LZ_RETURN_IF_ERROR(graph.status());
   LZ_RETURN_IF_ERROR(check_trainer_options(optimizer, options));
   LZ_ASSIGN_OR_RETURN(const std::vector<TrainedParameter> trained, trained_parameters(graph, optimizer, options));
@@ -76,33 +89,43 @@ absl::Status Trainer::step(absl::FunctionRef<void()> meanwhile) {
   values_->set(StepValues::kRate, rate_);
   values_->set(StepValues::kStartsState, steps_ == 0 || !unstarted_.empty() ? 1 : 0);
   values_->set_step(steps_ + 1);
-  if (const absl::Status status = run_parts(meanwhile); !status.ok())
-    return within(absl::StrFormat("step %d", steps_ + 1), status);
+  const absl::StatusOr<double> loss = run_step(meanwhile);
+  if (!loss.ok()) return within(absl::StrFormat("step %d", steps_ + 1), loss.status());
+  loss_ = *loss;
   ++steps_;
   unstarted_.clear();
   return absl::OkStatus();
 }
 
-absl::Status Trainer::run_parts(absl::FunctionRef<void()> meanwhile) {
-  LZ_ASSIGN_OR_RETURN(const int64_t samples, program_.bound_samples());
+absl::StatusOr<double> Trainer::run_step(absl::FunctionRef<void()> meanwhile) {
+  LZ_ASSIGN_OR_RETURN(const Share share, find_share(options_.group, program_.bound_samples()));
+  const absl::StatusOr<double> loss = run_parts(share, meanwhile);
+  if (options_.group.size() == 1) return loss;
+  return JointUpdate::of(program_).run(loss, /*has_samples=*/share.samples > 0 || share.whole_batch == 0);
+}
+
+absl::StatusOr<double> Trainer::run_parts(const Share& share, absl::FunctionRef<void()> meanwhile) {
   double loss = 0;
   int64_t begin = 0;
-  for (int64_t left = std::clamp<int64_t>(samples, 1, options_.parts); left > 0; --left) {
-    const int64_t size = (samples - begin) / left;
-    const double share = size == samples ? 1 : static_cast<double>(size) / static_cast<double>(samples);
-    values_->set(StepValues::kShare, share);
+  for (int64_t left = std::clamp<int64_t>(share.samples, 1, options_.parts); left > 0; --left) {
+    const int64_t size = (share.samples - begin) / left;
+    const int64_t first = share.first + begin;
+    // Without samples, as when no input is batched, every rank computes the same.
+    const double weight = share.whole_batch == 0 ? 1.0 / options_.group.size()
+                                                 : static_cast<double>(size) / static_cast<double>(share.whole_batch);
+    values_->set(StepValues::kShare, weight);
     values_->set(StepValues::kCarries, begin > 0 ? 1 : 0);
     Program& program = left > 1 ? *earlier_parts_ : program_;
-    program.set_random_key({options_.seed, steps_, begin});
-    LZ_RETURN_IF_ERROR(program.launch(begin, begin + size));
+    program.set_random_key({options_.seed, steps_, first});
+    LZ_RETURN_IF_ERROR(weight > 0 ? program.launch(begin, begin + size) : JointUpdate::feed_only(program));
     if (left == 1) meanwhile();
-    LZ_RETURN_IF_ERROR(renumber_sample(program.wait(), [&](int64_t row) { return begin + row; }));
+    LZ_RETURN_IF_ERROR(renumber_sample(program.wait(), [&](int64_t row) { return first + row; }));
+    if (weight == 0) break;
     LZ_ASSIGN_OR_RETURN(const double objective, read_objective(program));
-    loss += share * objective;
+    loss += weight * objective;
     begin += size;
   }
-  loss_ = loss;
-  return absl::OkStatus();
+  return loss;
 }
 
 }  // namespace lazuli

@@ -14,12 +14,14 @@
 #include <utility>
 #include <vector>
 
+#include "lazuli/device/group.h"
 #include "lazuli/graph/program.h"
 #include "lazuli/train/optimizer.h"
 
 namespace lazuli {
 
 class StepValues;
+struct Share;
 
 /// Departures from the optimiser's settings, for some parameters.
 struct ParameterSettings {
@@ -51,6 +53,10 @@ struct TrainerOptions {
   /// same: a loss that mixes samples is refused. Batch normalisation is the exception. It uses each part's own
   /// statistics, and moves its running ones by the last part's. There can be no `outputs`.
   int64_t parts = 1;
+  /// Makes each step with these ranks. Each binds its own share of the batch, which may be empty, and the shares are
+  /// parts as above, except that running statistics move by the mean of the ranks'. Creating, stepping, restoring and
+  /// fit() are then collective, and every rank starts from the parameters of rank 0.
+  Group group;
 };
 
 /// Minimises the objective of a graph's loss. One thread uses a Trainer at a time, but programs and other trainers may
@@ -96,7 +102,7 @@ class Trainer {
 
   /// Writes a checkpoint: a graph file that also holds the optimiser's state, the rate, the seed, the number of steps,
   /// the notes, and `settings`, which are facts about the run such as its batch size. If a trained parameter is not
-  /// finite, it fails and leaves the file as it was.
+  /// finite, it fails and leaves the file as it was. Of several ranks, rank 0 alone writes it, and alone reads it back.
   absl::Status save(const std::filesystem::path& path, const Texts& settings = {}) const;
   /// Goes on from a checkpoint. If its graph, loss, kind of optimiser or one of `settings` differs, it says how and
   /// changes nothing.
@@ -121,8 +127,13 @@ class Trainer {
         options_(std::move(options)),
         program_(std::move(program)) {}
 
-  absl::Status run_parts(absl::FunctionRef<void()> meanwhile);
-  absl::Status restore_from(std::string_view bytes, const Texts& settings, bool with_changes);
+  static absl::StatusOr<Trainer> compile(const Graph& graph, const Parameters& parameters, const Optimizer& optimizer,
+                                         const TrainerOptions& options);
+  /// These give the objective: all of it, and this rank's term.
+  absl::StatusOr<double> run_step(absl::FunctionRef<void()> meanwhile);
+  absl::StatusOr<double> run_parts(const Share& share, absl::FunctionRef<void()> meanwhile);
+  absl::Status restore_from(const std::filesystem::path& path, const Texts& settings, bool with_changes);
+  absl::Status restore_bytes(std::string_view bytes, const Texts& settings, bool with_changes);
 
   Graph graph_;
   Optimizer optimizer_;

@@ -1,5 +1,7 @@
 #include "lazuli/train/validation.h"
 
+#include "lazuli/device/collectives.h"
+#include "lazuli/device/fault_status.h"
 #include "lazuli/device/status.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/objective.h"
@@ -39,37 +41,53 @@ absl::StatusOr<Validation> Validation::create(const Trainer& trainer, const FitO
   LZ_ASSIGN_OR_RETURN(Program program,
                       Program::compile(graph, trainer.parameters(), {metrics, trainer.options().optimize}));
   const Data& data = *options.validation;
+  const Group& group = trainer.options().group;
   const BatchOptions batching = {.batch = (options.batch - 1) / trainer.options().parts + 1,
                                  .shuffle = false,
                                  .decode_threads = options.decode_threads,
-                                 .epochs = 1};
+                                 .epochs = 1,
+                                 .ranks = group.size(),
+                                 .rank = group.rank()};
   LZ_ASSIGN_OR_RETURN(const auto batches, Batches::open(data, program.inputs(), batching));
   LZ_ASSIGN_OR_RETURN(const Batch first, batches->next());
-  if (!first.ends_epoch()) LZ_RETURN_IF_ERROR(check_metrics(graph, options.metrics));
+  if (!first.ends_epoch() || group.size() > 1) LZ_RETURN_IF_ERROR(check_metrics(graph, options.metrics));
 
   LZ_ASSIGN_OR_RETURN(std::string identity, identity_of(data, program.inputs()));
   if (const auto* source = std::get_if<std::shared_ptr<const DataSource>>(&data)) {
     for (const auto& [name, value] : (*source)->settings()) absl::StrAppendFormat(&identity, ", %s %s", name, value);
   }
-  return Validation(std::move(program), data, batching, std::move(identity));
+  return Validation(std::move(program), group, data, batching, std::move(identity));
 }
 
 absl::Status Validation::measure(Progress& progress, const std::function<bool()>& should_stop) {
+  const std::vector<NamedType>& outputs = program_.outputs();
+  // For each output, and then the samples, and the ranks that have broken off.
+  std::vector<double> sums(outputs.size() + 2);
+  double& samples = sums[outputs.size()];
   LZ_ASSIGN_OR_RETURN(const auto batches, Batches::open(data_, program_.inputs(), batching_));
-  std::map<std::string, double> sums;
-  int64_t samples = 0;
-  for (Batch batch; !batch.ends_epoch(); samples += batch.samples) {
-    if (samples > 0 && should_stop && should_stop()) return absl::OkStatus();
+  for (Batch batch; !batch.ends_epoch() && sums.back() == 0;) {
     LZ_ASSIGN_OR_RETURN(batch, batches->next());
-    LZ_RETURN_IF_ERROR(program_.bind(batch.inputs));
-    LZ_RETURN_IF_ERROR(with_data_row(program_.run(), batch));
-    for (const NamedType& output : program_.outputs()) {
-      LZ_ASSIGN_OR_RETURN(const Array values, program_.read(output.name));
-      sums[output.name] += static_cast<double>(batch.samples) * mean_of(values);
-    }
+    if (batch.share_end > batch.share_begin) LZ_RETURN_IF_ERROR(add_share(batch, sums));
+    if (!batch.ends_epoch() && should_stop && should_stop()) sums.back() = 1;
   }
-  for (const auto& [name, total] : sums) progress.metrics[name] = total / static_cast<double>(samples);
+  LZ_RETURN_IF_ERROR(sum_on_all(group_, sums));
+  if (sums.back() > 0) return absl::OkStatus();
+  for (size_t i = 0; i < outputs.size(); ++i) progress.metrics[outputs[i].name] = sums[i] / samples;
   progress.validation_loss = progress.metrics.extract(kObjectiveName).mapped();
+  return absl::OkStatus();
+}
+
+absl::Status Validation::add_share(const Batch& batch, std::span<double> sums) {
+  const auto samples = static_cast<double>(batch.share_end - batch.share_begin);
+  const auto in_batch = [&](int64_t row) { return batch.share_begin + row; };
+  LZ_RETURN_IF_ERROR(program_.bind(batch.inputs));
+  LZ_RETURN_IF_ERROR(with_data_row(renumber_sample(program_.run(), in_batch), batch));
+  auto sum = sums.begin();
+  for (const NamedType& output : program_.outputs()) {
+    LZ_ASSIGN_OR_RETURN(const Array values, program_.read(output.name));
+    *sum++ += samples * mean_of(values);
+  }
+  *sum += samples;
   return absl::OkStatus();
 }
 

@@ -15,14 +15,22 @@ class Validation {
 
   /// Text that differs if the losses could not be compared.
   const std::string& identity() const { return identity_; }
-  /// Fills in the validation loss and the metrics, unless `should_stop`, which may be empty, breaks it off.
+  /// Fills in the validation loss and the metrics, unless `should_stop`, which may be empty, breaks it off. It is
+  /// collective, but may leave an error to the caller's Group::agree.
   absl::Status measure(Progress& progress, const std::function<bool()>& should_stop);
 
  private:
-  Validation(Program program, Data data, const BatchOptions& batching, std::string identity)
-      : program_(std::move(program)), data_(std::move(data)), batching_(batching), identity_(std::move(identity)) {}
+  Validation(Program program, Group group, Data data, const BatchOptions& batching, std::string identity)
+      : program_(std::move(program)),
+        group_(std::move(group)),
+        data_(std::move(data)),
+        batching_(batching),
+        identity_(std::move(identity)) {}
+
+  absl::Status add_share(const Batch& batch, std::span<double> sums);
 
   Program program_;
+  Group group_;
   Data data_;
   BatchOptions batching_;
   std::string identity_;

@@ -10,7 +10,6 @@
 namespace lazuli::cpu {
 namespace {
 
-constexpr int kMaxThreads = 1024;
 /// What the workers' copies of one sum over the batch may take together.
 constexpr int64_t kPrivateSumBudget = int64_t{16} << 20;
 
@@ -39,7 +38,7 @@ class CpuBackend final : public HostBackend {
 
 absl::StatusOr<std::shared_ptr<Backend>> open_backend(int threads, InstructionSet set) {
   if (threads < 0 || threads > kMaxThreads) return invalid("threads must be 0 to %d, not %d", kMaxThreads, threads);
-  if (threads == 0) threads = std::min(default_thread_count(), kMaxThreads);
+  if (threads == 0) threads = default_thread_count();
   LZ_ASSIGN_OR_RETURN(std::unique_ptr<ThreadPool> pool, ThreadPool::create(threads));
   return std::make_shared<CpuBackend>(primitives_for(set), std::move(pool));
 }

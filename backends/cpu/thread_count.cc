@@ -44,12 +44,12 @@ std::optional<int> cgroup_cpu_quota(const std::filesystem::path& root) {
   return tightest;
 }
 
-int default_thread_count() {
+int default_thread_count(int processes) {
+  const auto machine = static_cast<int>(std::thread::hardware_concurrency());
   cpu_set_t allowed;
-  const int processors = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                             ? CPU_COUNT(&allowed)
-                             : static_cast<int>(std::thread::hardware_concurrency());
-  return std::max(1, std::min(processors, cgroup_cpu_quota("/").value_or(processors)));
+  const int processors = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : machine;
+  const int shared = std::min(machine, cgroup_cpu_quota("/").value_or(machine));
+  return std::clamp(std::min(processors, shared / processes), 1, kMaxThreads);
 }
 
 }  // namespace lazuli::cpu

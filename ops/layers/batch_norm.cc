@@ -4,6 +4,7 @@
 
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/text.h"
+#include "lazuli/graph/all_reduce.h"
 #include "lazuli/ops/building_blocks.h"
 #include "lazuli/ops/channels_last.h"
 #include "lazuli/ops/layers/epsilon.h"
@@ -59,7 +60,8 @@ TensorRef by_batch(const BatchNormOptions& options, const Rewrite& in, const Ten
   const TensorRef centered = x - average;
   const TensorRef variance = with_enough_values(mean(square(centered), axes), in[kX].shape(), in.node.name);
   if (in.context.mode().keeps_statistics) {
-    const auto move = [&](BatchNormInput running, const TensorRef& towards) {
+    const auto move = [&](BatchNormInput running, TensorRef towards) {
+      if (in.context.mode().across_ranks) towards = all_reduce(towards) / all_reduce(x.graph().constant(1, x.dtype()));
       in.context.update(
           in[running], [&](const TensorRef& old) { return (1 - options.momentum) * old + options.momentum * towards; });
     };

@@ -92,6 +92,12 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return cudaSuccess;
 }
 
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  if (stream->pending.empty()) return cudaSuccess;
+  stream->run_next();
+  return cudaErrorNotReady;
+}
+
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   cudaStreamSynchronize(stream);
   streams.erase(stream);

@@ -1,0 +1,41 @@
+// How ranks reach each other. Each transport is a module, from the folder transports/.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace lazuli {
+
+/// Empty after a success. Modules have no Abseil.
+using TransportFailure = std::string;
+
+/// Every rank makes the same calls in the same order, and each returns when it is done.
+class Transport {
+ public:
+  virtual ~Transport() = default;
+
+  /// Replaces each of the floats or doubles with its sum over the ranks, which all get the same bits.
+  virtual TransportFailure sum(void* values, int count, bool is_f64) = 0;
+};
+
+struct Ranks {
+  int rank = 0;
+  int size = 1;
+  int local_rank = 0;
+  int local_size = 1;
+};
+
+/// One for host memory, which also tells the ranks apart.
+class HostTransport : public Transport {
+ public:
+  virtual const Ranks& ranks() const = 0;
+  virtual TransportFailure broadcast(void* bytes, int count, int from_rank) = 0;
+};
+
+/// The symbol lazuli_mpi_1 of lazuli-mpi.so. `communicator` is as Group::join takes it.
+using OpenMpi = TransportFailure (*)(std::optional<int> communicator, std::unique_ptr<HostTransport>& opened);
+/// The symbol lazuli_nccl_1 of lazuli-nccl.so, for the memory of a CUDA device. Every rank of `host` calls it.
+using OpenNccl = TransportFailure (*)(HostTransport& host, int device, std::unique_ptr<Transport>& opened);
+
+}  // namespace lazuli
