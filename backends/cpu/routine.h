@@ -45,6 +45,8 @@ struct Call {
   std::optional<Fault>* fault = nullptr;
   /// What Routine::pack has written, or null.
   std::byte* packed = nullptr;
+  /// See streaming.h.
+  bool streams_output = false;
 
   int64_t count_points(std::span<const int> axes) const {
     int64_t count = 1;

@@ -21,6 +21,8 @@ Strip extent_of(Varies varies, Strip strip) {
   return strip;
 }
 
+bool is_streamed(const Call& call, const Block& output) { return call.streams_output && output.contiguous(); }
+
 /// Where the last piece of a row begins. It takes along a remainder that would not fill a vector.
 int64_t last_piece_of(int64_t columns) {
   return std::max<int64_t>(columns - kMaxLanes, 0) / kStripElements * kStripElements;
@@ -41,8 +43,8 @@ StripMachine::StripMachine(const Kernel& kernel, const Primitives& simd, int row
     const int64_t row_stride = strides_(step.view, row_axis);
     if (row_stride == 1 && strides_(step.view, column_axis) > 1) strip_columns_ = kTransposedColumns;
     if (kernel.kind != KernelKind::kRow || row_stride != kernel.extents.back()) continue;
-    int& streamed = step.kind == Kind::kLoad ? streamed_input_ : streamed_output_;
-    if (streamed == kNoValue) streamed = step.view;
+    int& fetched = step.kind == Kind::kLoad ? fetched_input_ : fetched_output_;
+    if (fetched == kNoValue) fetched = step.view;
   }
   if (kernel.kind == KernelKind::kRow) strip_columns_ = kernel.extents.back();
 }
@@ -83,6 +85,7 @@ void StripMachine::run_area(const Call& call, const Strip& area) const {
       run_strip(call, strip);
     }
   }
+  if (call.streams_output) simd_.finish_streams();
 }
 
 bool StripMachine::is_usable(const Block& block) const {
@@ -147,7 +150,7 @@ Source StripMachine::compute(const Call& call, const StripStep& step, const Stri
   loop.out = home;
   loop.out_row_stride = by_element ? home_row_stride(columns) : step.varies == Varies::kByRow ? 1 : 0;
   if (step.view != kNoValue && !call.cursors[step.view].accumulate) {
-    if (const Block output = block_of(call, step.view, strip); is_usable(output)) {
+    if (const Block output = block_of(call, step.view, strip); is_usable(output) && !is_streamed(call, output)) {
       loop.out = output.data;
       loop.out_row_stride = output.row_stride;
     }
@@ -162,10 +165,11 @@ Source StripMachine::compute(const Call& call, const StripStep& step, const Stri
   loop.columns = std::max(is_one_row ? strip.rows * columns : columns, simd_.lanes);
   if (is_function(step.operation.opcode)) {
     loop.upcoming = {home, home};
-    if (streamed_input_ != kNoValue) {
-      loop.upcoming[0] = block_of(call, streamed_input_, {strip.row + strip.rows, strip.column}).data;
+    if (fetched_input_ != kNoValue) {
+      loop.upcoming[0] = block_of(call, fetched_input_, {strip.row + strip.rows, strip.column}).data;
     }
-    if (streamed_output_ != kNoValue) loop.upcoming[1] = block_of(call, streamed_output_, strip).data;
+    if (fetched_output_ != kNoValue && !call.streams_output)
+      loop.upcoming[1] = block_of(call, fetched_output_, strip).data;
   }
   step.loop(loop);
   for (const auto [kind, selector, value] : step.touches) {
@@ -205,6 +209,8 @@ void StripMachine::store(const Call& call, const StripStep& step, const Strip& s
   const Block block = block_of(call, step.view, extent_of(step.varies, strip));
   if (call.cursors[step.view].accumulate) {
     combine_block(simd_, Opcode::kAdd, block, values);
+  } else if (is_streamed(call, block) && (block.rows == 1 || values.row_stride == block.columns)) {
+    simd_.stream(block.data, values.data, block.rows * block.columns);
   } else if (values.data != block.data) {
     write_block(simd_, block, values);
   }

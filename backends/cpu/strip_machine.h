@@ -70,8 +70,8 @@ class StripMachine {
   /// Scratch memory holds a Source for each step, and from here the registers.
   int64_t registers_offset_;
   /// In a row kernel, an input and an output that are fetched ahead, since each is moved in one short burst.
-  int streamed_input_ = kNoValue;
-  int streamed_output_ = kNoValue;
+  int fetched_input_ = kNoValue;
+  int fetched_output_ = kNoValue;
   double cycles_per_point_ = 0;
 };
 

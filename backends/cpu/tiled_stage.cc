@@ -8,6 +8,7 @@
 #include "lazuli/backends/cpu/blocks.h"
 #include "lazuli/backends/cpu/packed_weights.h"
 #include "lazuli/backends/cpu/stage.h"
+#include "lazuli/backends/cpu/streaming.h"
 #include "lazuli/backends/cpu/tile_sizes.h"
 #include "lazuli/backends/host_backend.h"
 #include "lazuli/device/arithmetic.h"
@@ -24,6 +25,7 @@ class TiledStage final : public Stage {
     for (const Kernel& kernel : phase.kernels) {
       Step& step = steps_.emplace_back(Step{CompiledKernel(kernel, simd)});
       kernel_bytes_ = std::max(kernel_bytes_, step.compiled.worker_bytes());
+      step.least_streamed_batch = least_streamed_batch(plan, kernel);
       if (!kernel.reduces_batch()) continue;
       const int tensor = kernel.outputs[0].tensor;
       step.starts_sum = sum_offsets.try_emplace(tensor, sum_bytes_).second;
@@ -68,6 +70,7 @@ class TiledStage final : public Stage {
   struct Step {
     CompiledKernel compiled;
     int packed = PackedWeights::kNone;
+    int64_t least_streamed_batch = 0;
     /// For a kernel that sums over the batch: where, among a worker's private sums, and whether it is the first there.
     int64_t sum_offset = -1;
     bool starts_sum = false;
@@ -165,6 +168,7 @@ class TiledStage final : public Stage {
     Call call = step.compiled.whole_call(launch, worker);
     step.compiled.narrow(call, 0, (tile.begin + part.begin) * rows_per_sample, part.rows * rows_per_sample);
     point_into_tile(step, worker, tile.capacity, part, call);
+    call.streams_output = launch.batch >= step.least_streamed_batch;
     if (step.sum_offset >= 0) {
       Cursor& sum = call.cursors[step.compiled.views().size() - 1];
       if (tile.sums_privately) sum = {private_sum(worker, step), 0, !step.starts_sum};

@@ -2,6 +2,7 @@
 #include "lazuli/backends/cpu/instruction_set.h"
 #include "lazuli/backends/cpu/matmul_addend.h"
 #include "lazuli/backends/cpu/stage.h"
+#include "lazuli/backends/cpu/streaming.h"
 #include "lazuli/backends/cpu/strip_code.h"
 #include "lazuli/graph/compiler.h"
 #include "lazuli/tests/support/testing.h"
@@ -60,6 +61,29 @@ TEST_CASE_FIXTURE(Formulas, "a label costs no loop, unlike a target for each cla
   CHECK(count(StepKind::kPositions, both) == 0);
   CHECK(count(StepKind::kCompute, both) == 2);
   CHECK(count(StepKind::kPick, {softmax_cross_entropy(x, y)}) == 0);
+}
+
+TEST_CASE_FIXTURE(Formulas, "a result of 8 MB is written past the caches, unless a kernel reads it") {
+  const TensorRef spread = softmax(x);
+  const auto least_batch = [&](const std::vector<TensorRef>& outputs) {
+    const Plan plan = plan_of(outputs);
+    return cpu::least_streamed_batch(plan, plan.phases[0].kernels[0]);
+  };
+  CHECK(least_batch({spread}) == 32768);
+  CHECK(least_batch({spread, affine("next", spread, 8)}) == INT64_MAX);
+}
+
+TEST_CASE("streamed results have the bits of those of a small batch") {
+  for (const int64_t width : {3, 1001, 5000}) {
+    Graph graph;
+    const TensorRef x = graph.input("x", {kBatch, width});
+    graph.add_output("row", softmax(x));
+    graph.add_output("map", exp(graph.input("y", {kBatch, width})));
+    const Array values = random_floats({(int64_t{2} << 20) / width + 3, width}, 1);
+    Evaluator evaluator = must(Evaluator::create(graph, must(Parameters::create(graph, on_cpu().device))));
+    const Arrays data = {{"x", values}, {"y", values}};
+    CHECK(same_bits(must(evaluator.run(data)), must(evaluator.run(data, /*batch=*/100))));
+  }
 }
 
 TEST_CASE_FIXTURE(Formulas, "the micro-kernel adds a bias of whole vectors, unless the bare product is needed") {

@@ -137,6 +137,9 @@ struct Primitives {
   ElementwiseLoop maximum;
 
   void (*copy_rows)(float* out, int64_t out_row_stride, Source in, int64_t rows, int64_t columns);
+  /// Copies past the caches. Other threads see the result only after finish_streams.
+  void (*stream)(float* out, const float* in, int64_t count);
+  void (*finish_streams)();
   /// Writes `rows` rows of `columns`, which are the columns of `in`.
   void (*transpose)(float* out, int64_t out_row_stride, Source in, int64_t rows, int64_t columns);
   /// Repeats the first value of each row `columns` times. It may write up to a vector past the end of each row.

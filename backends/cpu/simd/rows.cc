@@ -1,5 +1,7 @@
 // Copying, filling and folding rows. A row that is not a whole number of vectors ends with a vector that overlaps the
 // one before, so nothing is read past its end.
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -34,6 +36,15 @@ void copy_rows(float* out, int64_t out_row_stride, Source in, int64_t rows, int6
     for (int64_t i = 0; i < last; i += kLanes) store(load(in.data + i), out + i);
     store(load(in.data + last), out + last);
   }
+}
+
+void stream(float* out, const float* in, int64_t count) {
+  // Only whole lines, since the rest of a line is written at another time.
+  const auto before = std::min<int64_t>(count, -reinterpret_cast<uintptr_t>(out) / sizeof(float) % kMaxLanes);
+  const int64_t end = before + (count - before) / kMaxLanes * kMaxLanes;
+  std::copy_n(in, before, out);
+  for (int64_t i = before; i < end; i += kLanes) hn::Stream(load(in + i), kFloats, out + i);
+  std::copy(in + end, in + count, out + end);
 }
 
 void spread(float* out, int64_t out_row_stride, Source values, int64_t rows, int64_t columns) {
@@ -121,6 +132,8 @@ void fold_rows(Opcode combine, float* out, Source in, int64_t rows, int64_t colu
 void add_rows(Primitives* table) {
   table->copy_rows = copy_rows;
   table->transpose = transpose;
+  table->stream = stream;
+  table->finish_streams = [] { hwy::FlushStream(); };
   table->spread = spread;
   table->count_up = count_up;
   table->fold_rows = fold_rows;
