@@ -8,7 +8,7 @@ DEVICE ?= cuda
 PEERS ?= $(BUILD)/peers/bin/python
 WORKLOADS ?=
 
-.PHONY: all demo chess test test-aarch64 bench bench-scaling bench-onnx gpu-check lint format modules configure clean
+.PHONY: all demo chess test test-aarch64 bench bench-scaling bench-onnx bench-ranks gpu-check lint format modules configure clean
 
 all: configure
 	cmake --build $(BUILD) -j $(JOBS) --target lazuli_executor
@@ -45,6 +45,9 @@ bench-scaling: all $(PEERS)
 bench-onnx: all $(PEERS)
 	$(PEERS) -B tests/peers/onnx_layers.py $(BUILD)/lazuli
 	$(PEERS) -B tests/peers/onnx_models.py $(BUILD)/lazuli $(BUILD)/models --tune
+
+bench-ranks: modules all $(PEERS)
+	$(PEERS) -B tests/peers/ranks.py $(BUILD)/lazuli $(WORKLOADS)
 
 $(BUILD)/peers/bin/python:
 	@cmake/packages.sh bench
