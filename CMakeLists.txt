@@ -1,8 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
-project(lazuli VERSION 0.1.0 DESCRIPTION "A lazy computation-graph engine" LANGUAGES CXX)
+project(lazuli VERSION 1.0.0 DESCRIPTION "A lazy computation-graph engine" LANGUAGES CXX)
 
 option(LAZULI_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(LAZULI_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(LAZULI_INSTALL "Add rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})
 option(LAZULI_UNITY "Compile the sources of each directory as one unit" ON)
 option(LAZULI_WERROR "Treat warnings as errors" OFF)
 
@@ -13,35 +14,34 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 endif()
 
+include(cmake/sanitizers.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
+set(lazuli_abseil absl::cord absl::function_ref absl::hash absl::inlined_vector absl::span absl::status absl::statusor
+                  absl::str_format absl::strings)
+
 # Each folder may include only the folders that it names here.
-lazuli_folder(device USES absl::inlined_vector absl::span absl::status absl::statusor absl::str_format absl::strings
-                          absl::cord absl::flat_hash_map absl::flat_hash_set absl::function_ref PRIVATELY ${CMAKE_DL_LIBS})
-lazuli_folder(graph USES lazuli_device PRIVATELY PkgConfig::xxhash)
+lazuli_folder(device USES ${lazuli_abseil} PRIVATELY ${CMAKE_DL_LIBS})
+lazuli_folder(graph USES lazuli_device PRIVATELY PkgConfig::lazuli_xxhash)
 lazuli_folder(ops USES lazuli_graph)
-lazuli_folder(backends EXCEPT "/(gpu|cuda|opencl)/" USES lazuli_device PRIVATELY hwy::hwy Threads::Threads)
-lazuli_folder(io EXCEPT "/onnx/" USES lazuli_ops PRIVATELY nlohmann_json::nlohmann_json PkgConfig::xxhash PkgConfig::zip)
-lazuli_folder(train USES lazuli_io PRIVATELY PkgConfig::xxhash Threads::Threads)
+lazuli_folder(backends EXCEPT "/(gpu|cuda|opencl)/" USES lazuli_device PRIVATELY $<BUILD_INTERFACE:hwy::hwy> Threads::Threads)
+lazuli_folder(io EXCEPT "/onnx/" USES lazuli_ops PRIVATELY $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
+              PkgConfig::lazuli_xxhash PkgConfig::lazuli_zip)
+lazuli_folder(train USES lazuli_io PRIVATELY PkgConfig::lazuli_xxhash Threads::Threads)
 
 # The CPU back end moves f32 and i32 alike as 32-bit lanes. It has no use for vectors of unknown length, and uses only
 # Highway's headers.
 target_compile_options(lazuli_backends PRIVATE -fno-strict-aliasing)
 target_compile_definitions(lazuli_backends PRIVATE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128${lazuli_unsanitized_targets})")
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   # This stops Highway's dispatch at run time. Every such processor has NEON, but it would ask for cryptography too.
   target_compile_definitions(lazuli_backends PRIVATE TOOLCHAIN_MISS_SYS_AUXV_H)
 endif()
 
-add_library(lazuli INTERFACE)
-add_library(lazuli::lazuli ALIAS lazuli)
-lazuli_expose(lazuli INTERFACE lazuli.h)
-target_link_libraries(lazuli INTERFACE lazuli_train lazuli_backends)
-
+include(cmake/library.cmake)
 include(cmake/modules.cmake)
-set_source_files_properties(device/modules.cc PROPERTIES COMPILE_DEFINITIONS LAZULI_MODULE_FOLDER="${PROJECT_BINARY_DIR}")
 
 file(GLOB executor_sources CONFIGURE_DEPENDS executor/*.cc)
 lazuli_program(lazuli_executor SOURCES ${executor_sources} USES CLI11::CLI11 nlohmann_json::nlohmann_json)
@@ -50,6 +50,11 @@ lazuli_expose(lazuli_executor PRIVATE executor)
 target_compile_definitions(lazuli_executor PRIVATE LAZULI_VERSION="${PROJECT_VERSION}")
 set_target_properties(lazuli_executor PROPERTIES OUTPUT_NAME lazuli)
 
+if(LAZULI_INSTALL)
+  include(cmake/install.cmake)
+else()
+  set_target_properties(lazuli_executor PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
 if(LAZULI_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()

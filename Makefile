@@ -7,8 +7,14 @@ DEVICE ?= cuda
 # A Python that has the packages of tests/peers/requirements.txt.
 PEERS ?= $(BUILD)/peers/bin/python
 WORKLOADS ?=
+comma := ,
+SANITIZE ?= address,undefined
+SANITIZED = $(BUILD)/$(subst $(comma),-,$(SANITIZE))
+FUZZ ?= document safetensors npy positions onnx
+FUZZ_SECONDS ?= 600
 
-.PHONY: all demo chess test test-aarch64 bench bench-scaling bench-onnx bench-ranks gpu-check lint format modules configure clean
+.PHONY: all demo chess package test test-sanitized test-release test-aarch64 fuzz bench bench-scaling bench-onnx
+.PHONY: bench-ranks gpu-check lint format modules configure clean
 
 all: configure
 	cmake --build $(BUILD) -j $(JOBS) --target lazuli_executor
@@ -23,11 +29,34 @@ chess: configure
 	cmake --build $(BUILD) -j $(JOBS) --target lazuli_executor evaluate
 	examples/chess/train.sh $(BUILD)/lazuli $(BUILD)/chess
 
+package: all
+	cd $(BUILD) && cpack
+
 test:
 	@cmake/packages.sh test
 	@$(MAKE) --no-print-directory modules
 	cmake --build $(BUILD) -j $(JOBS)
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
+
+# $(call sanitized,FOLDER,SANITIZERS) configures a build with clang.
+sanitized = for group in build test clang; do cmake/packages.sh $$group || exit; done; \
+  cmake -S . -B $(1) $(CMAKE_FLAGS) -DCMAKE_CXX_COMPILER=clang++-19 -DLAZULI_SANITIZE=$(2)
+
+test-sanitized:
+	@$(call sanitized,$(SANITIZED),$(SANITIZE))
+	cmake --build $(SANITIZED) -j $(JOBS)
+	ctest --test-dir $(SANITIZED) -j $(JOBS) --output-on-failure
+
+fuzz:
+	@$(call sanitized,$(BUILD)/fuzz,address$(comma)undefined$(comma)fuzzer-no-link)
+	cmake --build $(BUILD)/fuzz -j $(JOBS) --target fuzzer
+	cd $(BUILD)/fuzz && printf '%s\n' $(FUZZ) | xargs -P $(JOBS) -I {} env LAZULI_FUZZ={} tests/fuzz/fuzzer \
+	  -max_total_time=$(FUZZ_SECONDS) -timeout=20 -rss_limit_mb=4096 -artifact_prefix={}- corpus-{}
+
+test-release: all
+	@cmake/packages.sh release
+	tests/package/headers.sh $(BUILD) $(JOBS)
+	tests/package/fetched.sh $(JOBS)
 
 test-aarch64:
 	@cmake/packages.sh build && cmake/packages.sh aarch64

@@ -1,4 +1,7 @@
-// All of Lazuli's public interface. Headers that this one does not reach are internal.
+// All of Lazuli's public interface: the headers that this one reaches, which are those that are installed. What they
+// mark as internal, and the classes that they only declare, may change.
+//
+// A call that can fail returns a Status. The library throws only std::bad_alloc, when a small allocation fails.
 #pragma once
 
 #include "lazuli/backends/conformance.h"

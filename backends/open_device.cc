@@ -101,6 +101,8 @@ absl::StatusOr<Device> open_device(std::string_view name, const DeviceOptions& o
   return Device(std::move(backend), options.profile ? std::make_shared<Profile>() : nullptr);
 }
 
+std::string cpu_instruction_set() { return cpu::primitives_for(cpu::usable_instruction_sets()[0]).instruction_set; }
+
 std::vector<DeviceListing> list_devices(const DeviceOptions& options) {
   std::vector<DeviceListing> listings;
   const auto add = [&](const std::string& name, const absl::StatusOr<std::shared_ptr<Backend>>& opened) {

@@ -32,6 +32,9 @@ struct DeviceOptions {
 /// plug-in's "NAME:N" are the Nth device of their back end, and the first without ":N".
 absl::StatusOr<Device> open_device(std::string_view name = "cpu", const DeviceOptions& options = {});
 
+/// The one that "cpu" uses on this machine, such as "AVX2".
+std::string cpu_instruction_set();
+
 struct DeviceListing {
   std::string name;
   /// The device's description, or why it cannot be opened.

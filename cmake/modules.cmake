@@ -1,6 +1,12 @@
 # The GPU back ends, the ONNX importer and the transports are modules, which are loaded on demand. Each is built if its
 # toolkit is found.
 option(LAZULI_REQUIRE_MODULES "Fail if the toolkit for CUDA, OpenCL, ONNX or MPI is missing" OFF)
+option(LAZULI_BUILD_MODULES "Build the modules whose toolkits are found" ON)
+if(NOT LAZULI_BUILD_MODULES)
+  return()
+endif()
+# Whatever a parent project has set, the modules lie where lazuli::lazuli says.
+unset(CMAKE_LIBRARY_OUTPUT_DIRECTORY)
 if(LAZULI_REQUIRE_MODULES)
   set(need REQUIRED)
 else()
@@ -25,15 +31,14 @@ function(lazuli_module_objects folder)
   set_target_properties(lazuli_${folder} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
   target_include_directories(lazuli_${folder} PRIVATE ${PROJECT_BINARY_DIR}/include/lazuli_device
                                                       ${PROJECT_BINARY_DIR}/include/lazuli_backends)
-  target_link_libraries(lazuli_${folder} PUBLIC absl::statusor absl::str_format absl::strings absl::flat_hash_map
-                                                PkgConfig::xxhash ${ARGN})
+  target_link_libraries(lazuli_${folder} PUBLIC ${lazuli_abseil} PkgConfig::lazuli_xxhash ${ARGN})
 endfunction()
 
 # The file lazuli-<folder>.so, in the current build folder.
 function(lazuli_module target folder)
   add_library(${target} MODULE)
   target_link_libraries(${target} PRIVATE lazuli_gpu lazuli_${folder} ${ARGN})
-  target_link_options(${target} PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
+  target_link_options(${target} PRIVATE ${lazuli_no_undefined} LINKER:--exclude-libs,ALL)
   set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME lazuli-${folder})
 endfunction()
 
@@ -59,9 +64,7 @@ else()
 endif()
 
 if(ONNX_FOUND)
-  # It builds graphs, so it has a copy of these folders to itself.
-  set(builders lazuli_device lazuli_graph lazuli_ops lazuli_io)
-  set_target_properties(${builders} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  # It builds graphs, so it has a copy of io/ and the folders below to itself.
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/io/onnx/*.cc)
   add_library(lazuli_onnx OBJECT ${sources})
   lazuli_flags(lazuli_onnx)
@@ -72,7 +75,7 @@ if(ONNX_FOUND)
 
   add_library(lazuli_onnx_module MODULE)
   target_link_libraries(lazuli_onnx_module PRIVATE lazuli_onnx)
-  target_link_options(lazuli_onnx_module PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL LINKER:--as-needed)
+  target_link_options(lazuli_onnx_module PRIVATE ${lazuli_no_undefined} LINKER:--exclude-libs,ALL LINKER:--as-needed)
   set_target_properties(lazuli_onnx_module PROPERTIES PREFIX "" OUTPUT_NAME lazuli-onnx)
   add_dependencies(lazuli lazuli_onnx_module)
 else()
@@ -85,7 +88,7 @@ function(lazuli_transport target name)
   lazuli_flags(${target})
   target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/include/lazuli_device)
   target_link_libraries(${target} PRIVATE ${ARGN})
-  target_link_options(${target} PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
+  target_link_options(${target} PRIVATE ${lazuli_no_undefined} LINKER:--exclude-libs,ALL)
   set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME lazuli-${name} CXX_VISIBILITY_PRESET hidden)
 endfunction()
 

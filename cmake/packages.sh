@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: packages.sh build|opencl|mpi|test|demo|lint|ci|bench|aarch64
+# Usage: packages.sh build|opencl|mpi|test|clang|release|demo|lint|ci|bench|aarch64
 # On Debian 12, installs the group's missing packages. Elsewhere it names them, and leaves the checking to CMake.
 set -eu
 
@@ -8,7 +8,9 @@ case "$1" in
                    libzip-dev zlib1g-dev doctest-dev xz-utils libonnx-dev libprotobuf-dev" ;;
   opencl) packages="ocl-icd-opencl-dev libclblast-dev pocl-opencl-icd oclgrind" ;;
   mpi) packages="libopenmpi-dev openmpi-bin" ;;
-  test) packages="libonnx-testdata" ;;
+  test) packages="libonnx-testdata python3" ;;
+  clang) packages="clang-19 libclang-rt-19-dev llvm-19" ;;
+  release) packages="git clang-19" ;;
   demo) packages="dataset-fashion-mnist" ;;
   lint) packages="git clang-format-19 clang-tidy-19 clang-19 jq shellcheck python3-venv" ;;
   ci) packages="ccache" ;;

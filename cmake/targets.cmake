@@ -4,6 +4,8 @@ function(lazuli_flags target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
                          -ffp-contract=off $<$<BOOL:${LAZULI_WERROR}>:-Werror>)
+  # A parent project that has chosen no kind of build would otherwise get kernels that are many times slower.
+  target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O2>)
   # GCC takes each copy of a partly filled absl::InlinedVector for a read of uninitialised memory.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endfunction()
@@ -23,12 +25,15 @@ function(lazuli_unite target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${LAZULI_UNITY} UNITY_BUILD_MODE GROUP)
 endfunction()
 
-# Makes a folder or header of the source tree visible as "lazuli/<path>". Each has an include root of its own, so a
-# target that does not link a folder cannot include it.
-function(lazuli_expose target scope path)
+# Makes folders or headers of the source tree visible as "lazuli/<path>". Each target has an include root of its own, so
+# one that does not link a folder cannot include it.
+function(lazuli_expose target scope)
   set(root ${PROJECT_BINARY_DIR}/include/${target})
-  file(MAKE_DIRECTORY ${root}/lazuli)
-  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${path} ${root}/lazuli/${path} SYMBOLIC)
+  foreach(path ${ARGN})
+    cmake_path(GET path PARENT_PATH folder)
+    file(MAKE_DIRECTORY ${root}/lazuli/${folder})
+    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${path} ${root}/lazuli/${path} SYMBOLIC)
+  endforeach()
   target_include_directories(${target} ${scope} $<BUILD_INTERFACE:${root}>)
 endfunction()
 
@@ -42,6 +47,9 @@ function(lazuli_folder folder)
   add_library(lazuli_${folder} STATIC ${sources})
   lazuli_flags(lazuli_${folder})
   lazuli_unite(lazuli_${folder})
+  # For an engine's own shared library, and for the ONNX module.
+  set_target_properties(lazuli_${folder} PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+  target_compile_options(lazuli_${folder} PRIVATE -fno-semantic-interposition)
   lazuli_expose(lazuli_${folder} PUBLIC ${folder})
   target_link_libraries(lazuli_${folder} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATELY})
 endfunction()
@@ -62,6 +70,8 @@ function(lazuli_link_abseil_statically target)
   cmake_path(GET library PARENT_PATH folder)
   file(GLOB archives ${folder}/libabsl_*.a)
   target_link_options(${target} PRIVATE LINKER:--as-needed)
-  target_link_libraries(${target} PRIVATE lazuli_train lazuli_io lazuli_ops lazuli_graph lazuli_backends lazuli_device
-                                          -Wl,--start-group ${archives} -Wl,--end-group)
+  foreach(folder train io ops graph backends device)
+    target_link_libraries(${target} PRIVATE $<LINK_ONLY:lazuli_${folder}>)
+  endforeach()
+  target_link_libraries(${target} PRIVATE -Wl,--start-group ${archives} -Wl,--end-group)
 endfunction()

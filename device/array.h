@@ -21,6 +21,7 @@ class Array {
   /// f32 of shape [0].
   Array() = default;
 
+  /// ResourceExhausted if it does not fit in memory.
   static absl::StatusOr<Array> zeros(DType dtype, const Shape& shape);
 
   /// A copy of `values`, which must fill `shape` exactly.

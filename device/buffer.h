@@ -17,6 +17,7 @@ namespace lazuli {
 /// A tensor on a device. If its shape is batched, it holds a known number of samples. Copies share the memory.
 class Buffer {
  public:
+  /// With `batch` samples if `type` is batched.
   static absl::StatusOr<Buffer> zeros(const Device& device, const TensorType& type, int64_t batch = 0);
 
   /// A copy of `values`, which must have `shape`. They decide the size of its batch, if it has one.
@@ -31,10 +32,12 @@ class Buffer {
   /// 0 if the shape is not batched.
   int64_t batch() const { return batch_; }
 
+  /// A copy on the host, with a number in place of kBatch.
   absl::StatusOr<Array> read() const;
   /// Replaces the values with others of the same type and shape.
   absl::Status write(const Array& values) const;
 
+  // The rest is internal.
   /// The back end's handle to the memory.
   void* memory() const { return memory_.get(); }
 

@@ -13,9 +13,6 @@ class Profile;
 /// uses it. Any number of threads may share one.
 class Device {
  public:
-  explicit Device(std::shared_ptr<Backend> backend, std::shared_ptr<Profile> profile = nullptr)
-      : backend_(std::move(backend)), profile_(std::move(profile)) {}
-
   /// As open_device takes it: "cpu", "cuda:0".
   const std::string& name() const;
   /// For people: "AVX-512, 2 threads".
@@ -23,8 +20,12 @@ class Device {
   /// Null unless the device was opened with DeviceOptions::profile.
   Profile* profile() const { return profile_.get(); }
 
-  const std::shared_ptr<Backend>& backend() const { return backend_; }
   bool operator==(const Device& other) const = default;
+
+  // The rest is internal.
+  explicit Device(std::shared_ptr<Backend> backend, std::shared_ptr<Profile> profile = nullptr)
+      : backend_(std::move(backend)), profile_(std::move(profile)) {}
+  const std::shared_ptr<Backend>& backend() const { return backend_; }
 
  private:
   std::shared_ptr<Backend> backend_;

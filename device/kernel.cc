@@ -19,4 +19,12 @@ bool Kernel::uses(DType dtype) const {
          std::ranges::any_of(formula, has_it);
 }
 
+Kernel make_kernel(KernelKind kind, const Shape& domain, std::vector<View> inputs, std::vector<View> outputs) {
+  return {.kind = kind,
+          .batched = domain.batched(),
+          .extents = domain.at_batch(1).sizes(),
+          .inputs = std::move(inputs),
+          .outputs = std::move(outputs)};
+}
+
 }  // namespace lazuli

@@ -8,23 +8,9 @@
 #include <vector>
 
 #include "lazuli/device/formula.h"
-#include "lazuli/device/shape.h"
+#include "lazuli/device/view.h"
 
 namespace lazuli {
-
-inline constexpr int kPositions = LZ_POSITIONS;
-
-/// As lz_view. The batch is always the first axis, so a view is the same at every batch size.
-struct View {
-  int tensor = kPositions;
-  DType dtype = DType::kI32;
-  int64_t offset = 0;
-  Sizes strides;
-  /// For an output: add to the tensor instead of overwriting it.
-  bool accumulate = false;
-
-  bool operator==(const View& other) const = default;
-};
 
 /// A reduce or matmul kernel that sums over the batch covers its tensor, and has no epilogue.
 enum class KernelKind : uint8_t {
@@ -77,5 +63,8 @@ struct Kernel {
   /// Whether all samples add up into one unbatched output.
   bool reduces_batch() const { return batched && !outputs.empty() && outputs[0].strides[0] == 0; }
 };
+
+/// A kernel of `kind` over `domain`, for the caller to complete.
+Kernel make_kernel(KernelKind kind, const Shape& domain, std::vector<View> inputs, std::vector<View> outputs);
 
 }  // namespace lazuli

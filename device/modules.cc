@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 
 #include <cstdlib>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,12 +14,32 @@
 namespace lazuli {
 namespace {
 
+/// Where the dynamic linker looks for the libraries of the program or library that this code is part of. dlopen would
+/// search there too, but not through a sanitizer, and it does not tell a missing file from one that cannot be loaded.
+std::vector<std::string> library_folders() {
+  Dl_info symbol;
+  void* self = nullptr;
+  Dl_serinfo sizes;
+  if (dladdr1(reinterpret_cast<void*>(&library_folders), &symbol, &self, RTLD_DL_LINKMAP) == 0 ||
+      dlinfo(self, RTLD_DI_SERINFOSIZE, &sizes) != 0)
+    return {};
+  std::vector<Dl_serinfo> room(sizes.dls_size / sizeof sizes + 1, sizes);
+  if (dlinfo(self, RTLD_DI_SERINFO, room.data()) != 0) return {};
+  std::vector<std::string> folders;
+  const Dl_serpath* const paths = room[0].dls_serpath;
+  for (const Dl_serpath& path : std::span(paths, sizes.dls_cnt)) {
+    if (path.dls_name[0] == '/') folders.emplace_back(path.dls_name);  // CMake pads a run path with empty entries.
+  }
+  return folders;
+}
+
 std::vector<std::string> module_folders() {
   if (const char* const path = std::getenv("LAZULI_MODULE_PATH")) return absl::StrSplit(path, ':', absl::SkipEmpty());
+  std::vector<std::string> folders = library_folders();
   std::error_code ignored;
   const std::string beside = std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();
-  if (beside.empty() || beside == LAZULI_MODULE_FOLDER) return {LAZULI_MODULE_FOLDER};
-  return {beside, LAZULI_MODULE_FOLDER};
+  if (!beside.empty()) folders.insert(folders.begin(), beside);
+  return folders;
 }
 
 }  // namespace

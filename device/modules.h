@@ -9,7 +9,7 @@
 namespace lazuli {
 
 /// Where lazuli-NAME.so, one of our own, is. It is looked for in $LAZULI_MODULE_PATH if that is set, and otherwise
-/// beside the running program and in the build folder.
+/// beside the running program and then with its libraries, among whose folders lazuli::lazuli puts that of the modules.
 absl::StatusOr<std::filesystem::path> find_module(std::string_view name);
 
 /// The address of `symbol` in a library, or null if it has none. The library stays loaded until the process ends,

@@ -4,23 +4,22 @@
 
 #include "lazuli/device/kernel_editing.h"
 #include "lazuli/device/passes/passes.h"
-#include "lazuli/device/recorder.h"
+#include "lazuli/device/recording.h"
 #include "lazuli/device/status.h"
 
 namespace lazuli {
 namespace {
 
 absl::StatusOr<std::vector<Kernel>> record(const OperationList& operations, const Limits& limits, Plan& plan) {
-  Recorder recorder(plan, limits);
+  Recording recording(plan, limits);
   for (int index = 0; index < std::ssize(operations.steps); ++index) {
     const OperationList::Step& step = operations.steps[index];
     const auto operands = operations.operands(step);
     const Operands inputs(operands.data(), step.inputs.size());
     LZ_RETURN_IF_ERROR(step.operation->check(inputs, operands.back()));
-    recorder.begin_step(index);
-    step.operation->emit(recorder, inputs, operands.back());
+    recording.emit(index, *step.operation, operands);
   }
-  return std::move(recorder).kernels();
+  return std::move(recording).kernels();
 }
 
 }  // namespace

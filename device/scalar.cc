@@ -4,6 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "lazuli/device/formula.h"
+
 namespace lazuli::scalar {
 namespace {
 
@@ -49,6 +51,12 @@ std::optional<Scalar> pass_back(const Instruction& instruction, int which, Scala
 }
 
 }  // namespace
+
+DType Scalar::dtype() const { return formula_ == nullptr ? DType::kF32 : (*formula_)[value_].dtype; }
+
+int Scalar::value_in(Formula& formula, DType dtype) const {
+  return formula_ == nullptr ? formula.add_constant(number_, dtype) : value_;
+}
 
 Scalar unary(Opcode opcode, Scalar x) {
   Formula& formula = *x.formula();

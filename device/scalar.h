@@ -1,7 +1,12 @@
 // Writing a Formula as ordinary arithmetic: `where(x > 0, gradient, 0)`.
 #pragma once
 
-#include "lazuli/device/formula.h"
+#include "lazuli/device/opcode.h"
+#include "lazuli/device/shape.h"
+
+namespace lazuli {
+class Formula;
+}  // namespace lazuli
 
 namespace lazuli::scalar {
 
@@ -10,23 +15,23 @@ namespace lazuli::scalar {
 class Scalar {
  public:
   Scalar(double number) : number_(number) {}  // NOLINT(google-explicit-constructor)
-  Scalar(Formula& formula, int value) : formula_(&formula), value_(value) {}
+  DType dtype() const;
 
+  // The rest is internal.
+  Scalar(Formula& formula, int value) : formula_(&formula), value_(value) {}
   /// Null for a plain number.
   Formula* formula() const { return formula_; }
   int value() const { return value_; }
-  DType dtype() const { return formula_ == nullptr ? DType::kF32 : (*formula_)[value_].dtype; }
   /// This value in `formula`, to which a plain number is added as a constant of `dtype`.
-  int value_in(Formula& formula, DType dtype) const {
-    return formula_ == nullptr ? formula.add_constant(number_, dtype) : value_;
-  }
+  int value_in(Formula& formula, DType dtype) const;
 
  private:
   Formula* formula_ = nullptr;
-  int value_ = kNoValue;
+  int value_ = 0;
   double number_ = 0;
 };
 
+/// For an opcode with that many operands. The functions below name each.
 Scalar unary(Opcode opcode, Scalar x);
 Scalar binary(Opcode opcode, Scalar a, Scalar b);
 

@@ -6,8 +6,13 @@
 
 namespace lazuli {
 
+absl::Status check_rank(const Shape& shape) {
+  if (shape.rank() <= kMaxRank) return absl::OkStatus();
+  return invalid("a shape has %d axes, and the limit is %d", shape.rank(), kMaxRank);
+}
+
 absl::Status check_shape(const Shape& shape) {
-  if (shape.rank() > kMaxRank) return invalid("a shape has %d axes, and the limit is %d", shape.rank(), kMaxRank);
+  LZ_RETURN_IF_ERROR(check_rank(shape));
   for (int axis = shape.batched() ? 1 : 0; axis < shape.rank(); ++axis) {
     if (shape[axis] == kBatch) return invalid("the batch must be the first axis of %s", shape.to_string());
     if (shape[axis] < 1) return invalid("the sizes in %s must be at least 1", shape.to_string());

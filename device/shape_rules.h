@@ -10,6 +10,8 @@
 
 namespace lazuli {
 
+absl::Status check_rank(const Shape& shape);
+
 /// Checks a graph's shape: kBatch only in front, positive sizes, kMaxRank and kMaxElements.
 absl::Status check_shape(const Shape& shape);
 

@@ -11,11 +11,13 @@
 
 namespace lazuli {
 
+/// A status whose message is formatted as by absl::StrFormat.
 template <typename... Args>
 absl::Status error(absl::StatusCode code, const absl::FormatSpec<Args...>& format, const Args&... args) {
   return {code, absl::StrFormat(format, args...)};
 }
 
+/// The same for InvalidArgument.
 template <typename... Args>
 absl::Status invalid(const absl::FormatSpec<Args...>& format, const Args&... args) {
   return absl::InvalidArgumentError(absl::StrFormat(format, args...));
@@ -40,6 +42,7 @@ absl::StatusOr<T> within(std::string_view place, absl::StatusOr<T> result) {
 
 }  // namespace lazuli
 
+/// Returns the status from the calling function, unless it is OK.
 #define LZ_RETURN_IF_ERROR(...)                                                    \
   do {                                                                             \
     if (absl::Status lz_status = (__VA_ARGS__); !lz_status.ok()) return lz_status; \
@@ -47,6 +50,8 @@ absl::StatusOr<T> within(std::string_view place, absl::StatusOr<T> result) {
 
 #define LZ_JOIN_NOW(a, b) a##b
 #define LZ_JOIN(a, b) LZ_JOIN_NOW(a, b)
+/// The same for a StatusOr, whose value goes to `target`, which may be a declaration. It is several statements, and a
+/// line has at most one.
 #define LZ_ASSIGN_OR_RETURN(target, ...)                                                  \
   auto LZ_JOIN(lz_result_, __LINE__) = (__VA_ARGS__);                                     \
   if (!LZ_JOIN(lz_result_, __LINE__).ok()) return LZ_JOIN(lz_result_, __LINE__).status(); \

@@ -15,7 +15,7 @@ add_executable(evaluate chess/evaluate.cc)
 lazuli_flags(evaluate)
 
 # A project of its own. It is built here too, for the tests and the linter.
-set(LAZULI_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include/lazuli_device)
+set(LAZULI_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include/lazuli)
 add_subdirectory(plugin)
 lazuli_flags(loops)
 target_compile_options(loops PRIVATE -O3)

@@ -27,7 +27,8 @@ int report(const absl::Status& own, const Group& group = {}) {
 int execute(int argc, char** argv) {
   CLI::App app("Runs, trains and examines graph files and ONNX models. Defaults stand in [brackets].", "lazuli");
   app.require_subcommand(0, 1);
-  app.set_version_flag("--version", "lazuli " LAZULI_VERSION);
+  app.set_version_flag("--version", absl::StrFormat("lazuli %s, graph format %d, %s", LAZULI_VERSION, kFormatVersion,
+                                                    cpu_instruction_set()));
   app.footer(
       "`lazuli COMMAND --help` lists a command's options. For example:\n"
       "  lazuli train net.json --data train.npz --epochs 10 --out net.safetensors\n"
@@ -99,7 +100,8 @@ int execute(int argc, char** argv) {
 }  // namespace lazuli::executor
 
 int main(int argc, char** argv) {
-  std::signal(SIGXFSZ, SIG_IGN);  // A file past the size limit is then an error like a full disk.
+  // A file past the size limit and a closed pipe are then errors like a full disk, and cost no training.
+  for (const int number : {SIGXFSZ, SIGPIPE}) std::signal(number, SIG_IGN);
   try {
     return lazuli::executor::execute(argc, argv);
   } catch (const std::bad_alloc&) {

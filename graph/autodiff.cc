@@ -23,6 +23,7 @@ absl::StatusOr<std::map<int, TensorRef>> differentiate(GraphData& graph, int y, 
 
   std::map<int, TensorRef> pending = {{y, add_constant(graph, 1, graph.nodes[y].type)}};
   while (!pending.empty()) {
+    LZ_RETURN_IF_ERROR(graph.check_size());
     const auto [index, gradient] = *pending.rbegin();
     pending.erase(index);
     if (is_target[index]) found[index] = gradient;

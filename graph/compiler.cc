@@ -1,6 +1,6 @@
 #include "lazuli/graph/compiler.h"
 
-#include <absl/container/flat_hash_set.h>
+#include <unordered_set>
 
 #include "lazuli/device/status.h"
 #include "lazuli/graph/basic_operations.h"
@@ -32,7 +32,7 @@ absl::StatusOr<Lowered> compile_graph(const Graph& graph, const std::vector<int>
   // An output has to outlast a change to what it was read from, and new state must serve its one update alone.
   OperationList& list = lowered.operations;
   const auto is_external = [&](int tensor) { return list.tensors[tensor].role == TensorRole::kExternal; };
-  absl::flat_hash_set<int> claimed;
+  std::unordered_set<int> claimed;
   for (int& output : std::span(lowered.roots).first(outputs.size())) {
     if (is_external(output)) output = add_copy(list, output);
     claimed.insert(output);

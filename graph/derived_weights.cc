@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "lazuli/device/recorder.h"
+#include "lazuli/device/recording.h"
 #include "lazuli/device/status.h"
 
 namespace lazuli {
@@ -13,10 +13,9 @@ namespace {
 enum class Changes : uint8_t { kNever, kWithParameters, kWithRun };
 
 bool reads_batch_size(const OperationList& list, const OperationList::Step& step, Plan& scratch) {
-  Recorder recorder(scratch, {});
-  const auto operands = list.operands(step);
-  step.operation->emit(recorder, {operands.data(), step.inputs.size()}, operands.back());
-  return std::ranges::any_of(std::move(recorder).kernels(), [](const Kernel& kernel) {
+  Recording recording(scratch, {});
+  recording.emit(0, *step.operation, list.operands(step));
+  return std::ranges::any_of(std::move(recording).kernels(), [](const Kernel& kernel) {
     return kernel.batched ||
            std::ranges::find(kernel.formula, Opcode::kBatchSize, &Instruction::opcode) != kernel.formula.end();
   });

@@ -1,7 +1,6 @@
 // The graph is copied in order, so by the time that a gradient node is reached, all before it have become ordinary
 // operations: that is all that a gradient of a gradient needs.
-#include <absl/container/flat_hash_map.h>
-
+#include <unordered_map>
 #include <utility>
 
 #include "lazuli/device/status.h"
@@ -37,6 +36,7 @@ class Expansion {
   absl::StatusOr<Rooted> run(const std::vector<int>& roots) {
     for (int index = 0; index < from_.size(); ++index) {
       if (!live_[index]) continue;
+      LZ_RETURN_IF_ERROR(to_.check_size());
       const Node& node = from_.nodes[index];
       LZ_ASSIGN_OR_RETURN(const TensorRef added,
                           node.kind == NodeKind::kGradient ? add_gradient(node) : add_copy(index));
@@ -77,13 +77,13 @@ class Expansion {
   std::vector<bool> live_;
   std::vector<int> uses_;
   std::vector<bool> is_target_;
-  absl::flat_hash_map<int, std::vector<int>> targets_of_;
+  std::unordered_map<int, std::vector<int>> targets_of_;
 
   Graph graph_;
   GraphData& to_;
   Rewriting rewriting_;
   std::vector<int> renamed_;
-  absl::flat_hash_map<int, std::map<int, TensorRef>> sweeps_;
+  std::unordered_map<int, std::map<int, TensorRef>> sweeps_;
 };
 
 }  // namespace

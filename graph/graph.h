@@ -94,6 +94,7 @@ class Graph {
   /// A separate graph with the same contents.
   Graph clone() const;
 
+  /// A tensor whose values each run is given.
   TensorRef input(std::string_view name, const Shape& shape, DType dtype = DType::kF32,
                   Caller caller = Caller::current());
   /// An unbatched tensor of floats that training changes.
@@ -121,6 +122,7 @@ class Graph {
 
   /// Not valid if nothing has that name.
   TensorRef find(std::string_view name) const;
+  /// In the order in which they were added.
   std::vector<TensorRef> inputs() const;
   std::vector<TensorRef> parameters() const;
   std::vector<TensorRef> outputs() const;

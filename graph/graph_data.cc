@@ -29,6 +29,9 @@ TensorRef add_checked(Node node, absl::Span<const Arg> inputs, TypeOf type_of) {
     const Caller caller = inputs.empty() ? Caller() : inputs[0].caller();
     return GraphData::of(Graph()).fail(call, invalid("at least one input must be a tensor of a graph"), caller);
   }
+  // The compiler checks between its rules, which do not expect to fail halfway.
+  if (const absl::Status room = graph->check_size(); !room.ok() && graph->rewriting == nullptr)
+    return graph->fail(call, room, inputs[0].caller());
   const bool has_f64 =
       std::ranges::any_of(inputs, [](const Arg& input) { return input.tensor().dtype() == DType::kF64; });
   for (const Arg& input : inputs) {
@@ -44,9 +47,15 @@ TensorRef add_checked(Node node, absl::Span<const Arg> inputs, TypeOf type_of) {
 
 }  // namespace
 
+absl::Status GraphData::check_size() const {
+  if (size() <= kMaxNodes) return absl::OkStatus();
+  return error(absl::StatusCode::kResourceExhausted,
+               "a graph has at most %d nodes, also once its layers and gradients are expanded", kMaxNodes);
+}
+
 TensorRef GraphData::append(Node node) {
-  if (!node.name.empty()) named.emplace(node.name, size());
-  nodes.push_back(std::move(node));
+  const Node& added = nodes.emplace_back(std::move(node));
+  if (!added.name.empty()) named.emplace(added.name, size() - 1);
   return ref(size() - 1);
 }
 

@@ -1,12 +1,12 @@
 // The inside of a Graph, for the compiler and for file formats.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
 #include <absl/container/inlined_vector.h>
 
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "lazuli/device/group.h"
@@ -16,6 +16,8 @@
 namespace lazuli {
 
 inline constexpr int kNoNode = -1;
+/// Gradients of gradients double a graph each time, so a short file could otherwise fill the memory.
+inline constexpr int kMaxNodes = 1 << 21;
 inline constexpr std::string_view kReservedPrefix = "lazuli.";
 
 class Rewriting;
@@ -58,7 +60,7 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
   };
 
   std::vector<Node> nodes;
-  absl::flat_hash_map<std::string, int> named;
+  std::unordered_map<std::string, int> named;
   std::vector<int> outputs;
   int loss = kNoNode;
   /// How the inputs are made from raw data: nothing, or a "kind" that is a string and then that kind's settings. Files
@@ -85,12 +87,17 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
 
   static const Node& node_behind(const TensorRef& tensor) { return of(tensor)->nodes[tensor.node_]; }
 
+  static TensorRef input_of(const TensorRef& tensor, int which) {
+    return of(tensor)->ref(node_behind(tensor).inputs[which]);
+  }
+
   /// Has each run of their graph commit `value` to `state`.
   static void commit(const TensorRef& state, const TensorRef& value) {
     of(state)->updates.push_back({state.node_, value.node_});
   }
 
   int size() const { return static_cast<int>(nodes.size()); }
+  absl::Status check_size() const;
   TensorRef ref(int node) { return {shared_from_this(), node}; }
   /// Appends a node without checks, and enters its name.
   TensorRef append(Node node);

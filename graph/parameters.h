@@ -26,6 +26,7 @@ class Parameters {
 
   const Device& device() const;
 
+  /// Copies on the host.
   absl::StatusOr<Array> get(std::string_view name) const;
   absl::StatusOr<Arrays> get_all() const;
 

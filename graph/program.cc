@@ -1,8 +1,7 @@
 #include "lazuli/graph/program.h"
 
-#include <absl/container/flat_hash_map.h>
-
 #include <map>
+#include <unordered_map>
 #include <utility>
 
 #include "lazuli/device/runner.h"
@@ -48,7 +47,7 @@ struct Program::Compiled {
 
   /// Connects the graph's leaves to the runner's external tensors. `needed` says which nodes the results depend on.
   absl::Status connect_leaves(const GraphData& graph, const std::vector<bool>& needed) {
-    absl::flat_hash_map<std::string, int> externals;
+    std::unordered_map<std::string, int> externals;
     const std::vector<TensorInfo>& tensors = runner->operations().tensors;
     for (int tensor = 0; tensor < std::ssize(tensors); ++tensor) {
       if (tensors[tensor].role == TensorRole::kExternal) externals[tensors[tensor].name] = tensor;

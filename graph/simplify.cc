@@ -1,8 +1,9 @@
-#include <absl/container/flat_hash_map.h>
+#include <absl/hash/hash.h>
 
 #include <optional>
 #include <tuple>
 #include <typeindex>
+#include <unordered_map>
 #include <utility>
 
 #include "lazuli/device/formula_operation.h"
@@ -55,7 +56,8 @@ class Simplifier {
   }
 
   GraphData& graph_;
-  absl::flat_hash_map<std::tuple<std::type_index, std::string, absl::InlinedVector<int, 4>>, int> known_;
+  using Key = std::tuple<std::type_index, std::string, absl::InlinedVector<int, 4>>;
+  std::unordered_map<Key, int, absl::Hash<Key>> known_;
 };
 
 }  // namespace

@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "lazuli/graph/graph_data.h"
+#include "lazuli/io/graph_file.h"
 
 namespace lazuli {
 
-inline constexpr int kFormatVersion = 1;
 /// In the order of Init::Kind.
 inline constexpr std::array<const char*, 3> kInitNames = {"constant", "normal", "uniform"};
 

@@ -113,11 +113,13 @@ absl::StatusOr<std::string> graph_document(const Graph& graph) {
     return lines.empty() ? "[]" : "[\n    " + absl::StrJoin(lines, ",\n    ") + "\n  ]";
   };
   LZ_ASSIGN_OR_RETURN(const std::string features, line_of(with_attributes({}, data.features)));
-  return absl::StrFormat(
+  std::string document = absl::StrFormat(
       "{\n  \"lazuli\": %d,\n%s  \"inputs\": %s,\n  \"parameters\": %s,\n  \"nodes\": %s,\n  \"outputs\": %s%s\n}\n",
       kFormatVersion, data.features.empty() ? "" : "  \"features\": " + features + ",\n", list(inputs),
       list(parameters), list(nodes), outputs.dump(),
       data.loss == kNoNode ? "" : ",\n  \"loss\": " + Json(names[data.loss]).dump());
+  LZ_RETURN_IF_ERROR(within("the graph is too large for a file", check_json(document)));
+  return document;
 }
 
 }  // namespace lazuli

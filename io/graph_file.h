@@ -15,6 +15,9 @@
 
 namespace lazuli {
 
+/// Of the graph files and checkpoints that this release writes. It reads all earlier ones too.
+inline constexpr int kFormatVersion = 1;
+
 /// The sizes of an ONNX model's symbolic dimensions. A first dimension that `dims` does not name becomes the batch, if
 /// the model allows.
 struct LoadOptions {

@@ -1,7 +1,7 @@
 #include "lazuli/io/json.h"
 
 #include <cmath>
-#include <set>
+#include <unordered_set>
 #include <vector>
 
 #include "lazuli/device/status.h"
@@ -10,6 +10,10 @@
 namespace lazuli {
 namespace {
 
+/// The safetensors format's own limit for a header.
+constexpr size_t kMaxBytes = 100'000'000;
+/// Parsed, a value takes about a hundred bytes.
+constexpr size_t kMaxValues = 10'000'000;
 constexpr size_t kMaxDepth = 32;
 
 /// The library's message, without its "[json.exception...]" in front, and cut short if it quotes a long token.
@@ -22,13 +26,13 @@ class Validator final : public Json::json_sax_t {
  public:
   const absl::Status& status() const { return status_; }
 
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(number_integer_t /*value*/) override { return true; }
-  bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
-  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
-  bool string(string_t& /*value*/) override { return true; }
-  bool binary(binary_t& /*value*/) override { return true; }
+  bool null() override { return count(); }
+  bool boolean(bool /*value*/) override { return count(); }
+  bool number_integer(number_integer_t /*value*/) override { return count(); }
+  bool number_unsigned(number_unsigned_t /*value*/) override { return count(); }
+  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return count(); }
+  bool string(string_t& /*value*/) override { return count(); }
+  bool binary(binary_t& /*value*/) override { return count(); }
   bool start_object(size_t /*size*/) override { return enter(); }
   bool start_array(size_t /*size*/) override { return enter(); }
   bool end_object() override { return leave(); }
@@ -45,10 +49,15 @@ class Validator final : public Json::json_sax_t {
   }
 
  private:
+  bool count() {
+    if (++values_ > kMaxValues) status_ = invalid("the JSON has more than %d values", kMaxValues);
+    return status_.ok();
+  }
+
   bool enter() {
     keys_.emplace_back();
     if (keys_.size() > kMaxDepth) status_ = invalid("the JSON is nested more than %d deep", kMaxDepth);
-    return status_.ok();
+    return count();
   }
 
   bool leave() {
@@ -56,19 +65,26 @@ class Validator final : public Json::json_sax_t {
     return true;
   }
 
-  std::vector<std::set<std::string>> keys_;
+  std::vector<std::unordered_set<std::string>> keys_;
+  size_t values_ = 0;
   absl::Status status_;
 };
 
 }  // namespace
 
-absl::StatusOr<Json> parse_json(std::string_view text) {
+absl::Status check_json(std::string_view text) {
+  if (text.size() > kMaxBytes) return invalid("the JSON has %d bytes, and the limit is %d", text.size(), kMaxBytes);
   // The parser would take a zero byte for the end of the text.
   if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
     return invalid("byte %d is zero, so this is not UTF-8 text", zero);
   }
   Validator validator;
-  if (!Json::sax_parse(text, &validator)) return validator.status();
+  Json::sax_parse(text, &validator);
+  return validator.status();
+}
+
+absl::StatusOr<Json> parse_json(std::string_view text) {
+  LZ_RETURN_IF_ERROR(check_json(text));
   return Json::parse(text, nullptr, /*allow_exceptions=*/false);
 }
 

@@ -12,7 +12,10 @@ namespace lazuli {
 
 using Json = nlohmann::json;
 
-/// Also refuses a key that stands twice in an object, of which one would be lost, and nesting deeper than 32.
+/// Also refuses a key that stands twice in an object, of which one would be lost, and what is past the limits in
+/// docs/file-format.md. Writers call it too, so that no file is written that cannot be read.
+absl::Status check_json(std::string_view text);
+/// After that check.
 absl::StatusOr<Json> parse_json(std::string_view text);
 
 /// Compact text. It fails on a string that is not UTF-8.

@@ -59,6 +59,7 @@ absl::StatusOr<Shape> shape_from(std::string_view tuple) {
 
 absl::StatusOr<StoredTensor> parse_npy(std::string_view bytes) {
   constexpr size_t kLengthAt = 8;
+  constexpr uint32_t kMaxHeader = 1 << 20;
   if (!looks_like_npy(bytes)) return invalid("it is not in the npy format");
   if (bytes.size() < kLengthAt + 4) return damaged("it has no header");
   const int version = static_cast<uint8_t>(bytes[6]);
@@ -67,6 +68,7 @@ absl::StatusOr<StoredTensor> parse_npy(std::string_view bytes) {
   uint32_t length = 0;
   std::memcpy(&length, bytes.data() + kLengthAt, length_bytes);
   bytes.remove_prefix(kLengthAt + length_bytes);
+  if (length > kMaxHeader) return invalid("the npy header has %d bytes, and the limit is %d", length, kMaxHeader);
   if (length > bytes.size()) return damaged("the header is longer than the file");
 
   const std::string_view header = bytes.substr(0, length);

@@ -119,6 +119,7 @@ absl::Status with_pieces(const Arrays& arrays, const Metadata& metadata, Use use
 
   LZ_ASSIGN_OR_RETURN(std::string text, json_text(header));
   text.resize((text.size() + 7) / 8 * 8, ' ');  // This aligns the data.
+  LZ_RETURN_IF_ERROR(within("the header cannot be written", check_json(text)));
   const uint64_t length = text.size();
   text.insert(0, reinterpret_cast<const char*>(&length), kLengthBytes);
   pieces[0] = text;

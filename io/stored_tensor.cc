@@ -62,6 +62,7 @@ absl::StatusOr<Array> convert(const StoredTensor& tensor, std::optional<DType> d
   if (type.kind == Kind::kUnsupported) {
     return invalid("its type is %s, but only floats, integers and bools can be read", type.name);
   }
+  LZ_RETURN_IF_ERROR(check_rank(tensor.shape));
   LZ_RETURN_IF_ERROR(check_concrete_shape(tensor.shape));
   const int64_t count = tensor.shape.elements();
   if (count * type.bytes != std::ssize(tensor.bytes)) {

@@ -37,7 +37,7 @@ bool lies_channels_last(const TensorRef& x) {
 }
 
 TensorRef channels_last(const TensorRef& x) {
-  if (lies_channels_last(x)) return GraphData::of(x)->ref(GraphData::node_behind(x).inputs[0]);
+  if (lies_channels_last(x)) return GraphData::input_of(x, 0);
   if (x.shape().rank() < 3) return x;
   std::vector<int64_t> axes(x.shape().rank());
   std::iota(axes.begin(), axes.end(), 0);

@@ -4,6 +4,7 @@
 
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/graph/basic_operations.h"
+#include "lazuli/ops/biased_product.h"
 #include "lazuli/ops/building_blocks.h"
 #include "lazuli/ops/ops.h"
 #include "lazuli/ops/sparse_kernels.h"
@@ -28,24 +29,13 @@ struct AffineLayer {
 };
 
 std::optional<AffineLayer> layer_worth_sampling(const Rewrite& in) {
-  const auto operand = [](const TensorRef& x, int which) {
-    return GraphData::of(x)->ref(GraphData::node_behind(x).inputs[which]);
-  };
   const Shape shape = in[0].shape();
   if (!shape.batched() || in.node.type.shape[1] * kSamplingCost > shape[1]) return std::nullopt;
-  AffineLayer layer;
-  TensorRef product = in[0];
-  if (kind_name(GraphData::node_behind(product)) == "add") {
-    const int bias = operand(product, 0).shape().batched() ? 1 : 0;
-    layer.bias = operand(product, bias);
-    product = operand(product, 1 - bias);
-    if (layer.bias.shape() != Shape{shape[1]} || product.shape() != shape) return std::nullopt;
-  }
-  if (lowered_as<Matmul>(GraphData::node_behind(product)) == nullptr) return std::nullopt;
-  layer.input = operand(product, 0);
-  layer.weights = operand(product, 1);
-  const bool is_private = !in.context.is_shared(in[0]) && !in.context.is_shared(product);
-  return is_private && layer.weights.shape()[0] >= kLeastDepth ? std::optional(layer) : std::nullopt;
+  const std::optional<BiasedProduct> found = private_layer_behind(in.context, in[0]);
+  if (!found || lowered_as<Matmul>(GraphData::node_behind(found->product)) == nullptr) return std::nullopt;
+  const AffineLayer layer = {GraphData::input_of(found->product, 0), GraphData::input_of(found->product, 1),
+                             found->bias};
+  return layer.weights.shape()[0] >= kLeastDepth ? std::optional(layer) : std::nullopt;
 }
 
 /// [batch, run]: the columns of each sample's bucket, or -1.

@@ -1,5 +1,6 @@
 #include "lazuli/ops/gather.h"
 
+#include "lazuli/device/recording.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
 #include "lazuli/ops/channels_last.h"
@@ -29,7 +30,8 @@ void record_picking(Recorder& recorder, KernelKind kind, GatherForm form, const 
   View to = dense_view(picked);
   const int64_t step = std::exchange(from.strides[axis], 0);
   if (kind == KernelKind::kScatter) std::swap(from, to);
-  recorder.indexed(make_kernel(kind, picked.shape(), {index_view, from}, {to}), indices, whole.shape()[axis], step);
+  Recording::of(recorder).indexed(make_kernel(kind, picked.shape(), {index_view, from}, {to}), indices,
+                                  whole.shape()[axis], step);
 }
 
 /// Inputs: x, indices.

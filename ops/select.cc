@@ -2,6 +2,7 @@
 // better care of such sums than a scatter does.
 #include "lazuli/ops/select.h"
 
+#include "lazuli/device/recording.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
 #include "lazuli/ops/chosen_columns.h"
@@ -20,8 +21,9 @@ absl::Status check_buckets(int64_t buckets) {
 void record_runs(Recorder& recorder, KernelKind kind, const Operand& from, const Operand& index, const Operand& to,
                  int64_t buckets) {
   const Shape& domain = kind == KernelKind::kGather ? to.shape() : from.shape();
-  recorder.indexed(make_kernel(kind, domain, {strided_view(index, {1, 0}), dense_view(from)}, {dense_view(to)}), index,
-                   buckets, domain[1]);
+  Recording::of(recorder).indexed(
+      make_kernel(kind, domain, {strided_view(index, {1, 0}), dense_view(from)}, {dense_view(to)}), index, buckets,
+      domain[1]);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "lazuli/ops/sparse_kernels.h"
 
+#include "lazuli/device/recording.h"
 #include "lazuli/device/shape_rules.h"
 
 namespace lazuli {
@@ -16,7 +17,8 @@ void record_sparse(Recorder& recorder, KernelKind kind, const SparseOperands& op
                               {transposed ? table : dense});
   if (operands.values) kernel.inputs.push_back(strided_view(*operands.values, {slots, 1, 0}));
   if (kind == KernelKind::kSampledProduct) std::swap(kernel.inputs[2], kernel.outputs[0]);
-  recorder.indexed(std::move(kernel), operands.indices, operands.table.shape().elements() / width, width);
+  Recording::of(recorder).indexed(std::move(kernel), operands.indices, operands.table.shape().elements() / width,
+                                  width);
 }
 
 }  // namespace lazuli

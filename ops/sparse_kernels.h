@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "lazuli/device/kernel.h"
 #include "lazuli/device/recorder.h"
 #include "lazuli/graph/graph.h"
 

@@ -61,7 +61,7 @@ TensorRef compute(Part output, Parts parts) {
   }
   std::shared_ptr<const DeviceOperation> operation = std::make_shared<SparseMatmul>();
   if (output == Part::kWeights) operation = std::make_shared<SparseMatmulBackward>(parts[output].shape()[0]);
-  if (output == Part::kValues) operation = std::make_shared<SparseValuesBackward>();
+  if (output == Part::kValues) operation = std::make_shared<SampledMatmul>();
   return add_custom(operation, inputs, gradient_rule(output));
 }
 
@@ -107,14 +107,14 @@ void SparseMatmulBackward::emit(Recorder& recorder, Operands inputs, const Opera
   record_sparse(recorder, KernelKind::kSparseTransposed, {inputs[0], output, inputs[1], values_in(inputs)});
 }
 
-absl::StatusOr<TensorType> SparseValuesBackward::result_type(Operands inputs) const {
+absl::StatusOr<TensorType> SampledMatmul::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, kInputTypes));
   LZ_ASSIGN_OR_RETURN(const Shape shape, sparse_product_shape(inputs[0].shape(), inputs[1].shape()));
   LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[2], shape));
   return TensorType{inputs[1].type.dtype, inputs[0].shape()};
 }
 
-void SparseValuesBackward::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+void SampledMatmul::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
   record_sparse(recorder, KernelKind::kSampledProduct, {inputs[0], inputs[1], inputs[2], output});
 }
 

@@ -34,10 +34,11 @@ class SparseMatmulBackward final : public DeviceOperation {
   int64_t rows_;
 };
 
-/// Inputs: indices, weights, and the product's gradient. Gives the gradient of the values.
-class SparseValuesBackward final : public DeviceOperation {
+/// Inputs: indices, weights, and x [batch, m]. Gives the dot product of x with each indexed row of the weights. If x is
+/// SparseMatmul's gradient, that is the gradient of its values.
+class SampledMatmul final : public DeviceOperation {
  public:
-  SparseValuesBackward() : DeviceOperation("SparseValuesBackward") {}
+  SampledMatmul() : DeviceOperation("SampledMatmul") {}
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
 };

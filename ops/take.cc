@@ -1,6 +1,6 @@
 #include "lazuli/ops/take.h"
 
-#include "lazuli/device/recorder.h"
+#include "lazuli/device/recording.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
@@ -32,7 +32,7 @@ void Take::emit(Recorder& recorder, Operands inputs, const Operand& output) cons
   Kernel kernel = make_kernel(KernelKind::kGather, output.shape(), {dense_view(inputs[1]), row_starts(inputs[0])},
                               {dense_view(output)});
   kernel.fill = fill_;
-  recorder.indexed(std::move(kernel), inputs[1], inputs[0].shape()[1], 1);
+  Recording::of(recorder).indexed(std::move(kernel), inputs[1], inputs[0].shape()[1], 1);
 }
 
 TakeBackward::TakeBackward(int64_t size)
@@ -47,7 +47,7 @@ absl::StatusOr<TensorType> TakeBackward::result_type(Operands inputs) const {
 
 void TakeBackward::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
   const View rows = row_starts(recorder.cleared(output));
-  recorder.indexed(
+  Recording::of(recorder).indexed(
       make_kernel(KernelKind::kScatter, inputs[1].shape(), {dense_view(inputs[1]), dense_view(inputs[0])}, {rows}),
       inputs[1], size_, 1);
 }

@@ -1,12 +1,12 @@
 find_package(doctest REQUIRED)
 set(LAZULI_FASHION_MNIST /usr/share/datasets/fashion-mnist CACHE PATH "The folder of the Fashion-MNIST files")
 
-add_library(lazuli_testing STATIC support/main.cc support/testing.cc support/workspace.cc)
+add_library(lazuli_testing STATIC support/every_operation.cc support/main.cc support/testing.cc support/workspace.cc)
 lazuli_flags(lazuli_testing)
 lazuli_unite(lazuli_testing)
 target_compile_options(lazuli_testing PRIVATE -O1)
 lazuli_expose(lazuli_testing PUBLIC tests)
-target_link_libraries(lazuli_testing PUBLIC lazuli::lazuli doctest::doctest)
+target_link_libraries(lazuli_testing PUBLIC lazuli::lazuli lazuli_train lazuli_backends doctest::doctest)
 target_compile_definitions(lazuli_testing PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                            LAZULI_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}"
                            PRIVATE LAZULI_EXECUTOR="$<TARGET_FILE:lazuli_executor>")
@@ -64,13 +64,19 @@ lazuli_tests(device)
 lazuli_tests(graph)
 lazuli_tests(ops)
 lazuli_tests(backends)
-lazuli_tests(io PkgConfig::zip)
+lazuli_tests(io PkgConfig::lazuli_zip)
 lazuli_tests(train)
 lazuli_tests(chess)
-lazuli_tests(executor nlohmann_json::nlohmann_json)
+lazuli_tests(executor nlohmann_json::nlohmann_json PkgConfig::lazuli_zip)
+lazuli_tests(compatibility)
+
+lazuli_program(release_1 SOURCES compatibility/program/release_1.cc)
+target_compile_options(release_1 PRIVATE -O1)
+lazuli_test(compatibility/release_1 COMMAND release_1 ${CMAKE_CURRENT_BINARY_DIR})
 
 if(TARGET lazuli_onnx)
   lazuli_tests(onnx lazuli_onnx onnx)
+  add_subdirectory(fuzz)
   if(LAZULI_BUILD_EXAMPLES)
     target_compile_definitions(onnx_tests PRIVATE LAZULI_EXAMPLE_FOLDER="$<TARGET_FILE_DIR:classify>"
                                                   LAZULI_FASHION_MNIST="${LAZULI_FASHION_MNIST}")
@@ -84,6 +90,8 @@ if(TARGET lazuli_opencl)
   lazuli_tests_on(on_opencl opencl COMPILES ENVIRONMENT ${pocl})
   lazuli_test(on_opencl/small_groups COMMAND lazuli_executor conformance --device opencl
               ENVIRONMENT ${pocl} POCL_MAX_WORK_GROUP_SIZE=16)
+  lazuli_test(on_opencl/long_rows_in_small_groups COMMAND ops_tests "--test-case=a long row*"
+              ENVIRONMENT ${pocl} POCL_MAX_WORK_GROUP_SIZE=16 LAZULI_TEST_DEVICE=opencl)
   lazuli_test(on_opencl/oclgrind COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/backends/oclgrind.sh $<TARGET_FILE:lazuli_executor>)
 endif()
 
@@ -142,8 +150,6 @@ if(LAZULI_BUILD_EXAMPLES)
   target_compile_definitions(plugins_tests PRIVATE LAZULI_EXAMPLE_PLUGIN="$<TARGET_FILE:loops>"
                                                    LAZULI_ALTERED_PLUGIN="$<TARGET_FILE:altered>")
   add_dependencies(plugins_tests loops altered)
-  lazuli_test(plugins/out_of_tree COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/plugins/out_of_tree.sh ${PROJECT_SOURCE_DIR}
-                                          $<TARGET_FILE:lazuli_executor>)
   lazuli_tests_on(on_plugin loops PLUGIN $<TARGET_FILE:loops>)
 
   set(on_loops --device loops --plugin $<TARGET_FILE:loops>)
@@ -153,4 +159,10 @@ if(LAZULI_BUILD_EXAMPLES)
     lazuli_test(on_plugin/convolutional_net COMMAND convolutional_net ${LAZULI_FASHION_MNIST} --samples 16 --epochs 2
                 ${on_loops} PRINTS "test accuracy [0-9.]+%")
   endif()
+endif()
+
+if(LAZULI_INSTALL AND LAZULI_BUILD_EXAMPLES AND TARGET lazuli_onnx)
+  lazuli_test(package/installed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/installed.sh ${PROJECT_BINARY_DIR})
+  lazuli_test(docs/manual COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/docs/manual.py ${PROJECT_BINARY_DIR})
+  set_tests_properties(package/installed docs/manual PROPERTIES RESOURCE_LOCK install_manifest)
 endif()

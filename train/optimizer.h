@@ -18,11 +18,13 @@ class Update {
  public:
   virtual ~Update() = default;
 
+  /// The parameter before this step.
   virtual TensorRef weight() const = 0;
   /// Of the whole batch, after any clipping.
   virtual TensorRef gradient() const = 0;
   /// A scalar: this step's rate, times the parameter's factor.
   virtual TensorRef rate() const = 0;
+  /// The optimiser's, or what ParameterSettings has put in its place. The rule applies it.
   virtual double weight_decay() const = 0;
 
   /// What keep() was given under this name in the step before. In the first step it is zeros of the weight's shape,

@@ -79,6 +79,7 @@ class Trainer {
   }
   absl::Status upload(std::string_view input) { return earlier_parts_ ? absl::OkStatus() : program_.upload(input); }
 
+  /// The rate of the next step, at first the optimiser's.
   double rate() const { return rate_; }
   absl::Status set_rate(double rate);
 

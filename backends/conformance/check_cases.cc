@@ -3,6 +3,7 @@
 #include <map>
 
 #include "lazuli/backends/conformance/case.h"
+#include "lazuli/device/recording.h"
 
 namespace lazuli::conformance {
 namespace {
@@ -30,7 +31,7 @@ void emit_wild_indices(Recorder& recorder, Operands t) {
   const View table = strided_view(t[1], {0, 0, 1});
   const View dense = strided_view(t[2], {3, 0, 1});
   const auto record = [&](KernelKind kind, std::vector<View> inputs, const View& result) {
-    recorder.indexed(make_kernel(kind, domain, std::move(inputs), {result}), t[0], kLimit, 3);
+    Recording::of(recorder).indexed(make_kernel(kind, domain, std::move(inputs), {result}), t[0], kLimit, 3);
   };
   record(KernelKind::kGather, {index, table}, dense_view(t[3]));
   record(KernelKind::kScatter, {index, dense}, strided_view(t[4], {0, 0, 1}));

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "lazuli/backends/conformance/case.h"
+#include "lazuli/device/recording.h"
 
 namespace lazuli::conformance {
 namespace {
@@ -23,7 +24,7 @@ Case rows_case(const char* name, KernelKind kind, Tensor source, Tensor result, 
             Kernel kernel =
                 make_kernel(kind, domain, {strided_view(t[0], {3, 1, 0}), view(t[1], gathers)}, {view(t[2], !gathers)});
             kernel.fill = fill;
-            recorder.indexed(std::move(kernel), t[0], kTableRows, domain[2]);
+            Recording::of(recorder).indexed(std::move(kernel), t[0], kTableRows, domain[2]);
           }};
 }
 
@@ -35,8 +36,8 @@ Case columns_case(const char* name, KernelKind kind, Tensor source, Tensor resul
             const auto view = [](const Operand& operand) {
               return operand.shape()[1] == kTableRows ? strided_view(operand, {kTableRows, 0}) : dense_view(operand);
             };
-            recorder.indexed(make_kernel(kind, t[0].shape(), {dense_view(t[0]), view(t[1])}, {view(t[2])}), t[0],
-                             kTableRows, 1);
+            Recording::of(recorder).indexed(
+                make_kernel(kind, t[0].shape(), {dense_view(t[0]), view(t[1])}, {view(t[2])}), t[0], kTableRows, 1);
           }};
 }
 
@@ -68,7 +69,7 @@ Case sparse_case(KernelKind kind, const Sparse& form) {
     for (size_t i = 0; i < t.size(); ++i) {
       (i + 1 < t.size() ? kernel.inputs : kernel.outputs).push_back(strided_view(t[i], operands[i].second));
     }
-    recorder.indexed(std::move(kernel), t[0], kTableRows, domain[2]);
+    Recording::of(recorder).indexed(std::move(kernel), t[0], kTableRows, domain[2]);
   };
   return made;
 }

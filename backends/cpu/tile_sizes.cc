@@ -1,9 +1,8 @@
 #include "lazuli/backends/cpu/tile_sizes.h"
 
-#include <absl/container/flat_hash_set.h>
-
 #include <algorithm>
 #include <span>
+#include <unordered_set>
 
 #include "lazuli/device/host_memory.h"
 
@@ -30,7 +29,7 @@ struct Footprint {
 
 Footprint measure(const Plan& plan, std::span<const Kernel> kernels, Region region) {
   Footprint footprint;
-  absl::flat_hash_set<int> seen;
+  std::unordered_set<int> seen;
   for (const Kernel& kernel : kernels) {
     for (const auto* views : {&kernel.inputs, &kernel.outputs}) {
       for (const View& view : *views) {

@@ -1,9 +1,8 @@
 // A worker's memory is laid out as: what the kernels need, its private sums, its tile, a part of it. The first worker
 // sums over the batch straight into the tensor; the others' private sums are added to it afterwards, in order.
-#include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
-
 #include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "lazuli/backends/cpu/blocks.h"
 #include "lazuli/backends/cpu/packed_weights.h"
@@ -21,7 +20,7 @@ class TiledStage final : public Stage {
  public:
   TiledStage(const Plan& plan, const Phase& phase, const Primitives& simd, PackedWeights& weights)
       : plan_(plan), phase_(phase), simd_(simd), weights_(weights), sizes_(plan, phase) {
-    absl::flat_hash_map<int, int64_t> sum_offsets;
+    std::unordered_map<int, int64_t> sum_offsets;
     for (const Kernel& kernel : phase.kernels) {
       Step& step = steps_.emplace_back(Step{CompiledKernel(kernel, simd)});
       kernel_bytes_ = std::max(kernel_bytes_, step.compiled.worker_bytes());
@@ -32,7 +31,7 @@ class TiledStage final : public Stage {
       step.sum_offset = sum_offsets[tensor];
       if (step.starts_sum) sum_bytes_ += round_up(plan.tensors[tensor].type.bytes(), kAlignment);
     }
-    absl::flat_hash_set<int> copies = {PackedWeights::kNone};
+    std::unordered_set<int> copies = {PackedWeights::kNone};
     for (Step& step : steps_) {
       step.packed = weights.add(step.compiled, plan);
       if (copies.insert(step.packed).second) packed_uses_.push_back({step.packed, &step.compiled});

@@ -16,10 +16,9 @@
 // switches doubles on, and has DOUBLE_FROM_BITS and atomic_add_double.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <array>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "lazuli/backends/gpu/driver.h"
@@ -54,7 +53,7 @@ class Source {
   std::string text_;
   /// Empty once they are in the text.
   std::string f64_spellings_;
-  absl::flat_hash_map<std::string, int> numbers_;
+  std::unordered_map<std::string, int> numbers_;
 };
 
 /// Sets `arguments` to those of `kernel`'s function, for the groups of `pass` from `first_group` on.

@@ -1,7 +1,6 @@
-#include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
-
 #include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "lazuli/device/kernel_editing.h"
@@ -45,8 +44,8 @@ class Commits {
 
  private:
   std::vector<Usage> usage_;
-  absl::flat_hash_map<int, int> state_of_;
-  absl::flat_hash_set<int> states_;
+  std::unordered_map<int, int> state_of_;
+  std::unordered_set<int> states_;
 };
 
 Kernel copy_kernel(const OperationList::Update& update, const TensorType& type) {

@@ -1,8 +1,7 @@
-#include <absl/container/flat_hash_map.h>
-
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <unordered_map>
 #include <utility>
 
 #include "lazuli/device/passes/merging.h"
@@ -28,7 +27,7 @@ std::optional<Kernel> with_epilogue(const Kernel& matmul, Kernel map) {
 }
 
 void fuse_epilogues_in(Phase& phase, const std::vector<Usage>& usage, const Limits& limits) {
-  absl::flat_hash_map<int, Kernel*> unread_products;
+  std::unordered_map<int, Kernel*> unread_products;
   for (Kernel& kernel : phase.kernels) {
     const bool is_plain_product = kernel.kind == KernelKind::kMatmul && !kernel.reduces_batch() && !kernel.gemm;
     for (const View& input : std::vector(kernel.inputs)) {

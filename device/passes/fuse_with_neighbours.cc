@@ -1,8 +1,7 @@
 // Joins what fuse_into_consumers leaves apart: the branches of a fork, and a loss with its gradient.
-#include <absl/container/flat_hash_map.h>
-
 #include <algorithm>
 #include <array>
+#include <unordered_map>
 #include <utility>
 
 #include "lazuli/device/kernel_editing.h"
@@ -13,7 +12,7 @@ namespace lazuli {
 namespace {
 
 /// For a tensor, the position of a kernel in its phase.
-using Positions = absl::flat_hash_map<int, int>;
+using Positions = std::unordered_map<int, int>;
 
 int position_in(const Positions& positions, const View& view) {
   const auto found = positions.find(view.tensor);

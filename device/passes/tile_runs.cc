@@ -1,9 +1,8 @@
 // A kernel with large weights or sums wants a long tile, to read them for many samples at once. The kernels between two
 // such are better off with a short one, which stays in cache. So a run of them goes through the tile part by part.
-#include <absl/container/flat_hash_map.h>
-
 #include <algorithm>
 #include <numeric>
+#include <unordered_map>
 #include <utility>
 
 #include "lazuli/device/passes/passes.h"
@@ -50,7 +49,7 @@ std::vector<int> choose_runs(const Phase& phase, const Plan& plan, std::vector<i
 
 /// A kernel that reads no samples, such as one that clears a border, waits until its output is needed.
 void delay_fills(const Phase& phase, const Plan& plan, std::vector<int>& runs) {
-  absl::flat_hash_map<int, int> next_uses;
+  std::unordered_map<int, int> next_uses;
   for (int i = static_cast<int>(runs.size()) - 1; i >= 0; --i) {
     const Kernel& kernel = phase.kernels[i];
     const auto reads_samples = [&](const View& input) { return is_batched(input, plan); };

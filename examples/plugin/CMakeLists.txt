@@ -1,5 +1,5 @@
 # A back end needs one header of Lazuli's, and none of its libraries:
-#   cmake -S . -B build -DLAZULI_INCLUDE_DIR=FOLDER && cmake --build build
+#   cmake -S . -B build -DCMAKE_PREFIX_PATH=WHERE_LAZULI_IS_INSTALLED && cmake --build build
 cmake_minimum_required(VERSION 3.22)
 project(loops LANGUAGES CXX)
 

@@ -1,6 +1,7 @@
 // Each index is a row of a sparse product with one slot. Its transpose takes better care of long sums than a scatter.
 #include "lazuli/ops/layers/embedding.h"
 
+#include "lazuli/device/recording.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
 #include "lazuli/ops/gradients.h"
@@ -18,7 +19,7 @@ void record_lookup(Recorder& recorder, KernelKind kind, const Operand& indices, 
   Kernel kernel =
       make_kernel(kind, {indices.shape().elements(), 1, width}, {strided_view(indices, {1, 1, 0}), from}, {to});
   kernel.batched = indices.shape().batched();
-  recorder.indexed(std::move(kernel), indices, table.shape()[0], width);
+  Recording::of(recorder).indexed(std::move(kernel), indices, table.shape()[0], width);
 }
 
 /// Inputs: indices, table.

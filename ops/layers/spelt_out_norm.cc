@@ -13,7 +13,7 @@ namespace {
 /// Input `which` of `x`, if that is a node of `kind`. Else not valid, and so these chain.
 TensorRef behind(const TensorRef& x, std::string_view kind, int which = 0) {
   if (!x.valid() || kind_name(GraphData::node_behind(x)) != kind) return {};
-  return GraphData::of(x)->ref(GraphData::node_behind(x).inputs[which]);
+  return GraphData::input_of(x, which);
 }
 
 bool is_same(const TensorRef& a, const TensorRef& b) {

@@ -26,6 +26,12 @@ TEST_CASE("devices lists each back end") {
   check_text(Workspace().output_of("devices --threads 3"), {"cpu", "3 threads", "reference", "opencl", "cuda"});
 }
 
+TEST_CASE("--version gives the release, the format and the instruction set") {
+  const std::string description = on_cpu().device.description();
+  check_text(Workspace().output_of("--version"),
+             {"lazuli 1.", ", graph format 1, " + description.substr(0, description.find(','))});
+}
+
 TEST_CASE("help goes to standard output") {
   const Workspace workspace;
   check_text(workspace.output_of("--help"), {"run", "train", "bench", "inspect", "devices"});

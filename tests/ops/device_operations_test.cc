@@ -55,7 +55,7 @@ std::vector<Signature> signatures() {
       {make<MatmulBackward>(1), "MatmulBackward(input=1)", {wide, f32({4, 16}), f32({kBatch, 16}), f32({4, 16})}},
       {make<SparseMatmul>(), "SparseMatmul", {slots, f32({3, 4}), half, wide}},
       {make<SparseMatmulBackward>(3), "SparseMatmulBackward(rows=3)", {slots, wide, f32({3, 4})}},
-      {make<SparseValuesBackward>(), "SparseValuesBackward", {slots, f32({3, 4}), wide, half}},
+      {make<SampledMatmul>(), "SampledMatmul", {slots, f32({3, 4}), wide, half}},
       {make<Concat>(1), "Concat(axis=1)", {half, half, wide}},
       {make<Slice>(1, 1, 3), "Slice(axis=1, start=1, stop=3)", {wide, half}},
       {make<SliceBackward>(1, 1, 4), "SliceBackward(axis=1, start=1, size=4)", {half, wide}},

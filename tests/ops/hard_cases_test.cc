@@ -119,6 +119,24 @@ TEST_CASE("a long row sums accurately, also past the length of a row kernel") {
              {std::log(1e5), 0}, {}, {{"label", ints({2}, {99'999, -1})}});
 }
 
+TEST_CASE("a tensor past 2^31 elements is planned at its whole size") {
+  Graph graph;
+  graph.add_output("y", graph.input("x", {kBatch, 1}) * graph.input("row", {32'768}));
+  for_each_setup([&](const Setup& setup) { CHECK(setup.compile(graph).arena_bytes(65'537) >= 65'537.0 * 32'768 * 4); });
+}
+
+TEST_CASE("names never become a kernel's source") {
+  const std::string name = "*/ \"'\\\n#error é <b>%s{}";
+  Graph graph;
+  const TensorRef rows =
+      embedding(graph.input(name, {kBatch}, DType::kI32), graph.parameter(name + "w", filled({2, 1}, 3)));
+  graph.add_output(name + "y", square(graph.name(name + "rows", rows)));
+  for_each_setup([&](const Setup& setup) {
+    check_values(must(setup.evaluate(graph, {{name, ints({1}, {1})}})).at(name + "y"), {9});
+    check_error(setup.evaluate(graph, {{name, ints({1}, {2})}}), {R"(\\\n#error é <b>%s{})"});
+  });
+}
+
 TEST_CASE("fan-out gives the same gradient on every run") {
   Graph graph;
   const TensorRef x = graph.parameter("x", {}, Init::constant(3));

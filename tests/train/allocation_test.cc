@@ -1,28 +1,46 @@
+#include <malloc.h>
+
 #include <atomic>
+#include <cmath>
 #include <cstdlib>
 #include <new>
 
-#include "lazuli/tests/support/testing.h"
+#include "lazuli/tests/chess/games.h"
 
 namespace {
 
 std::atomic<int64_t> allocations = 0;
+std::atomic<int64_t> failing_allocation = -1;
+/// Of operator new.
+std::atomic<int64_t> live_bytes = 0;
 
-void* counted(void* memory) {
-  ++allocations;
-  return memory != nullptr ? memory : throw std::bad_alloc();
+bool is_granted() { return allocations++ != failing_allocation; }
+
+void* counted(size_t size) {
+  void* const memory = is_granted() ? std::malloc(size + 1) : nullptr;
+  live_bytes += static_cast<int64_t>(malloc_usable_size(memory));
+  return memory;
 }
 
 }  // namespace
 
 // These replace the allocator of the whole test program. Inlined, they would look mismatched to GCC.
-[[gnu::noinline]] void* operator new(size_t size) { return counted(std::malloc(size + 1)); }
-[[gnu::noinline]] void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
-  ++allocations;
-  return std::malloc(size + 1);
+[[gnu::noinline]] void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept { return counted(size); }
+[[gnu::noinline]] void* operator new(size_t size) {
+  void* const memory = counted(size);
+  return memory != nullptr ? memory : throw std::bad_alloc();
 }
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory) noexcept {
+  live_bytes -= static_cast<int64_t>(malloc_usable_size(memory));
+  std::free(memory);
+}
+[[gnu::noinline]] void operator delete(void* memory, size_t /*size*/) noexcept { operator delete(memory); }
+
+/// Tensors come from this.
+extern "C" void* aligned_alloc(size_t alignment, size_t size) noexcept {
+  void* memory = nullptr;
+  return is_granted() && posix_memalign(&memory, alignment, size) == 0 ? memory : nullptr;
+}
 
 namespace lazuli::testing {
 namespace {
@@ -52,6 +70,74 @@ TEST_CASE("once the largest batch has run, a step allocates nothing") {
   CHECK(succeeded);
   CHECK(before > 0);
   CHECK(after == before);
+}
+
+/// The loss of one step on a net whose weights are all 0.
+absl::StatusOr<double> build_and_step(const Device& device, const Arrays& data) {
+  Graph graph;
+  const TensorRef logits = matmul(relu(graph.input("x", {kBatch, 4})), graph.parameter("a rather long name", {4, 3}));
+  graph.add_output("y", softmax(logits));
+  graph.set_loss(softmax_cross_entropy(logits, graph.input("label", {kBatch}, DType::kI32)));
+  LZ_ASSIGN_OR_RETURN(Trainer trainer, Trainer::create(graph, device, Sgd()));
+  LZ_ASSIGN_OR_RETURN(Program program, Program::compile(graph, trainer.parameters()));
+  LZ_RETURN_IF_ERROR(program.bind(data));
+  LZ_RETURN_IF_ERROR(program.run());
+  LZ_RETURN_IF_ERROR(trainer.bind(data));
+  LZ_RETURN_IF_ERROR(trainer.step());
+  return trainer.loss();
+}
+
+TEST_CASE("whichever allocation fails in building, compiling or a first step, it is reported and nothing leaks") {
+  const Device device = on_cpu().device;
+  const Arrays data = classifier_data(5);
+  must(build_and_step(device, data));
+  for (int64_t spared = 0;; ++spared) {
+    CAPTURE(spared);
+    const int64_t bytes_before = live_bytes;
+    const int64_t failing = failing_allocation = allocations + spared;
+    bool is_sound = true;
+    try {
+      const absl::StatusOr<double> loss = build_and_step(device, data);
+      is_sound = loss.ok() ? std::abs(*loss - std::log(3)) < 1e-6 : absl::IsResourceExhausted(loss.status());
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): that is a report too.
+    }
+    failing_allocation = -1;
+    const bool was_last = allocations <= failing;
+    const int64_t leaked = live_bytes - bytes_before;
+    REQUIRE(is_sound);
+    REQUIRE(leaked == 0);
+    if (!was_last) continue;
+    CHECK(spared > 1000);
+    break;
+  }
+}
+
+TEST_CASE("memory is flat over 150,000 steps, an hour's worth for a chess network, with all that a run does") {
+  Graph graph;
+  const TensorRef eval = Affine(graph, "l0", 768, 1).sparse(graph.input("stm", {kBatch, 32}, DType::kI32));
+  graph.set_loss(square(sigmoid(eval) - graph.input("target", {kBatch, 1})));
+  const Folder folder;
+  const Data games = must(chess::open_positions({folder.write("games", games_in(chess::Format::kBulletformat))},
+                                                chess::Format::kBulletformat, graph));
+  Trainer trainer = must(Trainer::create(graph, on_cpu().device, AdamW()));
+  std::array<int64_t, 3> least = {INT64_MAX, INT64_MAX, INT64_MAX};
+  const auto note_memory = [&](const Progress& progress) {
+    int64_t& of_third = least.at((progress.step - 1) / 50'000);
+    of_third = std::min<int64_t>(of_third, live_bytes);
+    return absl::OkStatus();
+  };
+  must(fit(trainer, games,
+           {.batch = 4,
+            .steps = 150'000,
+            .decode_threads = 0,
+            .validation = games,
+            .validate_every = 1000,
+            .checkpoint = folder / "net.safetensors",
+            .checkpoint_every = 5000,
+            .keep = 2,
+            .best = folder / "best.safetensors",
+            .on_step = note_memory}));
+  CHECK(least[2] - least[1] < 1000);
 }
 
 }  // namespace

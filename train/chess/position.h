@@ -86,6 +86,7 @@ struct Position {
 /// All fields after the side to move are optional. Castling rights may be Chess960's, as files or as KQkq.
 absl::StatusOr<Position> parse_fen(std::string_view fen);
 
+/// These two are about the side to move.
 std::vector<Move> legal_moves(const Position& position);
 bool in_check(const Position& position);
 

@@ -1,0 +1,41 @@
+# A tree that can be moved, and a tarball and a Debian package of it.
+include(CMakePackageConfigHelpers)
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/lazuli)
+
+foreach(header ${lazuli_public_headers})
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/lazuli/${folder})
+endforeach()
+install(TARGETS lazuli EXPORT lazuli INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS lazuli_device lazuli_graph lazuli_ops lazuli_backends lazuli_io lazuli_train EXPORT lazuli
+        DESTINATION ${lazuli_module_folder})
+
+get_target_property(modules lazuli MANUALLY_ADDED_DEPENDENCIES)
+if(modules)
+  set_target_properties(${modules} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)  # A toolkit may lie anywhere.
+  install(TARGETS ${modules} DESTINATION ${lazuli_module_folder})
+endif()
+
+file(RELATIVE_PATH from_executor ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/lazuli)
+set_target_properties(lazuli_executor PROPERTIES INSTALL_RPATH $ORIGIN/${from_executor} BUILD_WITH_INSTALL_RPATH ON)
+install(TARGETS lazuli_executor)
+
+install(EXPORT lazuli NAMESPACE lazuli:: FILE targets.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(lazuli-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES cmake/lazuli-config.cmake cmake/linked_dependencies.cmake ${PROJECT_BINARY_DIR}/lazuli-config-version.cmake
+        DESTINATION ${package_folder})
+install(FILES LICENSE README.md DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/lazuli)
+install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/lazuli)
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ DEB)
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_PACKAGE_CONTACT "The Lazuli project")
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION science)
+  # Not from dpkg-shlibdeps, which would make everyone install what only a module needs. The names are Debian 12's.
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= 2.36), libstdc++6 (>= 12), libabsl-dev, libxxhash-dev, libzip-dev, pkgconf")
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libonnx1)
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libclblast1, openmpi-bin")
+  include(CPack)
+endif()

@@ -1,0 +1,43 @@
+// The inside of a Recorder, for the planner and for operations whose kernels follow indices.
+#pragma once
+
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "lazuli/device/kernel.h"
+#include "lazuli/device/plan.h"
+#include "lazuli/device/recorder.h"
+
+namespace lazuli {
+
+/// The kernels of a plan so far. Each has at most one output.
+class Recording {
+ public:
+  Recording(Plan& plan, Limits limits) : plan_(plan), limits_(std::move(limits)) {}
+  static Recording& of(Recorder& recorder) { return recorder.recording_; }
+
+  /// Has `operation` record its kernels, which then belong to this step of the OperationList. The output is the last
+  /// of `operands`.
+  void emit(int step, const DeviceOperation& operation, Operands operands);
+  std::vector<Kernel> kernels() && { return std::move(kernels_); }
+
+  const Limits& limits() const { return limits_; }
+  Operand temporary(const TensorType& type);
+  void record(Kernel kernel);
+  /// A sparse, gather or scatter kernel, after a check of the `indices` that are its first input.
+  void indexed(Kernel kernel, const Operand& indices, int64_t limit, int64_t step);
+  /// Computes each fold of a row kernel with a reduce kernel, and the rest with a map.
+  void record_unfolded(const Kernel& kernel, const Shape& domain, int row_axis);
+  void check_indices(const Operand& indices, int64_t limit);
+  void record_check(KernelKind kind, const Operand& operand, Check check);
+
+ private:
+  Plan& plan_;
+  Limits limits_;
+  int step_ = 0;
+  std::vector<Kernel> kernels_;
+  std::set<std::pair<int, int64_t>> checked_indices_;
+};
+
+}  // namespace lazuli

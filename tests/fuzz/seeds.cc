@@ -1,0 +1,93 @@
+#include <algorithm>
+
+#include "lazuli/graph/graph_data.h"
+#include "lazuli/io/safetensors.h"
+#include "lazuli/ops/registry.h"
+#include "lazuli/tests/chess/games.h"
+#include "lazuli/tests/fuzz/targets.h"
+#include "lazuli/tests/onnx/suite.h"
+#include "lazuli/tests/support/data_bytes.h"
+#include "lazuli/tests/support/every_operation.h"
+
+namespace lazuli::fuzzing {
+
+using testing::must;
+
+/// Each node of the graph of everything, alone. Its inputs are scaled by a parameter, so that they need gradients.
+std::vector<std::string> document_seeds() {
+  const Graph everything = testing::graph_of_everything();
+  const GraphData& whole = GraphData::of(everything);
+  std::set<std::string> documents;
+  for (const Node& node : whole.nodes) {
+    if (node.operation == nullptr) continue;
+    Graph graph;
+    std::vector<Arg> inputs;
+    for (const int index : node.inputs) {
+      const auto& [dtype, shape] = whole.nodes[index].type;
+      const std::string name(1, static_cast<char>('a' + inputs.size()));
+      TensorRef input = is_float(dtype) && !shape.batched() ? graph.parameter(name, shape, Init::constant(1), dtype)
+                                                            : graph.input(name, shape, dtype);
+      if (whole.nodes[index].kind == NodeKind::kParameter && !whole.nodes[index].trainable) graph.freeze(input);
+      if (is_float(dtype) && shape.batched())
+        input = graph.name(name + "s", input * graph.parameter(name + "w", {}, {}, dtype));
+      inputs.emplace_back(input);
+    }
+    graph.add_output("y", must(add_operation(graph, kind_name(node), inputs, node.operation->attributes)));
+    if (is_float(node.type.dtype)) graph.set_loss(graph.find("y"));
+    documents.insert(must(graph_document(graph)));
+  }
+  return {documents.begin(), documents.end()};
+}
+
+std::vector<std::string> safetensors_seeds() {
+  const Graph graph = testing::small_classifier(2, 2, 2);
+  std::string whole = must(serialize_graph(graph, must(Parameters::create(graph, testing::on_reference().device))));
+  std::vector<std::string> seeds = {whole};
+  seeds.push_back(whole.replace(whole.find("lazuli.checksum"), 1, "_"));
+  for (const auto& [type, count] :
+       std::map<std::string, int>{{"F64", 1}, {"F16", 4}, {"BF16", 4}, {"I32", 2}, {"U8", 8}, {"BOOL", 8}}) {
+    seeds.push_back(testing::safetensors(
+        absl::StrFormat(R"({"x":{"dtype":"%s","shape":[1,%d],"data_offsets":[0,8]},"__metadata__":{"a":"b"}})", type,
+                        count),
+        "12345678"));
+  }
+  return seeds;
+}
+
+std::vector<std::string> npy_seeds() {
+  using testing::npy;
+  const std::string data(24, 1);
+  return {npy("'<f4'", "(2, 3)", data),
+          npy("'>f8'", "(3, 1)", data, "True", 2),
+          npy("'<i2'", "(2, 2, 3)", data, "True", 3),
+          npy("'|b1'", "(24L,)", data),
+          npy("'<f2'", "()", "12"),
+          npy("'<u8'", "(0, 3)", "")};
+}
+
+std::vector<std::string> position_seeds() {
+  std::vector<std::string> seeds;
+  for (const chess::Format format : testing::kAllFormats) {
+    std::string games = testing::games_in(format);
+    if (format == chess::Format::kText) games.resize(games.find('\n', 600));
+    if (format == chess::Format::kBulletformat) games.resize(128);
+    seeds.push_back(static_cast<char>(format) + games);
+  }
+  return seeds;
+}
+
+std::vector<std::string> onnx_seeds() {
+  std::vector<std::string> seeds;
+  for (const std::filesystem::directory_entry& entry : testing::suite_folders("node")) {
+    const std::filesystem::path& folder = entry.path();
+    for (const testing::Feeding feeding :
+         {testing::Feeding::kIntegersFixed, testing::Feeding::kBatched, testing::Feeding::kAllFixed}) {
+      const std::optional<testing::SuiteCase> one = testing::load_case(folder, feeding);
+      if (one && one->model.ByteSizeLong() < 1500) seeds.push_back(one->model.SerializeAsString());
+    }
+  }
+  std::ranges::sort(seeds);
+  return seeds;
+}
+
+}  // namespace lazuli::fuzzing

@@ -1,0 +1,60 @@
+#include "lazuli/tests/support/every_operation.h"
+
+namespace lazuli::testing {
+namespace {
+
+/// From and to [batch, 4], with no attribute at its default.
+TensorRef through_every_layer(TensorRef x, const TensorRef& index) {
+  x = reshape(x, {kBatch, 2, 2});
+  x = conv_transpose1d("a", conv1d("b", x, 4, 2, {.stride = 2, .padding = 2, .dilation = 2, .groups = 2}), 2, 2,
+                       {.stride = 2, .output_padding = 1});
+  x = self_attention("c", rms_norm("d", layer_norm("e", x, 0.5), 0.25), 1, {.causal = true});
+  x = reshape(attention(x, x, x, slice(x, 2, 0, 2)), {kBatch, 1, 2, 5});
+  x = conv2d("f", pad(resize(x, {3, 4}, ResizeMode::kBilinear, true), {1, 0, 2, 1}, PadMode::kReflect), 4, {2, 1},
+             {.stride = {1, 2}});
+  x = dropout(batch_norm("g", conv_transpose2d("h", x, 4, 1, {.padding = {1, 0}}), {.momentum = 0.5, .epsilon = 0.5}),
+              0.25);
+  x = avg_pool2d(max_pool2d(pad(x, {1, 0}, PadMode::kConstant, -2), 2, {1, 1}), {2, 1});
+  x = global_max_pool(softplus(x, 2, 3)) + reshape(global_avg_pool(leaky_relu(x, 0.5), true), {kBatch, 4}) +
+      embedding("i", index, 4, 4);
+  const TensorRef wide = cast(x, DType::kF64) * 0.1 + x.graph().parameter("j", {4}, Init::normal(1), DType::kF64);
+  x = cast(minimum(wide, kInf), DType::kF32) + gather(x, argmax(x, 1, true), 1) + min(x, {1}, true);
+  x = softmax(index_select(x, argmax(x.graph().parameter("k", {4, 4}, Init::normal(1))), 1), 1, EmptyRow::kNan);
+  x = batch_norm("l", x, {.frozen_statistics = true});
+  for (const auto relation : {equal, not_equal, less, less_equal, greater, greater_equal}) {
+    x = where(relation(reshape(index, {kBatch, 1}), 1), sin(x), cos(x));
+  }
+  const TensorRef losses = nll_loss(x, index, 1) + accuracy(x, index);
+  return binary_cross_entropy_with_logits(gelu_tanh(pow(2, erf(x))), reshape(losses, {kBatch, 1}));
+}
+
+}  // namespace
+
+Graph graph_of_everything() {
+  Graph graph;
+  const TensorRef x = graph.input("x \"quoted\"\né", {kBatch, 4});
+  const TensorRef slots = graph.input("slots", {kBatch, 2}, DType::kI32);
+  const TensorRef index = reshape(slice(slots, 1, -1, 2), {kBatch});
+  const TensorRef w = graph.parameter("w", {4, 4}, Init::normal(0.5));
+  const TensorRef frozen = graph.parameter("add_20", {4}, Init::uniform(1));
+  graph.freeze(frozen);
+  TensorRef y =
+      matmul(x, transpose(w, {1, 0})) + frozen + sparse_matmul(slots, w) - sparse_matmul(slots, w, pairwise_mul(x));
+  using Function = TensorRef (*)(const Arg&);
+  for (const Function f : std::vector<Function>{neg, abs, square, sigmoid, tanh, silu, gelu, relu, crelu, screlu,
+                                                sqrrelu, stop_gradient}) {
+    y = tanh(y + f(y) * 0.1);
+  }
+  y = y + through_every_layer(y, index);
+  const TensorRef shared = graph.constant(1.5);
+  y = log(sqrt(exp(y) + shared)) / shared + fake_quantize(abs_pow(clamp(y, -kInf, 0.5), 2.6), 8) + minimum(y, kInf) +
+      maximum(-0.0, y);
+  y = concat({repeat(select(y, index, 4), 1, 2), softmax(take(y, slots, -kInf)), log_softmax(y, 0)}, -1);
+  graph.add_output("y", y + sum(y, {1}, true) + mean(y, {0}) + max(y, {0, 1}));
+  graph.add_output("alias", graph.find("y"));
+  graph.add_output("slope", gradient(y, shared));
+  graph.set_loss(softmax_cross_entropy(y, index) + sum(abs_power_error(y, 1, 3) + cross_entropy(sigmoid(y), 0.5), {1}));
+  return graph;
+}
+
+}  // namespace lazuli::testing
