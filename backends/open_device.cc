@@ -117,7 +117,7 @@ std::vector<DeviceListing> list_devices(const DeviceOptions& options) {
     const absl::StatusOr<int> count = count_devices_of(backend);
     if (!count.ok()) add(backend, count.status());
     for (int index = 0; index < count.value_or(0); ++index) {
-      add(absl::StrFormat("%s:%d", backend, index), open_numbered(backend, index, options));
+      add(formatted("%s:%d", backend, index), open_numbered(backend, index, options));
     }
   }
   return listings;

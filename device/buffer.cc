@@ -55,7 +55,7 @@ absl::Status run(const DeviceOperation& operation, const std::vector<Buffer>& in
   OperationList::Step step{.operation = {std::shared_ptr<void>(), &operation},
                            .accumulate = write == Write::kAccumulate};
   for (const Buffer& input : inputs) {
-    const std::string origin = absl::StrFormat("input %d", step.inputs.size());
+    const std::string origin = formatted("input %d", step.inputs.size());
     if (input.device() != output.device()) return invalid("%s: %s is on another device", operation.name(), origin);
     if (input.memory() == output.memory()) return invalid("%s: %s is also the output", operation.name(), origin);
     step.inputs.push_back(list.add_tensor({.type = input.type(), .role = TensorRole::kExternal, .origin = origin}));

@@ -27,7 +27,7 @@ absl::Status agreed(absl::Status status) {
 
 /// The row that an index error is about, if any, and on the next line the message.
 std::string text_of(const absl::Status& status) {
-  return absl::StrFormat("%s\n%s", status.GetPayload(kRowPayload).value_or(absl::Cord()), status.message());
+  return formatted("%s\n%s", status.GetPayload(kRowPayload).value_or(absl::Cord()), status.message());
 }
 
 template <typename Open>
@@ -74,7 +74,7 @@ absl::StatusOr<std::span<const double>> Collectives::gather(const absl::StatusOr
   if (failed == healths.end()) return std::span<const double>(exchanged_).first(ranks().size);
   const int rank = static_cast<int>(failed - healths.begin());
   const absl::Status failure = agreed(failure_of(rank, status));
-  return std::ranges::count(healths, 0) == 0 ? failure : within(absl::StrFormat("rank %d", rank), failure);
+  return std::ranges::count(healths, 0) == 0 ? failure : within(formatted("rank %d", rank), failure);
 }
 
 absl::Status Collectives::failure_of(int rank, const absl::Status& own) {

@@ -7,7 +7,7 @@ namespace lazuli {
 namespace {
 
 std::string role_of(const Operand& operand, Operands inputs, const Operand& output) {
-  return &operand == &output ? "the output" : absl::StrFormat("input %d", &operand - inputs.data());
+  return &operand == &output ? "the output" : formatted("input %d", &operand - inputs.data());
 }
 
 absl::Status check_batch_sizes(Operands inputs, const Operand& output) {

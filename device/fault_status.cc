@@ -10,7 +10,7 @@
 namespace lazuli {
 namespace {
 
-std::string row_text(int64_t row) { return absl::StrFormat(", row %d: ", row); }
+std::string row_text(int64_t row) { return formatted(", row %d: ", row); }
 
 }  // namespace
 

@@ -45,7 +45,7 @@ std::vector<std::string> module_folders() {
 }  // namespace
 
 absl::StatusOr<std::filesystem::path> find_module(std::string_view name) {
-  const std::string file = absl::StrFormat("lazuli-%s.so", name);
+  const std::string file = formatted("lazuli-%s.so", name);
   const std::vector<std::string> folders = module_folders();
   for (const std::filesystem::path folder : folders) {
     std::error_code ignored;

@@ -1,11 +1,11 @@
 #include "lazuli/device/operation_list.h"
 
-#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
-#include <ranges>
 
+#include <ranges>
 #include <utility>
 
+#include "lazuli/device/format.h"
 #include "lazuli/device/text.h"
 
 namespace lazuli {
@@ -36,13 +36,12 @@ std::string OperationList::to_string() const {
   const auto append_label = [&](std::string* text, int tensor) { *text += label_of(tensors, tensor); };
   std::string text;
   for (const Step& step : steps) {
-    absl::StrAppendFormat(&text, "%s: %s %s %s%s%s\n", label_of(tensors, step.output),
-                          tensors[step.output].type.to_string(), step.accumulate ? "+=" : "=",
-                          step.operation->to_string(), step.inputs.empty() ? "" : " ",
-                          absl::StrJoin(step.inputs, ", ", append_label));
+    text += formatted("%s: %s %s %s%s%s\n", label_of(tensors, step.output), tensors[step.output].type.to_string(),
+                      step.accumulate ? "+=" : "=", step.operation->to_string(), step.inputs.empty() ? "" : " ",
+                      absl::StrJoin(step.inputs, ", ", append_label));
   }
   for (const Update& update : updates) {
-    absl::StrAppendFormat(&text, "commit %s = %s\n", label_of(tensors, update.state), label_of(tensors, update.value));
+    text += formatted("commit %s = %s\n", label_of(tensors, update.state), label_of(tensors, update.value));
   }
   return text;
 }

@@ -1,9 +1,9 @@
 // A plan as text.
-#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
 
+#include "lazuli/device/format.h"
 #include "lazuli/device/plan.h"
 #include "lazuli/device/text.h"
 
@@ -19,11 +19,11 @@ std::string domain_text(const Kernel& kernel) {
 
 std::string view_text(const View& view, const Plan& plan) {
   const std::string tensor = view.tensor == kPositions ? "position" : label_of(plan.tensors, view.tensor);
-  return view.offset == 0 ? tensor : absl::StrFormat("%s@%d", tensor, view.offset);
+  return view.offset == 0 ? tensor : formatted("%s@%d", tensor, view.offset);
 }
 
 std::string call_text(const char* function, const std::vector<std::string>& arguments) {
-  return absl::StrFormat("%s(%s)", function, absl::StrJoin(arguments, ", "));
+  return formatted("%s(%s)", function, absl::StrJoin(arguments, ", "));
 }
 
 /// Appends a line for each instruction with operands, and returns how the lines refer to each value.
@@ -43,8 +43,8 @@ std::vector<std::string> append_formula_lines(std::string& text, const Kernel& k
     } else if (arguments.empty()) {
       values.emplace_back(name_of(instruction.opcode));
     } else {
-      values.push_back(absl::StrFormat("v%d", lines++));
-      absl::StrAppendFormat(&text, "    %s = %s\n", values.back(), call_text(name_of(instruction.opcode), arguments));
+      values.push_back(formatted("v%d", lines++));
+      text += formatted("    %s = %s\n", values.back(), call_text(name_of(instruction.opcode), arguments));
     }
   }
   return values;
@@ -52,26 +52,24 @@ std::vector<std::string> append_formula_lines(std::string& text, const Kernel& k
 
 void append_kernel(std::string& text, const Kernel& kernel, const Plan& plan, const OperationList& operations) {
   const std::string sources = sources_of(kernel, operations);
-  absl::StrAppendFormat(&text, "  %s%s%s\n", title_of(kernel), sources.empty() ? "" : " for ", sources);
+  text += formatted("  %s%s%s\n", title_of(kernel), sources.empty() ? "" : " for ", sources);
 
   const std::vector<std::string> values = append_formula_lines(text, kernel, plan);
   std::vector<std::string> inputs;
   inputs.reserve(kernel.inputs.size());
   for (const View& input : kernel.inputs) inputs.push_back(view_text(input, plan));
-  if (kernel.is_check()) absl::StrAppendFormat(&text, "    %s\n", call_text(name_of(kernel.kind), inputs));
+  if (kernel.is_check()) text += formatted("    %s\n", call_text(name_of(kernel.kind), inputs));
   for (size_t i = 0; i < kernel.outputs.size(); ++i) {
     std::string value = kernel.has_formula() ? values[kernel.results[i]] : call_text(name_of(kernel.kind), inputs);
     if (kernel.kind == KernelKind::kReduce) value = call_text(kernel.combine == Opcode::kAdd ? "sum" : "max", {value});
-    absl::StrAppendFormat(&text, "    %s %s %s\n", view_text(kernel.outputs[i], plan),
-                          kernel.outputs[i].accumulate ? "+=" : "=", value);
+    text += formatted("    %s %s %s\n", view_text(kernel.outputs[i], plan), kernel.outputs[i].accumulate ? "+=" : "=",
+                      value);
   }
 }
 
 }  // namespace
 
-std::string title_of(const Kernel& kernel) {
-  return absl::StrFormat("%s %s", name_of(kernel.kind), domain_text(kernel));
-}
+std::string title_of(const Kernel& kernel) { return formatted("%s %s", name_of(kernel.kind), domain_text(kernel)); }
 
 std::string sources_of(const Kernel& kernel, const OperationList& operations) {
   std::vector<std::string> sources;
@@ -86,8 +84,8 @@ std::string describe(const Plan& plan, const OperationList& operations) {
   std::string text;
   int number = 0;
   for (const Phase& phase : plan.phases) {
-    absl::StrAppendFormat(&text, "phase %d%s%s\n", ++number, phase.tiled ? ", in tiles of samples" : "",
-                          phase.commits ? ", the commit" : "");
+    text += formatted("phase %d%s%s\n", ++number, phase.tiled ? ", in tiles of samples" : "",
+                      phase.commits ? ", the commit" : "");
     for (const Kernel& kernel : phase.kernels) append_kernel(text, kernel, plan, operations);
   }
   return text;

@@ -32,7 +32,7 @@ absl::Status Runner::compute(int64_t batch, uint64_t weights_version) {
     ready_batch_ = -1;
     LZ_RETURN_IF_ERROR(check_operations(batch));
     if (const absl::Status placed = place_tensors(batch); !placed.ok()) {
-      return within(absl::StrFormat("working memory at batch size %d", batch), placed);
+      return within(formatted("working memory at batch size %d", batch), placed);
     }
     ready_batch_ = batch;
   }

@@ -3,24 +3,25 @@
 
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
-#include <absl/strings/str_format.h>
 
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include "lazuli/device/format.h"
+
 namespace lazuli {
 
-/// A status whose message is formatted as by absl::StrFormat.
+/// A status whose message is formatted.
 template <typename... Args>
 absl::Status error(absl::StatusCode code, const absl::FormatSpec<Args...>& format, const Args&... args) {
-  return {code, absl::StrFormat(format, args...)};
+  return {code, formatted(format, args...)};
 }
 
 /// The same for InvalidArgument.
 template <typename... Args>
 absl::Status invalid(const absl::FormatSpec<Args...>& format, const Args&... args) {
-  return absl::InvalidArgumentError(absl::StrFormat(format, args...));
+  return absl::InvalidArgumentError(formatted(format, args...));
 }
 
 /// For rewording an error. Payloads hold the row of a bad index, and whether the ranks of a Group have agreed on it.

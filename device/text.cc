@@ -1,10 +1,11 @@
 #include "lazuli/device/text.h"
 
 #include <absl/strings/escaping.h>
-#include <absl/strings/str_format.h>
 
 #include <array>
 #include <charconv>
+
+#include "lazuli/device/format.h"
 
 namespace lazuli {
 namespace {
@@ -17,7 +18,8 @@ std::string shortest(T value) {
 
 }  // namespace
 
-std::string quote(std::string_view text) { return '"' + absl::Utf8SafeCEscape({text.data(), text.size()}) + '"'; }
+std::string printable(std::string_view text) { return absl::Utf8SafeCEscape({text.data(), text.size()}); }
+std::string quote(std::string_view text) { return '"' + printable(text) + '"'; }
 
 std::string exact_text(double value) { return shortest(value); }
 std::string exact_text(double value, DType dtype) {
@@ -25,12 +27,12 @@ std::string exact_text(double value, DType dtype) {
 }
 
 std::string bytes_text(double bytes) {
-  if (bytes < 1024) return absl::StrFormat("%.0f B", bytes);
+  if (bytes < 1024) return formatted("%.0f B", bytes);
   for (const char* unit : {"KiB", "MiB", "GiB"}) {
     bytes /= 1024;
-    if (bytes < 1024) return absl::StrFormat("%.1f %s", bytes, unit);
+    if (bytes < 1024) return formatted("%.1f %s", bytes, unit);
   }
-  return absl::StrFormat("%.1f TiB", bytes / 1024);
+  return formatted("%.1f TiB", bytes / 1024);
 }
 
 }  // namespace lazuli

@@ -9,7 +9,9 @@
 
 namespace lazuli {
 
-/// `text` in double quotes, with quotes and control characters escaped.
+/// `text` with quotes, backslashes and control characters escaped, so that it stays on its line.
+std::string printable(std::string_view text);
+/// The same in double quotes.
 std::string quote(std::string_view text);
 
 /// Each of `names` so, with commas between them.

@@ -11,7 +11,7 @@ absl::StatusOr<DataFiles> files_of(const RunFlags& flags) {
   for (const std::string& assignment : flags.inputs) {
     const std::string name = assignment.substr(0, assignment.find('='));
     if (!files.inputs.emplace(name, assignment.substr(name.size() + 1)).second)
-      return invalid("--input: \"%s\" is given twice", name);
+      return invalid("--input: %s is given twice", quote(name));
   }
   return files;
 }
@@ -22,15 +22,15 @@ absl::StatusOr<Arrays> load_inputs(const Graph& graph, std::vector<NamedType> ne
   Arrays data;
   for (const auto& [name, file] : files.inputs) {
     if (std::ranges::count(graph.inputs(), name, &TensorRef::name) == 0)
-      return invalid("--input: the graph has no input \"%s\"", name);
+      return invalid("--input: the graph has no input %s", quote(name));
     const auto input = std::ranges::find(needed, name, &NamedType::name);
     if (input == needed.end()) continue;
-    LZ_ASSIGN_OR_RETURN(data[name], within("input \"" + name + '"', load_npy(file, input->type)));
+    LZ_ASSIGN_OR_RETURN(data[name], within("input " + quote(name), load_npy(file, input->type)));
     needed.erase(input);
   }
   if (flags.data.empty()) {
     if (needed.empty()) return data;
-    return invalid("input \"%s\" is missing; give it with --data or --input", needed[0].name);
+    return invalid("input %s is missing; give it with --data or --input", quote(needed[0].name));
   }
   LZ_ASSIGN_OR_RETURN(Arrays rest, load_data(flags.data, flags.positions, graph, needed));
   data.merge(rest);
@@ -60,7 +60,7 @@ void print_values(const Array& values) {
 
 void print_summary(const Arrays& results) {
   for (const auto& [name, array] : results) {
-    absl::PrintF("%s: %s\n ", name, array.type().to_string());
+    absl::PrintF("%s: %s\n ", printable(name), array.type().to_string());
     print_values(array);
     absl::PrintF("\n");
   }

@@ -123,7 +123,7 @@ class DocumentReader {
         return invalid("%s[%d] needs a \"name\" that is a string: %.200s", key, index, entry.dump());
       absl::Status status = (this->*read_entry)(name.get<std::string>(), entry);
       status.Update(builder_status());
-      if (!status.ok()) return within(absl::StrFormat("%s %s", kind, quote(name.get<std::string>())), status);
+      if (!status.ok()) return within(formatted("%s %s", kind, quote(name.get<std::string>())), status);
       ++index;
     }
     return absl::OkStatus();

@@ -64,7 +64,7 @@ absl::StatusOr<std::string> line_of(const Members& members) {
   std::vector<std::string> parts;
   for (const auto& [key, value] : members) {
     LZ_ASSIGN_OR_RETURN(const std::string text, json_text(value));
-    parts.push_back(absl::StrFormat("%s: %s", Json(key).dump(), text));
+    parts.push_back(formatted("%s: %s", Json(key).dump(), text));
   }
   return '{' + absl::StrJoin(parts, ", ") + '}';
 }
@@ -82,7 +82,7 @@ std::vector<std::string> document_names(const GraphData& graph) {
     const bool is_number =
         graph.nodes[index].is_number && std::isfinite(constant_value(graph.nodes[index]).value_or(NAN));
     if (!names[index].empty() || (is_number && uses[index] == 1 && index != graph.loss)) continue;
-    names[index] = absl::StrFormat("%s_%d", kind_name(graph.nodes[index]), index);
+    names[index] = formatted("%s_%d", kind_name(graph.nodes[index]), index);
     while (graph.named.contains(names[index])) names[index] += '_';
   }
   return names;
@@ -113,7 +113,7 @@ absl::StatusOr<std::string> graph_document(const Graph& graph) {
     return lines.empty() ? "[]" : "[\n    " + absl::StrJoin(lines, ",\n    ") + "\n  ]";
   };
   LZ_ASSIGN_OR_RETURN(const std::string features, line_of(with_attributes({}, data.features)));
-  std::string document = absl::StrFormat(
+  std::string document = formatted(
       "{\n  \"lazuli\": %d,\n%s  \"inputs\": %s,\n  \"parameters\": %s,\n  \"nodes\": %s,\n  \"outputs\": %s%s\n}\n",
       kFormatVersion, data.features.empty() ? "" : "  \"features\": " + features + ",\n", list(inputs),
       list(parameters), list(nodes), outputs.dump(),

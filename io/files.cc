@@ -68,7 +68,7 @@ absl::Status with_replacement(const fs::path& path, Use use) {
   }
   if (exists && access(target.c_str(), W_OK) != 0) return failure(path, "write");
 
-  const fs::path temporary = target.parent_path() / absl::StrFormat(".lazuli-%08x.tmp", std::random_device()());
+  const fs::path temporary = target.parent_path() / formatted(".lazuli-%08x.tmp", std::random_device()());
   const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
   if (file.number() < 0) return failure(path, "write");
   if (exists) fchmod(file.number(), old.st_mode & 0777);

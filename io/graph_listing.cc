@@ -1,23 +1,17 @@
 #include "lazuli/io/graph_listing.h"
 
-#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>
 
+#include "lazuli/device/format.h"
 #include "lazuli/device/text.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/io/document.h"
 
 namespace lazuli {
 namespace {
-
-/// A name with its control characters escaped, but no quotes around it.
-std::string printable(const std::string& name) {
-  const std::string quoted = quote(name);
-  return quoted.substr(1, quoted.size() - 2);
-}
 
 /// "input", "frozen parameter", "div(x, 255)".
 std::string definition_of(const GraphData& graph, const Node& node, const std::vector<std::string>& names) {
@@ -28,7 +22,7 @@ std::string definition_of(const GraphData& graph, const Node& node, const std::v
     *text +=
         names[input].empty() ? exact_text(constant_value(graph.nodes[input]).value_or(0)) : printable(names[input]);
   };
-  return absl::StrFormat("%s(%s)", kind_name(node), absl::StrJoin(node.inputs, ", ", append));
+  return formatted("%s(%s)", kind_name(node), absl::StrJoin(node.inputs, ", ", append));
 }
 
 std::string roles_of(const GraphData& graph, int index) {
@@ -52,14 +46,14 @@ std::string list_graph(const Graph& graph) {
   for (int index = 0; index < data.size(); ++index) {
     const Node& node = data.nodes[index];
     if (names[index].empty()) continue;
-    absl::StrAppendFormat(&text, "%-*s  %-20s  %s%s\n", width, printable(names[index]), node.type.to_string(),
-                          definition_of(data, node, names), roles_of(data, index));
+    text += formatted("%-*s  %-20s  %s%s\n", width, printable(names[index]), node.type.to_string(),
+                      definition_of(data, node, names), roles_of(data, index));
     if (node.kind == NodeKind::kParameter) values += node.type.shape.elements();
     if (node.kind == NodeKind::kParameter) bytes += node.type.bytes();
     if (node.trainable) trainable += node.type.shape.elements();
   }
-  return text + absl::StrFormat("\nparameters: %d (%d trainable), %s\n", values, trainable,
-                                bytes_text(static_cast<double>(bytes)));
+  return text +
+         formatted("\nparameters: %d (%d trainable), %s\n", values, trainable, bytes_text(static_cast<double>(bytes)));
 }
 
 std::string to_graphviz(const Graph& graph) {
@@ -72,11 +66,11 @@ std::string to_graphviz(const Graph& graph) {
   for (int index = 0; index < data.size(); ++index) {
     const Node& node = data.nodes[index];
     if (names[index].empty()) continue;
-    absl::StrAppendFormat(&text, "  n%d [shape=%s, label=\"%s%s\\n%s\\n%s\"];\n", index,
-                          node.inputs.empty() ? "ellipse" : "box", escaped(printable(names[index])),
-                          roles_of(data, index), escaped(definition_of(data, node, names)), node.type.to_string());
+    text += formatted("  n%d [shape=%s, label=\"%s%s\\n%s\\n%s\"];\n", index, node.inputs.empty() ? "ellipse" : "box",
+                      escaped(printable(names[index])), roles_of(data, index),
+                      escaped(definition_of(data, node, names)), node.type.to_string());
     for (const int input : node.inputs) {
-      if (!names[input].empty()) absl::StrAppendFormat(&text, "  n%d -> n%d;\n", input, index);
+      if (!names[input].empty()) text += formatted("  n%d -> n%d;\n", input, index);
     }
   }
   return text + "}\n";

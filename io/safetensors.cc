@@ -65,7 +65,7 @@ std::string checksum_of(const Safetensors& file) {
     add(absl::StrJoin(tensor.shape.sizes(), ","));
     add(tensor.bytes);
   }
-  return absl::StrFormat("xxh3:%016x", XXH3_64bits_digest(&state));
+  return formatted("xxh3:%016x", XXH3_64bits_digest(&state));
 }
 
 absl::Status damaged(const std::string& reason) {
@@ -84,11 +84,11 @@ absl::StatusOr<StoredTensor> parse_entry(const std::string& name, const Json& en
   const std::optional<Sizes> shape = sizes_in(member(entry, "shape"));
   const Sizes offsets = sizes_in(member(entry, "data_offsets")).value_or(Sizes());
   if (!dtype.is_string() || !shape || offsets.size() != 2 || offsets[0] > offsets[1]) {
-    return damaged(absl::StrFormat("tensor %s lacks a valid dtype, shape or data_offsets", quote(name)));
+    return damaged(formatted("tensor %s lacks a valid dtype, shape or data_offsets", quote(name)));
   }
   if (offsets[1] > std::ssize(data)) {
     return damaged(
-        absl::StrFormat("tensor %s ends at byte %d of the data, which has %d", quote(name), offsets[1], data.size()));
+        formatted("tensor %s ends at byte %d of the data, which has %d", quote(name), offsets[1], data.size()));
   }
   return StoredTensor{.type = type_named(dtype.get<std::string>()),
                       .shape = Shape(*shape),
@@ -138,9 +138,9 @@ absl::StatusOr<Safetensors> parse_safetensors(std::string_view bytes) {
   std::memcpy(&length, bytes.data(), kLengthBytes);
   bytes.remove_prefix(kLengthBytes);
   if (length > bytes.size())
-    return damaged(absl::StrFormat("the header takes %d bytes, but %d follow", length, bytes.size()));
+    return damaged(formatted("the header takes %d bytes, but %d follow", length, bytes.size()));
   const absl::StatusOr<Json> header = parse_json(bytes.substr(0, length));
-  if (!header.ok()) return damaged(absl::StrFormat("in the header: %s", header.status().message()));
+  if (!header.ok()) return damaged(formatted("in the header: %s", header.status().message()));
   if (!header->is_object()) return damaged("the header is not an object");
   bytes.remove_prefix(length);
 
@@ -152,9 +152,9 @@ absl::StatusOr<Safetensors> parse_safetensors(std::string_view bytes) {
     used += file.tensors[name].bytes.size();
   }
   if (used != bytes.size())
-    return damaged(absl::StrFormat("its tensors take %d bytes, but there are %d", used, bytes.size()));
+    return damaged(formatted("its tensors take %d bytes, but there are %d", used, bytes.size()));
   for (const auto& [key, value] : member(*header, kMetadataKey).items()) {
-    if (!value.is_string()) return damaged(absl::StrFormat("the metadata %s is not a string", quote(key)));
+    if (!value.is_string()) return damaged(formatted("the metadata %s is not a string", quote(key)));
     file.metadata[key] = value.get<std::string>();
   }
   if (file.metadata.contains(kChecksumKey) && file.metadata[kChecksumKey] != checksum_of(file)) {

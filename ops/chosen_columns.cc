@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "lazuli/device/format.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/ops/biased_product.h"
@@ -45,7 +46,7 @@ TensorRef columns_of_buckets(const TensorRef& index, int64_t buckets, int64_t ru
     const Scalar is_valid = both(0 <= bucket, bucket < static_cast<double>(buckets));
     return where(is_valid, bucket * static_cast<double>(run) + point[1], -1);
   };
-  return add_detached("BucketColumns", absl::StrFormat("buckets=%d, run=%d", buckets, run), DType::kI32,
+  return add_detached("BucketColumns", formatted("buckets=%d, run=%d", buckets, run), DType::kI32,
                       {reshape(index, {kBatch, 1}), positions(index.graph(), {run})}, formula);
 }
 

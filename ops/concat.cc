@@ -29,7 +29,7 @@ Shape copies_shape(const Shape& x, int axis, int64_t times) {
 
 }  // namespace
 
-Concat::Concat(int64_t axis) : DeviceOperation("Concat", absl::StrFormat("axis=%d", axis)), axis_(axis) {}
+Concat::Concat(int64_t axis) : DeviceOperation("Concat", formatted("axis=%d", axis)), axis_(axis) {}
 
 absl::StatusOr<TensorType> Concat::result_type(Operands inputs) const {
   if (inputs.empty()) return invalid("takes at least 1 input");
@@ -55,7 +55,7 @@ void Concat::emit(Recorder& recorder, Operands inputs, const Operand& output) co
 }
 
 Slice::Slice(int64_t axis, int64_t start, int64_t stop)
-    : DeviceOperation("Slice", absl::StrFormat("axis=%d, start=%d, stop=%d", axis, start, stop)),
+    : DeviceOperation("Slice", formatted("axis=%d, start=%d, stop=%d", axis, start, stop)),
       axis_(axis),
       start_(start),
       stop_(stop) {}
@@ -79,7 +79,7 @@ void Slice::emit(Recorder& recorder, Operands inputs, const Operand& output) con
 }
 
 SliceBackward::SliceBackward(int64_t axis, int64_t start, int64_t size)
-    : DeviceOperation("SliceBackward", absl::StrFormat("axis=%d, start=%d, size=%d", axis, start, size)),
+    : DeviceOperation("SliceBackward", formatted("axis=%d, start=%d, size=%d", axis, start, size)),
       axis_(axis),
       start_(start),
       size_(size) {}
@@ -99,7 +99,7 @@ void SliceBackward::emit(Recorder& recorder, Operands inputs, const Operand& out
 }
 
 Repeat::Repeat(int64_t axis, int64_t times)
-    : DeviceOperation("Repeat", absl::StrFormat("axis=%d, times=%d", axis, times)), axis_(axis), times_(times) {}
+    : DeviceOperation("Repeat", formatted("axis=%d, times=%d", axis, times)), axis_(axis), times_(times) {}
 
 absl::StatusOr<TensorType> Repeat::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect_count(inputs, 1));

@@ -1,10 +1,9 @@
 #include "lazuli/ops/custom.h"
 
-#include <absl/strings/str_format.h>
-
 #include <utility>
 #include <vector>
 
+#include "lazuli/device/format.h"
 #include "lazuli/ops/gradients.h"
 #include "lazuli/ops/reduce.h"
 
@@ -15,7 +14,7 @@ namespace {
 class FormulaBackward final : public FormulaOperation {
  public:
   FormulaBackward(std::shared_ptr<const FormulaOperation> forward, int which)
-      : FormulaOperation("FormulaBackward", absl::StrFormat("%s, input=%d", forward->to_string(), which),
+      : FormulaOperation("FormulaBackward", formatted("%s, input=%d", forward->to_string(), which),
                          forward->arity() + 1, forward->row_axis()),
         forward_(std::move(forward)),
         which_(which) {}

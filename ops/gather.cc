@@ -14,7 +14,7 @@ struct GatherForm {
   /// If so, the indices are one list for all places on the other axes.
   bool shares_indices;
 
-  std::string to_string() const { return absl::StrFormat("axis=%d%s", axis, shares_indices ? ", shared" : ""); }
+  std::string to_string() const { return formatted("axis=%d%s", axis, shares_indices ? ", shared" : ""); }
 };
 
 /// Gathers from `whole` into `picked`, or scatters the other way.

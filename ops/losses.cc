@@ -1,5 +1,6 @@
 #include "lazuli/ops/losses.h"
 
+#include "lazuli/device/format.h"
 #include "lazuli/device/text.h"
 #include "lazuli/ops/abs_power.h"
 #include "lazuli/ops/binary.h"
@@ -49,7 +50,7 @@ Scalar AbsPowerErrorBackward::formula(const Point& point) const {
 Scalar CrossEntropy::formula(const Point& point) const { return -point[1] * log(guarded(point[0], point[1])); }
 
 CrossEntropyBackward::CrossEntropyBackward(int which)
-    : FormulaOperation("CrossEntropyBackward", absl::StrFormat("input=%d", which), 3), which_(which) {}
+    : FormulaOperation("CrossEntropyBackward", formatted("input=%d", which), 3), which_(which) {}
 
 Scalar CrossEntropyBackward::formula(const Point& point) const {
   const Scalar p = guarded(point[0], point[1]);

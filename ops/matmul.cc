@@ -58,7 +58,7 @@ void Matmul::emit(Recorder& recorder, Operands inputs, const Operand& output) co
 }
 
 MatmulBackward::MatmulBackward(int which)
-    : DeviceOperation("MatmulBackward", absl::StrFormat("input=%d", which)), which_(which) {}
+    : DeviceOperation("MatmulBackward", formatted("input=%d", which)), which_(which) {}
 
 absl::StatusOr<TensorType> MatmulBackward::result_type(Operands inputs) const {
   if (which_ != 0 && which_ != 1) return invalid("a product has no input %d", which_);

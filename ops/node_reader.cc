@@ -81,7 +81,7 @@ Sizes NodeReader::integers(const char* name, size_t count, const std::optional<S
   if (const auto* value = std::get_if<int64_t>(attribute)) return Sizes(count, *value);
   const auto* list = std::get_if<Sizes>(attribute);
   if (list != nullptr && list->size() == count && std::ranges::count(*list, kBatch) == 0) return *list;
-  if (attribute != nullptr) reject(name, absl::StrFormat("an integer, or a list of %d", count));
+  if (attribute != nullptr) reject(name, formatted("an integer, or a list of %d", count));
   return otherwise.value_or(Sizes(count, 1));
 }
 

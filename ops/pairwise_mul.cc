@@ -57,7 +57,7 @@ void PairwiseMul::emit(Recorder& recorder, Operands inputs, const Operand& outpu
 }
 
 PairwiseMulBackward::PairwiseMulBackward(int64_t offset)
-    : DeviceOperation("PairwiseMulBackward", absl::StrFormat("offset=%d", offset)), offset_(offset) {}
+    : DeviceOperation("PairwiseMulBackward", formatted("offset=%d", offset)), offset_(offset) {}
 
 absl::StatusOr<TensorType> PairwiseMulBackward::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, kAnyFloat}));

@@ -38,7 +38,7 @@ class DivideByCount final : public FormulaOperation {
 
  private:
   DivideByCount(int64_t count, bool times_batch)
-      : FormulaOperation("DivideByCount", absl::StrFormat("%d%s", count, times_batch ? " * batch" : ""), 1),
+      : FormulaOperation("DivideByCount", formatted("%d%s", count, times_batch ? " * batch" : ""), 1),
         count_(count),
         times_batch_(times_batch) {}
 
@@ -79,8 +79,8 @@ TensorRef add_reduce(ReduceKind kind, const Arg& x, const std::vector<int64_t>& 
 }  // namespace
 
 Reduce::Reduce(ReduceKind kind, const std::vector<int64_t>& axes, bool keepdims)
-    : DeviceOperation("Reduce", absl::StrFormat("%s, axes=[%s]%s", name_of(kind), absl::StrJoin(axes, ", "),
-                                                keepdims ? ", keepdims" : "")),
+    : DeviceOperation("Reduce", formatted("%s, axes=[%s]%s", name_of(kind), absl::StrJoin(axes, ", "),
+                                          keepdims ? ", keepdims" : "")),
       kind_(kind),
       axes_(axes),
       keepdims_(keepdims) {}

@@ -28,8 +28,7 @@ void record_runs(Recorder& recorder, KernelKind kind, const Operand& from, const
 
 }  // namespace
 
-Select::Select(int64_t buckets)
-    : DeviceOperation("Select", absl::StrFormat("buckets=%d", buckets)), buckets_(buckets) {}
+Select::Select(int64_t buckets) : DeviceOperation("Select", formatted("buckets=%d", buckets)), buckets_(buckets) {}
 
 absl::StatusOr<TensorType> Select::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(check_buckets(buckets_));
@@ -51,7 +50,7 @@ void Select::emit(Recorder& recorder, Operands inputs, const Operand& output) co
 }
 
 SelectBackprop::SelectBackprop(int64_t buckets, bool batched)
-    : DeviceOperation("SelectBackprop", absl::StrFormat("buckets=%d%s", buckets, batched ? "" : ", unbatched")),
+    : DeviceOperation("SelectBackprop", formatted("buckets=%d%s", buckets, batched ? "" : ", unbatched")),
       buckets_(buckets),
       batched_(batched) {}
 

@@ -47,7 +47,7 @@ Scalar SoftmaxCrossEntropy::formula(const Point& point) const {
 }
 
 SoftmaxCrossEntropyBackward::SoftmaxCrossEntropyBackward(int which)
-    : FormulaOperation("SoftmaxCrossEntropyBackward", absl::StrFormat("input=%d", which), 3, -1), which_(which) {}
+    : FormulaOperation("SoftmaxCrossEntropyBackward", formatted("input=%d", which), 3, -1), which_(which) {}
 
 absl::StatusOr<TensorType> SoftmaxCrossEntropyBackward::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect_count(inputs, 3));

@@ -92,7 +92,7 @@ void SparseMatmul::emit(Recorder& recorder, Operands inputs, const Operand& outp
 }
 
 SparseMatmulBackward::SparseMatmulBackward(int64_t rows)
-    : DeviceOperation("SparseMatmulBackward", absl::StrFormat("rows=%d", rows)), rows_(rows) {}
+    : DeviceOperation("SparseMatmulBackward", formatted("rows=%d", rows)), rows_(rows) {}
 
 absl::StatusOr<TensorType> SparseMatmulBackward::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, input_types(inputs)));

@@ -35,8 +35,7 @@ void Take::emit(Recorder& recorder, Operands inputs, const Operand& output) cons
   Recording::of(recorder).indexed(std::move(kernel), inputs[1], inputs[0].shape()[1], 1);
 }
 
-TakeBackward::TakeBackward(int64_t size)
-    : DeviceOperation("TakeBackward", absl::StrFormat("size=%d", size)), size_(size) {}
+TakeBackward::TakeBackward(int64_t size) : DeviceOperation("TakeBackward", formatted("size=%d", size)), size_(size) {}
 
 absl::StatusOr<TensorType> TakeBackward::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, DType::kI32}));

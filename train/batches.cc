@@ -81,7 +81,7 @@ absl::StatusOr<std::string> identity_of(const Data& data, const std::vector<Name
     const std::span<const std::byte> bytes = std::get<Arrays>(data).at(input.name).bytes();
     hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash);
   }
-  return absl::StrFormat("%d samples with the fingerprint %016x", samples, hash);
+  return formatted("%d samples with the fingerprint %016x", samples, hash);
 }
 
 absl::StatusOr<int64_t> count_epoch(const Data& data, const std::vector<NamedType>& inputs, int threads) {

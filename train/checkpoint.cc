@@ -28,8 +28,8 @@ constexpr const char* kSettingPrefix = "lazuli.setting.";
 constexpr const char* kNotePrefix = "lazuli.note.";
 
 std::string difference(std::string_view what, std::string_view saved, std::string_view now) {
-  return absl::StrFormat("the %s differs: the checkpoint has %s, but this run has %s", what,
-                         saved.empty() ? "none" : saved, now.empty() ? "none" : now);
+  return formatted("the %s differs: the checkpoint has %s, but this run has %s", what, saved.empty() ? "none" : saved,
+                   now.empty() ? "none" : now);
 }
 
 absl::Status cannot_resume(std::string_view reason) {

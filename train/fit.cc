@@ -35,9 +35,9 @@ absl::StatusOr<int64_t> total_steps(const Trainer& trainer, const Data& data, co
   const absl::Status runs = trainer.program().check_batch(
       std::max<int64_t>(1, last_batch / trainer.options().group.size() / trainer.options().parts));
   if (runs.ok() || total - trainer.steps() < in_this_epoch) return total;
-  return within(absl::StrFormat("%d samples in batches of %d end each epoch with a batch of %d", samples, options.batch,
-                                last_batch),
-                runs);
+  return within(
+      formatted("%d samples in batches of %d end each epoch with a batch of %d", samples, options.batch, last_batch),
+      runs);
 }
 
 absl::Status followed_by(const absl::Status& first, const absl::Status& second) {

@@ -1,11 +1,11 @@
 #include "lazuli/train/progress_line.h"
 
-#include <absl/strings/str_format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <string>
 
+#include "lazuli/device/format.h"
 #include "lazuli/device/text.h"
 
 namespace lazuli {
@@ -15,8 +15,8 @@ using std::chrono_literals::operator""ms;
 
 std::string clock_text(double seconds) {
   const auto whole = static_cast<int64_t>(std::min(seconds + 0.5, 1e15));
-  if (whole < 3600) return absl::StrFormat("%d:%02d", whole / 60, whole % 60);
-  return absl::StrFormat("%d:%02d:%02d", whole / 3600, whole / 60 % 60, whole % 60);
+  if (whole < 3600) return formatted("%d:%02d", whole / 60, whole % 60);
+  return formatted("%d:%02d:%02d", whole / 3600, whole / 60 % 60, whole % 60);
 }
 
 }  // namespace
@@ -34,12 +34,10 @@ void ProgressLine::update(const Progress& progress) {
   const bool stays = progress.validation_loss || progress.step == progress.total_steps;
   if (!stays && now - last_shown_ < (is_terminal_ ? 100ms : 5000ms)) return;
 
-  std::string line =
-      absl::StrFormat("step %d/%d  loss %.4g", progress.step, progress.total_steps, loss_sum_ / loss_count_);
-  if (progress.validation_loss) absl::StrAppendFormat(&line, "  validation %.4g", *progress.validation_loss);
-  for (const auto& [name, value] : progress.metrics) absl::StrAppendFormat(&line, "  %s %.4g", quote(name), value);
-  absl::StrAppendFormat(&line, "  %.0f samples/s  %s left", progress.samples_per_second,
-                        clock_text(progress.seconds_left));
+  std::string line = formatted("step %d/%d  loss %.4g", progress.step, progress.total_steps, loss_sum_ / loss_count_);
+  if (progress.validation_loss) line += formatted("  validation %.4g", *progress.validation_loss);
+  for (const auto& [name, value] : progress.metrics) line += formatted("  %s %.4g", quote(name), value);
+  line += formatted("  %.0f samples/s  %s left", progress.samples_per_second, clock_text(progress.seconds_left));
   is_open_ = is_terminal_ && !stays;
   absl::FPrintF(out_, "%s%s%s", is_terminal_ ? "\r\033[K" : "", line, is_open_ ? "" : "\n");
   std::fflush(out_);

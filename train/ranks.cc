@@ -24,8 +24,8 @@ absl::Status start_together(const Trainer& trainer, Program& step) {
   // Operations of the user's own leave a graph without a document, but they show in the step.
   LZ_RETURN_IF_ERROR(check_same_on_all(group, "graph", graph_document(trainer.graph()).value_or("")));
   LZ_RETURN_IF_ERROR(check_same_on_all(group, "trainer",
-                                       absl::StrFormat("optimizer %s\nrate %s\nseed %d", trainer.optimizer().name,
-                                                       exact_text(trainer.rate()), trainer.options().seed)));
+                                       formatted("optimizer %s\nrate %s\nseed %d", trainer.optimizer().name,
+                                                 exact_text(trainer.rate()), trainer.options().seed)));
   LZ_RETURN_IF_ERROR(check_same_on_all(group, "step", step.list_operations()));
   LZ_RETURN_IF_ERROR(JointUpdate::of(step).buckets().connect());
   for (const TensorRef& parameter : trainer.graph().parameters()) {

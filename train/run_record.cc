@@ -29,7 +29,7 @@ constexpr const char* kBestSetting = "best loss";
 
 /// A note is a key and some numbers. The key stands for what they hold for, since a trainer may move on to other data.
 std::string key_for(const std::string& context) {
-  return absl::StrFormat("%016x", XXH3_64bits(context.data(), context.size()));
+  return formatted("%016x", XXH3_64bits(context.data(), context.size()));
 }
 
 template <typename Number, size_t Count = 1>
@@ -68,7 +68,7 @@ absl::Status check_checkpoint_options(const Graph& graph, const FitOptions& opti
 
 /// All that decides which collective calls a rank makes, and with what.
 std::string outline_of(const Trainer::Texts& settings, const std::string& validation, const FitOptions& options) {
-  return absl::StrFormat(
+  return formatted(
       "%s\nlength: %d %s\nvalidation data: %s\nvalidation every %d steps\nmetrics: %s\nbest: %d, resume: %d, "
       "allow changes: %d",
       absl::StrJoin(settings, "\n", absl::PairFormatter(": ")), options.steps.value_or(options.epochs),
@@ -77,7 +77,7 @@ std::string outline_of(const Trainer::Texts& settings, const std::string& valida
 }
 
 fs::path numbered(fs::path path, int64_t step) {
-  return path.replace_filename(absl::StrFormat("%s-%d%s", path.stem().string(), step, path.extension().string()));
+  return path.replace_filename(formatted("%s-%d%s", path.stem().string(), step, path.extension().string()));
 }
 
 }  // namespace
@@ -162,9 +162,9 @@ absl::Status RunRecord::save() {
 
 void RunRecord::write_notes() {
   Trainer::Texts& notes = trainer_->notes();
-  notes[kEpochNote] = absl::StrFormat("%s %d", data_key_, place_.epoch);
-  notes[kPlaceNote] = absl::StrFormat("%s %d %d %d", order_key_, place_.block, place_.sample, samples_into_epoch_);
-  if (samples_) notes[kSamplesNote] = absl::StrFormat("%s %d", data_key_, *samples_);
+  notes[kEpochNote] = formatted("%s %d", data_key_, place_.epoch);
+  notes[kPlaceNote] = formatted("%s %d %d %d", order_key_, place_.block, place_.sample, samples_into_epoch_);
+  if (samples_) notes[kSamplesNote] = formatted("%s %d", data_key_, *samples_);
 }
 
 absl::Status RunRecord::save_to(const fs::path& path) {

@@ -12,13 +12,13 @@ namespace {
 
 std::string schedule_text(const Schedule& schedule, const std::string& run_length) {
   std::string text = Schedule::kNames[static_cast<size_t>(schedule.kind)];
-  const std::string length = schedule.steps ? absl::StrFormat("%d steps", *schedule.steps) : run_length;
+  const std::string length = schedule.steps ? formatted("%d steps", *schedule.steps) : run_length;
   if (schedule.kind == Schedule::Kind::kStep) {
-    absl::StrAppendFormat(&text, " by %s every %s", exact_text(schedule.factor), length);
+    text += formatted(" by %s every %s", exact_text(schedule.factor), length);
   } else if (schedule.kind != Schedule::Kind::kConstant) {
-    absl::StrAppendFormat(&text, " to %s over %s", exact_text(schedule.final_rate), length);
+    text += formatted(" to %s over %s", exact_text(schedule.final_rate), length);
   }
-  if (schedule.warmup > 0) absl::StrAppendFormat(&text, " with a warm-up of %d steps", schedule.warmup);
+  if (schedule.warmup > 0) text += formatted(" with a warm-up of %d steps", schedule.warmup);
   return text;
 }
 
@@ -41,7 +41,7 @@ std::string parameter_settings_text(const TrainerOptions& options) {
 absl::StatusOr<Trainer::Texts> run_settings(const Trainer& trainer, const Data& data, const FitOptions& options) {
   const Optimizer& optimizer = trainer.optimizer();
   const std::string length =
-      options.steps ? absl::StrFormat("%d steps", *options.steps) : absl::StrFormat("%d epochs", options.epochs);
+      options.steps ? formatted("%d steps", *options.steps) : formatted("%d epochs", options.epochs);
   Trainer::Texts settings = {
       {"batch size", std::to_string(options.batch)},
       {"order", options.shuffle ? "seed " + std::to_string(options.seed) : "unshuffled"},
@@ -55,7 +55,7 @@ absl::StatusOr<Trainer::Texts> run_settings(const Trainer& trainer, const Data& 
   LZ_ASSIGN_OR_RETURN(settings["data"], within("training data", identity_of(data, trainer.program().inputs())));
 
   if (const auto* source = std::get_if<std::shared_ptr<const DataSource>>(&data)) {
-    if (options.shuffle) absl::StrAppendFormat(&settings["order"], " with a buffer of %d", options.shuffle_buffer);
+    if (options.shuffle) settings["order"] += formatted(" with a buffer of %d", options.shuffle_buffer);
     if ((*source)->follows_progress()) settings["length"] = length;
     settings.merge((*source)->settings());
   }

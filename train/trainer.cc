@@ -90,7 +90,7 @@ absl::Status Trainer::step(absl::FunctionRef<void()> meanwhile) {
   values_->set(StepValues::kStartsState, steps_ == 0 || !unstarted_.empty() ? 1 : 0);
   values_->set_step(steps_ + 1);
   const absl::StatusOr<double> loss = run_step(meanwhile);
-  if (!loss.ok()) return within(absl::StrFormat("step %d", steps_ + 1), loss.status());
+  if (!loss.ok()) return within(formatted("step %d", steps_ + 1), loss.status());
   loss_ = *loss;
   ++steps_;
   unstarted_.clear();

@@ -54,7 +54,7 @@ absl::StatusOr<Validation> Validation::create(const Trainer& trainer, const FitO
 
   LZ_ASSIGN_OR_RETURN(std::string identity, identity_of(data, program.inputs()));
   if (const auto* source = std::get_if<std::shared_ptr<const DataSource>>(&data)) {
-    for (const auto& [name, value] : (*source)->settings()) absl::StrAppendFormat(&identity, ", %s %s", name, value);
+    for (const auto& [name, value] : (*source)->settings()) identity += formatted(", %s %s", name, value);
   }
   return Validation(std::move(program), group, data, batching, std::move(identity));
 }

@@ -83,7 +83,7 @@ void Windows::read_ahead(int64_t blocks) {
       Read block = source->read_block(number);
       if (!block.ok() || !options.shuffle) return block;
       shuffle_records(block->bytes, static_cast<int64_t>(source->record_size()),
-                      Random(options.seed, absl::StrFormat("lazuli.epoch.%d.block.%d", epoch, number)));
+                      Random(options.seed, formatted("lazuli.epoch.%d.block.%d", epoch, number)));
       return block;
     };
     reading_.push_back(workers_.add<Read>(Workers::Need::kLater, read));

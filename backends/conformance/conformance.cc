@@ -69,7 +69,7 @@ absl::StatusOr<std::vector<absl::Status>> try_together(const Device& device, std
   for (size_t run = 0; run < batches.size(); ++run) {
     const int64_t batch = batches[run];
     const std::string place =
-        is_batched(cases[0]) ? absl::StrFormat("run %d, batch %d", run, batch) : absl::StrFormat("run %d", run);
+        is_batched(cases[0]) ? formatted("run %d, batch %d", run, batch) : formatted("run %d", run);
     std::vector<Image> images;
     for (const Case& each : cases) {
       uint32_t seed = 100 * run;

@@ -15,7 +15,7 @@ constexpr int64_t kPrivateSumBudget = int64_t{16} << 20;
 
 BackendInfo describe_cpu(const Primitives& simd, int threads) {
   return {.name = "cpu",
-          .description = absl::StrFormat("%s, %d thread%s", simd.instruction_set, threads, threads == 1 ? "" : "s"),
+          .description = formatted("%s, %d thread%s", simd.instruction_set, threads, threads == 1 ? "" : "s"),
           .limits = {.tiles = true, .private_sum_bytes = kPrivateSumBudget / std::max(threads, 2)},
           .reads_host_memory = true};
 }

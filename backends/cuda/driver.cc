@@ -34,17 +34,15 @@ constexpr const char* kF64Spellings = R"(
 #define atomic_add_double atomicAdd
 )";
 
-std::string architecture_of(const cudaDeviceProp& device) {
-  return absl::StrFormat("sm_%d%d", device.major, device.minor);
-}
+std::string architecture_of(const cudaDeviceProp& device) { return formatted("sm_%d%d", device.major, device.minor); }
 
 gpu::Traits traits_of(const cudaDeviceProp& device, bool allow_tf32) {
   int driver_version = 0;
   cudaDriverGetVersion(&driver_version);
-  const std::string description = absl::StrFormat("%s, %s, %.0f GiB", device.name, architecture_of(device),
-                                                  static_cast<double>(device.totalGlobalMem) / (1 << 30));
+  const std::string description = formatted("%s, %s, %.0f GiB", device.name, architecture_of(device),
+                                            static_cast<double>(device.totalGlobalMem) / (1 << 30));
   return {.description = description + (allow_tf32 ? ", TF32" : ""),
-          .identity = absl::StrFormat("%s, %s, driver %d", description, compiler_version(), driver_version),
+          .identity = formatted("%s, %s, driver %d", description, compiler_version(), driver_version),
           .spellings = kSpellings,
           .f64_spellings = kF64Spellings,
           .geometry = {std::min<int64_t>(device.maxThreadsPerBlock, gpu::kMaxGroupSize), device.maxGridSize[0],

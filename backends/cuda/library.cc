@@ -75,7 +75,7 @@ std::string compiler_version() {
   int major = 0;
   int minor = 0;
   nvrtcVersion(&major, &minor);
-  return absl::StrFormat("NVRTC %d.%d", major, minor);
+  return formatted("NVRTC %d.%d", major, minor);
 }
 
 absl::StatusOr<std::unique_ptr<gpu::Library>> load_cubin(std::string cubin) {

@@ -2,7 +2,6 @@
 // then the binary: drivers crash on binaries that are not what they expect.
 #include "lazuli/backends/gpu/kernel_cache.h"
 
-#include <absl/strings/str_format.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -18,7 +17,7 @@ namespace {
 
 std::string digest_of(const std::string& text) {
   const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
-  return absl::StrFormat("%016x%016x", hash.high64, hash.low64);
+  return formatted("%016x%016x", hash.high64, hash.low64);
 }
 
 std::string seal_of(const std::filesystem::path& path, const std::string& binary) {
@@ -55,7 +54,7 @@ absl::StatusOr<std::unique_ptr<Library>> build_cached(Driver& driver, const std:
                                                       const std::filesystem::path& folder) {
   if (folder.empty()) return driver.build(source);
   const std::filesystem::path path =
-      folder / absl::StrFormat("%s.%s", digest_of(driver.traits().identity + '\0' + source), backend_name());
+      folder / formatted("%s.%s", digest_of(driver.traits().identity + '\0' + source), backend_name());
   if (const std::optional<std::string> binary = read_entry(path)) {
     absl::StatusOr<std::unique_ptr<Library>> loaded = driver.load(*binary);
     if (loaded.ok()) return loaded;

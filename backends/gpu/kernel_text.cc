@@ -1,12 +1,13 @@
 #include "lazuli/backends/gpu/kernel_text.h"
 
-#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>
 #include <bit>
 #include <vector>
+
+#include "lazuli/device/format.h"
 
 namespace lazuli::gpu {
 namespace {
@@ -63,10 +64,10 @@ const char* type_text(int dtype) {
 }
 
 std::string constant_text(double value, int dtype) {
-  if (dtype == LZ_I32) return absl::StrFormat("(int)%d", static_cast<int32_t>(value));
+  if (dtype == LZ_I32) return formatted("(int)%d", static_cast<int32_t>(value));
   if (dtype == LZ_F64)
-    return absl::StrFormat("DOUBLE_FROM_BITS((i64)%#xul /* %.17g */)", std::bit_cast<uint64_t>(value), value);
-  return absl::StrFormat("FLOAT_FROM_BITS(%#xu /* %.9g */)", std::bit_cast<uint32_t>(static_cast<float>(value)), value);
+    return formatted("DOUBLE_FROM_BITS((i64)%#xul /* %.17g */)", std::bit_cast<uint64_t>(value), value);
+  return formatted("FLOAT_FROM_BITS(%#xu /* %.9g */)", std::bit_cast<uint32_t>(static_cast<float>(value)), value);
 }
 
 Axes KernelText::axes_where(absl::FunctionRef<bool(int axis)> wanted) const {
@@ -93,7 +94,7 @@ std::string KernelText::coordinates(const Axes& axes, const char* number) const 
   for (size_t i = axes.size(); i-- > 0;) {
     const int64_t extent = kernel_.extents[axes[i]];
     // Unsigned division by a constant is the cheaper.
-    declarations[i] = absl::StrFormat("const i64 c%d = (u64)%s / %d", axes[i], number, inner);
+    declarations[i] = formatted("const i64 c%d = (u64)%s / %d", axes[i], number, inner);
     absl::StrAppend(&declarations[i], i == 0 ? ";" : absl::StrCat(" % ", extent, ";"));
     inner *= extent;
   }

@@ -1,11 +1,11 @@
 #include "lazuli/backends/gpu/source.h"
 
 #include <absl/strings/match.h>
-#include <absl/strings/str_format.h>
 
 #include <utility>
 
 #include "lazuli/backends/gpu/kernel_text.h"
+#include "lazuli/device/format.h"
 
 namespace lazuli::gpu {
 namespace {
@@ -71,9 +71,9 @@ int Source::add(const lz_kernel& kernel, const std::string& body) {
   std::string offsets;
   for_each_view(kernel, [&](const lz_view& view, bool is_input, int which) {
     const std::string name = absl::StrCat(is_input ? "in" : "out", which);
-    absl::StrAppendFormat(&views, ",\nGLOBAL %s%s* %s, i64 %s_offset", is_input ? "const " : "", type_text(view.dtype),
-                          name, name);
-    absl::StrAppendFormat(&offsets, "%s += %s_offset;\n", name, name);
+    views +=
+        formatted(",\nGLOBAL %s%s* %s, i64 %s_offset", is_input ? "const " : "", type_text(view.dtype), name, name);
+    offsets += formatted("%s += %s_offset;\n", name, name);
   });
   const auto [entry, is_new] =
       numbers_.emplace(fill(kDefinition, {{"$VIEWS", views}, {"$OFFSETS", offsets}, {"$BODY", body}}), size());

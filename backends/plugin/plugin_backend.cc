@@ -138,7 +138,7 @@ absl::StatusOr<std::shared_ptr<Backend>> open_backend(const lz_backend& table, c
   lz_device_info declared = {};
   void* device = nullptr;
   if (const lz_error failure = table.open(&options, &declared, &device)) return absl::UnavailableError(failure);
-  const std::string name = absl::StrFormat("%s:%d", table.name, options.index);
+  const std::string name = formatted("%s:%d", table.name, options.index);
   return std::make_shared<PluginBackend>(
       table, device,
       BackendInfo{name, declared.description == nullptr ? "" : declared.description, limits_of(declared, name)});

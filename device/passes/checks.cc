@@ -29,17 +29,17 @@ absl::Status check_operand_types(const Formula& formula, const Instruction& inst
 
 /// The first thing that `kernel` needs and `limits` lack, or nothing.
 std::string find_lack(const Kernel& kernel, const Limits& limits) {
-  if (!limits.has(kernel.kind)) return absl::StrFormat("the kernel %s", name_of(kernel.kind));
+  if (!limits.has(kernel.kind)) return formatted("the kernel %s", name_of(kernel.kind));
   for (const auto* views : {&kernel.inputs, &kernel.outputs}) {
     for (const View& view : *views) {
-      if (!limits.has(view.dtype)) return absl::StrFormat("the type %s", name_of(view.dtype));
+      if (!limits.has(view.dtype)) return formatted("the type %s", name_of(view.dtype));
     }
   }
   for (const Instruction& instruction : kernel.formula) {
-    if (!limits.has(instruction.dtype)) return absl::StrFormat("the type %s", name_of(instruction.dtype));
+    if (!limits.has(instruction.dtype)) return formatted("the type %s", name_of(instruction.dtype));
     const bool comes_with_kernel = instruction.opcode == Opcode::kProduct || folds_row(instruction.opcode);
     if (!comes_with_kernel && !limits.has(instruction.opcode)) {
-      return absl::StrFormat("the opcode %s", name_of(instruction.opcode));
+      return formatted("the opcode %s", name_of(instruction.opcode));
     }
   }
   return "";

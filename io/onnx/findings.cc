@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "lazuli/device/format.h"
 #include "lazuli/device/text.h"
 #include "lazuli/io/onnx/operators/operators.h"
 
@@ -84,8 +85,8 @@ std::string Findings::to_string() const {
   for (const std::string& reason : reasons_) {
     const std::span<const std::string> names = names_.at(reason);
     const size_t shown = std::min(names.size(), kMostNames);
-    text += absl::StrFormat("\n  %s (at %s%s)", reason, absl::StrJoin(names.first(shown), ", "),
-                            names.size() > shown ? absl::StrFormat(" and %d more", names.size() - shown) : "");
+    text += formatted("\n  %s (at %s%s)", reason, absl::StrJoin(names.first(shown), ", "),
+                      names.size() > shown ? formatted(" and %d more", names.size() - shown) : "");
   }
   return text;
 }

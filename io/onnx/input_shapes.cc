@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "lazuli/device/format.h"
 #include "lazuli/device/text.h"
 
 namespace lazuli::onnx_import {
@@ -52,7 +53,7 @@ void InputShapes::read_input(const onnx::ValueInfoProto& input, const Shape* in_
       continue;
     }
     symbol = given.dim_param();
-    if (symbol.empty() || symbol == "?") symbol = absl::StrFormat("%s:%d", input.name(), axis);
+    if (symbol.empty() || symbol == "?") symbol = formatted("%s:%d", input.name(), axis);
     if (in_data != nullptr && (*in_data)[axis] != kBatch) sizes_.try_emplace(symbol, size.emplace((*in_data)[axis]));
   }
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "lazuli/device/format.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/text.h"
 #include "lazuli/ops/concat.h"
@@ -16,8 +17,8 @@ namespace {
 class Pad final : public DeviceOperation {
  public:
   Pad(const Border& border, double value)
-      : DeviceOperation("Pad", absl::StrFormat("before=[%s], after=[%s], value=%s", absl::StrJoin(border.before, ", "),
-                                               absl::StrJoin(border.after, ", "), exact_text(value))),
+      : DeviceOperation("Pad", formatted("before=[%s], after=[%s], value=%s", absl::StrJoin(border.before, ", "),
+                                         absl::StrJoin(border.after, ", "), exact_text(value))),
         border_(border),
         value_(value) {}
 

@@ -148,7 +148,7 @@ absl::Status check_extent(const ConvolutionGeometry& geometry, ConvolutionPart o
 std::string settings_of(const ConvolutionGeometry& geometry, ConvolutionPart output) {
   constexpr std::array kNames = {"image", "filters", "features"};
   std::string text =
-      absl::StrFormat("%s %s, groups=%d", kNames[output], geometry.shapes[output].to_string(), geometry.groups);
+      formatted("%s %s, groups=%d", kNames[output], geometry.shapes[output].to_string(), geometry.groups);
   for (const Window& window : geometry.windows) text += ", " + window.to_string();
   return text;
 }

@@ -43,7 +43,7 @@ class Embedding final : public DeviceOperation {
 class EmbeddingBackward final : public DeviceOperation {
  public:
   explicit EmbeddingBackward(int64_t rows)
-      : DeviceOperation("EmbeddingBackward", absl::StrFormat("rows=%d", rows)), rows_(rows) {}
+      : DeviceOperation("EmbeddingBackward", formatted("rows=%d", rows)), rows_(rows) {}
 
   absl::StatusOr<TensorType> result_type(Operands inputs) const override {
     return TensorType{inputs[1].type.dtype, {rows_, last_size(inputs[1].shape())}};

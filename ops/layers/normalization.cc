@@ -2,6 +2,7 @@
 
 #include <cfloat>
 
+#include "lazuli/device/format.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/text.h"
 #include "lazuli/graph/rewrite.h"
@@ -23,9 +24,7 @@ struct RowNorm {
   Scalar inverse_deviation(Scalar x) const { return 1 / sqrt(mean(centered(x) * centered(x)) + epsilon); }
   Scalar normalized(Scalar x) const { return centered(x) * inverse_deviation(x); }
 
-  std::string to_string() const {
-    return absl::StrFormat("%s, epsilon=%s", centers ? "layer" : "rms", exact_text(epsilon));
-  }
+  std::string to_string() const { return formatted("%s, epsilon=%s", centers ? "layer" : "rms", exact_text(epsilon)); }
 };
 
 /// Inputs: x.

@@ -58,7 +58,7 @@ struct Padding {
     if (before + after == 0 || !x.valid()) return x;
     const int64_t size = x.shape()[axis];
     const TensorRef sources = add_detached(
-        "PadSources", absl::StrFormat("%s, before=%d, size=%d", mode_name(), before, size), DType::kI32,
+        "PadSources", formatted("%s, before=%d, size=%d", mode_name(), before, size), DType::kI32,
         {positions(x.graph(), {before + size + after})},
         [before, size, how = mode](const Point& point) { return source_of(point[0] - before, size, how); });
     return index_select(x, sources, axis);

@@ -20,7 +20,7 @@ struct Sliding {
   int64_t count() const { return (whole[axis] - size) / stride + 1; }
   Shape windows_shape() const { return with_axis(with_size(whole, axis, size), axis, count()); }
   std::string to_string() const {
-    return absl::StrFormat("%s, axis=%d, size=%d, stride=%d", whole.to_string(), axis, size, stride);
+    return formatted("%s, axis=%d, size=%d, stride=%d", whole.to_string(), axis, size, stride);
   }
 
   /// The whole tensor over windows_shape(), from element `first` of each window.
@@ -84,7 +84,7 @@ class WindowsBackward final : public DeviceOperation {
 }  // namespace
 
 std::string Window::to_string() const {
-  return absl::StrFormat("{size=%d, stride=%d, padding=%d, dilation=%d}", size, stride, padding, dilation);
+  return formatted("{size=%d, stride=%d, padding=%d, dilation=%d}", size, stride, padding, dilation);
 }
 
 absl::Status check_per_axis(const char* name, const Sizes& values, int count, int64_t least) {
@@ -100,8 +100,8 @@ absl::StatusOr<int64_t> count_windows(const char* noun, const Window& window, co
   const int64_t padded = x[axis] + 2 * window.padding;
   if (window.span() <= padded) return (padded - window.span()) / window.stride + 1;
   return invalid("a %s of %d%s is larger than axis %d of %s, which has %d%s", noun, window.size,
-                 window.dilation > 1 ? absl::StrFormat(", dilated to %d,", window.span()) : "", axis, x.to_string(),
-                 padded, window.padding > 0 ? " with its padding" : "");
+                 window.dilation > 1 ? formatted(", dilated to %d,", window.span()) : "", axis, x.to_string(), padded,
+                 window.padding > 0 ? " with its padding" : "");
 }
 
 TensorRef windows(const TensorRef& x, int axis, int64_t size, int64_t stride) {

@@ -10,7 +10,7 @@ int64_t count_lines(const chess::Position& position, int depth) {
   int64_t count = 0;
   for (const chess::Move move : chess::legal_moves(position)) {
     chess::Board board(position);
-    board.play(move);
+    REQUIRE(board.play_if_legal(move));
     count += count_lines(board.position(), depth - 1);
   }
   return count;

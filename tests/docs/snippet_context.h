@@ -9,6 +9,6 @@ extern lz::Trainer trainer;
 extern lz::TensorRef ours, theirs;
 extern lz::Arrays data, test;
 extern lz::Buffer gradient, bucket, output;
-extern std::span<const float> images;
+extern std::span<const float> images, next_images;
 extern std::span<const int32_t> labels;
 extern std::vector<int64_t> table;

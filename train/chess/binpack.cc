@@ -128,9 +128,8 @@ absl::Status read_entries(BitReader& reader, std::vector<Position>& positions) {
   LZ_ASSIGN_OR_RETURN(Position entry, read_stem(reader));
   Board board(entry);
   for (uint64_t further = reader.big_endian(2); further > 0; --further) {
-    if (!board.is_playable(entry.move)) return illegal(entry.move);
+    if (!board.play_if_legal(entry.move)) return illegal(entry.move);
     positions.push_back(entry);
-    board.play(entry.move);
     entry = board.position();
     entry.move = read_move(reader, board);
     if (entry.move == Move()) return invalid("the bits of a move name none");

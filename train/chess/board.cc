@@ -116,15 +116,14 @@ bool Board::is_playable(Move move) const {
   return from == king(black_) && (castling_rooks() & bit_of(to)) != 0 && in_the_way == (bit_of(from) | bit_of(to));
 }
 
-bool Board::is_legal(Move move) const {
+bool Board::play_if_legal(Move move) {
   if (!is_playable(move)) return false;
   const uint64_t passed = move.kind() == Move::kCastle ? span_of(move.from(), castled(move).first) : 0;
   for (uint64_t rest = passed; rest != 0; rest &= rest - 1) {
     if (is_attacked(std::countr_zero(rest), !black_)) return false;
   }
-  Board after = *this;
-  after.play(move);
-  return !after.is_attacked(after.king(black_), !black_);
+  play(move);
+  return !is_attacked(king(!black_), black_);
 }
 
 void Board::play(Move move) {

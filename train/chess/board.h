@@ -47,12 +47,14 @@ class Board {
   uint64_t destinations(int from) const;
   /// The move to one of those, or to a castling rook.
   Move move_to(int from, int to, PieceType promotion) const;
-  /// Whether play() can make the move. It may still leave the king in check.
-  bool is_playable(Move move) const;
-  bool is_legal(Move move) const;
-  void play(Move move);
+  /// If the move is not legal, this returns false, and the board is of no further use.
+  bool play_if_legal(Move move);
+  bool is_legal(Move move) const { return Board(*this).play_if_legal(move); }
 
  private:
+  /// Whether play() can make the move. It may still leave the king in check.
+  bool is_playable(Move move) const;
+  void play(Move move);
   uint64_t occupied() const { return sides_[0] | sides_[1]; }
   int king(bool black) const { return std::countr_zero(types_[kKing] & sides_[black]); }
   bool is_attacked(int square, bool by_black) const;

@@ -76,7 +76,7 @@ absl::StatusOr<Graph> with_values(const Graph& graph, const Parameters& paramete
         values.find(kind_name(node) == "fake_quantize" && !values.contains(index) ? node.inputs[0] : index);
     if (found == values.end() && node.kind != NodeKind::kParameter) continue;
     LZ_ASSIGN_OR_RETURN(const Array array, found == values.end() ? parameters.get(node.name) : found->second);
-    const std::string name = node.name.empty() ? absl::StrFormat("lazuli.exported.%d", index) : node.name;
+    const std::string name = node.name.empty() ? formatted("lazuli.exported.%d", index) : node.name;
     node = {.kind = NodeKind::kParameter,
             .type = node.type,
             .name = name,

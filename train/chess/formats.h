@@ -45,7 +45,7 @@ inline std::vector<Extent> equal_extents(int64_t size) {
 }
 
 inline absl::Status at_offset(int64_t offset, const absl::Status& status) {
-  return within(absl::StrFormat("offset %d", offset), status);
+  return within(formatted("offset %d", offset), status);
 }
 
 inline absl::Status illegal(Move move) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lazuli/device/format.h"
 #include "lazuli/device/text.h"
 #include "lazuli/train/chess/encoder.h"
 #include "lazuli/train/chess/formats.h"
@@ -83,9 +84,9 @@ class PositionFiles final : public RecordSource<Position> {
 
   std::string identity() const override {
     const bool keeps_unscored = format_ == Format::kBinpack && !skips_unscored_;
-    return absl::StrFormat(
-        "%d bytes of %s with the fingerprint %016x%s%s", bytes_, kFormatNames[static_cast<size_t>(format_)],
-        fingerprint_, filter_ ? ", filtered as " + quote(filter_->name) : "", keeps_unscored ? ", unscored too" : "");
+    return formatted("%d bytes of %s with the fingerprint %016x%s%s", bytes_,
+                     kFormatNames[static_cast<size_t>(format_)], fingerprint_,
+                     filter_ ? ", filtered as " + quote(filter_->name) : "", keeps_unscored ? ", unscored too" : "");
   }
 
   std::optional<int64_t> samples() const override {

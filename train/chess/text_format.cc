@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "lazuli/device/format.h"
 #include "lazuli/device/text.h"
 #include "lazuli/train/chess/formats.h"
 
@@ -55,7 +56,7 @@ absl::Status at_line(const LargeFile& file, int64_t offset, const absl::Status& 
     LZ_ASSIGN_OR_RETURN(const std::string bytes, file.read(begin, end));
     line += std::ranges::count(bytes, '\n');
   }
-  return within(absl::StrFormat("line %d", line), status);
+  return within(formatted("line %d", line), status);
 }
 
 absl::StatusOr<std::vector<Position>> decode_text(const LargeFile& file, Extent extent) {

@@ -60,12 +60,11 @@ absl::Status read_game(std::string_view game, int64_t offset, std::vector<Positi
     const int score = little_endian<int16_t>(game, at + 2);
     const Move move(bits & 63, bits >> 6 & 63, static_cast<Move::Kind>(bits >> 14),
                     static_cast<PieceType>(kKnight + (bits >> 12 & 3)));
-    if (!board.is_legal(move)) return at_offset(offset + static_cast<int64_t>(at), illegal(move));
     Position& position = positions.emplace_back(board.position());
     position.move = move;
     position.score = static_cast<int16_t>(position.black_to_move ? std::min(-score, INT16_MAX) : score);
     position.result = position.black_to_move ? 2 - start->result : start->result;
-    board.play(move);
+    if (!board.play_if_legal(move)) return at_offset(offset + static_cast<int64_t>(at), illegal(move));
   }
   return absl::OkStatus();
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "lazuli/device/arithmetic.h"
+#include "lazuli/device/format.h"
 #include "lazuli/device/text.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/ops.h"
@@ -34,7 +35,7 @@ TensorRef frozen_parameter(Graph graph, DType dtype, const Array& elements, std:
     values = require(Array::zeros(kept, elements.shape()));
     for (int64_t i = 0; i < values.shape().elements(); ++i) values.set(i, elements.at(i));
   }
-  if (name.empty() || !is_float(dtype)) name = absl::StrFormat("constant#%d", GraphData::of(graph).size());
+  if (name.empty() || !is_float(dtype)) name = formatted("constant#%d", GraphData::of(graph).size());
   const TensorRef parameter = graph.parameter(name, values);
   graph.freeze(parameter);
   return kept == dtype ? parameter : cast(parameter, dtype);
