@@ -16,3 +16,6 @@ set(LAZULI_REQUIRE_MODULES OFF)
 foreach(package OpenCL CUDAToolkit MPI)
   set(CMAKE_DISABLE_FIND_PACKAGE_${package} ON)
 endforeach()
+
+# Its hundreds of loops take minutes to optimise once they are instrumented.
+set_source_files_properties(backends/cpu/simd/elementwise.cc PROPERTIES COMPILE_OPTIONS -O0)

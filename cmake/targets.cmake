@@ -8,6 +8,8 @@ function(lazuli_flags target)
   target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O2>)
   # GCC takes each copy of a partly filled absl::InlinedVector for a read of uninitialised memory.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  # Clang reports what std::stable_sort itself calls in GCC 12's library.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 endfunction()
 
 # Compiles the target's sources of each directory as one unit, since most of a file's time goes into Abseil's headers.

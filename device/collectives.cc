@@ -83,7 +83,7 @@ absl::Status Collectives::failure_of(int rank, const absl::Status& own) {
   LZ_RETURN_IF_ERROR(send_from(rank, std::as_writable_bytes(std::span(text))));
   const size_t row_length = text.find('\n');
   absl::Status failure(static_cast<absl::StatusCode>(exchanged_[rank]), text.substr(row_length + 1));
-  if (row_length > 0) failure.SetPayload(kRowPayload, absl::Cord(text.substr(0, row_length)));
+  if (row_length > 0) set_row_payload(failure, text.substr(0, row_length));
   return failure;
 }
 

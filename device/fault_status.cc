@@ -20,7 +20,7 @@ absl::Status status_of(const Fault& fault, const Check& check) {
   absl::Status status =
       error(absl::StatusCode::kOutOfRange, "%s%sindex %.0f is out of range; it must be 0 to %d, or -1 for absent",
             check.subject, row_text(fault.row), fault.value, check.index_limit - 1);
-  if (check.rows_are_samples) status.SetPayload(kRowPayload, absl::Cord(std::to_string(fault.row)));
+  if (check.rows_are_samples) set_row_payload(status, std::to_string(fault.row));
   return status;
 }
 
@@ -32,7 +32,7 @@ absl::Status renumber_sample(const absl::Status& status, absl::FunctionRef<int64
   const int64_t sample = sample_at(row);
   absl::Status renumbered(status.code(),
                           message.replace(message.rfind(row_text(row)), row_text(row).size(), row_text(sample)));
-  renumbered.SetPayload(kRowPayload, absl::Cord(std::to_string(sample)));
+  set_row_payload(renumbered, std::to_string(sample));
   return renumbered;
 }
 

@@ -11,6 +11,11 @@ namespace lazuli {
 /// The payload of an error about a sample: its row, as text.
 inline constexpr const char* kRowPayload = "lazuli/row";
 
+/// It takes a view, since Clang and GCC give different symbols to Cord's constructor from a temporary string.
+inline void set_row_payload(absl::Status& status, absl::string_view row) {
+  status.SetPayload(kRowPayload, absl::Cord(row));
+}
+
 /// OutOfRange for an index, Aborted for a value that is not finite.
 absl::Status status_of(const Fault& fault, const Check& check);
 

@@ -33,7 +33,7 @@ def blocks(page: Path) -> list[tuple[str, str]]:
 
 
 def check_links(page: Path) -> None:
-    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+    for file, anchor in re.findall(r"[^\[]\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / file if file else page
         assert target.exists(), f"{page}: there is no {file}"
         if anchor:
