@@ -40,7 +40,7 @@ Plugins& plugins() {
 
 std::vector<std::string> backend_names() {
   std::vector<std::string> names(kOwnBackends.begin(), kOwnBackends.end());
-  const std::lock_guard lock(plugins().mutex);
+  const std::scoped_lock lock(plugins().mutex);
   for (const auto& [name, table] : plugins().by_name) names.push_back(name);
   return names;
 }
@@ -48,7 +48,7 @@ std::vector<std::string> backend_names() {
 /// `backend` is one of backend_names(), and not built in.
 absl::StatusOr<const lz_backend*> find_table(const std::string& backend) {
   if (is_own(backend)) return plugin::load_module(backend);
-  const std::lock_guard lock(plugins().mutex);
+  const std::scoped_lock lock(plugins().mutex);
   return plugins().by_name.at(backend);
 }
 
@@ -125,7 +125,7 @@ std::vector<DeviceListing> list_devices(const DeviceOptions& options) {
 
 absl::StatusOr<std::string> load_plugin(const std::filesystem::path& library) {
   LZ_ASSIGN_OR_RETURN(const lz_backend* const table, plugin::load_library(library));
-  const std::lock_guard lock(plugins().mutex);
+  const std::scoped_lock lock(plugins().mutex);
   if (is_own(table->name) || plugins().by_name.emplace(table->name, table).first->second != table) {
     return error(absl::StatusCode::kAlreadyExists, "%s: there is a back end called %s already", library.string(),
                  quote(table->name));

@@ -12,7 +12,7 @@ case "$1" in
   clang) packages="clang-19 libclang-rt-19-dev llvm-19" ;;
   release) packages="git clang-19" ;;
   demo) packages="dataset-fashion-mnist" ;;
-  lint) packages="git clang-format-19 clang-tidy-19 clang-19 jq shellcheck python3-venv" ;;
+  lint) packages="git clang-format-19 clang-tidy-22 clang-19 jq shellcheck python3-venv" ;;
   ci) packages="ccache" ;;
   bench) packages="python3-venv python3-dev time" ;;
   aarch64) packages="g++-aarch64-linux-gnu qemu-user libabsl-dev:arm64 libhwy-dev:arm64 libxxhash-dev:arm64

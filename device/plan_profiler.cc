@@ -46,7 +46,7 @@ double count_flops(const Kernel& kernel, int64_t batch) {
 
 PlanProfiler::PlanProfiler(Profile& profile, const Plan& plan, const OperationList& operations)
     : profile_(profile), plan_(plan) {
-  const std::lock_guard lock(profile.mutex_);
+  const std::scoped_lock lock(profile.mutex_);
   first_entry_ = static_cast<int>(profile.entries_.size());
   for (const Phase& phase : plan.phases) {
     for (const Kernel& kernel : phase.kernels)
@@ -61,7 +61,7 @@ absl::Status PlanProfiler::launch(Queue& queue, Executable& executable, Launch l
   double start = std::chrono::duration<double>(std::chrono::steady_clock::now() - profile_.opened_).count();
   LZ_RETURN_IF_ERROR(queue.launch(executable, launch));
 
-  const std::lock_guard lock(profile_.mutex_);
+  const std::scoped_lock lock(profile_.mutex_);
   int next = 0;
   for (const Phase& phase : plan_.phases) {
     for (const Kernel& kernel : phase.kernels) {

@@ -8,12 +8,12 @@
 namespace lazuli {
 
 std::vector<Profile::Entry> Profile::entries() const {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   return entries_;
 }
 
 std::vector<Profile::Event> Profile::events() const {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   return events_;
 }
 

@@ -73,7 +73,7 @@ class Replay {
   }
 
   absl::Status close(absl::Status reason) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     is_closed_ = true;
     changed_.notify_all();
     return reason;

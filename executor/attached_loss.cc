@@ -8,7 +8,7 @@ namespace {
 absl::StatusOr<TensorRef> find_prediction(const Graph& graph, const std::string& name) {
   if (name.empty() && graph.outputs().size() != 1)
     return invalid("the graph has %d outputs, so --prediction has to name a tensor", graph.outputs().size());
-  const TensorRef prediction = name.empty() ? graph.outputs()[0] : graph.find(name);
+  TensorRef prediction = name.empty() ? graph.outputs()[0] : graph.find(name);
   if (!prediction.valid()) return invalid("the graph has no tensor %s", quote(name));
   if (!is_float(prediction.dtype())) return invalid("%s is not floats", quote(prediction.name()));
   return prediction;

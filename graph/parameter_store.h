@@ -28,11 +28,11 @@ class ParameterStore {
 
   /// Both pass a turnstile, which a waiting writer holds shut. Otherwise readers that overlap could starve it.
   std::shared_lock<std::shared_mutex> lock_for_reading() {
-    const std::lock_guard turn(turnstile_);
+    const std::scoped_lock turn(turnstile_);
     return std::shared_lock(values_);
   }
   std::unique_lock<std::shared_mutex> lock_for_writing() {
-    const std::lock_guard turn(turnstile_);
+    const std::scoped_lock turn(turnstile_);
     std::unique_lock lock(values_);
     ++version_;
     return lock;

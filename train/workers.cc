@@ -18,7 +18,7 @@ absl::StatusOr<std::unique_ptr<Workers>> Workers::start(int threads) {
 
 Workers::~Workers() {
   {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     stopping_ = true;
   }
   wake_.notify_all();
@@ -28,7 +28,7 @@ Workers::~Workers() {
 void Workers::enqueue(Need need, std::weak_ptr<Job> job) {
   if (threads_.empty()) return;
   {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     waiting_[static_cast<size_t>(need)].push_back(std::move(job));
   }
   wake_.notify_one();

@@ -29,7 +29,7 @@ class JobFor final : public Job {
   explicit JobFor(std::function<Result()> work) : work_(std::move(work)) {}
 
   void finish() override {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (result_) return;
     result_ = work_();
     work_ = nullptr;

@@ -72,7 +72,7 @@ void ThreadPool::try_task(int index) {
 
 void ThreadPool::wake(Worker& worker) {
   if (!worker.sleeping) return;
-  const std::lock_guard lock(worker.mutex);
+  const std::scoped_lock lock(worker.mutex);
   worker.wake.notify_one();
 }
 

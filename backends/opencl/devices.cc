@@ -62,7 +62,7 @@ std::mutex discovery_mutex;
 }  // namespace
 
 absl::StatusOr<std::vector<cl_device_id>> find_devices() {
-  const std::lock_guard lock(discovery_mutex);
+  const std::scoped_lock lock(discovery_mutex);
   cl_uint count = 0;
   const cl_int code = clGetPlatformIDs(0, nullptr, &count);
   if (code == CL_PLATFORM_NOT_FOUND_KHR || (code == CL_SUCCESS && count == 0)) {
@@ -87,7 +87,7 @@ absl::StatusOr<std::vector<cl_device_id>> find_devices() {
 
 absl::StatusOr<cl_context> context_of(cl_device_id device) {
   static std::map<cl_device_id, cl_context> contexts;
-  const std::lock_guard lock(discovery_mutex);
+  const std::scoped_lock lock(discovery_mutex);
   cl_context& context = contexts[device];
   cl_int code = CL_SUCCESS;
   const std::array<cl_context_properties, 3> properties = {

@@ -31,7 +31,7 @@ class PluginBackend final : public Backend {
   /// Calls one of the table's functions on the device, one thread at a time.
   template <typename... Parameters, typename... Args>
   absl::Status call(lz_error (*lz_backend::*function)(void*, Parameters...), Args... args) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     const lz_error failure = (table_.*function)(device_, args...);
     if (failure == nullptr) return absl::OkStatus();
     const bool lacks_memory = absl::EndsWith(failure, "out of memory");
@@ -40,7 +40,7 @@ class PluginBackend final : public Backend {
   }
 
   void call(void (*lz_backend::*function)(void*, void*), void* handle) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     (table_.*function)(device_, handle);
   }
 

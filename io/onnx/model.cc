@@ -101,7 +101,7 @@ void separate_equal_parameters(onnx::GraphProto& graph) {
     if (is_copy(node)) (*graph.add_initializer() = *stored[node.input(0)]).set_name(node.output(0));
   }
   auto& nodes = *graph.mutable_node();
-  nodes.erase(std::remove_if(nodes.begin(), nodes.end(), is_copy), nodes.end());
+  nodes.erase(std::remove_if(nodes.begin(), nodes.end(), is_copy), nodes.end());  // NOLINT(modernize-use-ranges)
 }
 
 }  // namespace

@@ -101,13 +101,15 @@ def main():
             data = MODELS[name][1](rng, batch)
             differences.append(difference_from_runtime(args.executor, model, data, "--device", args.device))
             theirs, ours = race(args.executor, model, data, args.rounds) if args.rounds else (np.nan, np.nan)
-            print(f"| `{name}` | {batch} | {differences[-1]:.0e} | {theirs * 1e3:.4g} ms | {ours * 1e3:.4g} ms | {theirs / ours:.2f}× |",
+            print(f"| `{name}` | {batch} | {differences[-1]:.0e} | {theirs * 1e3:.4g} ms | {ours * 1e3:.4g} ms",
+                  f"| {theirs / ours:.2f}× |",
                   flush=True)
     if args.tune:
         name, data = "distilbert/distilgpt2", texts(rng, 3, 16)
         differences += check_tuning(args.executor, model_file(name, args.folder), Logits(name).eval(), data,
                                     np.roll(data["input_ids"], -1, 1), rate=1e-3)
-        print("\nFive steps on {} differ from PyTorch's by {:.0e} in the losses, and {:.0e} in the outputs.".format(name, *differences[-2:]))
+        print("\nFive steps on {} differ from PyTorch's by {:.0e} in the losses, and {:.0e} in the outputs."
+              .format(name, *differences[-2:]))
     return not np.max(differences) <= 1e-4
 
 
