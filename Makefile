@@ -45,7 +45,7 @@ sanitized = for group in build test clang; do cmake/packages.sh $$group || exit;
 test-sanitized:
 	@$(call sanitized,$(SANITIZED),$(SANITIZE))
 	cmake --build $(SANITIZED) -j $(JOBS)
-	ctest --test-dir $(SANITIZED) -j $(JOBS) --output-on-failure
+	LAZULI_RANDOM_GRAPHS=$${LAZULI_RANDOM_GRAPHS:-50} ctest --test-dir $(SANITIZED) -j $(JOBS) --output-on-failure
 
 fuzz:
 	@$(call sanitized,$(BUILD)/fuzz,address$(comma)undefined$(comma)fuzzer-no-link)

@@ -17,5 +17,6 @@ foreach(package OpenCL CUDAToolkit MPI)
   set(CMAKE_DISABLE_FIND_PACKAGE_${package} ON)
 endforeach()
 
-# Its hundreds of loops take minutes to optimise once they are instrumented.
-set_source_files_properties(backends/cpu/simd/elementwise.cc PROPERTIES COMPILE_OPTIONS -O0)
+# With these checks too, its hundreds of loops would take minutes to compile.
+set_source_files_properties(backends/cpu/simd/elementwise.cc PROPERTIES COMPILE_OPTIONS
+  "-fno-sanitize-address-use-after-scope;-fno-sanitize=pointer-overflow,alignment,null,object-size,fuzzer-no-link")

@@ -26,7 +26,7 @@ endfunction()
 function(lazuli_tests folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
   lazuli_program(${folder}_tests SOURCES ${sources} USES lazuli_testing ${ARGN})
-  target_compile_options(${folder}_tests PRIVATE -O1)  # The tests' own code is not worth more compiling.
+  target_compile_options(${folder}_tests PRIVATE -O0)  # The tests' own code is not worth more compiling.
   add_dependencies(${folder}_tests lazuli_executor)
   list(FILTER sources INCLUDE REGEX "_test\\.cc$")
   foreach(source ${sources})
@@ -36,7 +36,8 @@ function(lazuli_tests folder)
 endfunction()
 
 # Conformance on another device, and again each test file that takes a device from testing.h. The tests' names start
-# with `label`. Where compiling kernels takes most of the time, only the hard cases also run at -O0.
+# with `label`. Where compiling kernels takes most of the time, only conformance and the hard cases are
+# thorough: the rest skip our -O0, PoCL's optimiser, and the second CUDA architecture.
 function(lazuli_tests_on label device)
   cmake_parse_arguments(PARSE_ARGV 2 arg "COMPILES" "PLUGIN" "ENVIRONMENT")
   set(environment LAZULI_TEST_DEVICE=${device} LAZULI_RANDOM_GRAPHS=10 ${arg_ENVIRONMENT})
@@ -49,13 +50,13 @@ function(lazuli_tests_on label device)
   file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
   foreach(source ${sources})
     file(STRINGS ${source} uses REGEX "for_each_setup|on_any|on_chosen_device")
-    set(only_optimized "")
+    set(shortcuts "")
     if(arg_COMPILES AND NOT source MATCHES hard_cases)
-      set(only_optimized LAZULI_TEST_ONLY_OPTIMIZED=1)
+      set(shortcuts LAZULI_TEST_ONLY_OPTIMIZED=1 POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable LAZULI_TEST_ONLY_SM_90=1)
     endif()
     if(uses AND source MATCHES "^(.*)/(.*)\\.cc$")
       lazuli_test(${label}/${CMAKE_MATCH_1}/${CMAKE_MATCH_2} COMMAND ${CMAKE_MATCH_1}_tests --source-file=*/${source}
-                  ENVIRONMENT ${environment} ${only_optimized})
+                  ENVIRONMENT ${environment} ${shortcuts})
     endif()
   endforeach()
 endfunction()
@@ -71,7 +72,7 @@ lazuli_tests(executor nlohmann_json::nlohmann_json PkgConfig::lazuli_zip)
 lazuli_tests(compatibility)
 
 lazuli_program(release_1 SOURCES compatibility/program/release_1.cc)
-target_compile_options(release_1 PRIVATE -O1)
+target_compile_options(release_1 PRIVATE -O0)
 lazuli_test(compatibility/release_1 COMMAND release_1 ${CMAKE_CURRENT_BINARY_DIR})
 
 if(TARGET lazuli_onnx)
@@ -111,7 +112,8 @@ if(TARGET lazuli_mpi_module)
   set(on_each_rank $<TARGET_FILE:mpi_tests> --source-file=*/on_each_rank.cc)
   lazuli_test(mpi/on_each_rank COMMAND ${mpirun} -n 3 ${on_each_rank})
   if(TARGET lazuli_opencl)
-    lazuli_test(on_opencl/mpi COMMAND ${mpirun} -n 2 ${on_each_rank} ENVIRONMENT ${pocl} LAZULI_TEST_DEVICE=opencl)
+    lazuli_test(on_opencl/mpi COMMAND ${mpirun} -n 2 ${on_each_rank}
+                ENVIRONMENT ${pocl} POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable LAZULI_TEST_DEVICE=opencl)
   endif()
   if(TARGET lazuli_nccl_module)
     lazuli_transport(nccl_on_stand_in nccl cuda_stand_in MPI::MPI_CXX)
@@ -120,7 +122,7 @@ if(TARGET lazuli_mpi_module)
     set_target_properties(nccl_on_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/cuda/stand_in)
     add_dependencies(mpi_tests nccl_on_stand_in cuda_on_stand_in)
     lazuli_test(on_cuda_stand_in/nccl COMMAND ${mpirun} -n 2 ${on_each_rank}
-                ENVIRONMENT LAZULI_TEST_DEVICE=cuda LAZULI_MODULE_PATH=${folder}:${PROJECT_BINARY_DIR})
+                ENVIRONMENT LAZULI_TEST_DEVICE=cuda LAZULI_TEST_ONLY_SM_90=1 LAZULI_MODULE_PATH=${folder}:${PROJECT_BINARY_DIR})
   endif()
 endif()
 

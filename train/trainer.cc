@@ -99,7 +99,7 @@ absl::Status Trainer::step(absl::FunctionRef<void()> meanwhile) {
 
 absl::StatusOr<double> Trainer::run_step(absl::FunctionRef<void()> meanwhile) {
   LZ_ASSIGN_OR_RETURN(const Share share, find_share(options_.group, program_.bound_samples()));
-  const absl::StatusOr<double> loss = run_parts(share, meanwhile);
+  absl::StatusOr<double> loss = run_parts(share, meanwhile);
   if (options_.group.size() == 1) return loss;
   return JointUpdate::of(program_).run(loss, /*has_samples=*/share.samples > 0 || share.whole_batch == 0);
 }

@@ -21,7 +21,7 @@ void check_twenty_steps(const Optimizer& optimizer, const std::vector<double>& w
   });
 }
 
-Optimizer with_rule(std::function<absl::StatusOr<TensorRef>(Update&)> rule) {
+Optimizer with_rule(const std::function<absl::StatusOr<TensorRef>(Update&)>& rule) {
   return {.name = "own", .rate = 0.01, .rule = rule};
 }
 

@@ -33,7 +33,7 @@ HWY_INLINE Vector load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, kFloats, to); }
 HWY_INLINE float sum_of_lanes(Vector value) { return hn::GetLane(hn::SumOfLanes(kFloats, value)); }
 
-#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
 // These instructions give b if either is NaN, so only a NaN in a needs a test. A lane of ones is a NaN.
 HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::Or(hn::Min(a, b), hn::VecFromMask(kFloats, hn::IsNaN(a))); }
 HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::Or(hn::Max(a, b), hn::VecFromMask(kFloats, hn::IsNaN(a))); }
