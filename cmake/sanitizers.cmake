@@ -18,5 +18,7 @@ foreach(package OpenCL CUDAToolkit MPI)
 endforeach()
 
 # With these checks too, its hundreds of loops would take minutes to compile.
-set_source_files_properties(backends/cpu/simd/elementwise.cc PROPERTIES COMPILE_OPTIONS
-  "-fno-sanitize-address-use-after-scope;-fno-sanitize=pointer-overflow,alignment,null,object-size,fuzzer-no-link")
+if(LAZULI_SANITIZE MATCHES address)
+  set_source_files_properties(backends/cpu/simd/elementwise.cc PROPERTIES COMPILE_OPTIONS
+    "-fno-sanitize-address-use-after-scope;-fno-sanitize=pointer-overflow,alignment,null,object-size,fuzzer-no-link")
+endif()

@@ -25,6 +25,9 @@ endfunction()
 # A program for each folder, and a test for each of its *_test.cc files.
 function(lazuli_tests folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  if(LAZULI_SANITIZE STREQUAL thread)
+    list(FILTER sources EXCLUDE REGEX allocation_test)  # Its operator new cannot be replaced.
+  endif()
   lazuli_program(${folder}_tests SOURCES ${sources} USES lazuli_testing ${ARGN})
   target_compile_options(${folder}_tests PRIVATE -O0)  # The tests' own code is not worth more compiling.
   add_dependencies(${folder}_tests lazuli_executor)
