@@ -1,4 +1,5 @@
 # The front door. Each target first installs the packages that are missing on Debian, or names them elsewhere.
+MAKEFLAGS += --no-print-directory
 BUILD ?= build
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
@@ -34,7 +35,7 @@ package: all
 
 test:
 	@cmake/packages.sh test
-	@$(MAKE) --no-print-directory modules
+	@$(MAKE) modules
 	cmake --build $(BUILD) -j $(JOBS)
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
 
@@ -101,7 +102,7 @@ format:
 
 modules:
 	@cmake/packages.sh opencl && cmake/packages.sh mpi
-	@$(MAKE) --no-print-directory configure
+	@$(MAKE) configure
 
 configure:
 	@cmake/packages.sh build

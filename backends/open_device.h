@@ -23,7 +23,7 @@ struct DeviceOptions {
   bool profile = false;
   /// Where compiled kernels are kept; nowhere if it is empty. By default $XDG_CACHE_HOME/lazuli or ~/.cache/lazuli.
   std::optional<std::filesystem::path> cache_folder;
-  /// Its ranks on one machine divide that among them. The default number of threads is then at most a rank's part of
+  /// Ranks on one machine share its cores and devices. The default number of threads is then at most a rank's part of
   /// the cores, and a name without ":N" is the device of the local rank, going round if there are fewer.
   Group group;
 };

@@ -36,7 +36,7 @@ class FormulaOperation : public DeviceOperation {
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
   bool mixes_samples(Operands inputs) const override;
 
-  /// Every element of the result, for inputs that have one of `values` each.
+  /// Internal: every element of the result, for inputs that have one of `values` each.
   std::optional<double> fold(Operands inputs, std::span<const double> values, DType result) const;
 
  protected:

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "lazuli/device/arithmetic.h"
 #include "lazuli/device/formula.h"
 
 namespace lazuli::scalar {
@@ -38,6 +39,7 @@ std::optional<Scalar> pass_back(const Instruction& instruction, int which, Scala
     case Opcode::kTanh: return g * (1 - y * y);
     case Opcode::kErf: return g * (2 * std::numbers::inv_sqrtpi) * exp(-(x * x));
     case Opcode::kRowSum: return row_sum(g);
+    case Opcode::kRowMax: return where(equal(x, y), row_sum(g) / row_sum(cast(equal(x, y), x.dtype())), 0);
     case Opcode::kAdd: return g;
     case Opcode::kSub: return which == 0 ? g : -g;
     case Opcode::kMul: return g * operand(1 - which);
@@ -72,12 +74,15 @@ Scalar binary(Opcode opcode, Scalar a, Scalar b) {
 }
 
 Scalar cast(Scalar x, DType dtype) {
-  Formula& formula = *x.formula();
+  if (x.formula() == nullptr) return converted(x.number(), dtype);
   if (x.dtype() == dtype) return x;
+  Formula& formula = *x.formula();
   return {formula, formula.add({.opcode = Opcode::kCast, .dtype = dtype, .slots = {x.value(), kNoValue, kNoValue}})};
 }
 
 Scalar where(Scalar condition, Scalar then, Scalar otherwise) {
+  if (condition.formula() == nullptr) return condition.number() != 0 ? then : otherwise;
+  if (is_float(condition.dtype())) return where(equal(condition, 0), otherwise, then);
   Formula& formula = *condition.formula();
   const DType dtype = common_dtype(formula, then, otherwise);
   const std::array slots = {condition.value(), then.value_in(formula, dtype), otherwise.value_in(formula, dtype)};

@@ -22,6 +22,7 @@ class Scalar {
   /// Null for a plain number.
   Formula* formula() const { return formula_; }
   int value() const { return value_; }
+  double number() const { return number_; }
   /// This value in `formula`, to which a plain number is added as a constant of `dtype`.
   int value_in(Formula& formula, DType dtype) const;
 
@@ -59,17 +60,17 @@ inline Scalar pow(Scalar a, Scalar b) { return binary(Opcode::kPow, a, b); }
 inline Scalar operator<(Scalar a, Scalar b) { return binary(Opcode::kLess, a, b); }
 inline Scalar operator>(Scalar a, Scalar b) { return b < a; }
 inline Scalar operator<=(Scalar a, Scalar b) { return binary(Opcode::kLessEqual, a, b); }
+inline Scalar operator>=(Scalar a, Scalar b) { return b <= a; }
 inline Scalar equal(Scalar a, Scalar b) { return binary(Opcode::kEqual, a, b); }
 inline Scalar both(Scalar a, Scalar b) { return binary(Opcode::kAnd, a, b); }
 inline Scalar either(Scalar a, Scalar b) { return binary(Opcode::kOr, a, b); }
 inline Scalar operator^(Scalar a, Scalar b) { return binary(Opcode::kXor, a, b); }
 inline Scalar operator>>(Scalar a, Scalar b) { return binary(Opcode::kShiftRight, a, b); }
 
+/// As the operation `cast`. Comparisons give an i32 0 or 1, and other operands have to be of one type.
 Scalar cast(Scalar x, DType dtype);
+/// `then` where the condition, of any type, is not 0.
 Scalar where(Scalar condition, Scalar then, Scalar otherwise);
-
-/// The number of samples, in the formula that `beside` belongs to.
-Scalar batch_size(Scalar beside);
 
 /// -1, 0 or 1; 0 for NaN.
 inline Scalar sign(Scalar x) { return where(x > 0, 1, where(x < 0, -1, 0)); }
@@ -84,8 +85,13 @@ inline Scalar sigmoid(Scalar x) { return 1 / (1 + exp(-x)); }
 /// log(1 + eˣ), which does not overflow.
 inline Scalar softplus(Scalar x) { return where(x > 0, x, 0) + log1p(exp(where(x > 0, -x, x))); }
 
+// The rest is internal.
+
+/// The number of samples, in the formula that `beside` belongs to.
+Scalar batch_size(Scalar beside);
+
 /// The gradient with respect to the load `x`, given the gradient `upstream` of `y`. Every value counts as spanning its
-/// row, so the gradient of a broadcast load has yet to be summed. row_max counts as a constant: it may shift or mask.
+/// row, so the gradient of a broadcast load has yet to be summed. Ties in a maximum share it evenly.
 Scalar differentiate(Scalar y, Scalar x, Scalar upstream);
 
 }  // namespace lazuli::scalar

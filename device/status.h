@@ -24,7 +24,7 @@ absl::Status invalid(const absl::FormatSpec<Args...>& format, const Args&... arg
   return absl::InvalidArgumentError(formatted(format, args...));
 }
 
-/// For rewording an error. Payloads hold the row of a bad index, and whether the ranks of a Group have agreed on it.
+/// Internal. Payloads hold the row of a bad index, and whether the ranks of a Group have agreed on the error.
 inline absl::Status with_payloads_of(const absl::Status& original, absl::Status reworded) {
   original.ForEachPayload([&](absl::string_view type, const absl::Cord& value) { reworded.SetPayload(type, value); });
   return reworded;
@@ -49,8 +49,10 @@ absl::StatusOr<T> within(std::string_view place, absl::StatusOr<T> result) {
     if (absl::Status lz_status = (__VA_ARGS__); !lz_status.ok()) return lz_status; \
   } while (false)
 
+// These two are internal.
 #define LZ_JOIN_NOW(a, b) a##b
 #define LZ_JOIN(a, b) LZ_JOIN_NOW(a, b)
+
 /// The same for a StatusOr, whose value goes to `target`, which may be a declaration. It is several statements, and a
 /// line has at most one.
 #define LZ_ASSIGN_OR_RETURN(target, ...)                                                  \

@@ -1,4 +1,4 @@
-// How values are spelt in messages and listings.
+// Internal: how values are spelt in messages and listings.
 #pragma once
 
 #include <cstdint>

@@ -37,7 +37,7 @@ absl::StatusOr<double> eval_scale_of(const ChessFlags& flags) {
   if (flags.eval_scale) return *flags.eval_scale;
   LZ_ASSIGN_OR_RETURN(Trainer::Texts settings, Trainer::settings_in(flags.graph));
   double scale = 0;
-  return absl::SimpleAtod(settings["eval scale"], &scale) ? scale : chess::PositionOptions().eval_scale;
+  return absl::SimpleAtod(settings["source.eval_scale"], &scale) ? scale : chess::PositionOptions().eval_scale;
 }
 
 absl::StatusOr<std::string> score_changes(const Device& device, const ChessFlags& flags, const Graph& graph,

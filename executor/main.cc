@@ -58,6 +58,7 @@ int execute(int argc, char** argv) {
   add_plot_flags(*app.add_subcommand("plot", "Draw training logs as SVG"), plot_flags);
   CLI::App& chess = *app.add_subcommand("chess", "Show features, score a FEN, and exchange networks with engines");
   add_chess_commands(chess, chess_flags);
+  for (const char* name : {"eval", "export", "import"}) add_device_flags(*chess.get_subcommand(name), device_flags);
   add_plugin_flags(*app.add_subcommand("devices", "List the devices, and why a back end is missing"), device_flags);
   CLI::App& check = *app.add_subcommand("conformance", "Check a back end's kernels against the reference");
   add_device_flags(check, device_flags);

@@ -23,15 +23,24 @@ absl::StatusOr<std::map<std::string, Shape>> shapes_in(const DataFiles& data) {
 
 }  // namespace
 
-absl::StatusOr<Graph> open_graph(const CommonFlags& flags, const DataFiles& data) {
-  absl::StatusOr<Graph> graph = load_graph(flags.graph, {.dims = flags.dims});
-  if (absl::IsFailedPrecondition(graph.status()) && (!data.file.empty() || !data.inputs.empty())) {
+absl::Status load_with_sizes(const CommonFlags& flags, const DataFiles& data,
+                             absl::FunctionRef<absl::Status(const LoadOptions&)> load) {
+  absl::Status status = load({.dims = flags.dims});
+  if (absl::IsFailedPrecondition(status) && (!data.file.empty() || !data.inputs.empty())) {
     LZ_ASSIGN_OR_RETURN(const auto shapes, shapes_in(data));
-    graph = load_graph(flags.graph, {flags.dims, shapes});
+    status = load({flags.dims, shapes});
   }
-  if (absl::IsFailedPrecondition(graph.status()))
-    return error(graph.status().code(), "%s\n--dim NAME=N gives a dimension its size", graph.status().message());
-  if (graph.ok() && flags.loss.kind) LZ_RETURN_IF_ERROR(within("--loss", attach_loss(*graph, flags.loss)));
+  if (!absl::IsFailedPrecondition(status)) return status;
+  return error(status.code(), "%s\n--dim NAME=N gives a dimension its size", status.message());
+}
+
+absl::StatusOr<Graph> open_graph(const CommonFlags& flags, const DataFiles& data) {
+  Graph graph;
+  LZ_RETURN_IF_ERROR(load_with_sizes(flags, data, [&](const LoadOptions& sizes) -> absl::Status {
+    LZ_ASSIGN_OR_RETURN(graph, load_graph(flags.graph, sizes));
+    return absl::OkStatus();
+  }));
+  if (flags.loss.kind) LZ_RETURN_IF_ERROR(within("--loss", attach_loss(graph, flags.loss)));
   return graph;
 }
 

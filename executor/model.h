@@ -34,6 +34,10 @@ struct Model {
   Parameters parameters;
 };
 
+/// Calls `load` with the sizes of --dim and, if an ONNX model needs more, again with those of the data.
+absl::Status load_with_sizes(const CommonFlags& flags, const DataFiles& data,
+                             absl::FunctionRef<absl::Status(const LoadOptions&)> load);
+
 absl::StatusOr<Graph> open_graph(const CommonFlags& flags, const DataFiles& data = {});
 absl::StatusOr<Model> load_model(const Device& device, const CommonFlags& flags, const DataFiles& data = {});
 

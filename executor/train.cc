@@ -20,8 +20,13 @@ absl::Status with_advice(const absl::Status& status, const std::string& advice) 
   return with_payloads_of(status, error(status.code(), "%s. %s", status.message(), advice));
 }
 
-absl::Status start_from(const std::string& file, const Parameters& parameters) {
-  LZ_ASSIGN_OR_RETURN(const std::vector<std::string> others, load_weights(file, parameters));
+absl::Status start_from(const std::string& file, const Parameters& parameters, const CommonFlags& common,
+                        const DataFiles& data) {
+  std::vector<std::string> others;
+  LZ_RETURN_IF_ERROR(load_with_sizes(common, data, [&](const LoadOptions& sizes) -> absl::Status {
+    LZ_ASSIGN_OR_RETURN(others, load_weights(file, parameters, sizes));
+    return absl::OkStatus();
+  }));
   if (!others.empty())
     absl::FPrintF(stderr, "%s lacks these, which start as the graph says: %s\n", file, quoted_list(others));
   return absl::OkStatus();
@@ -62,10 +67,12 @@ absl::Status train(const Device& device, const CommonFlags& common, const TrainF
   const Group& group = flags.trainer.group;
   const bool leads = group.rank() == 0;
   if (leads) LZ_RETURN_IF_ERROR(check_overwrites(common, flags));
-  LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common, {.file = flags.data[0], .is_cut = true}));
+  const DataFiles files = {.file = flags.data[0], .is_cut = true};
+  LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common, files));
   std::error_code ignored;
   const bool resumes = leads && flags.fit.resume && std::filesystem::exists(flags.fit.checkpoint, ignored);
-  if (leads && !flags.init.empty() && !resumes) LZ_RETURN_IF_ERROR(start_from(flags.init, model.parameters));
+  if (leads && !flags.init.empty() && !resumes)
+    LZ_RETURN_IF_ERROR(start_from(flags.init, model.parameters, common, files));
   TrainerOptions trainer_options = flags.trainer;
   trainer_options.optimize = common.optimize();
   trainer_options.seed = common.seed;
@@ -81,12 +88,8 @@ absl::Status train(const Device& device, const CommonFlags& common, const TrainF
 
   ProgressLine line;
   bool has_stepped = false;
-  OldCheckpoint old(resumes || !leads ? "" : options.checkpoint);
-  options.should_stop = [&] {
-    const bool stops = is_told_to_stop;
-    if (stops) old.keep();
-    return stops;
-  };
+  if (leads) warn_of_old_checkpoint(options);
+  options.should_stop = [] { return is_told_to_stop.load(); };
   options.on_step = [&](const Progress& progress) {
     if (!std::exchange(has_stepped, true)) {
       catch_stop_signals();
@@ -95,7 +98,6 @@ absl::Status train(const Device& device, const CommonFlags& common, const TrainF
       if (resumes)
         absl::FPrintF(stderr, "resuming from step %d of %s\n", progress.step - 1, options.checkpoint.string());
     }
-    if (progress.step == options.checkpoint_every && progress.step < progress.total_steps) old.keep();
     if (leads) line.update(progress);
     const absl::Status logged = log ? log->record(progress) : absl::OkStatus();
     return logged.ok() ? logged : absl::CancelledError(logged.message());

@@ -5,13 +5,6 @@
 #include <algorithm>
 
 namespace lazuli::executor {
-namespace {
-
-std::filesystem::path with_suffix(std::filesystem::path path, const std::string& suffix) {
-  return path.replace_filename(path.stem().string() + '-' + suffix + path.extension().string());
-}
-
-}  // namespace
 
 absl::Status check_overwrites(const CommonFlags& common, const TrainFlags& flags) {
   const FitOptions& fit = flags.fit;
@@ -25,24 +18,17 @@ absl::Status check_overwrites(const CommonFlags& common, const TrainFlags& flags
     const std::string stem = std::filesystem::path(file).stem();
     const std::string step = stem.substr(stem.rfind('-') + 1);
     if (fit.keep > 0 && std::ranges::all_of(step, absl::ascii_isdigit))
-      LZ_RETURN_IF_ERROR(check_overwrite("--keep", with_suffix(fit.checkpoint, step), {file}));
+      LZ_RETURN_IF_ERROR(check_overwrite("--keep", beside_checkpoint(fit.checkpoint, step), {file}));
   }
   needed.push_back(fit.checkpoint);
   return check_overwrite("--log", flags.log, needed);
 }
 
-OldCheckpoint::OldCheckpoint(const std::filesystem::path& path) {
+void warn_of_old_checkpoint(const FitOptions& options) {
   std::error_code ignored;
-  path_ = std::filesystem::canonical(path, ignored);
-}
-
-void OldCheckpoint::keep() {
-  if (path_.empty()) return;
-  const std::filesystem::path second = with_suffix(path_, "replaced");
-  std::error_code failure;
-  std::filesystem::remove(second, failure);
-  std::filesystem::create_hard_link(std::exchange(path_, {}), second, failure);
-  if (!failure) absl::FPrintF(stderr, "\nThis run did not resume. The old checkpoint stays as %s\n", second.string());
+  if (options.resume || !std::filesystem::exists(options.checkpoint, ignored)) return;
+  absl::FPrintF(stderr, "Without --resume this run replaces %s. If it saves before its end, the old one stays as %s\n",
+                options.checkpoint.string(), beside_checkpoint(options.checkpoint, "replaced").string());
 }
 
 }  // namespace lazuli::executor

@@ -69,10 +69,13 @@ TensorRef Graph::parameter(std::string_view name, const Shape& shape, Init init,
 }
 
 TensorRef Graph::parameter_from(std::string_view name, const Array& values, Caller caller) {
+  const absl::StatusOr<Array> copy = Array::zeros(values.dtype(), values.shape());
+  if (!copy.ok()) return data_->fail("parameter", copy.status(), caller);
+  std::ranges::copy(values.bytes(), copy->bytes().begin());
   Node node{.kind = NodeKind::kParameter,
             .type = values.type(),
             .name = std::string(name),
-            .initial_values = std::make_shared<Array>(values),
+            .initial_values = std::make_shared<Array>(*copy),
             .trainable = true};
   return add_leaf(*data_, std::move(node), caller);
 }

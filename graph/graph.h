@@ -85,7 +85,7 @@ struct Init {
 /// An acyclic graph of tensors, which only grows. Copies of a Graph are the same graph. Any number of threads may
 /// compile it at once, while none adds to it.
 ///
-/// Names are unique within a graph and not empty. Those that start with "lazuli." are reserved.
+/// Names are unique within a graph and not empty. "__metadata__" and those that start with "lazuli." are reserved.
 class Graph {
  public:
   Graph();
@@ -100,7 +100,7 @@ class Graph {
   /// An unbatched tensor of floats that training changes.
   TensorRef parameter(std::string_view name, const Shape& shape, Init init = {}, DType dtype = DType::kF32,
                       Caller caller = Caller::current());
-  /// A parameter that starts from `values`. It is a template so that `{}` can only be a scalar's shape.
+  /// A parameter that starts from a copy of `values`. It is a template so that `{}` can only be a scalar's shape.
   TensorRef parameter(std::string_view name, const std::same_as<Array> auto& values,
                       Caller caller = Caller::current()) {
     return parameter_from(name, values, caller);

@@ -31,6 +31,7 @@ struct CompileOptions {
 /// What decides a run's random values, beside the node that draws them.
 struct RandomKey {
   uint64_t seed = 0;
+  /// A Trainer passes the number of steps that it has made.
   int64_t step = 0;
   /// If the run is a part of a larger batch, the place of its first sample there.
   int64_t first_sample = 0;
@@ -106,7 +107,7 @@ class Program {
   std::string list_operations() const;
   std::string list_kernels() const;
   /// The size of the arena, which holds the outputs, derived weights, and the intermediate values that do not stay in a
-  /// thread's tile.
+  /// thread's tile. It is a double, so that no batch size overflows it.
   double arena_bytes(int64_t batch) const;
 
  private:

@@ -8,10 +8,12 @@
 #include "lazuli/device/samples.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
+#include "lazuli/graph/graph_data.h"
 #include "lazuli/graph/parameter_store.h"
 #include "lazuli/io/files.h"
 #include "lazuli/io/npy.h"
 #include "lazuli/io/npz.h"
+#include "lazuli/io/onnx_module.h"
 #include "lazuli/io/safetensors.h"
 
 namespace lazuli {
@@ -69,8 +71,16 @@ absl::StatusOr<Arrays> parse_arrays(std::string_view bytes, const std::vector<Na
   return arrays;
 }
 
-absl::StatusOr<std::vector<std::string>> set_weights(std::string_view bytes, const Parameters& parameters) {
-  LZ_ASSIGN_OR_RETURN(const Readers readers, find_tensors(bytes));
+absl::StatusOr<Readers> find_onnx_weights(const OnnxSource& source, const LoadOptions& options) {
+  LZ_ASSIGN_OR_RETURN(const Graph graph, import_onnx(source, options));
+  Readers readers;
+  for (const Node& node : GraphData::of(graph).nodes) {
+    if (node.initial_values != nullptr) readers[node.name] = [values = *node.initial_values](auto) { return values; };
+  }
+  return readers;
+}
+
+absl::StatusOr<std::vector<std::string>> set_weights(const Readers& readers, const Parameters& parameters) {
   Arrays found;
   std::vector<std::string> others;
   for (const auto& [name, buffer] : ParameterStore::of(parameters).buffers()) {
@@ -93,9 +103,13 @@ absl::StatusOr<Array> read_npy(const std::filesystem::path& path, std::optional<
 
 }  // namespace
 
-absl::StatusOr<std::vector<std::string>> load_weights(const std::filesystem::path& path, const Parameters& parameters) {
+absl::StatusOr<std::vector<std::string>> load_weights(const std::filesystem::path& path, const Parameters& parameters,
+                                                      const LoadOptions& options) {
   LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
-  return within(path.string(), set_weights(bytes, parameters));
+  const bool is_onnx = !looks_like_safetensors(bytes) && looks_like_onnx(bytes);
+  LZ_ASSIGN_OR_RETURN(const Readers readers,
+                      within(path.string(), is_onnx ? find_onnx_weights({bytes, path}, options) : find_tensors(bytes)));
+  return within(path.string(), set_weights(readers, parameters));
 }
 
 absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path) {

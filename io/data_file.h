@@ -10,6 +10,7 @@
 
 #include "lazuli/device/array.h"
 #include "lazuli/graph/program.h"
+#include "lazuli/io/graph_file.h"
 
 namespace lazuli {
 
@@ -28,9 +29,10 @@ absl::StatusOr<Array> load_npy(const std::filesystem::path& path);
 /// An npy file for an input of `type`, checked and converted in the same way.
 absl::StatusOr<Array> load_npy(const std::filesystem::path& path, const TensorType& type);
 
-/// Sets each of `parameters` for which a graph file, checkpoint or data file has a tensor, and returns the names of the
-/// others. If a shape differs or no name matches, it sets none.
-absl::StatusOr<std::vector<std::string>> load_weights(const std::filesystem::path& path, const Parameters& parameters);
+/// Sets each of `parameters` for which a safetensors, npz or ONNX file has a tensor, and returns the names of the
+/// others. If a shape differs or no name matches, it sets none. Only ONNX models use `options`.
+absl::StatusOr<std::vector<std::string>> load_weights(const std::filesystem::path& path, const Parameters& parameters,
+                                                      const LoadOptions& options = {});
 
 /// Writes a safetensors file, whole or not at all.
 absl::Status save_arrays(const std::filesystem::path& path, const Arrays& arrays);

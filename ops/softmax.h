@@ -14,7 +14,7 @@ enum class EmptyRow : uint8_t {
   kZeros,  ///< -inf for the log, and no gradient.
   kNan,    ///< As the formula does, and ONNX.
 };
-/// As in graph files.
+/// Internal: as in graph files.
 inline constexpr std::array kEmptyRowNames = {"zeros", "nan"};
 
 TensorRef softmax(const Arg& x, int64_t axis = -1, EmptyRow empty_row = EmptyRow::kZeros);

@@ -14,7 +14,7 @@ namespace lazuli {
 
 /// A place between two batches. It holds for the same data, seed and shuffling.
 struct Place {
-  int64_t epoch = 0;  ///< From 0.
+  int64_t epoch = 0;  ///< The epochs that are done, so from 0.
   int64_t block = 0;
   int64_t sample = 0;
 };
@@ -57,6 +57,7 @@ struct Batch {
   bool ends_epoch() const { return end.epoch > begin.epoch; }
 };
 
+/// Only the library derives from it.
 class Batches {
  public:
   /// Batches of `inputs`, such as Program::inputs(). Data without samples is an error.
@@ -64,7 +65,7 @@ class Batches {
                                                        const BatchOptions& options = {});
   virtual ~Batches() = default;
 
-  /// After an error, every call gives that error.
+  /// OutOfRange after the last epoch. After any error, every call gives that error.
   virtual absl::StatusOr<Batch> next() = 0;
 };
 

@@ -24,11 +24,13 @@ namespace {
 constexpr const char* kStepsKey = "lazuli.steps";
 constexpr const char* kSeedKey = "lazuli.seed";
 constexpr const char* kRateKey = "lazuli.rate";
+constexpr const char* kOptimizerKey = "lazuli.optimizer";
+constexpr const char* kLossKey = "lazuli.loss";
 constexpr const char* kSettingPrefix = "lazuli.setting.";
 constexpr const char* kNotePrefix = "lazuli.note.";
 
 std::string difference(std::string_view what, std::string_view saved, std::string_view now) {
-  return formatted("the %s differs: the checkpoint has %s, but this run has %s", what, saved.empty() ? "none" : saved,
+  return formatted("%s differs: the checkpoint has %s, but this run has %s", what, saved.empty() ? "none" : saved,
                    now.empty() ? "none" : now);
 }
 
@@ -51,15 +53,8 @@ absl::Status check_same_graph(const Graph& saved, const Graph& now) {
     return entry.starts_with("  \"features\"") ? bare(entry) : "";
   };
   if (features(*saved_line) != features(*line))
-    return cannot_resume(difference("graph's feature set", features(*saved_line), features(*line)));
-  return cannot_resume(difference("graph", bare(*saved_line), bare(*line)));
-}
-
-/// What every resumed run has to repeat, with the caller's `settings`.
-Trainer::Texts all_settings(const Trainer& trainer, Trainer::Texts settings) {
-  settings["optimizer"] = trainer.optimizer().name;
-  settings["loss"] = trainer.options().loss.empty() ? "the graph's" : quote(trainer.options().loss);
-  return settings;
+    return cannot_resume(difference("the graph's feature set", features(*saved_line), features(*line)));
+  return cannot_resume(difference("the graph", bare(*saved_line), bare(*line)));
 }
 
 Trainer::Texts under_prefix(const Metadata& metadata, std::string_view prefix) {
@@ -92,7 +87,9 @@ absl::Status Trainer::save(const std::filesystem::path& path, const Texts& setti
   archive.metadata[kStepsKey] = std::to_string(steps_);
   archive.metadata[kSeedKey] = std::to_string(options_.seed);
   archive.metadata[kRateKey] = exact_text(rate_);
-  for (const auto& [name, value] : all_settings(*this, settings)) archive.metadata[kSettingPrefix + name] = value;
+  archive.metadata[kOptimizerKey] = optimizer_.name;
+  archive.metadata[kLossKey] = options_.loss;
+  for (const auto& [name, value] : settings) archive.metadata[kSettingPrefix + name] = value;
   for (const auto& [name, value] : notes_) archive.metadata[kNotePrefix + name] = value;
   return write_safetensors(path, archive.arrays, archive.metadata);
 }
@@ -130,10 +127,12 @@ absl::Status Trainer::restore_bytes(std::string_view bytes, const Texts& setting
   LZ_RETURN_IF_ERROR(check_size("its rate", rate));
   LZ_RETURN_IF_ERROR(check_same_graph(saved, graph_));
   std::vector<std::string> differences;
-  for (const auto& [name, value] : all_settings(*this, settings)) {
-    const std::string& saved_value = file.metadata[kSettingPrefix + name];
-    if (saved_value != value) differences.push_back(difference(name, saved_value, value));
-  }
+  const auto compare = [&](std::string_view what, const std::string& key, const std::string& value) {
+    if (file.metadata[key] != value) differences.push_back(difference(what, file.metadata[key], value));
+  };
+  compare("the optimizer", kOptimizerKey, optimizer_.name);
+  compare("the name of the loss", kLossKey, options_.loss);
+  for (const auto& [name, value] : settings) compare(name, kSettingPrefix + name, value);
   if (!differences.empty()) return cannot_resume(absl::StrJoin(differences, "; "));
 
   Arrays weights;
@@ -152,8 +151,10 @@ absl::Status Trainer::restore_bytes(std::string_view bytes, const Texts& setting
   LZ_RETURN_IF_ERROR(parameters().set_all(weights));
   LZ_RETURN_IF_ERROR(program_.state().set_all(state));
   steps_ = steps;
-  options_.seed = seed;
-  if (!with_changes) rate_ = rate;
+  if (!with_changes) {
+    options_.seed = seed;
+    rate_ = rate;
+  }
   unstarted_ = std::move(unstarted);
   notes_ = under_prefix(file.metadata, kNotePrefix);
   return absl::OkStatus();

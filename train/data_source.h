@@ -22,7 +22,7 @@ namespace lazuli {
 /// Several threads call its functions at once, and the same arguments must always give the same result.
 class DataSource {
  public:
-  /// A block's records, which live as long as `owner`.
+  /// Internal: a block's records, which live as long as `owner`.
   struct Block {
     std::span<std::byte> bytes;
     std::shared_ptr<void> owner;
@@ -44,7 +44,7 @@ class DataSource {
   /// Whether the inputs depend on `progress`, and so on the length of the run.
   virtual bool follows_progress() const { return false; }
 
-  // RecordSource's functions without its type.
+  // The rest is internal: RecordSource's functions without its type.
   virtual size_t record_size() const = 0;
   virtual absl::StatusOr<Block> read_block(int64_t block) const = 0;
   virtual absl::Status encode_bytes(std::span<const std::byte> records, double progress,

@@ -119,7 +119,7 @@ class Loop {
 
   /// For an end that is no fault of the weights.
   absl::Status after_saving(const absl::Status& reason) {
-    const absl::Status saved = trainer_.steps() > first_ ? record_.save() : absl::OkStatus();
+    const absl::Status saved = trainer_.steps() > first_ ? record_.save(total_) : absl::OkStatus();
     return saved.ok() ? reason : followed_by(reason, saved);
   }
 
@@ -145,7 +145,7 @@ absl::Status fit_on_this_rank(Trainer& trainer, const Data& data, const FitOptio
   LZ_ASSIGN_OR_RETURN(const int64_t total, total_steps(trainer, data, options, record));
   Loop loop(trainer, options, validation ? &*validation : nullptr, record, total);
   LZ_RETURN_IF_ERROR(loop.catch_up());
-  if (trainer.steps() >= total) return record.save();
+  if (trainer.steps() >= total) return record.save(total);
 
   const BatchOptions batching = {.batch = options.batch,
                                  .shuffle = options.shuffle,

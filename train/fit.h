@@ -9,6 +9,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "lazuli/train/batches.h"
@@ -39,14 +40,15 @@ struct Progress {
 struct FitOptions {
   /// The last batch of an epoch may be shorter.
   int64_t batch = 128;
-  /// The length of the run, counting the passes over this data, or the steps, that the trainer has behind it. `steps`
-  /// takes the place of `epochs`, for which a source that does not know its size is first read through.
+  /// Totals, which include the trainer's earlier passes over this data, or its earlier steps: to train further in a
+  /// second call, raise them. `steps` takes the place of `epochs`, for which a source that does not know its size is
+  /// first read through.
   int64_t epochs = 1;
   std::optional<int64_t> steps;
   /// Sets each step's rate from the optimiser's. Without one, the trainer's rate is left alone.
   std::optional<Schedule> schedule;
 
-  /// As in BatchOptions.
+  /// As in BatchOptions. This seed is for the order alone.
   bool shuffle = true;
   uint64_t seed = 0;
   int64_t shuffle_buffer = BatchOptions().shuffle_buffer;
@@ -61,7 +63,8 @@ struct FitOptions {
   std::vector<std::string> metrics;
 
   /// If not empty, written at the end, and after every `checkpoint_every` steps unless that is 0. It is also written
-  /// when data cannot be read, or the run is cancelled.
+  /// when data cannot be read, or the run is cancelled. Before a run from step 0 writes an unfinished one over another
+  /// run's, it copies that to NAME-replaced.safetensors.
   std::filesystem::path checkpoint;
   int64_t checkpoint_every = 0;
   /// The last `keep` of those periodic checkpoints stay beside it, as NAME-STEP.safetensors.
@@ -88,5 +91,8 @@ absl::Status fit(Trainer& trainer, const Data& data, const FitOptions& options =
 inline absl::Status fit(Trainer& trainer, const Arrays& data, const FitOptions& options = {}) {
   return fit(trainer, Data(data), options);
 }
+
+/// Internal: NAME-SUFFIX.safetensors.
+std::filesystem::path beside_checkpoint(std::filesystem::path checkpoint, std::string_view suffix);
 
 }  // namespace lazuli

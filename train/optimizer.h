@@ -13,7 +13,8 @@
 
 namespace lazuli {
 
-/// What a rule makes one parameter's next value from. Its tensors have that parameter's dtype.
+/// What a rule makes one parameter's next value from. Its tensors have that parameter's dtype. Only the library derives
+/// from it.
 class Update {
  public:
   virtual ~Update() = default;
@@ -35,7 +36,7 @@ class Update {
   virtual TensorRef keep(const std::string& name, const TensorRef& value) = 0;
 
   /// A scalar that the host works out, in double, from the number of each step, which counts from 1. Parameters share
-  /// it by its name. `value` is kept as long as the Trainer. There may be 16.
+  /// it by its name. `value` is kept as long as the Trainer. A rule has at most 16 names.
   virtual TensorRef by_step(const std::string& name, std::function<double(int64_t step)> value) = 0;
 };
 

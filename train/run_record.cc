@@ -11,6 +11,8 @@
 #include "lazuli/device/collectives.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
+#include "lazuli/io/data_file.h"
+#include "lazuli/io/files.h"
 #include "lazuli/io/graph_file.h"
 #include "lazuli/io/safetensors.h"
 #include "lazuli/train/batch_kinds.h"
@@ -25,7 +27,7 @@ constexpr const char* kEpochNote = "fit.epoch";
 constexpr const char* kPlaceNote = "fit.place";
 constexpr const char* kSamplesNote = "fit.samples";
 /// The best checkpoint records its own loss, since the main one may lag behind it.
-constexpr const char* kBestSetting = "best loss";
+constexpr const char* kBestSetting = "best_loss";
 
 /// A note is a key and some numbers. The key stands for what they hold for, since a trainer may move on to other data.
 std::string key_for(const std::string& context) {
@@ -76,11 +78,12 @@ std::string outline_of(const Trainer::Texts& settings, const std::string& valida
       !options.best.empty(), options.resume, options.allow_changes);
 }
 
-fs::path numbered(fs::path path, int64_t step) {
-  return path.replace_filename(formatted("%s-%d%s", path.stem().string(), step, path.extension().string()));
-}
-
 }  // namespace
+
+fs::path beside_checkpoint(fs::path checkpoint, std::string_view suffix) {
+  return checkpoint.replace_filename(
+      formatted("%s-%s%s", checkpoint.stem().string(), suffix, checkpoint.extension().string()));
+}
 
 absl::StatusOr<RunRecord> RunRecord::open(Trainer& trainer, const Data& data, const std::string& validation_identity,
                                           const FitOptions& options) {
@@ -93,6 +96,7 @@ absl::StatusOr<RunRecord> RunRecord::open(Trainer& trainer, const Data& data, co
   LZ_RETURN_IF_ERROR(
       check_same_on_all(trainer.options().group, "run", outline_of(record.settings_, validation_identity, options)));
   LZ_RETURN_IF_ERROR(record.resume());
+  record.is_new_ = trainer.steps() == 0;
   LZ_RETURN_IF_ERROR(record.read_best_loss());
 
   const Trainer::Texts& notes = trainer.notes();
@@ -153,11 +157,22 @@ absl::Status RunRecord::save_due(const Progress& progress) {
   LZ_RETURN_IF_ERROR(save_if_best(progress));
   const bool is_periodic = options_->checkpoint_every > 0 && progress.step % options_->checkpoint_every == 0;
   if (is_periodic && options_->keep > 0 && writes()) LZ_RETURN_IF_ERROR(save_numbered(progress.step));
-  return is_periodic || progress.step == progress.total_steps ? save() : absl::OkStatus();
+  return is_periodic || progress.step == progress.total_steps ? save(progress.total_steps) : absl::OkStatus();
 }
 
-absl::Status RunRecord::save() {
-  return options_->checkpoint.empty() ? absl::OkStatus() : save_to(options_->checkpoint);
+absl::Status RunRecord::save(int64_t total_steps) {
+  if (options_->checkpoint.empty()) return absl::OkStatus();
+  if (is_new_ && trainer_->steps() < total_steps && writes()) LZ_RETURN_IF_ERROR(keep_other_run());
+  is_new_ = false;
+  return save_to(options_->checkpoint);
+}
+
+/// Someone who forgets to resume would otherwise trade days of work for a few steps.
+absl::Status RunRecord::keep_other_run() {
+  std::error_code ignored;
+  if (!fs::is_regular_file(options_->checkpoint, ignored)) return absl::OkStatus();
+  LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(options_->checkpoint));
+  return save_bytes(beside_checkpoint(options_->checkpoint, "replaced"), bytes);
 }
 
 void RunRecord::write_notes() {
@@ -173,10 +188,11 @@ absl::Status RunRecord::save_to(const fs::path& path) {
 }
 
 absl::Status RunRecord::save_numbered(int64_t step) {
-  LZ_RETURN_IF_ERROR(save_to(numbered(options_->checkpoint, step)));
+  const auto numbered = [&](int64_t number) { return beside_checkpoint(options_->checkpoint, std::to_string(number)); };
+  LZ_RETURN_IF_ERROR(save_to(numbered(step)));
   if (step / options_->checkpoint_every <= options_->keep) return absl::OkStatus();
   std::error_code ignored;  // One more old file is no reason to end a run.
-  fs::remove(numbered(options_->checkpoint, step - options_->keep * options_->checkpoint_every), ignored);
+  fs::remove(numbered(step - options_->keep * options_->checkpoint_every), ignored);
   return absl::OkStatus();
 }
 

@@ -29,7 +29,7 @@ class RunRecord {
   /// Writes the checkpoints that are due after a step.
   absl::Status save_due(const Progress& progress);
   /// Brings the trainer's notes up to date, and writes the main checkpoint, if there is one.
-  absl::Status save();
+  absl::Status save(int64_t total_steps);
   /// The first half of that.
   void write_notes();
 
@@ -39,6 +39,7 @@ class RunRecord {
   bool writes() const { return trainer_->options().group.rank() == 0; }
   absl::Status resume();
   absl::Status read_best_loss();
+  absl::Status keep_other_run();
   absl::Status save_to(const std::filesystem::path& path);
   absl::Status save_numbered(int64_t step);
 
@@ -49,6 +50,8 @@ class RunRecord {
   std::string order_key_;
   std::string data_key_;
   std::string validation_key_;
+  /// Until the first save of a run from step 0, whatever is at the checkpoint's path is another run's.
+  bool is_new_ = false;
   Place place_;
   int64_t samples_into_epoch_ = 0;
   std::optional<int64_t> samples_;

@@ -31,7 +31,7 @@ std::string parameter_settings_text(const TrainerOptions& options) {
     if (settings.rate_factor) part += " rate factor " + exact_text(*settings.rate_factor);
     if (settings.weight_decay) part += " weight decay " + exact_text(*settings.weight_decay);
     if (settings.clamp) part += " clamp " + exact_text(*settings.clamp);
-    if (settings.frozen) part += " frozen";
+    if (settings.frozen) part += *settings.frozen ? " frozen" : " not frozen";
   }
   return absl::StrJoin(parts, ", ");
 }
@@ -42,22 +42,21 @@ absl::StatusOr<Trainer::Texts> run_settings(const Trainer& trainer, const Data& 
   const Optimizer& optimizer = trainer.optimizer();
   const std::string length =
       options.steps ? formatted("%d steps", *options.steps) : formatted("%d epochs", options.epochs);
-  Trainer::Texts settings = {
-      {"batch size", std::to_string(options.batch)},
-      {"order", options.shuffle ? "seed " + std::to_string(options.seed) : "unshuffled"},
-      {"rate", exact_text(optimizer.rate)},
-      {"schedule", schedule_text(options.schedule.value_or(Schedule()), length)},
-      {"weight decay", exact_text(optimizer.weight_decay)},
-      {"clamp", exact_text(optimizer.clamp)},
-      {"norm to clip to", trainer.options().clip_norm ? exact_text(*trainer.options().clip_norm) : ""},
-      {"treatment of parameters", parameter_settings_text(trainer.options())}};
-  for (const auto& [name, value] : optimizer.constants) settings[name] = exact_text(value);
+  Trainer::Texts settings = {{"batch", std::to_string(options.batch)},
+                             {"order", options.shuffle ? "seed " + std::to_string(options.seed) : "unshuffled"},
+                             {"rate", exact_text(optimizer.rate)},
+                             {"schedule", schedule_text(options.schedule.value_or(Schedule()), length)},
+                             {"weight_decay", exact_text(optimizer.weight_decay)},
+                             {"clamp", exact_text(optimizer.clamp)},
+                             {"clip_norm", trainer.options().clip_norm ? exact_text(*trainer.options().clip_norm) : ""},
+                             {"parameters", parameter_settings_text(trainer.options())}};
+  for (const auto& [name, value] : optimizer.constants) settings["optimizer." + name] = exact_text(value);
   LZ_ASSIGN_OR_RETURN(settings["data"], within("training data", identity_of(data, trainer.program().inputs())));
 
   if (const auto* source = std::get_if<std::shared_ptr<const DataSource>>(&data)) {
     if (options.shuffle) settings["order"] += formatted(" with a buffer of %d", options.shuffle_buffer);
     if ((*source)->follows_progress()) settings["length"] = length;
-    settings.merge((*source)->settings());
+    for (const auto& [name, value] : (*source)->settings()) settings["source." + name] = value;
   }
   return settings;
 }

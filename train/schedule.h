@@ -18,6 +18,7 @@ struct Schedule {
     kCosine,
     kExponential,
   };
+  /// Internal.
   static constexpr std::array<const char*, 5> kNames = {"constant", "step", "linear", "cosine", "exponential"};
 
   Kind kind = Kind::kConstant;

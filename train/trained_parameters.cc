@@ -41,16 +41,17 @@ absl::StatusOr<std::vector<TrainedParameter>> trained_parameters(const Graph& gr
     TrainedParameter parameter = usual;
     parameter.name = tensor.name();
     const auto names_it = [&](const std::string& pattern) { return matches(pattern, parameter.name); };
-    bool frozen = !options.parameters.empty() && std::ranges::none_of(options.parameters, names_it);
+    const bool is_chosen = options.parameters.empty() || std::ranges::any_of(options.parameters, names_it);
+    bool frozen = false;
     for (const ParameterSettings& settings : options.settings) {
       if (!names_it(settings.pattern)) continue;
       parameter.rate_factor = settings.rate_factor.value_or(parameter.rate_factor);
       parameter.weight_decay = settings.weight_decay.value_or(parameter.weight_decay);
       parameter.clamp = settings.clamp.value_or(parameter.clamp);
-      frozen |= settings.frozen;
+      frozen = settings.frozen.value_or(frozen);
     }
     LZ_RETURN_IF_ERROR(within("parameter " + quote(parameter.name), check_settings(parameter)));
-    if (tensor.trainable() && !frozen) trained.push_back(std::move(parameter));
+    if (tensor.trainable() && is_chosen && !frozen) trained.push_back(std::move(parameter));
   }
   return trained;
 }

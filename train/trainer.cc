@@ -39,7 +39,7 @@ absl::StatusOr<double> read_objective(Program& program) {
 
 absl::StatusOr<Trainer> Trainer::create(const Graph& graph, const Device& device, const Optimizer& optimizer,
                                         const TrainerOptions& options) {
-  const absl::StatusOr<Parameters> parameters = Parameters::create(graph, device);
+  const absl::StatusOr<Parameters> parameters = Parameters::create(graph, device, options.seed);
   if (!parameters.ok()) return options.group.agree(parameters.status());
   return create(graph, *parameters, optimizer, options);
 }

@@ -31,7 +31,7 @@ struct ParameterSettings {
   std::optional<double> weight_decay;
   /// To ± this after each update; infinity for not at all.
   std::optional<double> clamp;
-  bool frozen = false;
+  std::optional<bool> frozen;
 };
 
 struct TrainerOptions {
@@ -39,7 +39,7 @@ struct TrainerOptions {
   std::vector<std::string> outputs;
   /// As in CompileOptions.
   bool optimize = true;
-  /// With the number of the step, it decides what dropout drops.
+  /// Decides what dropout drops in each step, and the initial values of parameters that the trainer makes itself.
   uint64_t seed = 0;
   /// The name of the tensor to minimise, in place of the graph's loss.
   std::string loss;
@@ -65,7 +65,7 @@ class Trainer {
  public:
   using Texts = std::map<std::string, std::string>;
 
-  /// With parameters of its own, as Parameters::create makes them from seed 0.
+  /// With parameters of its own, as Parameters::create makes them from the options' seed.
   static absl::StatusOr<Trainer> create(const Graph& graph, const Device& device, const Optimizer& optimizer,
                                         const TrainerOptions& options = {});
   static absl::StatusOr<Trainer> create(const Graph& graph, const Parameters& parameters, const Optimizer& optimizer,
@@ -105,11 +105,11 @@ class Trainer {
   /// the notes, and `settings`, which are facts about the run such as its batch size. If a trained parameter is not
   /// finite, it fails and leaves the file as it was. Of several ranks, rank 0 alone writes it, and alone reads it back.
   absl::Status save(const std::filesystem::path& path, const Texts& settings = {}) const;
-  /// Goes on from a checkpoint. If its graph, loss, kind of optimiser or one of `settings` differs, it says how and
-  /// changes nothing.
+  /// Goes on from a checkpoint, with its weights, state, steps, rate, seed and notes. If its graph, loss, kind of
+  /// optimiser or one of `settings` differs, it says how and changes nothing.
   absl::Status restore(const std::filesystem::path& path, const Texts& settings = {});
-  /// The same without settings, for a run that is meant to differ. The rate stays this trainer's, and state that the
-  /// checkpoint lacks, as for a parameter that was frozen, starts afresh.
+  /// The same without settings, for a run that is meant to differ. The rate and the seed stay this trainer's, and
+  /// state that the checkpoint lacks, as for a parameter that was frozen, starts afresh.
   absl::Status restore_with_changes(const std::filesystem::path& path);
   /// The settings in a checkpoint. Other graph files have none.
   static absl::StatusOr<Texts> settings_in(const std::filesystem::path& path);

@@ -44,12 +44,12 @@ chess::Features policy_features() {
     const std::span<int32_t> legal = arrays.at("legal").values<int32_t>();
     const std::span<int32_t> played = arrays.at("played").values<int32_t>();
     for (size_t i = 0; i < positions.size(); ++i) {
-      describe(positions[i], boards.subspan(i * chess::kMostPieces, chess::kMostPieces),
+      describe(positions[i], boards.subspan(i * chess::kMaxPieces, chess::kMaxPieces),
                legal.subspan(i * kMostMoves, kMostMoves), played[i]);
     }
   };
   return {.name = "policy example",
-          .inputs = {{"board", {lz::DType::kI32, {lz::kBatch, chess::kMostPieces}}},
+          .inputs = {{"board", {lz::DType::kI32, {lz::kBatch, chess::kMaxPieces}}},
                      {"legal", {lz::DType::kI32, {lz::kBatch, kMostMoves}}},
                      {"played", {lz::DType::kI32, {lz::kBatch}}}},
           .fill = fill};
@@ -68,7 +68,7 @@ lz::Graph build_network(const chess::Features& features) {
 
 absl::Status train(const char* training_file, const char* validation_file, const char* out) {
   const chess::PositionOptions options = {.features = policy_features(), .unscored = true};
-  const lz::Graph graph = build_network(*options.features);
+  lz::Graph graph = build_network(*options.features);
   LZ_RETURN_IF_ERROR(chess::set_own_features(graph, *options.features));
   LZ_ASSIGN_OR_RETURN(const lz::Data training,
                       chess::open_positions({training_file}, chess::Format::kBinpack, graph, options));

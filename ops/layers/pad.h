@@ -14,7 +14,7 @@ enum class PadMode : uint8_t {
   kReplicate,  ///< The edge, repeated.
   kCircular,   ///< The other end. It is no wider than the axis.
 };
-/// As in graph files.
+/// Internal: as in graph files.
 inline constexpr std::array kPadModeNames = {"constant", "reflect", "replicate", "circular"};
 
 /// As in PyTorch, `padding` has the widths before and after the last axis, then those of the one before it, and so on:

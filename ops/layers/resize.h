@@ -9,7 +9,7 @@
 namespace lazuli {
 
 enum class ResizeMode : uint8_t { kNearest, kBilinear };
-/// As in graph files.
+/// Internal: as in graph files.
 inline constexpr std::array kResizeModeNames = {"nearest", "bilinear"};
 
 /// x [n, channels, height, width] at another `size`, as PyTorch's interpolate gives it, without antialiasing.

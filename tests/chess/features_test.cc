@@ -60,8 +60,11 @@ TEST_CASE("features of the user's own replace the usual ones, and bind their gra
         [&](const chess::Piece& piece) { arrays.at("files").set(piece.square % 8, 1 + piece.type); });
   };
   const chess::Features own = {"files", {{"files", {DType::kF32, {kBatch, 8}}}}, fill};
-  const Graph graph;
-  must(chess::set_own_features(graph, own));
+  Graph built;
+  must(chess::set_own_features(built, own));
+  const std::string document = must(graph_document(built));
+  check_text(document, {R"("kind": "custom", "name": "files")"});
+  const Graph graph = must(parse_graph(document));
   const Arrays inputs = inputs_for(graph, {.features = own});
   check_values(inputs.at("files"), {4, 1, 0, 0, 6, 0, 0, 0});
   CHECK(inputs.size() == 3);
@@ -74,7 +77,8 @@ TEST_CASE("mistakes in the features are named") {
   check_error(status_with(R"({"kind": "chess", "mirrored": true})"), {"\"mirrored\"", "mirror,"});
   check_error(status_with(R"({"kind": "chess", "mirror": true, "king_buckets": [0]})"), {"32 entries", "not 1"});
   check_error(status_with(R"({"kind": "chess", "output_buckets": 0})"), {"output_buckets"});
-  check_error(chess::set_features(Graph(), {std::vector<int64_t>(64, 64)}), {"0 to 63"});
+  Graph empty;
+  check_error(chess::set_features(empty, {std::vector<int64_t>(64, 64)}), {"0 to 63"});
   Graph small = with_features({std::vector<int64_t>(64, 1)});
   sparse_matmul(small.input("ntm", {kBatch, 32}, DType::kI32), small.parameter("w", {768, 4}));
   check_error(chess::features_of(small), {"1536", "\"ntm\"", "[768, 4]"});

@@ -114,5 +114,16 @@ TEST_CASE("one layer used twice gets the sum of both gradients") {
   });
 }
 
+TEST_CASE("a parameter starts from the values that its array had then") {
+  Graph graph;
+  const Array values = floats({1}, {1});
+  graph.parameter("first", values);
+  values.set(0, 2);
+  graph.parameter("second", values);
+  const Parameters parameters = must(Parameters::create(graph, on_cpu().device));
+  check_values(must(parameters.get("first")), {1}, 0);
+  check_values(must(parameters.get("second")), {2}, 0);
+}
+
 }  // namespace
 }  // namespace lazuli::testing

@@ -142,7 +142,7 @@ TEST_CASE("ranks that would not make the same step are refused") {
   check_error(create(mixing, AdamW()), {"\"spread\"", "mixes samples"});
 
   Trainer trainer = trainer_in(group, small_classifier());
-  check_error(fit(trainer, classifier_data(9), {.batch = differs ? 4 : 3}), {"rank 1: ", "batch size: 4"});
+  check_error(fit(trainer, classifier_data(9), {.batch = differs ? 4 : 3}), {"rank 1: ", "batch: 4"});
   check_error(fit(trainer, classifier_data(9, 4, 3, differs ? 2 : 1)), {"rank 1: ", "data: 9 samples"});
 }
 

@@ -38,6 +38,14 @@ TEST_CASE_FIXTURE(OnnxWorkspace, "a model runs as it is, or converted") {
               {R"(a size for "N")", "Transpose"});
 }
 
+TEST_CASE_FIXTURE(OnnxWorkspace, "a run starts from the weights of a model") {
+  const std::string train = " --data d.safetensors --steps 1 --optimizer sgd --out ";
+  output_of("train linear.onnx" + train + "moved.safetensors --lr 0.1 --loss mse");
+  output_of("train moved.safetensors" + train + "back.safetensors --lr 0 --init linear.onnx");
+  CHECK(result("moved.safetensors", "y", {2, 1}).at(0) < 4);
+  check_values(result("back.safetensors", "y", {2, 1}), {4, 7});
+}
+
 TEST_CASE_FIXTURE(OnnxWorkspace, "each loss is the mean over a sample's elements") {
   const auto losses = [&](const std::string& flags) {
     return result("same.onnx --output loss --loss " + flags, "loss", {2});

@@ -58,7 +58,8 @@ TEST_CASE("settings hold for the parameters that they match, and later ones win"
       AdamW{.rate = 0.1, .weight_decay = 0.5}, {0.1112262, -1.0301694, 0.3702852}, 0.8179069, 6.5260977,
       {.settings = {{.pattern = "*", .weight_decay = 0.1}, {.pattern = "w", .rate_factor = 0.5, .weight_decay = 0}}});
 
-  const TrainerOptions options = {.settings = {{.pattern = "w", .clamp = 0.75}, {.pattern = "un*", .frozen = true}}};
+  const TrainerOptions options = {
+      .settings = {{.pattern = "*", .frozen = true}, {.pattern = "w", .clamp = 0.75, .frozen = false}}};
   Trainer trainer = must(Trainer::create(squares(), on_any().device, BulletAdamW{.rate = 0, .clamp = 0.1}, options));
   must(trainer.bind("x", two_samples()));
   must(trainer.step());

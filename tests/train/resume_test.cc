@@ -65,7 +65,7 @@ TEST_CASE("resuming another run says what differs, and keeps the checkpoint") {
   check_error(resume(classifier_trainer(AdamW{.beta1 = 0.8}), data), {"beta1", "0.9", "0.8", "rate", "0.02", "0.001"});
   check_error(resume(classifier_trainer(), classifier_data(51)), {"data differs", "50 samples", "51 samples"});
   check_error(resume(classifier_trainer(), classifier_data(50, 4, 3, 2)), {"data differs", "fingerprint"});
-  check_error(resume(classifier_trainer(), data, [](FitOptions& o) { o.batch = 8; }), {"batch size", "16", "8"});
+  check_error(resume(classifier_trainer(), data, [](FitOptions& o) { o.batch = 8; }), {"batch differs", "16", "8"});
   check_error(resume(classifier_trainer(), data, [](FitOptions& o) { o.seed = 3; }), {"seed 0", "seed 3"});
   check_error(resume(classifier_trainer(), data, [](FitOptions& o) { o.schedule = {Schedule::Kind::kCosine}; }),
               {"schedule", "constant", "cosine to 0 over 2 steps"});
@@ -74,6 +74,52 @@ TEST_CASE("resuming another run says what differs, and keeps the checkpoint") {
   const Trainer trainer = classifier_trainer();
   must(save_graph(options.checkpoint, trainer.graph(), trainer.parameters()));
   check_error(resume(classifier_trainer(), data), {"no training state"});
+}
+
+TEST_CASE("an optimiser's constant may be named like another setting") {
+  const Folder folder;
+  const auto resume = [&](double rate, double constant) {
+    Optimizer optimizer = Sgd{.rate = rate};
+    optimizer.constants["rate"] = constant;
+    Trainer trainer = classifier_trainer(optimizer);
+    return fit(trainer, classifier_data(50), resumable(folder / "run.safetensors", 2));
+  };
+  must(resume(0.5, 3));
+  check_error(resume(0.25, 3), {": rate differs", "0.5", "0.25"});
+  check_error(resume(0.5, 4), {"optimizer.rate differs"});
+}
+
+TEST_CASE("a new run that ends early keeps the checkpoint that it replaces") {
+  const Folder folder;
+  FitOptions options = {.batch = 16, .steps = 9, .checkpoint = folder / "run.safetensors"};
+  const auto run = [&] {
+    Trainer trainer = classifier_trainer();
+    return fit(trainer, classifier_data(50), options);
+  };
+  must(run());
+  must(run());
+  CHECK(files_in(folder) == std::vector<std::string>{"run.safetensors"});
+  const std::string old = contents_of(options.checkpoint);
+  SUBCASE("cancelled") {
+    options.on_step = [](const Progress&) { return absl::CancelledError(""); };
+  }
+  SUBCASE("by its validation data") { options.validation = classifier_data(50, 4, /*classes=*/9); }
+  CHECK_FALSE(run().ok());
+  CHECK(contents_of(options.checkpoint) != old);
+  CHECK(contents_of(folder / "run-replaced.safetensors") == old);
+}
+
+TEST_CASE("a trainer's seed decides its initial weights, and stays when changes are allowed") {
+  const Graph graph = small_classifier();
+  const Device& device = on_cpu().device;
+  Trainer trainer = must(Trainer::create(graph, device, Sgd(), {.seed = 7}));
+  CHECK(same_bits(must(trainer.parameters().get_all()), must(must(Parameters::create(graph, device, 7)).get_all())));
+  const Folder folder;
+  must(must(Trainer::create(graph, device, Sgd(), {.seed = 3})).save(folder / "c.safetensors"));
+  must(trainer.restore_with_changes(folder / "c.safetensors"));
+  CHECK(trainer.options().seed == 7);
+  must(trainer.restore(folder / "c.safetensors"));
+  CHECK(trainer.options().seed == 3);
 }
 
 TEST_CASE("allow_changes keeps the weights and the step, and takes the new rate and data") {

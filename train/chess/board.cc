@@ -12,7 +12,7 @@ constexpr uint64_t kEachCode = 0x1111111111111111;
 // These two are apart so that the check of each position stays small.
 
 [[gnu::cold]] absl::Status too_many_pieces(int pieces) {
-  return invalid("the board has %d pieces; the most is %d", pieces, kMostPieces);
+  return invalid("the board has %d pieces; the most is %d", pieces, kMaxPieces);
 }
 
 [[gnu::cold]] absl::Status wrong_kings(uint64_t white, uint64_t black) {
@@ -32,7 +32,7 @@ std::pair<int, int> castled(Move move) {
 
 absl::Status check_pieces(Position& position, int highest_type) {
   const int pieces = count_of(position.occupied);
-  if (pieces > kMostPieces) return too_many_pieces(pieces);
+  if (pieces > kMaxPieces) return too_many_pieces(pieces);
   const auto first_codes = [](int count) { return (uint64_t{1} << 2 * count << 2 * count) - 1; };
   const int in_first_word = std::min(pieces, 16);
   const uint64_t low = position.codes[0] &= first_codes(in_first_word);

@@ -11,8 +11,8 @@ namespace {
 
 absl::Status check_own_features(const Features& features, const Graph& graph) {
   if (features.name.empty() || !features.fill) return invalid("features need a name and a function to fill them");
-  if (const std::string kind = stored_kind(graph); !kind.empty() && kind != features.name)
-    return invalid("the graph is for the features %s, not %s", quote(kind), quote(features.name));
+  if (const std::string stored = stored_features(graph); !stored.empty() && stored != features.name)
+    return invalid("the graph is for the features %s, not %s", quote(stored), quote(features.name));
   for (const auto& [name, type] : features.inputs) {
     if (!type.shape.batched()) return invalid("the features' input %s has no batch", quote(name));
   }
@@ -42,9 +42,9 @@ absl::StatusOr<Encoder> Encoder::create(const Graph& graph, const PositionOption
 }
 
 std::map<std::string, std::string> Encoder::settings() const {
-  return {{"feature set", features_.name},
+  return {{"features", features_.name},
           {"wdl", exact_text(wdl_) + (follows_progress() ? " to " + exact_text(final_wdl_) : "")},
-          {"eval scale", exact_text(eval_scale_)}};
+          {"eval_scale", exact_text(eval_scale_)}};
 }
 
 absl::Status Encoder::encode(std::span<const Position> positions, double progress, const Arrays& wanted) const {

@@ -8,8 +8,8 @@
 
 namespace lazuli::chess {
 
-/// The kind of features that a graph has stored; empty if none.
-std::string stored_kind(const Graph& graph);
+/// The name of the features that a graph has stored; empty if none.
+std::string stored_features(const Graph& graph);
 
 /// Turns positions into a graph's features and labels.
 class Encoder {

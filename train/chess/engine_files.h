@@ -15,7 +15,7 @@ namespace lazuli::chess {
 
 struct ExportedTensor {
   enum class Type : uint8_t { kI8, kI16, kI32, kF32 };
-  static constexpr std::array<const char*, 4> kTypeNames = {"i8", "i16", "i32", "f32"};
+  static constexpr std::array<const char*, 4> kTypeNames = {"i8", "i16", "i32", "f32"};  ///< Internal.
 
   /// A parameter, or any tensor that depends on no input.
   std::string name;

@@ -13,6 +13,7 @@ namespace lazuli::chess {
 namespace {
 
 constexpr const char* kUsualKind = "chess";
+constexpr const char* kOwnKind = "custom";
 
 absl::Status check_feature_set(const FeatureSet& set) {
   const size_t squares = set.mirror ? 32 : 64;
@@ -23,8 +24,8 @@ absl::Status check_feature_set(const FeatureSet& set) {
   for (const int64_t bucket : set.king_buckets) {
     if (bucket < 0 || bucket >= 64) return invalid("a king bucket must be 0 to 63, not %d", bucket);
   }
-  if (set.output_buckets >= 1 && set.output_buckets <= kMostPieces) return absl::OkStatus();
-  return invalid("output_buckets must be 1 to %d, not %d", kMostPieces, set.output_buckets);
+  if (set.output_buckets >= 1 && set.output_buckets <= kMaxPieces) return absl::OkStatus();
+  return invalid("output_buckets must be 1 to %d, not %d", kMaxPieces, set.output_buckets);
 }
 
 /// Or the run would fail when a king first reaches the last bucket, which can be hours away.
@@ -41,8 +42,8 @@ absl::Status check_tables(const FeatureSet& set, const GraphData& graph) {
 }
 
 absl::StatusOr<FeatureSet> stored_feature_set(const Graph& graph) {
-  if (const std::string kind = stored_kind(graph); !kind.empty() && kind != kUsualKind)
-    return invalid("the graph is for %s, which only the program that defines them can make", quote(kind));
+  if (const std::string stored = stored_features(graph); !stored.empty() && stored != kUsualKind)
+    return invalid("the graph is for %s, which only the program that defines them can make", quote(stored));
   const std::vector<Arg> no_inputs;
   NodeReader reader(graph, no_inputs, GraphData::of(graph).features);
   reader.has("kind");
@@ -58,12 +59,16 @@ absl::StatusOr<FeatureSet> stored_feature_set(const Graph& graph) {
 
 }  // namespace
 
-std::string stored_kind(const Graph& graph) {
+std::string stored_features(const Graph& graph) {
   const Attributes& stored = GraphData::of(graph).features;
-  return stored.empty() ? "" : std::get<std::string>(stored.front().second);
+  if (stored.empty()) return "";
+  const auto& kind = std::get<std::string>(stored.front().second);
+  const auto name = std::ranges::find(stored, "name", &Attributes::value_type::first);
+  const auto* const text = name == stored.end() ? nullptr : std::get_if<std::string>(&name->second);
+  return kind == kOwnKind && text != nullptr && !text->empty() ? *text : kind;
 }
 
-absl::Status set_features(const Graph& graph, const FeatureSet& features) {
+absl::Status set_features(Graph& graph, const FeatureSet& features) {
   LZ_RETURN_IF_ERROR(check_feature_set(features));
   GraphData::of(graph).features = {{"kind", kUsualKind},
                                    {"king_buckets", Sizes(features.king_buckets.begin(), features.king_buckets.end())},
@@ -72,16 +77,16 @@ absl::Status set_features(const Graph& graph, const FeatureSet& features) {
   return absl::OkStatus();
 }
 
-absl::Status set_own_features(const Graph& graph, const Features& features) {
+absl::Status set_own_features(Graph& graph, const Features& features) {
   if (features.name.empty() || features.name == kUsualKind)
     return invalid("features of your own cannot be named %s", quote(features.name));
-  GraphData::of(graph).features = {{"kind", features.name}};
+  GraphData::of(graph).features = {{"kind", kOwnKind}, {"name", features.name}};
   return absl::OkStatus();
 }
 
 absl::StatusOr<Features> features_of(const Graph& graph) {
   LZ_ASSIGN_OR_RETURN(const FeatureSet set, within("features", stored_feature_set(graph)));
-  const TensorType indices = {DType::kI32, {kBatch, kMostPieces}};
+  const TensorType indices = {DType::kI32, {kBatch, kMaxPieces}};
   return Features{kUsualKind,
                   {{"stm", indices}, {"ntm", indices}, {"bucket", {DType::kI32, {kBatch}}}},
                   std::bind_front(fill_usual_features, set)};

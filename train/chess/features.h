@@ -38,9 +38,9 @@ struct Features {
 };
 
 /// Stores the features in the graph, and so in its files. A graph with none stored has those of FeatureSet().
-absl::Status set_features(const Graph& graph, const FeatureSet& features);
+absl::Status set_features(Graph& graph, const FeatureSet& features);
 /// Stores only the name, so that the graph is refused with any other features.
-absl::Status set_own_features(const Graph& graph, const Features& features);
+absl::Status set_own_features(Graph& graph, const Features& features);
 
 /// The features of a FeatureSet that the graph has stored.
 absl::StatusOr<Features> features_of(const Graph& graph);

@@ -14,7 +14,7 @@ namespace lazuli::chess {
 enum PieceType : uint8_t { kPawn, kKnight, kBishop, kRook, kQueen, kKing };
 
 inline constexpr int kNoSquare = 64;
-inline constexpr int kMostPieces = 32;
+inline constexpr int kMaxPieces = 32;
 
 struct Piece {
   bool black = false;
@@ -71,7 +71,7 @@ struct Position {
   void for_each_code(Visit visit) const {
     uint64_t rest = occupied;
     for (uint64_t word : codes) {
-      for (int i = 0; i < kMostPieces / 2 && rest != 0; ++i, rest &= rest - 1, word >>= 4)
+      for (int i = 0; i < kMaxPieces / 2 && rest != 0; ++i, rest &= rest - 1, word >>= 4)
         visit(std::countr_zero(rest), static_cast<int>(word & 15));
     }
   }

@@ -17,6 +17,7 @@
 namespace lazuli::chess {
 
 enum class Format : uint8_t { kText, kBulletformat, kViriformat, kBinpack };
+/// Internal.
 inline constexpr std::array<const char*, 4> kFormatNames = {"text", "bulletformat", "viriformat", "binpack"};
 
 /// Which positions are read. Filter() is the usual one.

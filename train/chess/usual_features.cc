@@ -11,7 +11,7 @@ namespace {
 constexpr int kLanes = 8;
 using Lanes = uint16_t __attribute__((vector_size(2 * kLanes)));
 using SignedLanes = int16_t __attribute__((vector_size(2 * kLanes)));
-using PieceLanes = std::array<Lanes, kMostPieces / kLanes>;
+using PieceLanes = std::array<Lanes, kMaxPieces / kLanes>;
 
 /// The occupied files of a rank, by its bits.
 struct RankPieces {
@@ -31,7 +31,7 @@ constexpr std::array<RankPieces, 256> kRankPieces = [] {
 /// Each piece's square, in order. Returns how many there are.
 int list_squares(uint64_t occupied, PieceLanes& squares) {
   std::array<uint16_t, 64 + kLanes> list;
-  std::fill_n(list.begin(), kMostPieces, 0);
+  std::fill_n(list.begin(), kMaxPieces, 0);
   int count = 0;
   for (uint16_t first = 0; first < 64; first += 8) {
     const RankPieces& rank = kRankPieces[occupied >> first & 255];
@@ -110,9 +110,9 @@ void fill_usual_features(const FeatureSet& set, std::span<const Position> positi
   int32_t* const stm = arrays.at("stm").values<int32_t>().data();
   int32_t* const ntm = arrays.at("ntm").values<int32_t>().data();
   int32_t* const bucket = arrays.at("bucket").values<int32_t>().data();
-  const auto pieces_a_bucket = static_cast<int>((kMostPieces - 1) / set.output_buckets + 1);
+  const auto pieces_a_bucket = static_cast<int>((kMaxPieces - 1) / set.output_buckets + 1);
   for (size_t row = 0; row < positions.size(); ++row) {
-    const std::array sides = {stm + row * kMostPieces, ntm + row * kMostPieces};
+    const std::array sides = {stm + row * kMaxPieces, ntm + row * kMaxPieces};
     const bool black = positions[row].black_to_move;
     bucket[row] = (fill_views(set, positions[row], sides[black], sides[!black]) - 2) / pieces_a_bucket;
   }
