@@ -36,7 +36,7 @@ void ProgressLine::update(const Progress& progress) {
 
   std::string line = formatted("step %d/%d  loss %.4g", progress.step, progress.total_steps, loss_sum_ / loss_count_);
   if (progress.validation_loss) line += formatted("  validation %.4g", *progress.validation_loss);
-  for (const auto& [name, value] : progress.metrics) line += formatted("  %s %.4g", quote(name), value);
+  for (const auto& [name, value] : progress.metrics) line += formatted("  %s %.4g", printable(name), value);
   line += formatted("  %.0f samples/s  %s left", progress.samples_per_second, clock_text(progress.seconds_left));
   is_open_ = is_terminal_ && !stays;
   absl::FPrintF(out_, "%s%s%s", is_terminal_ ? "\r\033[K" : "", line, is_open_ ? "" : "\n");

@@ -31,7 +31,7 @@ TEST_CASE("off a terminal, progress is plain lines") {
   const Folder folder;
   show_three_steps(std::fopen((folder / "progress").c_str(), "w"));
   CHECK(contents_of(folder / "progress") ==
-        "step 2/3  loss 2  validation 0.5  \"accuracy\" 0.75  1200 samples/s  1:02:05 left\n"
+        "step 2/3  loss 2  validation 0.5  accuracy 0.75  1200 samples/s  1:02:05 left\n"
         "step 3/3  loss 0.25  1300 samples/s  0:00 left\n");
 }
 
