@@ -37,7 +37,7 @@ TEST_CASE("--metric reports a tensor's mean over the validation data") {
   const Workspace workspace;
   const Outcome outcome =
       workspace.lazuli(train("--out t.safetensors --lr 0 --log log.jsonl --valid data.safetensors --metric y"));
-  check_text(outcome.err, {"\"y\" 5 "});
+  check_text(outcome.err, {" y 5 "});
   check_text(contents_of(workspace / "log.jsonl"), {R"("metrics":{"y":5.0})"});
   workspace.check_fails(1, train("--out t.safetensors --valid data.safetensors --metric z"), {"--metric", "\"z\""});
   workspace.check_fails(2, train("--out t.safetensors --metric y"), {"--valid"});
