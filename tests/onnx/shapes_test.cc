@@ -124,5 +124,19 @@ TEST_CASE("If takes the branch that the shapes decide") {
   check_values(result_of(imported(text, {.dims = {{"L", 2}}}), {{"x", filled({1, 2}, 1)}}), {-1, -1});
 }
 
+TEST_CASE("an axis is resized with at most 2^20 weights") {
+  const auto resized = [](int from, int to, const char* attributes) {
+    return imported(
+        absl::StrFormat("(float[%d] x) => (float[] y) <int64[1] sizes = {%d}> { y = Resize<%s>(x, , , sizes) }", from,
+                        to, attributes),
+        {}, 18);
+  };
+  CHECK(must(resized(4, 1 << 18, R"(mode = "cubic")")).find("y").shape() == Shape{1 << 18});
+  check_error(resized(4, (1 << 18) + 1, R"(mode = "cubic")"), {"Resize", "axis 0", "1048580 weights", "2^20"});
+  check_error(resized(4, (1 << 20) + 1, R"(mode = "nearest")"), {"1048577 weights"});
+  check_error(resized(1 << 20, 1 << 14, R"(mode = "linear", antialias = 1)"), {"2097152 weights"});
+  CHECK(resized(1 << 21, 1 << 21, R"(mode = "linear")").ok());
+}
+
 }  // namespace
 }  // namespace lazuli::testing

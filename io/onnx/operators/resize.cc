@@ -25,24 +25,34 @@ class Resampler {
         mode_(in.text("mode", "nearest")),
         coordinates_(in.text("coordinate_transformation_mode", in.opset < 11 ? "asymmetric" : "half_pixel")),
         rounding_(in.text("nearest_mode", "round_prefer_floor")),
-        cubic_(in.number("cubic_coeff_a", -0.75)) {}
+        cubic_(in.number("cubic_coeff_a", -0.75)),
+        antialiases_(in.flag("antialias")),
+        excludes_outside_(in.flag("exclude_outside")) {}
 
   bool crops() const { return coordinates_ == "tf_crop_and_resize"; }
 
   Value apply(const Value& x, const Stretch& stretch) const {
-    const auto table = [&](Type type, auto of_source) {
-      return Value::tabulate(x.graph(), type, {static_cast<int64_t>(stretch.to)}, [&](const Sizes& place) {
-        return Number{of_source(source_of(static_cast<double>(place[0]), stretch))};
-      });
+    const int reach = reach_of(stretch);
+    std::vector<double> sources(static_cast<size_t>(stretch.to));
+    std::vector<double> totals(sources.size());
+    for (size_t i = 0; i < sources.size(); ++i) {
+      sources[i] = source_of(static_cast<double>(i), stretch);
+      for (int tap = 1 - reach; tap <= reach; ++tap) totals[i] += weight_of(sources[i], tap, stretch);
+    }
+    const auto table = [&](Type type, auto element) {
+      return Value::tabulate(x.graph(), type, {std::ssize(sources)},
+                             [&](const Sizes& place) { return Number{element(sources[place[0]], totals[place[0]])}; });
     };
     const auto taken = [&](auto place_of) {
-      const auto within = [&](double source) { return std::clamp(place_of(source), 0.0, stretch.from - 1); };
+      const auto within = [&](double source, double) { return std::clamp(place_of(source), 0.0, stretch.from - 1); };
       return picked(x, stretch.axis, integers_of(table(Type::kInteger, within)));
     };
     std::optional<Value> y;
     if (mode_ == "nearest") y = taken([&](double source) { return nearest_to(source, stretch); });
-    for (int reach = reach_of(stretch), tap = 1 - reach; tap <= reach; ++tap) {
-      const Value weights = table(x.type(), [&](double source) { return share_of(source, tap, stretch); });
+    for (int tap = 1 - reach; tap <= reach; ++tap) {
+      const Value weights = table(x.type(), [&](double source, double total) {
+        return total == 0 ? 0 : weight_of(source, tap, stretch) / total;
+      });
       if (weights.uniform() == 0) continue;
       const Value term = computed(Opcode::kMul, taken([&](double source) { return std::floor(source) + tap; }),
                                   along(weights, stretch.axis, x.rank()));
@@ -50,7 +60,8 @@ class Resampler {
     }
     if (!y) refuse("no element of axis %d has any weight", stretch.axis);
     if (!crops()) return *y;
-    const Value is_inside = table(Type::kBool, [&](double at) { return at >= 0 && at <= stretch.from - 1 ? 1.0 : 0; });
+    const Value is_inside =
+        table(Type::kBool, [&](double at, double) { return at >= 0 && at <= stretch.from - 1 ? 1.0 : 0; });
     return chosen(along(is_inside, stretch.axis, x.rank()), *y, in_.scalar(in_.number("extrapolation_value", 0)));
   }
 
@@ -75,29 +86,25 @@ class Resampler {
   }
 
   /// Against aliasing, the filter widens as the image shrinks.
-  double sharpness(const Stretch& stretch) const { return in_.flag("antialias") ? std::min(stretch.scale, 1.0) : 1; }
+  double sharpness(const Stretch& stretch) const { return antialiases_ ? std::min(stretch.scale, 1.0) : 1; }
 
+  /// How many old elements on each side a new one takes.
   int reach_of(const Stretch& stretch) const {
     constexpr double kMostReach = 128;
     const double reach = mode_ == "nearest" ? 0 : std::ceil((mode_ == "cubic" ? 2 : 1) / sharpness(stretch));
     if (reach > kMostReach) refuse("antialias would take over %g elements for each", 2 * kMostReach);
+    if (const double weights = stretch.to * std::max(2 * reach, 1.0); weights > kMostKnownElements)
+      refuse("axis %d would need %.0f weights; the limit is 2^20", stretch.axis, weights);
     return static_cast<int>(reach);
   }
 
   double weight_of(double source, int tap, const Stretch& stretch) const {
     const double place = std::floor(source) + tap;
-    if ((place < 0 || place >= stretch.from) && in_.flag("exclude_outside")) return 0;
+    if ((place < 0 || place >= stretch.from) && excludes_outside_) return 0;
     const double d = std::abs(place - source) * sharpness(stretch);
     if (mode_ != "cubic") return std::max(1 - d, 0.0);
     if (d <= 1) return ((cubic_ + 2) * d - (cubic_ + 3)) * d * d + 1;
     return d < 2 ? cubic_ * (((d - 5) * d + 8) * d - 4) : 0;
-  }
-
-  double share_of(double source, int tap, const Stretch& stretch) const {
-    double total = 0;
-    for (int reach = reach_of(stretch), other = 1 - reach; other <= reach; ++other)
-      total += weight_of(source, other, stretch);
-    return total == 0 ? 0 : weight_of(source, tap, stretch) / total;
   }
 
   In in_;
@@ -105,6 +112,8 @@ class Resampler {
   std::string coordinates_;
   std::string rounding_;
   double cubic_;
+  bool antialiases_;
+  bool excludes_outside_;
 };
 
 /// With "sizes", the policy may ask for one scale on all axes.
@@ -152,8 +161,8 @@ Outputs resampled(In in) {
   const Resampler resampler(in);
   Value y = in[0];
   for (const Stretch& stretch : stretches_of(in, resampler.crops())) {
-    const bool is_sound = stretch.from >= 1 && stretch.to >= 1 && stretch.to <= kMostKnownElements &&
-                          std::isfinite(stretch.start) && std::isfinite(stretch.end);
+    const bool is_sound =
+        stretch.from >= 1 && stretch.to >= 1 && std::isfinite(stretch.start) && std::isfinite(stretch.end);
     if (!is_sound) refuse("axis %d cannot go from %g to %g elements", stretch.axis, stretch.from, stretch.to);
     if (stretch.scale != 1 || stretch.start != 0 || stretch.end != 1) y = resampler.apply(y, stretch);
   }
