@@ -35,7 +35,9 @@ TEST_CASE("off a terminal, progress is plain lines") {
         "step 3/3  loss 0.25  1300 samples/s  0:00 left\n");
 }
 
-TEST_CASE("on a terminal, each line replaces the one that is open") {
+// A chroot may have no pseudo-terminals.
+TEST_CASE("on a terminal, each line replaces the one that is open" *
+          doctest::skip(access("/dev/pts/ptmx", F_OK) != 0)) {
   int screen = 0;
   int terminal = 0;
   REQUIRE(openpty(&screen, &terminal, nullptr, nullptr, nullptr) == 0);
