@@ -85,5 +85,17 @@ TEST_CASE("an operator means what it meant in the model's opset") {
   check_values(result_of(imported(groups, {}, 18), {{"x", floats({1, 2, 1}, {1, 3})}}), {-1, 3});
 }
 
+TEST_CASE("antialiasing widens the filter, whose weights add up to 1") {
+  const auto halved = [](int exclude_outside) {
+    const std::string text = absl::StrFormat(R"((float[4] x) => (float[2] y) <int64[1] sizes = {2}>
+        { y = Resize<mode = "linear", antialias = 1, exclude_outside = %d>(x, , , sizes) })",
+                                             exclude_outside);
+    return result_of(imported(text, {}, 18), {{"x", floats({4}, {0, 7, 14, 21})}});
+  };
+  // The weights are 1, 3, 3, 1. The one past each end falls on the end, or is left out.
+  check_values(halved(0), {35.0 / 8, 133.0 / 8});
+  check_values(halved(1), {35.0 / 7, 112.0 / 7});
+}
+
 }  // namespace
 }  // namespace lazuli::testing
