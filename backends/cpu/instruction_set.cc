@@ -30,7 +30,8 @@ std::vector<InstructionSet> usable_instruction_sets() {
 
 Primitives primitives_for(InstructionSet set) {
   Primitives table{};
-  for (const auto part : {elementwise_primitives, row_primitives, matmul_primitives, sparse_primitives})
+  for (const auto part :
+       {elementwise_primitives, row_primitives, matmul_primitives, winograd_primitives, sparse_primitives})
     part(set)(&table);
   return table;
 }

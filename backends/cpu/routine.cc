@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lazuli/backends/cpu/winograd_form.h"
+
 namespace lazuli::cpu {
 
 Strides::Strides(const Kernel& kernel) {
@@ -30,6 +32,10 @@ int choose_row_axis(const Kernel& kernel) {
 
 std::unique_ptr<Routine> make_routine(const Kernel& kernel, const Primitives& simd) {
   const bool has_f64 = kernel.uses(DType::kF64);
+  if (const std::optional<WinogradForm> form = find_winograd_form(kernel)) {
+    const bool writes_features = form->features > form->filters;
+    return (writes_features ? make_winograd_features_routine : make_winograd_filters_routine)(kernel, simd, *form);
+  }
   if (kernel.kind == KernelKind::kMatmul) return make_matmul_routine(kernel, simd);
   if (kernel.has_formula() && has_f64) return make_f64_formula_routine(kernel);
   if (is_product_sum(kernel, simd)) return make_product_sum_routine(kernel, simd);

@@ -29,7 +29,7 @@ class SplitStage final : public Stage {
   /// Divides the work that each share would otherwise repeat.
   absl::Status pack(const Launch& launch, Workers& workers, int count, const Packing& packing) {
     if (packing.bytes > packed_bytes_) {
-      LZ_ASSIGN_OR_RETURN(packed_, within("sorted indices", allocate_host_memory(packing.bytes)));
+      LZ_ASSIGN_OR_RETURN(packed_, within("a packed input", allocate_host_memory(packing.bytes)));
       packed_bytes_ = packing.bytes;
     }
     workers.run(count, [&](int index) {

@@ -45,6 +45,22 @@ TEST_CASE("a convolution whose epilogue writes into the next one's padded input"
   for (const int64_t batch : {1, 4}) check_each_instruction_set(graph, {{"x", random_floats({batch, 3, 18, 17}, 1)}});
 }
 
+TEST_CASE("Winograd's method, with cut patches, several blocks of each kind and every padding") {
+  struct Layer {
+    int64_t batch, channels, height, width, filters, padding;
+  };
+  for (const Layer& layer : {Layer{0, 32, 4, 4, 32, 1}, Layer{1, 32, 19, 21, 48, 1}, Layer{7, 48, 7, 6, 32, 0},
+                             Layer{2, 32, 3, 4, 80, 2}, Layer{1, 272, 4, 5, 32, 1}}) {
+    INFO(layer.channels, " x ", layer.height, " x ", layer.width, " to ", layer.filters);
+    Graph graph;
+    const TensorRef x = graph.input("x", {kBatch, 2, layer.height, layer.width});
+    const TensorRef stem = tanh(conv2d("stem", x, layer.channels, 1));
+    graph.add_output("y", tanh(conv2d("wide", stem, layer.filters, 3, {.padding = layer.padding})));
+    graph.set_loss(sum(square(graph.find("y")), {1, 2, 3}) / layer.height);
+    check_each_instruction_set(graph, {{"x", random_floats({layer.batch, 2, layer.height, layer.width}, 1)}});
+  }
+}
+
 TEST_CASE("packed weights follow their parameters") {
   Graph graph;
   graph.add_output("y", matmul(graph.input("x", {kBatch, 40}), graph.parameter("w", filled({40, 70}, 1))));

@@ -127,6 +127,31 @@ struct ProductSum {
   bool accumulate;
 };
 
+/// Up to 4 × 4 runs of floats.
+struct Square {
+  float* data;
+  int64_t row_stride;
+  int64_t column_stride;
+  /// What lies beyond these is read as zeros.
+  int64_t rows = 4;
+  int64_t columns = 4;
+
+  bool has(int row, int column) const { return row < rows && column < columns; }
+  float* at(int row, int column) const { return data + row * row_stride + column * column_stride; }
+};
+
+/// For runs of `width` floats, which are whole vectors. `out` may be `in`.
+using SquareTransform = void (*)(const Square& in, const Square& out, int64_t width);
+
+/// Between the 4 × 4 terms of Winograd's method and 4 × 4 of the image, 3 × 3 of the filters or 2 × 2 of the features.
+struct WinogradPrimitives {
+  SquareTransform from_image;
+  SquareTransform from_filters;
+  SquareTransform from_features;
+  SquareTransform to_features;
+  SquareTransform to_filters;
+};
+
 struct Primitives {
   const char* instruction_set;
   int64_t lanes;
@@ -151,6 +176,7 @@ struct Primitives {
 
   ProductPrimitives<float> f32_products;
   ProductPrimitives<double> f64_products;
+  WinogradPrimitives winograd;
 
   void (*sum_rows)(const RowSums& sums);
   void (*sum_products)(const ProductSum& sum);
@@ -164,6 +190,7 @@ using TableFiller = void (*)(Primitives* table);
 TableFiller elementwise_primitives(InstructionSet set);
 TableFiller row_primitives(InstructionSet set);
 TableFiller matmul_primitives(InstructionSet set);
+TableFiller winograd_primitives(InstructionSet set);
 TableFiller sparse_primitives(InstructionSet set);
 
 /// The version of `filler` for an InstructionSet.

@@ -1,0 +1,73 @@
+// The transforms of Winograd's F(2 × 2, 3 × 3). Each is a small matrix, which is applied down a square and then across.
+#include <array>
+
+#include "lazuli/backends/cpu/simd/primitives.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "lazuli/backends/cpu/simd/winograd.cc"
+#include <hwy/foreach_target.h>
+
+#include "lazuli/backends/cpu/simd/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lazuli::cpu::HWY_NAMESPACE {
+namespace {
+
+/// A shorter line leaves the last ones unused.
+using Line = std::array<Vector, 4>;
+
+HWY_INLINE Vector half(Vector x) { return x * splat(0.5F); }
+
+HWY_INLINE Line from_image(const Line& x) { return {x[0] - x[2], x[1] + x[2], x[2] - x[1], x[1] - x[3]}; }
+HWY_INLINE Line from_filters(const Line& x) { return {x[0], half(x[0] + x[2] + x[1]), half(x[0] + x[2] - x[1]), x[2]}; }
+HWY_INLINE Line from_features(const Line& x) { return {x[0], x[0] + x[1], x[0] - x[1], hn::Neg(x[1])}; }
+HWY_INLINE Line to_features(const Line& x) { return {x[0] + x[1] + x[2], x[1] - x[2] - x[3]}; }
+HWY_INLINE Line to_filters(const Line& x) {
+  return {x[0] + half(x[1] + x[2]), half(x[1] - x[2]), half(x[1] + x[2]) + x[3]};
+}
+
+template <Line (*kMatrix)(const Line&)>
+HWY_INLINE void transform_vectors(const Square in, const Square out, int64_t width) {
+  for (int64_t at = 0; at < width; at += kLanes) {
+    std::array<Line, 4> turned;
+#pragma GCC unroll 4
+    for (int column = 0; column < 4; ++column) {
+      Line line;
+#pragma GCC unroll 4
+      for (int row = 0; row < 4; ++row) line[row] = in.has(row, column) ? load(in.at(row, column) + at) : splat(0);
+      turned[column] = kMatrix(line);
+    }
+#pragma GCC unroll 4
+    for (int row = 0; row < 4; ++row) {
+      const Line line = kMatrix({turned[0][row], turned[1][row], turned[2][row], turned[3][row]});
+#pragma GCC unroll 4
+      for (int column = 0; column < 4; ++column) {
+        if (out.has(row, column)) store(line[column], out.at(row, column) + at);
+      }
+    }
+  }
+}
+
+/// Whole squares get a loop without tests.
+template <Line (*kMatrix)(const Line&), int kFrom, int kTo>
+void transform(const Square& in, const Square& out, int64_t width) {
+  const Square whole_out = {out.data, out.row_stride, out.column_stride, kTo, kTo};
+  if (in.rows < kFrom || in.columns < kFrom) return transform_vectors<kMatrix>(in, whole_out, width);
+  transform_vectors<kMatrix>({in.data, in.row_stride, in.column_stride, kFrom, kFrom}, whole_out, width);
+}
+
+}  // namespace
+
+void add_winograd(Primitives* table) {
+  table->winograd = {transform<from_image, 4, 4>, transform<from_filters, 3, 4>, transform<from_features, 2, 4>,
+                     transform<to_features, 4, 2>, transform<to_filters, 4, 3>};
+}
+
+}  // namespace lazuli::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lazuli::cpu {
+TableFiller winograd_primitives(InstructionSet set) { return LZ_FILLER_FOR(set, add_winograd); }
+}  // namespace lazuli::cpu
+#endif
