@@ -6,8 +6,7 @@ namespace lazuli::cpu {
 
 Addend find_addend(const Kernel& kernel, const MatmulRoles& roles, int64_t lanes) {
   const Formula& formula = kernel.formula;
-  const auto product =
-      static_cast<int>(std::ranges::find(formula, Opcode::kProduct, &Instruction::opcode) - formula.begin());
+  const auto product = product_value(kernel);
   const auto reads_product = [&](const Instruction& reader) {
     return std::ranges::count(reader.operands(), product) > 0;
   };

@@ -181,17 +181,12 @@ class MatmulRoutine final : public Routine {
 
   void finish(const Call& call, const Strip& area, const BlockProduct<T>& product) const {
     if constexpr (std::same_as<T, float>) {
-      const auto move_cursors = [&](int64_t row, int64_t direction) {
-        for (int view = 2; view < strides_.views(); ++view) {
-          call.cursors[view].offset += direction * strides_.offset_at(call, view, roles_.rows, row);
-        }
-      };
       for (int64_t done = 0, rows = 0; done < area.rows; done += rows) {
         rows = std::min(area.rows - done, even_run(call, area.row + done));
-        move_cursors(area.row + done, 1);
+        strides_.move_epilogue(call, roles_.rows, area.row + done, 1);
         epilogue_->run_area(
             call, {0, area.column, rows, area.columns, product.c + done * product.c_row_stride, product.c_row_stride});
-        move_cursors(area.row + done, -1);
+        strides_.move_epilogue(call, roles_.rows, area.row + done, -1);
       }
     } else {
       for (int64_t row = 0; row < area.rows; ++row) {

@@ -20,6 +20,11 @@ std::vector<int> other_axes(const Kernel& kernel, std::initializer_list<int> tak
   return axes;
 }
 
+int product_value(const Kernel& kernel) {
+  const Formula& formula = kernel.formula;
+  return static_cast<int>(std::ranges::find(formula, Opcode::kProduct, &Instruction::opcode) - formula.begin());
+}
+
 int choose_row_axis(const Kernel& kernel) {
   // Short rows are best read where they follow each other in memory, so the axis next to the last wins if it will do.
   constexpr int64_t kLongEnough = 8;
@@ -33,8 +38,8 @@ int choose_row_axis(const Kernel& kernel) {
 std::unique_ptr<Routine> make_routine(const Kernel& kernel, const Primitives& simd) {
   const bool has_f64 = kernel.uses(DType::kF64);
   if (const std::optional<WinogradForm> form = find_winograd_form(kernel)) {
-    const bool writes_features = form->features > form->filters;
-    return (writes_features ? make_winograd_features_routine : make_winograd_filters_routine)(kernel, simd, *form);
+    if (form->features == std::ssize(kernel.inputs)) return make_winograd_features_routine(kernel, simd, *form);
+    return make_winograd_filters_routine(kernel, simd, *form);
   }
   if (kernel.kind == KernelKind::kMatmul) return make_matmul_routine(kernel, simd);
   if (kernel.has_formula() && has_f64) return make_f64_formula_routine(kernel);

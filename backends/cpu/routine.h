@@ -77,6 +77,12 @@ class Strides {
     for (int view = 0; view < views(); ++view) call.cursors[view].offset += steps * table_[view][axis];
   }
 
+  /// Moves a matmul's cursors, other than its factors', to the point that `index` counts to; or with -1 back.
+  void move_epilogue(const Call& call, std::span<const int> axes, int64_t index, int direction) const {
+    for (int view = 2; view < views(); ++view)
+      call.cursors[view].offset += direction * offset_at(call, view, axes, index);
+  }
+
   /// Calls `visit` with the cursors at each point along `axes`, and puts them back.
   template <typename Visit>
   void for_each_point(const Call& call, std::span<const int> axes, const Visit& visit) const {
@@ -136,6 +142,9 @@ inline float lane_bits(double value, DType dtype) {
 
 /// The kernel's axes other than `taken`.
 std::vector<int> other_axes(const Kernel& kernel, std::initializer_list<int> taken);
+
+/// The value of a matmul kernel's formula that is the bare product.
+int product_value(const Kernel& kernel);
 
 /// The axis that strips take their rows from, where the last one gives their columns.
 int choose_row_axis(const Kernel& kernel);

@@ -6,15 +6,11 @@
 namespace lazuli::cpu {
 namespace {
 
-int product_in(const Formula& formula) {
-  return static_cast<int>(std::ranges::find(formula, Opcode::kProduct, &Instruction::opcode) - formula.begin());
-}
-
 class FeaturesRoutine final : public WinogradRoutine {
  public:
   FeaturesRoutine(const Kernel& kernel, const Primitives& simd, const WinogradForm& form)
       : WinogradRoutine(kernel, simd, form, /*block_patches=*/48),
-        epilogue_(kernel, simd, column_axis_, form.filter_axis, product_in(kernel.formula)) {}
+        epilogue_(kernel, simd, column_axis_, form.filter_axis, product_value(kernel)) {}
 
   int64_t scratch_bytes() const override {
     const int64_t floats = image_terms_.floats() + feature_terms_.floats() + 2 * band_floats_ + panels_ * panel_floats_;
@@ -101,17 +97,13 @@ class FeaturesRoutine final : public WinogradRoutine {
       simd_.winograd.to_features(feature_terms_.square(terms, band.patch + column / 2),
                                  {scratch + column * width, band_floats_, width}, width);
     }
-    const auto move_cursors = [&](int64_t row, int64_t direction) {
-      for (int view = 2; view < strides_.views(); ++view)
-        call.cursors[view].offset += direction * strides_.offset_at(call, view, row_axes_, row);
-    };
-    move_cursors(band.row, 1);
+    strides_.move_epilogue(call, row_axes_, band.row, 1);
     for (int64_t row = 0; row < band.rows; ++row) {
       epilogue_.run_area(call, {band.column, filter, band.columns, width, scratch + row * band_floats_, width});
       strides_.move(call, row_axes_.back(), 1);
     }
     strides_.move(call, row_axes_.back(), -band.rows);
-    move_cursors(band.row, -1);
+    strides_.move_epilogue(call, row_axes_, band.row, -1);
   }
 
   StripMachine epilogue_;

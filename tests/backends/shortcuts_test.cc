@@ -15,6 +15,7 @@ using StepKind = cpu::StripStep::Kind;
 
 struct Formulas {
   Plan plan_of(const std::vector<TensorRef>& outputs) const {
+    must(graph.status());
     std::vector<int> nodes;
     std::ranges::transform(outputs, std::back_inserter(nodes), GraphData::node_of);
     return must(make_plan(must(compile_graph(graph, nodes, {})).operations, {}, true));
@@ -101,7 +102,7 @@ TEST_CASE("Winograd's method takes a wide 3 x 3 convolution and both its gradien
   const auto taken = [](int64_t channels, int64_t side, int64_t taps, const ConvOptions& options = {.padding = 1}) {
     Formulas formulas;
     const TensorRef image = formulas.graph.input("image", {kBatch, channels, side, side});
-    const TensorRef filters = formulas.graph.parameter("filters", {channels, channels, taps, taps});
+    const TensorRef filters = formulas.graph.parameter("filters", {channels, channels / options.groups, taps, taps});
     const TensorRef loss = square(conv2d(image, filters, options));
     int count = 0;
     for (const Phase& phase : formulas.plan_of({gradient(loss, image), gradient(loss, filters)}).phases) {
@@ -111,6 +112,8 @@ TEST_CASE("Winograd's method takes a wide 3 x 3 convolution and both its gradien
   };
   CHECK(taken(32, 8, 3) == 3);
   CHECK(taken(64, 7, 3) == 3);
+  CHECK(taken(32, 8, 3, {}) == 1);  // With no padded copy, two kernels read an input whose channels lie apart.
+  CHECK(taken(64, 8, 3, {.padding = 1, .groups = 2}) == 0);
   CHECK(taken(16, 8, 3) == 0);
   CHECK(taken(40, 8, 3) == 0);
   CHECK(taken(1024, 8, 3) == 0);
