@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "lazuli/executor/commands.h"
+#include "lazuli/executor/parameter_report.h"
 #include "lazuli/executor/train_outputs.h"
 #include "lazuli/executor/training_log.h"
 
@@ -79,6 +80,7 @@ absl::Status train(const Device& device, const CommonFlags& common, const TrainF
   LZ_ASSIGN_OR_RETURN(Trainer trainer,
                       within(common.graph, Trainer::create(model.graph, model.parameters,
                                                            optimizer_from(flags.optimizer), trainer_options)));
+  if (leads) report_parameters(trainer);
   LZ_ASSIGN_OR_RETURN(const Data data, open_data(flags.data, flags.positions, model.graph, trainer.program().inputs()));
   LZ_ASSIGN_OR_RETURN(FitOptions options, fit_options(trainer, common, flags));
   std::optional<TrainingLog> log;

@@ -30,6 +30,14 @@ CLI::Option* add_setting(CLI::App& command, const char* name, TrainFlags& flags,
       ->allow_extra_args(false);
 }
 
+/// A flag that may repeat. It takes effect where it stands, so that a later one overrides an earlier one.
+CLI::Option* add_freezing(CLI::App& command, const char* name, TrainFlags& flags, bool frozen, const char* help) {
+  const auto add = [frozen, &flags](const std::string& pattern) {
+    flags.trainer.settings.push_back({.pattern = pattern, .frozen = frozen});
+  };
+  return command.add_option_function<std::string>(name, add, help)->type_name("PATTERN")->trigger_on_parse();
+}
+
 void add_data_flags(CLI::App& command, TrainFlags& flags) {
   FitOptions& fit = flags.fit;
   CLI::Option* const epochs = add_count(command, "--epochs", fit.epochs, 0, "Passes over the data [1]");
@@ -57,9 +65,6 @@ void add_data_flags(CLI::App& command, TrainFlags& flags) {
 
 void add_optimizer_flags(CLI::App& command, TrainFlags& flags) {
   OptimizerFlags& own = flags.optimizer;
-  const auto freeze = [&flags](const std::vector<std::string>& patterns) {
-    for (const std::string& pattern : patterns) flags.trainer.settings.push_back({.pattern = pattern, .frozen = true});
-  };
   put_in_group(
       "Optimiser",
       {
@@ -78,10 +83,8 @@ void add_optimizer_flags(CLI::App& command, TrainFlags& flags) {
                       "Keep weights within this of 0 [inf; bullet-adamw 1.98]"),
           add_setting(command, "--lr-factor", flags, &ParameterSettings::rate_factor, nullptr,
                       "Multiply the rate of the parameters that match"),
-          command
-              .add_option_function<std::vector<std::string>>("--freeze", freeze, "Leave those that match as they are")
-              ->type_name("PATTERN")
-              ->allow_extra_args(false),
+          add_freezing(command, "--freeze", flags, /*frozen=*/true, "Leave those that match as they are"),
+          add_freezing(command, "--unfreeze", flags, /*frozen=*/false, "Train those that match, even if frozen"),
       });
 }
 
