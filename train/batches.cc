@@ -96,7 +96,7 @@ absl::StatusOr<int64_t> count_epoch(const Data& data, const std::vector<NamedTyp
   LZ_ASSIGN_OR_RETURN(const auto workers, Workers::start(threads));
   Windows windows(source, options, *workers);
   int64_t samples = 0;
-  for (Window window; window.end.epoch == 0; samples += window.samples) {
+  for (ShuffleWindow window; window.end.epoch == 0; samples += window.samples) {
     LZ_ASSIGN_OR_RETURN(window, windows.next());
   }
   return samples;

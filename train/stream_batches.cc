@@ -99,7 +99,7 @@ class StreamBatches final : public Batches {
 
   std::unique_ptr<Workers> workers_;
   Windows windows_;
-  Window window_;
+  ShuffleWindow window_;
   Place place_;
   int64_t batches_ = 0;
   std::deque<std::shared_ptr<JobFor<absl::StatusOr<Batch>>>> planned_;

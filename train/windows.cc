@@ -33,7 +33,7 @@ void shuffle_records(std::span<std::byte> bytes, int64_t size, Random random) {
 
 }  // namespace
 
-void Window::take(int64_t first, int64_t last, size_t record_size, std::vector<DataSource::Block>& runs) const {
+void ShuffleWindow::take(int64_t first, int64_t last, size_t record_size, std::vector<DataSource::Block>& runs) const {
   // Of the first n samples, a block has its share, rounded down, and the blocks after it divide the rest. Both grow
   // with n, so every record is taken once, however the window is cut.
   int64_t left = samples;
@@ -48,11 +48,11 @@ void Window::take(int64_t first, int64_t last, size_t record_size, std::vector<D
   }
 }
 
-absl::StatusOr<Window> Windows::next() {
+absl::StatusOr<ShuffleWindow> Windows::next() {
   if (next_to_take_.epoch >= options_.epochs) return absl::OutOfRangeError("the last epoch has ended");
   if (next_to_take_.block >= source_->blocks()) return invalid("the place to start from lies outside the data");
   const int64_t wanted = options_.shuffle ? options_.shuffle_buffer : 1;
-  Window window = {.begin = next_to_take_};
+  ShuffleWindow window = {.begin = next_to_take_};
   while (next_to_take_.epoch == window.begin.epoch) {
     read_ahead(workers_.threads() + 1);
     const Read& block = reading_.front()->result();

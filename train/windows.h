@@ -12,7 +12,7 @@
 
 namespace lazuli {
 
-struct Window {
+struct ShuffleWindow {
   Place begin;
   Place end;
   std::vector<DataSource::Block> blocks;
@@ -33,7 +33,7 @@ class Windows {
         next_to_read_(next_to_take_) {}
 
   /// It is never empty.
-  absl::StatusOr<Window> next();
+  absl::StatusOr<ShuffleWindow> next();
 
  private:
   using Read = absl::StatusOr<DataSource::Block>;
