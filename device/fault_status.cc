@@ -3,6 +3,7 @@
 #include <absl/strings/cord.h>
 #include <absl/strings/numbers.h>
 
+#include <cmath>
 #include <string>
 
 #include "lazuli/device/status.h"
@@ -15,8 +16,10 @@ std::string row_text(int64_t row) { return formatted(", row %d: ", row); }
 }  // namespace
 
 absl::Status status_of(const Fault& fault, const Check& check) {
-  if (check.index_limit == 0)
-    return error(absl::StatusCode::kAborted, "%s is not finite: it is %g", check.subject, fault.value);
+  if (check.index_limit == 0) {
+    const char* const problem = std::isfinite(fault.value) ? "so large that its square is not finite" : "not finite";
+    return error(absl::StatusCode::kAborted, "%s is %s: it is %g", check.subject, problem, fault.value);
+  }
   absl::Status status =
       error(absl::StatusCode::kOutOfRange, "%s%sindex %.0f is out of range; it must be 0 to %d, or -1 for absent",
             check.subject, row_text(fault.row), fault.value, check.index_limit - 1);

@@ -36,6 +36,7 @@ struct Limits {
   bool has(KernelKind kind) const { return (kernels >> static_cast<int>(kind) & 1) != 0; }
   bool has(Opcode opcode) const { return (opcodes >> static_cast<int>(opcode) & 1) != 0; }
   bool has_strided_matmul() const { return (layouts >> LZ_STRIDED_MATMUL & 1) != 0; }
+  bool has_check_limit() const { return (layouts >> LZ_CHECK_LIMIT & 1) != 0; }
 };
 
 /// Kernels of a tiled phase that follow each other.

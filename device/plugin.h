@@ -14,7 +14,7 @@
 extern "C" {
 #endif
 
-enum { LZ_ABI = 1, LZ_REVISION = 2 };
+enum { LZ_ABI = 1, LZ_REVISION = 3 };
 
 /// A set of types, kernels, opcodes or layouts has a bit for each.
 #define LZ_BIT(member) ((uint64_t)1 << (member))
@@ -113,7 +113,8 @@ enum {
   LZ_SCATTER,
   /// Over [rows, columns]: raises a fault at the first element of the input that is outside [-1, index_limit).
   LZ_CHECK_INDICES,
-  /// Over [rows, columns]: raises a fault at the first element of the input that is infinite or NaN.
+  /// Over [rows, columns]: raises a fault at the first element of the input that is infinite or NaN. See also
+  /// LZ_CHECK_LIMIT.
   LZ_CHECK_FINITE,
 
   // Lazuli makes these out of the six, for a back end that does not declare them.
@@ -140,7 +141,11 @@ enum {
   /// Matmul kernels come as they are, with no lz_gemm and no copies: inputs[0] * inputs[1], summed along all axes where
   /// the outputs' stride is 0. The formula is an epilogue that reads the sum as LZ_PRODUCT, and loads further inputs.
   /// A kernel with f64 in it has no epilogue.
-  LZ_STRIDED_MATMUL
+  LZ_STRIDED_MATMUL,
+  /// LZ_CHECK_FINITE raises its fault at the first element whose magnitude is not below `fill`. For a back end that
+  /// does
+  /// not declare this, `fill` is always infinity.
+  LZ_CHECK_LIMIT
 };
 
 /// A matmul kernel in the form that BLAS takes. Its domain has four axes, in any order. For each step along

@@ -57,7 +57,7 @@ void Recorder::matmul(const Shape& domain, const View& a, const View& b, const V
 void Recorder::check_indices(const Operand& indices, int64_t limit) { recording_.check_indices(indices, limit); }
 
 void Recorder::check_finite(const Operand& values, const std::string& subject) {
-  recording_.record_check(KernelKind::kCheckFinite, values, {subject});
+  recording_.check_finite(values, subject);
 }
 
 }  // namespace lazuli

@@ -1,5 +1,6 @@
 #include "lazuli/device/recording.h"
 
+#include <limits>
 #include <optional>
 
 #include "lazuli/device/kernel_editing.h"
@@ -53,18 +54,38 @@ void Recording::indexed(Kernel kernel, const Operand& indices, int64_t limit, in
 
 void Recording::check_indices(const Operand& indices, int64_t limit) {
   if (!checked_indices_.emplace(indices.tensor, limit).second) return;
-  record_check(KernelKind::kCheckIndices, indices,
-               {plan_.tensors[indices.tensor].origin, limit, indices.shape().batched()});
+  record(check_kernel_for(KernelKind::kCheckIndices, indices,
+                          {plan_.tensors[indices.tensor].origin, limit, indices.shape().batched()}));
 }
 
-void Recording::record_check(KernelKind kind, const Operand& operand, Check check) {
+void Recording::check_finite(const Operand& values, const std::string& subject) {
+  check_magnitude(values, subject, std::numeric_limits<double>::infinity());
+}
+
+void Recording::check_finite_square(const Operand& values, const std::string& subject) {
+  if (limits_.has_check_limit()) {
+    const double least_overflowing = values.type.dtype == DType::kF64 ? 0x1p512 : 0x1p64;
+    return check_magnitude(values, subject, least_overflowing);
+  }
+  const Operand squares = temporary(values.type);
+  Recorder(*this).map(values.shape(), {dense_view(values)}, dense_view(squares), [](auto x) { return x[0] * x[0]; });
+  check_finite(squares, "the square of " + subject);
+}
+
+void Recording::check_magnitude(const Operand& values, const std::string& subject, double limit) {
+  Kernel kernel = check_kernel_for(KernelKind::kCheckFinite, values, {subject});
+  kernel.fill = limit;
+  record(std::move(kernel));
+}
+
+Kernel Recording::check_kernel_for(KernelKind kind, const Operand& operand, Check check) {
   const Shape shape = operand.shape().rank() == 0 ? Shape{1} : operand.shape();
   const int64_t columns = without_axis(shape, 0).elements();
   Kernel kernel = make_kernel(kind, {shape[0], columns}, {strided_view(operand, {columns, 1})}, {});
   kernel.index_limit = check.index_limit;
   kernel.check = static_cast<int>(plan_.checks.size());
   plan_.checks.push_back(std::move(check));
-  record(std::move(kernel));
+  return kernel;
 }
 
 void Recording::record(Kernel kernel) {

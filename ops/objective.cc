@@ -1,8 +1,9 @@
 #include "lazuli/ops/objective.h"
 
-#include "lazuli/device/recorder.h"
+#include "lazuli/device/recording.h"
 #include "lazuli/device/status.h"
 #include "lazuli/ops/gradients.h"
+#include "lazuli/ops/ops.h"
 
 namespace lazuli {
 namespace {
@@ -15,17 +16,25 @@ class PerSample final : public FormulaOperation {
 
 class RequireFinite final : public DeviceOperation {
  public:
-  explicit RequireFinite(const std::string& subject) : DeviceOperation("RequireFinite", subject), subject_(subject) {}
+  RequireFinite(const std::string& subject, Finite what)
+      : DeviceOperation(what == Finite::kSquares ? "RequireFiniteSquare" : "RequireFinite", subject),
+        subject_(subject),
+        what_(what) {}
 
   absl::StatusOr<TensorType> result_type(Operands inputs) const override { return inputs[0].type; }
 
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
-    recorder.check_finite(inputs[0], subject_);
+    if (what_ == Finite::kSquares) {
+      Recording::of(recorder).check_finite_square(inputs[0], subject_);
+    } else {
+      recorder.check_finite(inputs[0], subject_);
+    }
     recorder.copy(output.shape(), dense_view(inputs[0]), dense_view(output));
   }
 
  private:
   std::string subject_;
+  Finite what_;
 };
 
 TensorRef per_sample(const TensorRef& total) {
@@ -43,8 +52,10 @@ absl::StatusOr<TensorRef> add_objective(const Graph& graph) {
   return loss.shape().batched() ? per_sample(total) : total;
 }
 
-TensorRef require_finite(const TensorRef& scalar, const std::string& subject) {
-  return add_custom(std::make_shared<RequireFinite>(subject), {scalar}, {});
+TensorRef count_labels(const TensorRef& labels, DType dtype) { return sum_to(cast(labels >= 0, dtype), {}); }
+
+TensorRef require_finite(const TensorRef& x, const std::string& subject, Finite what) {
+  return add_custom(std::make_shared<RequireFinite>(subject, what), {x}, {});
 }
 
 }  // namespace lazuli

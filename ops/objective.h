@@ -12,7 +12,13 @@ inline constexpr const char* kObjectiveName = "lazuli.objective";
 /// The sum of all elements of the graph's loss, over the batch size if the loss is batched; 0 for an empty batch.
 absl::StatusOr<TensorRef> add_objective(const Graph& graph);
 
-/// `scalar` itself, but a run in which it is infinite or NaN fails, names it as `subject`, and commits nothing.
-TensorRef require_finite(const TensorRef& scalar, const std::string& subject);
+/// A scalar of `dtype`: how many of the i32 `labels` are not absent.
+TensorRef count_labels(const TensorRef& labels, DType dtype);
+
+enum class Finite : uint8_t { kValues, kSquares };
+
+/// `x` itself. But if one of its values or their squares is infinite or NaN, the run fails, names `x` as `subject`, and
+/// commits nothing.
+TensorRef require_finite(const TensorRef& x, const std::string& subject, Finite what = Finite::kValues);
 
 }  // namespace lazuli

@@ -10,18 +10,20 @@ namespace {
 
 class CheckRoutine final : public Routine {
  public:
-  explicit CheckRoutine(const Kernel& kernel) : kernel_(kernel) {}
+  CheckRoutine(const Kernel& kernel, const Primitives& simd) : kernel_(kernel), simd_(simd) {}
 
-  double cycles_per_point() const override { return 0.5; }
+  double cycles_per_point() const override { return kernel_.inputs[0].dtype == DType::kF32 ? 0.25 : 0.5; }
 
   void run(const Call& call) const override {
-    if (kernel_.inputs[0].dtype == DType::kF64) {
-      scan(call, call.cursors[0].as<double>(), [](double value) { return !std::isfinite(value); });
-    } else if (kernel_.kind == KernelKind::kCheckFinite) {
-      scan(call, call.cursors[0].floats(), [](float value) { return !std::isfinite(value); });
-    } else {
+    const int64_t count = call.extents[0] * call.extents[1];
+    const auto is_too_large = [limit = kernel_.fill](double value) { return !(std::abs(value) < limit); };
+    if (kernel_.kind == KernelKind::kCheckIndices) {
       const auto limit = static_cast<uint32_t>(std::min(kernel_.index_limit, int64_t{INT32_MAX} + 1));
       scan(call, call.cursors[0].ints(), [limit](uint32_t index) { return index + 1 > limit; });
+    } else if (kernel_.inputs[0].dtype == DType::kF64) {
+      scan(call, call.cursors[0].as<double>(), is_too_large);
+    } else if (!simd_.all_below(call.cursors[0].floats(), count, static_cast<float>(kernel_.fill))) {
+      scan(call, call.cursors[0].floats(), is_too_large);
     }
   }
 
@@ -38,10 +40,13 @@ class CheckRoutine final : public Routine {
   }
 
   const Kernel& kernel_;
+  const Primitives& simd_;
 };
 
 }  // namespace
 
-std::unique_ptr<Routine> make_check_routine(const Kernel& kernel) { return std::make_unique<CheckRoutine>(kernel); }
+std::unique_ptr<Routine> make_check_routine(const Kernel& kernel, const Primitives& simd) {
+  return std::make_unique<CheckRoutine>(kernel, simd);
+}
 
 }  // namespace lazuli::cpu

@@ -47,7 +47,7 @@ std::unique_ptr<Routine> make_routine(const Kernel& kernel, const Primitives& si
   if (kernel.kind == KernelKind::kReduce) return make_reduce_routine(kernel, simd);
   if (kernel.has_formula()) return make_pointwise_routine(kernel, simd);
   if (kernel.is_sparse()) return has_f64 ? make_f64_sparse_routine(kernel) : make_sparse_routine(kernel, simd);
-  return kernel.is_check() ? make_check_routine(kernel) : make_indexing_routine(kernel);
+  return kernel.is_check() ? make_check_routine(kernel, simd) : make_indexing_routine(kernel);
 }
 
 }  // namespace lazuli::cpu

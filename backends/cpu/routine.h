@@ -168,6 +168,6 @@ std::unique_ptr<Routine> make_sparse_routine(const Kernel& kernel, const Primiti
 std::unique_ptr<Routine> make_f64_formula_routine(const Kernel& kernel);
 std::unique_ptr<Routine> make_f64_sparse_routine(const Kernel& kernel);
 std::unique_ptr<Routine> make_indexing_routine(const Kernel& kernel);
-std::unique_ptr<Routine> make_check_routine(const Kernel& kernel);
+std::unique_ptr<Routine> make_check_routine(const Kernel& kernel, const Primitives& simd);
 
 }  // namespace lazuli::cpu

@@ -18,8 +18,11 @@ CompiledKernel::CompiledKernel(const Kernel& kernel, const Primitives& simd)
 }
 
 Division CompiledKernel::divide(const Workers& workers, int64_t batch) const {
+  // A check has no output, and takes whole rows.
+  if (kernel_.is_check()) return {workers.count_for(cycles(batch), kernel_.extent(0, batch)), /*axis=*/0};
+
   // The outermost axis that keeps the workers about equally busy, else the one that comes nearest.
-  const int most = kernel_.outputs.empty() ? 1 : workers.count_for(cycles(batch), INT64_MAX);
+  const int most = workers.count_for(cycles(batch), INT64_MAX);
   const int axes = kernel_.rank() - (kernel_.kind == KernelKind::kRow ? 1 : 0);
   Division best;
   double best_speedup = 1;

@@ -41,6 +41,7 @@ lz_device_info info_of(const Traits& traits) {
           .dtypes = up_to(traits.f64_spellings.empty() ? LZ_I32 : LZ_F64),
           .kernels = up_to(LZ_SAMPLED_PRODUCT) & ~(traits.has_gemm ? 0 : LZ_BIT(LZ_MATMUL)),
           .opcodes = up_to(LZ_WHERE),
+          .layouts = LZ_BIT(LZ_CHECK_LIMIT),
           .max_row_length = kTermsInARow * traits.geometry.group_size};
 }
 

@@ -146,7 +146,7 @@ class KernelRun {
     std::optional<Fault> fault;
     for_each_point([&](const Coordinates& point) {
       const double value = input(0, point);
-      const bool good = kernel_.kind == KernelKind::kCheckFinite ? std::isfinite(value)
+      const bool good = kernel_.kind == KernelKind::kCheckFinite ? std::abs(value) < kernel_.fill
                                                                  : value == -1 || index_shift(point).has_value();
       if (!good && !fault) fault = {kernel_.check, point[0], value};
     });

@@ -173,6 +173,8 @@ struct Primitives {
   void (*count_up)(float* out, int32_t first, int32_t step, int64_t count);
   /// Combines each row into one value, with kAdd or kMax. With `resume`, the value that is in `out` takes part.
   void (*fold_rows)(Opcode combine, float* out, Source in, int64_t rows, int64_t columns, bool resume);
+  /// Whether the magnitude of each value is below `limit`, which that of a NaN is not.
+  bool (*all_below)(const float* values, int64_t count, float limit);
 
   ProductPrimitives<float> f32_products;
   ProductPrimitives<double> f64_products;

@@ -127,6 +127,22 @@ void fold_rows(Opcode combine, float* out, Source in, int64_t rows, int64_t colu
   }
 }
 
+/// Without their signs, floats are ordered as their bits are, with NaN above infinity. So a maximum of integers finds
+/// every bad value in two instructions a vector.
+bool all_below(const float* values, int64_t count, float limit) {
+  if (count < kLanes) return std::all_of(values, values + count, [=](float value) { return std::abs(value) < limit; });
+  const auto magnitude_at = [&](int64_t i) HWY_ATTR { return hn::BitCast(kInts, hn::Abs(load(values + i))); };
+  auto largest = magnitude_at(count - kLanes);
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    const auto first_pair = hn::Max(magnitude_at(i), magnitude_at(i + kLanes));
+    const auto second_pair = hn::Max(magnitude_at(i + 2 * kLanes), magnitude_at(i + 3 * kLanes));
+    largest = hn::Max(largest, hn::Max(first_pair, second_pair));
+  }
+  for (; i + kLanes <= count; i += kLanes) largest = hn::Max(largest, magnitude_at(i));
+  return hn::AllTrue(kInts, hn::Lt(largest, hn::BitCast(kInts, splat(limit))));
+}
+
 }  // namespace
 
 void add_rows(Primitives* table) {
@@ -137,6 +153,7 @@ void add_rows(Primitives* table) {
   table->spread = spread;
   table->count_up = count_up;
   table->fold_rows = fold_rows;
+  table->all_below = all_below;
 }
 
 }  // namespace lazuli::cpu::HWY_NAMESPACE

@@ -38,7 +38,7 @@ Routine check_routine(const lz_kernel& kernel, const Geometry& geometry) {
   const Count points = text.count(text.all_axes());
   const std::string is_good =
       kernel.kind == LZ_CHECK_FINITE
-          ? "fabs(value) < FLOAT_FROM_BITS(0x7f800000u)"
+          ? "fabs(value) < " + constant_text(kernel.fill, kernel.inputs[0].dtype)
           : absl::StrCat("value >= -1 && value <= ", std::min<int64_t>(kernel.index_limit - 1, INT32_MAX));
   const auto passes = [=, finding = first_finding(kernel.check)](int64_t batch) {
     const int64_t groups = std::min(divide_up(points.at(batch), 4 * geometry.group_size), kMaxCheckGroups);
