@@ -16,6 +16,7 @@
 #include "lazuli/io/data_file.h"
 #include "lazuli/io/graph_file.h"
 #include "lazuli/io/graph_listing.h"
+#include "lazuli/io/output_file.h"
 #include "lazuli/io/trace_file.h"
 #include "lazuli/ops/custom.h"
 #include "lazuli/ops/ops.h"

@@ -19,9 +19,14 @@ struct LossFlags {
   std::string prediction;
   /// By default "label" for classes, and "target" for values.
   std::string target;
+  /// The prediction's axis of classes. By default the shape of the labels tells whether it is 1 or the last.
+  std::optional<int64_t> class_axis;
 };
 
-/// Adds an input for the targets, and the mean over a sample's elements as the loss.
-absl::Status attach_loss(Graph graph, const LossFlags& flags);
+/// The shape that the data gives a tensor, if it has one of that name.
+using FindShape = absl::FunctionRef<std::optional<Shape>(const std::string& name)>;
+
+/// Adds an input for the targets, and as the loss PyTorch's mean: over all values, or over the labels that are present.
+absl::Status attach_loss(Graph graph, const LossFlags& flags, FindShape shape_in_data);
 
 }  // namespace lazuli::executor

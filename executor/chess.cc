@@ -24,13 +24,8 @@ absl::StatusOr<Array> scores_of(Evaluator& evaluator, const Arrays& inputs) {
   return outputs.begin()->second;
 }
 
-/// A JSON document would give random weights, which nobody wants in an engine.
-absl::StatusOr<Graph> load_trained_graph(const std::string& path) {
-  LZ_ASSIGN_OR_RETURN(Graph graph, load_graph(path));
-  if (std::filesystem::path(path).extension() == ".json")
-    absl::FPrintF(stderr, "%s holds no weights, so these are its initial ones\n", path);
-  return graph;
-}
+/// Such a graph has only initial weights. Other files may have been trained.
+bool is_document(const std::string& path) { return kind_of_file(path) == FileKind::kGraphDocument; }
 
 /// The flag, or else what the network was trained with.
 absl::StatusOr<double> eval_scale_of(const ChessFlags& flags) {
@@ -80,13 +75,14 @@ void print_entries(const std::vector<chess::ExportedTensor>& layout, const chess
 }  // namespace
 
 absl::Status chess_features(const ChessFlags& flags) {
-  LZ_RETURN_IF_ERROR(check_overwrite("--out", flags.out, {flags.data, flags.graph}));
+  const Output out = {"--out", flags.out, OutputFormat::kSafetensors, FileKind::kArrays, flags.overwrite};
+  LZ_RETURN_IF_ERROR(check_output(out, {flags.data, flags.graph}));
   LZ_ASSIGN_OR_RETURN(const Graph graph, flags.graph.empty() ? Graph() : load_graph(flags.graph));
   chess::PositionOptions options = flags.positions.options;
   options.unscored = true;
   LZ_ASSIGN_OR_RETURN(const auto source, chess::open_positions({flags.data}, *flags.positions.format, graph, options));
   LZ_ASSIGN_OR_RETURN(const Arrays inputs, read_all(source, source->inputs()));
-  return save_arrays(flags.out, inputs);
+  return write_arrays(out, inputs);
 }
 
 absl::Status chess_eval(const Device& device, const ChessFlags& flags) {
@@ -94,7 +90,9 @@ absl::Status chess_eval(const Device& device, const ChessFlags& flags) {
   for (const std::string& fen : flags.fens) {
     LZ_ASSIGN_OR_RETURN(positions.emplace_back(), chess::parse_fen(fen));
   }
-  LZ_ASSIGN_OR_RETURN(const Graph graph, load_trained_graph(flags.graph));
+  LZ_ASSIGN_OR_RETURN(const Graph graph, load_graph(flags.graph));
+  if (is_document(flags.graph))
+    absl::FPrintF(stderr, "%s holds no weights, so these are its initial ones\n", flags.graph);
   LZ_ASSIGN_OR_RETURN(Evaluator evaluator, within(flags.graph, scorer(graph, device, flags.output)));
   LZ_ASSIGN_OR_RETURN(const double scale, eval_scale_of(flags));
   LZ_ASSIGN_OR_RETURN(const Arrays inputs, chess::encode_positions(positions, graph, {.eval_scale = scale}));
@@ -104,11 +102,17 @@ absl::Status chess_eval(const Device& device, const ChessFlags& flags) {
 }
 
 absl::Status chess_export(const Device& device, const ChessFlags& flags) {
-  LZ_RETURN_IF_ERROR(check_overwrite("--out", flags.out, {flags.graph, flags.data}));
-  LZ_ASSIGN_OR_RETURN(const Graph graph, load_trained_graph(flags.graph));
+  const Output out = {"--out", flags.out, OutputFormat::kEngineBytes, FileKind::kOther, flags.overwrite};
+  LZ_RETURN_IF_ERROR(check_output(out, {flags.graph, flags.data}));
+  LZ_ASSIGN_OR_RETURN(const Graph graph, load_graph(flags.graph));
+  if (is_document(flags.graph)) {
+    return invalid(
+        "%s holds no weights. Export a checkpoint, or what `lazuli convert` makes of it for the initial ones",
+        flags.graph);
+  }
   LZ_ASSIGN_OR_RETURN(const Parameters parameters, Parameters::create(graph, device));
-  std::vector<chess::ExportedTensor> layout = flags.layout.empty() ? chess::standard_layout(graph) : flags.layout;
-  for (chess::ExportedTensor& tensor : layout) tensor.round |= flags.round;
+  const std::vector<chess::ExportedTensor> layout =
+      flags.layout.empty() ? chess::standard_layout(graph, !flags.truncate) : flags.layout;
   const std::string place = flags.graph + (flags.layout.empty() ? ", in the standard layout for lack of --tensor" : "");
   LZ_ASSIGN_OR_RETURN(const chess::Export exported, within(place, chess::export_network(graph, parameters, layout)));
   for (const std::string& name : exported.left_out) {
@@ -117,22 +121,19 @@ absl::Status chess_export(const Device& device, const ChessFlags& flags) {
   }
   LZ_ASSIGN_OR_RETURN(const std::string changes,
                       flags.data.empty() ? "" : score_changes(device, flags, graph, exported));
-  LZ_RETURN_IF_ERROR(save_bytes(flags.out, exported.bytes));
+  LZ_RETURN_IF_ERROR(write_output(out, [&] { return save_bytes(flags.out, exported.bytes); }));
   print_entries(layout, exported);
   absl::PrintF("%s", changes);
-  const auto truncates = [](const chess::ExportedTensor& tensor) {
-    return !tensor.round && tensor.type != chess::ExportedTensor::Type::kF32;
-  };
-  if (std::ranges::any_of(layout, truncates)) absl::PrintF("Values were truncated. --round makes the errors smaller\n");
   return absl::OkStatus();
 }
 
 absl::Status chess_import(const Device& device, const ChessFlags& flags) {
-  LZ_RETURN_IF_ERROR(check_overwrite("--out", flags.out, {flags.data}));
+  const Output out = {"--out", flags.out, OutputFormat::kSafetensors, FileKind::kGraphWithWeights, flags.overwrite};
+  LZ_RETURN_IF_ERROR(check_output(out, {flags.graph, flags.data}));
   LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, {.graph = flags.graph}));
   LZ_ASSIGN_OR_RETURN(const Arrays weights, chess::load_bullet_weights(flags.data, model.graph));
   LZ_RETURN_IF_ERROR(model.parameters.set_all(weights));
-  return save_graph(flags.out, model.graph, model.parameters);
+  return write_output(out, [&] { return save_graph(flags.out, model.graph, model.parameters); });
 }
 
 }  // namespace lazuli::executor

@@ -7,11 +7,18 @@ namespace lazuli::executor {
 namespace {
 
 /// The name may have colons too, so the other parts are taken from the end.
-chess::ExportedTensor parse_exported_tensor(const std::string& text) {
+chess::ExportedTensor parse_exported_tensor(const std::string& text, bool truncate) {
   std::vector<std::string> parts = absl::StrSplit(text, ':');
-  chess::ExportedTensor tensor;
-  for (; parts.size() > 2 && (parts.back() == "round" || parts.back() == "transpose"); parts.pop_back())
-    (parts.back() == "round" ? tensor.round : tensor.transpose) = true;
+  chess::ExportedTensor tensor = {.round = !truncate};
+  for (; parts.size() > 2; parts.pop_back()) {
+    if (parts.back() == "round" || parts.back() == "truncate") {
+      tensor.round = parts.back() == "round";
+    } else if (parts.back() == "transpose") {
+      tensor.transpose = true;
+    } else {
+      break;
+    }
+  }
   if (double multiplier = 0; parts.size() > 2 && absl::SimpleAtod(parts.back(), &multiplier)) {
     tensor.multiplier = multiplier;
     parts.pop_back();
@@ -20,7 +27,7 @@ chess::ExportedTensor parse_exported_tensor(const std::string& text) {
   const auto* const type = std::ranges::find(types, parts.back());
   if (parts.size() < 2 || type == types.end())
     throw CLI::ValidationError("--tensor",
-                               "expected NAME:i8|i16|i32|f32[:MULTIPLIER][:round][:transpose], not " + text);
+                               "expected NAME:i8|i16|i32|f32[:MULTIPLIER][:round|:truncate][:transpose], not " + text);
   tensor.type = static_cast<chess::ExportedTensor::Type>(type - types.begin());
   parts.pop_back();
   tensor.name = absl::StrJoin(parts, ":");
@@ -32,6 +39,7 @@ void add_features_flags(CLI::App& command, ChessFlags& flags) {
   add_position_flags(command, flags.positions)->required();
   add_file(command, "--graph", flags.graph, "Take the feature set from this graph [768 features, 8 output buckets]");
   add_file(command, "--out", flags.out, "The safetensors file to write")->required();
+  add_overwrite_flag(command, flags.overwrite);
 }
 
 CLI::Option* add_scale_flag(CLI::App& command, ChessFlags& flags) {
@@ -51,15 +59,20 @@ void add_eval_flags(CLI::App& command, ChessFlags& flags) {
 void add_export_flags(CLI::App& command, ChessFlags& flags) {
   add_graph_argument(command, flags.graph);
   add_file(command, "--out", flags.out, "The file for the engine")->required();
+  add_overwrite_flag(command, flags.overwrite);
+  // Options take effect in the order in which they are added, so --tensor knows of these.
+  CLI::Option* const round =
+      command.add_flag("--round")->description("Round to the nearest integer, which is the default");
+  command.add_flag("--truncate", flags.truncate, "Round towards zero instead, for the bytes that bullet writes")
+      ->excludes(round);
   const auto add = [&flags](const std::vector<std::string>& texts) {
-    for (const std::string& text : texts) flags.layout.push_back(parse_exported_tensor(text));
+    for (const std::string& text : texts) flags.layout.push_back(parse_exported_tensor(text, flags.truncate));
   };
   command
       .add_option_function<std::vector<std::string>>(
           "--tensor", add, "In the file's order [l0w:i16:255 l0b:i16:255 l1w:i16:64:transpose l1b:i16:16320]")
-      ->type_name("NAME:TYPE[:MULTIPLIER][:round][:transpose]")
+      ->type_name("NAME:TYPE[:MULTIPLIER][:round|:truncate][:transpose]")
       ->allow_extra_args(false);
-  command.add_flag("--round", flags.round, "Round every tensor [truncate, as bullet does]");
   CLI::Option* const data = add_file(command, "--data", flags.data, "Also report how much the scores of these change");
   add_choice<chess::Format>(command, "--format", flags.positions.format, chess::kFormatNames, "Of --data")->needs(data);
   add_scale_flag(command, flags)->needs(data);
@@ -69,6 +82,7 @@ void add_import_flags(CLI::App& command, ChessFlags& flags) {
   add_graph_argument(command, flags.graph);
   add_file(command, "WEIGHTS", flags.data, "The weights.bin of a bullet checkpoint")->required();
   add_file(command, "--out", flags.out, "The safetensors file to write")->required();
+  add_overwrite_flag(command, flags.overwrite);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "lazuli/executor/files.h"
 #include "lazuli/executor/model.h"
 #include "lazuli/executor/optimizers.h"
+#include "lazuli/executor/outputs.h"
 #include "lazuli/executor/with_device.h"
 #include "lazuli/lazuli.h"
 
@@ -23,6 +24,7 @@ struct RunFlags {
   std::vector<std::string> outputs;
   bool grads = false;
   int64_t batch = 0;
+  bool overwrite = false;
 };
 
 struct TrainFlags {
@@ -62,6 +64,7 @@ struct ConvertFlags {
   std::string out;
   /// If given, `out` is a copy of this ONNX file.
   std::string original;
+  bool overwrite = false;
 };
 
 struct ConformanceFlags {
@@ -72,6 +75,7 @@ struct ConformanceFlags {
 struct PlotFlags {
   std::vector<std::string> logs;
   std::string out;
+  bool overwrite = false;
 };
 
 /// Each command of `lazuli chess` has some of these.
@@ -84,7 +88,9 @@ struct ChessFlags {
   std::string output;
   std::optional<double> eval_scale;
   std::vector<chess::ExportedTensor> layout;
-  bool round = false;
+  /// For the standard layout, and for the tensors that do not say.
+  bool truncate = false;
+  bool overwrite = false;
 };
 
 absl::Status run(const Device& device, const CommonFlags& common, const RunFlags& flags);

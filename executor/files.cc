@@ -28,17 +28,4 @@ absl::StatusOr<Arrays> load_data(const std::string& file, PositionFlags position
   return first.inputs;
 }
 
-absl::Status check_overwrite(const char* flag, const std::filesystem::path& written,
-                             const std::vector<std::string>& needed) {
-  namespace fs = std::filesystem;
-  std::error_code ignored;
-  const auto whole = [&](const fs::path& path) { return fs::weakly_canonical(fs::absolute(path, ignored), ignored); };
-  for (const std::string& other : needed) {
-    if (!written.empty() && !other.empty() &&
-        (whole(written) == whole(other) || fs::equivalent(written, other, ignored)))
-      return invalid("%s would overwrite %s", flag, other);
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace lazuli::executor

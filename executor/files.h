@@ -23,8 +23,4 @@ absl::StatusOr<Data> open_data(const std::vector<std::string>& files, const Posi
 absl::StatusOr<Arrays> load_data(const std::string& file, PositionFlags positions, const Graph& graph,
                                  const std::vector<NamedType>& inputs, int64_t most = INT64_MAX);
 
-/// Refuses to write the file of `flag` over one that is needed for something else.
-absl::Status check_overwrite(const char* flag, const std::filesystem::path& written,
-                             const std::vector<std::string>& needed);
-
 }  // namespace lazuli::executor

@@ -38,6 +38,12 @@ void add_loss_flags(CLI::App& command, LossFlags& flags) {
        }) {
     option->type_name("NAME")->needs(loss)->group(kImportGroup);
   }
+  command
+      .add_option("--class-axis", flags.class_axis,
+                  "The prediction's axis of classes [1 or the last, as the labels fit]")
+      ->type_name("N")
+      ->needs(loss)
+      ->group(kImportGroup);
 }
 
 }  // namespace
@@ -61,6 +67,10 @@ void add_device_flags(CLI::App& command, DeviceFlags& flags) {
        }) {
     option->group(kCommonGroup);
   }
+}
+
+CLI::Option* add_overwrite_flag(CLI::App& command, bool& overwrite) {
+  return command.add_flag("--overwrite", overwrite, "Discard a file that is in the way [keep it as NAME-replaced]");
 }
 
 CLI::Option* add_graph_argument(CLI::App& command, std::string& graph) {
@@ -112,6 +122,7 @@ void add_run_flags(CLI::App& command, RunFlags& flags) {
       ->type_name("NAME=FILE.npy")
       ->allow_extra_args(false);
   add_file(command, "--out", flags.out, "Write the results as safetensors [print a summary]");
+  add_overwrite_flag(command, flags.overwrite);
   command.add_option("--output", flags.outputs, "A tensor to compute; may repeat [the graph's outputs]")
       ->type_name("NAME")
       ->allow_extra_args(false);
@@ -144,11 +155,13 @@ void add_convert_flags(CLI::App& command, ConvertFlags& flags) {
   add_file(command, "OUT,--out", flags.out, "The .safetensors file, or with --original the .onnx file")->required();
   add_file(command, "--data", flags.data, "A data file, for the sizes of symbolic dimensions");
   add_file(command, "--original", flags.original, "The ONNX file that the graph came from, to copy with its weights");
+  add_overwrite_flag(command, flags.overwrite);
 }
 
 void add_plot_flags(CLI::App& command, PlotFlags& flags) {
   as_file(command.add_option("LOG", flags.logs, "What `lazuli train --log` wrote, or is writing"))->required();
   add_file(command, "--out", flags.out, "The SVG file [standard output]");
+  add_overwrite_flag(command, flags.overwrite);
 }
 
 }  // namespace lazuli::executor

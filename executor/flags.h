@@ -60,6 +60,7 @@ CLI::Option* add_choice(CLI::App& command, const char* name, Target& target,
 
 void add_plugin_flags(CLI::App& command, DeviceFlags& flags);
 void add_device_flags(CLI::App& command, DeviceFlags& flags);
+CLI::Option* add_overwrite_flag(CLI::App& command, bool& overwrite);
 CLI::Option* add_graph_argument(CLI::App& command, std::string& graph);
 void add_graph_flags(CLI::App& command, CommonFlags& flags);
 /// Returns --format, which the others need.

@@ -40,7 +40,12 @@ absl::StatusOr<Graph> open_graph(const CommonFlags& flags, const DataFiles& data
     LZ_ASSIGN_OR_RETURN(graph, load_graph(flags.graph, sizes));
     return absl::OkStatus();
   }));
-  if (flags.loss.kind) LZ_RETURN_IF_ERROR(within("--loss", attach_loss(graph, flags.loss)));
+  const auto shape_in_data = [&](const std::string& name) -> std::optional<Shape> {
+    // Data that cannot be read is reported when it is loaded.
+    const auto shapes = shapes_in(data).value_or(std::map<std::string, Shape>());
+    return shapes.contains(name) ? std::optional(shapes.at(name)) : std::nullopt;
+  };
+  if (flags.loss.kind) LZ_RETURN_IF_ERROR(within("--loss", attach_loss(graph, flags.loss, shape_in_data)));
   return graph;
 }
 

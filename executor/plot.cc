@@ -41,7 +41,9 @@ absl::StatusOr<Series> read_log(const std::string& path) {
 }  // namespace
 
 absl::Status plot(const PlotFlags& flags) {
-  LZ_RETURN_IF_ERROR(check_overwrite("--out", flags.out, flags.logs));
+  const bool is_chart = kind_of_file(flags.out) == FileKind::kSvg;
+  const Output out = {"--out", flags.out, OutputFormat::kSvg, FileKind::kSvg, flags.overwrite || is_chart};
+  LZ_RETURN_IF_ERROR(check_output(out, flags.logs));
   Chart losses = {.title = "Training loss, and validation loss (dashed)"};
   Chart rates = {.title = "Rate", .starts_at_zero = true};
   Chart speeds = {.title = "Samples a second", .starts_at_zero = true};
@@ -53,7 +55,7 @@ absl::Status plot(const PlotFlags& flags) {
     speeds.curves.push_back({.run = run, .points = std::move(series["samples_per_second"])});
   }
   const std::string svg = draw_charts(flags.logs, {losses, rates, speeds});
-  if (!flags.out.empty()) return save_bytes(flags.out, svg);
+  if (!flags.out.empty()) return write_output(out, [&] { return save_bytes(flags.out, svg); });
   absl::PrintF("%s", svg);
   return absl::OkStatus();
 }

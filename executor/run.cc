@@ -70,6 +70,11 @@ void print_summary(const Arrays& results) {
 
 absl::Status run(const Device& device, const CommonFlags& common, const RunFlags& flags) {
   LZ_ASSIGN_OR_RETURN(const DataFiles files, files_of(flags));
+  const Output out = {"--out", flags.out, OutputFormat::kSafetensors, FileKind::kArrays, flags.overwrite};
+  std::vector<std::string> inputs = {common.graph, flags.data};
+  for (const auto& [name, file] : files.inputs) inputs.push_back(file);
+  LZ_RETURN_IF_ERROR(check_output(out, inputs));
+
   LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common, files));
   EvaluatorOptions options = {.gradients = flags.grads, .optimize = common.optimize(), .seed = common.seed};
   if (!flags.outputs.empty()) options.outputs = flags.outputs;
@@ -77,7 +82,7 @@ absl::Status run(const Device& device, const CommonFlags& common, const RunFlags
                       within(common.graph, Evaluator::create(model.graph, model.parameters, options)));
   LZ_ASSIGN_OR_RETURN(const Arrays data, load_inputs(model.graph, evaluator.inputs(), files, flags));
   LZ_ASSIGN_OR_RETURN(const Arrays results, evaluator.run(data, flags.batch));
-  if (!flags.out.empty()) return save_arrays(flags.out, results);
+  if (!flags.out.empty()) return write_arrays(out, results);
   print_summary(results);
   return absl::OkStatus();
 }

@@ -1,21 +1,13 @@
 #include <algorithm>
-#include <atomic>
-#include <csignal>
 
 #include "lazuli/executor/commands.h"
 #include "lazuli/executor/parameter_report.h"
+#include "lazuli/executor/stop_signals.h"
 #include "lazuli/executor/train_outputs.h"
 #include "lazuli/executor/training_log.h"
 
 namespace lazuli::executor {
 namespace {
-
-std::atomic<bool> is_told_to_stop = false;
-
-/// Called after the first step. Until then there is nothing to save, and a signal should end a long count at once.
-void catch_stop_signals() {
-  for (const int number : {SIGINT, SIGTERM}) std::signal(number, [](int) { is_told_to_stop = true; });
-}
 
 absl::Status with_advice(const absl::Status& status, const std::string& advice) {
   return with_payloads_of(status, error(status.code(), "%s. %s", status.message(), advice));
@@ -67,7 +59,7 @@ absl::Status train(const Device& device, const CommonFlags& common, const TrainF
   // The other ranks get their weights from this one, and write nothing.
   const Group& group = flags.trainer.group;
   const bool leads = group.rank() == 0;
-  if (leads) LZ_RETURN_IF_ERROR(check_overwrites(common, flags));
+  if (leads) LZ_RETURN_IF_ERROR(check_train_outputs(common, flags));
   const DataFiles files = {.file = flags.data[0], .is_cut = true};
   LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common, files));
   std::error_code ignored;
@@ -85,28 +77,30 @@ absl::Status train(const Device& device, const CommonFlags& common, const TrainF
   LZ_ASSIGN_OR_RETURN(FitOptions options, fit_options(trainer, common, flags));
   std::optional<TrainingLog> log;
   if (leads && !flags.log.empty()) {
-    LZ_ASSIGN_OR_RETURN(log, TrainingLog::open(flags.log, flags.log_every));
+    LZ_ASSIGN_OR_RETURN(log, TrainingLog::open(flags.log, flags.log_every, flags.fit.overwrite));
   }
 
   ProgressLine line;
   bool has_stepped = false;
   if (leads) warn_of_old_checkpoint(options);
-  options.should_stop = [] { return is_told_to_stop.load(); };
+  if (leads && trainer.normalizes_by_parts())
+    absl::FPrintF(stderr, "The batch is cut, so batch normalisation goes by the statistics of each part\n");
+  options.should_stop = is_told_to_stop;
+  options.on_kept = report_kept;
   options.on_step = [&](const Progress& progress) {
     if (!std::exchange(has_stepped, true)) {
-      catch_stop_signals();
+      catch_stop_signals();  // Until now there was nothing to save, and a signal should end a long count at once.
       if (leads && flags.distributed)
         absl::FPrintF(stderr, "ranks: %d. Rank 0 has %s (%s)\n", group.size(), device.name(), device.description());
       if (resumes)
         absl::FPrintF(stderr, "resuming from step %d of %s\n", progress.step - 1, options.checkpoint.string());
     }
     if (leads) line.update(progress);
-    const absl::Status logged = log ? log->record(progress) : absl::OkStatus();
-    return logged.ok() ? logged : absl::CancelledError(logged.message());
+    return log ? log->record(progress) : absl::OkStatus();
   };
   absl::Status status = fit(trainer, data, options);
   const std::string out = options.checkpoint.string();
-  if (absl::IsCancelled(status)) return with_advice(status, "--resume goes on from " + out);
+  if (absl::IsCancelled(status)) return with_advice(status, "--resume goes on from there");
   if (!resumes || has_stepped) return status;
   if (status.ok()) absl::FPrintF(stderr, "%s has made %d steps, and the run has no more\n", out, trainer.steps());
   if (!absl::IsFailedPrecondition(status) || options.allow_changes) return status;

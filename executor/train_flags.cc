@@ -127,12 +127,15 @@ void add_output_flags(CLI::App& command, TrainFlags& flags) {
       {
           out->required(),
           every,
+          add_number(command, "--checkpoint-seconds", fit.checkpoint_seconds,
+                     "And this often, if that takes under 1% of the time [120]"),
           add_count(command, "--keep", fit.keep, 1, "Keep the last N of those, as NAME-STEP.safetensors")->needs(every),
           add_file(command, "--best", fit.best, "Keep the one with the lowest validation loss here")->needs(valid),
           resume,
           command
               .add_flag("--allow-changes", fit.allow_changes, "Resume even with another rate, batch, data and so on")
               ->needs(resume),
+          add_overwrite_flag(command, fit.overwrite),
           add_file(command, "--init", flags.init, "Start from the weights of the same names in this file"),
       });
 }

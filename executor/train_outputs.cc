@@ -6,29 +6,38 @@
 
 namespace lazuli::executor {
 
-absl::Status check_overwrites(const CommonFlags& common, const TrainFlags& flags) {
+absl::Status check_train_outputs(const CommonFlags& common, const TrainFlags& flags) {
   const FitOptions& fit = flags.fit;
+  const auto checkpoint = [&](const char* flag, const std::filesystem::path& path) {
+    return Output{flag, path, OutputFormat::kSafetensors, FileKind::kGraphWithWeights, fit.overwrite};
+  };
   std::vector<std::string> needed = flags.data;
   needed.insert(needed.end(), flags.valid.begin(), flags.valid.end());
-  LZ_RETURN_IF_ERROR(check_overwrite("--out", fit.checkpoint, needed));
-  needed.insert(needed.end(), {common.graph, flags.init});
-  LZ_RETURN_IF_ERROR(check_overwrite("--best", fit.best, needed));
-  needed.push_back(fit.best);
-  for (const std::string& file : needed) {
-    const std::string stem = std::filesystem::path(file).stem();
-    const std::string step = stem.substr(stem.rfind('-') + 1);
-    if (fit.keep > 0 && std::ranges::all_of(step, absl::ascii_isdigit))
-      LZ_RETURN_IF_ERROR(check_overwrite("--keep", beside_checkpoint(fit.checkpoint, step), {file}));
+  const std::vector<std::string> weights = {common.graph, flags.init};
+  LZ_RETURN_IF_ERROR(check_output(checkpoint("--out", fit.checkpoint), needed));
+  // The checkpoint that is resumed may serve as the graph.
+  if (!fit.resume) {
+    const absl::Status is_free = check_is_not_among("--out", fit.checkpoint, weights);
+    if (!is_free.ok()) return invalid("%s. Give another --out, or --resume to go on with its run", is_free.message());
   }
-  needed.push_back(fit.checkpoint);
-  return check_overwrite("--log", flags.log, needed);
+  needed.insert(needed.end(), weights.begin(), weights.end());
+  LZ_RETURN_IF_ERROR(check_output(checkpoint("--best", fit.best), needed));
+
+  needed.insert(needed.end(), {fit.best, flags.log});
+  for (const std::string& file : needed) {
+    const std::string stem = canonical_path(file).stem();
+    const std::string step = stem.substr(stem.rfind('-') + 1);
+    if (fit.keep > 0 && !step.empty() && std::ranges::all_of(step, absl::ascii_isdigit))
+      LZ_RETURN_IF_ERROR(check_is_not_among("--keep", with_suffix(fit.checkpoint, step), {file}));
+  }
+  needed.back() = fit.checkpoint;  // In place of the log itself.
+  return check_output({"--log", flags.log, OutputFormat::kJsonLines, FileKind::kLog, fit.overwrite}, needed);
 }
 
 void warn_of_old_checkpoint(const FitOptions& options) {
-  std::error_code ignored;
-  if (options.resume || !std::filesystem::exists(options.checkpoint, ignored)) return;
-  absl::FPrintF(stderr, "Without --resume this run replaces %s. If it saves before its end, the old one stays as %s\n",
-                options.checkpoint.string(), beside_checkpoint(options.checkpoint, "replaced").string());
+  if (options.resume || options.overwrite || kind_of_file(options.checkpoint) == FileKind::kNothing) return;
+  absl::FPrintF(stderr, "Without --resume this run starts afresh, and keeps the earlier %s under another name\n",
+                options.checkpoint.string());
 }
 
 }  // namespace lazuli::executor

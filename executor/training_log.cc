@@ -6,17 +6,19 @@
 #include <system_error>
 #include <utility>
 
+#include "lazuli/executor/outputs.h"
+
 namespace lazuli::executor {
 
-absl::StatusOr<TrainingLog> TrainingLog::open(const std::string& path, int64_t every) {
-  TrainingLog log(path, every);
+absl::StatusOr<TrainingLog> TrainingLog::open(const std::string& path, int64_t every, bool overwrite) {
+  TrainingLog log(path, every, overwrite);
   LZ_RETURN_IF_ERROR(log.file_status());
   return log;
 }
 
 absl::Status TrainingLog::record(const Progress& progress) {
   if (!std::exchange(has_begun_, true)) {
-    LZ_RETURN_IF_ERROR(drop_lines_from(progress.step));
+    LZ_RETURN_IF_ERROR(begin_at(progress.step));
     last_.step = progress.step - 1;
   }
   loss_sum_ += progress.loss;
@@ -38,9 +40,19 @@ absl::Status TrainingLog::record(const Progress& progress) {
   return file_status();
 }
 
+absl::Status TrainingLog::begin_at(int64_t step) {
+  if (is_stream(path_)) return absl::OkStatus();
+  const FileKind found = kind_of_file(path_);
+  if (found == FileKind::kNothing) return absl::OkStatus();
+  if (overwrite_ || (step > 1 && found == FileKind::kLog)) return drop_lines_from(step);
+  LZ_ASSIGN_OR_RETURN(const KeptFile kept, KeptFile::move(path_));
+  report_kept(path_, kept.path());
+  file_ = std::ofstream(path_, std::ios::app);
+  return file_status();
+}
+
 absl::Status TrainingLog::drop_lines_from(int64_t step) const {
   std::error_code failure;
-  if (!std::filesystem::is_regular_file(path_, failure)) return absl::OkStatus();
   std::ifstream old(path_);
   uintmax_t kept = 0;
   for (std::string line; std::getline(old, line) && !old.eof(); kept += line.size() + 1) {

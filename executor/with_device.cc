@@ -1,18 +1,13 @@
 #include "lazuli/executor/with_device.h"
 
-#include <fstream>
-#include <iomanip>
-
 namespace lazuli::executor {
 namespace {
 
 /// Graphs are JSON too, so a slip on the command line could cost one.
 absl::Status check_trace_path(const std::string& path) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) return absl::OkStatus();
-  std::string start;
-  std::ifstream(path) >> std::setw(14) >> start;
-  if (start.empty() || start == R"({"traceEvents")") return absl::OkStatus();
+  if (path.empty()) return absl::OkStatus();
+  const FileKind found = kind_of_file(path);
+  if (found == FileKind::kNothing || found == FileKind::kTrace) return check_output_path(path, OutputFormat::kJson);
   return invalid("--trace would overwrite %s, which is not a trace", path);
 }
 

@@ -17,7 +17,7 @@ struct Rooted {
 };
 
 /// Applies the rewrite rules, and replaces each gradient node with the operations that compute it, for all that a root
-/// depends on. Each update that a rule asks for adds two roots: the state and its value.
+/// depends on.
 absl::StatusOr<Rooted> expand(const Rooted& source, const CompileMode& mode);
 
 /// Folds constants and merges nodes that compute the same. It must follow expand(), to which twins are distinct.

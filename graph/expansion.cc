@@ -45,7 +45,6 @@ class Expansion {
     }
     Rooted result = {graph_};
     for (const int root : roots) result.roots.push_back(renamed_[root]);
-    for (const auto& [state, value] : rewriting_.updates()) result.roots.insert(result.roots.end(), {state, value});
     return result;
   }
 

@@ -68,8 +68,6 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
   Attributes features;
   /// What a run commits. Only a trainer's own copy of a graph has any.
   std::vector<Update> updates;
-  /// Whether a run moves running statistics on. That too is for a trainer's copy.
-  bool keeps_statistics = false;
   /// Whose ranks its AllReduces sum over.
   Group group;
   /// How many nodes draw random numbers. Each has the stream of its place among them.

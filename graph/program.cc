@@ -114,8 +114,7 @@ absl::StatusOr<Program> Program::compile(const Graph& graph, const Parameters& p
   LZ_ASSIGN_OR_RETURN(const std::vector<int> outputs, find_outputs(graph, options));
   if (outputs.empty()) return invalid("there is nothing to compute: the graph has no outputs");
 
-  const CompileMode mode = {options.training, options.optimize, data.keeps_statistics,
-                            device.backend()->info().limits.tiles, data.group.size() > 1};
+  const CompileMode mode = {options.training, options.optimize, device.backend()->info().limits.tiles};
   LZ_ASSIGN_OR_RETURN(Lowered lowered, compile_graph(graph, outputs, mode));
   std::optional<DerivedWeights> derived;
   if (options.optimize && !options.training) {
@@ -125,7 +124,7 @@ absl::StatusOr<Program> Program::compile(const Graph& graph, const Parameters& p
     LZ_ASSIGN_OR_RETURN(derived, DerivedWeights::split_from(lowered.operations, device, is_parameter));
   }
   std::unique_ptr<JointUpdate> joint;
-  if (mode.across_ranks) {
+  if (data.group.size() > 1) {
     LZ_ASSIGN_OR_RETURN(joint, JointUpdate::split_from(lowered.operations, parameters, data.group, options.optimize));
   }
   LZ_ASSIGN_OR_RETURN(auto runner, Runner::create(device, std::move(lowered.operations), options.optimize));

@@ -33,12 +33,6 @@ TensorRef Rewriting::random_key() {
   return graph_.append({.kind = NodeKind::kInput, .type = {DType::kI32, {2}}, .name = kRandomKeyName});
 }
 
-void Rewriting::update(const TensorRef& parameter, absl::FunctionRef<TensorRef(const TensorRef& value)> next) {
-  const int state = GraphData::node_of(parameter);
-  int& value = updates_.try_emplace(state, state).first->second;
-  value = GraphData::node_of(next(graph_.ref(value)));
-}
-
 void Rewriting::mark_new_nodes(int result, bool shared) {
   shared_.resize(graph_.size(), shared);
   if (shared) shared_[result] = true;

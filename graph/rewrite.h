@@ -1,9 +1,6 @@
 // Rewrite rules: how the compiler replaces a node with others, before it differentiates.
 #pragma once
 
-#include <absl/functional/function_ref.h>
-
-#include <map>
 #include <vector>
 
 #include "lazuli/graph/graph_data.h"
@@ -16,12 +13,8 @@ inline constexpr const char* kRandomKeyName = "lazuli.random";
 struct CompileMode {
   bool training = false;
   bool optimize = true;
-  /// Whether a run moves running statistics on.
-  bool keeps_statistics = false;
   /// Whether the device is better off with more kernels whose data fits its caches, as a CPU is.
   bool works_from_caches = false;
-  /// Whether several ranks have to commit the same updates.
-  bool across_ranks = false;
 };
 
 /// While this lives, each node that is added to `graph` goes through its rewrite rule first, and so in turn do the
@@ -37,10 +30,6 @@ class Rewriting {
   TensorRef add(Node node);
 
   TensorRef random_key();
-  /// Has each run commit next(value) to a parameter. Several updates of one parameter follow each other.
-  void update(const TensorRef& parameter, absl::FunctionRef<TensorRef(const TensorRef& value)> next);
-  /// The node of the new value, by parameter.
-  const std::map<int, int>& updates() const { return updates_; }
 
   /// Says whether the nodes since the last call stand for a tensor that has several readers. So does `result`, which
   /// is an older node if a rule has passed its input on.
@@ -51,7 +40,6 @@ class Rewriting {
  private:
   GraphData& graph_;
   CompileMode mode_;
-  std::map<int, int> updates_;
   std::vector<bool> shared_;
 };
 

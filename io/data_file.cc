@@ -140,7 +140,9 @@ absl::StatusOr<Array> load_npy(const std::filesystem::path& path, const TensorTy
 }
 
 absl::Status save_arrays(const std::filesystem::path& path, const Arrays& arrays) {
-  return write_safetensors(path, arrays, {});
+  SafetensorsContents contents;
+  for (const auto& [name, values] : arrays) contents.add(name, values);
+  return write_safetensors(path, contents);
 }
 
 absl::Status save_bytes(const std::filesystem::path& path, std::string_view bytes) {

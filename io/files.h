@@ -15,12 +15,8 @@ absl::StatusOr<std::string> read_file(const std::filesystem::path& path);
 /// Refuses the contents of a file that is empty, or is the pointer that Git LFS leaves in its place.
 absl::Status check_is_not_placeholder(std::string_view bytes);
 
-/// Writes `pieces` to a temporary file beside `path`, syncs it and renames it. Whatever happens meanwhile, `path` has
-/// either its old contents or all the new. A symbolic link is followed, and permissions are kept.
+/// Writes `pieces` as a ReplacementFile, so whole or not at all.
 absl::Status write_file(const std::filesystem::path& path, std::span<const std::string_view> pieces);
-
-/// Whether write_file could start now. It leaves `path` as it is.
-absl::Status check_writable(const std::filesystem::path& path);
 
 /// A file that any thread may read in pieces. It is opened for each, so there can be any number of these. Its errors
 /// leave the path to the caller.

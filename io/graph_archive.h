@@ -10,21 +10,19 @@
 
 namespace lazuli {
 
-struct GraphArchive {
-  Arrays arrays;
-  Metadata metadata;
-};
+/// Of the metadata that holds the graph document.
+inline constexpr const char* kDocumentKey = "lazuli.graph";
 
 /// The values that `parameters` has for those of `graph`.
 absl::StatusOr<Arrays> values_of_parameters(const Graph& graph, const Parameters& parameters);
 
-/// The document and the parameters' values.
-absl::StatusOr<GraphArchive> archive_graph(const Graph& graph, const Parameters& parameters);
+/// The document and the parameters. Their values are read when the contents are written, so the caller holds the
+/// parameters' lock for reading by then.
+absl::StatusOr<SafetensorsContents> archive_graph(const Graph& graph, const Parameters& parameters);
 
+/// The graph that a file's metadata describes, without the file's values.
+absl::StatusOr<Graph> document_in(const Metadata& metadata);
 /// The graph in a parsed file, with its parameters starting from the file's values.
 absl::StatusOr<Graph> graph_in(const Safetensors& file);
-
-/// The values for a node of `type` that a file has under `name`.
-absl::StatusOr<Array> values_in(const Safetensors& file, const std::string& name, const TensorType& type);
 
 }  // namespace lazuli

@@ -6,15 +6,29 @@
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
 #include "lazuli/graph/graph_data.h"
+#include "lazuli/graph/parameter_store.h"
 #include "lazuli/io/document.h"
 #include "lazuli/io/files.h"
 #include "lazuli/io/graph_archive.h"
 #include "lazuli/io/onnx_module.h"
+#include "lazuli/io/output_file.h"
 
 namespace lazuli {
 namespace {
 
-constexpr const char* kDocumentKey = "lazuli.graph";
+absl::StatusOr<Buffer> buffer_of(const TensorRef& parameter, const Parameters& parameters) {
+  absl::StatusOr<Buffer> buffer = ParameterStore::of(parameters).find(parameter.name());
+  if (buffer.ok() && buffer->type() == parameter.type()) return buffer;
+  return invalid("the parameters have no %s of %s", quote(parameter.name()), parameter.type().to_string());
+}
+
+absl::StatusOr<Array> values_in(const Safetensors& file, const std::string& name, const TensorType& type) {
+  const auto found = file.tensors.find(name);
+  if (found == file.tensors.end()) return invalid("the file has no tensor %s", quote(name));
+  LZ_ASSIGN_OR_RETURN(Array values, within("tensor " + quote(name), convert(found->second, type.dtype)));
+  LZ_RETURN_IF_ERROR(within("tensor " + quote(name), count_samples(type, values.type()).status()));
+  return values;
+}
 
 absl::StatusOr<Graph> parse_any_form(std::string_view bytes, const std::filesystem::path& path,
                                      const LoadOptions& options) {
@@ -32,38 +46,34 @@ absl::StatusOr<Graph> parse_any_form(std::string_view bytes, const std::filesyst
 }  // namespace
 
 absl::StatusOr<Arrays> values_of_parameters(const Graph& graph, const Parameters& parameters) {
-  LZ_ASSIGN_OR_RETURN(const Arrays all, parameters.get_all());
+  const auto lock = ParameterStore::of(parameters).lock_for_reading();
   Arrays values;
   for (const TensorRef& parameter : graph.parameters()) {
-    const auto found = all.find(parameter.name());
-    if (found == all.end() || found->second.type() != parameter.type()) {
-      return invalid("the parameters have no %s of %s", quote(parameter.name()), parameter.type().to_string());
-    }
-    values.insert(*found);
+    LZ_ASSIGN_OR_RETURN(const Buffer buffer, buffer_of(parameter, parameters));
+    LZ_ASSIGN_OR_RETURN(values[parameter.name()], buffer.read());
   }
   return values;
 }
 
-absl::StatusOr<GraphArchive> archive_graph(const Graph& graph, const Parameters& parameters) {
-  GraphArchive archive;
-  LZ_ASSIGN_OR_RETURN(archive.metadata[kDocumentKey], graph_document(graph));
-  LZ_ASSIGN_OR_RETURN(archive.arrays, values_of_parameters(graph, parameters));
-  return archive;
+absl::StatusOr<SafetensorsContents> archive_graph(const Graph& graph, const Parameters& parameters) {
+  SafetensorsContents contents;
+  LZ_ASSIGN_OR_RETURN(contents.metadata[kDocumentKey], graph_document(graph));
+  for (const TensorRef& parameter : graph.parameters()) {
+    LZ_ASSIGN_OR_RETURN(const Buffer buffer, buffer_of(parameter, parameters));
+    contents.add(parameter.name(), buffer);
+  }
+  return contents;
 }
 
-absl::StatusOr<Array> values_in(const Safetensors& file, const std::string& name, const TensorType& type) {
-  const auto found = file.tensors.find(name);
-  if (found == file.tensors.end()) return invalid("the file has no tensor %s", quote(name));
-  LZ_ASSIGN_OR_RETURN(Array values, within("tensor " + quote(name), convert(found->second, type.dtype)));
-  LZ_RETURN_IF_ERROR(within("tensor " + quote(name), count_samples(type, values.type()).status()));
-  return values;
+absl::StatusOr<Graph> document_in(const Metadata& metadata) {
+  const auto document = metadata.find(kDocumentKey);
+  if (document == metadata.end())
+    return invalid("it holds tensors but no graph: the metadata has no key %s", kDocumentKey);
+  return read_document(document->second);
 }
 
 absl::StatusOr<Graph> graph_in(const Safetensors& file) {
-  const auto document = file.metadata.find(kDocumentKey);
-  if (document == file.metadata.end())
-    return invalid("it holds tensors but no graph: the metadata has no key %s", kDocumentKey);
-  LZ_ASSIGN_OR_RETURN(Graph graph, read_document(document->second));
+  LZ_ASSIGN_OR_RETURN(Graph graph, document_in(file.metadata));
   for (Node& node : GraphData::of(graph).nodes) {
     if (node.kind != NodeKind::kParameter) continue;
     LZ_ASSIGN_OR_RETURN(Array values, values_in(file, node.name, node.type));
@@ -82,17 +92,20 @@ absl::StatusOr<Graph> load_graph(const std::filesystem::path& path, const LoadOp
 }
 
 absl::StatusOr<std::string> serialize_graph(const Graph& graph, const Parameters& parameters) {
-  LZ_ASSIGN_OR_RETURN(const GraphArchive archive, archive_graph(graph, parameters));
-  return serialize_safetensors(archive.arrays, archive.metadata);
+  LZ_ASSIGN_OR_RETURN(const SafetensorsContents contents, archive_graph(graph, parameters));
+  const auto lock = ParameterStore::of(parameters).lock_for_reading();
+  return serialize_safetensors(contents);
 }
 
 absl::Status save_graph(const std::filesystem::path& path, const Graph& graph, const Parameters& parameters) {
-  LZ_ASSIGN_OR_RETURN(const GraphArchive archive, archive_graph(graph, parameters));
-  return write_safetensors(path, archive.arrays, archive.metadata);
+  LZ_ASSIGN_OR_RETURN(const SafetensorsContents contents, archive_graph(graph, parameters));
+  const auto lock = ParameterStore::of(parameters).lock_for_reading();
+  return write_safetensors(path, contents);
 }
 
 absl::Status save_graph(const std::filesystem::path& path, const Graph& graph) {
   if (path.extension() == ".safetensors") return invalid("%s: the safetensors form needs Parameters", path.string());
+  LZ_RETURN_IF_ERROR(check_extension(path, OutputFormat::kJson));
   for (const Node& node : GraphData::of(graph).nodes) {
     if (node.initial_values == nullptr) continue;
     return invalid("%s: JSON would lose the values of parameter %s; save with Parameters, as safetensors",

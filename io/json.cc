@@ -11,7 +11,6 @@ namespace lazuli {
 namespace {
 
 /// The safetensors format's own limit for a header.
-constexpr size_t kMaxBytes = 100'000'000;
 /// Parsed, a value takes about a hundred bytes.
 constexpr size_t kMaxValues = 10'000'000;
 constexpr size_t kMaxDepth = 32;
@@ -73,7 +72,8 @@ class Validator final : public Json::json_sax_t {
 }  // namespace
 
 absl::Status check_json(std::string_view text) {
-  if (text.size() > kMaxBytes) return invalid("the JSON has %d bytes, and the limit is %d", text.size(), kMaxBytes);
+  if (std::ssize(text) > kMaxJsonBytes)
+    return invalid("the JSON has %d bytes, and the limit is %d", text.size(), kMaxJsonBytes);
   // The parser would take a zero byte for the end of the text.
   if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
     return invalid("byte %d is zero, so this is not UTF-8 text", zero);

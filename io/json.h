@@ -12,6 +12,8 @@ namespace lazuli {
 
 using Json = nlohmann::json;
 
+inline constexpr int64_t kMaxJsonBytes = 100'000'000;
+
 /// Also refuses a key that stands twice in an object, of which one would be lost, and what is past the limits in
 /// docs/file-format.md. Writers call it too, so that no file is written that cannot be read.
 absl::Status check_json(std::string_view text);

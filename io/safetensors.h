@@ -1,19 +1,18 @@
-// The safetensors format, with a checksum of our own in the metadata.
+// The safetensors format: parsing a file that is in memory, and writing one tensor by tensor.
 #pragma once
 
 #include <absl/status/statusor.h>
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "lazuli/io/stored_tensor.h"
+#include "lazuli/device/buffer_chunks.h"
+#include "lazuli/io/safetensors_header.h"
 
 namespace lazuli {
-
-using Metadata = std::map<std::string, std::string>;
 
 /// It points into the bytes that it was parsed from.
 struct Safetensors {
@@ -21,16 +20,32 @@ struct Safetensors {
   Metadata metadata;
 };
 
-/// Whether `bytes` start as the format does: with a small 64-bit length, which no text can.
-bool looks_like_safetensors(std::string_view bytes);
-
 /// Verifies the checksum, if there is one.
 absl::StatusOr<Safetensors> parse_safetensors(std::string_view bytes);
 
-absl::StatusOr<std::string> serialize_safetensors(const Arrays& arrays, const Metadata& metadata);
+/// What a file is written from. A tensor's values are asked for only when their turn comes.
+struct SafetensorsContents {
+  struct Tensor {
+    TensorType type;
+    std::function<absl::Status(ChunkSink sink)> read;
+  };
 
-/// Whether write_safetensors could start now. A path whose extension promises another format is refused.
-absl::Status check_safetensors_path(const std::filesystem::path& path);
-absl::Status write_safetensors(const std::filesystem::path& path, const Arrays& arrays, const Metadata& metadata);
+  std::map<std::string, Tensor> tensors;
+  Metadata metadata;
+
+  void add(const std::string& name, const Array& values);
+  void add(const std::string& name, const Buffer& values);
+};
+
+struct SafetensorsSize {
+  int64_t header_bytes = 0;
+  int64_t file_bytes = 0;
+};
+
+/// It fails if the header cannot be written.
+absl::StatusOr<SafetensorsSize> measure_safetensors(const SafetensorsContents& contents);
+absl::StatusOr<std::string> serialize_safetensors(const SafetensorsContents& contents);
+/// Whole or not at all. A path whose extension promises another format is refused.
+absl::Status write_safetensors(const std::filesystem::path& path, const SafetensorsContents& contents);
 
 }  // namespace lazuli

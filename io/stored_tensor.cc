@@ -57,24 +57,31 @@ bool keeps_meaning(double value, DType dtype) {
 
 }  // namespace
 
-absl::StatusOr<Array> convert(const StoredTensor& tensor, std::optional<DType> dtype) {
-  const StoredType& type = tensor.type;
+absl::Status check_stored(const StoredType& type, const Shape& shape, int64_t bytes) {
   if (type.kind == Kind::kUnsupported) {
     return invalid("its type is %s, but only floats, integers and bools can be read", type.name);
   }
-  LZ_RETURN_IF_ERROR(check_rank(tensor.shape));
-  LZ_RETURN_IF_ERROR(check_concrete_shape(tensor.shape));
+  LZ_RETURN_IF_ERROR(check_rank(shape));
+  LZ_RETURN_IF_ERROR(check_concrete_shape(shape));
+  if (shape.elements() * type.bytes == bytes) return absl::OkStatus();
+  return error(absl::StatusCode::kDataLoss, "it is cut off or damaged: %s%s takes %d bytes, but there are %d",
+               type.name, shape.to_string(), shape.elements() * type.bytes, bytes);
+}
+
+bool is_stored_as(const StoredType& type, DType dtype) {
+  const Kind kind = is_float(dtype) ? Kind::kFloat : Kind::kSigned;
+  return type.kind == kind && type.bytes == size_of(dtype) && !type.big_endian;
+}
+
+absl::StatusOr<Array> convert(const StoredTensor& tensor, std::optional<DType> dtype) {
+  const StoredType& type = tensor.type;
+  LZ_RETURN_IF_ERROR(check_stored(type, tensor.shape, std::ssize(tensor.bytes)));
   const int64_t count = tensor.shape.elements();
-  if (count * type.bytes != std::ssize(tensor.bytes)) {
-    return error(absl::StatusCode::kDataLoss, "it is cut off or damaged: %s%s takes %d bytes, but there are %d",
-                 type.name, tensor.shape.to_string(), count * type.bytes, tensor.bytes.size());
-  }
   const DType nearest_float = type.bytes == size_of(DType::kF64) ? DType::kF64 : DType::kF32;
   const DType target = dtype.value_or(type.kind <= Kind::kBrainFloat ? nearest_float : DType::kI32);
   LZ_ASSIGN_OR_RETURN(Array array, Array::zeros(target, tensor.shape));
 
-  if (type.kind == (is_float(target) ? Kind::kFloat : Kind::kSigned) && type.bytes == size_of(target) &&
-      !type.big_endian && !tensor.column_major) {
+  if (is_stored_as(type, target) && !tensor.column_major) {
     std::ranges::copy(std::as_bytes(std::span(tensor.bytes)), array.bytes().begin());
     return array;
   }

@@ -29,6 +29,11 @@ struct StoredTensor {
   std::string_view bytes;
 };
 
+/// Whether a tensor of this type and shape can be read from this many bytes.
+absl::Status check_stored(const StoredType& type, const Shape& shape, int64_t bytes);
+/// Whether elements of `type` are those of `dtype` as they are.
+bool is_stored_as(const StoredType& type, DType dtype);
+
 /// Converts to `dtype`; by default float64 to f64, other floats to f32, and the rest to i32. Rounding to f32 is
 /// allowed, but a value that would change its meaning, such as 0.5 or 2^31 as an i32, is an error.
 absl::StatusOr<Array> convert(const StoredTensor& tensor, std::optional<DType> dtype);

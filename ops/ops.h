@@ -20,6 +20,7 @@
 #include "lazuli/ops/layers/resize.h"
 #include "lazuli/ops/losses.h"
 #include "lazuli/ops/matmul.h"
+#include "lazuli/ops/mean_over_labels.h"
 #include "lazuli/ops/nll_loss.h"
 #include "lazuli/ops/pairwise_mul.h"
 #include "lazuli/ops/reduce.h"

@@ -136,6 +136,7 @@ constexpr auto kOperations = std::to_array<Entry>({
     {"max_pool2d", pool<max_pool2d>},
     {"maximum", of_two<maximum>},
     {"mean", reduction<mean>},
+    {"mean_over_labels", of_two<mean_over_labels>},
     {"min", reduction<min>},
     {"minimum", of_two<minimum>},
     {"mul", of_two<mul>},

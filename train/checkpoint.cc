@@ -15,6 +15,8 @@
 #include "lazuli/io/files.h"
 #include "lazuli/io/graph_archive.h"
 #include "lazuli/io/graph_file.h"
+#include "lazuli/io/output_file.h"
+#include "lazuli/io/safetensors_reader.h"
 #include "lazuli/train/ranges.h"
 #include "lazuli/train/trainer.h"
 
@@ -65,25 +67,111 @@ Trainer::Texts under_prefix(const Metadata& metadata, std::string_view prefix) {
   return texts;
 }
 
-bool is_finite(const Array& values) {
-  const auto finite = [](auto value) { return std::isfinite(value); };
-  return std::ranges::all_of(values.values<float>(), finite) && std::ranges::all_of(values.values<double>(), finite);
+template <typename Float>
+bool all_finite(std::span<const std::byte> bytes) {
+  int any_bad = 0;  // Unlike a search, this is vectorised.
+  for (const Float value : std::span(reinterpret_cast<const Float*>(bytes.data()), bytes.size() / sizeof(Float)))
+    any_bad |= std::isfinite(value) ? 0 : 1;
+  return any_bad == 0;
+}
+
+/// Has reading `tensor` end in `refusal` if one of its values is infinite or NaN.
+void refuse_unless_finite(SafetensorsContents::Tensor& tensor, const absl::Status& refusal) {
+  if (!is_float(tensor.type.dtype)) return;
+  const auto is_good = tensor.type.dtype == DType::kF64 ? all_finite<double> : all_finite<float>;
+  tensor.read = [read = std::move(tensor.read), is_good, refusal](ChunkSink sink) {
+    return read([&](std::span<const std::byte> chunk) { return is_good(chunk) ? sink(chunk) : refusal; });
+  };
+}
+
+/// The numbers that a checkpoint has beside its tensors.
+struct Counters {
+  int64_t steps = 0;
+  uint64_t seed = 0;
+  double rate = 0;
+};
+
+absl::StatusOr<Counters> counters_in(Metadata metadata) {
+  Counters counters;
+  if (!absl::SimpleAtoi(metadata[kStepsKey], &counters.steps) || counters.steps < 0 ||
+      !absl::SimpleAtoi(metadata[kSeedKey], &counters.seed) || !absl::SimpleAtod(metadata[kRateKey], &counters.rate)) {
+    return invalid("cannot resume: it is a graph file with no training state");
+  }
+  LZ_RETURN_IF_ERROR(check_size("its rate", counters.rate));
+  return counters;
+}
+
+absl::Status check_same_run(Metadata saved, const Trainer& trainer, const Trainer::Texts& settings) {
+  std::vector<std::string> differences;
+  const auto compare = [&](std::string_view what, const std::string& key, const std::string& value) {
+    if (saved[key] != value) differences.push_back(difference(what, saved[key], value));
+  };
+  compare("the optimizer", kOptimizerKey, trainer.optimizer().name);
+  compare("the name of the loss", kLossKey, trainer.options().loss);
+  for (const auto& [name, value] : settings) compare(name, kSettingPrefix + name, value);
+  return differences.empty() ? absl::OkStatus() : cannot_resume(absl::StrJoin(differences, "; "));
+}
+
+/// Makes every check that restoring `trainer` could fail, so that it changes nothing unless it will succeed.
+absl::StatusOr<SafetensorsReader> open_checkpoint(const std::filesystem::path& path, const Trainer& trainer,
+                                                  const Trainer::Texts& settings, bool with_changes) {
+  LZ_ASSIGN_OR_RETURN(SafetensorsReader file, SafetensorsReader::open(path));
+  LZ_RETURN_IF_ERROR(file.verify());
+  const Metadata& metadata = file.header().metadata;
+  LZ_ASSIGN_OR_RETURN(const Graph saved, document_in(metadata));
+  LZ_RETURN_IF_ERROR(counters_in(metadata).status());
+  LZ_RETURN_IF_ERROR(check_same_graph(saved, trainer.graph()));
+  LZ_RETURN_IF_ERROR(check_same_run(metadata, trainer, settings));
+  for (const TensorRef& parameter : saved.parameters()) {
+    LZ_RETURN_IF_ERROR(ParameterStore::of(trainer.parameters()).find(parameter.name()).status());
+    LZ_RETURN_IF_ERROR(file.check_readable(parameter.name(), parameter.type()));
+  }
+  for (const auto& [name, buffer] : ParameterStore::of(trainer.program().state()).buffers()) {
+    if (with_changes && !file.header().entries.contains(name)) continue;
+    LZ_RETURN_IF_ERROR(within("cannot resume", file.check_readable(name, buffer.type())));
+  }
+  return file;
+}
+
+/// The header of `file`, which rank 0 alone has, on every rank.
+absl::StatusOr<SafetensorsHeader> share_header(const Group& group, const SafetensorsReader* file) {
+  if (group.size() == 1) return file->header();
+  LZ_ASSIGN_OR_RETURN(const std::string text, from_rank_0(group, [&] { return file->header_text(); }));
+  LZ_ASSIGN_OR_RETURN(const auto sizes,
+                      Collectives::of(group).gather(file ? static_cast<double>(file->data_bytes()) : 0));
+  return parse_header(text, static_cast<int64_t>(sizes[0]));
+}
+
+/// Fills `buffer` on every rank from the tensor `name` of `file`, which rank 0 alone has.
+absl::Status load_tensor(const Group& group, const SafetensorsReader* file, const std::string& name,
+                         const Buffer& buffer) {
+  return write_in_chunks(buffer, [&](int64_t offset, std::span<std::byte> chunk) {
+    if (file != nullptr) LZ_RETURN_IF_ERROR(file->read(name, buffer.type().dtype, offset, chunk));
+    return group.size() > 1 ? Collectives::of(group).broadcast(chunk) : absl::OkStatus();
+  });
+}
+
+absl::Status fill_with_zeros(int64_t /*offset*/, std::span<std::byte> chunk) {
+  std::ranges::fill(chunk, std::byte{0});
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::Status Trainer::save(const std::filesystem::path& path, const Texts& settings) const {
-  if (options_.group.rank() != 0) return absl::OkStatus();
-  LZ_ASSIGN_OR_RETURN(GraphArchive archive, archive_graph(graph_, parameters()));
-  // A gradient can be NaN although the objective is finite. No step has failed then, but the next one would.
-  for (const std::string& name : trained_) {
-    if (is_finite(archive.arrays[name])) continue;
-    return error(absl::StatusCode::kAborted, "%s: not written, since parameter %s is not finite after step %d",
-                 path.string(), quote(name), steps_);
+absl::StatusOr<SafetensorsContents> Trainer::checkpoint_contents(const Texts& settings) const {
+  LZ_ASSIGN_OR_RETURN(SafetensorsContents archive, archive_graph(graph_, parameters()));
+  // A step checks its gradients, but a user may have set such values, and a vast rate can overflow a weight.
+  const auto guard = [&](const char* kind, const std::string& name) {
+    refuse_unless_finite(archive.tensors.at(name),
+                         error(absl::StatusCode::kAborted, "nothing is saved, since %s %s is not finite after step %d",
+                               kind, quote(name), steps_));
+  };
+  for (const std::string& name : trained_) guard("parameter", name);
+  for (const auto& [name, buffer] : ParameterStore::of(program_.state()).buffers()) {
+    if (std::ranges::count(unstarted_, name) > 0) continue;
+    archive.add(name, buffer);
+    guard("the state", name);
   }
-  LZ_ASSIGN_OR_RETURN(Arrays state, program_.state().get_all());
-  for (const std::string& name : unstarted_) state.erase(name);
-  archive.arrays.merge(state);
   archive.metadata[kStepsKey] = std::to_string(steps_);
   archive.metadata[kSeedKey] = std::to_string(options_.seed);
   archive.metadata[kRateKey] = exact_text(rate_);
@@ -91,7 +179,14 @@ absl::Status Trainer::save(const std::filesystem::path& path, const Texts& setti
   archive.metadata[kLossKey] = options_.loss;
   for (const auto& [name, value] : settings) archive.metadata[kSettingPrefix + name] = value;
   for (const auto& [name, value] : notes_) archive.metadata[kNotePrefix + name] = value;
-  return write_safetensors(path, archive.arrays, archive.metadata);
+  return archive;
+}
+
+absl::Status Trainer::save(const std::filesystem::path& path, const Texts& settings) const {
+  if (options_.group.rank() != 0) return absl::OkStatus();
+  LZ_ASSIGN_OR_RETURN(const SafetensorsContents contents, checkpoint_contents(settings));
+  const auto lock = ParameterStore::of(parameters()).lock_for_reading();
+  return write_safetensors(path, contents);
 }
 
 absl::Status Trainer::restore(const std::filesystem::path& path, const Texts& settings) {
@@ -103,60 +198,49 @@ absl::Status Trainer::restore_with_changes(const std::filesystem::path& path) {
 }
 
 absl::Status Trainer::restore_from(const std::filesystem::path& path, const Texts& settings, bool with_changes) {
-  LZ_ASSIGN_OR_RETURN(const std::string bytes, from_rank_0(options_.group, [&] { return read_file(path); }));
-  return options_.group.agree(within(path.string(), restore_bytes(bytes, settings, with_changes)));
+  const auto restore_here = [&]() -> absl::Status {
+    if (options_.group.rank() != 0) return load_checkpoint(nullptr, with_changes);
+    LZ_ASSIGN_OR_RETURN(const SafetensorsReader file,
+                        within(path.string(), open_checkpoint(path, *this, settings, with_changes)));
+    LZ_RETURN_IF_ERROR(within(path.string(), load_checkpoint(&file, with_changes)));
+    own_checkpoints_.insert(canonical_path(path));
+    return absl::OkStatus();
+  };
+  return options_.group.agree(restore_here());
 }
 
 absl::StatusOr<Trainer::Texts> Trainer::settings_in(const std::filesystem::path& path) {
-  LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
-  if (!looks_like_safetensors(bytes)) return Texts();
-  LZ_ASSIGN_OR_RETURN(const Safetensors file, within(path.string(), parse_safetensors(bytes)));
-  return under_prefix(file.metadata, kSettingPrefix);
+  LZ_RETURN_IF_ERROR(within(path.string(), LargeFile::open(path).status()));
+  if (kind_of_file(path) != FileKind::kGraphWithWeights) return Texts();
+  LZ_ASSIGN_OR_RETURN(const SafetensorsReader file, within(path.string(), SafetensorsReader::open(path)));
+  LZ_RETURN_IF_ERROR(within(path.string(), file.verify()));
+  return under_prefix(file.header().metadata, kSettingPrefix);
 }
 
-absl::Status Trainer::restore_bytes(std::string_view bytes, const Texts& settings, bool with_changes) {
-  LZ_ASSIGN_OR_RETURN(Safetensors file, parse_safetensors(bytes));
-  LZ_ASSIGN_OR_RETURN(const Graph saved, graph_in(file));
-  int64_t steps = 0;
-  uint64_t seed = 0;
-  double rate = 0;
-  if (!absl::SimpleAtoi(file.metadata[kStepsKey], &steps) || steps < 0 ||
-      !absl::SimpleAtoi(file.metadata[kSeedKey], &seed) || !absl::SimpleAtod(file.metadata[kRateKey], &rate)) {
-    return invalid("cannot resume: it is a graph file with no training state");
-  }
-  LZ_RETURN_IF_ERROR(check_size("its rate", rate));
-  LZ_RETURN_IF_ERROR(check_same_graph(saved, graph_));
-  std::vector<std::string> differences;
-  const auto compare = [&](std::string_view what, const std::string& key, const std::string& value) {
-    if (file.metadata[key] != value) differences.push_back(difference(what, file.metadata[key], value));
-  };
-  compare("the optimizer", kOptimizerKey, optimizer_.name);
-  compare("the name of the loss", kLossKey, options_.loss);
-  for (const auto& [name, value] : settings) compare(name, kSettingPrefix + name, value);
-  if (!differences.empty()) return cannot_resume(absl::StrJoin(differences, "; "));
+absl::Status Trainer::load_checkpoint(const SafetensorsReader* file, bool with_changes) {
+  const Group& group = options_.group;
+  LZ_ASSIGN_OR_RETURN(const SafetensorsHeader header, share_header(group, file));
+  LZ_ASSIGN_OR_RETURN(const Counters counters, counters_in(header.metadata));
 
-  Arrays weights;
-  for (const Node& node : GraphData::of(saved).nodes) {
-    if (node.kind == NodeKind::kParameter) weights[node.name] = *node.initial_values;
+  ParameterStore& weights = ParameterStore::of(parameters());
+  const auto lock = weights.lock_for_writing();
+  for (const TensorRef& parameter : graph_.parameters()) {
+    LZ_ASSIGN_OR_RETURN(const Buffer buffer, weights.find(parameter.name()));
+    LZ_RETURN_IF_ERROR(load_tensor(group, file, parameter.name(), buffer));
   }
-  Arrays state;
-  std::vector<std::string> unstarted;
+  unstarted_.clear();
   for (const auto& [name, buffer] : ParameterStore::of(program_.state()).buffers()) {
-    const TensorType& type = buffer.type();
-    const bool starts_afresh = with_changes && !file.tensors.contains(name);
-    if (starts_afresh) unstarted.push_back(name);
-    LZ_ASSIGN_OR_RETURN(state[name], starts_afresh ? Array::zeros(type.dtype, type.shape)
-                                                   : within("cannot resume", values_in(file, name, type)));
+    const bool is_saved = header.entries.contains(name);
+    if (!is_saved) unstarted_.push_back(name);
+    LZ_RETURN_IF_ERROR(is_saved ? load_tensor(group, file, name, buffer) : write_in_chunks(buffer, fill_with_zeros));
   }
-  LZ_RETURN_IF_ERROR(parameters().set_all(weights));
-  LZ_RETURN_IF_ERROR(program_.state().set_all(state));
-  steps_ = steps;
+
+  steps_ = counters.steps;
   if (!with_changes) {
-    options_.seed = seed;
-    rate_ = rate;
+    options_.seed = counters.seed;
+    rate_ = counters.rate;
   }
-  unstarted_ = std::move(unstarted);
-  notes_ = under_prefix(file.metadata, kNotePrefix);
+  notes_ = under_prefix(header.metadata, kNotePrefix);
   return absl::OkStatus();
 }
 

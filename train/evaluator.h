@@ -4,6 +4,7 @@
 #include <absl/status/statusor.h>
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -33,15 +34,19 @@ class Evaluator {
   const std::vector<NamedType>& inputs() const { return program_.inputs(); }
 
   /// The results for all of `data` as one batch. A `batch` other than 0 saves memory by taking that many samples at a
-  /// time. That never changes a result: if a node that is needed mixes samples, it is refused. Batch
-  /// normalisation in training is the exception, and uses each part's own statistics.
+  /// time. That never changes a result: if a node that is needed mixes samples, it is refused.
   absl::StatusOr<Arrays> run(const Arrays& data, int64_t batch = 0);
 
  private:
-  Evaluator(Program program, absl::Status divisible, uint64_t seed)
-      : program_(std::move(program)), divisible_(std::move(divisible)), seed_(seed) {}
+  Evaluator(Program program, std::map<std::string, std::string> label_counts, absl::Status divisible, uint64_t seed)
+      : program_(std::move(program)),
+        label_counts_(std::move(label_counts)),
+        divisible_(std::move(divisible)),
+        seed_(seed) {}
 
   Program program_;
+  /// For each output that is a mean over labels, the output that counts them.
+  std::map<std::string, std::string> label_counts_;
   /// Why the batch cannot be cut, if it cannot.
   absl::Status divisible_;
   uint64_t seed_;

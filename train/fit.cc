@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
+#include <exception>
 
 #include "lazuli/device/status.h"
 #include "lazuli/train/batch_kinds.h"
+#include "lazuli/train/learnability.h"
 #include "lazuli/train/run_record.h"
 #include "lazuli/train/validation.h"
 
@@ -40,47 +43,71 @@ absl::StatusOr<int64_t> total_steps(const Trainer& trainer, const Data& data, co
       runs);
 }
 
-absl::Status followed_by(const absl::Status& first, const absl::Status& second) {
-  return first.ok() ? second : with_payloads_of(first, within(std::string(first.message()), second));
-}
-
 class Loop {
  public:
   Loop(Trainer& trainer, const FitOptions& options, Validation* validation, RunRecord& record, int64_t total)
       : trainer_(trainer), options_(options), validation_(validation), record_(record), total_(total) {}
 
-  /// A run that was stopped, or whose validation failed, may have been saved without it.
+  /// A run that was stopped, or whose validation failed, may have been saved without it. A run of no steps has none.
   absl::Status catch_up() {
-    if (trainer_.steps() == 0 || options_.best.empty()) return absl::OkStatus();
+    if ((trainer_.steps() == 0 && total_ > 0) || options_.best.empty()) return absl::OkStatus();
     Progress progress;
     LZ_RETURN_IF_ERROR(validate_if_due(progress));
     return record_.save_if_best(progress);
   }
 
+  /// However it ends, the last good step is saved.
   absl::Status run(Batches& batches) {
+    try {
+      const absl::Status status = group_.agree(make_steps(batches));
+      return status.ok() ? status : record_.save_after(status);
+    } catch (...) {
+      record_.save_after(absl::UnknownError("")).IgnoreError();
+      throw;
+    }
+  }
+
+  /// Weights that give no number for the validation data are not what the run was for.
+  absl::Status check_last_validation() const {
+    if (std::isfinite(last_validation_loss_.value_or(0))) return absl::OkStatus();
+    const std::string saved =
+        options_.checkpoint.empty() ? "" : ". That step is saved in " + options_.checkpoint.string();
+    return error(absl::StatusCode::kAborted, "validation data: its loss is %g after step %d%s", *last_validation_loss_,
+                 trainer_.steps(), saved);
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  absl::Status make_steps(Batches& batches) {
     start_ = Clock::now();
     absl::StatusOr<Batch> upcoming = feed(batches);
     while (trainer_.steps() < total_) {
-      if (const absl::Status fed = group_.agree(upcoming.status()); !fed.ok())
-        return after_saving(within("training data", fed));
+      LZ_RETURN_IF_ERROR(within("training data", group_.agree(upcoming.status())));
       const Batch batch = *std::exchange(upcoming, absl::UnknownError(""));
       const int64_t step = trainer_.steps() + 1;
       if (options_.schedule) {
         LZ_ASSIGN_OR_RETURN(const double rate, options_.schedule->rate_at(trainer_.optimizer().rate, step, total_));
         LZ_RETURN_IF_ERROR(trainer_.set_rate(rate));
       }
+
+      // An exception waits until the step is counted, since the weights may have changed already.
+      std::exception_ptr thrown;
       const auto feed_ahead = [&] {
-        if (step < total_) upcoming = feed(batches);
+        try {
+          if (step < total_) upcoming = feed(batches);
+        } catch (...) {
+          thrown = std::current_exception();
+        }
       };
-      LZ_RETURN_IF_ERROR(with_data_row(trainer_.step(feed_ahead), batch));
-      record_.advance(batch);
+      const absl::Status stepped = trainer_.step(feed_ahead);
+      if (trainer_.steps() == step) record_.advance(batch);
+      if (thrown) std::rethrow_exception(thrown);
+      LZ_RETURN_IF_ERROR(with_data_row(stepped, batch));
       LZ_RETURN_IF_ERROR(conclude_step(batch));
     }
     return absl::OkStatus();
   }
-
- private:
-  using Clock = std::chrono::steady_clock;
 
   absl::StatusOr<Batch> feed(Batches& batches) {
     LZ_ASSIGN_OR_RETURN(Batch batch, batches.next());
@@ -96,13 +123,15 @@ class Loop {
     const bool is_due =
         options_.validate_every > 0 ? step % options_.validate_every == 0 : record_.samples_into_epoch() == 0;
     if (validation_ == nullptr || (!is_due && step < total_)) return absl::OkStatus();
-    return within("validation data", group_.agree(validation_->measure(progress, options_.should_stop)));
+    LZ_RETURN_IF_ERROR(within("validation data", group_.agree(validation_->measure(progress, options_.should_stop))));
+    last_validation_loss_ = progress.validation_loss;
+    return absl::OkStatus();
   }
 
   absl::Status conclude_step(const Batch& batch) {
     const int64_t step = trainer_.steps();
     Progress progress = {step, total_, batch.begin.epoch + 1, trainer_.loss(), trainer_.rate()};
-    if (const absl::Status validated = validate_if_due(progress); !validated.ok()) return after_saving(validated);
+    LZ_RETURN_IF_ERROR(validate_if_due(progress));
     progress.samples = samples_ += batch.samples;
     progress.seconds = std::chrono::duration<double>(Clock::now() - start_).count();
     progress.samples_per_second = static_cast<double>(samples_) / progress.seconds;
@@ -113,14 +142,8 @@ class Loop {
     if (!is_complete && options_.should_stop && options_.should_stop())
       verdict.Update(error(absl::StatusCode::kCancelled, "stopped after step %d of %d", step, total_));
     verdict = group_.agree(verdict);
-    if (const absl::Status saved = record_.save_due(progress); !saved.ok()) return followed_by(verdict, saved);
-    return absl::IsCancelled(verdict) ? after_saving(verdict) : verdict;
-  }
-
-  /// For an end that is no fault of the weights.
-  absl::Status after_saving(const absl::Status& reason) {
-    const absl::Status saved = trainer_.steps() > first_ ? record_.save(total_) : absl::OkStatus();
-    return saved.ok() ? reason : followed_by(reason, saved);
+    const absl::Status saved = record_.save_due(progress);
+    return verdict.ok() ? saved : verdict;
   }
 
   Trainer& trainer_;
@@ -132,7 +155,39 @@ class Loop {
   Clock::time_point start_;
   int64_t first_ = trainer_.steps();
   int64_t samples_ = 0;
+  std::optional<double> last_validation_loss_;
 };
+
+absl::StatusOr<std::unique_ptr<Batches>> open_batches(const Trainer& trainer, const Data& data,
+                                                      const FitOptions& options, const Place& start, int64_t total) {
+  const BatchOptions batching = {.batch = options.batch,
+                                 .shuffle = options.shuffle,
+                                 .seed = options.seed,
+                                 .shuffle_buffer = options.shuffle_buffer,
+                                 .decode_threads = options.decode_threads,
+                                 .start = start,
+                                 .steps_done = trainer.steps(),
+                                 .total_steps = total,
+                                 .ranks = trainer.options().group.size(),
+                                 .rank = trainer.options().group.rank()};
+  return within("training data", Batches::open(data, trainer.program().inputs(), batching));
+}
+
+absl::Status run_to_end(Trainer& trainer, const Data& data, const FitOptions& options, Validation* validation,
+                        RunRecord& record) {
+  LZ_ASSIGN_OR_RETURN(const int64_t total, total_steps(trainer, data, options, record));
+  Loop loop(trainer, options, validation, record, total);
+  LZ_RETURN_IF_ERROR(loop.catch_up());
+  if (trainer.steps() >= total) {
+    LZ_RETURN_IF_ERROR(record.save());
+    return loop.check_last_validation();
+  }
+  if (trainer.steps() == 0) LZ_RETURN_IF_ERROR(check_can_learn(trainer));
+  LZ_RETURN_IF_ERROR(record.prepare(total));
+  LZ_ASSIGN_OR_RETURN(const auto batches, open_batches(trainer, data, options, record.place(), total));
+  LZ_RETURN_IF_ERROR(loop.run(*batches));
+  return loop.check_last_validation();
+}
 
 absl::Status fit_on_this_rank(Trainer& trainer, const Data& data, const FitOptions& options) {
   LZ_RETURN_IF_ERROR(check_options(options));
@@ -142,25 +197,8 @@ absl::Status fit_on_this_rank(Trainer& trainer, const Data& data, const FitOptio
   }
   LZ_ASSIGN_OR_RETURN(RunRecord record,
                       RunRecord::open(trainer, data, validation ? validation->identity() : "", options));
-  LZ_ASSIGN_OR_RETURN(const int64_t total, total_steps(trainer, data, options, record));
-  Loop loop(trainer, options, validation ? &*validation : nullptr, record, total);
-  LZ_RETURN_IF_ERROR(loop.catch_up());
-  if (trainer.steps() >= total) return record.save(total);
-
-  const BatchOptions batching = {.batch = options.batch,
-                                 .shuffle = options.shuffle,
-                                 .seed = options.seed,
-                                 .shuffle_buffer = options.shuffle_buffer,
-                                 .decode_threads = options.decode_threads,
-                                 .start = record.place(),
-                                 .steps_done = trainer.steps(),
-                                 .total_steps = total,
-                                 .ranks = trainer.options().group.size(),
-                                 .rank = trainer.options().group.rank()};
-  LZ_ASSIGN_OR_RETURN(const auto batches,
-                      within("training data", Batches::open(data, trainer.program().inputs(), batching)));
-  absl::Status status = loop.run(*batches);
-  record.write_notes();
+  absl::Status status = run_to_end(trainer, data, options, validation ? &*validation : nullptr, record);
+  record.finish();
   return status;
 }
 

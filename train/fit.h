@@ -55,16 +55,17 @@ struct FitOptions {
   int decode_threads = BatchOptions().decode_threads;
 
   /// Its loss is the objective, in inference mode, of each batch, averaged by their sizes. It is taken at the end, and
-  /// after every `validate_every` steps or, if that is 0, every epoch.
+  /// after every `validate_every` steps or, if that is 0, every epoch. If the last one is not finite, the run
+  /// is saved and fails.
   std::optional<Data> validation;
   int64_t validate_every = 0;
-  /// Named tensors, such as an `accuracy`. Validation reports the mean of each one's elements. One that mixes
-  /// samples, other than by a last `mean`, is refused unless the data is one batch.
+  /// Named tensors, such as an `accuracy`. Validation reports the mean of each one's elements, leaving out those of
+  /// absent labels. One that mixes samples, other than by a last mean, is refused unless the data is one batch.
   std::vector<std::string> metrics;
 
-  /// If not empty, written at the end, and after every `checkpoint_every` steps unless that is 0. It is also written
-  /// when data cannot be read, or the run is cancelled. Before a run from step 0 writes an unfinished one over another
-  /// run's, it copies that to NAME-replaced.safetensors.
+  /// If not empty, written at the end, after every `checkpoint_every` steps unless that is 0, after
+  /// `checkpoint_seconds`, and after the last good step of a run that fails. A run that has no room for its
+  /// checkpoints does not start.
   std::filesystem::path checkpoint;
   int64_t checkpoint_every = 0;
   /// The last `keep` of those periodic checkpoints stay beside it, as NAME-STEP.safetensors.
@@ -78,11 +79,19 @@ struct FitOptions {
   /// taken from its first epoch, and another order starts the epoch again.
   bool allow_changes = false;
 
-  /// Called after each step. It may set the next step's rate, but not bind inputs. An error ends the run, and
-  /// absl::CancelledError saves it first.
+  /// Called after each step. It may set the next step's rate, but not bind inputs. An error, such as
+  /// absl::CancelledError, saves the run and ends it.
   std::function<absl::Status(const Progress&)> on_step;
   /// Asked after each step, and after each batch of validation. If it says so, the run is cancelled and saved.
   std::function<bool()> should_stop;
+
+  /// The most time between two checkpoints, unless writing them so often would take more than 1% of the run.
+  double checkpoint_seconds = 120;
+  /// Another run's file in the place of `checkpoint`, `best` or a numbered checkpoint is kept, as NAME-replaced or else
+  /// NAME-replaced-2 and so on. This discards it instead.
+  bool overwrite = false;
+  /// Called at the end, for each file that has been kept so.
+  std::function<void(const std::filesystem::path& place, const std::filesystem::path& kept_as)> on_kept;
 };
 
 /// `data` has each input of the loss. An index error names its row in arrays, or in a source's batch. Several ranks
@@ -91,8 +100,5 @@ absl::Status fit(Trainer& trainer, const Data& data, const FitOptions& options =
 inline absl::Status fit(Trainer& trainer, const Arrays& data, const FitOptions& options = {}) {
   return fit(trainer, Data(data), options);
 }
-
-/// Internal: NAME-SUFFIX.safetensors.
-std::filesystem::path beside_checkpoint(std::filesystem::path checkpoint, std::string_view suffix);
 
 }  // namespace lazuli

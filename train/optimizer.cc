@@ -72,11 +72,14 @@ Optimizer with_moments(const char* name, const Settings& settings, TensorRef (*g
     return next(update, {settings.beta1, settings.beta2, settings.epsilon, average("moment1", settings.beta1, slope),
                          average("moment2", settings.beta2, square(slope))});
   };
+  // Without an epsilon, a weight whose gradient is 0 changes by 0 / 0.
+  const bool may_divide_by_zero = settings.epsilon < std::numeric_limits<float>::min();
   return {.name = name,
           .rate = settings.rate,
           .weight_decay = settings.weight_decay,
           .rule = rule,
-          .constants = {{"beta1", settings.beta1}, {"beta2", settings.beta2}, {"epsilon", settings.epsilon}}};
+          .constants = {{"beta1", settings.beta1}, {"beta2", settings.beta2}, {"epsilon", settings.epsilon}},
+          .check = may_divide_by_zero ? StepCheck::kNewValues : StepCheck::kSquaredGradient};
 }
 
 TensorRef plain_gradient(const Update& update) { return update.gradient(); }
@@ -90,8 +93,12 @@ Sgd::operator Optimizer() const {
     if (momentum != 0) direction = update.keep("velocity", momentum * update.state("velocity") + direction);
     return update.weight() - update.rate() * direction;
   };
-  return {
-      .name = "sgd", .rate = rate, .weight_decay = weight_decay, .rule = rule, .constants = {{"momentum", momentum}}};
+  return {.name = "sgd",
+          .rate = rate,
+          .weight_decay = weight_decay,
+          .rule = rule,
+          .constants = {{"momentum", momentum}},
+          .check = StepCheck::kGradient};
 }
 
 Adam::operator Optimizer() const {

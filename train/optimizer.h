@@ -40,6 +40,16 @@ class Update {
   virtual TensorRef by_step(const std::string& name, std::function<double(int64_t step)> value) = 0;
 };
 
+/// What a step looks at before it commits, so that no weight or state ever becomes infinite or NaN.
+enum class StepCheck : uint8_t {
+  /// The gradient and every new value. It suits any rule, but the new values are then stored and copied.
+  kNewValues,
+  /// The gradient alone, for a rule that makes finite values of any finite gradient.
+  kGradient,
+  /// The same, for a rule that also squares the gradient.
+  kSquaredGradient,
+};
+
 /// The structs below convert to this, and optimizer.cc shows how to write another.
 struct Optimizer {
   std::string name;
@@ -51,6 +61,7 @@ struct Optimizer {
   double clamp = std::numeric_limits<double>::infinity();
   /// Other numbers that the rule depends on. Checkpoints record them, so that resuming notices a change.
   std::map<std::string, double> constants;
+  StepCheck check = StepCheck::kNewValues;
 };
 
 // NOLINTBEGIN(google-explicit-constructor)

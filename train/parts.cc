@@ -5,8 +5,19 @@
 #include "lazuli/device/fault_status.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
+#include "lazuli/ops/objective.h"
 
 namespace lazuli {
+namespace {
+
+const Node& behind_names(const GraphData& graph, int index) {
+  while (kind_name(graph.nodes[index]) == "identity") index = graph.nodes[index].inputs[0];
+  return graph.nodes[index];
+}
+
+bool is_mean_over_labels(const Node& node) { return kind_name(node) == "mean_over_labels"; }
+
+}  // namespace
 
 absl::Status run_in_parts(Program& program, const DataSet& data, int64_t batch, uint64_t seed,
                           absl::FunctionRef<absl::Status(const Part&)> collect) {
@@ -25,7 +36,16 @@ absl::Status run_in_parts(Program& program, const DataSet& data, int64_t batch, 
 }
 
 absl::Status check_divisible(const GraphData& graph, const std::vector<int>& roots) {
-  const std::vector<bool> needed = graph.ancestors(roots);
+  std::vector<int> per_sample;
+  for (const int root : roots) {
+    const Node& node = behind_names(graph, root);
+    if (is_mean_over_labels(node)) {
+      per_sample.insert(per_sample.end(), node.inputs.begin(), node.inputs.end());
+    } else {
+      per_sample.push_back(root);
+    }
+  }
+  const std::vector<bool> needed = graph.ancestors(per_sample);
   for (int index = 0; index < graph.size(); ++index) {
     const Node& node = graph.nodes[index];
     if (!needed[index]) continue;
@@ -34,11 +54,30 @@ absl::Status check_divisible(const GraphData& graph, const std::vector<int>& roo
     const auto* const lowered = lowered_as<DeviceOperation>(node);
     if (!reads_batch || (node.type.shape.batched() && (lowered == nullptr || !lowered->mixes_samples(inputs))))
       continue;
-    const std::string subject = node.name.empty() ? "an unnamed node" : "node " + quote(node.name);
-    return error(absl::StatusCode::kFailedPrecondition, "the batch cannot be cut into parts: %s (%s) mixes samples",
-                 subject, kind_name(node));
+    return mixes_samples(node);
   }
   return absl::OkStatus();
+}
+
+absl::Status mixes_samples(const Node& node) {
+  const std::string subject = node.name.empty() ? "an unnamed node" : "node " + quote(node.name);
+  return error(absl::StatusCode::kFailedPrecondition, "the batch cannot be cut into parts: %s (%s) mixes samples",
+               subject, kind_name(node));
+}
+
+TensorRef add_label_count(const TensorRef& x) {
+  GraphData& graph = *GraphData::of(x);
+  const Node& node = behind_names(graph, GraphData::node_of(x));
+  return is_mean_over_labels(node) ? count_labels(graph.ref(node.inputs[1]), x.dtype()) : TensorRef();
+}
+
+TensorRef labels_behind(const TensorRef& x) {
+  GraphData& graph = *GraphData::of(x);
+  const Node& node = behind_names(graph, GraphData::node_of(x));
+  const std::string kind = kind_name(node);
+  if (kind != "accuracy" && kind != "softmax_cross_entropy" && kind != "nll_loss") return {};
+  const TensorRef target = graph.ref(node.inputs[1]);
+  return target.dtype() == DType::kI32 ? target : TensorRef();
 }
 
 }  // namespace lazuli

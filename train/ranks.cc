@@ -1,13 +1,59 @@
 #include "lazuli/train/ranks.h"
 
+#include <xxhash.h>
+
+#include <algorithm>
 #include <numeric>
 
+#include "lazuli/device/buffer_chunks.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
 #include "lazuli/graph/joint_update.h"
+#include "lazuli/graph/parameter_store.h"
 #include "lazuli/io/graph_file.h"
 
 namespace lazuli {
+namespace {
+
+absl::StatusOr<bool> is_same_on_all(const Group& group, uint64_t hash) {
+  const auto own = static_cast<double>(hash >> 11);  // The 53 bits that a double holds.
+  LZ_ASSIGN_OR_RETURN(const std::span<const double> all, Collectives::of(group).gather(own));
+  return std::ranges::count(all, own) == group.size();
+}
+
+absl::StatusOr<uint64_t> hash_parameters(const Trainer& trainer) {
+  ParameterStore& store = ParameterStore::of(trainer.parameters());
+  const auto lock = store.lock_for_reading();
+  uint64_t hash = 0;
+  for (const TensorRef& parameter : trainer.graph().parameters()) {
+    LZ_ASSIGN_OR_RETURN(const Buffer buffer, store.find(parameter.name()));
+    LZ_RETURN_IF_ERROR(read_in_chunks(buffer, [&](std::span<const std::byte> chunk) {
+      hash = XXH3_64bits_withSeed(chunk.data(), chunk.size(), hash);
+      return absl::OkStatus();
+    }));
+  }
+  return hash;
+}
+
+/// Gives every rank the parameters of rank 0.
+absl::Status broadcast_parameters(const Trainer& trainer) {
+  const Group& group = trainer.options().group;
+  ParameterStore& store = ParameterStore::of(trainer.parameters());
+  const auto lock = store.lock_for_writing();
+  std::vector<std::byte> copy;
+  for (const TensorRef& parameter : trainer.graph().parameters()) {
+    LZ_ASSIGN_OR_RETURN(const Buffer buffer, store.find(parameter.name()));
+    const auto send = [&](std::span<const std::byte> chunk) {
+      copy.assign(chunk.begin(), chunk.end());
+      return Collectives::of(group).broadcast(copy);
+    };
+    const auto receive = [&](int64_t, std::span<std::byte> chunk) { return Collectives::of(group).broadcast(chunk); };
+    LZ_RETURN_IF_ERROR(group.rank() == 0 ? read_in_chunks(buffer, send) : write_in_chunks(buffer, receive));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 absl::StatusOr<Share> find_share(const Group& group, const absl::StatusOr<int64_t>& own_samples) {
   if (!own_samples.ok()) return group.agree(own_samples.status());
@@ -28,12 +74,20 @@ absl::Status start_together(const Trainer& trainer, Program& step) {
                                                  exact_text(trainer.rate()), trainer.options().seed)));
   LZ_RETURN_IF_ERROR(check_same_on_all(group, "step", step.list_operations()));
   LZ_RETURN_IF_ERROR(JointUpdate::of(step).buckets().connect());
-  for (const TensorRef& parameter : trainer.graph().parameters()) {
-    LZ_ASSIGN_OR_RETURN(const Array values, trainer.parameters().get(parameter.name()));
-    LZ_RETURN_IF_ERROR(Collectives::of(group).broadcast(values.bytes()));
-    LZ_RETURN_IF_ERROR(trainer.parameters().set_all({{parameter.name(), values}}));
-  }
-  return absl::OkStatus();
+  return broadcast_parameters(trainer);
+}
+
+absl::StatusOr<bool> have_like_devices(const Group& group, const Device& device) {
+  const std::string description = device.description();
+  return is_same_on_all(group, XXH3_64bits(description.data(), description.size()));
+}
+
+absl::Status undo_drift(const Trainer& trainer) {
+  const Group& group = trainer.options().group;
+  const absl::StatusOr<uint64_t> hash = hash_parameters(trainer);
+  if (!hash.ok()) return group.agree(hash.status());
+  LZ_ASSIGN_OR_RETURN(const bool is_same, is_same_on_all(group, *hash));
+  return is_same ? absl::OkStatus() : group.agree(broadcast_parameters(trainer));
 }
 
 }  // namespace lazuli

@@ -17,4 +17,9 @@ absl::StatusOr<Share> find_share(const Group& group, const absl::StatusOr<int64_
 /// Checks that all ranks would make the same step, connects them, and gives them the parameters of rank 0.
 absl::Status start_together(const Trainer& trainer, Program& step);
 
+/// Collective. Whether every rank's device has the same description, which names its instructions and its threads.
+absl::StatusOr<bool> have_like_devices(const Group& group, const Device& device);
+/// Collective. If the ranks' parameters differ in any bit, all take those of rank 0.
+absl::Status undo_drift(const Trainer& trainer);
+
 }  // namespace lazuli

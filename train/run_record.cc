@@ -11,10 +11,8 @@
 #include "lazuli/device/collectives.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
-#include "lazuli/io/data_file.h"
-#include "lazuli/io/files.h"
 #include "lazuli/io/graph_file.h"
-#include "lazuli/io/safetensors.h"
+#include "lazuli/io/output_file.h"
 #include "lazuli/train/batch_kinds.h"
 #include "lazuli/train/run_settings.h"
 
@@ -28,6 +26,9 @@ constexpr const char* kPlaceNote = "fit.place";
 constexpr const char* kSamplesNote = "fit.samples";
 /// The best checkpoint records its own loss, since the main one may lag behind it.
 constexpr const char* kBestSetting = "best_loss";
+/// The steps between two timed checkpoints take at least this many times as long as writing one. That keeps their cost
+/// under 1%, even if one save takes twice as long as the one before.
+constexpr double kTrainingPerSaving = 200;
 
 /// A note is a key and some numbers. The key stands for what they hold for, since a trainer may move on to other data.
 std::string key_for(const std::string& context) {
@@ -55,14 +56,13 @@ absl::Status check_checkpoint_options(const Graph& graph, const FitOptions& opti
     return invalid("resume and checkpoint_every need a checkpoint path");
   if (options.keep > 0 && options.checkpoint_every == 0) return invalid("keep needs checkpoint_every");
   if (!options.best.empty() && !options.validation) return invalid("keeping the best needs validation data");
-  std::error_code ignored;
-  if (!options.best.empty() && fs::weakly_canonical(fs::absolute(options.best, ignored), ignored) ==
-                                   fs::weakly_canonical(fs::absolute(options.checkpoint, ignored), ignored)) {
+  if (!(options.checkpoint_seconds >= 0)) return invalid("checkpoint_seconds cannot be %g", options.checkpoint_seconds);
+  if (!options.best.empty() && canonical_path(options.best) == canonical_path(options.checkpoint)) {
     return invalid("%s cannot hold both the last checkpoint and the best", options.best.string());
   }
   for (const fs::path& path : {options.checkpoint, options.best}) {
     if (path.empty()) continue;
-    LZ_RETURN_IF_ERROR(check_safetensors_path(path));
+    LZ_RETURN_IF_ERROR(check_output_path(path, OutputFormat::kSafetensors));
     LZ_RETURN_IF_ERROR(within("checkpoint", graph_document(graph).status()));
   }
   return absl::OkStatus();
@@ -80,15 +80,13 @@ std::string outline_of(const Trainer::Texts& settings, const std::string& valida
 
 }  // namespace
 
-fs::path beside_checkpoint(fs::path checkpoint, std::string_view suffix) {
-  return checkpoint.replace_filename(
-      formatted("%s-%s%s", checkpoint.stem().string(), suffix, checkpoint.extension().string()));
-}
-
 absl::StatusOr<RunRecord> RunRecord::open(Trainer& trainer, const Data& data, const std::string& validation_identity,
                                           const FitOptions& options) {
   RunRecord record(trainer, options);
-  if (record.writes()) LZ_RETURN_IF_ERROR(check_checkpoint_options(trainer.graph(), options));
+  if (trainer.options().group.rank() == 0) {
+    LZ_RETURN_IF_ERROR(check_checkpoint_options(trainer.graph(), options));
+    record.files_ = std::make_unique<CheckpointFiles>(trainer, options);
+  }
   LZ_ASSIGN_OR_RETURN(record.settings_, run_settings(trainer, data, options));
   record.data_key_ = key_for(record.settings_["data"]);
   record.order_key_ = key_for(record.settings_["data"] + record.settings_["order"]);
@@ -96,7 +94,7 @@ absl::StatusOr<RunRecord> RunRecord::open(Trainer& trainer, const Data& data, co
   LZ_RETURN_IF_ERROR(
       check_same_on_all(trainer.options().group, "run", outline_of(record.settings_, validation_identity, options)));
   LZ_RETURN_IF_ERROR(record.resume());
-  record.is_new_ = trainer.steps() == 0;
+  record.saved_steps_ = trainer.steps();
   LZ_RETURN_IF_ERROR(record.read_best_loss());
 
   const Trainer::Texts& notes = trainer.notes();
@@ -121,10 +119,11 @@ absl::Status RunRecord::resume() {
 
 absl::Status RunRecord::read_best_loss() {
   std::error_code ignored;
-  if (!writes() || trainer_->steps() == 0 || options_->best.empty() || !fs::exists(options_->best, ignored))
+  if (!files_ || trainer_->steps() == 0 || options_->best.empty() || !fs::exists(options_->best, ignored))
     return absl::OkStatus();
   LZ_ASSIGN_OR_RETURN(const Trainer::Texts settings, Trainer::settings_in(options_->best));
   if (const auto loss = read_note<double>(settings, kBestSetting, validation_key_)) best_loss_ = loss->front();
+  if (best_loss_) files_->adopt_best();
   if (best_loss_ || options_->allow_changes || !options_->resume) return absl::OkStatus();
   return error(absl::StatusCode::kFailedPrecondition,
                "%s: cannot resume: it was not chosen as the best by this validation data", options_->best.string());
@@ -142,37 +141,79 @@ absl::StatusOr<int64_t> RunRecord::epoch_samples(const Data& data) {
   return *samples_;
 }
 
+absl::Status RunRecord::prepare(int64_t total_steps) {
+  saved_at_ = Clock::now();
+  if (!files_) return absl::OkStatus();
+  write_notes();
+  return files_->prepare(settings_, total_steps);
+}
+
 absl::Status RunRecord::save_if_best(const Progress& progress) {
   const bool is_best = progress.validation_loss.value_or(INFINITY) < best_loss_.value_or(INFINITY);
-  if (options_->best.empty() || !is_best) return absl::OkStatus();
+  if (!files_ || options_->best.empty() || !is_best) return absl::OkStatus();
   best_loss_ = progress.validation_loss;
   Trainer::Texts settings = settings_;
   settings[kBestSetting] = validation_key_ + ' ' + exact_text(*best_loss_);
   write_notes();
-  return trainer_->save(options_->best, settings);
+  return files_->save_best(settings);
+}
+
+bool RunRecord::is_time_to_save() const {
+  const std::chrono::duration<double> unsaved = Clock::now() - saved_at_;
+  return unsaved.count() >= options_->checkpoint_seconds && unsaved >= kTrainingPerSaving * saving_time_;
 }
 
 absl::Status RunRecord::save_due(const Progress& progress) {
   // The main checkpoint comes last. A run that is killed before it then writes the others again.
   LZ_RETURN_IF_ERROR(save_if_best(progress));
+  if (!files_ || options_->checkpoint.empty()) return absl::OkStatus();
   const bool is_periodic = options_->checkpoint_every > 0 && progress.step % options_->checkpoint_every == 0;
-  if (is_periodic && options_->keep > 0 && writes()) LZ_RETURN_IF_ERROR(save_numbered(progress.step));
-  return is_periodic || progress.step == progress.total_steps ? save(progress.total_steps) : absl::OkStatus();
+  if (is_periodic && options_->keep > 0) {
+    write_notes();
+    LZ_RETURN_IF_ERROR(files_->save_numbered(settings_));
+  }
+  if (progress.step == progress.total_steps) return save();
+  if (!is_periodic && !is_time_to_save()) return absl::OkStatus();
+  LZ_RETURN_IF_ERROR(save());
+  return files_->hold_room();  // Without it the run ends here, where nothing is lost.
 }
 
-absl::Status RunRecord::save(int64_t total_steps) {
-  if (options_->checkpoint.empty()) return absl::OkStatus();
-  if (is_new_ && trainer_->steps() < total_steps && writes()) LZ_RETURN_IF_ERROR(keep_other_run());
-  is_new_ = false;
-  return save_to(options_->checkpoint);
+absl::Status RunRecord::save() {
+  write_notes();
+  if (!files_ || options_->checkpoint.empty()) return absl::OkStatus();
+  const Clock::time_point start = Clock::now();
+  LZ_RETURN_IF_ERROR(files_->save_last(settings_));
+  has_saved_ = true;
+  saved_steps_ = trainer_->steps();
+  saved_at_ = Clock::now();
+  saving_time_ = saved_at_ - start;
+  return absl::OkStatus();
 }
 
-/// Someone who forgets to resume would otherwise trade days of work for a few steps.
-absl::Status RunRecord::keep_other_run() {
-  std::error_code ignored;
-  if (!fs::is_regular_file(options_->checkpoint, ignored)) return absl::OkStatus();
-  LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(options_->checkpoint));
-  return save_bytes(beside_checkpoint(options_->checkpoint, "replaced"), bytes);
+absl::Status RunRecord::save_after(const absl::Status& failure) {
+  if (!files_ || options_->checkpoint.empty()) return failure;
+  std::string outcome;
+  if (trainer_->steps() > saved_steps_) {
+    // The weights of a run that has diverged may be finite and yet useless, so the checkpoint before them stays too.
+    const int64_t earlier_steps = saved_steps_;
+    KeptFile earlier;
+    if (absl::IsAborted(failure)) earlier = files_->keep_last(earlier_steps).value_or(KeptFile());
+    const absl::Status saved = save();
+    earlier.drop_if_redundant();
+    if (saved.message() == failure.message()) return failure;
+    if (!saved.ok())
+      return with_payloads_of(failure, error(saved.code(), "%s. %s", failure.message(), saved.message()));
+    if (!earlier.path().empty()) outcome = formatted(", and step %d in %s", earlier_steps, earlier.path().string());
+  } else if (!has_saved_) {
+    return failure;
+  }
+  return with_payloads_of(failure, error(failure.code(), "%s. Step %d is saved in %s%s", failure.message(),
+                                         saved_steps_, options_->checkpoint.string(), outcome));
+}
+
+void RunRecord::finish() {
+  write_notes();
+  if (files_) files_->finish();
 }
 
 void RunRecord::write_notes() {
@@ -180,20 +221,6 @@ void RunRecord::write_notes() {
   notes[kEpochNote] = formatted("%s %d", data_key_, place_.epoch);
   notes[kPlaceNote] = formatted("%s %d %d %d", order_key_, place_.block, place_.sample, samples_into_epoch_);
   if (samples_) notes[kSamplesNote] = formatted("%s %d", data_key_, *samples_);
-}
-
-absl::Status RunRecord::save_to(const fs::path& path) {
-  write_notes();
-  return trainer_->save(path, settings_);
-}
-
-absl::Status RunRecord::save_numbered(int64_t step) {
-  const auto numbered = [&](int64_t number) { return beside_checkpoint(options_->checkpoint, std::to_string(number)); };
-  LZ_RETURN_IF_ERROR(save_to(numbered(step)));
-  if (step / options_->checkpoint_every <= options_->keep) return absl::OkStatus();
-  std::error_code ignored;  // One more old file is no reason to end a run.
-  fs::remove(numbered(step - options_->keep * options_->checkpoint_every), ignored);
-  return absl::OkStatus();
 }
 
 }  // namespace lazuli

@@ -1,10 +1,13 @@
 // What a run of fit() keeps in its checkpoints, and when it writes them.
 #pragma once
 
+#include <chrono>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "lazuli/train/checkpoint_files.h"
 #include "lazuli/train/fit.h"
 
 namespace lazuli {
@@ -25,23 +28,28 @@ class RunRecord {
   /// The samples of an epoch. They are counted once for a whole run.
   absl::StatusOr<int64_t> epoch_samples(const Data& data);
 
+  /// Before the first of the steps that are left. It fails if their results could not be saved.
+  absl::Status prepare(int64_t total_steps);
   absl::Status save_if_best(const Progress& progress);
   /// Writes the checkpoints that are due after a step.
   absl::Status save_due(const Progress& progress);
   /// Brings the trainer's notes up to date, and writes the main checkpoint, if there is one.
-  absl::Status save(int64_t total_steps);
+  absl::Status save();
   /// The first half of that.
   void write_notes();
+  /// Saves the steps that no checkpoint has yet. Returns `failure`, with what has become of them.
+  absl::Status save_after(const absl::Status& failure);
+  /// The last call.
+  void finish();
 
  private:
+  using Clock = std::chrono::steady_clock;
+
   RunRecord(Trainer& trainer, const FitOptions& options) : trainer_(&trainer), options_(&options) {}
 
-  bool writes() const { return trainer_->options().group.rank() == 0; }
   absl::Status resume();
   absl::Status read_best_loss();
-  absl::Status keep_other_run();
-  absl::Status save_to(const std::filesystem::path& path);
-  absl::Status save_numbered(int64_t step);
+  bool is_time_to_save() const;
 
   Trainer* trainer_;
   const FitOptions* options_;
@@ -50,8 +58,13 @@ class RunRecord {
   std::string order_key_;
   std::string data_key_;
   std::string validation_key_;
-  /// Until the first save of a run from step 0, whatever is at the checkpoint's path is another run's.
-  bool is_new_ = false;
+  /// Null on the ranks that write nothing.
+  std::unique_ptr<CheckpointFiles> files_;
+  /// Of the last save, or of the start: the trainer's steps, the time at its end, and how long it took.
+  bool has_saved_ = false;
+  int64_t saved_steps_ = 0;
+  Clock::time_point saved_at_;
+  std::chrono::duration<double> saving_time_{0};
   Place place_;
   int64_t samples_into_epoch_ = 0;
   std::optional<int64_t> samples_;

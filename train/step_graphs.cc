@@ -1,7 +1,6 @@
 #include "lazuli/train/step_graphs.h"
 
-#include <algorithm>
-#include <cmath>
+#include <functional>
 
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
@@ -9,87 +8,13 @@
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/objective.h"
 #include "lazuli/ops/ops.h"
+#include "lazuli/train/carry.h"
+#include "lazuli/train/parameter_update.h"
 #include "lazuli/train/parts.h"
+#include "lazuli/train/running_statistics.h"
 
 namespace lazuli {
 namespace {
-
-TensorRef add_reserved_leaf(const Graph& graph, NodeKind kind, const std::string& name, const TensorType& type) {
-  return GraphData::of(graph).append({.kind = kind, .type = type, .name = std::string(kReservedPrefix) + name});
-}
-
-/// One parameter's update. Mistakes of the rule become the graph's error.
-class GraphUpdate final : public Update {
- public:
-  GraphUpdate(const TrainedParameter& settings, TensorRef gradient, StepValues& values)
-      : settings_(settings),
-        graph_(gradient.graph()),
-        weight_(graph_.find(settings.name)),
-        gradient_(std::move(gradient)),
-        values_(values) {}
-
-  TensorRef weight() const override { return weight_; }
-  TensorRef gradient() const override { return gradient_; }
-  double weight_decay() const override { return settings_.weight_decay; }
-
-  TensorRef rate() const override {
-    const TensorRef rate = StepValues::node(graph_, StepValues::kRate, weight_.dtype());
-    return settings_.rate_factor == 1 ? rate : rate * settings_.rate_factor;
-  }
-
-  TensorRef state(const std::string& name) override { return state_of(name, weight_.type()); }
-
-  TensorRef state(const std::string& name, const TensorRef& start) override {
-    const TensorRef is_first = StepValues::node(graph_, StepValues::kStartsState, weight_.dtype());
-    return where(is_first, start, state_of(name, start.type()));
-  }
-
-  TensorRef keep(const std::string& name, const TensorRef& value) override {
-    const auto open = unkept_.extract(name);
-    if (open.empty()) return fail("keep", invalid("%s must follow one call of state() for it", quote(name)));
-    return commit("keep", open.mapped(), value);
-  }
-
-  TensorRef by_step(const std::string& name, std::function<double(int64_t)> value) override {
-    const absl::StatusOr<int> slot = values_.slot_of(name, std::move(value));
-    return slot.ok() ? StepValues::node(graph_, *slot, weight_.dtype()) : fail("by_step", slot.status());
-  }
-
-  absl::Status apply(const Optimizer& optimizer) {
-    LZ_ASSIGN_OR_RETURN(const TensorRef next, optimizer.rule(*this));
-    commit("the next weight", weight_,
-           std::isinf(settings_.clamp) ? next : clamp(next, -settings_.clamp, settings_.clamp));
-    if (!unkept_.empty()) fail("state", invalid("keep() is never called for %s", quote(unkept_.begin()->first)));
-    return graph_.status();
-  }
-
- private:
-  TensorRef fail(const char* call, const absl::Status& cause) { return GraphData::of(graph_).fail(call, cause, {}); }
-
-  TensorRef state_of(const std::string& name, const TensorType& type) {
-    if (unkept_.contains(name)) return unkept_[name];
-    const std::string full_name = name + '.' + settings_.name;
-    if (graph_.find(std::string(kReservedPrefix) + full_name).valid())
-      return fail("state", invalid("%s has been kept already, or its name is taken", quote(name)));
-    if (type.shape.batched()) return fail("state", invalid("%s cannot have a batch", quote(name)));
-    return unkept_[name] = add_reserved_leaf(graph_, NodeKind::kState, full_name, type);
-  }
-
-  TensorRef commit(const char* call, const TensorRef& state, const TensorRef& value) {
-    if (GraphData::of(graph_).resolve(call, {value, Caller()}) == kNoNode) return value;
-    if (value.type() != state.type())
-      return fail(call, invalid("%s is needed, not %s", state.type().to_string(), value.type().to_string()));
-    GraphData::commit(state, value);
-    return value;
-  }
-
-  const TrainedParameter& settings_;
-  Graph graph_;
-  TensorRef weight_;
-  TensorRef gradient_;
-  StepValues& values_;
-  std::map<std::string, TensorRef> unkept_;
-};
 
 absl::StatusOr<TensorRef> add_checked_objective(const Graph& graph) {
   LZ_ASSIGN_OR_RETURN(TensorRef objective, add_objective(graph));
@@ -97,20 +22,30 @@ absl::StatusOr<TensorRef> add_checked_objective(const Graph& graph) {
   return objective;
 }
 
-/// The gradients of the parts up to this one, each weighted by its share. The earlier ones' are leaves of `kind`.
-std::vector<TensorRef> add_gradient_sums(const TensorRef& objective, const std::vector<TrainedParameter>& trained,
-                                         NodeKind kind) {
+/// The gradients for the whole batch: the mean of those of its parts and shares. A part counts by its samples or, in a
+/// mean over labels, by its labels. How many labels there are in all is known only after the last part.
+std::vector<TensorRef> add_gradients(TensorRef objective, const std::vector<TrainedParameter>& trained, PartRole role,
+                                     int ranks) {
+  const auto sum_over_batch = [&](const std::string& name, const TensorRef& own) {
+    const TensorRef on_this_rank = carry(role, name, own, std::plus());
+    return ranks > 1 ? all_reduce(on_this_rank) : on_this_rank;
+  };
   const Graph graph = objective.graph();
-  const TensorRef weighted = objective * StepValues::node(graph, StepValues::kShare, objective.dtype());
-  std::vector<TensorRef> sums;
-  for (const TrainedParameter& parameter : trained) {
-    const TensorRef weight = graph.find(parameter.name);
-    const TensorRef earlier = add_reserved_leaf(graph, kind, "gradient_sum." + parameter.name, weight.type());
-    const TensorRef carried = where(StepValues::node(graph, StepValues::kCarries, weight.dtype()), earlier, 0);
-    sums.push_back(carried + gradient(weighted, weight));
-    if (kind == NodeKind::kState) GraphData::commit(earlier, sums.back());
+  TensorRef all_labels;
+  if (const TensorRef labels = graph.find(kLabelCountName); labels.valid()) {
+    objective = objective * labels;
+    all_labels = maximum(sum_over_batch("labels", labels), 1);
+  } else if (role != PartRole::kOnly || ranks > 1) {
+    objective = objective * StepValues::node(graph, StepValues::kShare, objective.dtype());
   }
-  return sums;
+
+  std::vector<TensorRef> gradients;
+  for (const TrainedParameter& parameter : trained) {
+    const TensorRef own = gradient(objective, graph.find(parameter.name));
+    const TensorRef total = sum_over_batch("gradient_sum." + parameter.name, own);
+    gradients.push_back(all_labels.valid() ? total / cast(all_labels, total.dtype()) : total);
+  }
+  return gradients;
 }
 
 /// As PyTorch's clip_grad_norm_.
@@ -122,6 +57,15 @@ void clip_together(std::vector<TensorRef>& gradients, double largest_norm, DType
   }
   const TensorRef factor = minimum(largest_norm / (require_finite(sqrt(squares), "the gradients' norm") + 1e-6), 1);
   for (TensorRef& gradient : gradients) gradient = gradient * cast(factor, gradient.dtype());
+}
+
+/// The nodes of the user's that a step computes.
+std::vector<int> step_roots(const GraphData& graph, const TrainerOptions& options) {
+  std::vector<int> roots = {graph.loss};
+  for (const std::string& name : options.outputs) {
+    if (graph.named.contains(name)) roots.push_back(graph.named.at(name));  // Compiling reports one that is missing.
+  }
+  return roots;
 }
 
 }  // namespace
@@ -144,25 +88,33 @@ absl::StatusOr<StepGraphs> build_step_graphs(const Graph& graph, const Optimizer
   LZ_ASSIGN_OR_RETURN(const TensorRef objective, add_checked_objective(graphs.last));
   values.add_input_to(graphs.last);
 
-  std::vector<TensorRef> gradients;
-  const bool has_ranks = options.group.size() > 1;
-  if (options.parts > 1 || has_ranks) LZ_RETURN_IF_ERROR(check_divisible(last, {last.loss}));
+  const int ranks = options.group.size();
+  if (options.parts > 1 || ranks > 1) {
+    LZ_RETURN_IF_ERROR(check_divisible(last, {last.loss}));
+    if (const TensorRef labels = add_label_count(graphs.last.loss()); labels.valid())
+      last.name_internally(kLabelCountName, labels);
+  }
+  const std::vector<int> roots = step_roots(last, options);
   if (options.parts > 1) {
     graphs.earlier = graphs.last.clone();
-    add_gradient_sums(GraphData::of(*graphs.earlier).ref(GraphData::node_of(objective)), trained, NodeKind::kState);
-    gradients = add_gradient_sums(objective, trained, NodeKind::kInput);
-  } else {
-    for (const TrainedParameter& parameter : trained) {
-      const TensorRef own = gradient(objective, graphs.last.find(parameter.name));
-      gradients.push_back(has_ranks ? own * StepValues::node(graphs.last, StepValues::kShare, own.dtype()) : own);
-    }
+    add_gradients(GraphData::of(*graphs.earlier).ref(GraphData::node_of(objective)), trained, PartRole::kEarlier,
+                  /*ranks=*/1);
+    add_running_statistics(*graphs.earlier, roots, PartRole::kEarlier, /*ranks=*/1);
   }
-  if (has_ranks) std::ranges::transform(gradients, gradients.begin(), all_reduce);
-  if (options.clip_norm && !gradients.empty()) clip_together(gradients, *options.clip_norm, objective.dtype());
+
+  const PartRole role = graphs.earlier ? PartRole::kLast : PartRole::kOnly;
+  std::vector<TensorRef> gradients = add_gradients(objective, trained, role, ranks);
+  const Finite needed = optimizer.check == StepCheck::kSquaredGradient ? Finite::kSquares : Finite::kValues;
+  if (options.clip_norm && !gradients.empty()) {
+    // Their norm is finite only if all of their squares are, so it is check enough.
+    clip_together(gradients, *options.clip_norm, objective.dtype());
+  } else {
+    for (size_t i = 0; i < trained.size(); ++i)
+      gradients[i] = require_finite(gradients[i], "the gradient of " + quote(trained[i].name), needed);
+  }
   for (size_t i = 0; i < trained.size(); ++i)
-    LZ_RETURN_IF_ERROR(within(optimizer.name, GraphUpdate(trained[i], gradients[i], values).apply(optimizer)));
-  // Only here, so that a step in which a part fails changes nothing.
-  last.keeps_statistics = true;
+    LZ_RETURN_IF_ERROR(add_update(optimizer, trained[i], gradients[i], values));
+  add_running_statistics(graphs.last, roots, role, ranks);
   last.group = options.group;
   return graphs;
 }

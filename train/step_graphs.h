@@ -10,6 +10,9 @@
 
 namespace lazuli {
 
+/// If the loss is a mean over labels and the batch is cut, this names the number of labels in the part that runs.
+inline constexpr const char* kLabelCountName = "lazuli.label_count";
+
 /// Both name their objective kObjectiveName.
 struct StepGraphs {
   /// Updates the parameters from a whole batch, or from its last part.

@@ -20,6 +20,8 @@ class StepValues {
     kShare,        ///< Of the batch, for the part that runs.
     kCarries,      ///< Whether parts have run before it.
     kStartsState,  ///< Whether Update::state gives its `start`.
+    kSamples,      ///< Of the whole batch.
+    kRank,
     kFirstByStep,
   };
   static constexpr int kMostByStep = 16;

@@ -6,6 +6,7 @@
 #include "lazuli/device/status.h"
 #include "lazuli/graph/joint_update.h"
 #include "lazuli/graph/parameter_store.h"
+#include "lazuli/ops/layers/batch_statistics.h"
 #include "lazuli/ops/objective.h"
 #include "lazuli/train/ranges.h"
 #include "lazuli/train/ranks.h"
@@ -24,15 +25,16 @@ absl::Status check_trainer_options(const Optimizer& optimizer, const TrainerOpti
   return absl::OkStatus();
 }
 
-absl::StatusOr<double> read_objective(Program& program) {
+/// An output of the objective's type, which is the last of them.
+absl::StatusOr<double> read_scalar(Program& program, std::string_view output) {
   if (program.outputs().back().type.dtype == DType::kF64) {
-    double objective = 0;
-    LZ_RETURN_IF_ERROR(program.read(kObjectiveName, {&objective, 1}));
-    return objective;
+    double value = 0;
+    LZ_RETURN_IF_ERROR(program.read(output, {&value, 1}));
+    return value;
   }
-  float objective = 0;
-  LZ_RETURN_IF_ERROR(program.read(kObjectiveName, {&objective, 1}));
-  return objective;
+  float value = 0;
+  LZ_RETURN_IF_ERROR(program.read(output, {&value, 1}));
+  return value;
 }
 
 }  // namespace
@@ -50,6 +52,8 @@ absl::StatusOr<Trainer> Trainer::create(const Graph& graph, const Parameters& pa
   if (options.group.size() == 1) return trainer;
   LZ_RETURN_IF_ERROR(options.group.agree(trainer.status()));
   LZ_RETURN_IF_ERROR(options.group.agree(start_together(*trainer, trainer->program_)));
+  LZ_ASSIGN_OR_RETURN(const bool are_alike, have_like_devices(options.group, parameters.device()));
+  trainer->ranks_may_drift_ = !are_alike;
   return trainer;
 }
 
@@ -63,6 +67,8 @@ absl::StatusOr<Trainer> Trainer::compile(const Graph& graph, const Parameters& p
   LZ_ASSIGN_OR_RETURN(const StepGraphs graphs, build_step_graphs(graph, optimizer, options, trained, values));
 
   CompileOptions compile = {options.outputs, options.optimize, /*training=*/true};
+  const bool weighs_by_labels = graphs.last.find(kLabelCountName).valid();
+  if (weighs_by_labels) compile.outputs->emplace_back(kLabelCountName);
   compile.outputs->emplace_back(kObjectiveName);
   LZ_ASSIGN_OR_RETURN(Program program, Program::compile(graphs.last, parameters, compile));
   Trainer trainer(graph, optimizer, options, std::move(program));
@@ -76,6 +82,10 @@ absl::StatusOr<Trainer> Trainer::compile(const Graph& graph, const Parameters& p
   trainer.values_ = std::make_shared<StepValues>(std::move(values));
   for (const TrainedParameter& parameter : trained) trainer.trained_.push_back(parameter.name);
   trainer.rate_ = optimizer.rate;
+  trainer.weighs_by_labels_ = weighs_by_labels;
+  const GraphData& last = GraphData::of(graphs.last);
+  const bool is_cut = options.parts > 1 || options.group.size() > 1;
+  trainer.normalizes_by_parts_ = is_cut && !batch_normalizations(last, {last.loss}).empty();
   return trainer;
 }
 
@@ -94,17 +104,23 @@ absl::Status Trainer::step(absl::FunctionRef<void()> meanwhile) {
   loss_ = *loss;
   ++steps_;
   unstarted_.clear();
-  return absl::OkStatus();
+  return ranks_may_drift_ ? undo_drift(*this) : absl::OkStatus();
 }
 
 absl::StatusOr<double> Trainer::run_step(absl::FunctionRef<void()> meanwhile) {
   LZ_ASSIGN_OR_RETURN(const Share share, find_share(options_.group, program_.bound_samples()));
-  absl::StatusOr<double> loss = run_parts(share, meanwhile);
-  if (options_.group.size() == 1) return loss;
-  return JointUpdate::of(program_).run(loss, /*has_samples=*/share.samples > 0 || share.whole_batch == 0);
+  values_->set(StepValues::kSamples, static_cast<double>(share.whole_batch));
+  values_->set(StepValues::kRank, options_.group.rank());
+  double labels = 0;
+  absl::StatusOr<double> loss = run_parts(share, meanwhile, labels);
+  if (options_.group.size() > 1)
+    loss = JointUpdate::of(program_).run(loss, /*has_samples=*/share.samples > 0 || share.whole_batch == 0);
+  if (!loss.ok() || !weighs_by_labels_) return loss;
+  LZ_RETURN_IF_ERROR(sum_on_all(options_.group, {&labels, 1}));
+  return *loss / std::max(labels, 1.0);
 }
 
-absl::StatusOr<double> Trainer::run_parts(const Share& share, absl::FunctionRef<void()> meanwhile) {
+absl::StatusOr<double> Trainer::run_parts(const Share& share, absl::FunctionRef<void()> meanwhile, double& labels) {
   double loss = 0;
   int64_t begin = 0;
   for (int64_t left = std::clamp<int64_t>(share.samples, 1, options_.parts); left > 0; --left) {
@@ -121,8 +137,10 @@ absl::StatusOr<double> Trainer::run_parts(const Share& share, absl::FunctionRef<
     if (left == 1) meanwhile();
     LZ_RETURN_IF_ERROR(renumber_sample(program.wait(), [&](int64_t row) { return first + row; }));
     if (weight == 0) break;
-    LZ_ASSIGN_OR_RETURN(const double objective, read_objective(program));
-    loss += weight * objective;
+    LZ_ASSIGN_OR_RETURN(const double objective, read_scalar(program, kObjectiveName));
+    LZ_ASSIGN_OR_RETURN(const double own_labels, weighs_by_labels_ ? read_scalar(program, kLabelCountName) : 0.0);
+    loss += (weighs_by_labels_ ? own_labels : weight) * objective;
+    labels += own_labels;
     begin += size;
   }
   return loss;

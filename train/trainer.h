@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -20,7 +21,9 @@
 
 namespace lazuli {
 
+class SafetensorsReader;
 class StepValues;
+struct SafetensorsContents;
 struct Share;
 
 /// Departures from the optimiser's settings, for some parameters.
@@ -50,12 +53,12 @@ struct TrainerOptions {
   /// Scales all gradients down, if their joint Euclidean norm is above this.
   std::optional<double> clip_norm;
   /// Saves memory by cutting each batch into this many parts, and accumulating their gradients. The step stays the
-  /// same: a loss that mixes samples is refused. Batch normalisation is the exception. It uses each part's own
-  /// statistics, and moves its running ones by the last part's. There can be no `outputs`.
+  /// same: a loss that mixes samples is refused. Batch normalisation is the exception. It normalises by each part's own
+  /// statistics, but moves its running ones by those of the whole batch. There can be no `outputs`.
   int64_t parts = 1;
   /// Makes each step with these ranks. Each binds its own share of the batch, which may be empty, and the shares are
-  /// parts as above, except that running statistics move by the mean of the ranks'. Creating, stepping, restoring and
-  /// fit() are then collective, and every rank starts from the parameters of rank 0.
+  /// parts as above. Creating, stepping, restoring and fit() are then collective, and every rank has the parameters of
+  /// rank 0.
   Group group;
 };
 
@@ -84,8 +87,8 @@ class Trainer {
   absl::Status set_rate(double rate);
 
   /// Updates the trained parameters, and running statistics, from the bound batch. After an error, such as a bad
-  /// index or an objective that is not finite, nothing has changed, and the trainer can go on. `meanwhile` is called
-  /// while the device works. It may bind and upload the next batch, but not otherwise use this.
+  /// index, or an objective, gradient or statistic that is not finite, nothing has changed, and the trainer can go on.
+  /// `meanwhile` is called while the device works. It may bind and upload the next batch, but not otherwise use this.
   absl::Status step(absl::FunctionRef<void()> meanwhile = [] {});
   /// How many steps have succeeded.
   int64_t steps() const { return steps_; }
@@ -102,8 +105,9 @@ class Trainer {
   Texts& notes() { return notes_; }
 
   /// Writes a checkpoint: a graph file that also holds the optimiser's state, the rate, the seed, the number of steps,
-  /// the notes, and `settings`, which are facts about the run such as its batch size. If a trained parameter is not
-  /// finite, it fails and leaves the file as it was. Of several ranks, rank 0 alone writes it, and alone reads it back.
+  /// the notes, and `settings`, which are facts about the run such as its batch size. If a trained parameter or the
+  /// state is not finite, it fails and leaves the file as it was. It needs no memory for copies of them.
+  /// Of several ranks, rank 0 alone writes it, and alone reads it back.
   absl::Status save(const std::filesystem::path& path, const Texts& settings = {}) const;
   /// Goes on from a checkpoint, with its weights, state, steps, rate, seed and notes. If its graph, loss, kind of
   /// optimiser or one of `settings` differs, it says how and changes nothing.
@@ -121,7 +125,12 @@ class Trainer {
   const Parameters& parameters() const { return program_.parameters(); }
   const Program& program() const { return program_; }
 
+  /// Internal: whether the batch is cut, and a batch normalisation therefore sees only a part of it.
+  bool normalizes_by_parts() const { return normalizes_by_parts_; }
+
  private:
+  friend class CheckpointFiles;
+
   Trainer(const Graph& graph, Optimizer optimizer, TrainerOptions options, Program program)
       : graph_(graph.clone()),
         optimizer_(std::move(optimizer)),
@@ -130,11 +139,17 @@ class Trainer {
 
   static absl::StatusOr<Trainer> compile(const Graph& graph, const Parameters& parameters, const Optimizer& optimizer,
                                          const TrainerOptions& options);
-  /// These give the objective: all of it, and this rank's term.
+  /// The objective of the whole batch.
   absl::StatusOr<double> run_step(absl::FunctionRef<void()> meanwhile);
-  absl::StatusOr<double> run_parts(const Share& share, absl::FunctionRef<void()> meanwhile);
+  /// This rank's term of it: the parts' objectives, each times its share or, in a mean over labels, its labels. Those
+  /// are added to `labels`.
+  absl::StatusOr<double> run_parts(const Share& share, absl::FunctionRef<void()> meanwhile, double& labels);
+
+  /// What save() writes. Reading a tensor of it fails if that should be finite and is not.
+  absl::StatusOr<SafetensorsContents> checkpoint_contents(const Texts& settings) const;
   absl::Status restore_from(const std::filesystem::path& path, const Texts& settings, bool with_changes);
-  absl::Status restore_bytes(std::string_view bytes, const Texts& settings, bool with_changes);
+  /// The rest of that. `file` is null on the ranks other than 0.
+  absl::Status load_checkpoint(const SafetensorsReader* file, bool with_changes);
 
   Graph graph_;
   Optimizer optimizer_;
@@ -147,6 +162,12 @@ class Trainer {
   /// Until the next step: the state that restore_with_changes has found no values for.
   std::vector<std::string> unstarted_;
   Texts notes_;
+  /// The canonical paths that this has been restored from, or that fit() has saved it to.
+  std::set<std::filesystem::path> own_checkpoints_;
+  bool weighs_by_labels_ = false;
+  bool normalizes_by_parts_ = false;
+  /// Whether the ranks' devices differ, so that their updates may differ in the last bits.
+  bool ranks_may_drift_ = false;
   double rate_ = 0;
   int64_t steps_ = 0;
   double loss_ = 0;

@@ -3,7 +3,9 @@
 #include "lazuli/device/collectives.h"
 #include "lazuli/device/fault_status.h"
 #include "lazuli/device/status.h"
+#include "lazuli/device/text.h"
 #include "lazuli/graph/graph_data.h"
+#include "lazuli/ops/mean_over_labels.h"
 #include "lazuli/ops/objective.h"
 #include "lazuli/train/batch_kinds.h"
 #include "lazuli/train/parts.h"
@@ -32,14 +34,37 @@ absl::Status check_metrics(const Graph& graph, const std::vector<std::string>& m
 
 }  // namespace
 
+Validation::Quantity Validation::add_quantity(const std::string& name, const TensorRef& values,
+                                              const TensorRef& labels) {
+  GraphData& graph = *GraphData::of(values);
+  Quantity quantity = {.name = name, .values = formatted("lazuli.values.%d", graph.size())};
+  graph.name_internally(quantity.values, values);
+  if (labels.valid()) {
+    quantity.labels = formatted("lazuli.labels.%d", graph.size());
+    graph.name_internally(quantity.labels, labels);
+  }
+  return quantity;
+}
+
 absl::StatusOr<Validation> Validation::create(const Trainer& trainer, const FitOptions& options) {
-  std::vector<std::string> metrics = options.metrics;
   LZ_ASSIGN_OR_RETURN(const Graph graph, with_chosen_loss(trainer.graph(), trainer.options()));
+  std::vector<Quantity> quantities;
+  for (const std::string& name : options.metrics) {
+    TensorRef metric = graph.find(name);
+    if (!metric.valid()) return error(absl::StatusCode::kNotFound, "the graph has no tensor %s", quote(name));
+    if (const TensorRef labels = labels_behind(metric); labels.valid()) metric = mean_over_labels(metric, labels);
+    quantities.push_back(add_quantity(name, metric, add_label_count(metric)));
+  }
   LZ_ASSIGN_OR_RETURN(const TensorRef objective, add_objective(graph));
-  GraphData::of(graph).name_internally(kObjectiveName, objective);
-  metrics.emplace_back(kObjectiveName);
+  quantities.push_back(add_quantity(kObjectiveName, objective, add_label_count(graph.loss())));
+
+  std::vector<std::string> outputs;
+  for (const Quantity& quantity : quantities) {
+    outputs.push_back(quantity.values);
+    if (!quantity.labels.empty()) outputs.push_back(quantity.labels);
+  }
   LZ_ASSIGN_OR_RETURN(Program program,
-                      Program::compile(graph, trainer.parameters(), {metrics, trainer.options().optimize}));
+                      Program::compile(graph, trainer.parameters(), {outputs, trainer.options().optimize}));
   const Data& data = *options.validation;
   const Group& group = trainer.options().group;
   const BatchOptions batching = {.batch = (options.batch - 1) / trainer.options().parts + 1,
@@ -56,14 +81,12 @@ absl::StatusOr<Validation> Validation::create(const Trainer& trainer, const FitO
   if (const auto* source = std::get_if<std::shared_ptr<const DataSource>>(&data)) {
     for (const auto& [name, value] : (*source)->settings()) identity += formatted(", %s %s", name, value);
   }
-  return Validation(std::move(program), group, data, batching, std::move(identity));
+  return Validation(std::move(program), std::move(quantities), group, data, batching, std::move(identity));
 }
 
 absl::Status Validation::measure(Progress& progress, const std::function<bool()>& should_stop) {
-  const std::vector<NamedType>& outputs = program_.outputs();
-  // For each output, and then the samples, and the ranks that have broken off.
-  std::vector<double> sums(outputs.size() + 2);
-  double& samples = sums[outputs.size()];
+  // For each quantity a weighted sum and its weight, and then the number of ranks that have broken off.
+  std::vector<double> sums(2 * quantities_.size() + 1);
   LZ_ASSIGN_OR_RETURN(const auto batches, Batches::open(data_, program_.inputs(), batching_));
   for (Batch batch; !batch.ends_epoch() && sums.back() == 0;) {
     LZ_ASSIGN_OR_RETURN(batch, batches->next());
@@ -72,22 +95,25 @@ absl::Status Validation::measure(Progress& progress, const std::function<bool()>
   }
   LZ_RETURN_IF_ERROR(sum_on_all(group_, sums));
   if (sums.back() > 0) return absl::OkStatus();
-  for (size_t i = 0; i < outputs.size(); ++i) progress.metrics[outputs[i].name] = sums[i] / samples;
+  for (size_t i = 0; i < quantities_.size(); ++i) progress.metrics[quantities_[i].name] = sums[2 * i] / sums[2 * i + 1];
   progress.validation_loss = progress.metrics.extract(kObjectiveName).mapped();
   return absl::OkStatus();
 }
 
 absl::Status Validation::add_share(const Batch& batch, std::span<double> sums) {
-  const auto samples = static_cast<double>(batch.share_end - batch.share_begin);
   const auto in_batch = [&](int64_t row) { return batch.share_begin + row; };
   LZ_RETURN_IF_ERROR(program_.bind(batch.inputs));
   LZ_RETURN_IF_ERROR(with_data_row(renumber_sample(program_.run(), in_batch), batch));
-  auto sum = sums.begin();
-  for (const NamedType& output : program_.outputs()) {
-    LZ_ASSIGN_OR_RETURN(const Array values, program_.read(output.name));
-    *sum++ += samples * mean_of(values);
+  for (size_t i = 0; i < quantities_.size(); ++i) {
+    auto weight = static_cast<double>(batch.share_end - batch.share_begin);
+    if (!quantities_[i].labels.empty()) {
+      LZ_ASSIGN_OR_RETURN(const Array labels, program_.read(quantities_[i].labels));
+      weight = labels.at(0);
+    }
+    LZ_ASSIGN_OR_RETURN(const Array values, program_.read(quantities_[i].values));
+    sums[2 * i] += weight * mean_of(values);
+    sums[2 * i + 1] += weight;
   }
-  *sum += samples;
   return absl::OkStatus();
 }
 

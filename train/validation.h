@@ -2,6 +2,7 @@
 
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "lazuli/train/fit.h"
 
@@ -20,8 +21,22 @@ class Validation {
   absl::Status measure(Progress& progress, const std::function<bool()>& should_stop);
 
  private:
-  Validation(Program program, Group group, Data data, const BatchOptions& batching, std::string identity)
+  /// A metric or the objective.
+  struct Quantity {
+    std::string name;
+    /// The program's output whose mean it is.
+    std::string values;
+    /// If not empty, the output that counts the labels of a batch, by which batches then weigh in place of their sizes.
+    std::string labels;
+  };
+
+  /// Names the tensors in their graph. `labels` need not be valid.
+  static Quantity add_quantity(const std::string& name, const TensorRef& values, const TensorRef& labels);
+
+  Validation(Program program, std::vector<Quantity> quantities, Group group, Data data, const BatchOptions& batching,
+             std::string identity)
       : program_(std::move(program)),
+        quantities_(std::move(quantities)),
         group_(std::move(group)),
         data_(std::move(data)),
         batching_(batching),
@@ -30,6 +45,7 @@ class Validation {
   absl::Status add_share(const Batch& batch, std::span<double> sums);
 
   Program program_;
+  std::vector<Quantity> quantities_;
   Group group_;
   Data data_;
   BatchOptions batching_;

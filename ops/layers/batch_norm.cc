@@ -4,9 +4,9 @@
 
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/text.h"
-#include "lazuli/graph/all_reduce.h"
 #include "lazuli/ops/building_blocks.h"
 #include "lazuli/ops/channels_last.h"
+#include "lazuli/ops/layers/batch_statistics.h"
 #include "lazuli/ops/layers/epsilon.h"
 #include "lazuli/ops/layers/folding.h"
 #include "lazuli/ops/ops.h"
@@ -44,31 +44,39 @@ TensorRef with_enough_values(const TensorRef& variance, const Shape& x, const st
   });
 }
 
-/// Times n / (n - 1), for the n values a channel of `x`.
-TensorRef unbiased(const TensorRef& variance, const Shape& x) {
-  return add_detached("Unbiased", x.to_string(), variance.dtype(), {variance}, [x](const Point& point) {
-    const auto each = static_cast<double>(without_axis(x, 1).elements());
-    const Scalar count = x.batched() ? each * batch_size(point[0]) : each;
-    return point[0] * count / (x.batched() ? count - 1 : each - 1);
-  });
-}
+struct ChannelMoments {
+  TensorRef mean;
+  TensorRef centered;
+  TensorRef variance;
+};
 
-TensorRef by_batch(const BatchNormOptions& options, const Rewrite& in, const TensorRef& x) {
+/// Over all axes of `x` but the last.
+ChannelMoments moments_of(const TensorRef& x) {
   std::vector<int64_t> axes(x.shape().rank() - 1);
   std::iota(axes.begin(), axes.end(), 0);
   const TensorRef average = mean(x, axes);
   const TensorRef centered = x - average;
-  const TensorRef variance = with_enough_values(mean(square(centered), axes), in[kX].shape(), in.node.name);
-  if (in.context.mode().keeps_statistics) {
-    const auto move = [&](BatchNormInput running, TensorRef towards) {
-      if (in.context.mode().across_ranks) towards = all_reduce(towards) / all_reduce(x.graph().constant(1, x.dtype()));
-      in.context.update(
-          in[running], [&](const TensorRef& old) { return (1 - options.momentum) * old + options.momentum * towards; });
-    };
-    move(kMean, average);
-    move(kVariance, unbiased(variance, in[kX].shape()));
-  }
-  return centered * (in[kScale] / sqrt(variance + options.epsilon)) + in[kBias];
+  return {average, centered, mean(square(centered), axes)};
+}
+
+TensorRef add_moment(const TensorRef& x, TensorRef ChannelMoments::* moment) {
+  const auto shape_rule = [](Operands inputs) -> absl::StatusOr<TensorType> {
+    return TensorType{inputs[kX].type.dtype, {inputs[kX].shape()[1]}};
+  };
+  const auto rewrite = [moment](const Rewrite& in) { return moments_of(channels_last(in[kX])).*moment; };
+  return add_composite("batch_moment", {}, {x}, shape_rule, rewrite);
+}
+
+const Attribute* find_setting(const Node& node, std::string_view name) {
+  const Attributes& attributes = node.operation->attributes;
+  const auto found = std::ranges::find(attributes, name, &Attributes::value_type::first);
+  return found == attributes.end() ? nullptr : &found->second;
+}
+
+TensorRef by_batch(const BatchNormOptions& options, const Rewrite& in, const TensorRef& x) {
+  const ChannelMoments moments = moments_of(x);
+  const TensorRef variance = with_enough_values(moments.variance, in[kX].shape(), in.node.name);
+  return moments.centered * (in[kScale] / sqrt(variance + options.epsilon)) + in[kBias];
 }
 
 TensorRef by_running_statistics(const BatchNormOptions& options, const Rewrite& in, const TensorRef& x) {
@@ -92,6 +100,28 @@ TensorRef batch_norm(const Arg& x, const Arg& scale, const Arg& bias, const Arg&
   if (options.frozen_statistics) attributes.emplace_back("frozen_statistics", true);
   return add_composite("batch_norm", attributes, {x, scale, bias, running_mean, running_variance},
                        std::bind_front(batch_norm_type, options, frozen), rewrite);
+}
+
+std::vector<int> batch_normalizations(const GraphData& graph, const std::vector<int>& roots) {
+  const std::vector<bool> is_needed = graph.ancestors(roots);
+  std::vector<int> found;
+  for (int index = 0; index < graph.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    if (is_needed[index] && kind_name(node) == "batch_norm" && find_setting(node, "frozen_statistics") == nullptr)
+      found.push_back(index);
+  }
+  return found;
+}
+
+BatchStatistics add_batch_statistics(const TensorRef& normalized) {
+  const TensorRef x = GraphData::input_of(normalized, kX);
+  const double momentum = std::get<double>(*find_setting(GraphData::node_behind(normalized), "momentum"));
+  return {.input = x.shape(),
+          .mean = add_moment(x, &ChannelMoments::mean),
+          .variance = add_moment(x, &ChannelMoments::variance),
+          .running_mean = GraphData::input_of(normalized, kMean),
+          .running_variance = GraphData::input_of(normalized, kVariance),
+          .momentum = momentum};
 }
 
 }  // namespace lazuli

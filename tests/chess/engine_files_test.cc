@@ -30,8 +30,10 @@ std::string record_of(const std::string& name, const std::vector<float>& values)
 }
 
 TEST_CASE("each tensor has its type, multiplier, rounding and order, and the padding follows") {
-  const chess::Export file = must(exported(
-      {{"w", kI8, 10}, {"w", kI16, 10, /*round=*/true, /*transpose=*/true}, {"f", kI32, 1e9}, {"f", kF32, 0.5}}));
+  const chess::Export file = must(exported({{"w", kI8, 10, /*round=*/false},
+                                            {"w", kI16, 10, /*round=*/true, /*transpose=*/true},
+                                            {"f", kI32, 1e9},
+                                            {"f", kF32, 0.5}}));
   CHECK(file.bytes == bytes_of<int8_t>({2, -2, 7, 12, -17, 127}) + bytes_of<int16_t>({3, 13, -3, -18, 8, 128}) +
                           bytes_of<int32_t>({1'000'000'000, 0, 0}) + bytes_of<float>({0.5, 0, 0}) +
                           "bulletbulletbulletbull");
@@ -44,10 +46,10 @@ TEST_CASE("each tensor has its type, multiplier, rounding and order, and the pad
 
 TEST_CASE("a node merges a factoriser, and the quantised graph computes with the engine's values") {
   const chess::Export file = must(exported({{"merged"}}));
-  CHECK(file.bytes.starts_with(bytes_of<int16_t>({1, 0, 0, 2, -1, 12})));
-  check_values(must(on_cpu().evaluate(file.quantized.value(), {{"x", floats({1, 2}, {10, 1})}})).at("y"), {12, -1, 12});
-  CHECK(must(exported({{"w"}})).left_out == std::vector<std::string>{"f"});
-  CHECK_FALSE(must(exported({{"doubled"}})).quantized);
+  CHECK(file.bytes.starts_with(bytes_of<int16_t>({1, 0, 1, 2, -2, 13})));
+  check_values(must(on_cpu().evaluate(file.quantized.value(), {{"x", floats({1, 2}, {10, 1})}})).at("y"), {12, -2, 23});
+  check_error(exported({{"w"}}), {"\"f\" would be left out", "\"w\"", "\"merged\""});
+  CHECK_FALSE(must(exported({{"doubled"}, {"f"}})).quantized);
 }
 
 TEST_CASE("the quantised graph does not round a tensor that the engine gets unrounded") {

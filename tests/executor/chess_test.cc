@@ -73,8 +73,16 @@ TEST_CASE_FIXTURE(ChessWorkspace, "resuming notices other positions and targets,
 TEST_CASE_FIXTURE(ChessWorkspace,
                   "export writes the standard layout or the one given, and says what quantising costs") {
   // A rook is 19.9 at a multiplier of 255, and a knight 11.95.
-  check_text(output_of("chess export net.safetensors --out q.bin --data two.txt --format text"),
-             {"1600 bytes", "2 positions by 23.53", "truncated"});
+  for (const std::string flags : {"", "--round", "--tensor l0w:i16:255", "--truncate --tensor l0w:i16:255:round"}) {
+    output_of("chess export net.safetensors --out q.bin " + flags);
+    CHECK(contents_of(path() / "q.bin").substr(2 * 192, 2) == std::string("\x14\0", 2));
+  }
+  for (const std::string flags : {"--tensor l0w:i16:255 --truncate", "--tensor l0w:i16:255:truncate"}) {
+    output_of("chess export net.safetensors --out q.bin " + flags);
+    CHECK(contents_of(path() / "q.bin").substr(2 * 192, 2) == std::string("\x13\0", 2));
+  }
+  check_text(output_of("chess export net.safetensors --out q.bin --truncate --data two.txt --format text"),
+             {"1600 bytes", "2 positions by 23.53"});
   const std::string file = contents_of(path() / "q.bin");
   CHECK(file.substr(2 * 192, 2) == std::string("\x13\0", 2));
   CHECK(file.substr(1536, 12) == std::string("\0\0\0\x04\0\xFC\0\0bull", 12));
@@ -88,6 +96,8 @@ TEST_CASE_FIXTURE(ChessWorkspace,
   CHECK_FALSE(std::filesystem::exists(path() / "none.bin"));
   check_fails(1, "chess export net.safetensors --out net.safetensors", {"overwrite"});
   check_fails(2, "chess export net.safetensors --out q.bin --tensor l1w:u8", {"--tensor", "l1w:u8"});
+  check_fails(2, "chess export net.safetensors --out q.bin --round --truncate", {"--round", "--truncate"});
+  check_fails(1, "chess export line.json --out none.bin --tensor w:f32", {"line.json holds no weights"});
 }
 
 TEST_CASE("the deep example trains, and its factoriser is not exported by accident") {
@@ -95,6 +105,7 @@ TEST_CASE("the deep example trains, and its factoriser is not exported by accide
   workspace.output_of(std::string("train '" LAZULI_SOURCE_FOLDER "/examples/chess/deep.json' --format binpack --data") +
                       kGames + "binpack' --steps 2 --out deep.safetensors");
   workspace.check_fails(1, "chess export deep.safetensors --out q.bin", {"\"l0f\"", "left out"});
+  workspace.check_fails(1, "chess export deep.safetensors --out q.bin --tensor l0w:i16:255", {"\"l0f\"", "\"merged\""});
   workspace.output_of(std::string("chess features --format text --graph deep.safetensors --out f.safetensors") +
                       kGames + "txt'");
   CHECK(std::ranges::max(values_of(must(load_arrays(workspace / "f.safetensors")).at("stm"))) >= 3 * 768);

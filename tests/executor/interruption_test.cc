@@ -49,6 +49,7 @@ void check_ten_kills(const Workspace& workspace, const std::string& arguments) {
   CHECK(contents_of(workspace / "broken.safetensors") == contents_of(workspace / "whole.safetensors"));
   CHECK(contents_of(workspace / "broken-best.safetensors") == contents_of(workspace / "whole-best.safetensors"));
   CHECK(last_logged_step(workspace) == 600);
+  for (const std::string& name : files_in(workspace)) CHECK(count_of(".tmp", name) == 0);
 }
 
 TEST_CASE("a run on arrays that is killed ten times ends with the same bits") {
@@ -66,8 +67,9 @@ TEST_CASE("a run on streamed positions that is killed ten times ends with the sa
                   "net.json --format binpack --data a a a a --valid a --shuffle-buffer 700 --final-wdl 1 --batch 50");
 }
 
-TEST_CASE("Ctrl-C and SIGTERM save the step that the run has reached") {
-  for (const int signal_number : {SIGINT, SIGTERM}) {
+TEST_CASE("Ctrl-C, a closed terminal and a scheduler's signals save the step that the run has reached") {
+  for (const int signal_number : {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGXCPU}) {
+    std::signal(signal_number, SIG_DFL);  // The run inherits this, and the tests may be under nohup.
     const Workspace workspace;
     const std::string run = "train line.json --data data.safetensors --batch 2 --steps ";
     const int status = interrupt(workspace, run + "1000000000 --out stopped.safetensors", 5, signal_number);
@@ -77,6 +79,16 @@ TEST_CASE("Ctrl-C and SIGTERM save the step that the run has reached") {
     workspace.output_of(run + step + " --out whole.safetensors");
     CHECK(contents_of(workspace / "stopped.safetensors") == contents_of(workspace / "whole.safetensors"));
   }
+}
+
+TEST_CASE("under nohup a run goes on") {
+  const Workspace workspace;
+  std::signal(SIGHUP, SIG_IGN);
+  const int status =
+      interrupt(workspace, "train line.json --data data.safetensors --steps 5000 --out t.safetensors", 5, SIGHUP);
+  std::signal(SIGHUP, SIG_DFL);
+  CHECK((WIFEXITED(status) && WEXITSTATUS(status) == 0));
+  CHECK(last_logged_step(workspace) == 5000);
 }
 
 }  // namespace

@@ -98,28 +98,15 @@ TEST_CASE("a run that diverges names the step, and its last checkpoint is finite
   CHECK(std::isfinite(workspace.tensor("t.safetensors", "w", {}).values()[0]));
 }
 
-TEST_CASE("a run that forgets --resume keeps the checkpoint that it would replace with an unfinished one") {
+TEST_CASE("train finds a bad output before it starts") {
   const Workspace workspace;
-  workspace.output_of(train("--out t.safetensors --steps 50"));
-  const std::string old = contents_of(workspace / "t.safetensors");
-  workspace.output_of(train("--out t.safetensors --steps 5 --checkpoint-every 2"));
-  check_text(contents_of(workspace / ".err"), {"t-replaced.safetensors"});
-  CHECK(contents_of(workspace / "t-replaced.safetensors") == old);
-
-  workspace.check_fails(1, train("--out t.safetensors --init t-20.safetensors --checkpoint-every 10 --keep 1"),
-                        {"--keep", "t-20"});
-  workspace.check_fails(1,
-                        train("--out u.safetensors --init t.safetensors --best t.safetensors --valid data.safetensors"),
-                        {"--best would overwrite"});
-}
-
-TEST_CASE("train overwrites none of its inputs, and finds a bad output before it starts") {
-  const Workspace workspace;
-  workspace.check_fails(1, train("--out ./data.safetensors"), {"overwrite"});
-  workspace.check_fails(1, train("--out t.safetensors --log line.json"), {"overwrite", "line.json"});
-  workspace.check_fails(1, train("--out nowhere/t.safetensors --steps 1000000000000"), {"nowhere"});
-  workspace.check_fails(1, train("--out t.safetensors --log nowhere/log --steps 1000000000000"), {"nowhere/log"});
-  check_text(workspace.output_of("run line.json --data data.safetensors"), {" 3 5 7\n"});
+  const std::string endless = " --steps 1000000000000";
+  workspace.check_fails(1, train("--out nowhere/t.safetensors" + endless), {"nowhere"});
+  workspace.check_fails(1, train("--out t.safetensors --log nowhere/log" + endless), {"nowhere/log"});
+  workspace.check_fails(1, train("--out t.safetensors --trace nowhere/trace" + endless), {"nowhere/trace"});
+  workspace.check_fails(1, train("--out " + std::string(300, 'n') + endless), {"name too long"});
+  workspace.check_fails(1, train("--out tuned.onnx" + endless), {"tuned.onnx", "safetensors", "convert --original"});
+  workspace.check_fails(1, train("--out t.safetensors --log log.csv" + endless), {"log.csv", "JSON"});
 }
 
 }  // namespace

@@ -103,11 +103,13 @@ TEST_CASE("a form that would lose or lack values is refused") {
   check_error(graph_document(graph), {"UTF-8"});
 
   const auto parse_with = [](const Arrays& arrays) {
-    return parse_graph(must(serialize_safetensors(arrays, {{"lazuli.graph", kDocument}})));
+    SafetensorsContents contents = {.metadata = {{"lazuli.graph", kDocument}}};
+    for (const auto& [name, values] : arrays) contents.add(name, values);
+    return parse_graph(must(serialize_safetensors(contents)));
   };
   check_error(parse_with({{"w", filled({2}, 1)}}), {"no tensor \"b\""});
   check_error(parse_with({{"w", filled({3}, 1)}, {"b", filled({}, 1)}}), {"tensor \"w\"", "f32[2]", "f32[3]"});
-  check_error(parse_graph(must(serialize_safetensors({}, {}))), {"no graph"});
+  check_error(parse_graph(must(serialize_safetensors({}))), {"no graph"});
 }
 
 TEST_CASE("a file that is cut off or has one byte changed never loads as something else") {

@@ -1,10 +1,13 @@
 // A file is written whole or not at all.
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 
+#include "lazuli/io/descriptor.h"
 #include "lazuli/tests/support/testing.h"
 
 namespace lazuli::testing {
@@ -46,6 +49,26 @@ TEST_CASE("the old file survives a full disk, and a kill halfway") {
 
   CHECK(WTERMSIG(save_with_little_room(path, /*survive=*/false)) == SIGXFSZ);
   CHECK(same_bits(must(load_arrays(path)), old_arrays()));
+  must(check_output_path(path, OutputFormat::kSafetensors));
+  CHECK(files_in(folder) == std::vector<std::string>{"data.safetensors"});
+}
+
+TEST_CASE("temporary files that no process holds are removed, and nothing else") {
+  const Folder folder;
+  for (const char* name : {".lazuli-0000dead.tmp", ".lazuli-000011fe.tmp", "mine.tmp"}) folder.write(name, "half");
+  const Descriptor in_use(folder / ".lazuli-000011fe.tmp", O_WRONLY);
+  REQUIRE(flock(in_use.number(), LOCK_EX) == 0);
+  must(check_output_path(folder / "next.safetensors", OutputFormat::kSafetensors));
+  CHECK(files_in(folder) == std::vector<std::string>{".lazuli-000011fe.tmp", "mine.tmp"});
+}
+
+TEST_CASE("a name that promises another format is refused") {
+  const Folder folder;
+  for (const std::string name : {"a.onnx", "a.ONNX", "a.pt", "a.csv", "a.npz"})
+    check_error(save_arrays(folder / name, old_arrays()), {name, "safetensors"});
+  check_error(save_graph(folder / "a.onnx", small_classifier()), {"a.onnx", "JSON"});
+  CHECK(files_in(folder).empty());
+  for (const char* name : {"a.bin", "a.ckpt", "a"}) must(save_arrays(folder / name, old_arrays()));
 }
 
 TEST_CASE("a graph can be saved over the file that it was loaded from") {

@@ -83,7 +83,7 @@ TEST_CASE("a loss without samples is counted once") {
   check_values(must(trainer.parameters().get("w")), {1.5, 1.5});
 }
 
-TEST_CASE("running statistics move by the mean of the ranks that have samples") {
+TEST_CASE("running statistics move by those of all shares together") {
   const Group group = join_world();
   Graph graph;
   const TensorRef mean = graph.parameter("mean", {1}, Init::constant(0));
@@ -93,11 +93,57 @@ TEST_CASE("running statistics move by the mean of the ranks that have samples") 
   const TensorRef one = graph.parameter("one", {1}, Init::constant(1));
   graph.set_loss(batch_norm(graph.input("x", {kBatch, 1}), one, one, mean, variance, {.momentum = 0.5}));
   Trainer trainer = trainer_in(group, graph);
-  const std::array shares = {floats({2, 1}, {0, 2}), floats({2, 1}, {3, 7}), floats({0, 1}, {})};
+  const std::array shares = {floats({2, 1}, {0, 2}), floats({3, 1}, {3, 7, 8}), floats({0, 1}, {})};
   must(trainer.bind("x", shares.at(group.rank())));
   must(trainer.step());
-  check_values(must(trainer.parameters().get("mean")), {(1 + 5) / 4.0});
-  check_values(must(trainer.parameters().get("variance")), {(2 + 8) / 4.0});
+  check_values(must(trainer.parameters().get("mean")), {0.5 * 4});
+  check_values(must(trainer.parameters().get("variance")), {0.5 * (16 + 4 + 1 + 9 + 16) / 4});
+}
+
+TEST_CASE("shares weigh by their labels in a mean over those") {
+  const Group group = join_world();
+  Graph graph;
+  const TensorRef distances = square(graph.parameter("w", {}) - graph.input("x", {kBatch}));
+  graph.set_loss(mean_over_labels(distances, graph.input("label", {kBatch}, DType::kI32)));
+  const Arrays data = {{"x", floats({5}, {1, 100, 2, 6, 100})}, {"label", ints({5}, {0, -1, 0, 0, -1})}};
+  for (const int64_t parts : {1, 2}) {
+    Trainer trainer =
+        must(Trainer::create(graph, device_in(group), Sgd{.rate = 0.5}, {.parts = parts, .group = group}));
+    const std::array<int64_t, 4> cuts = {0, 2, 5, 5};
+    must(trainer.bind(rows_of(data, cuts.at(group.rank()), cuts.at(group.rank() + 1))));
+    must(trainer.step());
+    CHECK(trainer.loss() == doctest::Approx((1 + 4 + 36) / 3.0));
+    check_values(must(trainer.parameters().get("w")), {3});
+  }
+}
+
+TEST_CASE("ranks with different numbers of threads keep the same bits") {
+  const Group group = join_world();
+  // As in Adafactor, the rule sums along rows and columns. The order of such sums depends on the threads.
+  const auto rule = [](Update& update) {
+    const TensorRef power = square(update.gradient());
+    const TensorRef scale = sqrt(mean(power, {0}, true) * mean(power, {1}, true));
+    return update.weight() - update.rate() * update.gradient() / sqrt(scale);
+  };
+  Graph graph;
+  graph.set_loss(
+      square(matmul(graph.input("x", {kBatch, 1500}), graph.parameter("w", {1500, 200}, Init::normal(0.1)))));
+  const Device device = must(open_device("cpu", {.threads = 1 + 2 * group.rank()}));
+  Trainer trainer =
+      must(Trainer::create(graph, device, {.name = "factored", .rate = 0.01, .rule = rule}, {.group = group}));
+  must(trainer.bind("x", random_floats({4, 1500}, group.rank())));
+  for (int step = 0; step < 3; ++step) must(trainer.step());
+  check_same_weights(trainer, trainer);
+}
+
+TEST_CASE("a gradient that is not finite on one rank fails the step on all") {
+  const Group group = join_world();
+  Graph graph;
+  graph.set_loss(sqrt(graph.parameter("w", {}, Init::constant(1)) * graph.input("x", {kBatch})));
+  Trainer trainer = trainer_in(group, graph);
+  must(trainer.bind("x", filled({1}, group.rank() == 1 ? 0 : 1)));
+  check_error(trainer.step(), {"step 1", "gradient of \"w\"", "not finite"});
+  check_values(must(trainer.parameters().get("w")), {1}, 0);
 }
 
 TEST_CASE("one rank's error reaches all, none commits, and all can go on") {

@@ -24,7 +24,7 @@ TensorRef through_every_layer(TensorRef x, const TensorRef& index) {
   for (const auto relation : {equal, not_equal, less, less_equal, greater, greater_equal}) {
     x = where(relation(reshape(index, {kBatch, 1}), 1), sin(x), cos(x));
   }
-  const TensorRef losses = nll_loss(x, index, 1) + accuracy(x, index);
+  const TensorRef losses = nll_loss(x, index, 1) + mean_over_labels(accuracy(x, index), index);
   return binary_cross_entropy_with_logits(gelu_tanh(pow(2, erf(x))), reshape(losses, {kBatch, 1}));
 }
 

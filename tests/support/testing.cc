@@ -141,6 +141,13 @@ std::filesystem::path Folder::write(const std::string& name, std::string_view co
   return path_ / name;
 }
 
+std::vector<std::string> files_in(const Folder& folder) {
+  std::vector<std::string> names;
+  for (const auto& entry : std::filesystem::directory_iterator(folder.path())) names.push_back(entry.path().filename());
+  std::ranges::sort(names);
+  return names;
+}
+
 std::string contents_of(const std::filesystem::path& path) {
   std::ostringstream contents;
   contents << std::ifstream(path, std::ios::binary).rdbuf();

@@ -92,6 +92,8 @@ class Folder {
   std::filesystem::path path_;
 };
 
+/// The names in a folder, sorted.
+std::vector<std::string> files_in(const Folder& folder);
 std::string contents_of(const std::filesystem::path& path);
 
 /// x [batch, inputs] and label [batch], through a hidden layer to the output "logits" and the loss "loss".

@@ -41,11 +41,11 @@ TEST_CASE("a trainer moves the running statistics, and inference follows them") 
   check_values(must(trainer.parameters().get("norm.running_mean")), {2});
 }
 
-TEST_CASE("gradients go by each part's own statistics, and change none") {
+TEST_CASE("gradients go by the batch's statistics, and change none") {
   const Graph graph = one_batch_norm();
   const Parameters parameters = must(Parameters::create(graph, on_cpu().device));
   Evaluator evaluator = must(Evaluator::create(graph, parameters, {.gradients = true}));
-  check_values(must(evaluator.run({{"x", floats({4, 1}, {2, 6, 30, 10})}}, 2)).at("y"), {-1, 1, 1, -1});
+  check_values(must(evaluator.run({{"x", floats({4, 1}, {2, 6, 6, 2})}})).at("y"), {-1, 1, 1, -1});
   check_values(must(parameters.get("norm.running_mean")), {0});
 }
 

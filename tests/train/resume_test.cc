@@ -1,3 +1,5 @@
+#include "lazuli/io/safetensors.h"
+#include "lazuli/io/safetensors_reader.h"
 #include "lazuli/tests/train/small_problems.h"
 
 namespace lazuli::testing {
@@ -5,20 +7,6 @@ namespace {
 
 FitOptions resumable(const std::filesystem::path& checkpoint, int64_t steps) {
   return {.batch = 16, .steps = steps, .checkpoint = checkpoint, .resume = true};
-}
-
-std::vector<std::string> files_in(const Folder& folder) {
-  std::vector<std::string> names;
-  for (const auto& entry : std::filesystem::directory_iterator(folder.path())) names.push_back(entry.path().filename());
-  std::ranges::sort(names);
-  return names;
-}
-
-/// Its loss is (w - x)², from w = 0.
-Trainer follower(double rate) {
-  Graph graph;
-  graph.set_loss(square(graph.parameter("w", {}) - graph.input("x", {kBatch})));
-  return must(Trainer::create(graph, on_cpu().device, Sgd{.rate = rate, .momentum = 0}));
 }
 
 TEST_CASE("a run that was broken off resumes to the same bits") {
@@ -39,6 +27,8 @@ TEST_CASE("a run that was broken off resumes to the same bits") {
     };
     must(run("whole.safetensors", 0, {}));
     check_error(run("broken.safetensors", 8, absl::AbortedError("crash")), {"crash"});
+    // As after a kill, the run goes on from the periodic checkpoint.
+    std::filesystem::rename(folder / "broken-6.safetensors", folder / "broken.safetensors");
     must(run("broken.safetensors", 0, {}));
     CHECK(steps.front() == 7);
     CHECK(contents_of(folder / "broken.safetensors") == contents_of(folder / "whole.safetensors"));
@@ -87,26 +77,6 @@ TEST_CASE("an optimiser's constant may be named like another setting") {
   must(resume(0.5, 3));
   check_error(resume(0.25, 3), {": rate differs", "0.5", "0.25"});
   check_error(resume(0.5, 4), {"optimizer.rate differs"});
-}
-
-TEST_CASE("a new run that ends early keeps the checkpoint that it replaces") {
-  const Folder folder;
-  FitOptions options = {.batch = 16, .steps = 9, .checkpoint = folder / "run.safetensors"};
-  const auto run = [&] {
-    Trainer trainer = classifier_trainer();
-    return fit(trainer, classifier_data(50), options);
-  };
-  must(run());
-  must(run());
-  CHECK(files_in(folder) == std::vector<std::string>{"run.safetensors"});
-  const std::string old = contents_of(options.checkpoint);
-  SUBCASE("cancelled") {
-    options.on_step = [](const Progress&) { return absl::CancelledError(""); };
-  }
-  SUBCASE("by its validation data") { options.validation = classifier_data(50, 4, /*classes=*/9); }
-  CHECK_FALSE(run().ok());
-  CHECK(contents_of(options.checkpoint) != old);
-  CHECK(contents_of(folder / "run-replaced.safetensors") == old);
 }
 
 TEST_CASE("a trainer's seed decides its initial weights, and stays when changes are allowed") {
@@ -234,15 +204,33 @@ TEST_CASE("the last numbered checkpoints stay, and the best survives a resume") 
   check_error(fit(trainer, data, options), {"both"});
 }
 
-TEST_CASE("weights that are not finite never replace a checkpoint") {
+TEST_CASE("a checkpoint that another tool has saved in doubles restores, or changes nothing") {
   const Folder folder;
+  const std::filesystem::path path = folder / "run.safetensors";
+  constexpr int64_t kCount = 100'000;  // More than one chunk.
   Graph graph;
-  graph.set_loss(sqrt(graph.parameter("w", {}, Init::constant(1))));
-  // The first step ends at 0, where the loss is finite and its slope is not.
-  Trainer trainer = must(Trainer::create(graph, on_cpu().device, Sgd{.rate = 2, .momentum = 0}));
-  check_error(fit(trainer, Arrays(), {.steps = 5, .checkpoint = folder / "run.safetensors", .checkpoint_every = 1}),
-              {"\"w\"", "not finite", "step 2"});
-  check_values(must(load_arrays(folder / "run.safetensors")).at("w"), {0});
+  graph.set_loss(graph.parameter("a", {1}) + graph.parameter("w", {kCount}));
+  Trainer trainer = must(Trainer::create(graph, on_any().device, Sgd{.momentum = 0}));
+  must(trainer.save(path));
+  SafetensorsContents contents = {.metadata = must(SafetensorsReader::open(path)).header().metadata};
+  const Array weights = converted(random_floats({kCount}, 1), DType::kF64);
+  contents.add("a", filled({1}, 7));
+  contents.add("w", weights);
+
+  const double last = weights.at(kCount - 1);
+  weights.set(kCount - 1, 1e300);
+  must(write_safetensors(path, contents));
+  check_error(trainer.restore(path), {"\"w\"", "1e+300"});
+  check_values(must(trainer.parameters().get("a")), {0});
+
+  weights.set(kCount - 1, last);
+  must(write_safetensors(path, contents));
+  must(trainer.restore(path));
+  check_values(must(trainer.parameters().get("w")), values_of(weights), 0);
+
+  std::string damaged = contents_of(path);
+  damaged[damaged.size() - 8] ^= 1;
+  check_error(trainer.restore(folder.write("damaged.safetensors", damaged)), {"checksum"});
 }
 
 TEST_CASE("a checkpoint keeps a loop's notes") {

@@ -17,6 +17,13 @@ inline Graph squares() {
 
 inline Array two_samples() { return floats({2, 3}, {1, 2, 3, -1, 0, 2}); }
 
+/// Its loss is (w - x)², from w = 0. At a rate of 0.5, each step takes w to the mean of its samples.
+inline Trainer follower(double rate) {
+  Graph graph;
+  graph.set_loss(square(graph.parameter("w", {}) - graph.input("x", {kBatch})));
+  return must(Trainer::create(graph, on_cpu().device, Sgd{.rate = rate, .momentum = 0}));
+}
+
 inline Trainer classifier_trainer(const Optimizer& optimizer = AdamW{.rate = 0.02}, int64_t hidden = 8) {
   return must(Trainer::create(small_classifier(4, hidden), on_any().device, optimizer));
 }

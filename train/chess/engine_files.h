@@ -22,15 +22,15 @@ struct ExportedTensor {
   Type type = Type::kI16;
   /// Applied in double.
   double multiplier = 1;
-  /// Half away from zero. Otherwise integers are truncated, as bullet's are.
-  bool round = false;
+  /// Half away from zero. If false, integers are truncated, which gives bullet's bytes.
+  bool round = true;
   /// For a matrix: [output][input] in place of [input][output].
   bool transpose = false;
 };
 
 /// l0w and l0b times 255, l1w times 64 and transposed, and l1b times 16320, all as i16. The graph may also call them
 /// l0.weight, l0.bias and so on, as Affine does.
-std::vector<ExportedTensor> standard_layout(const Graph& graph, bool round = false);
+std::vector<ExportedTensor> standard_layout(const Graph& graph, bool round = true);
 
 struct Export {
   struct Entry {
@@ -53,7 +53,8 @@ struct Export {
   std::optional<Graph> quantized;
 };
 
-/// A value that its type cannot hold is an error that names the tensor.
+/// A value that its type cannot hold is an error that names the tensor. So is a tensor that the graph combines with a
+/// parameter which is left out, such as a factoriser, before it applies it to the inputs.
 absl::StatusOr<Export> export_network(const Graph& graph, const Parameters& parameters,
                                       const std::vector<ExportedTensor>& layout);
 

@@ -86,6 +86,34 @@ absl::StatusOr<Graph> with_values(const Graph& graph, const Parameters& paramete
   return copy;
 }
 
+/// A node that depends on no input is a weight that the engine needs, or a part of one. If it is made of both an
+/// exported parameter and one that is left out, the engine would run another network than the graph.
+absl::Status check_whole_weights(const GraphData& graph, const std::vector<bool>& is_used,
+                                 const std::vector<bool>& is_exported) {
+  struct Origin {
+    bool has_input = false;
+    int exported = kNoNode;
+    int left_out = kNoNode;
+  };
+  std::vector<Origin> origins(graph.size());
+  for (int index = 0; index < graph.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    Origin& origin = origins[index];
+    origin.has_input = node.kind == NodeKind::kInput;
+    if (node.trainable) (is_exported[index] ? origin.exported : origin.left_out) = index;
+    for (const int input : node.inputs) {
+      origin.has_input |= origins[input].has_input;
+      origin.exported = std::max(origin.exported, origins[input].exported);
+      origin.left_out = std::max(origin.left_out, origins[input].left_out);
+    }
+    if (!is_used[index] || origin.has_input || origin.exported == kNoNode || origin.left_out == kNoNode) continue;
+    return invalid("the parameter %s would be left out, but the network combines it with %s. Export their result%s",
+                   quote(graph.nodes[origin.left_out].name), quote(graph.nodes[origin.exported].name),
+                   node.name.empty() ? "" : ", " + quote(node.name));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 std::vector<ExportedTensor> standard_layout(const Graph& graph, bool round) {
@@ -112,6 +140,7 @@ absl::StatusOr<Export> export_network(const Graph& graph, const Parameters& para
 
   const std::vector<bool> exported = data.ancestors(nodes);
   const std::vector<bool> used = data.ancestors(data.outputs);
+  LZ_RETURN_IF_ERROR(check_whole_weights(data, used, exported));
   for (int index = 0; index < data.size(); ++index) {
     if (data.nodes[index].trainable && used[index] && !exported[index])
       result.left_out.push_back(data.nodes[index].name);

@@ -1,0 +1,59 @@
+// The files that a run of fit() writes. This holds room for them, and keeps what other runs have left in their places.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "lazuli/device/host_memory.h"
+#include "lazuli/io/output_file.h"
+#include "lazuli/io/replacement_file.h"
+#include "lazuli/train/fit.h"
+
+namespace lazuli {
+
+/// Only rank 0 has one. The `settings` of each call are those of Trainer::save.
+class CheckpointFiles {
+ public:
+  /// Both have to outlive this.
+  CheckpointFiles(Trainer& trainer, const FitOptions& options) : trainer_(trainer), options_(options) {}
+
+  /// Says that the file at FitOptions::best is from an earlier part of this run, so that a better one may replace it.
+  void adopt_best() { owns_best_ = true; }
+  /// Fails if a run of `total_steps` could not be saved: for lack of room, or because its weights are not finite.
+  absl::Status prepare(const Trainer::Texts& settings, int64_t total_steps);
+  /// Holds room on the disk, and a little memory, until the next save_last(). So that call succeeds even if the disk
+  /// or the memory is full by then.
+  absl::Status hold_room();
+
+  /// Writes FitOptions::checkpoint.
+  absl::Status save_last(const Trainer::Texts& settings);
+  absl::Status save_best(const Trainer::Texts& settings);
+  /// Writes NAME-STEP, and removes the oldest such file if there are more than FitOptions::keep.
+  absl::Status save_numbered(const Trainer::Texts& settings);
+  /// Keeps this run's last checkpoint, which is from `step`, as NAME-STEP. Its path is empty if there is none.
+  absl::StatusOr<KeptFile> keep_last(int64_t step);
+
+  /// At the end of the run. It drops the kept files that the run has only written again, and reports the others.
+  void finish();
+
+ private:
+  bool owns(const std::filesystem::path& path) const;
+  std::filesystem::path numbered(int64_t step) const;
+  /// How many more numbered checkpoints than now will be on the disk at once.
+  int64_t count_new_numbered(int64_t total_steps) const;
+  absl::StatusOr<ReplacementFile> reserve(const std::filesystem::path& path, int64_t files) const;
+  absl::Status replace(const std::filesystem::path& path, const Trainer::Texts& settings, bool is_own);
+  absl::Status clear_other_runs_best();
+  void remove_numbered(int64_t step, const Trainer::Texts& settings);
+
+  Trainer& trainer_;
+  const FitOptions& options_;
+  bool owns_best_ = false;
+  int64_t file_bytes_ = 0;
+  int64_t header_bytes_ = 0;
+  std::optional<ReplacementFile> held_disk_;
+  HostMemory held_memory_;
+  std::vector<KeptFile> kept_;
+};
+
+}  // namespace lazuli

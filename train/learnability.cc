@@ -1,0 +1,121 @@
+#include "lazuli/train/learnability.h"
+
+#include <algorithm>
+#include <set>
+
+#include "lazuli/device/buffer_chunks.h"
+#include "lazuli/device/status.h"
+#include "lazuli/device/text.h"
+#include "lazuli/graph/parameter_store.h"
+#include "lazuli/ops/layers/batch_statistics.h"
+#include "lazuli/train/step_graphs.h"
+
+namespace lazuli {
+namespace {
+
+/// What is known of a tensor before the first step.
+struct Symmetry {
+  enum class Kind : uint8_t {
+    kUniform,      ///< A number, or a parameter that has one value throughout. It tells no units apart.
+    kZeroWeights,  ///< A trained matrix of zeros, or what is made of those and kUniform tensors alone.
+    kBlank,        ///< What a layer of kZeroWeights gives: the same for all its units, whatever its input.
+    kVaried,
+  };
+
+  Kind kind = Kind::kVaried;
+  /// For kZeroWeights and kBlank, the node of such a matrix.
+  int matrix = kNoNode;
+};
+
+bool applies_weights(const Node& node) {
+  const std::string kind = kind_name(node);
+  return kind == "matmul" || kind == "sparse_matmul" || kind == "embedding" || kind.starts_with("conv");
+}
+
+absl::StatusOr<Symmetry> symmetry_of_parameter(const Buffer& buffer, int node, bool is_trained) {
+  const auto size = static_cast<size_t>(size_of(buffer.type().dtype));
+  std::vector<std::byte> first;
+  const absl::Status is_uniform = read_in_chunks(buffer, [&](std::span<const std::byte> chunk) {
+    if (first.empty()) first.assign(chunk.begin(), chunk.begin() + size);
+    const bool repeats = std::ranges::equal(chunk.first(size), first) &&
+                         std::ranges::equal(chunk.subspan(size), chunk.first(chunk.size() - size));
+    return repeats ? absl::OkStatus() : absl::CancelledError();
+  });
+  if (absl::IsCancelled(is_uniform)) return Symmetry{};
+  LZ_RETURN_IF_ERROR(is_uniform);
+  const bool is_zero = std::ranges::count(first, std::byte{0}) == std::ssize(first);
+  if (is_zero && is_trained && buffer.type().shape.rank() >= 2) return Symmetry{Symmetry::Kind::kZeroWeights, node};
+  return Symmetry{Symmetry::Kind::kUniform};
+}
+
+absl::Status stays_blank(const GraphData& graph, int first, int second) {
+  return invalid(
+      "the network cannot learn: %s and %s are both all zeros, so the units between them can never differ. Give them "
+      "random initial values, as \"init\": {\"uniform\": 0.05} or Init::uniform does",
+      quote(graph.nodes[first].name), quote(graph.nodes[second].name));
+}
+
+absl::StatusOr<Symmetry> symmetry_of_operation(const GraphData& graph, const Node& node,
+                                               const std::vector<Symmetry>& known) {
+  using enum Symmetry::Kind;
+  if (applies_weights(node)) {
+    const int left = node.inputs[0];
+    const int right = node.inputs[1];
+    for (const auto& [weights, features] : {std::pair(right, left), std::pair(left, right)}) {
+      if (known[weights].kind != kZeroWeights) continue;
+      const bool has_units = graph.nodes[features].type.shape.elements() > 1;
+      if (known[features].matrix != kNoNode && has_units)
+        return stays_blank(graph, known[features].matrix, known[weights].matrix);
+      const bool has_varied_bias =
+          kind_name(node).starts_with("conv") && node.inputs.size() > 2 && known[node.inputs[2]].kind == kVaried;
+      return has_varied_bias ? Symmetry{} : Symmetry{kBlank, known[weights].matrix};
+    }
+  }
+  // The factors of a factorisation: each one's gradient is the other.
+  const auto is_zero_layer = [&](int input) {
+    return known[input].kind == kBlank && applies_weights(graph.nodes[input]);
+  };
+  if ((applies_weights(node) || kind_name(node) == "mul") && std::ranges::all_of(node.inputs, is_zero_layer))
+    return stays_blank(graph, known[node.inputs[0]].matrix, known[node.inputs[1]].matrix);
+
+  if (kind_name(node) == "select") return known[node.inputs[0]];  // Every bucket is as blank as the others.
+  Symmetry most_varied = {kUniform};
+  for (const int input : node.inputs) {
+    if (known[input].kind > most_varied.kind) most_varied = known[input];
+  }
+  return most_varied;
+}
+
+}  // namespace
+
+absl::Status check_can_learn(const Trainer& trainer) {
+  const TrainerOptions& options = trainer.options();
+  LZ_ASSIGN_OR_RETURN(const Graph with_loss, with_chosen_loss(trainer.graph(), options));
+  const GraphData& graph = GraphData::of(with_loss);
+  LZ_ASSIGN_OR_RETURN(const auto settings, trained_parameters(with_loss, trainer.optimizer(), options));
+  std::set<std::string> trained;
+  for (const TrainedParameter& parameter : settings) trained.insert(parameter.name);
+
+  ParameterStore& store = ParameterStore::of(trainer.parameters());
+  const auto lock = store.lock_for_reading();
+  const std::vector<bool> is_needed = graph.ancestors({graph.loss});
+  std::vector<Symmetry> known(graph.size());
+  bool trains_anything = !batch_normalizations(graph, {graph.loss}).empty();
+  for (int index = 0; index < graph.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    if (!is_needed[index]) continue;
+    if (node.kind == NodeKind::kParameter) {
+      trains_anything |= trained.contains(node.name);
+      LZ_ASSIGN_OR_RETURN(const Buffer buffer, store.find(node.name));
+      LZ_ASSIGN_OR_RETURN(known[index], symmetry_of_parameter(buffer, index, trained.contains(node.name)));
+    } else if (node.kind == NodeKind::kOperation) {
+      LZ_ASSIGN_OR_RETURN(known[index], symmetry_of_operation(graph, node, known));
+    }
+  }
+
+  const auto freezes = [](const ParameterSettings& entry) { return entry.frozen.value_or(false); };
+  if (trains_anything || std::ranges::any_of(options.settings, freezes)) return absl::OkStatus();
+  return invalid("the network cannot learn: its loss depends on no parameter that is trained");
+}
+
+}  // namespace lazuli

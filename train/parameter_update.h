@@ -1,0 +1,13 @@
+// Adding one parameter's update to a step's graph.
+#pragma once
+
+#include "lazuli/train/step_values.h"
+#include "lazuli/train/trained_parameters.h"
+
+namespace lazuli {
+
+/// Has the graph of `gradient` commit the weight and the state that the optimiser's rule makes of it.
+absl::Status add_update(const Optimizer& optimizer, const TrainedParameter& parameter, const TensorRef& gradient,
+                        StepValues& values);
+
+}  // namespace lazuli
