@@ -123,9 +123,10 @@ TEST_CASE("a fault on any rank ends the job with one message") {
   check_ends(good, good + " --lr x", {"rank 2: ", "--lr"});
   check_ends(good + " --lr x", good + " --lr x", {"--lr"});
   check_ends(good + " --log none/log", good, {"lazuli: rank 0: ", "none/log"});
-  check_ends("net.json --data bad.safetensors", "net.json --data bad.safetensors",
-             {"lazuli: step 2: rank 2: ", "row 11: index 7"});
   CHECK_FALSE(std::filesystem::exists(workspace / "out.safetensors"));
+  check_ends("net.json --data bad.safetensors", "net.json --data bad.safetensors",
+             {"lazuli: step 2: rank 2: ", "row 11: index 7", "Step 1 is saved"});
+  check_text(contents_of(workspace / "out.safetensors"), {R"("lazuli.steps":"1")"});
 }
 
 TEST_CASE("one rank trains alone, and only --distributed needs the module") {
