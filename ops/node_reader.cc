@@ -70,6 +70,14 @@ bool NodeReader::flag(const char* name, bool otherwise) {
   return otherwise;
 }
 
+std::string NodeReader::text(const char* name) {
+  const Attribute* const attribute = find(name, /*required=*/true);
+  if (attribute == nullptr) return "";
+  if (const auto* const value = std::get_if<std::string>(attribute)) return *value;
+  reject(name, "a string");
+  return "";
+}
+
 std::vector<int64_t> NodeReader::integers(const char* name) {
   const Sizes sizes = shape(name).sizes();
   if (std::ranges::count(sizes, kBatch) > 0) reject(name, "a list of integers");

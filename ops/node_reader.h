@@ -28,6 +28,7 @@ class NodeReader {
   /// Also "inf", "-inf" and "nan", for which JSON has no numbers.
   double number(const char* name, std::optional<double> otherwise = std::nullopt);
   bool flag(const char* name, bool otherwise);
+  std::string text(const char* name);
   std::vector<int64_t> integers(const char* name);
   /// A list of `count` integers, or one integer for them all.
   Sizes integers(const char* name, size_t count, const std::optional<Sizes>& otherwise = std::nullopt);

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "lazuli/graph/graph.h"
+
+namespace lazuli {
+
+/// x, but a run that needs it fails if an element is infinite or NaN. The error says that `subject` is not finite.
+TensorRef check_finite(const Arg& x, const std::string& subject);
+
+}  // namespace lazuli
