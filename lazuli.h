@@ -25,5 +25,6 @@
 #include "lazuli/train/chess/positions.h"
 #include "lazuli/train/evaluator.h"
 #include "lazuli/train/fit.h"
+#include "lazuli/train/parameter_choice.h"
 #include "lazuli/train/progress_line.h"
 #include "lazuli/train/trainer.h"

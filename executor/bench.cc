@@ -72,7 +72,7 @@ absl::Status measure(Target& target, const Graph& graph, const Program& program,
   LZ_ASSIGN_OR_RETURN(const Arrays data, load_data(flags.data, flags.positions, graph, program.inputs(),
                                                    flags.batch > 0 ? flags.batch : INT64_MAX));
   int64_t batch = flags.batch;
-  for (const auto& [name, type] : program.inputs()) {
+  for (const auto& [name, type] : program.inputs_in(data)) {
     if (batch == 0 && type.shape.batched()) batch = data.at(name).shape()[0];
     LZ_ASSIGN_OR_RETURN(const Array samples, within(flags.data, first_samples(data.at(name), type, batch)));
     LZ_ASSIGN_OR_RETURN(const Buffer buffer, Buffer::from(device, type.shape, samples));

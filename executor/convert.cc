@@ -9,8 +9,9 @@ absl::Status convert(const Device& device, const CommonFlags& common, const Conv
   LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common, {flags.data}));
   if (flags.original.empty()) return save_graph(flags.out, model.graph, model.parameters);
   LZ_ASSIGN_OR_RETURN(const auto left_out, save_onnx(flags.out, flags.original, model.graph, model.parameters));
-  if (!left_out.empty()) absl::FPrintF(stderr, "%s has no place for %s\n", flags.original, quoted_list(left_out));
-  return absl::OkStatus();
+  if (left_out.empty()) return absl::OkStatus();
+  return invalid("%s is not the whole of %s: it has the other weights, but %s has no place for %s", flags.out,
+                 common.graph, flags.original, quoted_list(left_out));
 }
 
 }  // namespace lazuli::executor

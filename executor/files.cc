@@ -10,7 +10,7 @@ absl::StatusOr<Data> open_data(const std::vector<std::string>& files, const Posi
     return Data(std::move(source));
   }
   const std::filesystem::path extension = std::filesystem::path(files[0]).extension();
-  absl::StatusOr<Arrays> arrays = load_arrays(files[0], inputs);
+  absl::StatusOr<Arrays> arrays = load_arrays(files[0], inputs, graph.optional_inputs());
   if (arrays.ok()) return Data(*std::move(arrays));
   if (!graph.find("stm").valid() || extension == ".safetensors" || extension == ".npz") return arrays.status();
   return error(arrays.status().code(), "%s. Chess positions need --format", arrays.status().message());

@@ -1,5 +1,7 @@
 #include "lazuli/executor/model.h"
 
+#include <algorithm>
+
 namespace lazuli::executor {
 namespace {
 
@@ -40,6 +42,16 @@ absl::StatusOr<Graph> open_graph(const CommonFlags& flags, const DataFiles& data
     LZ_ASSIGN_OR_RETURN(graph, load_graph(flags.graph, sizes));
     return absl::OkStatus();
   }));
+  if (!graph.optional_inputs().empty()) {
+    // The data may give such an input a shape that its default does not have. Chess positions have no shapes.
+    const auto shapes = shapes_in(data).value_or(std::map<std::string, Shape>());
+    const auto differs = [&](const NamedType& input) {
+      return shapes.contains(input.name) && shapes.at(input.name) != input.type.shape;
+    };
+    if (std::ranges::any_of(graph.optional_inputs(), differs)) {
+      LZ_ASSIGN_OR_RETURN(graph, load_graph(flags.graph, {flags.dims, shapes}));
+    }
+  }
   if (flags.loss.kind) LZ_RETURN_IF_ERROR(within("--loss", attach_loss(graph, flags.loss)));
   return graph;
 }

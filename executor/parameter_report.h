@@ -5,7 +5,8 @@
 
 namespace lazuli::executor {
 
-/// Prints the patterns that freeze and unfreeze parameters to standard error.
+/// Prints to standard error what each pattern matched, and which parameters are frozen only for being in doubt.
+/// Where there is neither, it prints nothing.
 void report_parameters(const Trainer& trainer);
 
 }  // namespace lazuli::executor

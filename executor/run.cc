@@ -20,10 +20,13 @@ absl::StatusOr<DataFiles> files_of(const RunFlags& flags) {
 absl::StatusOr<Arrays> load_inputs(const Graph& graph, std::vector<NamedType> needed, const DataFiles& files,
                                    const RunFlags& flags) {
   Arrays data;
+  for (const NamedType& input : graph.optional_inputs()) {
+    if (files.inputs.contains(input.name)) needed.push_back(input);
+  }
   for (const auto& [name, file] : files.inputs) {
-    if (std::ranges::count(graph.inputs(), name, &TensorRef::name) == 0)
-      return invalid("--input: the graph has no input %s", quote(name));
     const auto input = std::ranges::find(needed, name, &NamedType::name);
+    if (input == needed.end() && std::ranges::count(graph.inputs(), name, &TensorRef::name) == 0)
+      return invalid("--input: the graph has no input %s", quote(name));
     if (input == needed.end()) continue;
     LZ_ASSIGN_OR_RETURN(data[name], within("input " + quote(name), load_npy(file, input->type)));
     needed.erase(input);

@@ -141,6 +141,14 @@ std::vector<TensorRef> Graph::outputs() const {
   return found;
 }
 
+std::vector<NamedType> Graph::optional_inputs() const {
+  std::vector<NamedType> found;
+  for (const Node& node : data_->nodes) {
+    if (node.imported.input) found.push_back({imported_name(node), {*node.imported.input, node.type.shape}});
+  }
+  return found;
+}
+
 TensorRef Graph::loss() const { return data_->ref(data_->loss); }
 
 }  // namespace lazuli

@@ -82,6 +82,11 @@ struct Init {
   double value = 0;
 };
 
+struct NamedType {
+  std::string name;
+  TensorType type;
+};
+
 /// An acyclic graph of tensors, which only grows. Copies of a Graph are the same graph. Any number of threads may
 /// compile it at once, while none adds to it.
 ///
@@ -128,6 +133,9 @@ class Graph {
   std::vector<TensorRef> outputs() const;
   /// Not valid if there is none.
   TensorRef loss() const;
+  /// The inputs that have a default, as those of an ONNX model may. Each is a parameter, which holds the default, and
+  /// so is not among inputs(). A run may bind other values to it, unless that run trains it.
+  std::vector<NamedType> optional_inputs() const;
 
  private:
   friend struct GraphData;

@@ -3,6 +3,7 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <string>
@@ -30,6 +31,30 @@ enum class NodeKind : uint8_t {
   kOperation,
 };
 
+/// Why an importer has frozen a parameter.
+enum class FrozenAs : uint8_t {
+  kUnsaid,
+  kDoubtful,  ///< It may be a weight, but the model does not say.
+  kConstant,
+};
+
+/// In the order of FrozenAs, as documents spell them.
+inline constexpr std::array<const char*, 3> kFrozenAsNames = {"", "doubtful", "constant"};
+
+/// Starts the name of a parameter that an importer has computed itself, and that its model has no place for.
+inline constexpr std::string_view kComputedConstantPrefix = "constant#";
+
+/// What an importer has found out about a parameter.
+struct Imported {
+  /// Its name in the model, if it has been given another.
+  std::string alias;
+  FrozenAs frozen_as = FrozenAs::kUnsaid;
+  /// If set, the parameter is the default of an optional input with elements of this type.
+  std::optional<DType> input;
+  /// Whether the graph was built for that default, so that the input can take no other values.
+  bool is_folded = false;
+};
+
 /// A node's inputs stand before it.
 struct Node {
   NodeKind kind = NodeKind::kOperation;
@@ -45,7 +70,13 @@ struct Node {
   Init init;
   std::shared_ptr<const Array> initial_values;  ///< If set, these replace `init`.
   bool trainable = false;
+  Imported imported;
 };
+
+/// What a parameter is called in the model that it came from.
+inline const std::string& imported_name(const Node& node) {
+  return node.imported.alias.empty() ? node.name : node.imported.alias;
+}
 
 /// The node's DeviceOperation, if it is a T.
 template <typename T>

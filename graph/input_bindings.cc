@@ -1,5 +1,8 @@
 #include "lazuli/graph/input_bindings.h"
 
+#include <algorithm>
+
+#include "lazuli/device/arithmetic.h"
 #include "lazuli/device/samples.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
@@ -18,6 +21,22 @@ void InputBindings::declare(const std::string& name, const TensorType& type, boo
   inputs_.push_back({.name = name, .type = type, .required = required, .tensor = tensor});
 }
 
+void InputBindings::declare_optional(const std::string& name, const TensorType& type, int tensor, Default fallback) {
+  declare(name, type, /*required=*/false, tensor);
+  inputs_.back().fallback = std::move(fallback);
+}
+
+void InputBindings::use_defaults() {
+  for (Input& input : inputs_) {
+    if (input.fallback) input.values = {};
+  }
+}
+
+bool InputBindings::replaces_defaults() const {
+  return std::ranges::any_of(
+      inputs_, [](const Input& input) { return input.fallback && input.is_bound() && input.tensor >= 0; });
+}
+
 absl::StatusOr<InputBindings::Input*> InputBindings::find(std::string_view name) {
   const auto found = positions_.find(name);
   if (found == positions_.end()) return error(absl::StatusCode::kNotFound, "the graph has no input %s", quote(name));
@@ -29,6 +48,8 @@ absl::Status InputBindings::bind(std::string_view name, Values values, CountSamp
   LZ_ASSIGN_OR_RETURN(Input* const input, find(name));
   input->values = {};
   input->is_uploaded = false;
+  if (input->fallback && input->fallback->is_trained)
+    return invalid("input %s is a weight that is being trained, so it cannot be fed unless it is frozen", quote(name));
   const absl::StatusOr<int64_t> batch = count_samples(input->type);
   if (!batch.ok()) return within("input " + quote(name), batch.status());
   input->values = std::move(values);
@@ -54,9 +75,9 @@ absl::Status InputBindings::bind(std::string_view name, const Buffer& values) {
 
 absl::Status InputBindings::upload(std::string_view name, Queue& queue) {
   LZ_ASSIGN_OR_RETURN(Input* const input, find(name));
-  if (std::holds_alternative<std::monostate>(input->values)) return not_bound(name);
+  if (!input->is_bound()) return not_bound(name);
   input->is_uploaded = false;
-  if (input->tensor < 0) return absl::OkStatus();
+  if (input->tensor < 0 || input->fallback) return absl::OkStatus();
   LZ_ASSIGN_OR_RETURN(const Address address, place(*input, 0, input->batch, queue));
   input->is_uploaded = address.memory == input->staging.get();
   return absl::OkStatus();
@@ -66,17 +87,23 @@ absl::StatusOr<int64_t> InputBindings::samples() const {
   CommonBatch common;
   for (const Input& input : inputs_) {
     if (!input.required) continue;
-    if (std::holds_alternative<std::monostate>(input.values)) return not_bound(input.name);
+    if (!input.is_bound()) return not_bound(input.name);
     if (input.type.shape.batched()) LZ_RETURN_IF_ERROR(common.add(input.name, input.batch));
   }
   return common.size().value_or(0);
 }
 
-absl::Status InputBindings::feed(Runner& runner, int64_t begin, int64_t end) {
+absl::Status InputBindings::feed(Runner& runner, int64_t begin, int64_t end, Runner* derived) {
   LZ_ASSIGN_OR_RETURN(const int64_t bound, samples());
   if (begin < 0 || begin > end || end > bound)
     return invalid("the samples from %d up to %d are not among the %d that are bound", begin, end, bound);
   for (Input& input : inputs_) {
+    if (input.fallback) {
+      const absl::StatusOr<Address> address = place_optional(input, runner.queue());
+      if (!address.ok()) return within("input " + quote(input.name), address.status());
+      if (input.tensor >= 0) runner.bind(input.tensor, *address);
+      if (input.tensor >= 0 && derived != nullptr) derived->bind(input.tensor, *address);
+    }
     if (!input.required || input.tensor < 0) continue;
     LZ_ASSIGN_OR_RETURN(const Address address, place(input, begin, end, runner.queue()));
     runner.bind(input.tensor, address, input.type.shape.batched() ? end - begin : 0);
@@ -90,7 +117,38 @@ absl::StatusOr<Address> InputBindings::place(Input& input, int64_t begin, int64_
   if (const auto* buffer = std::get_if<Buffer>(&input.values)) return Address{buffer->memory(), offset};
   const auto* array = std::get_if<Array>(&input.values);
   const HostBytes all = array != nullptr ? array->bytes() : std::get<HostBytes>(input.values);
-  const HostBytes bytes = all.subspan(offset, input.type.bytes(end - begin));
+  return place_bytes(input, all.subspan(offset, input.type.bytes(end - begin)), queue);
+}
+
+absl::StatusOr<Address> InputBindings::place_optional(Input& input, Queue& queue) {
+  const auto& [parameter, folded, is_trained] = *input.fallback;
+  if (!input.is_bound()) return Address{parameter.memory()};
+  if (!folded && input.type == parameter.type()) return place(input, 0, 0, queue);
+
+  // The rest looks at each element, on the host.
+  Array array;
+  if (const auto* buffer = std::get_if<Buffer>(&input.values)) {
+    LZ_ASSIGN_OR_RETURN(array, buffer->read());
+  } else if (const auto* bound = std::get_if<Array>(&input.values)) {
+    array = *bound;
+  }
+  const auto* span = std::get_if<HostBytes>(&input.values);
+  const std::byte* const elements = span != nullptr ? span->data() : array.bytes().data();
+  if (input.as_floats.type() != parameter.type()) {
+    LZ_ASSIGN_OR_RETURN(input.as_floats, Array::zeros(parameter.type().dtype, input.type.shape));
+  }
+  for (int64_t i = 0; i < input.type.shape.elements(); ++i) {
+    const double value = read_element(elements, input.type.dtype, i);
+    if (folded && value != folded->at(i)) {
+      return invalid("element %d is %s, but the graph was built for the default, %s, and can take nothing else", i,
+                     exact_text(value, input.type.dtype), exact_text(folded->at(i), folded->dtype()));
+    }
+    input.as_floats.set(i, value);
+  }
+  return place_bytes(input, input.as_floats.bytes(), queue);
+}
+
+absl::StatusOr<Address> InputBindings::place_bytes(Input& input, HostBytes bytes, Queue& queue) {
   // No kernel writes an input.
   if (device_.backend()->info().reads_host_memory) return Address{const_cast<std::byte*>(bytes.data())};
 

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 #include <shared_mutex>
 #include <string>
 #include <utility>
@@ -25,6 +26,10 @@ class ParameterStore {
   /// The set of buffers never changes, so this needs no lock; their contents do.
   const std::map<std::string, Buffer, std::less<>>& buffers() const { return buffers_; }
   absl::StatusOr<Buffer> find(std::string_view name) const;
+  /// For each parameter that an importer has renamed, its name in the model.
+  const std::map<std::string, std::string>& aliases() const { return aliases_; }
+  /// The names of the tensors that an importer has tied to a parameter, because they are copies of it.
+  const std::set<std::string>& tied_copies() const { return tied_copies_; }
 
   /// Both pass a turnstile, which a waiting writer holds shut. Otherwise readers that overlap could starve it.
   std::shared_lock<std::shared_mutex> lock_for_reading() {
@@ -43,6 +48,8 @@ class ParameterStore {
  private:
   Device device_;
   std::map<std::string, Buffer, std::less<>> buffers_;
+  std::map<std::string, std::string> aliases_;
+  std::set<std::string> tied_copies_;
   std::mutex turnstile_;
   std::shared_mutex values_;
   uint64_t version_ = 0;

@@ -13,6 +13,12 @@ namespace {
 
 std::string subject(std::string_view name) { return "parameter " + quote(name); }
 
+/// The ONNX importer leaves such a copy the name that its exporter has made up.
+bool is_tied_copy(const GraphData& graph, const Node& node) {
+  return (node.name.starts_with("val_") || node.name.starts_with("onnx::")) && node.inputs.size() == 1 &&
+         graph.nodes[node.inputs[0]].kind == NodeKind::kParameter;
+}
+
 absl::StatusOr<Buffer> initial_buffer(const Node& node, const Device& device, uint64_t seed) {
   if (node.initial_values != nullptr) return Buffer::from(device, node.type.shape, *node.initial_values);
   LZ_ASSIGN_OR_RETURN(const Array array, Array::zeros(node.type.dtype, node.type.shape));
@@ -33,9 +39,11 @@ absl::StatusOr<Parameters> ParameterStore::create(const Graph& graph, NodeKind k
   LZ_RETURN_IF_ERROR(graph.status());
   auto store = std::make_shared<ParameterStore>(device);
   for (const Node& node : GraphData::of(graph).nodes) {
+    if (is_tied_copy(GraphData::of(graph), node)) store->tied_copies_.insert(node.name);
     if (node.kind != kind) continue;
     LZ_ASSIGN_OR_RETURN(Buffer buffer, within(subject(node.name), initial_buffer(node, device, seed)));
     store->buffers_.emplace(node.name, std::move(buffer));
+    if (!node.imported.alias.empty()) store->aliases_.emplace(node.name, node.imported.alias);
   }
   return Parameters(std::move(store));
 }

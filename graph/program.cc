@@ -1,5 +1,6 @@
 #include "lazuli/graph/program.h"
 
+#include <algorithm>
 #include <map>
 #include <unordered_map>
 #include <utility>
@@ -39,11 +40,33 @@ struct Program::Compiled {
   std::unique_ptr<JointUpdate> joint;
 
   std::vector<NamedType> inputs;
+  std::vector<NamedType> optional_inputs;
   std::vector<NamedType> outputs;
   std::map<std::string, int, std::less<>> output_tensors;
   /// Of the last launch, unless that failed.
   std::optional<int64_t> batch;
   std::optional<Array> random_key;
+  uint64_t runs_without_defaults = 0;
+
+  absl::Status declare_optional_input(const GraphData& graph, int index, int tensor) {
+    const Node& node = graph.nodes[index];
+    LZ_ASSIGN_OR_RETURN(const Buffer parameter, ParameterStore::of(parameters).find(node.name));
+    InputBindings::Default fallback = {parameter};
+    fallback.is_trained = std::ranges::count(graph.updates, index, &GraphData::Update::state) > 0;
+    if (node.imported.is_folded) {
+      LZ_ASSIGN_OR_RETURN(fallback.folded, parameters.get(node.name));
+    }
+    const NamedType input = {imported_name(node), {*node.imported.input, node.type.shape}};
+    bindings.declare_optional(input.name, input.type, tensor, std::move(fallback));
+    optional_inputs.push_back(input);
+    return absl::OkStatus();
+  }
+
+  /// What is computed from weights is kept while this stays the same. Values that replace a default may change between
+  /// any two runs, so each such run has a version of its own, which the store never reaches.
+  uint64_t weights_version(const ParameterStore& store) {
+    return bindings.replaces_defaults() ? (uint64_t{1} << 62) + ++runs_without_defaults : store.version();
+  }
 
   /// Connects the graph's leaves to the runner's external tensors. `needed` says which nodes the results depend on.
   absl::Status connect_leaves(const GraphData& graph, const std::vector<bool>& needed) {
@@ -68,6 +91,7 @@ struct Program::Compiled {
         runner->bind(tensor, {buffer.memory()});
         if (derived) derived->runner().bind(tensor, {buffer.memory()});
       }
+      if (node.imported.input) LZ_RETURN_IF_ERROR(declare_optional_input(graph, index, tensor));
     }
     const auto key = externals.find(kRandomKeyName);
     if (key == externals.end()) return absl::OkStatus();
@@ -174,7 +198,22 @@ absl::Status Program::bind(std::string_view input, const Buffer& values) {
   return compiled_->bindings.bind(input, values);
 }
 
+std::vector<NamedType> Program::inputs_in(const Arrays& data) const {
+  std::vector<NamedType> found = inputs();
+  for (const NamedType& input : compiled_->optional_inputs) {
+    if (data.contains(input.name)) found.push_back(input);
+  }
+  return found;
+}
+
+void Program::use_defaults() { compiled_->bindings.use_defaults(); }
+
 absl::Status Program::bind(const Arrays& data) {
+  use_defaults();
+  for (const NamedType& input : compiled_->optional_inputs) {
+    if (const auto found = data.find(input.name); found != data.end())
+      LZ_RETURN_IF_ERROR(bind(input.name, found->second));
+  }
   for (const NamedType& input : inputs()) {
     const auto found = data.find(input.name);
     if (found == data.end()) return error(absl::StatusCode::kNotFound, "the data has no input %s", quote(input.name));
@@ -213,12 +252,14 @@ absl::Status Program::launch(int64_t begin, int64_t end) {
   Runner& runner = *compiled_->runner;
   ParameterStore& store = ParameterStore::of(compiled_->parameters);
   compiled_->batch.reset();
-  LZ_RETURN_IF_ERROR(compiled_->bindings.feed(runner, begin, end));
+  Runner* const derived = compiled_->derived ? &compiled_->derived->runner() : nullptr;
+  LZ_RETURN_IF_ERROR(compiled_->bindings.feed(runner, begin, end, derived));
   const int64_t batch = end - begin;
   {
     const auto lock = store.lock_for_reading();
-    if (compiled_->derived) LZ_RETURN_IF_ERROR(compiled_->derived->refresh(store.version(), runner));
-    LZ_RETURN_IF_ERROR(runner.compute(batch, store.version()));
+    const uint64_t version = compiled_->weights_version(store);
+    if (compiled_->derived) LZ_RETURN_IF_ERROR(compiled_->derived->refresh(version, runner));
+    LZ_RETURN_IF_ERROR(runner.compute(batch, version));
   }
   if (!runner.operations().updates.empty()) {
     const auto lock = store.lock_for_writing();

@@ -37,11 +37,6 @@ struct RandomKey {
   int64_t first_sample = 0;
 };
 
-struct NamedType {
-  std::string name;
-  TensorType type;
-};
-
 /// A graph compiled for a device, for every batch size. One thread uses a Program at a time; separate programs can run
 /// on separate threads. Once its largest batch has run, binding, running and reading into a span allocate nothing.
 class Program {
@@ -58,6 +53,8 @@ class Program {
 
   /// The inputs that the outputs depend on. These have to be bound; binding the graph's others does no harm.
   const std::vector<NamedType>& inputs() const;
+  /// inputs(), and those of the graph's optional inputs that `data` has.
+  std::vector<NamedType> inputs_in(const Arrays& data) const;
   const std::vector<NamedType>& outputs() const;
   const Parameters& parameters() const;
   /// What this program alone keeps from run to run, such as an optimiser's moments.
@@ -74,8 +71,10 @@ class Program {
   /// These two keep the values alive while they are bound.
   absl::Status bind(std::string_view input, const Array& values);
   absl::Status bind(std::string_view input, const Buffer& values);
-  /// Binds each of inputs() to the array of its name.
+  /// Binds each of inputs_in(data) to the array of its name. The other optional inputs get their defaults.
   absl::Status bind(const Arrays& data);
+  /// Gives all optional inputs their defaults again.
+  void use_defaults();
 
   /// Starts to copy what is bound to `input` to the device, so that the next run does not have to. Between launch()
   /// and wait(), binding and uploading the next batch overlaps with the work on this one.

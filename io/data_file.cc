@@ -10,11 +10,13 @@
 #include "lazuli/device/text.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/graph/parameter_store.h"
+#include "lazuli/io/document.h"
 #include "lazuli/io/files.h"
 #include "lazuli/io/npy.h"
 #include "lazuli/io/npz.h"
 #include "lazuli/io/onnx_module.h"
 #include "lazuli/io/safetensors.h"
+#include "lazuli/io/weight_matching.h"
 
 namespace lazuli {
 namespace {
@@ -55,7 +57,8 @@ absl::Status missing(const std::string& name, const Readers& readers) {
 }
 
 /// With no `inputs`, every tensor.
-absl::StatusOr<Arrays> parse_arrays(std::string_view bytes, const std::vector<NamedType>* inputs) {
+absl::StatusOr<Arrays> parse_arrays(std::string_view bytes, const std::vector<NamedType>* inputs,
+                                    const std::vector<NamedType>& optional = {}) {
   LZ_ASSIGN_OR_RETURN(const Readers readers, find_tensors(bytes));
   Arrays arrays;
   if (inputs == nullptr) {
@@ -64,31 +67,61 @@ absl::StatusOr<Arrays> parse_arrays(std::string_view bytes, const std::vector<Na
     }
     return arrays;
   }
-  for (const auto& [name, type] : *inputs) {
+  std::vector<NamedType> wanted = *inputs;
+  for (const NamedType& input : optional) {
+    if (readers.contains(input.name)) wanted.push_back(input);
+  }
+  for (const auto& [name, type] : wanted) {
     if (!readers.contains(name)) return missing(name, readers);
     LZ_ASSIGN_OR_RETURN(arrays[name], within("input " + quote(name), fitting(readers.at(name)(type.dtype), type)));
   }
   return arrays;
 }
 
-absl::StatusOr<Readers> find_onnx_weights(const OnnxSource& source, const LoadOptions& options) {
-  LZ_ASSIGN_OR_RETURN(const Graph graph, import_onnx(source, options));
+/// The tensors of a file of weights, and the graph that they belong to, if it has one.
+struct WeightsFile {
   Readers readers;
-  for (const Node& node : GraphData::of(graph).nodes) {
-    if (node.initial_values != nullptr) readers[node.name] = [values = *node.initial_values](auto) { return values; };
+  std::optional<Graph> graph;
+};
+
+absl::StatusOr<WeightsFile> open_weights(const OnnxSource& source, const LoadOptions& options) {
+  WeightsFile file;
+  const bool is_safetensors = looks_like_safetensors(source.bytes);
+  if (!is_safetensors && looks_like_onnx(source.bytes)) {
+    LZ_ASSIGN_OR_RETURN(file.graph, import_onnx(source, options));
+    for (const Node& node : GraphData::of(*file.graph).nodes) {
+      if (node.initial_values != nullptr)
+        file.readers[node.name] = [values = *node.initial_values](auto) { return values; };
+    }
+    return file;
   }
-  return readers;
+  LZ_ASSIGN_OR_RETURN(file.readers, find_tensors(source.bytes));
+  if (!is_safetensors) return file;
+  LZ_ASSIGN_OR_RETURN(Safetensors parsed, parse_safetensors(source.bytes));
+  // Tensors can be taken from a file whose graph cannot be read.
+  if (const absl::StatusOr<Graph> graph = read_document(parsed.metadata["lazuli.graph"]); graph.ok())
+    file.graph = *graph;
+  return file;
 }
 
-absl::StatusOr<std::vector<std::string>> set_weights(const Readers& readers, const Parameters& parameters) {
+absl::StatusOr<std::vector<std::string>> set_weights(const WeightsFile& file, const Parameters& parameters) {
+  const auto shape_in_file = [&](const std::string& name) -> std::optional<Shape> {
+    const absl::StatusOr<Array> values = file.readers.at(name)(std::nullopt);
+    return values.ok() ? std::optional(values->shape()) : std::nullopt;
+  };
+  std::set<std::string> held;
+  for (const auto& [name, reader] : file.readers) held.insert(name);
+  LZ_ASSIGN_OR_RETURN(const auto sources, match_weights(parameters, held, file.graph, shape_in_file));
+
   Arrays found;
   std::vector<std::string> others;
   for (const auto& [name, buffer] : ParameterStore::of(parameters).buffers()) {
-    if (!readers.contains(name)) {
+    if (!sources.contains(name)) {
       others.push_back(name);
       continue;
     }
-    LZ_ASSIGN_OR_RETURN(found[name], within("tensor " + quote(name), readers.at(name)(buffer.type().dtype)));
+    const auto& read = file.readers.at(sources.at(name));
+    LZ_ASSIGN_OR_RETURN(found[name], within("tensor " + quote(name), read(buffer.type().dtype)));
   }
   if (found.empty()) return error(absl::StatusCode::kNotFound, "none of its tensors has the name of a parameter");
   LZ_RETURN_IF_ERROR(parameters.set_all(found));
@@ -106,10 +139,8 @@ absl::StatusOr<Array> read_npy(const std::filesystem::path& path, std::optional<
 absl::StatusOr<std::vector<std::string>> load_weights(const std::filesystem::path& path, const Parameters& parameters,
                                                       const LoadOptions& options) {
   LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
-  const bool is_onnx = !looks_like_safetensors(bytes) && looks_like_onnx(bytes);
-  LZ_ASSIGN_OR_RETURN(const Readers readers,
-                      within(path.string(), is_onnx ? find_onnx_weights({bytes, path}, options) : find_tensors(bytes)));
-  return within(path.string(), set_weights(readers, parameters));
+  LZ_ASSIGN_OR_RETURN(const WeightsFile file, within(path.string(), open_weights({bytes, path}, options)));
+  return within(path.string(), set_weights(file, parameters));
 }
 
 absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path) {
@@ -118,8 +149,13 @@ absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path) {
 }
 
 absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path, const std::vector<NamedType>& inputs) {
+  return load_arrays(path, inputs, {});
+}
+
+absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path, const std::vector<NamedType>& inputs,
+                                   const std::vector<NamedType>& optional) {
   LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
-  return within(path.string(), parse_arrays(bytes, &inputs));
+  return within(path.string(), parse_arrays(bytes, &inputs, optional));
 }
 
 absl::StatusOr<std::map<std::string, Shape>> load_shapes(const std::filesystem::path& path) {

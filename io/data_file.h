@@ -20,6 +20,9 @@ absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path);
 /// The tensors for `inputs`, such as Program::inputs(), and no others. Each must be there with its input's shape. It is
 /// converted from any float, integer or bool type where that keeps its meaning.
 absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path, const std::vector<NamedType>& inputs);
+/// The same, with those of `optional` too that the file has.
+absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path, const std::vector<NamedType>& inputs,
+                                   const std::vector<NamedType>& optional);
 
 /// The shapes of the tensors that can be read from such a file.
 absl::StatusOr<std::map<std::string, Shape>> load_shapes(const std::filesystem::path& path);
@@ -30,7 +33,8 @@ absl::StatusOr<Array> load_npy(const std::filesystem::path& path);
 absl::StatusOr<Array> load_npy(const std::filesystem::path& path, const TensorType& type);
 
 /// Sets each of `parameters` for which a safetensors, npz or ONNX file has a tensor, and returns the names of the
-/// others. If a shape differs or no name matches, it sets none. Only ONNX models use `options`.
+/// others. If a shape differs or no name matches, it sets none. Only ONNX models use `options`. A weight that the ONNX
+/// importer has renamed is found under its name in the model too.
 absl::StatusOr<std::vector<std::string>> load_weights(const std::filesystem::path& path, const Parameters& parameters,
                                                       const LoadOptions& options = {});
 

@@ -1,6 +1,7 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <set>
 
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
@@ -73,6 +74,30 @@ absl::StatusOr<Attributes> read_features(const Json& features) {
   return attributes;
 }
 
+/// The keys that an importer adds to a parameter of `dtype`.
+absl::StatusOr<Imported> read_imported(const Json& entry, DType dtype) {
+  Imported imported;
+  if (const Json& alias = member(entry, "alias"); !alias.is_null()) {
+    if (!alias.is_string() || alias.get<std::string>().starts_with(kReservedPrefix))
+      return invalid(R"("alias" must be a name that is not reserved)");
+    imported.alias = alias.get<std::string>();
+  }
+  if (const Json& reason = member(entry, "frozen_as"); !reason.is_null()) {
+    if ((reason != "doubtful" && reason != "constant") || member(entry, "trainable") != false)
+      return invalid(R"("frozen_as" must be "doubtful" or "constant", and needs "trainable": false)");
+    imported.frozen_as = reason == "doubtful" ? FrozenAs::kDoubtful : FrozenAs::kConstant;
+  }
+  if (const Json& input = member(entry, "input"); !input.is_null()) {
+    if (input != "i32" && input != name_of(dtype)) return invalid(R"("input" must be "i32" or "%s")", name_of(dtype));
+    imported.input = input == "i32" ? DType::kI32 : dtype;
+  }
+  const Json& folded = member(entry, "folded");
+  if (!folded.is_null() && (!folded.is_boolean() || !imported.input))
+    return invalid(R"("folded" must be true or false, and needs "input")");
+  imported.is_folded = folded == true;
+  return imported;
+}
+
 class DocumentReader {
  public:
   absl::StatusOr<Graph> read(const Json& document) {
@@ -89,6 +114,7 @@ class DocumentReader {
                         within("features", read_features(member(document, "features"))));
     LZ_RETURN_IF_ERROR(read_entries(document, "inputs", "input", &DocumentReader::read_input));
     LZ_RETURN_IF_ERROR(read_entries(document, "parameters", "parameter", &DocumentReader::read_parameter));
+    LZ_RETURN_IF_ERROR(check_optional_inputs());
     LZ_RETURN_IF_ERROR(read_entries(document, "nodes", "node", &DocumentReader::read_node));
     LZ_RETURN_IF_ERROR(check_list(document, "outputs"));
     for (const Json& name : member(document, "outputs")) {
@@ -108,6 +134,16 @@ class DocumentReader {
 
   /// The builder's error, without a line of this file.
   const absl::Status& builder_status() const { return GraphData::of(graph_).failure; }
+
+  /// An optional input goes by its parameter's alias, which the graph has not checked as it does a name.
+  absl::Status check_optional_inputs() const {
+    std::set<std::string> names;
+    for (const TensorRef& input : graph_.inputs()) names.insert(input.name());
+    for (const NamedType& input : graph_.optional_inputs()) {
+      if (!names.insert(input.name).second) return invalid("two inputs are called %s", quote(input.name));
+    }
+    return absl::OkStatus();
+  }
 
   static absl::Status check_list(const Json& object, const char* key) {
     const Json& list = member(object, key);
@@ -145,13 +181,16 @@ class DocumentReader {
   }
 
   absl::Status read_parameter(const std::string& name, const Json& entry) {
-    LZ_RETURN_IF_ERROR(check_keys(entry, {"name", "dtype", "shape", "init", "trainable"}));
+    LZ_RETURN_IF_ERROR(
+        check_keys(entry, {"name", "dtype", "shape", "init", "trainable", "frozen_as", "alias", "input", "folded"}));
     LZ_ASSIGN_OR_RETURN(const DType dtype, read_dtype(member(entry, "dtype")));
     LZ_ASSIGN_OR_RETURN(const Sizes sizes, read_sizes(member(entry, "shape"), "shape"));
     LZ_ASSIGN_OR_RETURN(const Init init, read_init(member(entry, "init")));
     const Json& trainable = member(entry, "trainable");
     if (!trainable.is_null() && !trainable.is_boolean()) return invalid("\"trainable\" must be true or false");
+    LZ_ASSIGN_OR_RETURN(const Imported imported, read_imported(entry, dtype));
     const TensorRef parameter = graph_.parameter(name, Shape(sizes), init, dtype);
+    if (parameter.valid()) GraphData::of(graph_).nodes[GraphData::node_of(parameter)].imported = imported;
     if (trainable == false) graph_.freeze(parameter);
     return absl::OkStatus();
   }

@@ -38,6 +38,15 @@ Members with_attributes(Members members, const Attributes& attributes) {
   return members;
 }
 
+Members with_imported(Members members, const Imported& imported) {
+  if (imported.frozen_as != FrozenAs::kUnsaid)
+    members.emplace_back("frozen_as", kFrozenAsNames[static_cast<size_t>(imported.frozen_as)]);
+  if (!imported.alias.empty()) members.emplace_back("alias", imported.alias);
+  if (imported.input) members.emplace_back("input", name_of(*imported.input));
+  if (imported.is_folded) members.emplace_back("folded", true);
+  return members;
+}
+
 Members members_of(const GraphData& graph, int index, const std::vector<std::string>& names) {
   const Node& node = graph.nodes[index];
   Members members = {{"name", names[index]}};
@@ -49,7 +58,7 @@ Members members_of(const GraphData& graph, int index, const std::vector<std::str
     members.emplace_back("init",
                          Json::object({{kInitNames[static_cast<size_t>(node.init.kind)], json_of(node.init.value)}}));
     if (!node.trainable) members.emplace_back("trainable", false);
-    return members;
+    return with_imported(std::move(members), node.imported);
   }
   Json inputs = Json::array();
   for (const int input : node.inputs) {

@@ -39,7 +39,7 @@ absl::Status save_graph(const std::filesystem::path& path, const Graph& graph, c
 absl::Status save_graph(const std::filesystem::path& path, const Graph& graph);
 
 /// Writes a copy of the ONNX model `original`, from which `graph` came, with the current values of `parameters`, whole
-/// or not at all. Returns the trainable parameters that the model has no place for, such as those of a new head.
+/// or not at all. Returns the parameters that the model has no place for, such as those of a new head.
 absl::StatusOr<std::vector<std::string>> save_onnx(const std::filesystem::path& path,
                                                    const std::filesystem::path& original, const Graph& graph,
                                                    const Parameters& parameters);

@@ -13,9 +13,20 @@
 namespace lazuli {
 namespace {
 
+/// "parameter", or as much as "frozen parameter (doubtful), alias val_7, optional input".
+std::string parameter_text(const Node& node) {
+  const Imported& imported = node.imported;
+  std::string text = node.trainable ? "parameter" : "frozen parameter";
+  if (imported.frozen_as != FrozenAs::kUnsaid)
+    text += formatted(" (%s)", kFrozenAsNames[static_cast<size_t>(imported.frozen_as)]);
+  if (!imported.alias.empty()) text += ", alias " + printable(imported.alias);
+  if (imported.input) text += imported.is_folded ? ", folded input" : ", optional input";
+  return text;
+}
+
 /// "input", "frozen parameter", "div(x, 255)".
 std::string definition_of(const GraphData& graph, const Node& node, const std::vector<std::string>& names) {
-  if (node.kind == NodeKind::kParameter && !node.trainable) return "frozen parameter";
+  if (node.kind == NodeKind::kParameter) return parameter_text(node);
   if (node.kind <= NodeKind::kParameter) return kind_name(node);
   if (const std::optional<double> value = constant_value(node)) return exact_text(*value);
   const auto append = [&](std::string* text, int input) {
@@ -43,6 +54,7 @@ std::string list_graph(const Graph& graph) {
   int64_t values = 0;
   int64_t trainable = 0;
   int64_t bytes = 0;
+  std::vector<std::string> doubtful;
   for (int index = 0; index < data.size(); ++index) {
     const Node& node = data.nodes[index];
     if (names[index].empty()) continue;
@@ -51,9 +63,11 @@ std::string list_graph(const Graph& graph) {
     if (node.kind == NodeKind::kParameter) values += node.type.shape.elements();
     if (node.kind == NodeKind::kParameter) bytes += node.type.bytes();
     if (node.trainable) trainable += node.type.shape.elements();
+    if (node.imported.frozen_as == FrozenAs::kDoubtful) doubtful.push_back(node.name);
   }
-  return text +
-         formatted("\nparameters: %d (%d trainable), %s\n", values, trainable, bytes_text(static_cast<double>(bytes)));
+  text += formatted("\nparameters: %d (%d trainable), %s\n", values, trainable, bytes_text(static_cast<double>(bytes)));
+  if (!doubtful.empty()) text += formatted("in doubt, and so frozen: %s\n", quoted_list(doubtful));
+  return text;
 }
 
 std::string to_graphviz(const Graph& graph) {

@@ -42,7 +42,7 @@ absl::StatusOr<std::vector<std::string>> save_onnx(const std::filesystem::path& 
   LZ_RETURN_IF_ERROR(write_file(path, {{reply.text}}));
   std::vector<std::string> left_out;
   for (const auto& [name, values] : reply.arrays) {
-    if (graph.find(name).trainable()) left_out.push_back(name);
+    if (!name.starts_with(kComputedConstantPrefix)) left_out.push_back(name);
   }
   return left_out;
 }

@@ -12,6 +12,12 @@ absl::StatusOr<std::unique_ptr<Batches>> open_arrays(const Arrays& data, const s
 absl::StatusOr<std::unique_ptr<Batches>> open_stream(std::shared_ptr<const DataSource> source,
                                                      const std::vector<NamedType>& inputs, const BatchOptions& options);
 
+/// What `program` takes from `data`: its inputs, and the optional ones that are there.
+inline std::vector<NamedType> inputs_in(const Data& data, const Program& program) {
+  const auto* const arrays = std::get_if<Arrays>(&data);
+  return arrays != nullptr ? program.inputs_in(*arrays) : program.inputs();
+}
+
 /// Checks that `data` has `inputs`, and returns text that differs if their values do.
 absl::StatusOr<std::string> identity_of(const Data& data, const std::vector<NamedType>& inputs);
 /// The samples of an epoch. It may have to read the whole source.

@@ -80,7 +80,8 @@ absl::StatusOr<Evaluator> Evaluator::create(const Graph& graph, const Parameters
 
 absl::StatusOr<Arrays> Evaluator::run(const Arrays& data, int64_t batch) {
   if (batch < 0) return invalid("a batch cannot have %d samples", batch);
-  LZ_ASSIGN_OR_RETURN(const DataSet set, DataSet::create(data, inputs()));
+  program_.use_defaults();
+  LZ_ASSIGN_OR_RETURN(const DataSet set, DataSet::create(data, program_.inputs_in(data)));
   const int64_t samples = set.samples().value_or(0);
   if (batch > 0 && batch < samples) LZ_RETURN_IF_ERROR(divisible_);
   Results results(samples);

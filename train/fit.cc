@@ -158,7 +158,7 @@ absl::Status fit_on_this_rank(Trainer& trainer, const Data& data, const FitOptio
                                  .ranks = trainer.options().group.size(),
                                  .rank = trainer.options().group.rank()};
   LZ_ASSIGN_OR_RETURN(const auto batches,
-                      within("training data", Batches::open(data, trainer.program().inputs(), batching)));
+                      within("training data", Batches::open(data, inputs_in(data, trainer.program()), batching)));
   absl::Status status = loop.run(*batches);
   record.write_notes();
   return status;

@@ -51,7 +51,7 @@ absl::StatusOr<Trainer::Texts> run_settings(const Trainer& trainer, const Data& 
                              {"clip_norm", trainer.options().clip_norm ? exact_text(*trainer.options().clip_norm) : ""},
                              {"parameters", parameter_settings_text(trainer.options())}};
   for (const auto& [name, value] : optimizer.constants) settings["optimizer." + name] = exact_text(value);
-  LZ_ASSIGN_OR_RETURN(settings["data"], within("training data", identity_of(data, trainer.program().inputs())));
+  LZ_ASSIGN_OR_RETURN(settings["data"], within("training data", identity_of(data, inputs_in(data, trainer.program()))));
 
   if (const auto* source = std::get_if<std::shared_ptr<const DataSource>>(&data)) {
     if (options.shuffle) settings["order"] += formatted(" with a buffer of %d", options.shuffle_buffer);

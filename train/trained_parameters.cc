@@ -1,20 +1,14 @@
 #include "lazuli/train/trained_parameters.h"
 
-#include <fnmatch.h>
-
-#include <algorithm>
+#include <map>
 
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
+#include "lazuli/train/parameter_choice.h"
 #include "lazuli/train/ranges.h"
 
 namespace lazuli {
 namespace {
-
-/// A name matches itself, even if it has brackets.
-bool matches(const std::string& pattern, const std::string& name) {
-  return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
-}
 
 absl::Status check_settings(const TrainedParameter& parameter) {
   LZ_RETURN_IF_ERROR(check_size("the rate factor", parameter.rate_factor));
@@ -26,32 +20,29 @@ absl::Status check_settings(const TrainedParameter& parameter) {
 
 absl::StatusOr<std::vector<TrainedParameter>> trained_parameters(const Graph& graph, const Optimizer& optimizer,
                                                                  const TrainerOptions& options) {
-  const std::vector<TensorRef> all = graph.parameters();
-  std::vector<std::string> patterns = options.parameters;
-  for (const ParameterSettings& settings : options.settings) patterns.push_back(settings.pattern);
-  for (const std::string& pattern : patterns) {
-    if (std::ranges::none_of(all, [&](const TensorRef& parameter) { return matches(pattern, parameter.name()); }))
-      return error(absl::StatusCode::kNotFound, "no parameter matches %s", quote(pattern));
-  }
-
+  LZ_ASSIGN_OR_RETURN(const ParameterChoice choice, choose_parameters(graph, options));
+  if (choice.trained.empty() && !choice.doubtful.empty() && options.settings.empty())
+    return invalid("no parameter is surely a weight; unfreeze those that are among %s", quoted_list(choice.doubtful));
   const TrainedParameter usual = {.weight_decay = optimizer.weight_decay, .clamp = optimizer.clamp};
   LZ_RETURN_IF_ERROR(within(optimizer.name, check_settings(usual)));
-  std::vector<TrainedParameter> trained;
-  for (const TensorRef& tensor : all) {
-    TrainedParameter parameter = usual;
-    parameter.name = tensor.name();
-    const auto names_it = [&](const std::string& pattern) { return matches(pattern, parameter.name); };
-    const bool is_chosen = options.parameters.empty() || std::ranges::any_of(options.parameters, names_it);
-    bool frozen = false;
-    for (const ParameterSettings& settings : options.settings) {
-      if (!names_it(settings.pattern)) continue;
+
+  std::map<std::string, TrainedParameter> departures;
+  for (size_t entry = 0; entry < options.settings.size(); ++entry) {
+    const ParameterSettings& settings = options.settings[entry];
+    for (const std::string& name : choice.matches[entry]) {
+      TrainedParameter& parameter = departures.try_emplace(name, usual).first->second;
       parameter.rate_factor = settings.rate_factor.value_or(parameter.rate_factor);
       parameter.weight_decay = settings.weight_decay.value_or(parameter.weight_decay);
       parameter.clamp = settings.clamp.value_or(parameter.clamp);
-      frozen = settings.frozen.value_or(frozen);
     }
-    LZ_RETURN_IF_ERROR(within("parameter " + quote(parameter.name), check_settings(parameter)));
-    if (tensor.trainable() && is_chosen && !frozen) trained.push_back(std::move(parameter));
+  }
+  for (const auto& [name, parameter] : departures)
+    LZ_RETURN_IF_ERROR(within("parameter " + quote(name), check_settings(parameter)));
+
+  std::vector<TrainedParameter> trained;
+  for (const std::string& name : choice.trained) {
+    trained.push_back(departures.contains(name) ? departures[name] : usual);
+    trained.back().name = name;
   }
   return trained;
 }

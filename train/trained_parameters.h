@@ -15,7 +15,7 @@ struct TrainedParameter {
   double clamp = 0;
 };
 
-/// In the graph's order. It is an error if a pattern matches no parameter.
+/// Those of choose_parameters, in the graph's order.
 absl::StatusOr<std::vector<TrainedParameter>> trained_parameters(const Graph& graph, const Optimizer& optimizer,
                                                                  const TrainerOptions& options);
 

@@ -48,11 +48,11 @@ absl::StatusOr<Validation> Validation::create(const Trainer& trainer, const FitO
                                  .epochs = 1,
                                  .ranks = group.size(),
                                  .rank = group.rank()};
-  LZ_ASSIGN_OR_RETURN(const auto batches, Batches::open(data, program.inputs(), batching));
+  LZ_ASSIGN_OR_RETURN(const auto batches, Batches::open(data, inputs_in(data, program), batching));
   LZ_ASSIGN_OR_RETURN(const Batch first, batches->next());
   if (!first.ends_epoch() || group.size() > 1) LZ_RETURN_IF_ERROR(check_metrics(graph, options.metrics));
 
-  LZ_ASSIGN_OR_RETURN(std::string identity, identity_of(data, program.inputs()));
+  LZ_ASSIGN_OR_RETURN(std::string identity, identity_of(data, inputs_in(data, program)));
   if (const auto* source = std::get_if<std::shared_ptr<const DataSource>>(&data)) {
     for (const auto& [name, value] : (*source)->settings()) identity += formatted(", %s %s", name, value);
   }
@@ -64,7 +64,7 @@ absl::Status Validation::measure(Progress& progress, const std::function<bool()>
   // For each output, and then the samples, and the ranks that have broken off.
   std::vector<double> sums(outputs.size() + 2);
   double& samples = sums[outputs.size()];
-  LZ_ASSIGN_OR_RETURN(const auto batches, Batches::open(data_, program_.inputs(), batching_));
+  LZ_ASSIGN_OR_RETURN(const auto batches, Batches::open(data_, inputs_in(data_, program_), batching_));
   for (Batch batch; !batch.ends_epoch() && sums.back() == 0;) {
     LZ_ASSIGN_OR_RETURN(batch, batches->next());
     if (batch.share_end > batch.share_begin) LZ_RETURN_IF_ERROR(add_share(batch, sums));
