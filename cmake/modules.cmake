@@ -71,7 +71,7 @@ if(ONNX_FOUND)
   lazuli_unite(lazuli_onnx)
   set_target_properties(lazuli_onnx PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
   target_compile_options(lazuli_onnx PRIVATE $<$<CONFIG:Release>:-O1>)  # It runs once a model, and is much code.
-  target_link_libraries(lazuli_onnx PUBLIC lazuli_io onnx_proto)
+  target_link_libraries(lazuli_onnx PUBLIC lazuli_io onnx_proto PkgConfig::lazuli_xxhash)
 
   add_library(lazuli_onnx_module MODULE)
   target_link_libraries(lazuli_onnx_module PRIVATE lazuli_onnx)

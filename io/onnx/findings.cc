@@ -21,12 +21,14 @@ std::string printable(std::string_view text) {
 void check_attribute(const onnx::AttributeProto& attribute, std::string_view known) {
   const std::string& name = attribute.name();
   if (name == "consumed_inputs") return;  // A hint about memory, in opset 1.
+  if (name.starts_with("__")) return;     // ONNX leaves these to the tools that write them.
   for (const std::string& entry :
        std::vector<std::string>(absl::StrSplit(std::string(known), ' ', absl::SkipEmpty()))) {
     const std::vector<std::string> words = absl::StrSplit(entry, absl::ByAnyChar("=|"));
     if (words[0] != name) continue;
+    if (is_unset(attribute)) return;
     if (attribute.has_t()) type_of(attribute.t().data_type());
-    if (names_type(attribute)) type_of(attribute.i());
+    if (names_type(attribute)) type_named_by(attribute);
     const std::string value = attribute.has_s() ? attribute.s() : std::to_string(attribute.i());
     if (words.size() == 1 || std::count(words.begin() + 1, words.end(), value) > 0) return;
     refuse("%s=%s is not supported", name, printable(value));
@@ -76,7 +78,7 @@ bool Findings::attempt(const google::protobuf::MessageLite& part, const std::str
 
 bool Findings::attempt(const onnx::NodeProto& node, absl::FunctionRef<void()> work) {
   return attempt(node, is_standard(node.domain()) ? node.op_type() : node.domain() + '.' + node.op_type(),
-                 node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name(), work);
+                 label_of(node), work);
 }
 
 std::string Findings::to_string() const {
@@ -89,6 +91,10 @@ std::string Findings::to_string() const {
                       names.size() > shown ? formatted(" and %d more", names.size() - shown) : "");
   }
   return text;
+}
+
+const std::string& label_of(const onnx::NodeProto& node) {
+  return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
 }
 
 Findings survey(const Model& model) {

@@ -35,6 +35,9 @@ class Findings {
   std::set<const google::protobuf::MessageLite*> refused_;
 };
 
+/// What messages call a node: its name, or else its first output's.
+const std::string& label_of(const onnx::NodeProto& node);
+
 /// What can be found without translating: the operators, attributes and types that we lack.
 Findings survey(const Model& model);
 

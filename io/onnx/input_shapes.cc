@@ -9,12 +9,29 @@
 #include "lazuli/device/text.h"
 
 namespace lazuli::onnx_import {
+namespace {
+
+/// Whether the data gives an input another shape than its default has, and the model allows that one.
+bool outgrows_default(const onnx::ValueInfoProto& input, const onnx::TensorProto& fallback, const Shape& in_data) {
+  if (in_data == Shape(Sizes(fallback.dims().begin(), fallback.dims().end()))) return false;
+  const onnx::TypeProto::Tensor& type = input.type().tensor_type();
+  if (!type.has_shape()) return true;
+  for (int axis = 0; axis < std::min(type.shape().dim_size(), in_data.rank()); ++axis) {
+    const bool is_default_size = axis < fallback.dims_size() && fallback.dims(axis) == in_data[axis];
+    if (!type.shape().dim(axis).has_dim_value() && !is_default_size) return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 InputShapes::InputShapes(const Model& model, const LoadOptions& options) : sizes_(options.dims) {
   for (const onnx::ValueInfoProto& input : model.graph().input()) {
     const auto data = options.shapes.find(input.name());
-    if (model.initializer(input.name()) == nullptr)
-      read_input(input, data == options.shapes.end() ? nullptr : &data->second);
+    const Shape* const in_data = data == options.shapes.end() ? nullptr : &data->second;
+    const onnx::TensorProto* const fallback = model.initializer(input.name());
+    if (fallback == nullptr || (in_data != nullptr && outgrows_default(input, *fallback, *in_data)))
+      read_input(input, in_data);
   }
   choose_batch(options);
 

@@ -22,7 +22,8 @@ class InputShapes {
   /// What the data has for those.
   std::optional<int64_t> batch_in_data() const { return batch_in_data_; }
 
-  /// By name, with `batch`, which may be kBatch, for the batch's symbols. Those with a missing size are left out.
+  /// By name, with `batch`, which may be kBatch, for the batch's symbols. Those with a missing size are left out,
+  /// and so are those that have a default, unless the data gives them another shape.
   std::map<std::string, Shape> with_batch(int64_t batch) const;
 
  private:

@@ -1,5 +1,6 @@
 #include "lazuli/io/onnx/model.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 
 #include "lazuli/device/text.h"
 #include "lazuli/io/files.h"
+#include "lazuli/io/onnx/weights/equal_parameters.h"
 #include "lazuli/io/stored_tensor.h"
 
 namespace lazuli::onnx_import {
@@ -19,28 +21,28 @@ struct DataType {
   const char* name;
   Kind kind = Kind::kUnsupported;
   int bytes = 0;
-  Type type = Type::kWrapping;
+  Type type = Type::kInteger;
 };
 
 /// In the order of TensorProto::DataType, some of which are newer than the library.
 constexpr auto kDataTypes = std::to_array<DataType>({
     {"undefined"},
     {"float", Kind::kFloat, 4, Type::kFloat},
-    {"uint8", Kind::kUnsigned, 1},
-    {"int8", Kind::kSigned, 1},
-    {"uint16", Kind::kUnsigned, 2},
-    {"int16", Kind::kSigned, 2},
-    {"int32", Kind::kSigned, 4, Type::kInteger},
+    {"uint8", Kind::kUnsigned, 1, Type::kUint8},
+    {"int8", Kind::kSigned, 1, Type::kInt8},
+    {"uint16", Kind::kUnsigned, 2, Type::kUint16},
+    {"int16", Kind::kSigned, 2, Type::kInt16},
+    {"int32", Kind::kSigned, 4, Type::kInt32},
     {"int64", Kind::kSigned, 8, Type::kInteger},
     {"string"},
     {"bool", Kind::kBool, 1, Type::kBool},
-    {"float16", Kind::kFloat, 2, Type::kFloat},
+    {"float16", Kind::kFloat, 2, Type::kFloat16},
     {"double", Kind::kFloat, 8, Type::kDouble},
-    {"uint32", Kind::kUnsigned, 4},
-    {"uint64", Kind::kUnsigned, 8},
+    {"uint32", Kind::kUnsigned, 4, Type::kUint32},
+    {"uint64", Kind::kUnsigned, 8, Type::kUint64},
     {"complex64"},
     {"complex128"},
-    {"bfloat16", Kind::kBrainFloat, 2, Type::kFloat},
+    {"bfloat16", Kind::kBrainFloat, 2, Type::kBfloat16},
     {"float8e4m3fn"},
     {"float8e4m3fnuz"},
     {"float8e5m2"},
@@ -89,19 +91,15 @@ fs::path file_beside(const fs::path& model, const std::string& location) {
   return file;
 }
 
-/// PyTorch's older exporter stores parameters with equal values once, and has an Identity give each its name.
-void separate_equal_parameters(onnx::GraphProto& graph) {
-  std::map<std::string, const onnx::TensorProto*> stored;
-  for (const onnx::TensorProto& tensor : graph.initializer()) stored[tensor.name()] = &tensor;
-  const auto is_copy = [&](const onnx::NodeProto& node) {
-    return node.op_type() == "Identity" && node.input_size() == 1 && node.output_size() == 1 &&
-           stored.contains(node.input(0));
-  };
-  for (const onnx::NodeProto& node : graph.node()) {
-    if (is_copy(node)) (*graph.add_initializer() = *stored[node.input(0)]).set_name(node.output(0));
+void collect_stored(onnx::GraphProto& graph, std::vector<Model::Stored>& stored) {
+  for (onnx::TensorProto& tensor : *graph.mutable_initializer()) stored.push_back({tensor.name(), &tensor, false});
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    const bool is_constant = node.op_type() == "Constant" && is_standard(node.domain()) && node.output_size() == 1;
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (is_constant && attribute.has_t()) stored.push_back({node.output(0), attribute.mutable_t(), true});
+      if (attribute.has_g()) collect_stored(*attribute.mutable_g(), stored);
+    }
   }
-  auto& nodes = *graph.mutable_node();
-  nodes.erase(std::remove_if(nodes.begin(), nodes.end(), is_copy), nodes.end());  // NOLINT(modernize-use-ranges)
 }
 
 }  // namespace
@@ -110,6 +108,28 @@ Type type_of(int64_t data_type) { return data_type_of(data_type).type; }
 
 bool names_type(const onnx::AttributeProto& attribute) {
   return attribute.name() == "to" || attribute.name() == "dtype";
+}
+
+Type type_named_by(const onnx::AttributeProto& attribute) {
+  if (!attribute.has_s()) return type_of(attribute.i());
+  const auto is_named = [&](const DataType& type) { return absl::EqualsIgnoreCase(type.name, attribute.s()); };
+  const auto* const found = std::ranges::find_if(kDataTypes, is_named);
+  if (found == kDataTypes.end()) refuse("the type %s is not supported", quote(attribute.s()));
+  return type_of(found - kDataTypes.begin());
+}
+
+bool is_unset(const onnx::AttributeProto& attribute) {
+  if (attribute.has_s() || attribute.type() == onnx::AttributeProto::STRING) return attribute.s().empty();
+  // For these, an empty list is a value.
+  if (attribute.name().starts_with("value") || attribute.name() == "shape" || attribute.name() == "axes") return false;
+  return attribute.type() == onnx::AttributeProto::INTS && attribute.ints().empty();
+}
+
+bool is_uniform(const Array& values) {
+  for (int64_t i = 1; i < values.shape().elements(); ++i) {
+    if (values.at(i) != values.at(0)) return false;
+  }
+  return true;
 }
 
 bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
@@ -125,9 +145,19 @@ Model::Model(const OnnxSource& source) : path_(source.path) {
   for (const onnx::OperatorSetIdProto& set : proto_.opset_import()) {
     if (is_standard(set.domain())) opset_ = set.version();
   }
-  if (proto_.producer_name() == "pytorch" && proto_.ir_version() > 3)
-    separate_equal_parameters(*proto_.mutable_graph());
+  if (is_from_pytorch() && proto_.ir_version() > 3) split_from_ = split_equal_parameters(*this);
   for (const onnx::TensorProto& tensor : graph().initializer()) initializers_[tensor.name()] = &tensor;
+
+  collect_stored(*proto_.mutable_graph(), stored_);
+  std::map<std::string, int> counts;
+  for (const Stored& each : stored_) ++counts[each.name];
+  std::erase_if(stored_,
+                [&](const Stored& each) { return counts[each.name] > 1 && initializer(each.name) != each.tensor; });
+}
+
+std::string Model::split_from(const std::string& name) const {
+  const auto found = split_from_.find(name);
+  return found == split_from_.end() ? "" : found->second;
 }
 
 const onnx::TensorProto* Model::initializer(const std::string& name) const {
@@ -147,7 +177,7 @@ const Array& Model::elements(const onnx::TensorProto& tensor) const {
   const StoredTensor stored = {.type = {name, kind, width},
                                .shape = Shape(Sizes(tensor.dims().begin(), tensor.dims().end())),
                                .bytes = own.empty() ? tensor.raw_data() : own};
-  return elements_[&tensor] = require(convert(stored, type == Type::kFloat ? DType::kF32 : DType::kF64));
+  return elements_[&tensor] = require(convert(stored, dtype_of(type) == DType::kF32 ? DType::kF32 : DType::kF64));
 }
 
 std::string Model::external_bytes(const onnx::TensorProto& tensor) const {

@@ -1,6 +1,7 @@
 // The entry points of lazuli-onnx.so.
 #include <google/protobuf/stubs/logging.h>
 
+#include <algorithm>
 #include <new>
 
 #include "lazuli/device/text.h"
@@ -17,20 +18,21 @@ namespace {
 }
 
 /// With a batch if the model allows, and else with the data's.
-Graph import_graph(const Model& model, const LoadOptions& options) {
+Graph import_with(const Model& model, const LoadOptions& options, Defaults defaults) {
   const Findings surveyed = survey(model);
   const InputShapes shapes(model, options);
   if (surveyed.empty() && !shapes.missing().empty()) ask_for_sizes(shapes.missing(), "");
   const Weights weights(model);
   Findings with_batch = surveyed;
-  Graph graph = translate(model, weights, shapes.with_batch(kBatch), with_batch);
+  Graph graph = translate(model, weights, shapes.with_batch(kBatch), defaults, with_batch);
   if (with_batch.empty()) return graph;
 
   Findings findings = with_batch;
   if (!shapes.batch_symbols().empty()) {
     constexpr int64_t kTrialBatch = 1;  // It tells the faults of the model from those that a fixed batch mends.
     findings = surveyed;
-    graph = translate(model, weights, shapes.with_batch(shapes.batch_in_data().value_or(kTrialBatch)), findings);
+    graph =
+        translate(model, weights, shapes.with_batch(shapes.batch_in_data().value_or(kTrialBatch)), defaults, findings);
     if (findings.empty() && shapes.batch_in_data()) return graph;
     // The data's own size may suit the model where the trial's does not.
     if (surveyed.empty() && !shapes.batch_in_data() && (findings.empty() || options.shapes.empty()))
@@ -38,6 +40,19 @@ Graph import_graph(const Model& model, const LoadOptions& options) {
                     ", which cannot be left open:" + (findings.empty() ? with_batch : findings).to_string());
   }
   throw Refusal(absl::UnimplementedError("it cannot be imported:" + findings.to_string()));
+}
+
+/// A model may import only if its defaults are known, as when one of them indexes a shape that holds the batch size.
+Graph import_graph(const Model& model, const LoadOptions& options) {
+  const auto has_default = [&](const onnx::ValueInfoProto& input) {
+    return model.initializer(input.name()) != nullptr;
+  };
+  try {
+    return import_with(model, options, Defaults::kFeedable);
+  } catch (const Refusal&) {
+    if (std::ranges::none_of(model.graph().input(), has_default)) throw;
+    return import_with(model, options, Defaults::kFolded);
+  }
 }
 
 OnnxReply guarded(absl::FunctionRef<OnnxReply()> work) {

@@ -32,16 +32,39 @@ std::vector<Value> outputs_of(const Operator& op, const Call& call) {
   return outputs;
 }
 
+/// Gives the outputs of a node what its translation does not track: their type of 16 bits, and their origin.
+void annotate(const onnx::NodeProto& node, const Call& call, std::vector<Value>& outputs) {
+  constexpr size_t kLongestOrigin = 160;
+  std::optional<Type> float_type;
+  std::string earlier;
+  for (const std::optional<Value>& input : call.inputs) {
+    if (input && input->is_float() && !float_type) float_type = input->type();
+    if (input && earlier.empty()) earlier = input->origin;
+  }
+  const bool chooses_type = node.op_type().starts_with("Cast") || call.attributes.contains("dtype");
+  const bool is_short = !chooses_type && (float_type == Type::kFloat16 || float_type == Type::kBfloat16);
+
+  for (Value& output : outputs) {
+    if (is_short && output.type() == Type::kFloat) output = output.retyped(*float_type);
+    if (output.is_known() || !output.is_wide() || !output.origin.empty()) continue;
+    output.origin = node.op_type() + ' ' + quote(label_of(node));
+    if (!earlier.empty()) output.origin += " or " + (earlier.size() < kLongestOrigin ? earlier : "a node before it");
+  }
+}
+
 class Translator {
  public:
-  Translator(const Model& model, const Weights& weights, Findings& findings)
-      : model_(model), weights_(weights), findings_(findings) {
+  Translator(const Model& model, const Weights& weights, Defaults defaults, Findings& findings)
+      : model_(model), weights_(weights), defaults_(defaults), findings_(findings) {
     note_reads(model.graph());
   }
 
   Graph run(const std::map<std::string, Shape>& shapes) {
     for (const onnx::ValueInfoProto& input : model_.graph().input()) {
-      if (model_.initializer(input.name()) != nullptr) continue;
+      if (model_.initializer(input.name()) != nullptr && !shapes.contains(input.name())) {
+        optional_inputs_.insert(input.name());
+        continue;
+      }
       values_[input.name()] = std::nullopt;
       if (shapes.contains(input.name())) attempt("input", input, [&] { add_input(input, shapes.at(input.name())); });
     }
@@ -50,7 +73,7 @@ class Translator {
       add_node(node);
       for (const std::string& name : node.output()) {
         const std::optional<Value>& value = values_[name];
-        if (!value || value->is_known() || name.empty()) continue;
+        if (!value || value->is_known() || name.empty() || is_parameter(node)) continue;
         if (!findings_.attempt(node, [&] { static_cast<void>(Value(graph_.name(name, value->tensor()))); }))
           forget_failure();
       }
@@ -93,31 +116,66 @@ class Translator {
     require(GraphData::of(graph_).failure);
   }
 
-  Value constant_from(const onnx::TensorProto& tensor, const std::string& name = "") const {
-    return Value::stored(graph_, type_of(tensor.data_type()), model_.elements(tensor), name);
+  Value constant_from(const onnx::TensorProto& tensor) const {
+    return Value::stored(graph_, type_of(tensor.data_type()), model_.elements(tensor));
   }
 
-  Value initial_value(const onnx::TensorProto& tensor) {
-    if (!weights_.is_weight(tensor)) return constant_from(tensor, tensor.name());
-    const onnx::TensorProto* const table = weights_.tied_to(tensor);
-    const std::optional<Value> tied = table != nullptr ? find(table->name()) : std::nullopt;
-    return tied ? graph_.name(tensor.name(), transpose(tied->tensor(), {1, 0}))
-                : graph_.parameter(tensor.name(), model_.elements(tensor));
+  /// Whether `node` is a Constant whose value may be a weight.
+  bool is_parameter(const onnx::NodeProto& node) const {
+    const Weight* const weight =
+        node.op_type() == "Constant" && node.output_size() == 1 ? weights_.find(node.output(0)) : nullptr;
+    return weight != nullptr && weight->role != Role::kFolded;
+  }
+
+  TensorRef add_parameter(const std::string& name, const Array& values, Role role, Imported imported) {
+    TensorRef parameter = Value(graph_.parameter(name, values)).tensor();
+    if (role != Role::kWeight) {
+      graph_.freeze(parameter);
+      imported.frozen_as = role == Role::kDoubtful ? FrozenAs::kDoubtful : FrozenAs::kConstant;
+    }
+    if (imported.alias == name) imported.alias.clear();
+    GraphData::of(graph_).nodes[GraphData::node_of(parameter)].imported = std::move(imported);
+    return parameter;
+  }
+
+  /// A default that would otherwise be folded. If it has to be, its parameter only serves to refuse other values.
+  Value constant_default(const Weight& weight) {
+    const Type type = type_of(weight.tensor->data_type());
+    const Array& elements = model_.elements(*weight.tensor);
+    const bool is_folded = weight.is_setting || defaults_ == Defaults::kFolded;
+    const std::string name = (is_float_type(type) ? "" : std::string(kComputedConstantPrefix)) + weight.name;
+    const TensorRef parameter = add_parameter(name, elements, Role::kConstant,
+                                              {.alias = weight.name, .input = dtype_of(type), .is_folded = is_folded});
+    if (is_folded) return constant_from(*weight.tensor);
+    const bool fits_i32 =
+        !is_float_type(type) && can_be_known(elements.shape()) && !constant_from(*weight.tensor).is_wide();
+    return {type, fits_i32 ? cast(parameter, DType::kI32) : parameter};
+  }
+
+  Value initial_value(const std::string& name, const Weight& weight) {
+    const Type type = type_of(weight.tensor->data_type());
+    const Array& elements = model_.elements(*weight.tensor);
+    const bool is_input = optional_inputs_.contains(name) && elements.shape().elements() > 0;
+    if (weight.role == Role::kFolded) return is_input ? constant_default(weight) : constant_from(*weight.tensor);
+    if (const std::optional<Value> tied = weight.tied_to.empty() ? std::nullopt : find(weight.tied_to))
+      return {type, graph_.name(name, weight.is_transposed_copy ? transpose(tied->tensor(), {1, 0}) : tied->tensor())};
+    const std::optional<DType> input = is_input ? std::optional(dtype_of(type)) : std::nullopt;
+    return {type, add_parameter(weight.name, elements, weight.role, {.alias = weight.name_in_file, .input = input})};
   }
 
   /// Nothing if it follows from something that was refused.
   std::optional<Value> find(const std::string& name) {
     if (!values_.contains(name)) {
-      const onnx::TensorProto* const tensor = model_.initializer(name);
-      if (tensor == nullptr) refuse("no tensor %s stands before it", quote(name));
+      const Weight* const weight = weights_.find(name);
+      if (weight == nullptr) refuse("no tensor %s stands before it", quote(name));
       values_[name] = std::nullopt;
-      attempt("initializer", *tensor, [&] { values_[name] = initial_value(*tensor); });
+      attempt("initializer", *weight->tensor, [&] { values_[name] = initial_value(name, *weight); });
     }
     return values_[name];
   }
 
   Setting setting_of(const onnx::AttributeProto& attribute) const {
-    if (names_type(attribute)) return type_of(attribute.i());
+    if (names_type(attribute)) return type_named_by(attribute);
     if (attribute.has_t()) return constant_from(attribute.t());
     if (attribute.has_s()) return attribute.s();
     if (attribute.has_f() || attribute.type() == onnx::AttributeProto::FLOAT) return double{attribute.f()};
@@ -136,6 +194,7 @@ class Translator {
   }
 
   std::vector<std::optional<Value>> translate_node(const onnx::NodeProto& node) {
+    if (is_parameter(node)) return {find(node.output(0))};
     Call call;
     call.graph = graph_;
     call.opset = model_.opset();
@@ -145,10 +204,12 @@ class Translator {
     if (!is_whole) return {};
     if (node.op_type() == "If") return follow_branch(node, only_number(call[0]).plain() != 0);
 
-    for (const onnx::AttributeProto& attribute : node.attribute())
-      call.attributes.emplace(attribute.name(), setting_of(attribute));
+    for (const onnx::AttributeProto& attribute : node.attribute()) {
+      if (!is_unset(attribute)) call.attributes.emplace(attribute.name(), setting_of(attribute));
+    }
     for (const std::string& name : node.output()) call.wanted.push_back(read_.contains(name));
-    const std::vector<Value> outputs = outputs_of(*all_operators().at(node.op_type()), call);
+    std::vector<Value> outputs = outputs_of(*all_operators().at(node.op_type()), call);
+    annotate(node, call, outputs);
     if (const std::optional<size_t> input = call.overlooked_input()) refuse("input %d is not supported", *input + 1);
     for (size_t output = outputs.size(); output < call.wanted.size(); ++output) {
       if (call.wants(output)) refuse("output %d is not supported", output + 1);
@@ -161,7 +222,10 @@ class Translator {
     const auto branch = std::ranges::find(node.attribute(), name, &onnx::AttributeProto::name);
     if (branch == node.attribute().end() || branch->g().output_size() != node.output_size())
       refuse("it needs a %s with %d outputs", name, node.output_size());
-    for (const onnx::TensorProto& tensor : branch->g().initializer()) values_[tensor.name()] = constant_from(tensor);
+    for (const onnx::TensorProto& tensor : branch->g().initializer()) {
+      const Weight* const weight = weights_.find(tensor.name());
+      if (weight == nullptr || weight->tensor != &tensor) values_[tensor.name()] = constant_from(tensor);
+    }
     for (const onnx::NodeProto& inner : branch->g().node()) add_node(inner);
     std::vector<std::optional<Value>> outputs;
     for (const onnx::ValueInfoProto& output : branch->g().output()) outputs.push_back(find(output.name()));
@@ -170,17 +234,19 @@ class Translator {
 
   const Model& model_;
   const Weights& weights_;
+  Defaults defaults_;
   Findings& findings_;
   Graph graph_;
   std::set<std::string> read_;
+  std::set<std::string> optional_inputs_;
   std::map<std::string, std::optional<Value>> values_;
 };
 
 }  // namespace
 
 Graph translate(const Model& model, const Weights& weights, const std::map<std::string, Shape>& input_shapes,
-                Findings& findings) {
-  return Translator(model, weights, findings).run(input_shapes);
+                Defaults defaults, Findings& findings) {
+  return Translator(model, weights, defaults, findings).run(input_shapes);
 }
 
 }  // namespace lazuli::onnx_import

@@ -5,13 +5,16 @@
 #include <string>
 
 #include "lazuli/io/onnx/findings.h"
-#include "lazuli/io/onnx/weights.h"
+#include "lazuli/io/onnx/weights/weights.h"
 
 namespace lazuli::onnx_import {
+
+/// What becomes of the defaults of inputs, where they are integers or single numbers that are not settings.
+enum class Defaults : uint8_t { kFeedable, kFolded };
 
 /// It goes on after a refusal, with the nodes that do not depend on it, so that `findings` gets all that can be found.
 /// The graph is whole only if that stays empty.
 Graph translate(const Model& model, const Weights& weights, const std::map<std::string, Shape>& input_shapes,
-                Findings& findings);
+                Defaults defaults, Findings& findings);
 
 }  // namespace lazuli::onnx_import

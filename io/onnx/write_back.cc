@@ -5,8 +5,10 @@
 #include <utility>
 #include <vector>
 
+#include "lazuli/device/arithmetic.h"
 #include "lazuli/device/text.h"
-#include "lazuli/io/onnx/weights.h"
+#include "lazuli/io/onnx/weights/weights.h"
+#include "lazuli/ops/round_to.h"
 
 namespace lazuli::onnx_import {
 namespace {
@@ -22,6 +24,28 @@ uint16_t short_float(double value, int fraction_bits) {
     bits = std::min(((exponent + most_exponent - 1) << fraction_bits) + digits, infinity);
   }
   return static_cast<uint16_t>(bits | (std::signbit(value) ? 0x8000 : 0));
+}
+
+void check_fits_type(const std::string& name, const Array& values, Type type) {
+  for (int64_t i = 0; i < values.shape().elements() && type != Type::kDouble; ++i) {
+    const double value = values.at(i);
+    const double stored = type == Type::kFloat
+                              ? converted(value, DType::kF32)
+                              : rounded_to(value, type == Type::kFloat16 ? ShortFloat::kF16 : ShortFloat::kBf16);
+    if (std::isfinite(value) && !std::isfinite(stored))
+      refuse("parameter %s holds %g, which is too large for the type that the model has it in", quote(name), value);
+  }
+}
+
+/// Among `weights`, the one for the stored tensor `name`. A graph that was imported before such tensors were renamed
+/// or split has it under its name in the file.
+Arrays::const_iterator find_weight(const Arrays& weights, const std::string& name, const Weight& weight) {
+  // A tied copy has no values but its own.
+  if (!weight.tied_to.empty()) return weights.find(name);
+  for (const std::string& candidate : {weight.name, name, weight.name_in_file}) {
+    if (const auto found = weights.find(candidate); found != weights.end()) return found;
+  }
+  return weights.end();
 }
 
 std::string encoded(const Array& values, int data_type, bool is_transposed) {
@@ -68,27 +92,34 @@ void take_in_external_tensors(const Model& model, onnx::GraphProto& graph) {
 
 Arrays write_back(Model& model, Arrays weights) {
   const Weights original(model);
-  onnx::GraphProto& graph = *model.proto().mutable_graph();
   // Ties are told from the old values, so nothing changes until all are known.
   std::vector<std::pair<onnx::TensorProto*, std::string>> changes;
-  for (onnx::TensorProto& tensor : *graph.mutable_initializer()) {
-    const onnx::TensorProto* const table = weights.contains(tensor.name()) ? nullptr : original.tied_to(tensor);
-    const onnx::TensorProto& source = table != nullptr ? *table : tensor;
-    const auto found = weights.find(source.name());
-    if (found == weights.end()) continue;
-    const Shape shape(Sizes(source.dims().begin(), source.dims().end()));
-    if (found->second.shape() != shape || type_of(source.data_type()) > Type::kDouble) {
-      refuse("its %s is not floats of the parameter's shape, %s", quote(source.name()),
-             found->second.shape().to_string());
+  std::vector<std::string> placed;
+  for (const auto& [name, tensor, is_in_node] : model.stored()) {
+    const Weight* source = original.find(name);
+    auto found = find_weight(weights, name, *source);
+    bool is_transposed = false;
+    while (found == weights.end() && !source->tied_to.empty()) {
+      is_transposed = is_transposed != source->is_transposed_copy;
+      const std::string& source_name = source->tied_to;
+      source = original.find(source_name);
+      found = find_weight(weights, source_name, *source);
     }
-    changes.emplace_back(&tensor, encoded(found->second, tensor.data_type(), table != nullptr));
+    if (found == weights.end()) continue;
+
+    const auto& [parameter, values] = *found;
+    const Type type = type_of(tensor->data_type());
+    if (values.shape() != Shape(Sizes(source->tensor->dims().begin(), source->tensor->dims().end())) ||
+        !is_float_type(type))
+      refuse("its %s is not floats of the parameter's shape, %s", quote(name), values.shape().to_string());
+    check_fits_type(parameter, values, type);
+    changes.emplace_back(tensor, encoded(values, tensor->data_type(), is_transposed));
+    placed.push_back(parameter);
   }
   if (changes.empty()) refuse("none of its initializers has the name of a parameter");
-  for (auto& [tensor, bytes] : changes) {
-    set_bytes(*tensor, std::move(bytes));
-    weights.erase(tensor->name());
-  }
-  take_in_external_tensors(model, graph);
+  for (auto& [tensor, bytes] : changes) set_bytes(*tensor, std::move(bytes));
+  for (const std::string& name : placed) weights.erase(name);
+  take_in_external_tensors(model, *model.proto().mutable_graph());
   return weights;
 }
 

@@ -59,8 +59,6 @@ TEST_CASE("integers are exact beyond the digits of a float") {
   const auto graph =
       imported("(int64[N] a) => (int64[N] y) <int64 b = {16777217}, int64 c = {-2}> { s = Add(a, b) y = Div(s, c) }");
   check_values(result_of(graph, {{"a", ints({2}, {1'000'000'002, -16777224})}}), {-508388609, 3}, 0);
-  check_error(imported("(int64[N] a) => (bool[N] y) <int64 b = {4294967296}> { y = Less(a, b) }"), {"32 bits"});
-  check_error(imported("(uint8[N] a) => (uint8[N] y) { y = Add(a, a) }"), {"Add", "unsigned"});
   check_values(result_of(imported("(uint8[N] a) => (float[N] y) { y = Cast<to = 1>(a) }"), {{"a", ints({1}, {255})}}),
                {255});
 }

@@ -21,7 +21,7 @@ TEST_CASE("weights are trained, but not numbers, masks, settings or what is subt
         a = Sub(x, center)  t = Transpose(w)  c = MatMul(a, t)  d = Add(b, c)  e = Add(d, token)  f = Mul(e, gain)
         g = Add(f, epsilon)  h = Mul(g, half)  i = Add(h, mask)  j = Mul(i, keep)  k = LayerNormalization(j, val_3)
         made = Constant<value = float[2] {0.1, 0.2}>()  l = Add(k, made)  y = Resize(l, , scales) })"));
-  CHECK(trainable_names(graph) == Names{"b", "gain", "token", "w"});
+  CHECK(trainable_names(graph) == Names{"b", "w"});
   CHECK(trainable_names(must(imported(kLinearModel))) == Names{"b", "w"});
 }
 
@@ -58,7 +58,8 @@ TEST_CASE("a table and its transposed copy are one weight, there and back") {
 
 TEST_CASE("parameters that PyTorch stored once for being equal are trained apart") {
   onnx::ModelProto model = onnx_model(
-      "(float[N, 2] x) => (float[N, 2] y) <float[2] a = {1, 1}> { b = Identity(a) h = Mul(x, a) y = Mul(h, b) }");
+      "(float[N, 2] x) => (float[N, 2] y) <float[2] a = {1, 1}> "
+      "{ b = Identity(a) h = LayerNormalization(x, a) y = LayerNormalization(h, b) }");
   CHECK(trainable_names(must(parse_graph(model.SerializeAsString()))) == Names{"a"});
   model.set_producer_name("pytorch");
   CHECK(trainable_names(must(parse_graph(model.SerializeAsString()))) == Names{"a", "b"});
@@ -82,9 +83,9 @@ TEST_CASE("a new head on an inner tensor, with the body frozen by a pattern") {
 
 TEST_CASE("weights of 16 bits go back as such, rounded to the nearest") {
   const Folder folder;
-  const std::vector<float> values = {1 + 0x1p-11F, 1 + 0x3p-11F, -65520, 0x3p-25F, 0, 1 + 0x3p-8F};
+  const std::vector<float> values = {1 + 0x1p-11F, 1 + 0x3p-11F, -65519, 0x3p-25F, 0, 1 + 0x3p-8F};
   const std::vector<std::pair<int, std::vector<uint16_t>>> forms = {
-      {onnx::TensorProto::FLOAT16, {0x3C00, 0x3C02, 0xFC00, 0x0002, 0, 0x3C0C}},
+      {onnx::TensorProto::FLOAT16, {0x3C00, 0x3C02, 0xFBFF, 0x0002, 0, 0x3C0C}},
       {onnx::TensorProto::BFLOAT16, {0x3F80, 0x3F80, 0xC780, 0x33C0, 0, 0x3F82}}};
   for (const auto& [type, bits] : forms) {
     onnx::ModelProto model =
@@ -96,6 +97,9 @@ TEST_CASE("weights of 16 bits go back as such, rounded to the nearest") {
     must(save_onnx(folder / "tuned.onnx", folder / "short.onnx", graph, parameters));
     REQUIRE(model.ParseFromString(contents_of(folder / "tuned.onnx")));
     CHECK(model.graph().initializer(0).raw_data() == std::string(reinterpret_cast<const char*>(bits.data()), 12));
+
+    must(parameters.set_all({{"w", filled({6}, type == onnx::TensorProto::FLOAT16 ? 65520 : 3.4e38F)}}));
+    check_error(save_onnx(folder / "no.onnx", folder / "short.onnx", graph, parameters), {R"("w")", "too large"});
   }
 }
 

@@ -111,12 +111,15 @@ def main():
         labels = rng.integers(0, CLASSES, net(torch.from_numpy(x)).shape[:-1])
         for way, options in EXPORTS.items():
             batch = {"dynamic_shapes": ({0: "N"},)} if options.get("dynamo", True) else {"dynamic_axes": {"x": {0: "N"}}}
+            # The older exporter does not say that these two are parameters.
+            is_in_doubt = name == "vision" and not options.get("dynamo", True)
+            flags = ["--unfreeze", "token", "--unfreeze", "places"] if is_in_doubt else []
             with tempfile.TemporaryDirectory() as folder:
                 model = f"{folder}/model.onnx"
                 torch.onnx.export(net, (torch.from_numpy(x[:2]),), model, input_names=["x"], verbose=False, **batch, **options)
                 try:
                     found = [difference_from_runtime(args.executor, model, {"x": x[:3]}),
-                             *check_tuning(args.executor, model, copy.deepcopy(net), {"x": x}, labels, rate=0.05)]
+                             *check_tuning(args.executor, model, copy.deepcopy(net), {"x": x}, labels, rate=0.05, flags=flags)]
                     verdict = "outputs {:.0e}, losses {:.0e}, tuned outputs {:.0e}".format(*found)
                 except RuntimeError as error:
                     found, verdict = [np.inf], error

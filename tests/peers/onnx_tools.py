@@ -43,14 +43,14 @@ def difference_from_runtime(executor, model, data, *flags):
     return max(difference(found[info.name], value) for info, value in zip(peer.get_outputs(), peer.run(None, data)))
 
 
-def check_tuning(executor, model, net, data, labels, rate, steps=5):
+def check_tuning(executor, model, net, data, labels, rate, steps=5, flags=()):
     """Trains `net` and its exported `model` alike, with SGD. Gives the largest difference between their losses, and that
     between their outputs afterwards, from the checkpoint and from ONNX Runtime on the model that is written back."""
     folder = Path(model).parent
     log, checkpoint, tuned = folder / "log.jsonl", folder / "tuned.safetensors", folder / "tuned.onnx"
     log.unlink(missing_ok=True)
     lazuli(executor, "train", model, {**data, "label": labels}, "--loss", "cross-entropy", "--optimizer", "sgd", "--lr", rate,
-           "--steps", steps, "--no-shuffle", "--log", log, "--out", checkpoint)
+           "--steps", steps, "--no-shuffle", "--log", log, "--out", checkpoint, *flags)
     subprocess.run([executor, "convert", checkpoint, "--original", model, "--out", tuned], check=True)
 
     inputs, optimizer, losses = [torch.from_numpy(x) for x in data.values()], torch.optim.SGD(net.parameters(), rate, 0.9), []

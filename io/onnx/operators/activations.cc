@@ -1,3 +1,4 @@
+#include "lazuli/io/onnx/operators/decomposed.h"
 #include "lazuli/io/onnx/operators/operators.h"
 
 namespace lazuli::onnx_import {
@@ -9,6 +10,10 @@ TensorRef exponential_unit(const TensorRef& x, double scale, double width = 1) {
 }
 
 TensorRef hard_sigmoid(const TensorRef& x, double slope, double middle) { return crelu(x * slope + middle); }
+
+Outputs hyperbolic_tangent(In in) {
+  return in[0].is_known() ? computed(Opcode::kTanh, in[0]) : tanh(with_bounded_cube(in.tensor(0)));
+}
 
 Outputs rectifier(In in) {
   return in[0].is_float() && !in[0].is_known() ? relu(in.tensor(0)) : computed(Opcode::kMax, in[0], 0);
@@ -70,7 +75,7 @@ constexpr auto kActivations = std::to_array<Operator>({
     {"Softsign", [](In in) -> Outputs { return in.tensor(0) / (1 + abs(in.tensor(0))); }, "", Merged::kKeeps},
     {"Swish", [](In in) -> Outputs { return in.tensor(0) * sigmoid(in.tensor(0) * in.number("alpha", 1)); }, "alpha",
      Merged::kKeeps},
-    {"Tanh", of_tensor<tanh>, "", Merged::kKeeps},
+    {"Tanh", hyperbolic_tangent, "", Merged::kKeeps},
     {"ThresholdedRelu", [](In in) -> Outputs { return where(in.tensor(0) > in.number("alpha", 1), in.tensor(0), 0); },
      "alpha", Merged::kKeeps},
 });

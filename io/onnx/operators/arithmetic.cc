@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "lazuli/io/onnx/operators/decomposed.h"
 #include "lazuli/io/onnx/operators/operators.h"
 
 namespace lazuli::onnx_import {
@@ -26,33 +27,34 @@ Outputs of_all(In in) {
 
 Value ceiling(const Value& x) { return computed(Opcode::kNeg, computed(Opcode::kFloor, computed(Opcode::kNeg, x))); }
 
+Outputs square_root(In in) {
+  const Value& x = in[0];
+  const bool is_norm = x.is_float() && !x.is_known() && is_sum_of_powers(x.tensor());
+  return is_norm ? root_of_squares(x.tensor()) : computed(Opcode::kSqrt, x);
+}
+
 Outputs power(In in) {
   const Value& x = in[0];
   const Value exponent = second_operand(in);
-  if (x.is_float() && !x.is_known() && exponent.shape().elements() == 1 && exponent.rank() < x.rank()) {
+  if (x.is_float() && !x.is_known() && exponent.shape().elements() == 1 && !exponent.shape().batched() &&
+      exponent.rank() <= x.rank()) {
     if (exponent.uniform() == 2) return square(x.tensor());
     if (exponent.uniform() == 3) return square(x.tensor()) * x.tensor();
+    if (exponent.uniform() > 0 && exponent.uniform() < 1 && is_sum_of_powers(x.tensor())) {
+      // The gradient of a norm is 0 at 0.
+      const TensorRef is_zero = equal(x.tensor(), 0);
+      return where(is_zero, 0, pow(where(is_zero, 1, x.tensor()), *exponent.uniform()));
+    }
   }
-  const Type type = x.is_float() || !exponent.is_float() ? x.type() : Type::kDouble;
+  if (!x.is_float() && !exponent.is_float()) return computed(Opcode::kPow, x, exponent);
+  // In f32, a large integer would lose its parity, and a double its digits.
+  const std::optional<double> only = exponent.uniform();
+  const bool fits = dtype_of(exponent.type()) == DType::kF32 || (only && *only == static_cast<float>(*only));
+  const Type type = x.is_float() && fits ? x.type() : Type::kDouble;
   return cast_to(computed(Opcode::kPow, cast_to(x, type), cast_to(exponent, type)), x.type());
 }
 
-Outputs remainder(In in) {
-  const Value a = cast_to(in[0], Type::kDouble);
-  const Value b = cast_to(in[1], Type::kDouble);
-  const Value zero = scalar_value(in.graph, Type::kDouble, 0);
-  const Value quotient = computed(Opcode::kDiv, a, b);
-  Value whole = computed(Opcode::kFloor, quotient);
-  if (in.flag("fmod")) {
-    whole = chosen(computed(Opcode::kLess, quotient, zero), ceiling(quotient), whole);
-  } else {
-    // A quotient that has vanished, beside an infinite divisor, still has a sign.
-    const Value differs = computed(Opcode::kLess, computed(Opcode::kMul, a, b), zero);
-    whole = chosen(differs, computed(Opcode::kMin, whole, -1), whole);
-  }
-  const Value taken = chosen(whole, computed(Opcode::kMul, whole, b), zero);
-  return cast_to(computed(Opcode::kSub, a, taken), in[0].type());
-}
+Outputs remainder(In in) { return remainder_of(in[0], in[1], /*follows_divisor=*/!in.flag("fmod")); }
 
 Outputs sign(In in) {
   const Value& x = in[0];
@@ -72,11 +74,11 @@ Outputs clip(In in) {
   return high ? computed(Opcode::kMin, raised, *high) : raised;
 }
 
-/// Dividing by what was really added to 1 cancels the rounding of the sum.
+/// The logarithm of the rounded sum, corrected by what the rounding has lost. The gradient is the logarithm's alone.
 TensorRef log_of_one_plus(const TensorRef& x) {
-  const TensorRef added = stop_gradient((1 + x) - 1);
-  const TensorRef is_plain = where(equal(added, 0), 1, cast(equal(added, INFINITY), x.dtype()));
-  return where(equal(added, 0), x, log(1 + x) * stop_gradient(where(is_plain, 1, x / added)));
+  const TensorRef sum = 1 + x;
+  const TensorRef correction = (x - (sum - 1)) / sum;
+  return log(sum) + stop_gradient(where(abs(correction) < 1, correction, 0));
 }
 
 /// With halves of the exponent, so that it overflows no sooner than the result.
@@ -112,14 +114,14 @@ constexpr auto kArithmetic = std::to_array<Operator>({
      "", Merged::kKeeps},
     {"Ceil", [](In in) -> Outputs { return ceiling(in[0]); }, "", Merged::kKeeps},
     {"Clip", clip, "max min", Merged::kKeeps},
-    {"Cos", of_tensor<cos>, "", Merged::kKeeps},
+    {"Cos", of_one<Opcode::kCos>, "", Merged::kKeeps},
     {"Cosh", [](In in) -> Outputs { return hyperbolic_cosine(in.tensor(0)); }, "", Merged::kKeeps},
     {"Div", of_two<Opcode::kDiv>, kOldBroadcast, Merged::kKeeps},
-    {"Erf", of_tensor<erf>, "", Merged::kKeeps},
-    {"Exp", of_tensor<exp>, "", Merged::kKeeps},
+    {"Erf", of_one<Opcode::kErf>, "", Merged::kKeeps},
+    {"Exp", of_one<Opcode::kExp>, "", Merged::kKeeps},
     {"Expm1", [](In in) -> Outputs { return exp_minus_one(in.tensor(0)); }, "", Merged::kKeeps},
     {"Floor", of_one<Opcode::kFloor>, "", Merged::kKeeps},
-    {"Log", of_tensor<log>, "", Merged::kKeeps},
+    {"Log", of_one<Opcode::kLog>, "", Merged::kKeeps},
     {"Log1p", [](In in) -> Outputs { return log_of_one_plus(in.tensor(0)); }, "", Merged::kKeeps},
     {"Max", of_all<Opcode::kMax>, "", Merged::kKeeps},
     {"Mean",
@@ -133,9 +135,9 @@ constexpr auto kArithmetic = std::to_array<Operator>({
     {"Reciprocal", [](In in) -> Outputs { return computed(Opcode::kDiv, in.scalar(1), in[0]); }, "", Merged::kKeeps},
     {"Round", of_one<Opcode::kRound>, "", Merged::kKeeps},
     {"Sign", sign, "", Merged::kKeeps},
-    {"Sin", of_tensor<sin>, "", Merged::kKeeps},
+    {"Sin", of_one<Opcode::kSin>, "", Merged::kKeeps},
     {"Sinh", [](In in) -> Outputs { return tanh(in.tensor(0)) * hyperbolic_cosine(in.tensor(0)); }, "", Merged::kKeeps},
-    {"Sqrt", of_one<Opcode::kSqrt>, "", Merged::kKeeps},
+    {"Sqrt", square_root, "", Merged::kKeeps},
     {"Sub", of_two<Opcode::kSub>, kOldBroadcast, Merged::kKeeps},
     {"Sum", of_all<Opcode::kAdd>, "", Merged::kKeeps},
     {"Tan", [](In in) -> Outputs { return sin(in.tensor(0)) / cos(in.tensor(0)); }, "", Merged::kKeeps},
@@ -152,6 +154,15 @@ Value second_operand(In in) {
   return reshaped(in[1], shape);
 }
 
-TensorRef exp_minus_one(const TensorRef& x) { return tanh(0.5 * x) * (exp(x) + 1); }
+TensorRef exp_minus_one(const TensorRef& x) {
+  // Far below 0, the gradient of the form with tanh would cancel.
+  const TensorRef small = clamp(x, -1, 1);
+  return where(abs(x) < 1, tanh(0.5 * small) * (exp(small) + 1), exp(x) - 1);
+}
+
+TensorRef root_of_squares(const TensorRef& total) {
+  const TensorRef is_zero = equal(total, 0);
+  return where(is_zero, 0, sqrt(where(is_zero, 1, total)));
+}
 
 }  // namespace lazuli::onnx_import

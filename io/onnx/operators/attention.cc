@@ -32,7 +32,8 @@ Value masked_scores(In in, Value scores, int64_t past) {
   const Value hidden = in.scalar(-INFINITY);
   const auto bias_of = [&](const Value& is_seen) { return chosen(is_seen, in.scalar(0), hidden); };
   if (in.has(3)) {
-    const Value bias = in[3].is_float() ? in[3] : bias_of(in[3]);
+    // Only bools say what is seen. Numbers of any other type are added.
+    const Value bias = in[3].type() == Type::kBool ? bias_of(in[3]) : cast_to(in[3], scores.type());
     Sizes missing(bias.rank(), 0);
     if (bias.size(-1) > 1) missing.back() = std::max<int64_t>(scores.size(3) - bias.size(-1), 0);
     scores = computed(Opcode::kAdd, scores, bordered(bias, Sizes(bias.rank(), 0), missing, hidden));
@@ -60,8 +61,10 @@ Outputs dot_product_attention(In in) {
   TensorRef scores = matmul(q.tensor(), transposed(for_each_head(k, q.size(1)), {0, 1, 3, 2}).tensor()) *
                      in.number("scale", 1 / std::sqrt(q.size(3)));
   if (const double cap = in.number("softcap", 0); cap > 0) scores = cap * tanh(scores / cap);
-  const TensorRef weights = softmax(masked_scores(in, scores, in.has(4) ? in[4].size(2) : 0).tensor());
-  return std::vector{in_form_of_input(in, matmul(weights, for_each_head(v, q.size(1)).tensor())), k, v};
+  const Value masked = masked_scores(in, scores, in.has(4) ? in[4].size(2) : 0);
+  const Value weights = cast_to(softmax(in_precision(in, "softmax_precision", masked).tensor()), v.type());
+  const Value y = matmul(weights.tensor(), for_each_head(v, q.size(1)).tensor());
+  return std::vector{in_form_of_input(in, cast_to(y, q.type())), k, v};
 }
 
 Outputs rotary_embedding(In in) {
@@ -90,7 +93,7 @@ Outputs rotary_embedding(In in) {
 constexpr auto kAttention = std::to_array<Operator>({
     {"Attention", dot_product_attention,
      "is_causal kv_num_heads left_window_size=-1 q_num_heads qk_matmul_output_mode right_window_size=-1 scale softcap "
-     "softmax_precision=1"},
+     "softmax_precision=1|10|11|16"},
     {"RotaryEmbedding", rotary_embedding, "interleaved num_heads rotary_embedding_dim"},
 });
 

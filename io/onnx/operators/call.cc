@@ -36,6 +36,12 @@ std::optional<size_t> Call::overlooked_input() const {
   return std::nullopt;
 }
 
+double Call::number(std::string_view name, double otherwise) const {
+  const auto found = attributes.find(name);
+  const auto* const whole = found == attributes.end() ? nullptr : std::get_if<int64_t>(&found->second);
+  return whole != nullptr ? static_cast<double>(*whole) : get<double>(name, otherwise);
+}
+
 int Call::axis(int64_t otherwise) const {
   const Value& x = (*this)[0];
   if (!x.is_merged) return x.axis(integer("axis", otherwise));

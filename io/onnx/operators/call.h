@@ -51,7 +51,8 @@ class Call {
 
   int64_t integer(std::string_view name, std::optional<int64_t> otherwise = {}) const { return get(name, otherwise); }
   bool flag(std::string_view name, bool otherwise = false) const { return integer(name, otherwise ? 1 : 0) != 0; }
-  double number(std::string_view name, double otherwise) const { return get<double>(name, otherwise); }
+  /// Exporters also write a whole number as an integer.
+  double number(std::string_view name, double otherwise) const;
   std::string text(std::string_view name, const char* otherwise) const { return get<std::string>(name, otherwise); }
   /// The attribute "axis", as an axis of the first input's tensor. A merged one has an axis more than ONNX counts.
   int axis(int64_t otherwise) const;

@@ -44,6 +44,8 @@ Outputs range(In in) {
   if (start == 0 && step == 1 && limit == Number{1, Unit::kBatchSize})
     return Value::tabulate(in.graph, in[0].type(), {kBatch}, [](const Sizes&) { return Number{1, Unit::kSample}; });
   const Number count = {std::max(std::ceil((limit.plain() - start) / step), 0.0)};
+  if (!in[0].is_float() && std::max(std::abs(start), std::abs(limit.value)) >= 0x1p53)
+    refuse("its integers need more than 53 bits");
   return Value::tabulate(in.graph, in[0].type(), {count.integer()},
                          [&](const Sizes& place) { return Number{start + static_cast<double>(place[0]) * step}; });
 }

@@ -2,6 +2,7 @@
 
 #include "lazuli/io/onnx/operators/operators.h"
 #include "lazuli/io/onnx/operators/sliding.h"
+#include "lazuli/ops/layers/windows.h"
 
 namespace lazuli::onnx_import {
 namespace {
@@ -34,7 +35,10 @@ Outputs transposed_convolution(In in) {
   const int axes = sliding.axes();
   const Sizes extra = per_axis(in, "output_padding", axes, 0);
   const bool has_shape = in.find<Sizes>("output_shape") != nullptr;
-  const Sizes wanted = per_axis(in, "output_shape", axes, 1);
+  // Some exporters write the sizes of the batch and the channels too.
+  auto wanted = in.get<Sizes>("output_shape", Sizes(axes, 1));
+  if (std::ssize(wanted) == axes + 2) wanted.erase(wanted.begin(), wanted.begin() + 2);
+  require(check_per_axis("output_shape", wanted, axes, 1));
   Sizes sizes(axes);
   Sizes beyond(axes);
   for (int axis = 0; axis < axes; ++axis) {

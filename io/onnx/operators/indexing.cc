@@ -21,7 +21,7 @@ Value gathered_elements(const Value& x, const Value& indices, int axis) {
   bool is_known = x.is_known() && places.is_known() && places.rank() == x.rank() && !x.shape().batched();
   for (int other = 0; is_known && other < x.rank(); ++other)
     is_known = other == axis || (places.size(other) != kBatch && places.size(other) <= x.size(other));
-  if (!is_known) return {x.type(), gather(x.tensor(), places.tensor(), axis)};
+  if (!is_known) return x.moved_to(gather(x.held_tensor(), places.tensor(), axis));
   return Value::tabulate(x.graph(), x.type(), places.shape(), [&](Sizes place) {
     place[axis] = places.at(place).integer();
     return x.at(place);
@@ -109,9 +109,14 @@ constexpr auto kIndexing = std::to_array<Operator>({
 std::span<const Operator> indexing_operators() { return kIndexing; }
 
 Value from_start(const Value& indices, int64_t size) {
-  const Value integers = cast_to(indices, Type::kInteger);
-  const Type exact = size <= 1 << 24 && !indices.is_known() ? Type::kFloat : Type::kDouble;
-  const Value moved = cast_to(computed(Opcode::kAdd, cast_to(integers, exact), size), Type::kInteger);
+  const Value given = cast_to(indices, Type::kInteger);
+  const Value integers = given.is_known() ? given : Value(given.tensor());
+  const auto moved_in_graph = [&] {
+    // Where f32 is exact it spares the device f64. The sum is chosen only where it is in range.
+    const TensorRef floats = cast(integers.tensor(), size <= 1 << 24 ? DType::kF32 : DType::kF64);
+    return Value(cast(floats + static_cast<double>(size), DType::kI32));
+  };
+  const Value moved = integers.is_known() ? computed(Opcode::kAdd, integers, size) : moved_in_graph();
   const Value result = chosen(computed(Opcode::kLess, integers, 0),
                               chosen(computed(Opcode::kLess, integers, -size), integers, moved), integers);
   // The error for an index that is out of range gives this name.
@@ -134,12 +139,11 @@ Value gathered(const Value& x, const Value& indices, int axis) {
   }
   if (axis > 0) {
     const Value list = reshaped(places, {joint_size(places.shape(), 0, places.rank())});
-    return reshaped({x.type(), index_select(x.tensor(), list.tensor(), axis)}, shape);
+    return reshaped(x.moved_to(index_select(x.held_tensor(), list.tensor(), axis)), shape);
   }
-  const Value table =
-      reshaped(cast_to(x, x.is_float() ? x.type() : Type::kDouble), {sizes[0], joint_size(x.shape(), 1, x.rank())});
-  const TensorRef rows = embedding(places.tensor(), table.tensor());
-  return reshaped({x.type(), x.is_float() ? rows : cast(rows, DType::kI32)}, shape);
+  const Value table = reshaped(x, {sizes[0], joint_size(x.shape(), 1, x.rank())});
+  const TensorRef rows = embedding(places.tensor(), x.is_float() ? table.tensor() : table.wide_tensor());
+  return reshaped(x.moved_to(x.is_float() || x.is_wide() ? rows : cast(rows, DType::kI32)), shape);
 }
 
 }  // namespace lazuli::onnx_import

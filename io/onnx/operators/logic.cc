@@ -28,9 +28,9 @@ Outputs is_infinite(In in) {
 constexpr auto kLogic = std::to_array<Operator>({
     {"And", [](In in) -> Outputs { return chosen(in[0], second_operand(in), truth(in, false)); }, kOldBroadcast,
      Merged::kKeeps},
-    {"Cast", [](In in) -> Outputs { return cast_to(in[0], in.get<Type>("to")); }, "round_mode saturate to",
+    {"Cast", [](In in) -> Outputs { return cast_and_rounded(in[0], in.get<Type>("to")); }, "round_mode saturate to",
      Merged::kKeeps},
-    {"CastLike", [](In in) -> Outputs { return cast_to(in[0], in[1].type()); }, "round_mode saturate"},
+    {"CastLike", [](In in) -> Outputs { return cast_and_rounded(in[0], in[1].type()); }, "round_mode saturate"},
     {"Equal", compared<Opcode::kEqual>, kOldBroadcast, Merged::kKeeps},
     {"Greater", compared_backwards<Opcode::kLess>, kOldBroadcast, Merged::kKeeps},
     {"GreaterOrEqual", compared_backwards<Opcode::kLessEqual>, "", Merged::kKeeps},

@@ -74,6 +74,13 @@ Outputs of_tensor(In in) {
   return kBuild(in.tensor(0));
 }
 
+/// The root of a sum of squares. Where that is 0 its gradient is 0, as that of a norm is.
+TensorRef root_of_squares(const TensorRef& total);
+/// For each group along `axes`, a positive number with no gradient. Dividing by it keeps squares from overflowing
+/// or vanishing.
+TensorRef scale_along(const TensorRef& x, const std::vector<int64_t>& axes);
+/// x in the type that the attribute `name` asks a computation to be done in, if that is more precise than its own.
+Value in_precision(In in, const char* name, const Value& x);
 /// eˣ - 1, which is exact near 0 too.
 TensorRef exp_minus_one(const TensorRef& x);
 /// The second input, which before opset 7 may start at "axis" of the first instead of ending with it.

@@ -86,7 +86,7 @@ Outputs average_pool(In in) {
 
 Outputs norm_pool(In in) {
   const Windows windows(in);
-  const auto power = static_cast<double>(in.integer("p", 2));
+  const double power = in.number("p", 2);
   const double taps = std::accumulate(windows.kernel.begin(), windows.kernel.end(), 1.0, std::multiplies());
   return abs_pow(pooled(Pooling::kMean, abs_pow(in.tensor(0), power), windows).tensor() * taps, 1 / power);
 }

@@ -1,11 +1,14 @@
 #include "lazuli/io/onnx/operators/operators.h"
+#include "lazuli/io/onnx/values/integers.h"
 
 namespace lazuli::onnx_import {
 namespace {
 
 Value product_of(const Value& a, const Value& b) {
   if (a.is_float()) return matmul(a.tensor(), b.tensor());
-  return cast_to(matmul(cast_to(a, Type::kDouble).tensor(), cast_to(b, Type::kDouble).tensor()), a.type());
+  const TensorRef x = exact_operand(a);
+  const TensorRef y = exact_operand(b);
+  return integers_from_sums(matmul(x, y), matmul(abs(x), abs(y)), a.type());
 }
 
 Value numpy_product(const Value& a, const Value& b) {

@@ -1,7 +1,9 @@
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "lazuli/io/onnx/operators/operators.h"
+#include "lazuli/io/onnx/values/integers.h"
 
 namespace lazuli::onnx_import {
 namespace {
@@ -36,25 +38,48 @@ Value combined(const Value& x, const Axes& axes) {
   }
   const auto reduce = kOpcode == Opcode::kAdd ? sum : (kOpcode == Opcode::kMax ? max : min);
   if (x.is_float()) return reduce(x.tensor(), axes, /*keepdims=*/true);
-  return cast_to(reduce(cast(x.tensor(), DType::kF64), axes, /*keepdims=*/true), x.type());
+  if (kOpcode == Opcode::kAdd) {
+    const TensorRef terms = exact_operand(x);
+    return integers_from_sums(sum(terms, axes, /*keepdims=*/true), sum(abs(terms), axes, /*keepdims=*/true), x.type());
+  }
+  return x.moved_to(reduce(x.wide_tensor(), axes, /*keepdims=*/true));
 }
 
 Value summed(const Value& x, const Axes& axes) { return combined<Opcode::kAdd>(x, axes); }
 Value summed_sizes(const Value& x, const Axes& axes) { return summed(computed(Opcode::kAbs, x), axes); }
 Value summed_squares(const Value& x, const Axes& axes) { return summed(computed(Opcode::kMul, x, x), axes); }
-Value length(const Value& x, const Axes& axes) { return computed(Opcode::kSqrt, summed_squares(x, axes)); }
-Value log_of_sum(const Value& x, const Axes& axes) { return log(summed(x, axes).tensor()); }
+Value log_of_sum(const Value& x, const Axes& axes) { return computed(Opcode::kLog, summed(x, axes)); }
+
+Value length(const Value& x, const Axes& axes) {
+  if (axes.empty()) return computed(Opcode::kAbs, x);
+  if (!x.is_float() || x.is_known())
+    return cast_to(computed(Opcode::kSqrt, summed_squares(cast_to(x, Type::kDouble), axes)), x.type());
+  const TensorRef scale = scale_along(x.tensor(), axes);
+  return scale * root_of_squares(sum(square(x.tensor() / scale), axes, /*keepdims=*/true));
+}
 
 Value averaged(const Value& x, const Axes& axes) {
   if (axes.empty()) return x;
-  return cast_to(mean(cast_to(x, x.is_float() ? x.type() : Type::kDouble).tensor(), axes, /*keepdims=*/true), x.type());
+  const bool takes_batch = std::ranges::any_of(axes, [&](int64_t axis) { return x.size(axis) == kBatch; });
+  if (x.is_float() && (!x.is_known() || takes_batch)) return mean(x.tensor(), axes, /*keepdims=*/true);
+  // Integers are summed in 64 bits, and divided exactly.
+  const Value terms = cast_to(x, x.is_float() ? Type::kDouble : Type::kInteger);
+  const Value ones = expanded(scalar_value(x.graph(), terms.type(), 1), x.shape());
+  const auto total = [&](const Value& each) {
+    return summed(takes_batch ? Value(each.type(), each.held_tensor()) : each, axes);
+  };
+  return cast_to(computed(Opcode::kDiv, total(terms), total(ones)), x.type());
 }
 
 Value log_of_summed_exp(const Value& x, const Axes& axes) {
   if (x.shape().elements() == 0) return log_of_sum(x, axes);
+  if (!x.is_float()) return cast_to(log_of_summed_exp(cast_to(x, Type::kDouble), axes), x.type());
   const TensorRef largest = stop_gradient(combined<Opcode::kMax>(x, axes).tensor());
   const TensorRef shift = where(abs(largest) < INFINITY, largest, 0);
-  return log_of_sum(exp(x.tensor() - shift), axes).tensor() + shift;
+  const TensorRef total = summed(exp(x.tensor() - shift), axes).tensor();
+  // A group of only -inf has no gradient, as in a softmax that is all masked.
+  const TensorRef is_empty = equal(total, 0);
+  return where(is_empty, -INFINITY, log(where(is_empty, 1, total)) + shift);
 }
 
 template <Value (*kReduce)(const Value&, const Axes&)>
@@ -124,5 +149,13 @@ constexpr auto kReductions = std::to_array<Operator>({
 }  // namespace
 
 std::span<const Operator> reduction_operators() { return kReductions; }
+
+TensorRef scale_along(const TensorRef& x, const std::vector<int64_t>& axes) {
+  // Where no square overflows or vanishes the scale is 1, so that dividing by it rounds nothing.
+  const TensorRef largest = stop_gradient(max(abs(x), axes, /*keepdims=*/true));
+  const TensorRef is_large = where(largest > 0x1p40, largest < INFINITY, 0);
+  const TensorRef is_small = where(largest < 0x1p-40, largest > 0, 0);
+  return where(where(is_large, 1, is_small), largest, 1);
+}
 
 }  // namespace lazuli::onnx_import

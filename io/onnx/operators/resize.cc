@@ -175,7 +175,7 @@ constexpr auto kResizing = std::to_array<Operator>({
      "asymmetric|tf_crop_and_resize|tf_half_pixel_for_nn cubic_coeff_a exclude_outside extrapolation_value "
      "keep_aspect_ratio_policy=stretch|not_larger|not_smaller mode=nearest|linear|cubic "
      "nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil"},
-    {"Upsample", resampled, "mode=nearest|linear scales"},
+    {"Upsample", resampled, "mode=nearest|linear|bilinear scales"},
 });
 
 }  // namespace

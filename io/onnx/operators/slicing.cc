@@ -69,7 +69,7 @@ Value continued(const Value& x, int axis, int64_t before, int64_t after, const s
 
 Outputs padding(In in) {
   Value x = in[0];
-  const Sizes widths = in.integers("pads", 1);
+  const Sizes widths = in.integers(in.attributes.contains("paddings") ? "paddings" : "pads", 1);
   const Sizes axes = integers_of(in.has(3) ? in[3] : counting(in.graph, x.rank()));
   require(resolve_axes(axes, x.shape()));
   if (widths.size() != 2 * axes.size()) refuse("it has %d pads for %d axes", widths.size(), axes.size());
@@ -96,7 +96,7 @@ Outputs padding(In in) {
 
 constexpr auto kSlicing = std::to_array<Operator>({
     {"Concat", concatenation, "axis"},
-    {"Pad", padding, "mode=constant|reflect|edge|wrap pads value"},
+    {"Pad", padding, "mode=constant|reflect|edge|wrap paddings pads value"},
     {"Slice", slices, "axes ends starts"},
     {"Split", parts, "axis num_outputs split"},
 });

@@ -25,32 +25,46 @@ Outputs over_axis(In in) {
   return reshaped(kAlong(reshaped(x, Shape(rows)), axis), x.shape());
 }
 
-Value likelihood_loss(In in, const Value& logs) {
-  Value labels = from_start(in[1], logs.size(1));
-  if (const auto* const ignored = in.find<int64_t>("ignore_index"))
-    labels = chosen(computed(Opcode::kEqual, in[1], *ignored), scalar_value(in.graph, labels.type(), -1), labels);
-  TensorRef losses = nll_loss(logs.tensor(), labels.tensor(), 1);
-  TensorRef weights = cast(labels.tensor() >= 0, dtype_of(logs.type()));
+/// The labels counted from the first class, and -1 where they are ignored.
+TensorRef labels_of(In in) {
+  const Value labels = from_start(in[1], in[0].size(1));
+  const auto* const ignored = in.find<int64_t>("ignore_index");
+  if (ignored == nullptr) return labels.tensor();
+  return chosen(computed(Opcode::kEqual, in[1], *ignored), scalar_value(in.graph, labels.type(), -1), labels).tensor();
+}
+
+Value likelihood_loss(In in, const Value& logs, const TensorRef& labels) {
+  TensorRef losses = nll_loss(logs.tensor(), labels, 1);
+  TensorRef weights = cast(labels >= 0, dtype_of(logs.type()));
   if (in.has(2)) {
-    weights = reshape(embedding(labels.tensor(), reshape(in.tensor(2), {logs.size(1), 1})), labels.shape());
+    weights = reshape(embedding(labels, reshape(in.tensor(2), {logs.size(1), 1})), labels.shape());
     losses = losses * weights;
   }
   const std::string reduction = in.text("reduction", "mean");
   if (reduction == "none") return losses;
-  std::vector<int64_t> axes(labels.rank());
+  std::vector<int64_t> axes(labels.shape().rank());
   std::iota(axes.begin(), axes.end(), 0);
-  return reduction == "sum" ? sum(losses, axes) : sum(losses, axes) / sum(weights, axes);
+  if (reduction == "sum") return sum(losses, axes);
+  // The mean over no labels is 0, so that a batch of only padding does not end the training.
+  const TensorRef total_weight = sum(weights, axes);
+  return sum(losses, axes) / where(equal(total_weight, 0), 1, total_weight);
 }
 
 Outputs cross_entropy_loss(In in) {
-  const Value logs = log_probabilities(in[0], in[0].axis(1));
-  return std::vector{likelihood_loss(in, logs), logs};
+  const int classes = in[0].axis(1);
+  const TensorRef labels = labels_of(in);
+  TensorRef scores = in.tensor(0);
+  // Padding may have any scores, and the softmax would pass a NaN among them on to the gradient.
+  if (in.find<int64_t>("ignore_index") != nullptr)
+    scores = where(reshape(labels, with_axis(labels.shape(), classes, 1)) >= 0, scores, 0);
+  return std::vector<Value>{likelihood_loss(in, log_probabilities(scores, classes), labels),
+                            log_probabilities(in[0], classes)};
 }
 
 constexpr auto kSoftmaxes = std::to_array<Operator>({
     {"Hardmax", over_axis<first_maximum>, "axis", Merged::kKeeps},
     {"LogSoftmax", over_axis<log_probabilities>, "axis", Merged::kKeeps},
-    {"NegativeLogLikelihoodLoss", [](In in) -> Outputs { return likelihood_loss(in, in[0]); },
+    {"NegativeLogLikelihoodLoss", [](In in) -> Outputs { return likelihood_loss(in, in[0], labels_of(in)); },
      "ignore_index reduction=none|sum|mean"},
     {"Softmax", over_axis<probabilities>, "axis", Merged::kKeeps},
     {"SoftmaxCrossEntropyLoss", cross_entropy_loss, "ignore_index reduction=none|sum|mean"},

@@ -24,7 +24,7 @@ Value moved_along(const Value& x, int axis, int64_t count, absl::FunctionRef<int
   const Value places = Value::tabulate(x.graph(), Type::kInteger, {count}, [&](const Sizes& place) {
     return Number{static_cast<double>(source(place[0]))};
   });
-  return {x.type(), index_select(x.tensor(), places.tensor(), axis)};
+  return x.moved_to(index_select(x.held_tensor(), places.tensor(), axis));
 }
 
 }  // namespace
@@ -32,7 +32,7 @@ Value moved_along(const Value& x, int axis, int64_t count, absl::FunctionRef<int
 Value reshaped(const Value& x, const Shape& shape) {
   if (x.shape() == shape) return x;
   if (!moves_at_once(x, shape) || x.shape().elements() != shape.elements() || x.shape().batched() != shape.batched())
-    return {x.type(), reshape(x.tensor(), shape)};
+    return x.moved_to(reshape(x.held_tensor(), shape));
   size_t next = 0;
   return Value::tabulate(x.graph(), x.type(), shape, [&](const Sizes&) { return x.numbers()[next++]; });
 }
@@ -42,7 +42,7 @@ Value transposed(const Value& x, const Sizes& axes) {
   require(resolve_axes(axes, x.shape()));
   Sizes sizes;
   for (const int64_t axis : axes) sizes.push_back(x.size(axis));
-  if (!moves_at_once(x, Shape(sizes))) return {x.type(), transpose(x.tensor(), {axes.begin(), axes.end()})};
+  if (!moves_at_once(x, Shape(sizes))) return x.moved_to(transpose(x.held_tensor(), {axes.begin(), axes.end()}));
   Sizes source(x.rank());
   return Value::tabulate(x.graph(), x.type(), Shape(sizes), [&](const Sizes& place) {
     for (int axis = 0; axis < x.rank(); ++axis) source[from_front(axes[axis], x.shape())] = place[axis];
@@ -57,14 +57,14 @@ Value expanded(const Value& x, const Shape& shape) {
     return Value::tabulate(x.graph(), x.type(), result, [&](const Sizes& place) { return x.at(place); });
   Shape aligned = x.shape();
   while (aligned.rank() < result.rank()) aligned = with_axis(aligned, 0, 1);
-  return {x.type(), repeated_to(reshaped(x, aligned).tensor(), result)};
+  return x.moved_to(repeated_to(reshaped(x, aligned).held_tensor(), result));
 }
 
 Value sliced(const Value& x, int axis, int64_t start, int64_t count, int64_t step) {
   if (count == x.fixed_size(axis) && step == 1) return x;
   if (x.is_known() || count == 0 || (step != 1 && count > 1))
     return moved_along(x, axis, count, [&](int64_t place) { return start + place * step; });
-  return {x.type(), slice(x.tensor(), axis, start, start + count)};
+  return x.moved_to(slice(x.held_tensor(), axis, start, start + count));
 }
 
 Value picked(const Value& x, int axis, std::span<const int64_t> places) {
@@ -109,7 +109,8 @@ Value joined(std::span<const Value> parts, int axis) {
     });
   }
   std::vector<TensorRef> tensors(full.size());
-  std::ranges::transform(full, tensors.begin(), &Value::tensor);
+  const bool is_wide = std::ranges::any_of(full, &Value::is_wide);
+  std::ranges::transform(full, tensors.begin(), is_wide ? &Value::wide_tensor : &Value::tensor);
   return {first.type(), concat(tensors, axis)};
 }
 
@@ -117,8 +118,8 @@ Value bordered(const Value& x, const Sizes& before, const Sizes& after, const Va
   std::vector<int64_t> widths;
   for (int axis = x.rank() - 1; axis >= 0; --axis) widths.insert(widths.end(), {before[axis], after[axis]});
   if (std::ranges::count(widths, 0) == std::ssize(widths)) return x;
-  if (const std::optional<double> value = fill.uniform(); value && !x.is_known())
-    return {x.type(), pad(x.tensor(), widths, PadMode::kConstant, *value)};
+  if (const std::optional<double> value = fill.uniform(); value && !x.is_known() && !fill.is_wide())
+    return x.moved_to(pad(x.held_tensor(), widths, PadMode::kConstant, *value));
   Value result = x;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const auto side = [&](int64_t width) { return expanded(fill, with_size(result.shape(), axis, width)); };

@@ -51,6 +51,7 @@ double Number::plain() const {
 }
 
 int64_t Number::integer() const {
+  if (std::isnan(plain())) refuse("an integer has overflowed, or is undefined");
   if (plain() != std::trunc(value)) refuse("%g is not an integer", value);
   return static_cast<int64_t>(std::clamp(value, -0x1p61, 0x1p61));
 }

@@ -1,6 +1,9 @@
 #include "lazuli/io/onnx/values/value.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "lazuli/device/arithmetic.h"
@@ -19,12 +22,17 @@ Type type_of(DType dtype) {
 
 Shape ones(int rank) { return Shape(Sizes(rank, 1)); }
 
+bool fits_i32(double value) { return value >= INT32_MIN && value <= INT32_MAX; }
+
 void check_fits(double value, DType dtype) {
-  if (!is_float(dtype) && converted(value, dtype) != value) refuse("%.0f does not fit in 32 bits", value);
+  if (is_float(dtype) || fits_i32(value)) return;
+  if (std::isnan(value)) refuse("a constant integer has overflowed, or is undefined");
+  refuse("%.0f does not fit in 32 bits", value);
 }
 
-/// Parameters are floats, so integers are kept in the narrowest that holds them.
-TensorRef frozen_parameter(Graph graph, DType dtype, const Array& elements, std::string name) {
+/// Parameters are floats, so integers are kept in the narrowest that holds them. The name follows from the contents,
+/// so that no file of weights can give one constant the values of another.
+TensorRef frozen_parameter(Graph graph, DType dtype, const Array& elements) {
   DType kept = is_float(dtype) ? dtype : DType::kF32;
   for (int64_t i = 0; !is_float(dtype) && i < elements.shape().elements(); ++i) {
     check_fits(elements.at(i), dtype);
@@ -35,10 +43,23 @@ TensorRef frozen_parameter(Graph graph, DType dtype, const Array& elements, std:
     values = require(Array::zeros(kept, elements.shape()));
     for (int64_t i = 0; i < values.shape().elements(); ++i) values.set(i, elements.at(i));
   }
-  if (name.empty() || !is_float(dtype)) name = formatted("constant#%d", GraphData::of(graph).size());
-  const TensorRef parameter = graph.parameter(name, values);
-  graph.freeze(parameter);
+  const std::string type = values.type().to_string();
+  const uint64_t seed = XXH3_64bits(type.data(), type.size());
+  const uint64_t hash = XXH3_64bits_withSeed(values.bytes().data(), values.bytes().size(), seed);
+  const std::string name = formatted("%s%016x", std::string(kComputedConstantPrefix), hash);
+  TensorRef parameter = graph.find(name);
+  if (!parameter.valid()) {
+    parameter = Value(graph.parameter(name, values)).tensor();
+    graph.freeze(parameter);
+    GraphData::of(graph).nodes[GraphData::node_of(parameter)].imported.frozen_as = FrozenAs::kConstant;
+  }
   return kept == dtype ? parameter : cast(parameter, dtype);
+}
+
+/// The subject of a check_finite on integers. The error goes on with "is not finite".
+std::string lost_integer_text(const std::string& origin, int bits) {
+  return formatted("an integer%s%s is undefined or too large for %d bits, so it", origin.empty() ? "" : " from ",
+                   origin, bits);
 }
 
 /// One element of each sample of an input, in a shape of `rank`.
@@ -54,8 +75,8 @@ TensorRef batch_carrier(const Graph& graph, int rank) {
 }  // namespace
 
 DType dtype_of(Type type) {
-  if (type > Type::kDouble) return DType::kI32;
-  return type == Type::kFloat ? DType::kF32 : DType::kF64;
+  if (!is_float_type(type)) return DType::kI32;
+  return type == Type::kDouble ? DType::kF64 : DType::kF32;
 }
 
 bool can_be_known(const Shape& shape) {
@@ -83,18 +104,16 @@ Value Value::tabulate(const Graph& graph, Type type, const Shape& shape,
   Sizes place(shape.rank(), 0);
   for (Number& number : known.numbers) {
     number = element(place);
-    if (type == Type::kFloat) number.value = converted(number.value, DType::kF32);
+    if (dtype_of(type) == DType::kF32) number.value = converted(number.value, DType::kF32);
     for (int axis = shape.rank() - 1; axis >= 0 && ++place[axis] == sample[axis]; --axis) place[axis] = 0;
   }
   return {graph, type, shape, std::move(known)};
 }
 
-Value Value::stored(const Graph& graph, Type type, const Array& elements, const std::string& name) {
-  if (!can_be_known(elements.shape())) return {type, frozen_parameter(graph, dtype_of(type), elements, name)};
+Value Value::stored(const Graph& graph, Type type, const Array& elements) {
+  if (!can_be_known(elements.shape())) return {type, frozen_parameter(graph, dtype_of(type), elements)};
   int64_t next = 0;
-  Value value = tabulate(graph, type, elements.shape(), [&](const Sizes&) { return Number{elements.at(next++)}; });
-  if (value.is_float() && next > 1) value.known_->name = name;
-  return value;
+  return tabulate(graph, type, elements.shape(), [&](const Sizes&) { return Number{elements.at(next++)}; });
 }
 
 std::span<const Number> Value::numbers() const {
@@ -117,21 +136,53 @@ std::optional<double> Value::uniform() const {
 }
 
 TensorRef Value::tensor() const {
-  if (!is_known()) return tensor_;
+  if (!is_known() && !is_wide()) return tensor_;
+  if (!is_known()) {
+    const TensorRef fitting = where(tensor_ >= INT32_MIN, where(tensor_ <= INT32_MAX, tensor_, NAN), NAN);
+    return cast(check_finite(fitting, lost_integer_text(origin, 32)), DType::kI32);
+  }
   if (known_->tensor.valid()) return known_->tensor;
   if (shape_.elements() == 0) refuse("a tensor without elements, %s, can only be joined to others", shape_.to_string());
   Graph graph = graph_;
   TensorRef sample;
-  if (const std::optional<double> value = uniform(); value && known_->name.empty()) {
+  if (const std::optional<double> value = uniform(); value) {
     check_fits(*value, dtype_of(type_));
     sample = graph.constant(*value, dtype_of(type_));
     if (rank() > 0) sample = reshape(sample, ones(rank()));
   } else {
     const Array elements = require(Array::zeros(DType::kF64, shape_.at_batch(1)));
     std::ranges::transform(numbers(), elements.values<double>().begin(), &Number::plain);
-    sample = frozen_parameter(graph, dtype_of(type_), elements, known_->name);
+    sample = frozen_parameter(graph, dtype_of(type_), elements);
   }
   return known_->tensor = repeated_to(sample, shape_);
+}
+
+bool Value::is_wide() const {
+  if (is_float()) return false;
+  if (!is_known()) return tensor_.dtype() == DType::kF64;
+  return !std::ranges::all_of(numbers(), fits_i32, &Number::value);
+}
+
+TensorRef Value::wide_tensor() const {
+  if (is_known() && is_wide()) return Value(graph_, Type::kDouble, shape_, {known_->numbers}).tensor();
+  const TensorRef held = is_known() ? tensor() : tensor_;
+  return held.dtype() == DType::kF64 ? held : cast(held, DType::kF64);
+}
+
+TensorRef Value::checked_wide_tensor() const {
+  return is_wide() ? check_finite(wide_tensor(), lost_integer_text(origin, 53)) : wide_tensor();
+}
+
+Value Value::moved_to(const TensorRef& tensor) const {
+  Value moved(type_, tensor);
+  moved.origin = origin;
+  return moved;
+}
+
+Value Value::retyped(Type type) const {
+  Value same = *this;
+  same.type_ = type;
+  return same;
 }
 
 Value scalar_value(const Graph& graph, Type type, double value) {

@@ -16,14 +16,24 @@
 
 namespace lazuli::onnx_import {
 
+/// The floats come first. Those of 16 bits are held and computed in f32, and only a cast rounds them.
 enum class Type : uint8_t {
-  kFloat,  ///< float16 and bfloat16 too.
+  kFloat,
+  kFloat16,
+  kBfloat16,
   kDouble,
-  kInteger,
+  kInteger,  ///< int64.
   kBool,
-  kWrapping,  ///< The short and the unsigned integers, which may be moved, compared and cast.
+  kInt8,
+  kInt16,
+  kInt32,
+  kUint8,
+  kUint16,
+  kUint32,
+  kUint64,
 };
 
+inline bool is_float_type(Type type) { return type <= Type::kDouble; }
 DType dtype_of(Type type);
 
 /// Larger tensors are left to the graph.
@@ -41,13 +51,11 @@ class Value {
   /// Known elements, by their coordinates. With a batch they are those of one sample, and hold for each.
   static Value tabulate(const Graph& graph, Type type, const Shape& shape,
                         absl::FunctionRef<Number(const Sizes& place)> element);
-  /// Stored elements. If floats have to enter the graph, they do so as a frozen parameter called `name`, if it is
-  /// given.
-  static Value stored(const Graph& graph, Type type, const Array& elements, const std::string& name = "");
+  static Value stored(const Graph& graph, Type type, const Array& elements);
 
   const Graph& graph() const { return graph_; }
   Type type() const { return type_; }
-  bool is_float() const { return type_ <= Type::kDouble; }
+  bool is_float() const { return is_float_type(type_); }
   const Shape& shape() const { return shape_; }
   int rank() const { return shape_.rank(); }
   /// These refuse an axis that is out of range.
@@ -67,9 +75,25 @@ class Value {
   /// The value of all elements, if they are known and alike.
   std::optional<double> uniform() const;
 
-  /// Known elements enter the graph as a constant or a frozen parameter.
+  /// In dtype_of(type()). Known elements enter the graph as a constant or a frozen parameter. An integer that i32
+  /// cannot hold is refused if it is known, and else fails the run.
   TensorRef tensor() const;
 
+  /// Whether these are integers that i32 may be unable to hold. See integers.h.
+  bool is_wide() const;
+  /// The elements in f64, with no check.
+  TensorRef wide_tensor() const;
+  /// One of those two, whichever holds the elements as they are. It serves for moving them.
+  TensorRef held_tensor() const { return is_wide() ? wide_tensor() : tensor(); }
+  /// `tensor`, which holds these elements in other places, as a value of this type.
+  Value moved_to(const TensorRef& tensor) const;
+  /// The same elements as another type that has the same dtype.
+  Value retyped(Type type) const;
+  /// wide_tensor(), but a run fails at an integer that has been lost.
+  TensorRef checked_wide_tensor() const;
+
+  /// For wide integers: the nodes that computed them, the last one first. The error of a run names them.
+  std::string origin;
   /// Whether ONNX sees the first two axes, the batch and a fixed one, as one.
   bool is_merged = false;
   /// If set, ONNX sees this sequence of tensors, and the rest means nothing.
@@ -78,7 +102,6 @@ class Value {
  private:
   struct Known {
     std::vector<Number> numbers;
-    std::string name;
     TensorRef tensor;
   };
 

@@ -1,0 +1,87 @@
+#include "lazuli/io/onnx/operators/decomposed.h"
+
+#include <optional>
+
+#include "lazuli/graph/basic_operations.h"
+#include "lazuli/ops/ops.h"
+
+namespace lazuli::onnx_import {
+namespace {
+
+bool is_kind(const TensorRef& x, std::string_view kind) { return kind_name(GraphData::node_behind(x)) == kind; }
+bool is_same_tensor(const TensorRef& a, const TensorRef& b) { return GraphData::node_of(a) == GraphData::node_of(b); }
+TensorRef operand(const TensorRef& x, int which) { return GraphData::input_of(x, which); }
+
+/// The value of a constant, or of a frozen parameter of one element that no run can feed.
+std::optional<double> number_behind(const TensorRef& x) {
+  // A constant of a higher rank is a reshaped scalar.
+  const Node& node = GraphData::node_behind(is_kind(x, "reshape") ? operand(x, 0) : x);
+  if (node.kind != NodeKind::kParameter) return constant_value(node);
+  const bool is_fixed = !node.trainable && !node.imported.input && x.shape().elements() == 1;
+  return is_fixed ? std::optional(node.initial_values->at(0)) : std::nullopt;
+}
+
+struct Multiple {
+  double value;
+  TensorRef factor;
+  TensorRef rest;
+};
+
+/// x as a positive number times a tensor.
+std::optional<Multiple> as_multiple(const TensorRef& x) {
+  for (int which = 0; which < 2 && is_kind(x, "mul"); ++which) {
+    const double value = number_behind(operand(x, which)).value_or(0);
+    if (value > 0) return Multiple{value, operand(x, which), operand(x, 1 - which)};
+  }
+  return std::nullopt;
+}
+
+bool is_square(const TensorRef& y, const TensorRef& x) {
+  if (is_kind(y, "square")) return is_same_tensor(operand(y, 0), x);
+  return is_kind(y, "mul") && is_same_tensor(operand(y, 0), x) && is_same_tensor(operand(y, 1), x);
+}
+
+bool is_cube(const TensorRef& y, const TensorRef& x) {
+  for (int which = 0; which < 2 && is_kind(y, "mul"); ++which) {
+    if (is_same_tensor(operand(y, which), x) && is_square(operand(y, 1 - which), x)) return true;
+  }
+  return false;
+}
+
+/// Whether x is 0 exactly where its first operand is, and has its sign otherwise, or the size of that.
+bool only_rescales(const TensorRef& x) {
+  for (const char* kind : {"reshape", "identity", "cast", "abs", "relu"}) {
+    if (is_kind(x, kind)) return true;
+  }
+  return (is_kind(x, "mul") || is_kind(x, "div")) && operand(x, 1).shape().elements() == 1;
+}
+
+}  // namespace
+
+bool is_sum_of_powers(const TensorRef& x) {
+  constexpr int kMaxSteps = 8;
+  TensorRef total = x;
+  for (int step = 0; step < kMaxSteps && only_rescales(total); ++step) total = operand(total, 0);
+  if (!is_kind(total, "sum") && !is_kind(total, "mean") && !is_kind(total, "avg_pool2d")) return false;
+  const TensorRef terms = operand(total, 0);
+  if (is_kind(terms, "square") || is_kind(terms, "pow") || is_kind(terms, "abs")) return true;
+  return is_kind(terms, "mul") && (is_square(terms, operand(terms, 0)) || is_cube(terms, operand(terms, 1)));
+}
+
+TensorRef with_bounded_cube(const TensorRef& argument) {
+  // From an argument of 20 on, tanh is 1 even in f64.
+  constexpr double kFlatArgument = 20;
+  const std::optional<Multiple> whole = as_multiple(argument);
+  if (!whole || !is_kind(whole->rest, "add")) return argument;
+  for (int which = 0; which < 2; ++which) {
+    const TensorRef x = operand(whole->rest, which);
+    const std::optional<Multiple> cubic = as_multiple(operand(whole->rest, 1 - which));
+    if (!cubic || !is_cube(cubic->rest, x)) continue;
+    const double bound = kFlatArgument / whole->value;
+    const TensorRef bounded = clamp(x, -bound, bound);
+    return whole->factor * (bounded + cubic->factor * (square(bounded) * bounded));
+  }
+  return argument;
+}
+
+}  // namespace lazuli::onnx_import
