@@ -170,7 +170,7 @@ absl::StatusOr<std::unique_ptr<Batches>> open_batches(const Trainer& trainer, co
                                  .total_steps = total,
                                  .ranks = trainer.options().group.size(),
                                  .rank = trainer.options().group.rank()};
-  return within("training data", Batches::open(data, trainer.program().inputs(), batching));
+  return within("training data", Batches::open(data, inputs_in(data, trainer.program()), batching));
 }
 
 absl::Status run_to_end(Trainer& trainer, const Data& data, const FitOptions& options, Validation* validation,
