@@ -28,6 +28,10 @@ absl::Status check_output(const Output& output, const std::vector<std::string>& 
   if (output.path.empty()) return absl::OkStatus();
   LZ_RETURN_IF_ERROR(check_is_not_among(output.flag, output.path, inputs));
   const FileKind found = kind_of_file(output.path);
+  if (found == FileKind::kOther) {
+    for (const std::string& input : inputs)
+      LZ_RETURN_IF_ERROR(check_is_not_among(output.flag, output.path, files_behind(input)));
+  }
   if (const char* const network = network_description(found); network && found != output.kind && !output.overwrite) {
     return invalid("%s would overwrite %s, which holds %s. --overwrite allows that", output.flag, output.path.string(),
                    network);

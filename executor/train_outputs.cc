@@ -13,14 +13,11 @@ absl::Status check_train_outputs(const CommonFlags& common, const TrainFlags& fl
   };
   std::vector<std::string> needed = flags.data;
   needed.insert(needed.end(), flags.valid.begin(), flags.valid.end());
-  const std::vector<std::string> weights = {common.graph, flags.init};
-  LZ_RETURN_IF_ERROR(check_output(checkpoint("--out", fit.checkpoint), needed));
+  const std::vector<std::string> data = needed;
+  needed.insert(needed.end(), {common.graph, flags.init});
   // The checkpoint that is resumed may serve as the graph.
-  if (!fit.resume) {
-    const absl::Status is_free = check_is_not_among("--out", fit.checkpoint, weights);
-    if (!is_free.ok()) return invalid("%s. Give another --out, or --resume to go on with its run", is_free.message());
-  }
-  needed.insert(needed.end(), weights.begin(), weights.end());
+  const bool is_resumed = fit.resume && kind_of_file(fit.checkpoint) == FileKind::kGraphWithWeights;
+  LZ_RETURN_IF_ERROR(check_output(checkpoint("--out", fit.checkpoint), is_resumed ? data : needed));
   LZ_RETURN_IF_ERROR(check_output(checkpoint("--best", fit.best), needed));
 
   needed.insert(needed.end(), {fit.best, flags.log});

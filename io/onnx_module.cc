@@ -1,10 +1,13 @@
 #include "lazuli/io/onnx_module.h"
 
+#include <absl/strings/str_split.h>
+
 #include "lazuli/device/modules.h"
 #include "lazuli/device/status.h"
 #include "lazuli/io/document.h"
 #include "lazuli/io/files.h"
 #include "lazuli/io/graph_archive.h"
+#include "lazuli/io/output_file.h"
 
 namespace lazuli {
 namespace {
@@ -31,9 +34,18 @@ absl::StatusOr<Graph> import_onnx(const OnnxSource& source, const LoadOptions& o
   return graph;
 }
 
+absl::StatusOr<std::vector<std::string>> external_files_of(const std::filesystem::path& path) {
+  LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
+  LZ_ASSIGN_OR_RETURN(const OnnxModule* const module, load_onnx_module());
+  const OnnxReply reply = module->list_external_files({bytes, path});
+  LZ_RETURN_IF_ERROR(status_of(reply));
+  return std::vector<std::string>(absl::StrSplit(reply.text, '\0', absl::SkipEmpty()));
+}
+
 absl::StatusOr<std::vector<std::string>> save_onnx(const std::filesystem::path& path,
                                                    const std::filesystem::path& original, const Graph& graph,
                                                    const Parameters& parameters) {
+  LZ_RETURN_IF_ERROR(check_extension(path, OutputFormat::kOnnx));
   LZ_ASSIGN_OR_RETURN(const Arrays weights, values_of_parameters(graph, parameters));
   LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(original));
   LZ_ASSIGN_OR_RETURN(const OnnxModule* const module, load_onnx_module());

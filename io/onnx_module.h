@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "lazuli/device/array.h"
 #include "lazuli/io/graph_file.h"
@@ -12,7 +13,7 @@
 namespace lazuli {
 
 /// It changes with any of these types.
-inline constexpr const char* kOnnxModuleSymbol = "lazuli_onnx_1";
+inline constexpr const char* kOnnxModuleSymbol = "lazuli_onnx_2";
 
 struct OnnxSource {
   std::string_view bytes;
@@ -32,6 +33,8 @@ struct OnnxModule {
   OnnxReply (*translate)(const OnnxSource& source, const LoadOptions& options);
   /// Gives the bytes of the model with `weights` in it, and those of them that it has no place for.
   OnnxReply (*write_back)(const OnnxSource& source, const Arrays& weights);
+  /// Gives the paths of the files that hold its external weights, each followed by a zero byte.
+  OnnxReply (*list_external_files)(const OnnxSource& source);
 };
 
 /// A model starts with the version of its format.
@@ -39,5 +42,7 @@ inline bool looks_like_onnx(std::string_view bytes) { return bytes.starts_with('
 
 /// Translates a model, in the module.
 absl::StatusOr<Graph> import_onnx(const OnnxSource& source, const LoadOptions& options);
+/// The files that hold the external weights of the model at `path`.
+absl::StatusOr<std::vector<std::string>> external_files_of(const std::filesystem::path& path);
 
 }  // namespace lazuli

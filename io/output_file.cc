@@ -100,6 +100,11 @@ bool holds_earlier_arrays(const fs::path& path, const Arrays& arrays) {
   return file.ok() && std::ranges::any_of(arrays, is_there);
 }
 
+std::vector<std::string> files_behind(const fs::path& path) {
+  if (kind_of_file(path) != FileKind::kOnnxModel) return {};
+  return external_files_of(path).value_or(std::vector<std::string>());  // Loading the model reports what is wrong.
+}
+
 fs::path canonical_path(const fs::path& path) {
   const fs::path target = behind_links(path);
   std::error_code failure;

@@ -5,7 +5,9 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "lazuli/device/array.h"
 
@@ -35,6 +37,9 @@ enum class FileKind : uint8_t {
 FileKind kind_of_file(const std::filesystem::path& path);
 /// Whether Lazuli has written `path` with some of the names of `arrays`, as an earlier run of the same command would.
 bool holds_earlier_arrays(const std::filesystem::path& path, const Arrays& arrays);
+
+/// The other files that reading `path` reads: those with the weights of an ONNX model.
+std::vector<std::string> files_behind(const std::filesystem::path& path);
 
 /// One spelling for all paths that lead to the same place, whether or not a file is there.
 std::filesystem::path canonical_path(const std::filesystem::path& path);

@@ -180,6 +180,16 @@ const Array& Model::elements(const onnx::TensorProto& tensor) const {
   return elements_[&tensor] = require(convert(stored, dtype_of(type) == DType::kF32 ? DType::kF32 : DType::kF64));
 }
 
+std::set<fs::path> Model::external_files() const {
+  std::set<fs::path> files;
+  for (const Stored& each : stored_) {
+    for (const onnx::StringStringEntryProto& entry : each.tensor->external_data()) {
+      if (entry.key() == "location") files.insert(file_beside(path_, entry.value()));
+    }
+  }
+  return files;
+}
+
 std::string Model::external_bytes(const onnx::TensorProto& tensor) const {
   std::map<std::string, std::string> entries;
   for (const onnx::StringStringEntryProto& entry : tensor.external_data()) entries[entry.key()] = entry.value();

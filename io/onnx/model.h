@@ -4,6 +4,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,8 @@ class Model {
   const Array& elements(const onnx::TensorProto& tensor) const;
   /// The bytes of a tensor that is kept in another file.
   std::string external_bytes(const onnx::TensorProto& tensor) const;
+  /// All such files.
+  std::set<std::filesystem::path> external_files() const;
 
  private:
   onnx::ModelProto proto_;

@@ -87,8 +87,16 @@ OnnxReply write_model(const OnnxSource& source, const Arrays& weights) {
   });
 }
 
+OnnxReply list_external_files(const OnnxSource& source) {
+  return guarded([&] {
+    OnnxReply reply;
+    for (const std::filesystem::path& file : Model(source).external_files()) reply.text += file.string() + '\0';
+    return reply;
+  });
+}
+
 }  // namespace
 }  // namespace lazuli::onnx_import
 
-extern "C" [[gnu::visibility("default")]] const lazuli::OnnxModule lazuli_onnx_1 = {
-    lazuli::onnx_import::translate_model, lazuli::onnx_import::write_model};
+extern "C" [[gnu::visibility("default")]] const lazuli::OnnxModule lazuli_onnx_2 = {
+    lazuli::onnx_import::translate_model, lazuli::onnx_import::write_model, lazuli::onnx_import::list_external_files};

@@ -157,7 +157,9 @@ class Translator {
     const Array& elements = model_.elements(*weight.tensor);
     const bool is_input = optional_inputs_.contains(name) && elements.shape().elements() > 0;
     if (weight.role == Role::kFolded) return is_input ? constant_default(weight) : constant_from(*weight.tensor);
-    if (const std::optional<Value> tied = weight.tied_to.empty() ? std::nullopt : find(weight.tied_to))
+    // An input can be fed other values than its copy has, so it stays a tensor of its own.
+    const bool is_tied = !weight.tied_to.empty() && !is_input && !optional_inputs_.contains(weight.tied_to);
+    if (const std::optional<Value> tied = is_tied ? find(weight.tied_to) : std::nullopt)
       return {type, graph_.name(name, weight.is_transposed_copy ? transpose(tied->tensor(), {1, 0}) : tied->tensor())};
     const std::optional<DType> input = is_input ? std::optional(dtype_of(type)) : std::nullopt;
     return {type, add_parameter(weight.name, elements, weight.role, {.alias = weight.name_in_file, .input = input})};

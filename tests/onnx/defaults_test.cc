@@ -45,6 +45,16 @@ TEST_CASE("a program uses a default until something is bound, and reads that in 
   });
 }
 
+TEST_CASE("a default that is a copy of another is fed on its own") {
+  const Graph graph = must(parse_graph(with_defaults(R"((int64[N] token) => (float[N, 2] y)
+      <float[2, 2] table = {1, 2, 3, 4}, float[2, 2] head = {1, 3, 2, 4}> { h = Gather(table, token) y = MatMul(h, head) })")));
+  const Array token = ints({1}, {0});
+  const Array identity = floats({2, 2}, {1, 0, 0, 1});
+  check_values(result_of(graph, {{"token", token}}), {5, 11});
+  check_values(result_of(graph, {{"token", token}, {"head", identity}}), {1, 2});
+  check_values(result_of(graph, {{"token", token}, {"table", identity}}), {1, 3});
+}
+
 TEST_CASE("a default that a shape follows from takes no other value") {
   const Graph graph =
       must(parse_graph(with_defaults("(float[4] x) => (float[] y) <int64[2] s = {1, 4}> { y = Reshape(x, s) }")));

@@ -5,6 +5,7 @@
 
 #include "lazuli/io/onnx/operators/operators.h"
 #include "lazuli/tests/onnx/models.h"
+#include "lazuli/tests/support/workspace.h"
 
 namespace lazuli::testing {
 namespace {
@@ -62,6 +63,14 @@ TEST_CASE("external weights are read from the model's folder only") {
   check_values(result_of(graph, data), {33});
   must(save_onnx(outer / "copy.onnx", outer / "model/m.onnx", graph, must(Parameters::create(graph, on_cpu().device))));
   check_values(result_of(load_graph(outer / "copy.onnx"), data), {33});
+
+  const Workspace workspace;
+  const std::string folder = (outer / "model").string();
+  for (const std::string& command :
+       {"convert " + folder + "/m.onnx --overwrite --out ",
+        "train " + folder + "/m.onnx --data data.safetensors --out t.safetensors --log "}) {
+    workspace.check_fails(1, absl::StrFormat("%s%s/parts/w", command, folder), {"would overwrite", "parts/w"});
+  }
 
   std::filesystem::create_symlink(outer.write("w", bytes), outer / "model/link");
   for (const std::string& location : {std::string("../w"), (outer / "w").string(), std::string("link")})
