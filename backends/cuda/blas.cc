@@ -10,9 +10,25 @@ namespace {
 /// What cuBLAS recommends for Hopper. With a workspace of ours it allocates nothing while a graph is captured.
 constexpr size_t kWorkspaceBytes = size_t{32} << 20;
 
+/// With less than this free, a failure to start is put down to memory. cuBLAS loads its kernels then.
+constexpr size_t kBytesToStart = size_t{256} << 20;
+
 absl::Status checked_blas(const char* call, cublasStatus_t code) {
   if (code == CUBLAS_STATUS_SUCCESS) return absl::OkStatus();
+  if (code == CUBLAS_STATUS_ALLOC_FAILED) {
+    return error(absl::StatusCode::kResourceExhausted, "%s failed: out of memory", call);
+  }
   return error(absl::StatusCode::kInternal, "%s failed: %s", call, cublasGetStatusString(code));
+}
+
+/// On a full card cublasCreate often says no more than that it could not initialise.
+cublasStatus_t create_handle(cublasHandle_t& handle) {
+  const cublasStatus_t code = cublasCreate(&handle);
+  if (code != CUBLAS_STATUS_NOT_INITIALIZED) return code;
+  size_t free_bytes = 0;
+  size_t total_bytes = 0;
+  const bool is_full = cudaMemGetInfo(&free_bytes, &total_bytes) == cudaSuccess && free_bytes < kBytesToStart;
+  return is_full ? CUBLAS_STATUS_ALLOC_FAILED : code;
 }
 
 cublasOperation_t operation_on(const gpu::Matrices& matrices) {
@@ -39,15 +55,15 @@ absl::Status multiply_as(cublasHandle_t handle, const gpu::Gemm& gemm, auto sing
 
 absl::Status Blas::start() {
   cublasHandle_t created = nullptr;
-  LZ_RETURN_IF_ERROR(checked_blas("cublasCreate", cublasCreate(&created)));
+  LZ_RETURN_IF_ERROR(checked_blas("cublasCreate", create_handle(created)));
   OwnedHandle handle(created);
-  LZ_ASSIGN_OR_RETURN(workspace_, allocate_on_device(kWorkspaceBytes));
+  LZ_ASSIGN_OR_RETURN(DeviceMemory workspace, allocate_on_device(kWorkspaceBytes));
   // In this order, because setting the stream resets the workspace.
   LZ_RETURN_IF_ERROR(checked_blas("cublasSetStream", cublasSetStream(created, stream_)));
-  LZ_RETURN_IF_ERROR(
-      checked_blas("cublasSetWorkspace", cublasSetWorkspace(created, workspace_.get(), kWorkspaceBytes)));
+  LZ_RETURN_IF_ERROR(checked_blas("cublasSetWorkspace", cublasSetWorkspace(created, workspace.get(), kWorkspaceBytes)));
   LZ_RETURN_IF_ERROR(checked_blas(
       "cublasSetMathMode", cublasSetMathMode(created, allow_tf32_ ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH)));
+  workspace_ = std::move(workspace);
   handle_ = std::move(handle);
   return absl::OkStatus();
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "lazuli/backends/cuda/blas.h"
+#include "lazuli/backends/cuda/device_guard.h"
 #include "lazuli/backends/cuda/graph.h"
 #include "lazuli/backends/cuda/library.h"
 #include "lazuli/backends/cuda/uploader.h"
@@ -53,10 +54,8 @@ gpu::Traits traits_of(const cudaDeviceProp& device, bool allow_tf32) {
 /// All computing is on one stream.
 class CudaDriver final : public gpu::Driver {
  public:
-  CudaDriver(const lz_options& options, const cudaDeviceProp& device)
-      : index_(options.index),
-        architecture_(architecture_of(device)),
-        traits_(traits_of(device, options.allow_tf32 != 0)) {}
+  CudaDriver(const lz_options& options, const cudaDeviceProp& device, const Target& target)
+      : index_(options.index), target_(target), traits_(traits_of(device, options.allow_tf32 != 0)) {}
 
   ~CudaDriver() override {
     enter();
@@ -68,7 +67,7 @@ class CudaDriver final : public gpu::Driver {
   }
 
   absl::Status start(bool allow_tf32) {
-    LZ_RETURN_IF_ERROR(checked("cudaSetDevice", cudaSetDevice(index_)));
+    LZ_RETURN_IF_ERROR(checked("cudaSetDevice", guard_->status()));
     LZ_ASSIGN_OR_RETURN(stream_, make_stream());
     uploader_.emplace(stream_.get());
     blas_.emplace(stream_.get(), allow_tf32);
@@ -77,14 +76,8 @@ class CudaDriver final : public gpu::Driver {
 
   const gpu::Traits& traits() const override { return traits_; }
 
-  /// The current device belongs to the calling thread, which gets its own back.
-  void enter() override {
-    if (cudaGetDevice(&callers_device_) != cudaSuccess) callers_device_ = index_;
-    cudaSetDevice(index_);
-  }
-  void leave() override {
-    if (callers_device_ != index_) cudaSetDevice(callers_device_);
-  }
+  void enter() override { guard_.emplace(index_); }
+  void leave() override { guard_.reset(); }
 
   absl::StatusOr<void*> allocate(int64_t bytes) override {
     LZ_ASSIGN_OR_RETURN(DeviceMemory memory, allocate_on_device(bytes));
@@ -107,17 +100,17 @@ class CudaDriver final : public gpu::Driver {
   }
 
   absl::StatusOr<std::unique_ptr<gpu::Library>> build(const std::string& source) override {
-    LZ_ASSIGN_OR_RETURN(std::string cubin, compile_cubin(source, architecture_));
-    return load_cubin(std::move(cubin));
+    LZ_ASSIGN_OR_RETURN(std::string image, compile_image(source, target_));
+    return load_image(std::move(image));
   }
 
-  absl::StatusOr<std::unique_ptr<gpu::Library>> load(const std::string& binary) override { return load_cubin(binary); }
+  absl::StatusOr<std::unique_ptr<gpu::Library>> load(const std::string& binary) override { return load_image(binary); }
 
-  absl::Status launch(void* kernel, int64_t groups, std::span<gpu::Argument> arguments) override {
+  absl::Status launch(void* kernel, int64_t groups, int64_t group_size, std::span<gpu::Argument> arguments) override {
     pointers_.clear();
     for (gpu::Argument& argument : arguments) pointers_.push_back(&argument);
-    return checked("cudaLaunchKernel", cudaLaunchKernel(kernel, dim3(groups), dim3(traits_.geometry.group_size),
-                                                        pointers_.data(), 0, stream_.get()));
+    return checked("cudaLaunchKernel",
+                   cudaLaunchKernel(kernel, dim3(groups), dim3(group_size), pointers_.data(), 0, stream_.get()));
   }
 
   absl::Status clear(lz_address start, int64_t bytes) override {
@@ -145,14 +138,14 @@ class CudaDriver final : public gpu::Driver {
     return absl::OkStatus();
   }
 
-  std::unique_ptr<gpu::Recording> record(absl::FunctionRef<absl::Status()> enqueue) override {
+  absl::StatusOr<std::unique_ptr<gpu::Recording>> record(absl::FunctionRef<absl::Status()> enqueue) override {
     return capture_graph(stream_.get(), enqueue);
   }
 
  private:
   int index_;
-  int callers_device_ = 0;
-  std::string architecture_;
+  std::optional<DeviceGuard> guard_;
+  Target target_;
   gpu::Traits traits_;
   OwnedStream stream_;
   std::optional<Uploader> uploader_;
@@ -181,7 +174,8 @@ absl::StatusOr<int> count_devices() {
 absl::StatusOr<std::unique_ptr<Driver>> open_driver(const lz_options& options) {
   cudaDeviceProp device = {};
   LZ_RETURN_IF_ERROR(cuda::checked("cudaGetDeviceProperties", cudaGetDeviceProperties(&device, options.index)));
-  auto driver = std::make_unique<cuda::CudaDriver>(options, device);
+  LZ_ASSIGN_OR_RETURN(const cuda::Target target, cuda::choose_target(10 * device.major + device.minor));
+  auto driver = std::make_unique<cuda::CudaDriver>(options, device, target);
   driver->enter();
   const absl::Status started = driver->start(options.allow_tf32 != 0);
   driver->leave();

@@ -1,5 +1,7 @@
 #include "lazuli/backends/cuda/graph.h"
 
+#include "lazuli/device/status.h"
+
 namespace lazuli::cuda {
 namespace {
 
@@ -16,15 +18,18 @@ class Graph final : public gpu::Recording {
 
 }  // namespace
 
-std::unique_ptr<gpu::Recording> capture_graph(cudaStream_t stream, absl::FunctionRef<absl::Status()> enqueue) {
+absl::StatusOr<std::unique_ptr<gpu::Recording>> capture_graph(cudaStream_t stream,
+                                                              absl::FunctionRef<absl::Status()> enqueue) {
   // The default mode would forbid other threads to allocate meanwhile.
-  if (cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal) != cudaSuccess) return nullptr;
-  const absl::Status enqueued = enqueue();
+  LZ_RETURN_IF_ERROR(
+      checked("cudaStreamBeginCapture", cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal)));
+  absl::Status captured = enqueue();
   cudaGraph_t graph = nullptr;
-  if (cudaStreamEndCapture(stream, &graph) != cudaSuccess) return nullptr;
+  captured.Update(checked("cudaStreamEndCapture", cudaStreamEndCapture(stream, &graph)));
   const gpu::Owned<cudaGraph_t, cudaGraphDestroy> owner(graph);
+  LZ_RETURN_IF_ERROR(captured);
   cudaGraphExec_t executable = nullptr;
-  if (!enqueued.ok() || cudaGraphInstantiate(&executable, graph, 0) != cudaSuccess) return nullptr;
+  LZ_RETURN_IF_ERROR(checked("cudaGraphInstantiate", cudaGraphInstantiate(&executable, graph, 0)));
   return std::make_unique<Graph>(executable, stream);
 }
 

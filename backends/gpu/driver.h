@@ -71,6 +71,9 @@ class Library {
   virtual absl::StatusOr<std::string> binary() const = 0;
   /// For Driver::launch, as long as the library lasts.
   virtual absl::StatusOr<void*> kernel(const std::string& name) = 0;
+  /// The most threads that a group of one of those kernels can have. A kernel that needs many registers may allow fewer
+  /// than the device does.
+  virtual absl::StatusOr<int64_t> max_group_size(void* kernel) const = 0;
 };
 
 class Recording {
@@ -89,6 +92,7 @@ class Driver {
   virtual void enter() {}
   virtual void leave() {}
 
+  /// The memory is really there when this succeeds, so no later call fails for the lack of it.
   virtual absl::StatusOr<void*> allocate(int64_t bytes) = 0;
   virtual void release(void* memory) = 0;
   virtual absl::Status upload(lz_address to, const void* from, int64_t bytes) = 0;
@@ -97,15 +101,19 @@ class Driver {
   virtual absl::StatusOr<std::unique_ptr<Library>> build(const std::string& source) = 0;
   virtual absl::StatusOr<std::unique_ptr<Library>> load(const std::string& binary) = 0;
 
-  virtual absl::Status launch(void* kernel, int64_t groups, std::span<Argument> arguments) = 0;
+  virtual absl::Status launch(void* kernel, int64_t groups, int64_t group_size, std::span<Argument> arguments) = 0;
   virtual absl::Status clear(lz_address start, int64_t bytes) = 0;
+  /// It may add up all of k one term at a time; matmul.h keeps that short.
   virtual absl::Status gemm(const Gemm& gemm) = 0;
   virtual absl::Status finish() = 0;
 
   /// Calls `enqueue` with each index of `seconds`, finishes the work, and stores its time on the device's clock.
   virtual absl::Status time(absl::FunctionRef<absl::Status(size_t)> enqueue, std::span<double> seconds) = 0;
-  /// The launches, clears and products that `enqueue` asks for, none of them run. Null if they cannot be recorded.
-  virtual std::unique_ptr<Recording> record(absl::FunctionRef<absl::Status()> /*enqueue*/) { return nullptr; }
+  /// The launches, clears and products that `enqueue` asks for, none of them run. Null on a platform that has no
+  /// recordings. An error leaves the device as it was.
+  virtual absl::StatusOr<std::unique_ptr<Recording>> record(absl::FunctionRef<absl::Status()> /*enqueue*/) {
+    return nullptr;
+  }
 };
 
 // Each platform defines these three.

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 
+#include "lazuli/backends/gpu/cache_folder.h"
 #include "lazuli/backends/gpu/program.h"
 #include "lazuli/device/status.h"
 
@@ -54,6 +55,7 @@ lz_error on_count_devices(int32_t* count) {
 lz_error on_open(const lz_options* options, lz_device_info* info, void** device) {
   return reporting([&] {
     LZ_ASSIGN_OR_RETURN(std::unique_ptr<Driver> driver, open_driver(*options));
+    trim_cache(options->cache_folder);
     *info = info_of(driver->traits());
     *device = new OpenDevice{std::move(driver), options->cache_folder};
     return absl::OkStatus();

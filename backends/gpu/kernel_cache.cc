@@ -2,14 +2,13 @@
 // then the binary: drivers crash on binaries that are not what they expect.
 #include "lazuli/backends/gpu/kernel_cache.h"
 
-#include <unistd.h>
 #include <xxhash.h>
 
-#include <cstdlib>
 #include <fstream>
 #include <optional>
 #include <sstream>
 
+#include "lazuli/backends/gpu/cache_folder.h"
 #include "lazuli/device/status.h"
 
 namespace lazuli::gpu {
@@ -34,18 +33,8 @@ std::optional<std::string> read_entry(const std::filesystem::path& path) {
 }
 
 void write_entry(const std::filesystem::path& path, const Library& library) {
-  std::error_code ignored;
-  std::filesystem::create_directories(path.parent_path(), ignored);
-  std::string temporary = path.string() + ".XXXXXX";
-  const int descriptor = mkstemp(temporary.data());
-  if (descriptor < 0) return;
-  close(descriptor);
   const absl::StatusOr<std::string> binary = library.binary();
-  if (binary.ok() && std::ofstream(temporary, std::ios::binary) << seal_of(path, *binary) << '\n'
-                                                                << *binary << std::flush) {
-    std::filesystem::rename(temporary, path, ignored);
-  }
-  std::filesystem::remove(temporary, ignored);
+  if (binary.ok()) add_to_cache(path, seal_of(path, *binary) + '\n' + *binary);
 }
 
 }  // namespace
@@ -57,7 +46,10 @@ absl::StatusOr<std::unique_ptr<Library>> build_cached(Driver& driver, const std:
       folder / formatted("%s.%s", digest_of(driver.traits().identity + '\0' + source), backend_name());
   if (const std::optional<std::string> binary = read_entry(path)) {
     absl::StatusOr<std::unique_ptr<Library>> loaded = driver.load(*binary);
-    if (loaded.ok()) return loaded;
+    if (loaded.ok()) {
+      mark_as_used(path);
+      return loaded;
+    }
   }
   LZ_ASSIGN_OR_RETURN(std::unique_ptr<Library> library, driver.build(source));
   write_entry(path, *library);

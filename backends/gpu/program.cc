@@ -1,9 +1,11 @@
 #include "lazuli/backends/gpu/program.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "lazuli/backends/gpu/kernel_cache.h"
+#include "lazuli/backends/gpu/matmul.h"
 #include "lazuli/backends/gpu/status_layout.h"
 #include "lazuli/device/status.h"
 
@@ -13,7 +15,9 @@ namespace {
 Routine routine_for(const lz_kernel& kernel, const Geometry& geometry) {
   // clang-format off
   switch (kernel.kind) {
+    case LZ_SCATTER: return scatter_routine(kernel, geometry);
     case LZ_ROW: return row_routine(kernel, geometry);
+    case LZ_MATMUL: return matmul_routine(kernel, geometry);
     case LZ_REDUCE:
     case LZ_SPARSE_PRODUCT:
     case LZ_SAMPLED_PRODUCT: return fold_routine(kernel, geometry);
@@ -25,61 +29,61 @@ Routine routine_for(const lz_kernel& kernel, const Geometry& geometry) {
   // clang-format on
 }
 
-lz_address start_of(const lz_view& view, const lz_launch& launch) {
-  const lz_address& tensor = launch.tensors[view.tensor];
-  return {tensor.memory, tensor.offset + view.offset * lz_size_of(view.dtype)};
-}
-
-absl::Status multiply(Driver& driver, const lz_kernel& kernel, const lz_launch& launch) {
-  const lz_gemm& form = *kernel.gemm;
-  const auto extent = [&](int axis) { return lz_extent(&kernel, axis, launch.batch); };
-  const auto matrices = [&](const lz_view& view, int32_t transposed, int64_t leading) {
-    return Matrices{start_of(view, launch), transposed != 0, leading, view.strides[form.stack_axis]};
-  };
-  const Gemm gemm = {extent(form.stack_axis),
-                     extent(form.m_axis),
-                     extent(form.n_axis),
-                     extent(form.k_axis),
-                     matrices(kernel.inputs[0], form.a_transposed, form.a_leading),
-                     matrices(kernel.inputs[1], form.b_transposed, form.b_leading),
-                     matrices(kernel.outputs[0], 0, form.c_leading),
-                     kernel.outputs[0].accumulate != 0,
-                     kernel.outputs[0].dtype == LZ_F64};
-  const int64_t elements = gemm.stack * gemm.m * gemm.n;
-  if (elements == 0 || (gemm.k == 0 && gemm.accumulate)) return absl::OkStatus();
-  return gemm.k == 0 ? driver.clear(gemm.c.start, elements * lz_size_of(kernel.outputs[0].dtype)) : driver.gemm(gemm);
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Program>> Program::compile(Driver& driver, std::span<const lz_kernel* const> kernels,
                                                           const std::filesystem::path& cache_folder) {
-  std::unique_ptr<Program> program(new Program(driver));
-  Source source(driver.traits());
+  // What a kernel allows is known only once it is compiled, and its source depends on the size of its groups.
+  Geometry geometry = driver.traits().geometry;
+  while (true) {
+    std::unique_ptr<Program> program(new Program(driver, geometry));
+    LZ_RETURN_IF_ERROR(program->build(kernels, cache_folder));
+    LZ_ASSIGN_OR_RETURN(const int64_t allowed, program->allowed_group_size());
+    if (allowed == geometry.group_size) {
+      LZ_RETURN_IF_ERROR(program->allocate_workspace());
+      return program;
+    }
+    if (allowed < 1) return absl::InternalError("the device has too few registers for even one thread of a kernel");
+    geometry.group_size = std::bit_floor<uint64_t>(allowed);
+  }
+}
+
+absl::Status Program::build(std::span<const lz_kernel* const> kernels, const std::filesystem::path& cache_folder) {
+  Source source(driver_.traits(), geometry_.group_size);
   for (const lz_kernel* const kernel : kernels) {
-    Step& step = program->steps_.emplace_back(kernel);
-    if (kernel->kind == LZ_MATMUL) continue;
-    step.routine = routine_for(*kernel, driver.traits().geometry);
-    step.function = source.add(*kernel, std::exchange(step.routine.body, {}));
+    Step& step = steps_.emplace_back(Step{kernel, routine_for(*kernel, geometry_)});
+    if (!step.routine.body.empty()) step.function = source.add(*kernel, std::exchange(step.routine.body, {}));
     if (kernel->kind == LZ_CHECK_INDICES || kernel->kind == LZ_CHECK_FINITE) {
-      program->checks_.resize(std::max<size_t>(program->checks_.size(), kernel->check + 1));
-      program->checks_[kernel->check] = kernel;
+      checks_.resize(std::max<size_t>(checks_.size(), kernel->check + 1));
+      checks_[kernel->check] = kernel;
     }
   }
-  if (source.size() == 0) return program;
-  LZ_ASSIGN_OR_RETURN(program->library_, build_cached(driver, source.text(), cache_folder));
+  if (source.size() == 0) return absl::OkStatus();
+  LZ_ASSIGN_OR_RETURN(library_, build_cached(driver_, source.text(), cache_folder));
   for (int number = 0; number < source.size(); ++number) {
-    LZ_ASSIGN_OR_RETURN(program->functions_.emplace_back(), program->library_->kernel(Source::name_of(number)));
+    LZ_ASSIGN_OR_RETURN(functions_.emplace_back(), library_->kernel(Source::name_of(number)));
   }
-  LZ_RETURN_IF_ERROR(program->allocate_workspace());
-  return program;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int64_t> Program::allowed_group_size() const {
+  int64_t allowed = geometry_.group_size;
+  for (void* const function : functions_) {
+    LZ_ASSIGN_OR_RETURN(const int64_t limit, library_->max_group_size(function));
+    allowed = std::min(allowed, limit);
+  }
+  return allowed;
 }
 
 absl::Status Program::allocate_workspace() {
-  int64_t scratch_floats = 1;
-  for (const Step& step : steps_) scratch_floats = std::max(scratch_floats, step.routine.scratch_floats);
+  if (functions_.empty()) return absl::OkStatus();
+  int64_t scratch_bytes = lz_size_of(LZ_F64);
+  for (const Step& step : steps_) {
+    if (step.routine.scratch_floats == 0) continue;
+    scratch_bytes = std::max(scratch_bytes, step.routine.scratch_floats * lz_size_of(step.kernel->outputs[0].dtype));
+  }
   const int64_t status_bytes = first_finding(std::ssize(checks_)) * int64_t{sizeof(Finding)};
-  LZ_ASSIGN_OR_RETURN(workspace_.scratch, driver_.allocate(scratch_floats * lz_size_of(LZ_F64)));
+  LZ_ASSIGN_OR_RETURN(workspace_.scratch, driver_.allocate(scratch_bytes));
   LZ_ASSIGN_OR_RETURN(workspace_.status, driver_.allocate(status_bytes));
   return driver_.clear({workspace_.status}, status_bytes);
 }
@@ -105,16 +109,23 @@ absl::Status Program::launch(const lz_launch& launch) {
 
 absl::Status Program::enqueue(const Step& step, const lz_launch& launch) {
   const lz_kernel& kernel = *step.kernel;
-  if (kernel.kind == LZ_MATMUL) return multiply(driver_, kernel, launch);
+  if (kernel.kind == LZ_MATMUL) {
+    LZ_ASSIGN_OR_RETURN(const int64_t copies, multiply(driver_, kernel, launch, workspace_.scratch));
+    return copies == 0 ? absl::OkStatus() : enqueue_passes(step, launch, step.routine.passes(copies));
+  }
   if (const int64_t floats = step.routine.cleared_floats; floats > 0) {
     LZ_RETURN_IF_ERROR(
         driver_.clear(start_of(kernel.outputs[0], launch), floats * lz_size_of(kernel.outputs[0].dtype)));
   }
-  const int64_t most = driver_.traits().geometry.max_groups;
-  for (const Pass& pass : step.routine.passes(launch.batch)) {
-    for (int64_t first = 0; first < pass.groups; first += most) {
-      set_arguments(kernel, launch, workspace_, pass, first, arguments_);
-      LZ_RETURN_IF_ERROR(driver_.launch(functions_[step.function], std::min(most, pass.groups - first), arguments_));
+  return enqueue_passes(step, launch, step.routine.passes(launch.batch));
+}
+
+absl::Status Program::enqueue_passes(const Step& step, const lz_launch& launch, const Passes& passes) {
+  for (const Pass& pass : passes) {
+    for (int64_t first = 0; first < pass.groups; first += geometry_.max_groups) {
+      const int64_t groups = std::min(geometry_.max_groups, pass.groups - first);
+      set_arguments(*step.kernel, launch, workspace_, pass, first, arguments_);
+      LZ_RETURN_IF_ERROR(driver_.launch(functions_[step.function], groups, geometry_.group_size, arguments_));
     }
   }
   return absl::OkStatus();

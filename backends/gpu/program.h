@@ -25,17 +25,22 @@ class Program {
   struct Step {
     const lz_kernel* kernel = nullptr;
     Routine routine;
-    /// Among functions_, unless the kernel is a matmul.
+    /// Among functions_, if the routine has a body.
     int function = 0;
   };
 
-  explicit Program(Driver& driver) : driver_(driver) {}
+  Program(Driver& driver, const Geometry& geometry) : driver_(driver), geometry_(geometry) {}
 
+  absl::Status build(std::span<const lz_kernel* const> kernels, const std::filesystem::path& cache_folder);
+  /// The size that the kernels were built for, or less if one of them cannot run at that.
+  absl::StatusOr<int64_t> allowed_group_size() const;
   absl::Status allocate_workspace();
   absl::Status enqueue(const Step& step, const lz_launch& launch);
+  absl::Status enqueue_passes(const Step& step, const lz_launch& launch, const Passes& passes);
   absl::Status take_fault(lz_fault& fault);
 
   Driver& driver_;
+  Geometry geometry_;
   std::vector<Step> steps_;
   /// By lz_kernel::check.
   std::vector<const lz_kernel*> checks_;

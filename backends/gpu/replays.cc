@@ -1,12 +1,19 @@
 #include "lazuli/backends/gpu/replays.h"
 
 #include <algorithm>
+#include <cstdio>
+
+#include "lazuli/device/status.h"
 
 namespace lazuli::gpu {
 namespace {
 
 /// Enough for a full and a short batch in each of two sets of buffers, with their commits.
 constexpr size_t kKeptLaunches = 8;
+/// Another thread can spoil a recording now and then. After this many failures in a row, the cause is taken to last.
+constexpr int64_t kPromptTries = 3;
+/// A try that fails doubles the host's work for its launch, so later ones are this far apart.
+constexpr int64_t kLaunchesBetweenLaterTries = 100;
 
 bool same_address(const lz_address& a, const lz_address& b) { return a.memory == b.memory && a.offset == b.offset; }
 
@@ -19,13 +26,35 @@ absl::Status Replays::run(Driver& driver, const lz_launch& launch, absl::Functio
            std::ranges::equal(entry.tensors, tensors, same_address);
   });
   if (seen == entries_.end()) {
+    // Only a launch that has succeeded is recorded, since the first one may have to start the BLAS.
+    LZ_RETURN_IF_ERROR(enqueue());
     if (entries_.size() == kKeptLaunches) entries_.pop_back();
     entries_.push_front({launch.batch, launch.commit, {tensors.begin(), tensors.end()}});
-    return enqueue();
+    return absl::OkStatus();
   }
   entries_.splice(entries_.begin(), entries_, seen);
-  if (seen->recording == nullptr) seen->recording = driver.record(enqueue);
+  if (seen->recording == nullptr) seen->recording = try_to_record(driver, enqueue);
   return seen->recording == nullptr ? enqueue() : seen->recording->replay();
+}
+
+std::unique_ptr<Recording> Replays::try_to_record(Driver& driver, absl::FunctionRef<absl::Status()> enqueue) {
+  if (launches_before_next_try_ > 0) {
+    --launches_before_next_try_;
+    return nullptr;
+  }
+  absl::StatusOr<std::unique_ptr<Recording>> recording = driver.record(enqueue);
+  if (recording.ok()) {
+    failures_in_a_row_ = 0;
+    return *std::move(recording);
+  }
+  if (++failures_in_a_row_ >= kPromptTries) launches_before_next_try_ = kLaunchesBetweenLaterTries;
+  if (failures_in_a_row_ == kPromptTries) {
+    const std::string note = formatted(
+        "lazuli: %s: a step cannot be recorded, so its kernels are launched one by one, which is slower: %s\n",
+        backend_name(), recording.status().message());
+    std::fputs(note.c_str(), stderr);
+  }
+  return nullptr;
 }
 
 }  // namespace lazuli::gpu

@@ -60,8 +60,8 @@ void for_each_view(const lz_kernel& kernel, absl::FunctionRef<void(const lz_view
 
 }  // namespace
 
-Source::Source(const Traits& traits)
-    : text_(absl::StrCat("#define GROUP_SIZE ", traits.geometry.group_size, "\n", traits.spellings, kIntegerHelpers)),
+Source::Source(const Traits& traits, int64_t group_size)
+    : text_(absl::StrCat("#define GROUP_SIZE ", group_size, "\n", traits.spellings, kIntegerHelpers)),
       f64_spellings_(traits.f64_spellings) {
   text_ += fill(kFloatHelpers, {{"$T", "float"}});
 }
@@ -82,6 +82,11 @@ int Source::add(const lz_kernel& kernel, const std::string& body) {
   }
   if (is_new) absl::StrAppend(&text_, "\nKERNEL ", name_of(entry->second), entry->first);
   return entry->second;
+}
+
+lz_address start_of(const lz_view& view, const lz_launch& launch) {
+  const lz_address& tensor = launch.tensors[view.tensor];
+  return {tensor.memory, tensor.offset + view.offset * lz_size_of(view.dtype)};
 }
 
 void set_arguments(const lz_kernel& kernel, const lz_launch& launch, const Workspace& workspace, const Pass& pass,

@@ -41,7 +41,7 @@ struct Pass {
 
 class Source {
  public:
-  explicit Source(const Traits& traits);
+  Source(const Traits& traits, int64_t group_size);
 
   /// Adds a function with `body` for `kernel`, unless there is one just like it, and returns its number.
   int add(const lz_kernel& kernel, const std::string& body);
@@ -55,6 +55,9 @@ class Source {
   std::string f64_spellings_;
   std::unordered_map<std::string, int> numbers_;
 };
+
+/// The address of a view's element at the origin of its kernel's domain.
+lz_address start_of(const lz_view& view, const lz_launch& launch);
 
 /// Sets `arguments` to those of `kernel`'s function, for the groups of `pass` from `first_group` on.
 void set_arguments(const lz_kernel& kernel, const lz_launch& launch, const Workspace& workspace, const Pass& pass,

@@ -1,10 +1,14 @@
 #include "lazuli/backends/gpu/driver.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <utility>
+#include <vector>
 
 #include "lazuli/backends/opencl/devices.h"
 #include "lazuli/backends/opencl/gemm.h"
 #include "lazuli/backends/opencl/library.h"
+#include "lazuli/backends/opencl/stopwatch.h"
 #include "lazuli/device/status.h"
 
 namespace lazuli::opencl {
@@ -15,7 +19,11 @@ cl_mem buffer_of(lz_address address) { return static_cast<cl_mem>(address.memory
 class OpenClDriver final : public gpu::Driver {
  public:
   OpenClDriver(cl_device_id device, cl_context context, OwnedQueue queue)
-      : device_(device), context_(context), queue_(std::move(queue)), traits_(traits_of(device)), blast_(device) {}
+      : device_(device),
+        context_(context),
+        queue_(std::move(queue)),
+        traits_(traits_of(device)),
+        blast_(device, context, queue_.get()) {}
   ~OpenClDriver() override { clFinish(queue_.get()); }
 
   const gpu::Traits& traits() const override { return traits_; }
@@ -23,10 +31,8 @@ class OpenClDriver final : public gpu::Driver {
   void leave() override { clFlush(queue_.get()); }
 
   absl::StatusOr<void*> allocate(int64_t bytes) override {
-    cl_int code = CL_SUCCESS;
-    cl_mem buffer = clCreateBuffer(context_, CL_MEM_READ_WRITE, bytes, nullptr, &code);
-    LZ_RETURN_IF_ERROR(checked("clCreateBuffer", code));
-    return buffer;
+    LZ_ASSIGN_OR_RETURN(OwnedBuffer buffer, make_buffer(context_, queue_.get(), bytes));
+    return buffer.release();
   }
 
   void release(void* memory) override { clReleaseMemObject(static_cast<cl_mem>(memory)); }
@@ -44,44 +50,35 @@ class OpenClDriver final : public gpu::Driver {
   MadeLibrary build(const std::string& source) override { return build_library(context_, device_, source); }
   MadeLibrary load(const std::string& binary) override { return load_library(context_, device_, binary); }
 
-  absl::Status launch(void* handle, int64_t groups, std::span<gpu::Argument> arguments) override {
+  absl::Status launch(void* handle, int64_t groups, int64_t group_size, std::span<gpu::Argument> arguments) override {
     auto* const kernel = static_cast<cl_kernel>(handle);
     for (cl_uint i = 0; i < arguments.size(); ++i) {
       LZ_RETURN_IF_ERROR(checked("clSetKernelArg", clSetKernelArg(kernel, i, sizeof arguments[i], &arguments[i])));
     }
-    const size_t group_size = traits_.geometry.group_size;
+    const size_t threads_of_group = group_size;
     const size_t threads = groups * group_size;
-    return checked("clEnqueueNDRangeKernel", clEnqueueNDRangeKernel(queue_.get(), kernel, 1, nullptr, &threads,
-                                                                    &group_size, 0, nullptr, nullptr));
+    return checked("clEnqueueNDRangeKernel",
+                   clEnqueueNDRangeKernel(queue_.get(), kernel, 1, nullptr, &threads, &threads_of_group, 0, nullptr,
+                                          next_event_of(stopwatch_)));
   }
 
   absl::Status clear(lz_address start, int64_t bytes) override {
-    const cl_int zero = 0;
-    return checked("clEnqueueFillBuffer", clEnqueueFillBuffer(queue_.get(), buffer_of(start), &zero, sizeof zero,
-                                                              start.offset, bytes, 0, nullptr, nullptr));
+    return enqueue_zeros(queue_.get(), buffer_of(start), start.offset, bytes, next_event_of(stopwatch_));
   }
 
-  absl::Status gemm(const gpu::Gemm& gemm) override { return blast_.enqueue(queue_.get(), gemm); }
+  absl::Status gemm(const gpu::Gemm& gemm) override { return blast_.enqueue(gemm, stopwatch_); }
   absl::Status finish() override { return checked("clFinish", clFinish(queue_.get())); }
 
-  /// From marker to marker, since CLBlast gives an event for only the last of a product's kernels.
   absl::Status time(absl::FunctionRef<absl::Status(size_t)> enqueue, std::span<double> seconds) override {
-    std::vector<OwnedEvent> markers;
-    for (size_t i = 0; i <= seconds.size(); ++i) {
-      cl_event marker = nullptr;
-      LZ_RETURN_IF_ERROR(
-          checked("clEnqueueMarkerWithWaitList", clEnqueueMarkerWithWaitList(queue_.get(), 0, nullptr, &marker)));
-      markers.emplace_back(marker);
-      LZ_RETURN_IF_ERROR(i < seconds.size() ? enqueue(i) : finish());
+    std::vector<Stopwatch> stopwatches(seconds.size());
+    for (size_t i = 0; i < seconds.size(); ++i) {
+      stopwatch_ = &stopwatches[i];
+      const absl::Cleanup stop = [this] { stopwatch_ = nullptr; };
+      LZ_RETURN_IF_ERROR(enqueue(i));
     }
-    cl_ulong before = 0;
-    for (size_t i = 0; i < markers.size(); ++i) {
-      cl_ulong now = 0;
-      LZ_RETURN_IF_ERROR(
-          checked("clGetEventProfilingInfo",
-                  clGetEventProfilingInfo(markers[i].get(), CL_PROFILING_COMMAND_END, sizeof now, &now, nullptr)));
-      if (i > 0) seconds[i - 1] = now > before ? static_cast<double>(now - before) * 1e-9 : 0;
-      before = now;
+    LZ_RETURN_IF_ERROR(finish());
+    for (size_t i = 0; i < seconds.size(); ++i) {
+      LZ_ASSIGN_OR_RETURN(seconds[i], stopwatches[i].seconds());
     }
     return absl::OkStatus();
   }
@@ -92,6 +89,8 @@ class OpenClDriver final : public gpu::Driver {
   OwnedQueue queue_;
   gpu::Traits traits_;
   Blast blast_;
+  /// Null unless commands are being timed.
+  Stopwatch* stopwatch_ = nullptr;
 };
 
 absl::StatusOr<std::unique_ptr<gpu::Driver>> open(int index) {

@@ -10,8 +10,7 @@
 namespace lazuli::opencl {
 namespace {
 
-/// CLBlast adds up all of k in one register. Longer sums, such as those over a large batch, go in parts for accuracy.
-constexpr int64_t kLongestSum = 2048;
+constexpr auto kRowMajor = clblast::Layout::kRowMajor;
 
 /// A stack of matrices as CLBlast takes it.
 struct BlastMatrices {
@@ -39,52 +38,82 @@ absl::Status checked_blast(clblast::StatusCode code) {
   return checked("CLBlast's matrix product", static_cast<cl_int>(code));
 }
 
-template <typename T>
-absl::Status enqueue_as(cl_command_queue queue, const gpu::Gemm& gemm, double large_product) {
-  BlastMatrices a(gemm.a, sizeof(T));
-  BlastMatrices b(gemm.b, sizeof(T));
-  const BlastMatrices c(gemm.c, sizeof(T));
-  const int64_t m = gemm.m;
-  const int64_t n = gemm.n;
-  if (!a.is_in_reach(gemm.stack, m, gemm.k) || !b.is_in_reach(gemm.stack, gemm.k, n) ||
-      !c.is_in_reach(gemm.stack, m, n)) {
-    return invalid("a matrix product reaches past 2^31 elements of working memory; use a smaller batch");
-  }
-  for (int64_t done = 0; done < gemm.k; done += kLongestSum) {
-    const int64_t k = std::min(kLongestSum, gemm.k - done);
-    const T beta = gemm.accumulate || done > 0 ? 1 : 0;
-    if (static_cast<double>(m * n * k) < large_product) {
-      // Later versions of CLBlast refuse a stride of 0 for C, even in a stack of one.
-      LZ_RETURN_IF_ERROR(checked_blast(clblast::GemmStridedBatched<T>(
-          clblast::Layout::kRowMajor, a.transposition, b.transposition, m, n, k, 1, a.buffer, a.first, a.leading,
-          a.stride, b.buffer, b.first, b.leading, b.stride, beta, c.buffer, c.first, c.leading,
-          std::max<int64_t>(c.stride, 1), gemm.stack, &queue)));
-    } else {
-      // For large products, the stacked routine ignores the offset and the stride of a matrix that needs no padding.
-      for (int64_t i = 0; i < gemm.stack; ++i) {
-        LZ_RETURN_IF_ERROR(checked_blast(clblast::Gemm<T>(clblast::Layout::kRowMajor, a.transposition, b.transposition,
-                                                          m, n, k, 1, a.buffer, a.first + i * a.stride, a.leading,
-                                                          b.buffer, b.first + i * b.stride, b.leading, beta, c.buffer,
-                                                          c.first + i * c.stride, c.leading, &queue)));
-      }
-    }
-    a.first += k * (gemm.a.transposed ? a.leading : 1);
-    b.first += k * (gemm.b.transposed ? 1 : b.leading);
-  }
-  return absl::OkStatus();
+bool is_in_reach(const gpu::Gemm& gemm) {
+  const int64_t element_bytes = lz_size_of(gemm.in_f64 ? LZ_F64 : LZ_F32);
+  return BlastMatrices(gemm.a, element_bytes).is_in_reach(gemm.stack, gemm.m, gemm.k) &&
+         BlastMatrices(gemm.b, element_bytes).is_in_reach(gemm.stack, gemm.k, gemm.n) &&
+         BlastMatrices(gemm.c, element_bytes).is_in_reach(gemm.stack, gemm.m, gemm.n);
 }
 
 }  // namespace
 
-absl::Status Blast::enqueue(cl_command_queue queue, const gpu::Gemm& gemm) {
-  std::optional<double>& large = large_products_[gemm.in_f64 ? 1 : 0];
-  if (!large) {
+template <typename T>
+absl::Status Blast::enqueue_small(const gpu::Gemm& gemm, Stopwatch* stopwatch) {
+  const BlastMatrices a(gemm.a, sizeof(T));
+  const BlastMatrices b(gemm.b, sizeof(T));
+  const BlastMatrices c(gemm.c, sizeof(T));
+  const T beta = gemm.accumulate ? 1 : 0;
+  // Later versions of CLBlast refuse a stride of 0 for C, even in a stack of one.
+  const int64_t c_stride = std::max<int64_t>(c.stride, 1);
+  return checked_blast(clblast::GemmStridedBatched<T>(kRowMajor, a.transposition, b.transposition, gemm.m, gemm.n,
+                                                      gemm.k, 1, a.buffer, a.first, a.leading, a.stride, b.buffer,
+                                                      b.first, b.leading, b.stride, beta, c.buffer, c.first, c.leading,
+                                                      c_stride, gemm.stack, &queue_, next_event_of(stopwatch)));
+}
+
+// CLBlast's stacked routine will not do here. It takes no temporary buffer, and for large products it ignores the
+// offset and the stride of a matrix that needs no padding.
+template <typename T>
+absl::Status Blast::enqueue_large(const gpu::Gemm& gemm, Stopwatch* stopwatch) {
+  BlastMatrices a(gemm.a, sizeof(T));
+  BlastMatrices b(gemm.b, sizeof(T));
+  BlastMatrices c(gemm.c, sizeof(T));
+  const T beta = gemm.accumulate ? 1 : 0;
+  for (int64_t matrix = 0; matrix < gemm.stack; ++matrix) {
+    size_t bytes = 0;
+    LZ_RETURN_IF_ERROR(checked_blast(clblast::GemmTempBufferSize<T>(kRowMajor, a.transposition, b.transposition, gemm.m,
+                                                                    gemm.n, gemm.k, a.first, a.leading, b.first,
+                                                                    b.leading, c.first, c.leading, &queue_, bytes)));
+    LZ_RETURN_IF_ERROR(reserve_temporary(std::max(bytes, sizeof(cl_int))));
+    if (stopwatch != nullptr) {
+      // CLBlast gives an event for the last of its kernels only, so a small command of ours marks the start.
+      LZ_RETURN_IF_ERROR(enqueue_zeros(queue_, temporary_.get(), 0, sizeof(cl_int), stopwatch->next_event()));
+    }
+    LZ_RETURN_IF_ERROR(checked_blast(clblast::Gemm<T>(
+        kRowMajor, a.transposition, b.transposition, gemm.m, gemm.n, gemm.k, 1, a.buffer, a.first, a.leading, b.buffer,
+        b.first, b.leading, beta, c.buffer, c.first, c.leading, &queue_, next_event_of(stopwatch), temporary_.get())));
+    for (BlastMatrices* const operand : {&a, &b, &c}) operand->first += operand->stride;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Blast::reserve_temporary(size_t bytes) {
+  if (bytes <= temporary_bytes_) return absl::OkStatus();
+  temporary_.reset();
+  temporary_bytes_ = 0;
+  LZ_ASSIGN_OR_RETURN(temporary_, within("CLBlast's temporary buffer", make_buffer(context_, queue_, bytes)));
+  temporary_bytes_ = bytes;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> Blast::is_large(const gpu::Gemm& gemm) {
+  std::optional<double>& least = large_products_[gemm.in_f64 ? 1 : 0];
+  if (!least) {
     std::unordered_map<std::string, size_t> settings;
     const auto precision = gemm.in_f64 ? clblast::Precision::kDouble : clblast::Precision::kSingle;
     LZ_RETURN_IF_ERROR(checked_blast(clblast::RetrieveParameters(device_, "GemmRoutine", precision, settings)));
-    large = std::pow(settings["XGEMM_MIN_INDIRECT_SIZE"], 3);
+    least = std::pow(settings["XGEMM_MIN_INDIRECT_SIZE"], 3);
   }
-  return gemm.in_f64 ? enqueue_as<double>(queue, gemm, *large) : enqueue_as<float>(queue, gemm, *large);
+  return static_cast<double>(gemm.m * gemm.n * gemm.k) >= *least;
+}
+
+absl::Status Blast::enqueue(const gpu::Gemm& gemm, Stopwatch* stopwatch) {
+  if (!is_in_reach(gemm)) {
+    return invalid("a matrix product reaches past 2^31 elements of working memory; use a smaller batch");
+  }
+  LZ_ASSIGN_OR_RETURN(const bool large, is_large(gemm));
+  if (large) return gemm.in_f64 ? enqueue_large<double>(gemm, stopwatch) : enqueue_large<float>(gemm, stopwatch);
+  return gemm.in_f64 ? enqueue_small<double>(gemm, stopwatch) : enqueue_small<float>(gemm, stopwatch);
 }
 
 }  // namespace lazuli::opencl

@@ -5,18 +5,36 @@
 
 #include "lazuli/backends/gpu/driver.h"
 #include "lazuli/backends/opencl/handles.h"
+#include "lazuli/backends/opencl/stopwatch.h"
 
 namespace lazuli::opencl {
 
-/// Matrix products on one device, by CLBlast.
+/// Matrix products by CLBlast, on a queue that outlives this.
 class Blast {
  public:
-  explicit Blast(cl_device_id device) : device_(device) {}
+  Blast(cl_device_id device, cl_context context, cl_command_queue queue)
+      : device_(device), context_(context), queue_(queue) {}
 
-  absl::Status enqueue(cl_command_queue queue, const gpu::Gemm& gemm);
+  /// `stopwatch` may be null.
+  absl::Status enqueue(const gpu::Gemm& gemm, Stopwatch* stopwatch);
 
  private:
+  /// One kernel for the whole stack, which reads the matrices where they are.
+  template <typename T>
+  absl::Status enqueue_small(const gpu::Gemm& gemm, Stopwatch* stopwatch);
+  /// For each matrix a faster kernel, which works on padded copies in `temporary_`.
+  template <typename T>
+  absl::Status enqueue_large(const gpu::Gemm& gemm, Stopwatch* stopwatch);
+
+  absl::StatusOr<bool> is_large(const gpu::Gemm& gemm);
+  absl::Status reserve_temporary(size_t bytes);
+
   cl_device_id device_;
+  cl_context context_;
+  cl_command_queue queue_;
+  /// Without it CLBlast would allocate for every large product. It grows to what the largest so far has needed.
+  OwnedBuffer temporary_;
+  size_t temporary_bytes_ = 0;
   /// For f32 and f64, the m·n·k from which CLBlast changes to its kernels for large products.
   std::array<std::optional<double>, 2> large_products_;
 };

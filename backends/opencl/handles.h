@@ -11,6 +11,7 @@
 
 namespace lazuli::opencl {
 
+using OwnedBuffer = gpu::Owned<cl_mem, clReleaseMemObject>;
 using OwnedEvent = gpu::Owned<cl_event, clReleaseEvent>;
 using OwnedKernel = gpu::Owned<cl_kernel, clReleaseKernel>;
 using OwnedProgram = gpu::Owned<cl_program, clReleaseProgram>;
@@ -18,6 +19,12 @@ using OwnedQueue = gpu::Owned<cl_command_queue, clReleaseCommandQueue>;
 
 /// For the code that `call` returned. CLBlast's codes include OpenCL's.
 absl::Status checked(const char* call, cl_int code);
+
+/// Sets bytes to zero. Their offset and number are multiples of 4. `event` may be null.
+absl::Status enqueue_zeros(cl_command_queue queue, cl_mem buffer, size_t offset, size_t bytes, cl_event* event);
+
+/// A buffer that has its memory already, on the queue's device. It finishes the queue's work.
+absl::StatusOr<OwnedBuffer> make_buffer(cl_context context, cl_command_queue queue, size_t bytes);
 
 /// A string from one of the clGet*Info functions, whose first arguments are `subject`. Empty on failure.
 template <typename Query, typename... Subject>

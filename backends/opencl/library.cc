@@ -10,7 +10,7 @@ namespace {
 
 class OpenClLibrary final : public gpu::Library {
  public:
-  explicit OpenClLibrary(OwnedProgram program) : program_(std::move(program)) {}
+  OpenClLibrary(OwnedProgram program, cl_device_id device) : program_(std::move(program)), device_(device) {}
 
   absl::StatusOr<std::string> binary() const override {
     size_t size = 0;
@@ -30,8 +30,17 @@ class OpenClLibrary final : public gpu::Library {
     return kernels_.back().get();
   }
 
+  absl::StatusOr<int64_t> max_group_size(void* kernel) const override {
+    size_t threads = 0;
+    const cl_int code = clGetKernelWorkGroupInfo(static_cast<cl_kernel>(kernel), device_, CL_KERNEL_WORK_GROUP_SIZE,
+                                                 sizeof threads, &threads, nullptr);
+    LZ_RETURN_IF_ERROR(checked("clGetKernelWorkGroupInfo", code));
+    return static_cast<int64_t>(threads);
+  }
+
  private:
   OwnedProgram program_;
+  cl_device_id device_;
   std::vector<OwnedKernel> kernels_;
 };
 
@@ -43,7 +52,7 @@ MadeLibrary finish_building(OwnedProgram program, cl_device_id device) {
       can_round ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt" : "-cl-std=CL1.2 -w";
   const absl::Status built =
       checked("clBuildProgram", clBuildProgram(program.get(), 1, &device, options, nullptr, nullptr));
-  if (built.ok()) return std::make_unique<OpenClLibrary>(std::move(program));
+  if (built.ok()) return std::make_unique<OpenClLibrary>(std::move(program), device);
   return error(built.code(), "%s: %s", built.message(),
                info_text(clGetProgramBuildInfo, program.get(), device, CL_PROGRAM_BUILD_LOG));
 }

@@ -1,46 +1,20 @@
 // The CUDA back end's host code, on the stand-in.
 #include <cuda_runtime_api.h>
 
-#include <cstdlib>
-#include <fstream>
 #include <numeric>
+#include <thread>
 
-#include "lazuli/tests/cuda/stand_in/stand_in.h"
-#include "lazuli/tests/support/testing.h"
+#include "lazuli/tests/cuda/on_stand_in.h"
+#include "lazuli/tests/support/standard_error.h"
 
 namespace lazuli::testing {
 namespace {
-
-/// Each test starts with a fresh stand-in, and has to leave nothing behind on it.
-struct OnStandIn {
-  OnStandIn() {
-    setenv("LAZULI_MODULE_PATH", LAZULI_STAND_IN_FOLDER, 1);
-    cuda = {};
-  }
-
-  ~OnStandIn() {
-    CHECK(cuda.device_bytes == 0);
-    CHECK(cuda.pinned_bytes == 0);
-    CHECK(cuda.live_handles == 0);
-  }
-
-  Device open(const char* name = "cuda") const { return must(open_device(name, {.cache_folder = cache.path()})); }
-
-  stand_in::Controls& cuda = stand_in::controls();
-  Folder cache;
-};
 
 /// y = x w, where w is [[1, 2, 3], [4, 5, 6]].
 Graph product_graph() {
   Graph graph;
   graph.add_output("y",
                    matmul(graph.input("x", {kBatch, 2}), graph.parameter("w", floats({2, 3}, {1, 2, 3, 4, 5, 6}))));
-  return graph;
-}
-
-Graph doubling_graph() {
-  Graph graph;
-  graph.add_output("y", 2 * graph.input("x", {kBatch}));
   return graph;
 }
 
@@ -82,10 +56,35 @@ TEST_CASE_FIXTURE(OnStandIn, "TF32 is used only on request") {
 }
 
 TEST_CASE_FIXTURE(OnStandIn, "a thread keeps its own current device") {
-  check_training(open("cuda:1"), {5, 5, 5});
+  for (const int own : {0, 1}) {
+    cudaSetDevice(own);
+    check_training(open(own == 0 ? "cuda:1" : "cuda:0"), {5, 5, 5});
+    int current = -1;
+    cudaGetDevice(&current);
+    CHECK(current == own);
+  }
+}
+
+TEST_CASE_FIXTURE(OnStandIn, "work on the second device makes no context on the first") {
   int current = -1;
-  cudaGetDevice(&current);
+  std::thread([&] {  // A new thread has no context.
+    check_training(open("cuda:1"), {5, 5, 5});
+    cudaGetDevice(&current);
+  })
+      .join();
+  CHECK(cuda.has_context == std::array{false, true});
   CHECK(current == 0);
+}
+
+TEST_CASE_FIXTURE(OnStandIn, "a card that NVRTC does not know gets PTX, unless it is too old") {
+  // There has never been a compute capability 8.5.
+  for (const int architecture : {90, 85, 990}) {
+    cuda.architecture = architecture;
+    check_values(must(Setup{open()}.evaluate(doubling_graph(), {{"x", filled({1}, 3)}})).at("y"), {6});
+    CHECK(cuda.last_library_was_ptx == (architecture != 90));
+  }
+  cuda.architecture = 30;
+  check_error(open_device("cuda"), {"sm_30", "too old for NVRTC"});
 }
 
 TEST_CASE_FIXTURE(OnStandIn, "an upload larger than all pinned memory arrives whole") {
@@ -153,6 +152,27 @@ TEST_CASE_FIXTURE(OnStandIn, "a capture that fails only costs time") {
   CHECK(cuda.replays == 0);
 }
 
+TEST_CASE_FIXTURE(OnStandIn, "captures that keep failing are reported once, and tried again now and then") {
+  Program program = must(Program::compile(doubling_graph(), open()));
+  must(program.bind("x", filled({1}, 3)));
+  const auto run = [&](int times) {
+    return standard_error_of([&] {
+      for (int i = 0; i < times; ++i) must(program.run());
+    });
+  };
+  cuda.spoils_captures = true;
+  CHECK(run(2).empty());
+  const std::string said = run(150);
+  check_text(said, {"cuda", "launched one by one", "cudaLaunchKernel failed", "during capture"});
+  CHECK(count_of("\n", said) == 1);
+  CHECK(cuda.captures_begun < 10);
+
+  cuda.spoils_captures = false;
+  CHECK(run(150).empty());
+  CHECK(cuda.replays > 0);
+  check_values(must(program.read("y")), {6});
+}
+
 TEST_CASE_FIXTURE(OnStandIn, "a bad index in a replayed step changes nothing") {
   Trainer trainer = must(Trainer::create(small_classifier(), open(), AdamW()));
   must(trainer.bind(classifier_data(2)));
@@ -182,37 +202,28 @@ TEST_CASE_FIXTURE(OnStandIn, "memory may run out anywhere, and the work succeeds
   CHECK(failures == 6);
 }
 
+TEST_CASE_FIXTURE(OnStandIn, "cuBLAS's lack of memory is ResourceExhausted, and the same run succeeds later") {
+  for (const bool is_hidden : {false, true}) {
+    cuda.blas_hides_lack_of_memory = is_hidden;
+    Program program = must(Program::compile(product_graph(), open()));
+    must(program.bind("x", filled({1, 2}, 1)));
+    cuda.memory_limit = cuda.device_bytes + (7 << 20);  // Enough for all but cuBLAS.
+    const absl::Status status = program.run();
+    check_error(status, {"cublasCreate", "out of memory"});
+    CHECK(absl::IsResourceExhausted(status));
+
+    cuda.memory_limit = 1 << 30;
+    must(program.run());  // It starts cuBLAS, so it must not be captured.
+    check_values(must(program.read("y")), {5, 7, 9});
+  }
+}
+
 TEST_CASE_FIXTURE(OnStandIn, "the profile has each kernel's time from events") {
   const Device device = must(open_device("cuda", {.profile = true}));
   check_training(device, {8, 8, 8});
   for (const Profile::Entry& entry : device.profile()->entries()) {
     CHECK(entry.runs == 3);
     CHECK(entry.seconds > 0);
-  }
-}
-
-TEST_CASE_FIXTURE(OnStandIn, "kernels are compiled once, unless the cache is damaged or unwritable") {
-  const auto compilations_for = [&](const std::filesystem::path& folder) {
-    cuda.compilations = 0;
-    const Setup setup = {must(open_device("cuda", {.cache_folder = folder}))};
-    check_values(must(setup.evaluate(doubling_graph(), {{"x", filled({1}, 3)}})).at("y"), {6});
-    return cuda.compilations;
-  };
-  CHECK(compilations_for(cache.path()) == 1);
-  CHECK(compilations_for(cache.path()) == 0);
-
-  const std::filesystem::path entry = *std::filesystem::directory_iterator(cache.path());
-  const std::string whole = contents_of(entry);
-  std::string altered = whole;
-  altered.replace(altered.find("0x40000000"), 10, "0x41000000");
-  for (const std::string& damaged : {std::string(), whole.substr(0, whole.size() / 2), altered}) {
-    std::ofstream(entry) << damaged;
-    CHECK(compilations_for(cache.path()) == 1);
-    CHECK(compilations_for(cache.path()) == 0);
-  }
-  for (const std::filesystem::path& folder : {entry / "below a file", std::filesystem::path()}) {
-    CHECK(compilations_for(folder) == 1);
-    CHECK(compilations_for(folder) == 1);
   }
 }
 

@@ -18,10 +18,6 @@ std::string work_at_point(const lz_kernel& kernel) {
     const std::string absent = constant_text(kernel.fill, kernel.outputs[0].dtype);
     return text.index() + "\n" + text.store(0, absl::StrCat("present ? ", text.input(1, true), " : ", absent));
   }
-  if (kernel.kind == LZ_SCATTER) {
-    return absl::StrCat(text.index(), "\nif (present) atomic_add_", type_text(kernel.outputs[0].dtype), "(&",
-                        text.output(0, true), ", ", text.input(1), ");");
-  }
   std::string work = text.results();
   for (int i = 0; i < kernel.output_count; ++i) absl::StrAppend(&work, "\n", text.store(i, text.result(i)));
   return work;

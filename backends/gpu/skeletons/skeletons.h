@@ -22,8 +22,9 @@ struct Routine {
   int64_t cleared_floats = 0;
 };
 
-/// Map, gather and scatter.
+/// Map and gather.
 Routine pointwise_routine(const lz_kernel& kernel, const Geometry& geometry);
+Routine scatter_routine(const lz_kernel& kernel, const Geometry& geometry);
 Routine row_routine(const lz_kernel& kernel, const Geometry& geometry);
 /// Reduce, and the sparse and sampled products.
 Routine fold_routine(const lz_kernel& kernel, const Geometry& geometry);
@@ -32,6 +33,9 @@ Routine check_routine(const lz_kernel& kernel, const Geometry& geometry);
 
 /// A thread adds up no more than this many terms in a row, which bounds the rounding error of long sums.
 inline constexpr int64_t kTermsInARow = 64;
+/// The same where the additions are a BLAS's or atomic, and parts cost more. In f32 this many are off by 0.004% at the
+/// worst.
+inline constexpr int64_t kLongestPlainSum = 2048;
 
 constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 

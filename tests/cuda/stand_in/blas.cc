@@ -5,12 +5,15 @@
 
 struct cublasContext : lazuli::stand_in::Counted {  // NOLINT(readability-identifier-naming): the header's name.
   cudaStream_t stream = nullptr;
+  void* own_memory = nullptr;
   bool has_workspace = false;
   cublasMath_t mode = CUBLAS_DEFAULT_MATH;
 };
 
 namespace lazuli::stand_in {
 namespace {
+
+constexpr size_t kOwnBytes = size_t{8} << 20;
 
 /// op(X) for each matrix of a stack.
 template <typename T>
@@ -48,10 +51,10 @@ cublasStatus_t multiply(cublasHandle_t handle, cublasOperation_t a_op, cublasOpe
       const int64_t matrix = element / (m * n);
       const int64_t row = element % m;
       const int64_t column = element / m % n;
-      double sum = 0;
+      T sum = 0;  // One term at a time, as the real one may: it promises no order and no wider type.
       for (int64_t i = 0; i < k; ++i) sum += a[left.position(matrix, row, i)] * b[right.position(matrix, i, column)];
       T& target = c[result.position(matrix, row, column)];
-      target = scale * static_cast<T>(sum) + (kept == 0 ? 0 : kept * target);
+      target = scale * sum + (kept == 0 ? 0 : kept * target);
     }
   });
   return CUBLAS_STATUS_SUCCESS;
@@ -63,12 +66,17 @@ extern "C" {
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
   require(!is_any_capturing(), "cuBLAS does not start during a capture");
+  void* memory = nullptr;
+  if (cudaMalloc(&memory, kOwnBytes) != cudaSuccess) {
+    return controls().blas_hides_lack_of_memory ? CUBLAS_STATUS_NOT_INITIALIZED : CUBLAS_STATUS_ALLOC_FAILED;
+  }
   *handle = new cublasContext;
+  (*handle)->own_memory = memory;
   return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasDestroy(cublasHandle_t handle) {
-  finish_all();
+  cudaFree(handle->own_memory);  // That waits for the device.
   delete handle;
   return CUBLAS_STATUS_SUCCESS;
 }

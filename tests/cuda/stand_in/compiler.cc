@@ -1,7 +1,9 @@
-// The linker sends the back end's calls of four NVRTC functions here. The real NVRTC compiles, but the "machine code"
-// that the back end gets, caches and loads is the source again.
+// The linker sends the back end's calls of six NVRTC functions here. The real NVRTC compiles, but the machine code or
+// PTX that the back end gets, caches and loads is the source again.
 #include <nvrtc.h>
 
+#include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <string>
@@ -13,6 +15,18 @@ namespace lazuli::stand_in {
 namespace {
 
 std::string last_source;
+int last_architecture = 0;
+
+std::string last_image(const char* header_format) {
+  std::array<char, 32> header = {};
+  std::snprintf(header.data(), header.size(), header_format, last_architecture);
+  return header.data() + last_source;
+}
+
+nvrtcResult copy_out(const std::string& image, char* to) {
+  std::memcpy(to, image.c_str(), image.size() + 1);
+  return NVRTC_SUCCESS;
+}
 
 }  // namespace
 
@@ -29,8 +43,10 @@ nvrtcResult __wrap_nvrtcCompileProgram(nvrtcProgram program, int count, const ch
   ++controls().compilations;
   if (const nvrtcResult result = nvrtcCompileProgram(program, count, options); result != NVRTC_SUCCESS) return result;
   std::vector older(options, options + count);
-  require(std::erase(older, std::string("--gpu-architecture=sm_90")) == 1,
-          "code is made for the device's architecture");
+  const auto names_architecture = [](const char* option) {
+    return std::sscanf(option, "--gpu-architecture=%*[a-z]_%d", &last_architecture) == 1;
+  };
+  require(std::erase_if(older, names_architecture) == 1, "code is made for one architecture");
   if (std::getenv("LAZULI_TEST_ONLY_SM_90") != nullptr) return NVRTC_SUCCESS;
   older.push_back("--gpu-architecture=sm_80");
   nvrtcProgram twin = nullptr;
@@ -41,14 +57,21 @@ nvrtcResult __wrap_nvrtcCompileProgram(nvrtcProgram program, int count, const ch
 
 nvrtcResult __wrap_nvrtcGetCUBINSize(nvrtcProgram program, size_t* size) {
   require(nvrtcGetCUBINSize(program, size) == NVRTC_SUCCESS && *size > 0, "NVRTC has made machine code");
-  *size = last_source.size() + 1;
+  *size = last_image(kMachineCodeHeader).size() + 1;
   return NVRTC_SUCCESS;
 }
 
 nvrtcResult __wrap_nvrtcGetCUBIN(nvrtcProgram /*program*/, char* cubin) {
-  std::memcpy(cubin, last_source.c_str(), last_source.size() + 1);
+  return copy_out(last_image(kMachineCodeHeader), cubin);
+}
+
+nvrtcResult __wrap_nvrtcGetPTXSize(nvrtcProgram program, size_t* size) {
+  require(nvrtcGetPTXSize(program, size) == NVRTC_SUCCESS && *size > 1, "NVRTC has made PTX");
+  *size = last_image(kPtxHeader).size() + 1;
   return NVRTC_SUCCESS;
 }
+
+nvrtcResult __wrap_nvrtcGetPTX(nvrtcProgram /*program*/, char* ptx) { return copy_out(last_image(kPtxHeader), ptx); }
 }
 // NOLINTEND(readability-identifier-naming)
 

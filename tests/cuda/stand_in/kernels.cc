@@ -72,6 +72,15 @@ void* compile_for_host(const std::string& source) {
   return handle;
 }
 
+/// Machine code runs on its own generation of cards, from its own version on. PTX runs on every later card too.
+bool suits_card(const char* image) {
+  const int card = controls().architecture;
+  int target = 0;
+  controls().last_library_was_ptx = std::sscanf(image, kPtxHeader, &target) == 1;
+  if (controls().last_library_was_ptx) return target <= card;
+  return std::sscanf(image, kMachineCodeHeader, &target) == 1 && target <= card && target / 10 == card / 10;
+}
+
 }  // namespace
 
 extern "C" {
@@ -79,6 +88,7 @@ extern "C" {
 cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code, cudaJitOption* /*jit_options*/,
                                 void** /*jit_values*/, unsigned /*jit_count*/, cudaLibraryOption* /*options*/,
                                 void** /*values*/, unsigned /*count*/) {
+  if (!suits_card(static_cast<const char*>(code))) return cudaErrorNoKernelImageForDevice;
   void* const handle = compile_for_host(static_cast<const char*>(code));
   if (handle == nullptr) return cudaErrorInvalidKernelImage;
   *library = new CUlib_st;
@@ -101,6 +111,7 @@ cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary_t library, co
 cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** pointers, size_t /*shared_bytes*/,
                              cudaStream_t stream) {
   if (grid.x < 1 || grid.x > kMaxGrid || block.x < 1 || block.x > 1024) return cudaErrorInvalidConfiguration;
+  if (is_in_spoilt_capture(stream)) return cudaErrorStreamCaptureInvalidated;
   const Entry entry = *static_cast<const Entry*>(kernel);
   std::vector<int64_t> arguments(entry.parameters);
   for (size_t i = 0; i < arguments.size(); ++i) std::memcpy(&arguments[i], pointers[i], sizeof(int64_t));

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <vector>
@@ -53,6 +54,12 @@ cudaError_t cudaMallocHost(void** memory, size_t bytes) {
   return allocate(memory, bytes, kPinned, controls().pinned_bytes);
 }
 cudaError_t cudaFreeHost(void* memory) { return release(memory, kPinned, controls().pinned_bytes); }
+
+cudaError_t cudaMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
+  *total_bytes = controls().memory_limit;
+  *free_bytes = std::max<int64_t>(controls().memory_limit - controls().device_bytes, 0);
+  return cudaSuccess;
+}
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
   require(is_on_device(to, bytes) == (kind != cudaMemcpyDeviceToHost), "a copy's target is where its kind says");

@@ -75,6 +75,8 @@ bool is_any_capturing() {
   return std::ranges::any_of(streams, [](cudaStream_t stream) { return stream->capture.has_value(); });
 }
 
+bool is_in_spoilt_capture(cudaStream_t stream) { return stream->capture && controls().spoils_captures; }
+
 void finish_all() {
   for (cudaStream_t stream : streams) cudaStreamSynchronize(stream);
 }
@@ -145,6 +147,7 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
   require(!stream->capture, "captures do not nest");
   stream->capture.emplace();
+  ++controls().captures_begun;
   return cudaSuccess;
 }
 
