@@ -55,7 +55,7 @@ else()
 endif()
 
 if(CUDAToolkit_FOUND)
-  lazuli_module_objects(cuda CUDA::toolkit)
+  lazuli_module_objects(cuda CUDA::toolkit ${CMAKE_DL_LIBS})
   # Unlike libcuda, the static runtime loads on a machine without a driver, and can say so.
   lazuli_module(lazuli_cuda_module cuda CUDA::cudart_static CUDA::nvrtc CUDA::cublas)
   add_dependencies(lazuli lazuli_cuda_module)
@@ -86,7 +86,8 @@ endif()
 function(lazuli_transport target name)
   add_library(${target} MODULE ${PROJECT_SOURCE_DIR}/transports/${name}.cc)
   lazuli_flags(${target})
-  target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/include/lazuli_device)
+  target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/include/lazuli_device
+                                               ${PROJECT_BINARY_DIR}/include/lazuli_backends)
   target_link_libraries(${target} PRIVATE ${ARGN})
   target_link_options(${target} PRIVATE ${lazuli_no_undefined} LINKER:--exclude-libs,ALL)
   set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME lazuli-${name} CXX_VISIBILITY_PRESET hidden)

@@ -5,6 +5,7 @@
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <utility>
 
 #include "lazuli/device/fault_status.h"
@@ -33,10 +34,25 @@ std::string text_of(const absl::Status& status) {
 template <typename Open>
 absl::StatusOr<Open> find_transport(const std::string& name) {
   LZ_ASSIGN_OR_RETURN(const std::filesystem::path module, find_module(name));
-  LZ_ASSIGN_OR_RETURN(void* const symbol, load_symbol(module, ("lazuli_" + name + "_1").c_str()));
+  LZ_ASSIGN_OR_RETURN(void* const symbol, load_symbol(module, ("lazuli_" + name + "_2").c_str()));
   if (symbol == nullptr) return error(absl::StatusCode::kUnavailable, "%s is of another release", module.string());
   return *static_cast<Open*>(symbol);
 }
+
+/// The use of a communicator that the group owns.
+class BorrowedTransport final : public Transport {
+ public:
+  explicit BorrowedTransport(std::weak_ptr<Transport> owned) : owned_(std::move(owned)) {}
+
+  TransportFailure sum(void* values, int count, bool is_f64) override {
+    const std::shared_ptr<Transport> transport = owned_.lock();
+    if (transport == nullptr) return "NCCL was shut down after an earlier failure; a new trainer starts it again";
+    return transport->sum(values, count, is_f64);
+  }
+
+ private:
+  std::weak_ptr<Transport> owned_;
+};
 
 }  // namespace
 
@@ -51,6 +67,7 @@ absl::StatusOr<Group> Collectives::join(std::optional<int> communicator) {
 Collectives::Collectives(std::unique_ptr<HostTransport> host)
     : host_(std::move(host)), exchanged_(size_t{2} * ranks().size) {}
 
+// The communicators end after the exchange, as they do on the ranks that learn from it that this one has left.
 Collectives::~Collectives() { exchange(0, kLeft).IgnoreError(); }
 
 absl::Status Collectives::exchange(double number, double health) {
@@ -68,6 +85,7 @@ absl::StatusOr<std::span<const double>> Collectives::gather(const absl::StatusOr
   const std::span<const double> healths = std::span(exchanged_).last(ranks().size);
   if (const auto left = std::ranges::find(healths, kLeft); left != healths.end()) {
     closed_ = agreed(error(absl::StatusCode::kUnavailable, "rank %d has left the group", left - healths.begin()));
+    communicators_.clear();
     return own.ok() ? closed_ : status;
   }
   const auto failed = std::ranges::find_if(healths, [](double health) { return health > 0; });
@@ -109,9 +127,10 @@ absl::Status Collectives::sum(void* values, int64_t count, DType dtype, Transpor
   Transport& transport = through != nullptr ? *through : *host_;
   const int64_t most = kBucketBytes / size_of(dtype);
   for (int64_t done = 0; done < count; done += most) {
-    LZ_RETURN_IF_ERROR(
-        close_if_failed(transport.sum(static_cast<std::byte*>(values) + done * size_of(dtype),
-                                      static_cast<int>(std::min(most, count - done)), dtype == DType::kF64)));
+    const TransportFailure failure =
+        transport.sum(static_cast<std::byte*>(values) + done * size_of(dtype),
+                      static_cast<int>(std::min(most, count - done)), dtype == DType::kF64);
+    LZ_RETURN_IF_ERROR(through != nullptr ? agree_on_device_call(failure) : close_if_failed(failure));
   }
   return absl::OkStatus();
 }
@@ -119,14 +138,36 @@ absl::Status Collectives::sum(void* values, int64_t count, DType dtype, Transpor
 absl::StatusOr<std::unique_ptr<Transport>> Collectives::open_nccl(int device) {
   const absl::StatusOr<OpenNccl> open = within("ranks on CUDA need NCCL", find_transport<OpenNccl>("nccl"));
   LZ_RETURN_IF_ERROR(agree(open.status()));
-  std::unique_ptr<Transport> transport;
-  const TransportFailure failure = (*open)(*host_, device, transport);
-  LZ_RETURN_IF_ERROR(agree(failure.empty() ? absl::OkStatus() : absl::UnavailableError(failure)));
-  return transport;
+
+  // The latest communicator serves again if every rank is still on the same device.
+  const bool has_moved = communicators_.empty() || communicators_.back().device != device;
+  LZ_ASSIGN_OR_RETURN(const std::span<const double> moved, gather(has_moved ? 1.0 : 0.0));
+  if (std::ranges::count(moved, 1.0) > 0) {
+    std::unique_ptr<Transport> transport;
+    const TransportFailure failure = (*open)(*host_, device, transport);
+    communicators_.push_back({device, std::move(transport)});
+    LZ_RETURN_IF_ERROR(agree_on_device_call(failure));
+  }
+  return std::make_unique<BorrowedTransport>(communicators_.back().transport);
+}
+
+absl::Status Collectives::agree_on_device_call(const TransportFailure& failure) {
+  if (!failure.empty()) LZ_RETURN_IF_ERROR(close_if_failed(host_->raise_alarm()));
+  absl::Status outcome = agree(failure.empty() ? absl::OkStatus() : absl::UnavailableError(failure));
+  if (outcome.ok() || !closed_.ok()) return outcome;
+  communicators_.clear();
+  outcome.Update(close_if_failed(host_->clear_alarms()));
+  return outcome;
 }
 
 absl::Status Collectives::close_if_failed(const TransportFailure& failure) {
-  if (!failure.empty()) closed_ = agreed(error(absl::StatusCode::kUnavailable, "rank %d: %s", ranks().rank, failure));
+  if (failure.empty()) return closed_;
+  closed_ = agreed(error(absl::StatusCode::kUnavailable, "rank %d: %s", ranks().rank, failure));
+  // Rank 0 speaks for all, but it cannot be told of this.
+  if (ranks().rank != 0) std::fputs(formatted("lazuli: %s\n", closed_.message()).c_str(), stderr);
+  // Nor can the others be asked to end the communicators, and ending one alone might never return. So they are left
+  // to the end of the process.
+  if (!communicators_.empty()) new std::vector(std::exchange(communicators_, {}));
   return closed_;
 }
 

@@ -42,15 +42,27 @@ class Collectives {
   /// Transport::sum for any number of values, on the host unless `through` is given. Being a part of each step, it
   /// alone skips the small exchange, so it has to follow a call that has succeeded.
   absl::Status sum(void* values, int64_t count, DType dtype, Transport* through = nullptr);
+  /// For sum(). The communicator behind it belongs to the group, since all ranks have to end one together, so any rank
+  /// may destroy the result on its own. After a failure it sums no more, but the group can open another.
   absl::StatusOr<std::unique_ptr<Transport>> open_nccl(int device);
 
  private:
+  struct Communicator {
+    int device = 0;
+    std::shared_ptr<Transport> transport;
+  };
+
   absl::Status exchange(double number, double health);
   absl::Status failure_of(int rank, const absl::Status& own);
   absl::Status send_from(int rank, std::span<std::byte> bytes);
   absl::Status close_if_failed(const TransportFailure& failure);
+  /// What follows each call of a device's transport. If that has failed on any rank, all get its error, and end their
+  /// communicators.
+  absl::Status agree_on_device_call(const TransportFailure& failure);
 
   std::unique_ptr<HostTransport> host_;
+  /// All ranks have the same number of them.
+  std::vector<Communicator> communicators_;
   /// A number for each rank, and then each one's health: 0, kLeft, or the length of its error as text.
   std::vector<double> exchanged_;
   /// Why no call can succeed any more.

@@ -28,7 +28,8 @@ std::vector<std::string> library_folders() {
   std::vector<std::string> folders;
   const Dl_serpath* const paths = room[0].dls_serpath;
   for (const Dl_serpath& path : std::span(paths, sizes.dls_cnt)) {
-    if (path.dls_name[0] == '/') folders.emplace_back(path.dls_name);  // CMake pads a run path with empty entries.
+    // A user's program may have an empty entry in its run path, which must not load code from the current folder.
+    if (path.dls_name[0] == '/') folders.emplace_back(path.dls_name);
   }
   return folders;
 }

@@ -31,11 +31,22 @@ class HostTransport : public Transport {
  public:
   virtual const Ranks& ranks() const = 0;
   virtual TransportFailure broadcast(void* bytes, int count, int from_rank) = 0;
+
+  /// Tells the other ranks to stop waiting for this one in a device's transport. It is not collective.
+  virtual TransportFailure raise_alarm() = 0;
+  /// Whether another rank has done so. It is not collective, and does not wait.
+  virtual bool has_alarm() = 0;
+  /// Ends all ranks' alarms.
+  virtual TransportFailure clear_alarms() = 0;
 };
 
-/// The symbol lazuli_mpi_1 of lazuli-mpi.so. `communicator` is as Group::join takes it.
+/// The symbol lazuli_mpi_2 of lazuli-mpi.so. `communicator` is as Group::join takes it.
 using OpenMpi = TransportFailure (*)(std::optional<int> communicator, std::unique_ptr<HostTransport>& opened);
-/// The symbol lazuli_nccl_1 of lazuli-nccl.so, for the memory of a CUDA device. Every rank of `host` calls it.
+/// The symbol lazuli_nccl_2 of lazuli-nccl.so, for the memory of a CUDA device. Every rank of `host` calls it.
+///
+/// When one rank fails, the others would wait for it for ever. So this call and the transport's sums also return,
+/// unfinished and with no failure, once `host` has an alarm: the ranks have to compare outcomes after each. All ranks
+/// have to destroy the transport together, and before `host`.
 using OpenNccl = TransportFailure (*)(HostTransport& host, int device, std::unique_ptr<Transport>& opened);
 
 }  // namespace lazuli

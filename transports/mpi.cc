@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <vector>
 
 #include "lazuli/device/transport.h"
 
@@ -20,6 +21,8 @@ bool is_finalized() {
 }
 
 constexpr const char* kFinalized = "MPI has been finalised";
+/// Of an alarm, which is an empty message. There are no other messages between two ranks.
+constexpr int kAlarmTag = 1;
 
 class Mpi final : public HostTransport {
  public:
@@ -34,7 +37,8 @@ class Mpi final : public HostTransport {
   }
 
   TransportFailure start(MPI_Comm given) {
-    if (given == nullptr || given == MPI_COMM_NULL) return "the communicator is not valid";
+    // A handle is a pointer in Open MPI, which gives null for a number that it does not know, and an integer in MPICH.
+    if (given == MPI_Comm{} || given == MPI_COMM_NULL) return "the communicator is not valid";
     if (const int code = MPI_Comm_dup(given, &all_); code != MPI_SUCCESS) return checked("MPI_Comm_dup", code);
     MPI_Comm_set_errhandler(all_, MPI_ERRORS_RETURN);
     MPI_Comm_rank(all_, &ranks_.rank);
@@ -59,6 +63,35 @@ class Mpi final : public HostTransport {
     return checked("MPI_Bcast", MPI_Bcast(bytes, count, MPI_BYTE, from_rank, all_));
   }
 
+  TransportFailure raise_alarm() override {
+    for (int rank = 0; rank < ranks_.size; ++rank) {
+      if (rank == ranks_.rank) continue;
+      const int code = MPI_Isend(nullptr, 0, MPI_BYTE, rank, kAlarmTag, all_, &sent_alarms_.emplace_back());
+      if (code != MPI_SUCCESS) return checked("MPI_Isend", code);
+    }
+    return {};
+  }
+
+  bool has_alarm() override {
+    int has_message = 0;
+    MPI_Iprobe(MPI_ANY_SOURCE, kAlarmTag, all_, &has_message, MPI_STATUS_IGNORE);
+    return has_message != 0;
+  }
+
+  TransportFailure clear_alarms() override {
+    const int own = sent_alarms_.empty() ? 0 : 1;
+    int raised = 0;
+    int code = MPI_Allreduce(&own, &raised, 1, MPI_INT, MPI_SUM, all_);
+    for (int i = own; i < raised && code == MPI_SUCCESS; ++i) {
+      code = MPI_Recv(nullptr, 0, MPI_BYTE, MPI_ANY_SOURCE, kAlarmTag, all_, MPI_STATUS_IGNORE);
+    }
+    for (MPI_Request& request : sent_alarms_) {
+      if (code == MPI_SUCCESS) code = MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    sent_alarms_.clear();
+    return checked("clearing alarms", code);
+  }
+
  private:
   TransportFailure checked(const char* call, int code) {
     if (code == MPI_SUCCESS) return {};
@@ -71,6 +104,7 @@ class Mpi final : public HostTransport {
 
   MPI_Comm all_ = MPI_COMM_NULL;
   Ranks ranks_;
+  std::vector<MPI_Request> sent_alarms_;
   bool is_broken_ = false;
 };
 
@@ -97,4 +131,4 @@ TransportFailure open_mpi(std::optional<int> communicator, std::unique_ptr<HostT
 }  // namespace
 }  // namespace lazuli
 
-extern "C" [[gnu::visibility("default")]] const lazuli::OpenMpi lazuli_mpi_1 = lazuli::open_mpi;
+extern "C" [[gnu::visibility("default")]] const lazuli::OpenMpi lazuli_mpi_2 = lazuli::open_mpi;

@@ -2,6 +2,9 @@
 #include <cuda_runtime_api.h>
 #include <nccl.h>
 
+#include <thread>
+
+#include "lazuli/backends/cuda/device_guard.h"
 #include "lazuli/device/transport.h"
 
 namespace lazuli {
@@ -16,69 +19,70 @@ TransportFailure checked(const char* call, ncclResult_t code) {
   return std::string(call) + " failed: " + ncclGetErrorString(code) + ". " + ncclGetLastError(nullptr);
 }
 
-/// The current device belongs to the calling thread, which gets its own back.
-class OnDevice {
- public:
-  explicit OnDevice(int device) : callers_(device) {
-    cudaGetDevice(&callers_);
-    cudaSetDevice(device);
-  }
-  OnDevice(const OnDevice&) = delete;
-  OnDevice& operator=(const OnDevice&) = delete;
-  ~OnDevice() { cudaSetDevice(callers_); }
-
- private:
-  int callers_;
-};
-
+/// The communicator is non-blocking, since a rank that is stuck inside a call of NCCL could not notice an alarm.
 class Nccl final : public Transport {
  public:
-  explicit Nccl(int device) : device_(device) {}
+  Nccl(HostTransport& host, int device) : host_(host), device_(device) {}
   Nccl(const Nccl&) = delete;
   Nccl& operator=(const Nccl&) = delete;
 
   ~Nccl() override {
-    const OnDevice current(device_);
-    // No work is pending unless it has failed, and ncclCommDestroy could wait for a rank that is gone.
+    const cuda::DeviceGuard guard(device_);
+    // No work is pending unless it has failed, and ncclCommDestroy would then wait for it.
     if (all_ != nullptr) ncclCommAbort(all_);
     if (stream_ != nullptr) cudaStreamDestroy(stream_);
   }
 
-  /// A rank that fails before ncclCommInitRank keeps the others out of it, and it alone says why.
-  TransportFailure start(HostTransport& host) {
-    const OnDevice current(device_);
-    const Ranks& ranks = host.ranks();
+  /// A rank that fails before ncclCommInitRankConfig keeps the others out of it, and it alone says why.
+  TransportFailure start() {
+    const cuda::DeviceGuard guard(device_);
+    const Ranks& ranks = host_.ranks();
     ncclUniqueId id = {};
     TransportFailure failure = checked("cudaStreamCreate", cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking));
     if (ranks.rank == 0) failure += checked("ncclGetUniqueId", ncclGetUniqueId(&id));
     double failures = failure.empty() ? 0 : 1;
-    failure += host.sum(&failures, 1, /*is_f64=*/true);
-    failure += host.broadcast(&id, sizeof id, 0);
+    failure += host_.sum(&failures, 1, /*is_f64=*/true);
+    failure += host_.broadcast(&id, sizeof id, 0);
     if (failures > 0 || !failure.empty()) return failure;
-    return checked("ncclCommInitRank", ncclCommInitRank(&all_, ranks.size, id, ranks.rank));
+
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    return finish("ncclCommInitRankConfig", ncclCommInitRankConfig(&all_, ranks.size, id, ranks.rank, &config));
   }
 
   TransportFailure sum(void* values, int count, bool is_f64) override {
-    const OnDevice current(device_);
-    ncclResult_t result = ncclAllReduce(values, values, count, is_f64 ? ncclDouble : ncclFloat, ncclSum, all_, stream_);
-    // Waiting on the stream would never end after a fault of the network.
-    while (result == ncclSuccess) {
-      if (const cudaError_t state = cudaStreamQuery(stream_); state != cudaErrorNotReady)
-        return checked("cudaStreamQuery", state);
-      if (const ncclResult_t asked = ncclCommGetAsyncError(all_, &result); asked != ncclSuccess) result = asked;
-    }
-    return checked("ncclAllReduce", result);
+    const cuda::DeviceGuard guard(device_);
+    const ncclDataType_t type = is_f64 ? ncclDouble : ncclFloat;
+    return finish("ncclAllReduce", ncclAllReduce(values, values, count, type, ncclSum, all_, stream_));
   }
 
  private:
+  /// Waits until the call that returned `state` has taken effect or failed, or until another rank raises the alarm.
+  /// It polls, because work that has met a fault of the network never ends.
+  TransportFailure finish(const char* call, ncclResult_t state) {
+    while (state == ncclSuccess || state == ncclInProgress) {
+      if (const ncclResult_t asked = ncclCommGetAsyncError(all_, &state); asked != ncclSuccess) state = asked;
+      if (state == ncclSuccess) {  // Before that, the work is not on the stream yet.
+        const cudaError_t progress = cudaStreamQuery(stream_);
+        if (progress != cudaErrorNotReady) return checked("cudaStreamQuery", progress);
+      } else if (state != ncclInProgress) {
+        break;
+      }
+      if (host_.has_alarm()) return {};
+      std::this_thread::yield();  // NCCL has threads of its own.
+    }
+    return checked(call, state);
+  }
+
+  HostTransport& host_;
   int device_;
   cudaStream_t stream_ = nullptr;
   ncclComm_t all_ = nullptr;
 };
 
 TransportFailure open_nccl(HostTransport& host, int device, std::unique_ptr<Transport>& opened) {
-  auto transport = std::make_unique<Nccl>(device);
-  TransportFailure failure = transport->start(host);
+  auto transport = std::make_unique<Nccl>(host, device);
+  TransportFailure failure = transport->start();
   opened = std::move(transport);
   return failure;
 }
@@ -86,4 +90,4 @@ TransportFailure open_nccl(HostTransport& host, int device, std::unique_ptr<Tran
 }  // namespace
 }  // namespace lazuli
 
-extern "C" [[gnu::visibility("default")]] const lazuli::OpenNccl lazuli_nccl_1 = lazuli::open_nccl;
+extern "C" [[gnu::visibility("default")]] const lazuli::OpenNccl lazuli_nccl_2 = lazuli::open_nccl;
