@@ -134,6 +134,7 @@ def main():
     parser.add_argument("--no-edges", action="store_true", help="leave out the fixed edge cases")
     parser.add_argument("--workloads", nargs="+", default=[], choices=WORKLOADS, help="check these at full size instead")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no graph after this long")
+    parser.add_argument("--list-passed", action="store_true", help="print a line for each graph that passes, too")
     args, flags = parser.parse_known_args()
     deadline = time.monotonic() + args.seconds
     counts = collections.Counter()
@@ -148,6 +149,8 @@ def main():
             print(f"{name}: {fault} (files in {folder})")
         else:
             shutil.rmtree(folder)
+            if args.list_passed:
+                print(f"{name}: passed")
         counts["failed" if fault else "passed"] += 1
         if time.monotonic() > deadline:
             break

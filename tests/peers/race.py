@@ -2,6 +2,7 @@
 
 A training step is forward, backward and AdamW; an inference step computes the outputs. Each contender
 runs alone in a fresh process, in turn, for several rounds; its figure is the best round's median step.
+All compute in true float32, without TF32. On CUDA, PyTorch also replays its whole step as one CUDA graph.
 """
 import argparse
 import importlib.util
@@ -12,6 +13,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 
 from document import evaluator, live_nodes, save_graph
 from safetensors import safe_open
@@ -24,27 +27,53 @@ KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34), 
 PEERS = {"train": ["torch", "torch.compile", "jax"], "infer": ["torch", "torch.compile", "jax", "onnxruntime"]}
 
 
-def torch_step(doc, weights, data, mode, device, compiled=False):
+def as_cuda_graph(step: Callable[[], object]) -> Callable[[], None]:
+    """Records PyTorch's work for `step`, and returns what replays it with one call."""
+    import torch
+
+    # The first steps create the optimiser's state and let the libraries choose kernels, which a capture cannot hold.
+    side_stream = torch.cuda.Stream()
+    side_stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side_stream):
+        for _ in range(3):
+            step()
+    torch.cuda.synchronize()
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        step()
+
+    def replay(_owner_of_tensors: object = step) -> None:  # A graph holds addresses, and keeps no tensor alive.
+        graph.replay()
+
+    return replay
+
+
+def torch_step(doc, weights, data, mode, device, compiled=False, graphed=False):
     import torch
     from torch_ops import FAST
 
+    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = False  # For convolutions it is on by default.
+    torch.backends.cudnn.benchmark = True
     parameters = {n: torch.tensor(v, device=device, requires_grad=mode == "train") for n, v in weights.items()}
     leaves = parameters | {n: torch.tensor(v, device=device) for n, v in data.items()}
     evaluate = evaluator(doc, [doc["loss"]] if mode == "train" else doc["outputs"], FAST)
     forward = (lambda: (loss := evaluate(leaves)[0]).sum() / len(loss)) if mode == "train" else (lambda: evaluate(leaves))
     if compiled:
+        torch.compiler.reset()  # Or it would take one workload for a new shape of the last.
         forward = torch.compile(forward, mode="reduce-overhead" if device == "cuda" else None)
     wait = torch.cuda.synchronize if device == "cuda" else lambda: None
     if mode == "infer":
-        return forward, wait
-    optimizer = torch.optim.AdamW(parameters.values(), fused=True)
+        return as_cuda_graph(forward) if graphed else forward, wait
+    optimizer = torch.optim.AdamW(parameters.values(), fused=True, capturable=graphed)
 
     def step():
         optimizer.zero_grad()
         forward().backward()
         optimizer.step()
 
-    return step, wait
+    return as_cuda_graph(step) if graphed else step, wait
 
 
 def jax_step(doc, weights, data, mode, device):
@@ -106,11 +135,16 @@ def onnxruntime_step(doc, weights, data, mode, device):
     return lambda: session.run(None, data), lambda: None
 
 
+PEER_STEPS = {"torch": torch_step, "torch.cudagraph": partial(torch_step, graphed=True),
+              "torch.compile": partial(torch_step, compiled=True), "jax": jax_step, "onnxruntime": onnxruntime_step}
+
+
 def time_peer(peer, folder, mode, device):
+    """The median seconds of a step."""
+    os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # cuBLAS and cuDNN obey it, whatever a peer asks of them.
     with safe_open(f"{folder}/graph.safetensors", "numpy") as file:
         doc = json.loads(file.metadata()["lazuli.graph"])
-    make = {"torch": torch_step, "torch.compile": lambda *a: torch_step(*a, compiled=True), "jax": jax_step,
-            "onnxruntime": onnxruntime_step}[peer]
+    make = PEER_STEPS[peer]
     step, wait = make(doc, load_file(f"{folder}/graph.safetensors"), load_file(f"{folder}/data.safetensors"), mode, device)
 
     def mean_of(count):
@@ -122,7 +156,7 @@ def time_peer(peer, folder, mode, device):
 
     mean_of(3)
     count = max(1, int(0.15 / mean_of(2)))
-    print(json.dumps({"seconds_per_step": statistics.median(mean_of(count) for _ in range(5))}))
+    return statistics.median(mean_of(count) for _ in range(5))
 
 
 def seconds(command):
@@ -151,6 +185,7 @@ def race(executor, mode, graph, data, device="cpu", rounds=2):
         peer_device = "cuda" if device.startswith("cuda") else "cpu"
         installed = [p for p in PEERS[mode] if importlib.util.find_spec(p.split(".")[0])]
         peers = [p for p in installed if peer_device == "cpu" or p != "onnxruntime"]
+        peers += ["torch.cudagraph"] if peer_device == "cuda" and "torch" in peers else []
         commands = {p: [sys.executable, __file__, "--peer", p, folder, mode, peer_device] for p in peers}
         if executor:
             commands["lazuli"] = [*bench_command(executor, folder, mode), "--device", device]
@@ -181,4 +216,7 @@ def main():
 
 
 if __name__ == "__main__":
-    time_peer(*sys.argv[2:]) if sys.argv[1:2] == ["--peer"] else sys.exit(main())
+    if sys.argv[1:2] == ["--peer"]:
+        print(json.dumps({"seconds_per_step": time_peer(*sys.argv[2:])}))
+    else:
+        sys.exit(main())
