@@ -14,8 +14,8 @@ SANITIZED = $(BUILD)/$(subst $(comma),-,$(SANITIZE))
 FUZZ ?= document safetensors npy positions onnx
 FUZZ_SECONDS ?= 600
 
-.PHONY: all demo chess package test test-sanitized test-release test-aarch64 fuzz bench bench-scaling bench-onnx
-.PHONY: bench-ranks gpu-check lint format modules configure clean
+.PHONY: all demo chess package test test-mpich test-sanitized test-release test-aarch64 fuzz bench bench-scaling
+.PHONY: bench-onnx bench-ranks gpu-check lint format modules configure clean
 
 all: configure
 	cmake --build $(BUILD) -j $(JOBS) --target lazuli_executor
@@ -38,6 +38,10 @@ test:
 	@$(MAKE) modules
 	cmake --build $(BUILD) -j $(JOBS)
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
+
+test-mpich: modules all
+	@cmake/packages.sh mpich
+	tests/package/mpich.sh $(BUILD)
 
 # $(call sanitized,FOLDER,SANITIZERS) configures a build with clang.
 sanitized = for group in build test clang; do cmake/packages.sh $$group || exit; done; \
@@ -90,7 +94,7 @@ gpu-check: modules
 	@if $(BUILD)/gpu-check/lazuli devices | grep -q '^$(DEVICE) *missing'; then \
 	  $(BUILD)/gpu-check/lazuli devices; \
 	  echo "Nothing was checked. Take $(BUILD)/gpu-check to a machine that has $(DEVICE), and run check.py in it."; \
-	else $(BUILD)/gpu-check/check.py --device $(DEVICE); fi
+	else $(BUILD)/gpu-check/check.py --device $(DEVICE) --out $(BUILD); fi
 
 lint: modules
 	@cmake/packages.sh lint

@@ -12,7 +12,9 @@ install(TARGETS lazuli_device lazuli_graph lazuli_ops lazuli_backends lazuli_io 
 
 get_target_property(modules lazuli MANUALLY_ADDED_DEPENDENCIES)
 if(modules)
-  set_target_properties(${modules} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)  # A toolkit may lie anywhere.
+  # A toolkit may lie anywhere. Whatever is installed is built with its final run path, since CMake would otherwise make
+  # room for that with empty entries, and an empty entry stands for the current folder.
+  set_target_properties(${modules} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS ${modules} DESTINATION ${lazuli_module_folder})
 endif()
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: packages.sh build|opencl|mpi|test|clang|release|demo|lint|ci|bench|aarch64
+# Usage: packages.sh build|opencl|mpi|mpich|test|clang|release|demo|lint|ci|bench|aarch64
 # On Debian 12, installs the group's missing packages. Elsewhere it names them, and leaves the checking to CMake.
 set -eu
 
@@ -8,11 +8,12 @@ case "$1" in
                    libzip-dev zlib1g-dev doctest-dev xz-utils libonnx-dev libprotobuf-dev" ;;
   opencl) packages="ocl-icd-opencl-dev libclblast-dev pocl-opencl-icd oclgrind" ;;
   mpi) packages="libopenmpi-dev openmpi-bin" ;;
-  test) packages="libonnx-testdata python3" ;;
+  mpich) packages="libmpich-dev mpich" ;;  # Where both are installed, Open MPI stays the default.
+  test) packages="libonnx-testdata python3 universal-ctags" ;;
   clang) packages="clang-19 libclang-rt-19-dev llvm-19" ;;
   release) packages="git clang-19" ;;
   demo) packages="dataset-fashion-mnist" ;;
-  lint) packages="git clang-format-19 clang-tidy-22 clang-19 jq shellcheck python3-venv" ;;
+  lint) packages="git clang-format-19 clang-tidy-22 clang-19 jq shellcheck python3-venv universal-ctags" ;;
   ci) packages="ccache" ;;
   bench) packages="python3-venv python3-dev time" ;;
   aarch64) packages="g++-aarch64-linux-gnu qemu-user libabsl-dev:arm64 libhwy-dev:arm64 libxxhash-dev:arm64

@@ -97,6 +97,11 @@ if(TARGET lazuli_opencl)
   lazuli_test(on_opencl/long_rows_in_small_groups COMMAND ops_tests "--test-case=a long row*"
               ENVIRONMENT ${pocl} POCL_MAX_WORK_GROUP_SIZE=16 LAZULI_TEST_DEVICE=opencl)
   lazuli_test(on_opencl/oclgrind COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/backends/oclgrind.sh $<TARGET_FILE:lazuli_executor>)
+
+  lazuli_tests(opencl OpenCL::OpenCL clblast ${CMAKE_DL_LIBS})
+  target_compile_definitions(opencl_tests PRIVATE CL_TARGET_OPENCL_VERSION=120)
+  set_target_properties(opencl_tests PROPERTIES ENABLE_EXPORTS ON)  # The module has to see its OpenCL functions.
+  set_property(TEST opencl/opencl_test APPEND PROPERTY ENVIRONMENT ${pocl} POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable)
 endif()
 
 if(TARGET lazuli_cuda)
@@ -124,8 +129,14 @@ if(TARGET lazuli_mpi_module)
     target_include_directories(nccl_on_stand_in SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
     set_target_properties(nccl_on_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/cuda/stand_in)
     add_dependencies(mpi_tests nccl_on_stand_in cuda_on_stand_in)
+    set(on_stand_ins LAZULI_TEST_ONLY_SM_90=1 LAZULI_MODULE_PATH=${folder}:${PROJECT_BINARY_DIR})
     lazuli_test(on_cuda_stand_in/nccl COMMAND ${mpirun} -n 2 ${on_each_rank}
-                ENVIRONMENT LAZULI_TEST_DEVICE=cuda LAZULI_TEST_ONLY_SM_90=1 LAZULI_MODULE_PATH=${folder}:${PROJECT_BINARY_DIR})
+                ENVIRONMENT LAZULI_TEST_DEVICE=cuda ${on_stand_ins})
+
+    lazuli_program(nccl_tests SOURCES mpi/stand_in/faults.cc USES lazuli_testing cuda_stand_in)
+    target_compile_options(nccl_tests PRIVATE -O0)
+    add_dependencies(nccl_tests nccl_on_stand_in cuda_on_stand_in)
+    lazuli_test(on_cuda_stand_in/nccl_faults COMMAND ${mpirun} -n 2 $<TARGET_FILE:nccl_tests> ENVIRONMENT ${on_stand_ins})
   endif()
 endif()
 
@@ -164,6 +175,12 @@ if(LAZULI_BUILD_EXAMPLES)
     lazuli_test(on_plugin/convolutional_net COMMAND convolutional_net ${LAZULI_FASHION_MNIST} --samples 16 --epochs 2
                 ${on_loops} PRINTS "test accuracy [0-9.]+%")
   endif()
+endif()
+
+if(NOT LAZULI_SANITIZE)
+  lazuli_test(gpu_check/check_test COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/gpu_check/check_test.py)
+  lazuli_test(lint/one_definition_test COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/lint/one_definition_test.py)
+  lazuli_test(package/run_paths COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/run_paths.sh ${PROJECT_BINARY_DIR})
 endif()
 
 if(LAZULI_INSTALL AND LAZULI_BUILD_EXAMPLES AND TARGET lazuli_onnx)

@@ -14,6 +14,7 @@ mv first moved
 if grep -rE '#include <(nlohmann|hwy|google|onnx|cuda|CL|mpi|zip|xxhash)' moved/include; then exit 1; fi
 if grep -rlF -e "$build" -e "$source" --include '*.cmake' moved; then exit 1; fi
 if readelf -d moved/bin/lazuli | grep -F "$build"; then exit 1; fi
+"$source/tests/package/run_paths.sh" moved
 kilobytes=$(du -sk --exclude 'lazuli-*.so' moved | cut -f1)
 echo "Without modules it has $kilobytes kB."
 [ "$kilobytes" -lt 14600 ]
@@ -21,6 +22,7 @@ moved/bin/lazuli inspect "$model" --dim length=2 >/dev/null
 
 cmake -S "$source/tests/package/outside" -B outside -DCMAKE_PREFIX_PATH="$work/moved"
 cmake --build outside
+"$source/tests/package/run_paths.sh" outside
 outside/user . "$model"
 
 # The example back end must conform, and not with a kernel broken.
@@ -39,6 +41,7 @@ tar -xf packages/*.tar.gz -C tarball --strip-components 1
 dpkg-deb -x packages/*.deb deb
 files=$source/tests/compatibility/format-1
 for prefix in tarball deb/usr; do
+  "$source/tests/package/run_paths.sh" $prefix
   $prefix/bin/lazuli run "$files/graph.safetensors" --data "$files/inputs.safetensors"
   $prefix/bin/lazuli inspect "$model" --dim length=2 >/dev/null
 done
