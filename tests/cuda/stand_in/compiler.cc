@@ -43,8 +43,10 @@ nvrtcResult __wrap_nvrtcCompileProgram(nvrtcProgram program, int count, const ch
   ++controls().compilations;
   if (const nvrtcResult result = nvrtcCompileProgram(program, count, options); result != NVRTC_SUCCESS) return result;
   std::vector older(options, options + count);
-  const auto names_architecture = [](const char* option) {
-    return std::sscanf(option, "--gpu-architecture=%*[a-z]_%d", &last_architecture) == 1;
+  const auto names_architecture = [](const std::string& option) {
+    if (!option.starts_with("--gpu-architecture=")) return false;
+    last_architecture = std::stoi(option.substr(option.find('_') + 1));
+    return true;
   };
   require(std::erase_if(older, names_architecture) == 1, "code is made for one architecture");
   if (std::getenv("LAZULI_TEST_ONLY_SM_90") != nullptr) return NVRTC_SUCCESS;
