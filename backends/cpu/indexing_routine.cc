@@ -1,8 +1,14 @@
 // Gather and scatter kernels.
+#include <type_traits>
+
+#include "lazuli/backends/cpu/pending_sums.h"
 #include "lazuli/backends/cpu/routine.h"
 
 namespace lazuli::cpu {
 namespace {
+
+/// A float that gets at most this many terms one by one stays within about 1e-5.
+constexpr int64_t kMaxPlainTerms = 1024;
 
 /// A float also serves for the bits of an i32.
 template <typename T>
@@ -13,24 +19,50 @@ class IndexingRoutine final : public Routine {
         fill_(fill),
         inner_axis_(kernel.rank() > 0 ? kernel.rank() - 1 : kNoAxis),
         outer_axes_(other_axes(kernel, {inner_axis_})),
-        strides_(kernel) {}
+        strides_(kernel) {
+    if (kernel.kind != KernelKind::kScatter || !std::is_same_v<T, float>) return;
+    int64_t terms = 1;
+    for (int axis = 0; axis < kernel.rank(); ++axis) {
+      if (strides_(2, axis) != 0) continue;
+      summed_axes_.push_back(axis);
+      terms *= kernel.extents[axis];
+    }
+    may_have_long_sums_ = kernel.reduces_batch() || terms > kMaxPlainTerms;
+  }
 
+  int64_t scratch_bytes() const override { return may_have_long_sums_ ? PendingSums::kScratchBytes : 0; }
   double cycles_per_point() const override { return 2; }
 
   void run(const Call& call) const override {
-    strides_.for_each_point(call, outer_axes_, [&] { run_line(call); });
+    if constexpr (std::is_same_v<T, float>) {
+      if (may_have_long_sums_ && call.count_points(summed_axes_) > kMaxPlainTerms) {
+        PendingSums sums(call.scratch, call.count_points(outer_axes_) * call.extents[inner_axis_]);
+        return move_all(call, [&](float* to, float value) { sums.add(to, value); });
+      }
+    }
+    if (call.cursors[2].accumulate || kernel_.kind == KernelKind::kScatter) {
+      move_all(call, [](T* to, T value) { *to += value; });
+    } else {
+      move_all(call, [](T* to, T value) { *to = value; });
+    }
   }
 
  private:
-  void run_line(const Call& call) const {
+  /// Calls store(place in the output, value) for each point.
+  template <typename Store>
+  void move_all(const Call& call, const Store& store) const {
     const int64_t length = call.extents[inner_axis_];
     const int64_t index_stride = strides_(0, inner_axis_);
-    if (index_stride == 0) return move_run(call, *call.cursors[0].ints(), 0, length);
-    for (int64_t i = 0; i < length; ++i) move_run(call, call.cursors[0].ints()[i * index_stride], i, 1);
+    strides_.for_each_point(call, outer_axes_, [&] {
+      const int32_t* const indices = call.cursors[0].ints();
+      if (index_stride == 0) return move_run(call, *indices, 0, length, store);
+      for (int64_t i = 0; i < length; ++i) move_run(call, indices[i * index_stride], i, 1, store);
+    });
   }
 
   /// `count` points from `first` along the line, which have one index.
-  void move_run(const Call& call, int64_t index, int64_t first, int64_t count) const {
+  template <typename Store>
+  void move_run(const Call& call, int64_t index, int64_t first, int64_t count, const Store& store) const {
     const bool present = index >= 0 && index < kernel_.index_limit;
     const bool gathers = kernel_.kind == KernelKind::kGather;
     if (!present && !gathers) return;
@@ -39,10 +71,7 @@ class IndexingRoutine final : public Routine {
     const int64_t shift = index * kernel_.index_step;
     const T* const from = present ? call.cursors[1].as<T>() + first * from_stride + (gathers ? shift : 0) : &fill_;
     T* const to = call.cursors[2].as<T>() + first * to_stride + (gathers ? 0 : shift);
-    const bool accumulate = call.cursors[2].accumulate || !gathers;
-    for (int64_t i = 0; i < count; ++i) {
-      to[i * to_stride] = accumulate ? to[i * to_stride] + from[i * from_stride] : from[i * from_stride];
-    }
+    for (int64_t i = 0; i < count; ++i) store(to + i * to_stride, from[i * from_stride]);
   }
 
   const Kernel& kernel_;
@@ -50,6 +79,9 @@ class IndexingRoutine final : public Routine {
   int inner_axis_;
   std::vector<int> outer_axes_;
   Strides strides_;
+  /// For a scatter of f32: the axes whose points may all add to one element.
+  std::vector<int> summed_axes_;
+  bool may_have_long_sums_ = false;
 };
 
 }  // namespace

@@ -65,9 +65,9 @@ TEST_CASE("a long sum of a fixed length is accurate, with and without a batch") 
   }
 }
 
-TEST_CASE("on a GPU, an element that is picked 30,000 times gets an accurate gradient") {
+TEST_CASE("an element that is picked 30,000 times gets an accurate gradient") {
   const Setup setup = on_any();
-  if (!setup.device.name().starts_with("cuda:") && !setup.device.name().starts_with("opencl:")) return;
+  if (setup.device.name().starts_with("loops")) return;  // The example plug-in adds term by term.
 
   // Each column of each sample picks one row, then another, and then none.
   constexpr int64_t kPicks = 90'000;
