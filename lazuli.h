@@ -1,7 +1,8 @@
 // All of Lazuli's public interface: the headers that this one reaches, which are those that are installed. What they
 // mark as internal, and the classes that they only declare, may change.
 //
-// A call that can fail returns a Status. The library throws only std::bad_alloc, when a small allocation fails.
+// A call that can fail returns a Status. The library throws std::bad_alloc when a small allocation fails, and a
+// std::logic_error when a plain accessor is misused, as by asking an Array for the wrong type or a missing element.
 #pragma once
 
 #include "lazuli/backends/conformance.h"

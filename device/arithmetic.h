@@ -9,6 +9,9 @@
 
 namespace lazuli {
 
+/// Whether `value`, without its fraction, is an i32.
+inline bool fits_i32(double value) { return value > INT32_MIN - 1.0 && value < INT32_MAX + 1.0; }
+
 /// As LZ_CAST.
 inline double converted(double value, DType dtype) {
   if (dtype != DType::kI32) return dtype == DType::kF32 ? static_cast<float>(value) : value;

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include <stdexcept>
 #include "lazuli/device/arithmetic.h"
 #include "lazuli/device/host_memory.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
+#include "lazuli/device/text.h"
 
 namespace lazuli {
 
@@ -28,8 +30,27 @@ absl::StatusOr<Array> Array::from_bytes(const TensorType& type, std::span<const 
   return array;
 }
 
-double Array::at(int64_t position) const { return read_element(data_.get(), dtype(), position); }
-void Array::set(int64_t position, double value) const { write_element(data_.get(), dtype(), position, value); }
+void Array::throw_wrong_type(DType asked) const {
+  throw std::invalid_argument(formatted("Array::values: the array is %s, not %s", type_.to_string(), name_of(asked)));
+}
+
+void Array::require_position(int64_t position) const {
+  if (position >= 0 && position < shape().elements()) return;
+  throw std::out_of_range(formatted("the array %s has no element %d", type_.to_string(), position));
+}
+
+double Array::at(int64_t position) const {
+  require_position(position);
+  return read_element(data_.get(), dtype(), position);
+}
+
+void Array::set(int64_t position, double value) const {
+  require_position(position);
+  if (dtype() == DType::kI32 && !fits_i32(value)) {
+    throw std::out_of_range(formatted("Array::set: %s does not fit in an i32", exact_text(value)));
+  }
+  write_element(data_.get(), dtype(), position, value);
+}
 
 absl::StatusOr<Array> Array::rows(int64_t begin, int64_t end) const {
   if (shape().rank() == 0 || begin < 0 || begin > end || end > shape()[0]) {

@@ -34,13 +34,14 @@ class Array {
   DType dtype() const { return type_.dtype; }
   const Shape& shape() const { return type_.shape; }
 
-  /// The values; none if T is not their type.
+  /// The values. It throws std::invalid_argument if T is not their type.
   template <Element T = float>
   std::span<T> values() const {
-    if (kDTypeOf<T> != dtype()) return {};
+    if (kDTypeOf<T> != dtype()) throw_wrong_type(kDTypeOf<T>);
     return {reinterpret_cast<T*>(data_.get()), static_cast<size_t>(shape().elements())};
   }
-  /// One element of any type, by its row-major position, which must be in range. Setting converts as `cast` does.
+  /// One element of any type, by its row-major position, which is converted as `cast` does it when set. Both throw
+  /// std::out_of_range for a position that the array lacks, and so does setting an i32 to a value that does not fit.
   double at(int64_t position) const;
   void set(int64_t position, double value) const;
   std::span<std::byte> bytes() const { return {data_.get(), static_cast<size_t>(type_.bytes())}; }
@@ -50,6 +51,8 @@ class Array {
 
  private:
   static absl::StatusOr<Array> from_bytes(const TensorType& type, std::span<const std::byte> bytes);
+  [[noreturn]] void throw_wrong_type(DType asked) const;
+  void require_position(int64_t position) const;
 
   TensorType type_{DType::kF32, {0}};
   std::shared_ptr<std::byte> data_;

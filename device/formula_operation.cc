@@ -2,12 +2,19 @@
 
 #include <vector>
 
+#include <stdexcept>
+#include "lazuli/device/format.h"
 #include "lazuli/device/kernel_editing.h"
 #include "lazuli/device/recorder.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
 
 namespace lazuli {
+
+Scalar Point::operator[](int input) const {
+  if (input >= 0 && input < std::ssize(inputs)) return inputs[input];
+  throw std::out_of_range(formatted("a formula of %d inputs has no input %d", inputs.size(), input));
+}
 
 absl::StatusOr<TensorType> FormulaOperation::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect_count(inputs, arity_));

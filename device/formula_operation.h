@@ -17,7 +17,8 @@ struct Point {
   /// The i32 position along the row axis.
   Scalar column;
 
-  Scalar operator[](int input) const { return inputs[input]; }
+  /// It throws std::out_of_range for an input beyond the operation's arity.
+  Scalar operator[](int input) const;
 };
 
 /// An operation whose output is, at each point, a formula of its inputs, broadcast against each other.

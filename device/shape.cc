@@ -1,6 +1,8 @@
 #include "lazuli/device/shape.h"
 
 #include <absl/strings/str_join.h>
+#include <stdexcept>
+#include "lazuli/device/format.h"
 
 namespace lazuli {
 
@@ -14,6 +16,12 @@ std::optional<DType> dtype_named(std::string_view name) {
     if (name == name_of(dtype)) return dtype;
   }
   return std::nullopt;
+}
+
+int64_t Shape::size_from_end(int axis) const {
+  if (axis < 0 && axis >= -rank()) return sizes_[axis + rank()];
+  if (rank() == 0) return -1;
+  throw std::out_of_range(formatted("the shape %s has no axis %d", to_string(), axis));
 }
 
 int64_t Shape::elements(int64_t batch) const {

@@ -51,7 +51,10 @@ class Shape {
 
   const Sizes& sizes() const { return sizes_; }
   int rank() const { return static_cast<int>(sizes_.size()); }
-  int64_t operator[](int axis) const { return sizes_[axis]; }
+  /// A negative axis counts from the end, and one out of range throws std::out_of_range. The exception is a scalar,
+  /// which is also the shape of a TensorRef that failed: it gives -1, a size that every operation refuses, so that
+  /// building goes on to report the first error.
+  int64_t operator[](int axis) const { return axis >= 0 && axis < rank() ? sizes_[axis] : size_from_end(axis); }
   bool batched() const { return !sizes_.empty() && sizes_[0] == kBatch; }
 
   /// The number of elements at a batch size; by default, in one sample.
@@ -64,6 +67,8 @@ class Shape {
   bool operator==(const Shape& other) const = default;
 
  private:
+  int64_t size_from_end(int axis) const;
+
   Sizes sizes_;
 };
 

@@ -67,7 +67,8 @@ Trainer::Texts under_prefix(const Metadata& metadata, std::string_view prefix) {
 
 bool is_finite(const Array& values) {
   const auto finite = [](auto value) { return std::isfinite(value); };
-  return std::ranges::all_of(values.values<float>(), finite) && std::ranges::all_of(values.values<double>(), finite);
+  return values.dtype() == DType::kF64 ? std::ranges::all_of(values.values<double>(), finite)
+                                       : std::ranges::all_of(values.values<float>(), finite);
 }
 
 }  // namespace
