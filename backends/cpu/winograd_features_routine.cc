@@ -13,7 +13,8 @@ class FeaturesRoutine final : public WinogradRoutine {
         epilogue_(kernel, simd, column_axis_, form.filter_axis, product_value(kernel)) {}
 
   int64_t scratch_bytes() const override {
-    const int64_t floats = image_terms_.floats() + feature_terms_.floats() + 2 * band_floats_ + panels_ * panel_floats_;
+    const int64_t floats =
+        image_terms_.floats() + feature_terms_.floats() + 2 * band_floats_ + tap_floats_ + panels_ * panel_floats_;
     return epilogue_.scratch_bytes() + floats * int64_t{sizeof(float)};
   }
 
@@ -48,7 +49,7 @@ class FeaturesRoutine final : public WinogradRoutine {
     auto* const image = reinterpret_cast<float*>(call.scratch + epilogue_.scratch_bytes());
     float* const features = image + image_terms_.floats();
     float* const band = features + feature_terms_.floats();
-    const float* const filters = transformed_filters(call, band + 2 * band_floats_);
+    const float* const filters = transformed_filters(call, band + 2 * band_floats_ + tap_floats_);
     for_each_block(call, [&](const Share& block) {
       transform_image(call, block, image);
       for (int64_t filter = 0; filter < call.extents[form_.filter_axis]; filter += kBlockFilters) {
@@ -91,11 +92,48 @@ class FeaturesRoutine final : public WinogradRoutine {
     }
   }
 
+  /// Writes the rows of a band to `out` as the sum of a product for each tap, whose filters are packed behind them.
+  void convolve_directly(const Call& call, const Band& band, float* out, int64_t filter, int64_t width) const {
+    const int64_t row_stride = strides_(form_.image, row_axes_.back());
+    const int64_t column_stride = strides_(form_.image, column_axis_);
+    const float* const corner = call.cursors[form_.image].floats() + form_.image_start + band.column * column_stride +
+                                strides_.offset_at(call, form_.image, row_axes_, band.row);
+    float* const packed = out + 2 * band_floats_;
+    for (int tap = 0; tap < 9; ++tap) {
+      const float* const image = corner + tap / 3 * row_stride + tap % 3 * column_stride;
+      for (int64_t channel = 0; channel < form_.channels; channel += kBlockDepth) {
+        const int64_t depth = std::min(kBlockDepth, form_.channels - channel);
+        const float* const filters = tap_of(call, tap / 3, tap % 3, filter) + channel * form_.channel_stride;
+        simd_.f32_products.pack(packed, depth * panel_width_, filters, form_.channel_stride, filter_stride_, depth,
+                                width);
+        for (int64_t row = 0; row < band.rows; ++row) {
+          float* const sums = out + row * band_floats_;
+          simd_.f32_products.multiply({.a = image + row * row_stride + channel,
+                                       .a_rows = column_offsets_.data(),
+                                       .a_depths = channel_offsets_.data(),
+                                       .b = packed,
+                                       .b_depth_stride = panel_width_,
+                                       .b_panel_stride = depth * panel_width_,
+                                       .addend = tap > 0 || channel > 0 ? sums : nullptr,
+                                       .addend_row_stride = width,
+                                       .c = sums,
+                                       .c_row_stride = width,
+                                       .rows = band.columns,
+                                       .depth = depth,
+                                       .columns = width});
+        }
+      }
+    }
+  }
+
   /// Takes a band from its terms, through `scratch` and the epilogue, to the outputs.
   void finish(const Call& call, const Band& band, float* terms, float* scratch, int64_t filter, int64_t width) const {
     for (int64_t column = 0; column < band.columns; column += 2) {
       simd_.winograd.to_features(feature_terms_.square(terms, band.patch + column / 2),
                                  {scratch + column * width, band_floats_, width}, width);
+    }
+    if (!is_finite({scratch, band_floats_}, band.rows, band.columns * width)) {
+      convolve_directly(call, band, scratch, filter, width);
     }
     strides_.move_epilogue(call, row_axes_, band.row, 1);
     for (int64_t row = 0; row < band.rows; ++row) {
@@ -115,6 +153,9 @@ class FeaturesRoutine final : public WinogradRoutine {
   int64_t panel_floats_ = kWinogradTerms * term_floats_;
   /// Of one row of a band.
   int64_t band_floats_ = 2 * block_patches_ * kBlockFilters;
+  /// For convolve_directly: a block of one tap's filters, and where the places of a band's row lie in the image.
+  int64_t tap_floats_ = kBlockDepth * kBlockFilters;
+  std::vector<int64_t> column_offsets_ = multiples(2 * block_patches_, strides_(form_.image, column_axis_));
 };
 
 }  // namespace

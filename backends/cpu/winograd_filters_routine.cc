@@ -9,11 +9,12 @@ namespace {
 class FiltersRoutine final : public WinogradRoutine {
  public:
   FiltersRoutine(const Kernel& kernel, const Primitives& simd, const WinogradForm& form)
-      : WinogradRoutine(kernel, simd, form, /*block_patches=*/72) {}
+      : WinogradRoutine(kernel, simd, form, /*block_patches=*/72), direct_(make_matmul_routine(kernel, simd)) {}
 
   int64_t scratch_bytes() const override {
     const int64_t sums = divide_up(kernel_.extents[form_.filter_axis], kBlockFilters) * filter_terms_.floats();
-    return (image_terms_.floats() + feature_terms_.floats() + sums) * int64_t{sizeof(float)};
+    const int64_t floats = image_terms_.floats() + feature_terms_.floats() + sums;
+    return std::max(floats * int64_t{sizeof(float)}, direct_->scratch_bytes());
   }
 
   /// Only the filters can be divided.
@@ -38,7 +39,10 @@ class FiltersRoutine final : public WinogradRoutine {
         multiply(image, features, sums, block, width);
       });
     });
-    for_each_sum([&](float* sums, int64_t filter, int64_t width) { finish(call, sums, filter, width); });
+    bool all_finite = true;
+    for_each_sum([&](float* sums, int64_t /*filter*/, int64_t width) { all_finite &= transform_to_taps(sums, width); });
+    if (!all_finite) return direct_->run(call);
+    for_each_sum([&](float* sums, int64_t filter, int64_t width) { store_taps(call, sums, filter, width); });
   }
 
  private:
@@ -60,9 +64,19 @@ class FiltersRoutine final : public WinogradRoutine {
     }
   }
 
-  void finish(const Call& call, float* sums, int64_t filter, int64_t width) const {
-    for (int64_t channel = 0; channel < form_.channels; ++channel)
+  /// Turns the terms into taps, in place, and says whether those are finite.
+  bool transform_to_taps(float* sums, int64_t width) const {
+    for (int64_t channel = 0; channel < form_.channels; ++channel) {
       simd_.winograd.to_filters(filter_terms_.square(sums, channel), filter_terms_.square(sums, channel), width);
+    }
+    const Square taps = filter_terms_.square(sums, 0);
+    for (int tap = 0; tap < 9; ++tap) {
+      if (!is_finite({taps.at(tap / 3, tap % 3), filter_terms_.row_stride}, form_.channels, width)) return false;
+    }
+    return true;
+  }
+
+  void store_taps(const Call& call, float* sums, int64_t filter, int64_t width) const {
     for (int tap = 0; tap < 9; ++tap) {
       const Source values = {filter_terms_.square(sums, 0).at(tap / 3, tap % 3), filter_terms_.row_stride};
       const Block out = {tap_of(call, tap / 3, tap % 3, filter), form_.channel_stride,
@@ -72,6 +86,7 @@ class FiltersRoutine final : public WinogradRoutine {
     }
   }
 
+  std::unique_ptr<Routine> direct_;
   /// For a block of filters.
   Terms filter_terms_ = Terms(form_.channels, kBlockFilters);
 };

@@ -1,10 +1,17 @@
 // What Winograd's two routines share. They take a block of patches at a time, whose terms stay in the second-level
 // cache, and its filters in blocks too.
+//
+// The method adds and subtracts neighbours before it multiplies. So it can overflow where the convolution does not,
+// and turn an infinity into NaN or pass it on to a neighbour. Every such result is not finite, and is computed again
+// directly.
 #pragma once
 
 #include <algorithm>
 #include <utility>
 
+#include <array>
+#include <cmath>
+#include "lazuli/backends/cpu/blocks.h"
 #include "lazuli/backends/cpu/winograd_form.h"
 #include "lazuli/backends/cpu/workers.h"
 #include "lazuli/device/host_memory.h"
@@ -96,6 +103,23 @@ class WinogradRoutine : public Routine {
   void transform_image(const Call& call, const Share& block, float* out) const {
     transform_patches(call, block, simd_.winograd.from_image, form_.image, form_.image_start, /*margin=*/2,
                       image_terms_, out, form_.channels);
+  }
+
+  /// Whether the rows are all finite. It may also say no if their sum overflows, which only costs time.
+  bool is_finite(Source values, int64_t rows, int64_t columns) const {
+    // Narrow rows are added to each other first, since folding a vector takes longer than adding one.
+    std::array<float, kBlockFilters> column_sums;
+    if (columns <= kBlockFilters && rows > 2) {
+      std::fill_n(column_sums.begin(), columns, 0.0F);
+      combine_block(simd_, Opcode::kAdd, {column_sums.data(), 0, 1, rows, columns}, values);
+      values = {column_sums.data()};
+      rows = 1;
+    }
+    float sum = 0;
+    for (int64_t row = 0; row < rows; ++row) {
+      simd_.fold_rows(Opcode::kAdd, &sum, {values.data + row * values.row_stride}, 1, columns, /*resume=*/true);
+    }
+    return std::isfinite(sum);
   }
 
   /// The first channel of a tap of one filter.
