@@ -4,11 +4,20 @@
 #include <optional>
 #include <vector>
 
+#include <stdexcept>
 #include "lazuli/device/arithmetic.h"
+#include "lazuli/device/format.h"
 #include "lazuli/device/formula.h"
 
 namespace lazuli::scalar {
 namespace {
+
+/// The formula that an operation on `a` and `b` is added to.
+Formula& formula_of(const char* operation, Scalar a, Scalar b) {
+  if (a.formula() != nullptr) return *a.formula();
+  if (b.formula() != nullptr) return *b.formula();
+  throw std::invalid_argument(formatted("%s needs an operand that is not a plain number", operation));
+}
 
 DType common_dtype(const Formula& formula, Scalar a, Scalar b) {
   if (a.formula() != nullptr) return a.dtype();
@@ -21,8 +30,11 @@ Scalar power_slope(Scalar base, Scalar exponent, int which) {
   return where(both(equal(base, 0), 0 <= exponent), 0, pow(base, exponent) * log(base));
 }
 
+/// Where an exponential has overflowed in a divisor, as in a sigmoid far below 0, a gradient of 0 reaches it.
+Scalar times_exponential(Scalar g, Scalar y) { return where(both(equal(g, 0), equal(y, INFINITY)), 0, g * y); }
+
 /// What operand `which` of `instruction`, whose result is `y`, receives of the gradient `g`.
-std::optional<Scalar> pass_back(const Instruction& instruction, int which, Scalar y, Scalar g) {
+std::optional<Scalar> times_slope(const Instruction& instruction, int which, Scalar y, Scalar g) {
   const auto operand = [&](int index) { return Scalar(*y.formula(), instruction.slots[index]); };
   const Scalar x = operand(which);
   // clang-format off
@@ -30,7 +42,7 @@ std::optional<Scalar> pass_back(const Instruction& instruction, int which, Scala
     case Opcode::kCast: return cast(g, x.dtype());
     case Opcode::kNeg: return -g;
     case Opcode::kAbs: return g * sign(x);
-    case Opcode::kExp: return g * y;
+    case Opcode::kExp: return times_exponential(g, y);
     case Opcode::kLog: return g / x;
     case Opcode::kSqrt: return g / (2 * y);
     case Opcode::kSin: return g * cos(x);
@@ -46,10 +58,36 @@ std::optional<Scalar> pass_back(const Instruction& instruction, int which, Scala
     case Opcode::kDiv: return which == 0 ? g / operand(1) : -g * y / x;
     case Opcode::kMin:
     case Opcode::kMax: return where(equal(x, operand(1 - which)), g / 2, where(equal(x, y), g, 0));
-    case Opcode::kWhere: return which == 1 ? where(operand(0), g, 0) : where(operand(0), 0, g);
     default: return std::nullopt;
   }
   // clang-format on
+}
+
+/// A gradient on its way back. Behind a `where` it counts only where its branch was chosen. That choice is made last:
+/// a zero that went through the branch's slopes could become NaN.
+struct PartialGradient {
+  Scalar value;
+  /// An i32 that is not 0 where it counts for nothing. There is none if it counts everywhere.
+  std::optional<Scalar> is_dropped;
+
+  Scalar resolved() const { return is_dropped ? where(*is_dropped, 0, value) : value; }
+};
+
+PartialGradient sum_of(const PartialGradient& a, const PartialGradient& b) {
+  if (!a.is_dropped || !b.is_dropped) return {a.resolved() + b.resolved()};
+  if (a.is_dropped->value() == b.is_dropped->value()) return {a.value + b.value, a.is_dropped};
+  return {a.resolved() + b.resolved(), where(*a.is_dropped, *b.is_dropped, 0)};
+}
+
+std::optional<PartialGradient> pass_back(const Instruction& instruction, int which, Scalar y, PartialGradient g) {
+  if (instruction.opcode == Opcode::kWhere) {
+    const Scalar condition(*y.formula(), instruction.slots[0]);
+    const Scalar takes_other = which == 2 ? condition : equal(condition, 0);
+    return PartialGradient{g.value, g.is_dropped ? either(*g.is_dropped, takes_other) : takes_other};
+  }
+  if (folds_row(instruction.opcode)) g = {g.resolved()};
+  const std::optional<Scalar> value = times_slope(instruction, which, y, g.value);
+  return value ? std::optional(PartialGradient{*value, g.is_dropped}) : std::nullopt;
 }
 
 }  // namespace
@@ -61,12 +99,12 @@ int Scalar::value_in(Formula& formula, DType dtype) const {
 }
 
 Scalar unary(Opcode opcode, Scalar x) {
-  Formula& formula = *x.formula();
+  Formula& formula = formula_of(name_of(opcode), x, x);
   return {formula, formula.add({.opcode = opcode, .dtype = x.dtype(), .slots = {x.value(), kNoValue, kNoValue}})};
 }
 
 Scalar binary(Opcode opcode, Scalar a, Scalar b) {
-  Formula& formula = *(a.formula() != nullptr ? a : b).formula();
+  Formula& formula = formula_of(name_of(opcode), a, b);
   const DType dtype = common_dtype(formula, a, b);
   return {formula, formula.add({.opcode = opcode,
                                 .dtype = compares(opcode) ? DType::kI32 : dtype,
@@ -107,19 +145,21 @@ Scalar differentiate(Scalar y, Scalar x, Scalar upstream) {
     }
   }
 
-  std::vector<std::optional<Scalar>> gradients(formula.size());
-  gradients[last] = upstream;
+  std::vector<std::optional<PartialGradient>> gradients(formula.size());
+  gradients[last] = {upstream};
   for (int value = last; value > first; --value) {
-    const std::optional<Scalar> gradient = gradients[value];
+    const std::optional<PartialGradient> gradient = gradients[value];
     const Instruction instruction = formula[value];  // A copy: the formula grows below.
     for (int which = 0; gradient && which < arity_of(instruction.opcode); ++which) {
       if (!depends[instruction.slots[which]]) continue;
-      std::optional<Scalar>& sum = gradients[instruction.slots[which]];
-      if (const auto part = pass_back(instruction, which, {formula, value}, *gradient))
-        sum = sum ? *sum + *part : *part;
+      std::optional<PartialGradient>& sum = gradients[instruction.slots[which]];
+      if (const auto part = pass_back(instruction, which, {formula, value}, *gradient)) {
+        sum = sum ? sum_of(*sum, *part) : *part;
+      }
     }
   }
-  return gradients[first].value_or(Scalar(formula, formula.add_constant(0, x.dtype())));
+  const std::optional<PartialGradient>& found = gradients[first];
+  return found ? found->resolved() : Scalar(formula, formula.add_constant(0, x.dtype()));
 }
 
 }  // namespace lazuli::scalar

@@ -16,7 +16,7 @@ class Elu final : public lz::FormulaOperation {
 
   lz::Scalar formula(const lz::Point& point) const override {
     const lz::Scalar x = point[0];
-    return where(x > 0, x, exp(where(x > 0, 0, x)) - 1);  // An overflow in the other branch would spoil the gradient.
+    return where(x > 0, x, exp(x) - 1);
   }
 };
 
