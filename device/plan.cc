@@ -28,8 +28,9 @@ absl::StatusOr<Plan> make_plan(const OperationList& operations, const Limits& li
   Plan plan{.tensors = operations.tensors};
   LZ_ASSIGN_OR_RETURN(std::vector<Kernel> kernels, record(operations, limits, plan));
   for (const Kernel& kernel : kernels) {
-    if (const absl::Status valid = check_kernel(kernel); !valid.ok())
-      return within(sources_of(kernel, operations), valid);
+    absl::Status valid = check_kernel(kernel);
+    if (valid.ok()) valid = check_views(kernel, plan);
+    if (!valid.ok()) return within(sources_of(kernel, operations), valid);
   }
   plan.phases.push_back({.kernels = std::move(kernels)});
   if (optimize) {

@@ -12,6 +12,9 @@ namespace lazuli {
 /// Checks what a DeviceOperation has recorded: the number of axes and of points, and the types in the formula.
 absl::Status check_kernel(const Kernel& kernel);
 
+/// Checks that the views of a kernel with a formula stay within their tensors, at every batch size.
+absl::Status check_views(const Kernel& kernel, const Plan& plan);
+
 /// Lets readers of a slice, transpose, reshape or broadcast read its source instead, and readers of a constant hold it.
 void forward_copies(Plan& plan);
 
