@@ -18,7 +18,7 @@ class HostExecutable : public Executable {
 /// Its compile() must return a HostExecutable.
 class HostBackend : public Backend {
  public:
-  explicit HostBackend(BackendInfo info) : info_(std::move(info)) {}
+  explicit HostBackend(BackendInfo info) : info_(std::move(info)) { info_.allocates_on_host = true; }
 
   const BackendInfo& info() const override { return info_; }
   absl::StatusOr<void*> allocate(int64_t bytes) override;

@@ -23,10 +23,19 @@ struct Fault {
   double value = 0;
 };
 
+/// What a back end allocates itself to run a plan, beside the tensors.
+struct BackendMemory {
+  double packed_weights = 0;
+  double scratch = 0;
+};
+
 /// A plan as a back end has compiled it. One queue runs it at a time.
 class Executable {
  public:
   virtual ~Executable() = default;
+
+  /// In bytes, once it has run at this batch size. A plug-in has no way to say.
+  virtual BackendMemory memory(int64_t /*batch*/) const { return {}; }
 };
 
 struct Launch {
@@ -63,6 +72,8 @@ struct BackendInfo {
   /// Whether a host pointer can stand as Address::memory, so that inputs need no copy. If so, a launch returns only
   /// when it is done.
   bool reads_host_memory = false;
+  /// Whether its memory comes from allocate_host_memory.
+  bool allocates_on_host = false;
 };
 
 /// One device. Any thread may call it.

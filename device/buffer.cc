@@ -1,5 +1,6 @@
 #include "lazuli/device/buffer.h"
 
+#include <algorithm>
 #include "lazuli/device/backend.h"
 #include "lazuli/device/runner.h"
 #include "lazuli/device/samples.h"
@@ -9,10 +10,27 @@
 namespace lazuli {
 
 absl::StatusOr<Buffer> Buffer::zeros(const Device& device, const TensorType& type, int64_t batch) {
+  return filled(device, type, batch, [](const Array& /*zeros*/) {});
+}
+
+absl::StatusOr<Buffer> Buffer::filled(const Device& device, const TensorType& type, int64_t batch,
+                                      absl::FunctionRef<void(const Array& piece)> fill) {
   if (batch < 0) return invalid("a batch cannot have %d samples", batch);
   LZ_RETURN_IF_ERROR(check_shape(type.shape));
-  LZ_ASSIGN_OR_RETURN(const Array values, Array::zeros(type.dtype, type.shape.at_batch(batch)));
-  return from_bytes(device, type, values.bytes());
+  LZ_RETURN_IF_ERROR(check_concrete_shape(type.shape.at_batch(batch)));
+  LZ_ASSIGN_OR_RETURN(std::shared_ptr<void> memory, allocate_shared(device.backend(), type.bytes(batch)));
+  LZ_ASSIGN_OR_RETURN(const std::unique_ptr<Queue> queue, device.backend()->make_queue());
+
+  constexpr int64_t kPieceElements = int64_t{1} << 16;
+  const int64_t elements = type.shape.elements(batch);
+  LZ_ASSIGN_OR_RETURN(const Array room, Array::zeros(type.dtype, {std::min(elements, kPieceElements)}));
+  for (int64_t first = 0; first < elements; first += kPieceElements) {
+    LZ_ASSIGN_OR_RETURN(const Array piece, room.rows(0, std::min(kPieceElements, elements - first)));
+    fill(piece);
+    LZ_RETURN_IF_ERROR(queue->upload({memory.get(), first * size_of(type.dtype)}, piece.bytes()));
+  }
+  LZ_RETURN_IF_ERROR(queue->wait().status());
+  return Buffer(device, type, type.shape.batched() ? batch : 0, std::move(memory));
 }
 
 absl::StatusOr<Buffer> Buffer::from(const Device& device, const Shape& shape, const Array& values) {

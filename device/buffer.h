@@ -1,6 +1,7 @@
 // Tensors in device memory, and running a DeviceOperation on them without a graph.
 #pragma once
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
 #include <cstdint>
@@ -40,6 +41,12 @@ class Buffer {
   // The rest is internal.
   /// The back end's handle to the memory.
   void* memory() const { return memory_.get(); }
+  /// A buffer whose values `fill` writes a piece at a time, in order, so that the host never holds them all. Each piece
+  /// is a list of values that starts as the one before ended, and at first as zeros.
+  static absl::StatusOr<Buffer> filled(const Device& device, const TensorType& type, int64_t batch,
+                                       absl::FunctionRef<void(const Array& piece)> fill);
+  /// `bytes` has the size of the whole buffer.
+  absl::Status upload(std::span<const std::byte> bytes) const;
 
  private:
   Buffer(Device device, TensorType type, int64_t batch, std::shared_ptr<void> memory)
@@ -47,7 +54,6 @@ class Buffer {
 
   static absl::StatusOr<Buffer> from_bytes(const Device& device, const TensorType& type,
                                            std::span<const std::byte> bytes);
-  absl::Status upload(std::span<const std::byte> bytes) const;
 
   Device device_;
   TensorType type_;

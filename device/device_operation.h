@@ -53,7 +53,7 @@ class DeviceOperation {
 
   /// "Softmax".
   const std::string& name() const { return name_; }
-  /// "Softmax(axis=-1)". Operations of one class that print alike compute alike, and the compiler merges them.
+  /// "Softmax(axis=-1)".
   std::string to_string() const { return settings_.empty() ? name_ : name_ + '(' + settings_ + ')'; }
 
   /// The shape rule: the type of the output, or why `inputs` will not do.
@@ -72,7 +72,8 @@ class DeviceOperation {
   virtual bool mixes_samples(Operands /*inputs*/) const { return false; }
 
  protected:
-  /// `settings` spells out, exactly, everything but the operands that the result depends on.
+  /// `settings` is what listings show beside the name. In the library's own operations it spells out, exactly,
+  /// everything but the operands that the result depends on, since the compiler compares it.
   explicit DeviceOperation(std::string name, std::string settings = "")
       : name_(std::move(name)), settings_(std::move(settings)) {}
 

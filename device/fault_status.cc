@@ -3,6 +3,7 @@
 #include <absl/strings/cord.h>
 #include <absl/strings/numbers.h>
 
+#include <cmath>
 #include <string>
 
 #include "lazuli/device/status.h"
@@ -12,9 +13,19 @@ namespace {
 
 std::string row_text(int64_t row) { return formatted(", row %d: ", row); }
 
+absl::Status status_of_cast(const Fault& fault, const Check& check) {
+  const char* const excess = fault.value > 0 ? "a value above 2147483647" : "a value below -2147483648";
+  const char* const value = std::isnan(fault.value) ? "NaN" : excess;
+  absl::Status status =
+      error(absl::StatusCode::kOutOfRange, "%s%s%s does not fit in an i32", check.subject, row_text(fault.row), value);
+  if (check.rows_are_samples) set_row_payload(status, std::to_string(fault.row));
+  return status;
+}
+
 }  // namespace
 
 absl::Status status_of(const Fault& fault, const Check& check) {
+  if (check.is_of_cast) return status_of_cast(fault, check);
   if (check.index_limit == 0)
     return error(absl::StatusCode::kAborted, "%s is not finite: it is %g", check.subject, fault.value);
   absl::Status status =

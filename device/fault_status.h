@@ -16,7 +16,7 @@ inline void set_row_payload(absl::Status& status, absl::string_view row) {
   status.SetPayload(kRowPayload, absl::Cord(row));
 }
 
-/// OutOfRange for an index, Aborted for a value that is not finite.
+/// OutOfRange for an index or a cast, Aborted for a value that is not finite.
 absl::Status status_of(const Fault& fault, const Check& check);
 
 /// If `status` is about an index in some row of the batch, the same error about the row `sample_at(row)`.

@@ -5,18 +5,30 @@
 
 #include <algorithm>
 
+#include <cmath>
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
 
 namespace lazuli {
+namespace {
+
+constexpr int64_t kHugePage = int64_t{2} << 20;
+
+/// Huge pages spare a large tensor most address translations, and let the prefetcher run on across it.
+int64_t alignment_for(double bytes) { return 2 * bytes >= kHugePage ? kHugePage : kAlignment; }
+
+}  // namespace
+
+double host_allocation_bytes(double bytes) {
+  const auto alignment = static_cast<double>(alignment_for(bytes));
+  return std::ceil(bytes / alignment) * alignment;
+}
 
 absl::StatusOr<HostMemory> allocate_host_memory(int64_t bytes) {
   static const int64_t installed = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
   if (bytes > installed) return out_of_memory(static_cast<double>(bytes));
 
-  // Huge pages spare a large tensor most address translations, and let the prefetcher run on across it.
-  constexpr int64_t kHugePage = int64_t{2} << 20;
-  const int64_t alignment = bytes >= kHugePage / 2 ? kHugePage : kAlignment;
+  const int64_t alignment = alignment_for(static_cast<double>(bytes));
   const int64_t size = round_up(std::max<int64_t>(bytes, 1), alignment);
   void* const memory = std::aligned_alloc(alignment, size);
   if (memory == nullptr) return out_of_memory(static_cast<double>(bytes));

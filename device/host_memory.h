@@ -21,6 +21,9 @@ struct FreeHostMemory {
 };
 using HostMemory = std::unique_ptr<std::byte, FreeHostMemory>;
 
+/// How much allocate_host_memory takes for a request of `bytes`.
+double host_allocation_bytes(double bytes);
+
 /// Uninitialised memory. A request beyond the machine's memory is refused even if the system would promise it.
 absl::StatusOr<HostMemory> allocate_host_memory(int64_t bytes);
 

@@ -50,6 +50,9 @@ struct Kernel {
   double fill = 0;
   int check = 0;  ///< An index into Plan::checks.
   std::optional<lz_gemm> gemm;
+  /// Makes this a fallback for rare values: an i32 tensor among the inputs, with one flag in all or one a sample. The
+  /// output is used only where the flag is set, so a back end may skip the rest and leave that output unwritten.
+  std::optional<int> guard;
 
   /// The steps of the OperationList that this kernel does work for.
   absl::InlinedVector<int, 2> steps;

@@ -27,6 +27,8 @@ struct Limits {
   int64_t row_length = int64_t{1} << 16;
   /// Whether the back end runs tiled phases.
   bool tiles = false;
+  /// Whether it skips the kernels whose guard is clear, so that a fallback costs it next to nothing.
+  bool skips_guarded_kernels = false;
   /// A sum over the batch that is larger than this stays out of tiled phases, where each worker would need a copy.
   int64_t private_sum_bytes = 0;
   /// For the message that says what it lacks.
@@ -82,6 +84,8 @@ struct Check {
   /// The number of valid indices; 0 in a check for finite values.
   int64_t index_limit = 0;
   bool rows_are_samples = false;
+  /// If so, the checked value stands for one that does not fit in an i32: it is NaN, or the infinity on that side.
+  bool is_of_cast = false;
 };
 
 struct Plan {

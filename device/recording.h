@@ -23,6 +23,9 @@ class Recording {
   std::vector<Kernel> kernels() && { return std::move(kernels_); }
 
   const Limits& limits() const { return limits_; }
+  /// What was recorded last, for settings that Recorder does not take.
+  Kernel& last_kernel() { return kernels_.back(); }
+  Check& last_check() { return plan_.checks.back(); }
   Operand temporary(const TensorType& type);
   void record(Kernel kernel);
   /// A sparse, gather or scatter kernel, after a check of the `indices` that are its first input.

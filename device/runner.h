@@ -23,6 +23,7 @@ class Runner {
   const OperationList& operations() const { return operations_; }
   const Plan& plan() const { return plan_; }
   Queue& queue() { return *queue_; }
+  const Executable& executable() const { return *executable_; }
 
   /// Says where an external tensor is and, if it is batched, how many samples it has.
   void bind(int tensor, Address address, int64_t batch = 0);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lazuli/device/arithmetic.h"
 #include "lazuli/device/samples.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
@@ -15,15 +16,16 @@ std::string subject(std::string_view name) { return "parameter " + quote(name); 
 
 absl::StatusOr<Buffer> initial_buffer(const Node& node, const Device& device, uint64_t seed) {
   if (node.initial_values != nullptr) return Buffer::from(device, node.type.shape, *node.initial_values);
-  LZ_ASSIGN_OR_RETURN(const Array array, Array::zeros(node.type.dtype, node.type.shape));
   Random random(seed, node.name);
-  for (int64_t i = 0, count = node.type.shape.elements(); i < count; ++i) {
-    double scale = 1;
-    if (node.init.kind == Init::Kind::kNormal) scale = random.normal();
-    if (node.init.kind == Init::Kind::kUniform) scale = 2 * random.uniform() - 1;
-    array.set(i, scale * node.init.value);
-  }
-  return Buffer::from(device, node.type.shape, array);
+  return Buffer::filled(device, node.type, /*batch=*/0, [&](const Array& piece) {
+    void* const elements = piece.bytes().data();
+    for (int64_t i = 0; i < piece.shape()[0]; ++i) {
+      double scale = 1;
+      if (node.init.kind == Init::Kind::kNormal) scale = random.normal();
+      if (node.init.kind == Init::Kind::kUniform) scale = 2 * random.uniform() - 1;
+      write_element(elements, node.type.dtype, i, scale * node.init.value);
+    }
+  });
 }
 
 }  // namespace
@@ -79,9 +81,8 @@ absl::Status Parameters::set_bytes(std::string_view name, DType dtype, std::span
   LZ_ASSIGN_OR_RETURN(const Buffer buffer, store_->find(name));
   LZ_RETURN_IF_ERROR(
       within(subject(name), count_samples(buffer.type(), dtype, std::ssize(bytes) / size_of(dtype)).status()));
-  LZ_ASSIGN_OR_RETURN(const Array array, Array::zeros(dtype, buffer.type().shape));
-  std::ranges::copy(bytes, array.bytes().begin());
-  return set_all({{std::string(name), array}});
+  const auto lock = store_->lock_for_writing();
+  return buffer.upload(bytes);
 }
 
 absl::Status Parameters::set_all(const Arrays& values) const {

@@ -12,6 +12,7 @@
 #include "lazuli/graph/derived_weights.h"
 #include "lazuli/graph/input_bindings.h"
 #include "lazuli/graph/joint_update.h"
+#include "lazuli/graph/memory_count.h"
 #include "lazuli/graph/parameter_store.h"
 #include "lazuli/graph/random.h"
 
@@ -275,6 +276,16 @@ double Program::arena_bytes(int64_t batch) const {
   const int64_t derived_bytes = compiled_->derived ? compiled_->derived->runner().plan().fixed_bytes : 0;
   return static_cast<double>(plan.fixed_bytes + derived_bytes) +
          static_cast<double>(plan.bytes_per_sample) * static_cast<double>(batch);
+}
+
+MemoryUse Program::memory_use(int64_t batch) const {
+  MemoryCount count(parameters().device(), batch);
+  count.add_parameters(parameters(), state());
+  count.add_runner(*compiled_->runner);
+  if (compiled_->joint) count.add_runner(compiled_->joint->runner());
+  if (compiled_->derived) count.add_derived_weights(compiled_->derived->runner());
+  for (const NamedType& input : inputs()) count.add_input(input.type);
+  return count.use();
 }
 
 }  // namespace lazuli

@@ -42,6 +42,26 @@ struct NamedType {
   TensorType type;
 };
 
+/// The memory that a program holds on its device once it has run, in bytes. Doubles let no batch size overflow them.
+struct MemoryUse {
+  /// All of its Parameters, which other programs may share.
+  double parameters = 0;
+  /// Program::state(), such as an optimiser's moments.
+  double state = 0;
+  /// Outputs, gradients, intermediate values, and new values that wait for the commit.
+  double working = 0;
+  /// What inference derives from the parameters, such as filters in another layout.
+  double derived_weights = 0;
+  /// Copies of weights in the layout of the back end's products.
+  double packed_weights = 0;
+  /// Each thread's tiles, buffers and sums. A plug-in does not report its own, nor its packed weights.
+  double scratch = 0;
+  /// The device's copy of the inputs, unless it reads them in place.
+  double inputs = 0;
+
+  double total() const { return parameters + state + working + derived_weights + packed_weights + scratch + inputs; }
+};
+
 /// A graph compiled for a device, for every batch size. One thread uses a Program at a time; separate programs can run
 /// on separate threads. Once its largest batch has run, binding, running and reading into a span allocate nothing.
 class Program {
@@ -109,6 +129,8 @@ class Program {
   /// The size of the arena, which holds the outputs, derived weights, and the intermediate values that do not stay in a
   /// thread's tile. It is a double, so that no batch size overflows it.
   double arena_bytes(int64_t batch) const;
+  /// The arena and everything else, at a batch size.
+  MemoryUse memory_use(int64_t batch) const;
 
  private:
   friend class JointUpdate;

@@ -16,7 +16,9 @@ constexpr int64_t kPrivateSumBudget = int64_t{16} << 20;
 BackendInfo describe_cpu(const Primitives& simd, int threads) {
   return {.name = "cpu",
           .description = formatted("%s, %d thread%s", simd.instruction_set, threads, threads == 1 ? "" : "s"),
-          .limits = {.tiles = true, .private_sum_bytes = kPrivateSumBudget / std::max(threads, 2)},
+          .limits = {.tiles = true,
+                     .skips_guarded_kernels = true,
+                     .private_sum_bytes = kPrivateSumBudget / std::max(threads, 2)},
           .reads_host_memory = true};
 }
 

@@ -36,6 +36,16 @@ class CpuExecutable final : public HostExecutable {
     return status;
   }
 
+  BackendMemory memory(int64_t batch) const override {
+    StageMemory stages;
+    for (const auto* steps : {&compute_steps_, &commit_steps_}) {
+      for (const Step& step : *steps) step.stage->count_memory(batch, workers_, stages);
+    }
+    double scratch = stages.own_bytes;
+    for (const int64_t bytes : stages.worker_bytes) scratch += host_allocation_bytes(static_cast<double>(bytes));
+    return {.packed_weights = weights_.bytes(stages.packs_changing_weights), .scratch = scratch};
+  }
+
  private:
   struct Step {
     std::unique_ptr<Stage> stage;

@@ -1,5 +1,6 @@
 #include "lazuli/backends/cpu/packed_weights.h"
 
+#include <algorithm>
 #include "lazuli/backends/cpu/stage.h"
 #include "lazuli/device/status.h"
 
@@ -19,6 +20,15 @@ int PackedWeights::add(const CompiledKernel& compiled, const Plan& plan) {
     pool.bytes += round_up(packing->bytes, kAlignment);
   }
   return number->second;
+}
+
+bool PackedWeights::any_changes(std::span<const Use> uses) const {
+  return std::ranges::any_of(uses, [&](const Use& use) { return !copies_[use.copy].is_steady; });
+}
+
+double PackedWeights::bytes(bool with_changing) const {
+  const auto bytes_of = [](const Pool& pool) { return host_allocation_bytes(static_cast<double>(pool.bytes)); };
+  return bytes_of(steady_) + (with_changing ? bytes_of(changing_) : 0);
 }
 
 absl::Status PackedWeights::refresh(std::span<const Use> uses, bool is_reread, const Launch& launch, Workers& workers,

@@ -32,6 +32,11 @@ class PackedWeights {
   /// No copy is in `uses` twice, and the first `count` workers have memory for any of their kernels.
   absl::Status refresh(std::span<const Use> uses, bool is_reread, const Launch& launch, Workers& workers, int count);
 
+  /// Whether one of `uses` is of weights that are not steady.
+  bool any_changes(std::span<const Use> uses) const;
+  /// The memory of the steady copies, and perhaps of the others.
+  double bytes(bool with_changing) const;
+
   /// For Call::packed, after a refresh.
   std::byte* find(int copy) const {
     return copy != kNone && copies_[copy].is_valid ? memory_of(copies_[copy]) : nullptr;

@@ -159,6 +159,9 @@ inline int64_t typical_extent(const Kernel& kernel, int axis, int64_t batch = kT
 /// `kernel` and `simd` outlive the routine.
 std::unique_ptr<Routine> make_routine(const Kernel& kernel, const Primitives& simd);
 
+/// `routine`, but skipped while the kernel's guard is clear, if it has one.
+std::unique_ptr<Routine> with_guard(const Kernel& kernel, std::unique_ptr<Routine> routine);
+
 std::unique_ptr<Routine> make_pointwise_routine(const Kernel& kernel, const Primitives& simd);
 std::unique_ptr<Routine> make_reduce_routine(const Kernel& kernel, const Primitives& simd);
 bool is_product_sum(const Kernel& kernel, const Primitives& simd);

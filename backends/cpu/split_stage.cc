@@ -25,6 +25,13 @@ class SplitStage final : public Stage {
     return absl::OkStatus();
   }
 
+  void count_memory(int64_t batch, const Workers& workers, StageMemory& memory) const override {
+    const int count = compiled_.divide(workers, batch).count;
+    memory.reserve(count, compiled_.worker_bytes());
+    const std::optional<Packing> packing = count > 1 ? compiled_.routine().packing(batch) : std::nullopt;
+    if (packing) memory.own_bytes += host_allocation_bytes(static_cast<double>(packing->bytes));
+  }
+
  private:
   /// Divides the work that each share would otherwise repeat.
   absl::Status pack(const Launch& launch, Workers& workers, int count, const Packing& packing) {

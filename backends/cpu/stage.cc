@@ -6,9 +6,14 @@
 
 namespace lazuli::cpu {
 
+void StageMemory::reserve(int count, int64_t bytes) {
+  if (count > std::ssize(worker_bytes)) worker_bytes.resize(count);
+  for (int worker = 0; worker < count; ++worker) worker_bytes[worker] = std::max(worker_bytes[worker], bytes);
+}
+
 CompiledKernel::CompiledKernel(const Kernel& kernel, const Primitives& simd)
     : kernel_(kernel),
-      routine_(make_routine(kernel, simd)),
+      routine_(with_guard(kernel, make_routine(kernel, simd))),
       cycles_(routine_->cycles_per_point()),
       least_cycles_(cycles_ * static_cast<double>(routine_->least_points())) {
   for (const View& view : kernel.inputs) views_.push_back(&view);

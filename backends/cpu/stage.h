@@ -10,11 +10,25 @@
 
 namespace lazuli::cpu {
 
+/// What the stages of an executable ask for at one batch size.
+struct StageMemory {
+  /// For each worker. The stages take turns with this memory.
+  std::vector<int64_t> worker_bytes;
+  /// What they keep for themselves.
+  double own_bytes = 0;
+  bool packs_changing_weights = false;
+
+  /// As Workers::reserve.
+  void reserve(int count, int64_t bytes);
+};
+
 class Stage {
  public:
   virtual ~Stage() = default;
   /// Launch::seconds starts at the stage's own first kernel.
   virtual absl::Status run(const Launch& launch, Workers& workers) = 0;
+  /// Adds what run() would allocate.
+  virtual void count_memory(int64_t batch, const Workers& workers, StageMemory& memory) const = 0;
 };
 
 /// A tiled phase: each worker takes its tiles of samples through all the kernels. With few samples for each,

@@ -42,11 +42,10 @@ class TiledStage final : public Stage {
     // Memory grows with the batch and with nothing else, so that a smaller batch never allocates.
     const int useful = workers.count_for(cycles(launch.batch), INT64_MAX);
     const int64_t most_rows = sizes_.tile.most_rows;
-    const int64_t uncut_bytes = std::min(launch.batch, sizes_.uncut.most_rows) * sizes_.uncut.bytes_per_sample;
-    if (useful > 1) LZ_RETURN_IF_ERROR(workers.reserve(1, kernel_bytes_ + sum_bytes_ + uncut_bytes));
-    LZ_RETURN_IF_ERROR(workers.reserve(useful, kernel_bytes_ + sum_bytes_ + sizes_.bytes(launch.batch)));
+    if (useful > 1) LZ_RETURN_IF_ERROR(workers.reserve(1, uncut_worker_bytes(launch.batch)));
+    LZ_RETURN_IF_ERROR(workers.reserve(useful, worker_bytes(launch.batch)));
     const int count = count_sample_shares(launch.batch, useful);
-    const bool is_reread = std::min<int64_t>(launch.batch, useful) > 2 || launch.batch > 2 * most_rows;
+    const bool is_reread = rereads_weights(launch.batch, useful);
     LZ_RETURN_IF_ERROR(weights_.refresh(packed_uses_, is_reread, launch, workers, useful));
     if (useful > 1 && is_faster_divided(workers, launch.batch, count)) {
       run_divided(launch, workers);
@@ -63,6 +62,13 @@ class TiledStage final : public Stage {
     });
     if (count > 1) add_private_sums(launch, workers, count);
     return absl::OkStatus();
+  }
+
+  void count_memory(int64_t batch, const Workers& workers, StageMemory& memory) const override {
+    const int useful = workers.count_for(cycles(batch), INT64_MAX);
+    if (useful > 1) memory.reserve(1, uncut_worker_bytes(batch));
+    memory.reserve(useful, worker_bytes(batch));
+    if (rereads_weights(batch, useful) && weights_.any_changes(packed_uses_)) memory.packs_changing_weights = true;
   }
 
  private:
@@ -89,6 +95,18 @@ class TiledStage final : public Stage {
     int64_t rows;
     int64_t capacity;
   };
+
+  int64_t worker_bytes(int64_t batch) const { return kernel_bytes_ + sum_bytes_ + sizes_.bytes(batch); }
+
+  /// For the first worker, when it holds the whole batch as one tile.
+  int64_t uncut_worker_bytes(int64_t batch) const {
+    return kernel_bytes_ + sum_bytes_ + std::min(batch, sizes_.uncut.most_rows) * sizes_.uncut.bytes_per_sample;
+  }
+
+  /// Whether enough tiles read the weights to repay packing them in each step.
+  bool rereads_weights(int64_t batch, int workers) const {
+    return std::min<int64_t>(batch, workers) > 2 || batch > 2 * sizes_.tile.most_rows;
+  }
 
   double cycles(int64_t batch) const {
     double total = 0;
