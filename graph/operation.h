@@ -36,6 +36,10 @@ struct Operation {
   RewriteRule rewrite;
   /// For a composite.
   ShapeRule shape_rule;
+  /// Whether `rewrite` makes the result more accurate rather than faster, and so also runs without optimisation.
+  bool rewrites_for_accuracy = false;
+  /// Whether `lowered` is a user's own, whose name and settings tell the compiler nothing about what it computes.
+  bool is_custom = false;
 };
 
 /// Adds a node to the graph of its inputs, or records there why it cannot be added.

@@ -6,11 +6,16 @@
 
 namespace lazuli {
 
+bool is_operation(const Node& node, std::string_view name) {
+  return node.operation != nullptr && node.operation->name == name;
+}
+
 TensorRef Rewriting::add(Node node) {
   const Operation* const operation = node.operation.get();
-  if (operation == nullptr || !operation->rewrite || (operation->lowered != nullptr && !mode_.optimize)) {
-    return graph_.append(std::move(node));
-  }
+  if (operation == nullptr || !operation->rewrite) return graph_.append(std::move(node));
+  const bool is_optimization = operation->lowered != nullptr && !operation->rewrites_for_accuracy;
+  if (is_optimization && !mode_.optimize) return graph_.append(std::move(node));
+
   Rewrite rewrite = {.node = node, .context = *this};
   for (const int input : node.inputs) rewrite.inputs.push_back(graph_.ref(input));
   TensorRef result = operation->rewrite(rewrite);

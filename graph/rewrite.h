@@ -6,6 +6,7 @@
 #include <map>
 #include <vector>
 
+#include <string_view>
 #include "lazuli/graph/graph_data.h"
 
 namespace lazuli {
@@ -54,6 +55,9 @@ class Rewriting {
   std::map<int, int> updates_;
   std::vector<bool> shared_;
 };
+
+/// Whether `node` is the library's operation of this name. Unlike kind_name, a user's operation cannot pass for it.
+bool is_operation(const Node& node, std::string_view name);
 
 /// What a rewrite rule is asked: to build a node's output out of other operations.
 struct Rewrite {

@@ -17,6 +17,7 @@ namespace {
 std::optional<double> folded_value(const GraphData& graph, const Node& node) {
   const auto* operation = lowered_as<FormulaOperation>(node);
   if (operation == nullptr || operation->row_axis() || node.inputs.empty()) return std::nullopt;
+  if (node.operation->is_custom) return std::nullopt;  // It may record other kernels than its formula.
   std::vector<double> values;
   for (const int input : node.inputs) {
     const std::optional<double> value = constant_value(graph.nodes[input]);
@@ -24,6 +25,16 @@ std::optional<double> folded_value(const GraphData& graph, const Node& node) {
     values.push_back(*value);
   }
   return operation->fold(graph.operands(node), values, node.type.dtype);
+}
+
+/// Nodes with equal keys compute the same: a class, its settings, an object if only that very one will do, the type of
+/// the elements, and the inputs.
+using Key = std::tuple<std::type_index, std::string, const DeviceOperation*, DType, absl::InlinedVector<int, 4>>;
+
+Key key_of(const Node& node) {
+  const DeviceOperation& lowered = *node.operation->lowered;
+  const DeviceOperation* const object = node.operation->is_custom ? &lowered : nullptr;
+  return {typeid(lowered), lowered.to_string(), object, node.type.dtype, node.inputs};
 }
 
 class Simplifier {
@@ -47,16 +58,12 @@ class Simplifier {
     } else {
       graph_.append(std::move(node));
     }
-    const Node& added = graph_.nodes.back();
-    const DeviceOperation& lowered = *added.operation->lowered;
-    const auto [known, is_new] =
-        known_.try_emplace({typeid(lowered), lowered.to_string(), added.inputs}, graph_.size() - 1);
+    const auto [known, is_new] = known_.try_emplace(key_of(graph_.nodes.back()), graph_.size() - 1);
     if (!is_new) graph_.nodes.pop_back();
     return known->second;
   }
 
   GraphData& graph_;
-  using Key = std::tuple<std::type_index, std::string, absl::InlinedVector<int, 4>>;
   std::unordered_map<Key, int, absl::Hash<Key>> known_;
 };
 

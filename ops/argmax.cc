@@ -31,7 +31,7 @@ TensorRef argmax(const Arg& x, int64_t axis, bool keepdims) {
     TensorRef first = precedence_of_maximum(in[0], max(in[0], {axis}, true), precedence(in[0], {axis}), {axis});
     if (in[0].shape().batched() && !first.shape().batched())
       first = with_batch_check(first, "argmax", check_samples_to_choose);
-    return reshape(cast(-first, DType::kI32), in.node.type.shape);
+    return reshape(truncated(-first), in.node.type.shape);
   };
   return add_composite(
       "argmax", {{"axis", axis}, {"keepdims", keepdims}}, {x},

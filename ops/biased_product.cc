@@ -6,7 +6,7 @@ namespace lazuli {
 
 std::optional<BiasedProduct> private_layer_behind(const Rewriting& context, const TensorRef& x) {
   BiasedProduct layer = {x};
-  if (kind_name(GraphData::node_behind(x)) == "add") {
+  if (is_operation(GraphData::node_behind(x), "add")) {
     const Shape bias_shape = {last_size(x.shape())};
     const int bias = GraphData::input_of(x, 0).shape() == bias_shape ? 0 : 1;
     layer = {GraphData::input_of(x, 1 - bias), GraphData::input_of(x, bias)};

@@ -2,8 +2,10 @@
 
 #include <array>
 
+#include "lazuli/ops/builtin.h"
 #include "lazuli/ops/channels_last.h"
 #include "lazuli/ops/gradients.h"
+#include "lazuli/ops/layers/centering.h"
 #include "lazuli/ops/layers/spelt_out_norm.h"
 #include "lazuli/ops/unary.h"
 
@@ -57,14 +59,17 @@ TensorRef binary_gradient(BinaryKind kind, const Backward& backward) {
     case BinaryKind::kPow:
       return formula_gradient(std::make_shared<Binary>(kind))(backward);
     default:
-      return summed(add_formula(std::make_shared<ExtremumBackward>(kind), {backward.input(), other, g}));
+      return summed(add_builtin_formula(std::make_shared<ExtremumBackward>(kind), {backward.input(), other, g}));
   }
 }
 
 TensorRef add_binary(BinaryKind kind, const Arg& a, const Arg& b) {
   const auto gradient = [kind](const Backward& backward) { return binary_gradient(kind, backward); };
-  const RewriteRule rewrite = kind == BinaryKind::kDiv || kind == BinaryKind::kMul ? recognize_normalization : nullptr;
-  return add_elementwise({definition_of(kind).name, {}, std::make_shared<Binary>(kind), gradient, rewrite}, {a, b});
+  Operation operation = {definition_of(kind).name, {}, std::make_shared<Binary>(kind), gradient};
+  if (kind == BinaryKind::kSub) operation.rewrite = recognize_centering;
+  if (kind == BinaryKind::kDiv || kind == BinaryKind::kMul) operation.rewrite = recognize_normalization;
+  operation.rewrites_for_accuracy = operation.rewrite != nullptr;
+  return add_elementwise(std::move(operation), {a, b});
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 
 #include "lazuli/device/status.h"
 #include "lazuli/graph/basic_operations.h"
-#include "lazuli/ops/custom.h"
+#include "lazuli/ops/builtin.h"
 
 namespace lazuli {
 namespace {
@@ -67,7 +67,12 @@ std::shared_ptr<const FormulaOperation> make_formula(std::string name, std::stri
 TensorRef add_detached(std::string name, std::string settings, DType result, absl::Span<const Arg> inputs,
                        std::function<Scalar(const Point&)> formula) {
   const auto arity = static_cast<int>(inputs.size());
-  return add_custom(make_formula(std::move(name), std::move(settings), arity, result, std::move(formula)), inputs, {});
+  return add_builtin(make_formula(std::move(name), std::move(settings), arity, result, std::move(formula)), inputs, {});
+}
+
+TensorRef truncated(const TensorRef& x) {
+  return add_detached("Truncated", "", DType::kI32, {x},
+                      [](const Point& point) { return cast(point[0], DType::kI32); });
 }
 
 TensorRef positions(const Graph& graph, const Shape& shape) {
@@ -76,8 +81,8 @@ TensorRef positions(const Graph& graph, const Shape& shape) {
 }
 
 TensorRef with_batch_check(const TensorRef& x, std::string settings, std::function<absl::Status(int64_t batch)> check) {
-  return add_custom(std::make_shared<CheckBatch>(std::move(settings), std::move(check)), {x},
-                    [](const Backward& backward) { return backward.gradient; });
+  return add_builtin(std::make_shared<CheckBatch>(std::move(settings), std::move(check)), {x},
+                     [](const Backward& backward) { return backward.gradient; });
 }
 
 }  // namespace lazuli

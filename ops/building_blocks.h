@@ -17,6 +17,9 @@ std::shared_ptr<const FormulaOperation> make_formula(std::string name, std::stri
 TensorRef add_detached(std::string name, std::string settings, DType result, absl::Span<const Arg> inputs,
                        std::function<Scalar(const Point&)> formula);
 
+/// A cast to i32 without its check, for floats that are known to fit.
+TensorRef truncated(const TensorRef& x);
+
 /// An i32 tensor that holds 0, 1, 2 and so on, in row-major order.
 TensorRef positions(const Graph& graph, const Shape& shape);
 

@@ -4,7 +4,8 @@
 
 namespace lazuli {
 
-/// Floats become integers towards zero, saturating, and NaN becomes 0. Between floats the gradient passes.
+/// Floats become integers towards zero, and a run fails if one is NaN or does not fit. Between floats the gradient
+/// passes.
 TensorRef cast(const Arg& x, DType dtype);
 
 }  // namespace lazuli

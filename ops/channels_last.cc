@@ -33,7 +33,7 @@ int axis_with_channels_last(int axis, int rank) {
 }
 
 bool lies_channels_last(const TensorRef& x) {
-  return x.valid() && kind_name(GraphData::node_behind(x)) == kChannelsFirst;
+  return x.valid() && is_operation(GraphData::node_behind(x), kChannelsFirst);
 }
 
 TensorRef channels_last(const TensorRef& x) {
@@ -57,7 +57,7 @@ TensorRef channels_first(const TensorRef& x) {
 TensorRef add_elementwise(Operation operation, absl::Span<const Arg> inputs) {
   operation.rewrite = [own = std::move(operation.rewrite)](const Rewrite& in) {
     const TensorRef result = own ? own(in) : TensorRef();
-    return result.valid() ? result : keep_channels_last(in);
+    return result.valid() || !in.context.mode().optimize ? result : keep_channels_last(in);
   };
   return add_node(std::move(operation), inputs);
 }

@@ -33,7 +33,7 @@ std::optional<AffineLayer> layer_worth_sampling(const Rewrite& in) {
   const Shape shape = in[0].shape();
   if (!shape.batched() || in.node.type.shape[1] * kSamplingCost > shape[1]) return std::nullopt;
   const std::optional<BiasedProduct> found = private_layer_behind(in.context, in[0]);
-  if (!found || lowered_as<Matmul>(GraphData::node_behind(found->product)) == nullptr) return std::nullopt;
+  if (!found || !is_operation(GraphData::node_behind(found->product), "matmul")) return std::nullopt;
   const AffineLayer layer = {GraphData::input_of(found->product, 0), GraphData::input_of(found->product, 1),
                              found->bias};
   return layer.weights.shape()[0] >= kLeastDepth ? std::optional(layer) : std::nullopt;

@@ -5,6 +5,7 @@
 #include "lazuli/device/recorder.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
+#include "lazuli/ops/builtin.h"
 #include "lazuli/ops/channels_last.h"
 #include "lazuli/ops/gradients.h"
 #include "lazuli/ops/reduce.h"
@@ -119,7 +120,7 @@ void Repeat::emit(Recorder& recorder, Operands inputs, const Operand& output) co
 }
 
 TensorRef pad_axis(const TensorRef& x, int axis, int64_t start, int64_t size) {
-  return add_custom(std::make_shared<SliceBackward>(axis, start, size), {x}, [=](const Backward& backward) {
+  return add_builtin(std::make_shared<SliceBackward>(axis, start, size), {x}, [=](const Backward& backward) {
     return slice(backward.gradient, axis, start, start + backward.input().shape()[axis]);
   });
 }

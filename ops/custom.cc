@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "lazuli/device/format.h"
+#include "lazuli/device/kernel_editing.h"
+#include "lazuli/ops/builtin.h"
 #include "lazuli/ops/gradients.h"
 #include "lazuli/ops/reduce.h"
 
@@ -33,26 +35,59 @@ class FormulaBackward final : public FormulaOperation {
   int which_;
 };
 
-}  // namespace
-
-TensorRef add_custom(std::shared_ptr<const DeviceOperation> operation, absl::Span<const Arg> inputs,
-                     GradientRule gradient) {
-  return add_node({.lowered = std::move(operation), .gradient = std::move(gradient)}, inputs);
+/// Whether the formula of a gradient is 0 whatever its inputs, as for an input that is not read or only compared.
+bool is_always_zero(const FormulaBackward& gradient, std::span<const Arg> inputs, DType result) {
+  std::vector<View> views;
+  for (const Arg& input : inputs) views.push_back({.dtype = input.tensor().dtype()});
+  views.emplace_back();  // The column.
+  Kernel kernel = {.outputs = {{.dtype = result}}};
+  write_formula(kernel, views, [&](std::span<const Scalar> loads) {
+    return gradient.formula({loads.first(inputs.size()), loads.back()});
+  });
+  const Instruction& value = kernel.formula[kernel.results[0]];
+  return value.opcode == Opcode::kConstant && value.constant == 0;
 }
 
-TensorRef add_formula(const std::shared_ptr<const FormulaOperation>& operation, absl::Span<const Arg> inputs) {
-  return add_custom(operation, inputs, formula_gradient(operation));
-}
+using AddFormula = TensorRef (*)(const std::shared_ptr<const FormulaOperation>&, absl::Span<const Arg>);
 
-GradientRule formula_gradient(const std::shared_ptr<const FormulaOperation>& operation) {
-  return [operation](const Backward& backward) {
+/// `add` makes the gradient's node, which is a user's own if `operation` is.
+GradientRule derived_gradient(const std::shared_ptr<const FormulaOperation>& operation, AddFormula add) {
+  return [operation, add](const Backward& backward) {
     std::vector<Arg> arguments(backward.inputs.begin(), backward.inputs.end());
     arguments.emplace_back(backward.gradient);
-    const TensorRef shares = add_formula(std::make_shared<FormulaBackward>(operation, backward.which), arguments);
+    const auto gradient = std::make_shared<FormulaBackward>(operation, backward.which);
+    // Zeros would go on through the slopes before this input, and become NaN where one is infinite.
+    if (is_always_zero(*gradient, arguments, backward.input().dtype())) return TensorRef();
+
+    const TensorRef shares = add(gradient, arguments);
     const std::optional<int64_t> row_axis = operation->row_axis();
     const Shape shape = backward.input().shape();
     return row_axis && shape.rank() < shares.shape().rank() ? sum(shares, {*row_axis}) : sum_to(shares, shape);
   };
+}
+
+}  // namespace
+
+TensorRef add_custom(std::shared_ptr<const DeviceOperation> operation, absl::Span<const Arg> inputs,
+                     GradientRule gradient) {
+  return add_node({.lowered = std::move(operation), .gradient = std::move(gradient), .is_custom = true}, inputs);
+}
+
+TensorRef add_formula(const std::shared_ptr<const FormulaOperation>& operation, absl::Span<const Arg> inputs) {
+  return add_custom(operation, inputs, derived_gradient(operation, add_formula));
+}
+
+TensorRef add_builtin(std::shared_ptr<const DeviceOperation> operation, absl::Span<const Arg> inputs,
+                      GradientRule gradient) {
+  return add_node({.lowered = std::move(operation), .gradient = std::move(gradient)}, inputs);
+}
+
+TensorRef add_builtin_formula(const std::shared_ptr<const FormulaOperation>& operation, absl::Span<const Arg> inputs) {
+  return add_builtin(operation, inputs, formula_gradient(operation));
+}
+
+GradientRule formula_gradient(const std::shared_ptr<const FormulaOperation>& operation) {
+  return derived_gradient(operation, add_builtin_formula);
 }
 
 }  // namespace lazuli

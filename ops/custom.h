@@ -1,4 +1,5 @@
-// Operations of your own. They run on every back end, but a graph file cannot hold them.
+// Operations of your own. They run on every back end, but a graph file cannot hold them. The compiler takes two
+// nodes for the same only if they have the very same operation object and inputs.
 #pragma once
 
 #include <memory>

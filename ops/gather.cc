@@ -3,8 +3,8 @@
 #include "lazuli/device/recording.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
+#include "lazuli/ops/builtin.h"
 #include "lazuli/ops/channels_last.h"
-#include "lazuli/ops/custom.h"
 
 namespace lazuli {
 namespace {
@@ -86,9 +86,9 @@ class GatherBackward final : public DeviceOperation {
 
 TensorRef add_gather(const Arg& x, const Arg& indices, GatherForm form) {
   const auto gradient = [form](const Backward& backward) {
-    return add_custom(std::make_shared<GatherBackward>(form, backward.input().shape()),
-                      {backward.gradient, backward.inputs[1]},
-                      [form](const Backward& second) { return add_gather(second.gradient, second.inputs[1], form); });
+    return add_builtin(std::make_shared<GatherBackward>(form, backward.input().shape()),
+                       {backward.gradient, backward.inputs[1]},
+                       [form](const Backward& second) { return add_gather(second.gradient, second.inputs[1], form); });
   };
   const auto keep_layout = [form](const Rewrite& in) {
     if (!form.shares_indices || !lies_channels_last(in[0])) return TensorRef();

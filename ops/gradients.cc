@@ -4,6 +4,7 @@
 
 #include "lazuli/device/recorder.h"
 #include "lazuli/device/shape_rules.h"
+#include "lazuli/ops/builtin.h"
 #include "lazuli/ops/reduce.h"
 #include "lazuli/ops/reshape.h"
 
@@ -30,8 +31,8 @@ class Broadcast final : public DeviceOperation {
 
 TensorRef broadcast_to(const TensorRef& x, const Shape& shape) {
   if (x.shape() == shape) return x;
-  return add_custom(std::make_shared<Broadcast>(shape), {x},
-                    [](const Backward& backward) { return sum_to(backward.gradient, backward.input().shape()); });
+  return add_builtin(std::make_shared<Broadcast>(shape), {x},
+                     [](const Backward& backward) { return sum_to(backward.gradient, backward.input().shape()); });
 }
 
 TensorRef sum_to(const TensorRef& x, const Shape& shape) {

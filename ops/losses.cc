@@ -4,6 +4,7 @@
 #include "lazuli/device/text.h"
 #include "lazuli/ops/abs_power.h"
 #include "lazuli/ops/binary.h"
+#include "lazuli/ops/builtin.h"
 #include "lazuli/ops/gradients.h"
 #include "lazuli/ops/unary.h"
 
@@ -19,7 +20,9 @@ class LogisticLoss final : public FormulaOperation {
   LogisticLoss() : FormulaOperation("LogisticLoss", "", 2) {}
   Scalar formula(const Point& point) const override {
     const Scalar x = point[0];
-    return where(x > 0, 1 - point[1], -point[1]) * x + log1p(exp(-abs(x)));
+    const Scalar wrong_share = where(x > 0, 1 - point[1], -point[1]);
+    // An infinite logit on the target's side costs nothing.
+    return where(equal(wrong_share, 0), 0, wrong_share * x) + log1p(exp(-abs(x)));
   }
 };
 
@@ -59,8 +62,9 @@ Scalar CrossEntropyBackward::formula(const Point& point) const {
 
 TensorRef abs_power_error(const Arg& a, const Arg& b, double power) {
   const auto gradient = [power](const Backward& backward) {
-    const TensorRef shares = add_formula(std::make_shared<AbsPowerErrorBackward>(power),
-                                         {backward.input(), backward.inputs[1 - backward.which], backward.gradient});
+    const TensorRef shares =
+        add_builtin_formula(std::make_shared<AbsPowerErrorBackward>(power),
+                            {backward.input(), backward.inputs[1 - backward.which], backward.gradient});
     return sum_to(shares, backward.input().shape());
   };
   return add_node({"abs_power_error", {{"power", power}}, std::make_shared<AbsPowerError>(power), gradient}, {a, b});
@@ -68,8 +72,8 @@ TensorRef abs_power_error(const Arg& a, const Arg& b, double power) {
 
 TensorRef cross_entropy(const Arg& p, const Arg& target) {
   const auto gradient = [](const Backward& backward) {
-    const TensorRef shares = add_formula(std::make_shared<CrossEntropyBackward>(backward.which),
-                                         {backward.inputs[0], backward.inputs[1], backward.gradient});
+    const TensorRef shares = add_builtin_formula(std::make_shared<CrossEntropyBackward>(backward.which),
+                                                 {backward.inputs[0], backward.inputs[1], backward.gradient});
     return sum_to(shares, backward.input().shape());
   };
   return add_node({"cross_entropy", {}, std::make_shared<CrossEntropy>(), gradient}, {p, target});

@@ -7,6 +7,7 @@
 #include "lazuli/device/recorder.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
+#include "lazuli/ops/builtin.h"
 #include "lazuli/ops/gradients.h"
 #include "lazuli/ops/layers/spelt_out_attention.h"
 
@@ -35,8 +36,10 @@ void emit_product(Recorder& recorder, std::array<Operand, 3> operands, int writt
   recorder.matmul(domain, view(written + 1), view(written + 2), view(written));
 }
 
+}  // namespace
+
 TensorRef matmul_backward(int which, const std::array<TensorRef, 3>& inputs) {
-  return add_custom(
+  return add_builtin(
       std::make_shared<MatmulBackward>(which), {inputs[0], inputs[1], inputs[2]}, [which](const Backward& backward) {
         if (backward.which == which) return TensorRef();
         std::array<TensorRef, 3> turned = {backward.inputs[0], backward.inputs[1], backward.inputs[2]};
@@ -44,8 +47,6 @@ TensorRef matmul_backward(int which, const std::array<TensorRef, 3>& inputs) {
         return backward.which == 2 ? matmul(turned[0], turned[1]) : matmul_backward(backward.which, turned);
       });
 }
-
-}  // namespace
 
 absl::StatusOr<TensorType> Matmul::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, kAnyFloat}));

@@ -5,6 +5,7 @@
 #include "lazuli/device/status.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/binary.h"
+#include "lazuli/ops/builtin.h"
 #include "lazuli/ops/concat.h"
 #include "lazuli/ops/gradients.h"
 
@@ -20,7 +21,7 @@ absl::StatusOr<Shape> half_of(const Shape& x) {
 Scalar product(std::span<const Scalar> factors) { return factors[0] * factors[1]; }
 
 TensorRef pairwise_mul_backward(const TensorRef& x, const TensorRef& gradient, int64_t offset) {
-  return add_custom(std::make_shared<PairwiseMulBackward>(offset), {x, gradient}, [offset](const Backward& backward) {
+  return add_builtin(std::make_shared<PairwiseMulBackward>(offset), {x, gradient}, [offset](const Backward& backward) {
     const TensorRef& wide = backward.inputs[1];
     if (backward.which == 0) return pairwise_mul_backward(backward.gradient, wide, offset);
     const int64_t half = last_size(backward.inputs[0].shape()) / 2;

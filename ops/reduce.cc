@@ -7,6 +7,7 @@
 #include "lazuli/device/status.h"
 #include "lazuli/graph/rewrite.h"
 #include "lazuli/ops/binary.h"
+#include "lazuli/ops/builtin.h"
 #include "lazuli/ops/gradients.h"
 #include "lazuli/ops/reshape.h"
 #include "lazuli/ops/unary.h"
@@ -59,10 +60,11 @@ TensorRef reduce_gradient(ReduceKind kind, const std::vector<int64_t>& axes, con
   TensorRef gradient = reshape(backward.gradient, kept);
   if (kind == ReduceKind::kMax) {
     const TensorRef mask =
-        add_custom(std::make_shared<MaxMask>(), {backward.input(), reshape(backward.output, kept)}, {});
+        add_builtin(std::make_shared<MaxMask>(), {backward.input(), reshape(backward.output, kept)}, {});
     return gradient / sum(mask, axes, /*keepdims=*/true) * mask;
   }
-  if (kind == ReduceKind::kMean) gradient = add_formula(std::make_shared<DivideByCount>(whole, kept), {gradient});
+  if (kind == ReduceKind::kMean)
+    gradient = add_builtin_formula(std::make_shared<DivideByCount>(whole, kept), {gradient});
   return broadcast_to(gradient, whole);
 }
 

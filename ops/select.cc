@@ -5,6 +5,7 @@
 #include "lazuli/device/recording.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
+#include "lazuli/ops/builtin.h"
 #include "lazuli/ops/chosen_columns.h"
 #include "lazuli/ops/gradients.h"
 #include "lazuli/ops/sparse_kernels.h"
@@ -74,9 +75,10 @@ void SelectBackprop::emit(Recorder& recorder, Operands inputs, const Operand& ou
 
 TensorRef select(const Arg& x, const Arg& index, int64_t buckets) {
   const auto gradient = [buckets](const Backward& backward) {
-    return add_custom(std::make_shared<SelectBackprop>(buckets, backward.input().shape().batched()),
-                      {backward.gradient, backward.inputs[1]},
-                      [buckets](const Backward& second) { return select(second.gradient, second.inputs[1], buckets); });
+    return add_builtin(std::make_shared<SelectBackprop>(buckets, backward.input().shape().batched()),
+                       {backward.gradient, backward.inputs[1]}, [buckets](const Backward& second) {
+                         return select(second.gradient, second.inputs[1], buckets);
+                       });
   };
   return add_node({"select",
                    {{"buckets", buckets}},

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "lazuli/ops/builtin.h"
 #include "lazuli/ops/gradients.h"
 #include "lazuli/ops/softmax_row.h"
 
@@ -17,7 +18,7 @@ std::string settings_of(int64_t axis, EmptyRow empty_row) {
 template <typename Forward, typename Reverse>
 TensorRef add_softmax(const char* name, const Arg& x, int64_t axis, EmptyRow empty_row) {
   const auto gradient = [axis](const Backward& backward) {
-    return add_formula(std::make_shared<Reverse>(axis), {backward.output, backward.gradient});
+    return add_builtin_formula(std::make_shared<Reverse>(axis), {backward.output, backward.gradient});
   };
   Attributes attributes = {{"axis", axis}};
   if (empty_row != EmptyRow::kZeros)

@@ -3,6 +3,7 @@
 #include "lazuli/device/recorder.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
+#include "lazuli/ops/builtin.h"
 #include "lazuli/ops/gradients.h"
 #include "lazuli/ops/softmax_row.h"
 
@@ -76,8 +77,8 @@ Scalar SoftmaxCrossEntropyBackward::formula(const Point& point) const {
 
 TensorRef softmax_cross_entropy(const Arg& logits, const Arg& target) {
   const auto gradient = [](const Backward& backward) {
-    return add_formula(std::make_shared<SoftmaxCrossEntropyBackward>(backward.which),
-                       {backward.inputs[0], backward.inputs[1], backward.gradient});
+    return add_builtin_formula(std::make_shared<SoftmaxCrossEntropyBackward>(backward.which),
+                               {backward.inputs[0], backward.inputs[1], backward.gradient});
   };
   return add_node({"softmax_cross_entropy", {}, std::make_shared<SoftmaxCrossEntropy>(), gradient}, {logits, target});
 }

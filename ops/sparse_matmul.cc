@@ -6,6 +6,7 @@
 
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
+#include "lazuli/ops/builtin.h"
 #include "lazuli/ops/gradients.h"
 #include "lazuli/ops/sparse_kernels.h"
 
@@ -62,7 +63,7 @@ TensorRef compute(Part output, Parts parts) {
   std::shared_ptr<const DeviceOperation> operation = std::make_shared<SparseMatmul>();
   if (output == Part::kWeights) operation = std::make_shared<SparseMatmulBackward>(parts[output].shape()[0]);
   if (output == Part::kValues) operation = std::make_shared<SampledMatmul>();
-  return add_custom(operation, inputs, gradient_rule(output));
+  return add_builtin(operation, inputs, gradient_rule(output));
 }
 
 GradientRule gradient_rule(Part output) {

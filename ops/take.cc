@@ -4,6 +4,7 @@
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
+#include "lazuli/ops/builtin.h"
 #include "lazuli/ops/chosen_columns.h"
 #include "lazuli/ops/gradients.h"
 
@@ -53,9 +54,9 @@ void TakeBackward::emit(Recorder& recorder, Operands inputs, const Operand& outp
 
 TensorRef take(const Arg& x, const Arg& indices, double fill) {
   const auto gradient = [](const Backward& backward) {
-    return add_custom(std::make_shared<TakeBackward>(backward.input().shape()[1]),
-                      {backward.gradient, backward.inputs[1]},
-                      [](const Backward& second) { return take(second.gradient, second.inputs[1]); });
+    return add_builtin(std::make_shared<TakeBackward>(backward.input().shape()[1]),
+                       {backward.gradient, backward.inputs[1]},
+                       [](const Backward& second) { return take(second.gradient, second.inputs[1]); });
   };
   return add_node(
       {"take", {{"fill", fill}}, std::make_shared<Take>(fill), gradient, std::bind_front(take_from_layer, fill)},

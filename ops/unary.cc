@@ -8,6 +8,7 @@
 #include "lazuli/device/text.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/ops/abs_power.h"
+#include "lazuli/ops/builtin.h"
 #include "lazuli/ops/channels_last.h"
 #include "lazuli/ops/gradients.h"
 
@@ -37,6 +38,20 @@ Scalar tanh_density(Scalar x) {
 }
 Scalar normal_density(Scalar x) { return exp(-0.5 * (x * x)) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2); }
 Scalar clamped(Scalar x, double low, double high) { return min(max(x, low), high); }
+
+// The gated activations are x times a factor that is exactly 0 or 1 beyond this, in f64 too. Limiting x there changes
+// no result, and keeps that 0 from meeting an infinity, or a square that has overflowed.
+constexpr double kGateReach = 1000;
+
+Scalar gated(Scalar x, Scalar gate) { return max(x, -kGateReach) * gate; }
+Scalar within_reach(Scalar x) { return clamped(x, -kGateReach, kGateReach); }
+Scalar silu_slope(Scalar x) { return sigmoid(x) * (1 + x * (1 - sigmoid(x))); }
+Scalar gelu_slope(Scalar x) { return normal_cdf(x) + x * normal_density(x); }
+Scalar gelu_tanh_slope(Scalar x) { return tanh_cdf(x) + x * tanh_density(x); }
+
+/// Where the product overflows, x is far too large to have a fraction to lose.
+Scalar quantized(Scalar x, double scale) { return where(abs(x * scale) < INFINITY, round(x * scale) / scale, x); }
+
 Scalar if_between(Scalar x, double low, double high, Scalar value) { return where(both(x > low, x < high), value, 0); }
 
 // clang-format off
@@ -57,10 +72,10 @@ constexpr std::array<UnaryDefinition, 23> kUnaryDefinitions = {{
      [](Scalar, Scalar y, Scalar g, Function) { return g * (1 - y) * y; }},
     {UnaryKind::kTanh, "tanh", [](Scalar x, Function) { return tanh(x); },
      [](Scalar, Scalar y, Scalar g, Function) { return g * (1 - y * y); }},
-    {UnaryKind::kSilu, "silu", [](Scalar x, Function) { return x * sigmoid(x); },
-     [](Scalar x, Scalar, Scalar g, Function) { return g * sigmoid(x) * (1 + x * (1 - sigmoid(x))); }},
-    {UnaryKind::kGelu, "gelu", [](Scalar x, Function) { return x * normal_cdf(x); },
-     [](Scalar x, Scalar, Scalar g, Function) { return g * (normal_cdf(x) + x * normal_density(x)); }},
+    {UnaryKind::kSilu, "silu", [](Scalar x, Function) { return gated(x, sigmoid(x)); },
+     [](Scalar x, Scalar, Scalar g, Function) { return g * silu_slope(within_reach(x)); }},
+    {UnaryKind::kGelu, "gelu", [](Scalar x, Function) { return gated(x, normal_cdf(x)); },
+     [](Scalar x, Scalar, Scalar g, Function) { return g * gelu_slope(within_reach(x)); }},
     {UnaryKind::kRelu, "relu", [](Scalar x, Function) { return max(x, 0); },
      [](Scalar, Scalar y, Scalar g, Function) { return where(y <= 0, 0, g); }},
     {UnaryKind::kCrelu, "crelu", [](Scalar x, Function) { return clamped(x, 0, 1); },
@@ -73,7 +88,7 @@ constexpr std::array<UnaryDefinition, 23> kUnaryDefinitions = {{
      [](Scalar, Scalar y, Scalar g, Function f) { return if_between(y, f.first, f.second, g); }, {"min", "max"}},
     {UnaryKind::kAbsPow, "abs_pow", [](Scalar x, Function f) { return abs_power(x, f.first); },
      [](Scalar x, Scalar, Scalar g, Function f) { return abs_power_backward(x, f.first, g); }, {"power"}},
-    {UnaryKind::kFakeQuantize, "fake_quantize", [](Scalar x, Function f) { return round(x * f.first) / f.first; },
+    {UnaryKind::kFakeQuantize, "fake_quantize", [](Scalar x, Function f) { return quantized(x, f.first); },
      [](Scalar, Scalar, Scalar g, Function) { return g; }, {"scale"}},
     {UnaryKind::kSin, "sin", [](Scalar x, Function) { return sin(x); },
      [](Scalar x, Scalar, Scalar g, Function) { return g * cos(x); }},
@@ -81,8 +96,8 @@ constexpr std::array<UnaryDefinition, 23> kUnaryDefinitions = {{
      [](Scalar x, Scalar, Scalar g, Function) { return -g * sin(x); }},
     {UnaryKind::kErf, "erf", [](Scalar x, Function) { return erf(x); },
      [](Scalar x, Scalar, Scalar g, Function) { return differentiate(erf(x), x, g); }},
-    {UnaryKind::kGeluTanh, "gelu_tanh", [](Scalar x, Function) { return x * tanh_cdf(x); },
-     [](Scalar x, Scalar, Scalar g, Function) { return g * (tanh_cdf(x) + x * tanh_density(x)); }},
+    {UnaryKind::kGeluTanh, "gelu_tanh", [](Scalar x, Function) { return gated(x, tanh_cdf(x)); },
+     [](Scalar x, Scalar, Scalar g, Function) { return g * gelu_tanh_slope(within_reach(x)); }},
     {UnaryKind::kLeakyRelu, "leaky_relu", [](Scalar x, Function f) { return where(x > 0, x, x * f.first); },
      [](Scalar x, Scalar, Scalar g, Function f) { return where(x > 0, g, g * f.first); }, {"negative_slope"}},
     {UnaryKind::kSoftplus, "softplus",
@@ -123,8 +138,8 @@ absl::Status check_function(Function function) {
 
 TensorRef add_unary(Function function, const Arg& x) {
   const auto gradient = [function](const Backward& backward) {
-    return add_formula(std::make_shared<UnaryBackward>(function),
-                       {backward.input(), backward.output, backward.gradient});
+    return add_builtin_formula(std::make_shared<UnaryBackward>(function),
+                               {backward.input(), backward.output, backward.gradient});
   };
   return add_elementwise(
       {definition_of(function).name, attributes_of(function), std::make_shared<Unary>(function), gradient}, {x});

@@ -1,5 +1,6 @@
 #include "lazuli/ops/layers/attention.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -7,6 +8,7 @@
 #include "lazuli/device/status.h"
 #include "lazuli/graph/rewrite.h"
 #include "lazuli/ops/building_blocks.h"
+#include "lazuli/ops/layers/causal_values.h"
 #include "lazuli/ops/layers/query_blocks.h"
 #include "lazuli/ops/ops.h"
 
@@ -58,17 +60,42 @@ TensorRef attend(const AttentionOperands& in) {
   if (in.mask.valid()) scores = where(equal(in.mask, -INFINITY), -INFINITY, scores + in.mask);
   if (in.last_keys.valid())
     scores = where(positions(scores.graph(), {k[k.rank() - 2]}) <= in.last_keys, scores, -INFINITY);
-  return matmul(softmax(scores), in.v);
+  const TensorRef weights = softmax(scores);
+  return in.finite_v.valid() ? weigh_finite_values(weights, in.finite_v, in.v) : matmul(weights, in.v);
+}
+
+/// Causal attention without the keys behind the last query, and with those before each query as its only ones.
+AttentionOperands made_causal(AttentionOperands all) {
+  const auto length_of = [](const TensorRef& x) { return x.shape()[-2]; };
+  const int64_t seen = std::min(length_of(all.q), length_of(all.k));
+  all.k = part_of(all.k, 2, 0, seen);
+  all.v = part_of(all.v, 2, 0, seen);
+  all.mask = part_of(all.mask, 1, 0, seen);
+  all.last_keys = positions(all.q.graph(), {length_of(all.q), 1});
+  return all;
+}
+
+/// The mask, with what causality hides too if that can leave a key to no query.
+TensorRef whole_mask(const AttentionOperands& in) {
+  const bool varies_by_query = in.mask.shape().rank() >= 2 && in.mask.shape()[-2] > 1;
+  if (!in.last_keys.valid() || !varies_by_query) return in.mask;
+  return where(positions(in.mask.graph(), {in.k.shape()[-2]}) <= in.last_keys, in.mask, -INFINITY);
 }
 
 TensorRef rewrite_attention(bool causal, const Rewrite& in) {
-  AttentionOperands whole = {in[0], in[1], in[2]};
-  if (in.inputs.size() > 3) whole = {in[0], without_hidden(in[1], in[3]), without_hidden(in[2], in[3]), in[3]};
+  AttentionOperands whole = {in[0], in[1], in[2], in.inputs.size() > 3 ? in[3] : TensorRef()};
+  if (causal) whole = made_causal(whole);
+  if (whole.mask.valid()) {
+    const TensorRef mask = whole_mask(whole);
+    whole.k = without_hidden(whole.k, mask);
+    whole.v = without_hidden(whole.v, mask);
+  }
   if (!whole.k.valid() || !whole.v.valid()) return {};
-  const Shape q = in[0].shape();
-  if (causal) whole.last_keys = positions(in[0].graph(), {q[q.rank() - 2], 1});
+  if (causal) whole.finite_v = finite_values(whole.v);
+
   const TensorRef in_blocks = attend_in_blocks(in.context.mode(), whole, attend);
-  return in_blocks.valid() ? in_blocks : attend(whole);
+  const TensorRef weighed = in_blocks.valid() ? in_blocks : attend(whole);
+  return causal ? with_other_values(weighed, whole.v, whole.last_keys) : weighed;
 }
 
 TensorRef add_attention(absl::Span<const Arg> inputs, const AttentionOptions& options) {

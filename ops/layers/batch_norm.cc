@@ -1,14 +1,12 @@
 #include "lazuli/ops/layers/batch_norm.h"
 
-#include <numeric>
-
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/text.h"
 #include "lazuli/graph/all_reduce.h"
 #include "lazuli/ops/building_blocks.h"
 #include "lazuli/ops/channels_last.h"
+#include "lazuli/ops/layers/channel_moments.h"
 #include "lazuli/ops/layers/epsilon.h"
-#include "lazuli/ops/layers/folding.h"
 #include "lazuli/ops/ops.h"
 
 namespace lazuli {
@@ -34,9 +32,9 @@ absl::StatusOr<TensorType> batch_norm_type(const BatchNormOptions& options, bool
   return inputs[kX].type;
 }
 
-TensorRef with_enough_values(const TensorRef& variance, const Shape& x, const std::string& name) {
+TensorRef with_enough_values(const TensorRef& statistic, const Shape& x, const std::string& name) {
   const std::string subject = name.empty() ? "batch_norm" : "batch_norm " + quote(name);
-  return with_batch_check(variance, subject + ", " + x.to_string(), [=](int64_t batch) {
+  return with_batch_check(statistic, subject + ", " + x.to_string(), [=](int64_t batch) {
     const int64_t values = x.elements(batch) / x[1];
     if (values > 1) return absl::OkStatus();
     return invalid("%s: training needs at least 2 values a channel, but %s has %d", subject,
@@ -54,29 +52,26 @@ TensorRef unbiased(const TensorRef& variance, const Shape& x) {
 }
 
 TensorRef by_batch(const BatchNormOptions& options, const Rewrite& in, const TensorRef& x) {
-  std::vector<int64_t> axes(x.shape().rank() - 1);
-  std::iota(axes.begin(), axes.end(), 0);
-  const TensorRef average = mean(x, axes);
-  const TensorRef centered = x - average;
-  const TensorRef variance = with_enough_values(mean(square(centered), axes), in[kX].shape(), in.node.name);
+  const ChannelMoments moments = moments_of(x);
   if (in.context.mode().keeps_statistics) {
     const auto move = [&](BatchNormInput running, TensorRef towards) {
       if (in.context.mode().across_ranks) towards = all_reduce(towards) / all_reduce(x.graph().constant(1, x.dtype()));
       in.context.update(
           in[running], [&](const TensorRef& old) { return (1 - options.momentum) * old + options.momentum * towards; });
     };
-    move(kMean, average);
-    move(kVariance, unbiased(variance, in[kX].shape()));
+    move(kMean, moments.mean);
+    move(kVariance, unbiased(moments.variance, in[kX].shape()));
   }
-  return centered * (in[kScale] / sqrt(variance + options.epsilon)) + in[kBias];
+  const TensorRef deviation =
+      with_enough_values(moments.deviation_in_units(options.epsilon), in[kX].shape(), in.node.name);
+  return moments.centered_in_units * (in[kScale] / deviation) + in[kBias];
 }
 
+/// It is not folded into the weights before it: that would scale a layer's rounding error before the mean is
+/// subtracted. As a product's epilogue it costs little, and adding is what the product can take on itself.
 TensorRef by_running_statistics(const BatchNormOptions& options, const Rewrite& in, const TensorRef& x) {
   const TensorRef factor = in[kScale] / sqrt(in[kVariance] + options.epsilon);
-  // Without an epsilon the factor may be infinite, and weights of both signs would then sum to NaN.
-  const bool may_fold = in.context.mode().optimize && options.epsilon > 0 && !in.context.is_shared(in[kX]);
-  const TensorRef folded = may_fold ? fold_into_layer(in.context, x, in[kMean], factor, in[kBias]) : TensorRef();
-  return folded.valid() ? folded : (x - in[kMean]) * factor + in[kBias];
+  return (x + -in[kMean]) * factor + in[kBias];
 }
 
 }  // namespace

@@ -8,8 +8,8 @@
 #include "lazuli/device/format.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/text.h"
+#include "lazuli/ops/builtin.h"
 #include "lazuli/ops/concat.h"
-#include "lazuli/ops/custom.h"
 
 namespace lazuli {
 namespace {
@@ -52,7 +52,7 @@ bool Border::empty() const { return before == after && std::ranges::count(before
 
 TensorRef with_border(const TensorRef& x, const Border& border, double value) {
   if (border.empty() || !x.valid()) return x;
-  return add_custom(std::make_shared<Pad>(border, value), {x}, [border](const Backward& backward) {
+  return add_builtin(std::make_shared<Pad>(border, value), {x}, [border](const Backward& backward) {
     const Shape inner = backward.input().shape();
     TensorRef gradient = backward.gradient;
     for (int axis = 0; axis < inner.rank(); ++axis) {

@@ -24,15 +24,18 @@ struct ConvolutionGeometry {
   int64_t groups = 1;
 };
 
-/// Inputs: the two parts other than `output`, in their order.
+/// The two parts that give `output`, in their order.
+inline std::array<ConvolutionPart, 2> inputs_for(ConvolutionPart output) {
+  return {output == kImage ? kFilters : kImage, output == kFeatures ? kFilters : kFeatures};
+}
+
+/// Inputs: the two parts other than `output`, in their order. The image takes a third: an i32 scalar that is 0 only
+/// if all filters are finite.
 class Convolution final : public DeviceOperation {
  public:
   Convolution(ConvolutionGeometry geometry, ConvolutionPart output);
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
-
-  const ConvolutionGeometry& geometry() const { return geometry_; }
-  ConvolutionPart output() const { return output_; }
 
  private:
   ConvolutionGeometry geometry_;

@@ -4,6 +4,7 @@
 #include "lazuli/device/recording.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
+#include "lazuli/ops/builtin.h"
 #include "lazuli/ops/gradients.h"
 
 namespace lazuli {
@@ -61,9 +62,9 @@ class EmbeddingBackward final : public DeviceOperation {
 
 TensorRef embedding(const Arg& indices, const Arg& table) {
   const auto gradient = [](const Backward& backward) {
-    return add_custom(std::make_shared<EmbeddingBackward>(backward.input().shape()[0]),
-                      {backward.inputs[0], backward.gradient},
-                      [](const Backward& second) { return embedding(second.inputs[0], second.gradient); });
+    return add_builtin(std::make_shared<EmbeddingBackward>(backward.input().shape()[0]),
+                       {backward.inputs[0], backward.gradient},
+                       [](const Backward& second) { return embedding(second.inputs[0], second.gradient); });
   };
   return add_node({"embedding", {}, std::make_shared<Embedding>(), gradient}, {indices, table});
 }

@@ -8,8 +8,7 @@ TensorRef activate_after_pool(const Rewriting& context, const TensorRef& activat
                               absl::FunctionRef<TensorRef(const TensorRef&)> pool) {
   if (!activated.valid() || context.is_shared(activated)) return {};
   const Node node = GraphData::node_behind(activated);
-  const std::string kind(kind_name(node));
-  if (kind != "relu" && kind != "crelu" && kind != "clamp") return {};
+  if (!is_operation(node, "relu") && !is_operation(node, "crelu") && !is_operation(node, "clamp")) return {};
   return add_node(*node.operation, {pool(GraphData::of(activated)->ref(node.inputs[0]))});
 }
 

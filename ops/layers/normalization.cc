@@ -1,13 +1,16 @@
 #include "lazuli/ops/layers/normalization.h"
 
+#include <algorithm>
+#include <bit>
 #include <cfloat>
+#include <cmath>
 
 #include "lazuli/device/format.h"
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/text.h"
 #include "lazuli/graph/rewrite.h"
 #include "lazuli/ops/binary.h"
-#include "lazuli/ops/custom.h"
+#include "lazuli/ops/builtin.h"
 #include "lazuli/ops/layers/epsilon.h"
 #include "lazuli/ops/layers/row_norm.h"
 
@@ -20,18 +23,55 @@ struct RowNorm {
   int64_t length;
 
   Scalar mean(Scalar x) const { return row_sum(x) / static_cast<double>(length); }
-  Scalar centered(Scalar x) const { return centers ? x - mean(x) : x; }
-  Scalar inverse_deviation(Scalar x) const { return 1 / sqrt(mean(centered(x) * centered(x)) + epsilon); }
-  Scalar normalized(Scalar x) const { return centered(x) * inverse_deviation(x); }
 
   std::string to_string() const { return formatted("%s, epsilon=%s", centers ? "layer" : "rms", exact_text(epsilon)); }
+};
+
+/// A row's normalised values and its inverse deviation, for any finite values.
+///
+/// A row is measured in a unit of its own size, so that its squares neither overflow nor vanish. Everything that
+/// chooses that unit is computed once a row.
+struct NormalizedRow {
+  NormalizedRow(const RowNorm& norm, Scalar x) {
+    const bool is_f64 = x.dtype() == DType::kF64;
+    const double smallest_normal = is_f64 ? DBL_MIN : FLT_MIN;
+    const double largest_unit = is_f64 ? 0x1p900 : 0x1p100;
+    const double smallest_unit = std::max(std::sqrt(norm.epsilon), 1 / largest_unit);
+
+    // With a mean to go by, no element is more than 2 · length times the larger of it and the maximum.
+    const Scalar size = norm.centers ? max(abs(norm.mean(x)), abs(row_max(x))) : row_max(abs(x));
+    const Scalar unit = where(size < largest_unit, max(size, smallest_unit), largest_unit);
+    const Scalar scaled = norm.centers ? centered_in_units(norm, x, unit) : x * (1 / unit);
+    const Scalar root_of_epsilon = std::sqrt(norm.epsilon) / unit;
+    const Scalar variance = norm.mean(scaled * scaled) + root_of_epsilon * root_of_epsilon;
+
+    // In the unit of a huge row, epsilon vanishes. That matters only if the row has no variance at all.
+    const Scalar is_flat = norm.epsilon > 0 ? variance < smallest_normal : 0;
+    const Scalar factor = 1 / sqrt(where(is_flat, 1, variance));
+    values = scaled * factor;
+    inverse_deviation = where(is_flat, 1 / std::sqrt(norm.epsilon), factor / unit);
+  }
+
+  /// The mean is rounded, by more than the spread if the offset is large. Differences from it are exact then, so their
+  /// own mean is that error, and a second subtraction removes it.
+  static Scalar centered_in_units(const RowNorm& norm, Scalar x, Scalar unit) {
+    const Scalar rough_mean = where(abs(norm.mean(x)) < INFINITY, norm.mean(x), row_max(x));
+    // A power of two is exact, and this one keeps the differences and their sum from overflowing.
+    const double headroom = 4 * static_cast<double>(std::bit_ceil(static_cast<uint64_t>(norm.length)));
+    const Scalar shrink = where(unit < 1, 1, 1 / headroom);
+    const Scalar offsets = x * shrink - rough_mean * shrink;
+    return (offsets - norm.mean(offsets)) * (1 / (unit * shrink));
+  }
+
+  Scalar values = 0;
+  Scalar inverse_deviation = 0;
 };
 
 /// Inputs: x.
 class Normalize final : public FormulaOperation {
  public:
   explicit Normalize(const RowNorm& norm) : FormulaOperation("Normalize", norm.to_string(), 1, -1), norm_(norm) {}
-  Scalar formula(const Point& point) const override { return norm_.normalized(point[0]); }
+  Scalar formula(const Point& point) const override { return NormalizedRow(norm_, point[0]).values; }
 
  private:
   RowNorm norm_;
@@ -44,9 +84,10 @@ class NormalizeBackward final : public FormulaOperation {
       : FormulaOperation("NormalizeBackward", norm.to_string(), 2, -1), norm_(norm) {}
 
   Scalar formula(const Point& point) const override {
-    const Scalar y = norm_.normalized(point[0]);
+    const NormalizedRow row(norm_, point[0]);
     const Scalar g = point[1];
-    return (norm_.centered(g) - y * norm_.mean(g * y)) * norm_.inverse_deviation(point[0]);
+    const Scalar centered = norm_.centers ? g - norm_.mean(g) : g;
+    return (centered - row.values * norm_.mean(g * row.values)) * row.inverse_deviation;
   }
 
  private:
@@ -75,9 +116,9 @@ TensorRef add_row_norm(const char* name, bool centers, double epsilon, absl::Spa
 TensorRef normalize_rows(const TensorRef& x, bool centers, double epsilon) {
   const RowNorm norm = {centers, epsilon, last_size(x.shape())};
   const auto gradient = [norm](const Backward& backward) {
-    return add_formula(std::make_shared<NormalizeBackward>(norm), {backward.input(), backward.gradient});
+    return add_builtin_formula(std::make_shared<NormalizeBackward>(norm), {backward.input(), backward.gradient});
   };
-  return add_custom(std::make_shared<Normalize>(norm), {x}, gradient);
+  return add_builtin(std::make_shared<Normalize>(norm), {x}, gradient);
 }
 
 TensorRef layer_norm(const Arg& x, const Arg& scale, const Arg& bias, double epsilon) {

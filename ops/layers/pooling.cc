@@ -7,8 +7,8 @@
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
 #include "lazuli/graph/basic_operations.h"
+#include "lazuli/ops/builtin.h"
 #include "lazuli/ops/channels_last.h"
-#include "lazuli/ops/custom.h"
 #include "lazuli/ops/first_maximum.h"
 #include "lazuli/ops/layers/border.h"
 #include "lazuli/ops/layers/late_activation.h"
@@ -31,7 +31,7 @@ TensorRef max_by_precedence(const TensorRef& x, const TensorRef& order, const st
     const TensorRef first = precedence_of_maximum(backward.input(), backward.output, places, axes);
     return where(equal(places, first), backward.gradient, 0);
   };
-  return add_custom(std::make_shared<Reduce>(ReduceKind::kMax, axes, /*keepdims=*/true), {x}, gradient);
+  return add_builtin(std::make_shared<Reduce>(ReduceKind::kMax, axes, /*keepdims=*/true), {x}, gradient);
 }
 
 struct Pool {

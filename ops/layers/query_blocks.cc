@@ -44,9 +44,9 @@ TensorRef attend_in_blocks(const CompileMode& mode, const AttentionOperands& who
   for (int64_t start = 0; start < queries; start += size) {
     const int64_t stop = std::min(start + size, queries);
     const int64_t seen = causal ? std::min(stop, keys) : keys;
-    blocks.push_back(
-        attend({part_of(whole.q, 2, start, stop), part_of(whole.k, 2, 0, seen), part_of(whole.v, 2, 0, seen),
-                part_of(part_of(whole.mask, 2, start, stop), 1, 0, seen), part_of(whole.last_keys, 2, start, stop)}));
+    blocks.push_back(attend({part_of(whole.q, 2, start, stop), part_of(whole.k, 2, 0, seen),
+                             part_of(whole.v, 2, 0, seen), part_of(part_of(whole.mask, 2, start, stop), 1, 0, seen),
+                             part_of(whole.last_keys, 2, start, stop), part_of(whole.finite_v, 2, 0, seen)}));
   }
   return concat(blocks, -2);
 }

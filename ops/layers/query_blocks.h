@@ -13,6 +13,8 @@ struct AttentionOperands {
   TensorRef mask;  ///< Not valid if there is none.
   /// For causal attention, [queries, 1]: the last key that each may see.
   TensorRef last_keys;
+  /// For causal attention: `v` with zeros for what is not finite.
+  TensorRef finite_v;
 };
 
 /// How many queries to take at a time. It is all of them unless the device works from its caches and there are enough.

@@ -37,7 +37,7 @@ struct Resizing {
   TensorRef along(const TensorRef& x, int axis, int64_t to) const {
     if (!x.valid() || x.shape()[axis] == to) return x;
     const auto from = static_cast<double>(x.shape()[axis]);
-    const auto row_at = [&](const TensorRef& place) { return cast(minimum(place, from - 1), DType::kI32); };
+    const auto row_at = [&](const TensorRef& place) { return truncated(minimum(place, from - 1)); };
     // PyTorch finds the nearest row in f32, whatever the image's type.
     const TensorRef place = sources(x.graph(), mode == ResizeMode::kNearest ? DType::kF32 : x.dtype(), from, to);
     const TensorRef row = row_at(place);

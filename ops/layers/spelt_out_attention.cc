@@ -18,7 +18,7 @@ constexpr size_t kMostSteps = 16;
 bool is_within_rows(const Node& node) {
   const auto* const formula = lowered_as<FormulaOperation>(node);
   const Shape& shape = node.type.shape;
-  return formula != nullptr && !node.inputs.empty() &&
+  return formula != nullptr && !node.operation->is_custom && !node.inputs.empty() &&
          from_front(formula->row_axis().value_or(-1), shape) == shape.rank() - 1;
 }
 
@@ -31,7 +31,7 @@ std::set<int> steps_behind(const GraphData& graph, int weights) {
     const int index = open.back();
     open.pop_back();
     const Node& node = graph.nodes[index];
-    const bool is_product = lowered_as<Matmul>(node) != nullptr;
+    const bool is_product = is_operation(node, "matmul");
     if (node.type.shape != graph.nodes[weights].type.shape || !(is_product || is_within_rows(node))) continue;
     if (!steps.insert(index).second) continue;
     softmaxes += lowered_as<Softmax>(node) != nullptr ? 1 : 0;
@@ -64,7 +64,7 @@ TensorRef recognize_attention(const Rewrite& in) {
       const Node node = graph.nodes[index];
       std::vector<Arg> inputs;
       for (const int input : node.inputs) {
-        if (lowered_as<Matmul>(node) != nullptr && !inputs.empty()) {
+        if (is_operation(node, "matmul") && !inputs.empty()) {
           inputs.emplace_back(graph.ref(input));  // Every block meets all keys.
         } else {
           inputs.emplace_back(steps.contains(input)

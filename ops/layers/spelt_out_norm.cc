@@ -4,6 +4,7 @@
 
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/graph/basic_operations.h"
+#include "lazuli/ops/layers/centering.h"
 #include "lazuli/ops/layers/epsilon.h"
 #include "lazuli/ops/layers/row_norm.h"
 
@@ -12,7 +13,7 @@ namespace {
 
 /// Input `which` of `x`, if that is a node of `kind`. Else not valid, and so these chain.
 TensorRef behind(const TensorRef& x, std::string_view kind, int which = 0) {
-  if (!x.valid() || kind_name(GraphData::node_behind(x)) != kind) return {};
+  if (!x.valid() || !is_operation(GraphData::node_behind(x), kind)) return {};
   return GraphData::input_of(x, which);
 }
 
@@ -43,15 +44,15 @@ TensorRef quotient_as_norm(const TensorRef& centered, const TensorRef& deviation
   const std::optional<double> epsilon = scalar_in(behind(sum, "add", 1 - first));
   if (!epsilon || !check_epsilon(*epsilon).ok() || !is_square_of(rows_behind(behind(sum, "add", first)), centered))
     return {};
-  const TensorRef x = behind(centered, "sub");
-  const bool centers = is_same(rows_behind(behind(centered, "sub", 1)), x);
+  const TensorRef x = behind(centered, kCentered);
+  const bool centers = is_same(rows_behind(behind(centered, kCentered, 1)), x);
   return normalize_rows(centers ? x : centered, centers, *epsilon);
 }
 
 }  // namespace
 
 TensorRef recognize_normalization(const Rewrite& in) {
-  if (kind_name(in.node) == "div") return quotient_as_norm(in[0], in[1]);
+  if (is_operation(in.node, "div")) return quotient_as_norm(in[0], in[1]);
   const int factor = scalar_in(behind(in[0], "div")) == 1 ? 0 : 1;
   if (scalar_in(behind(in[factor], "div")) != 1) return {};
   return quotient_as_norm(in[1 - factor], behind(in[factor], "div", 1));

@@ -4,7 +4,7 @@
 
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/status.h"
-#include "lazuli/ops/custom.h"
+#include "lazuli/ops/builtin.h"
 
 namespace lazuli {
 namespace {
@@ -107,9 +107,9 @@ absl::StatusOr<int64_t> count_windows(const char* noun, const Window& window, co
 TensorRef windows(const TensorRef& x, int axis, int64_t size, int64_t stride) {
   if (!x.valid()) return x;
   const Sliding sliding = {x.shape(), axis, size, stride};
-  return add_custom(std::make_shared<Windows>(sliding), {x}, [=](const Backward& backward) {
-    return add_custom(std::make_shared<WindowsBackward>(sliding), {backward.gradient},
-                      [=](const Backward& second) { return windows(second.gradient, axis, size, stride); });
+  return add_builtin(std::make_shared<Windows>(sliding), {x}, [=](const Backward& backward) {
+    return add_builtin(std::make_shared<WindowsBackward>(sliding), {backward.gradient},
+                       [=](const Backward& second) { return windows(second.gradient, axis, size, stride); });
   });
 }
 

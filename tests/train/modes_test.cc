@@ -61,7 +61,7 @@ TEST_CASE("statistics that two nodes share move twice") {
   check_values(must(trainer.parameters().get("norm.running_mean")), {21});
 }
 
-TEST_CASE("inference folds batch normalisation into the layer before it") {
+TEST_CASE("inference derives the factors of batch normalisation once, and again when the parameters change") {
   using Layer = std::function<TensorRef(const TensorRef&)>;
   const std::vector<Layer> layers = {[](const auto& x) { return conv2d("layer", x, 6, 1); },
                                      [](const auto& x) { return conv_transpose2d("layer", x, 6, 1, {.groups = 2}); },
@@ -74,17 +74,17 @@ TEST_CASE("inference folds batch normalisation into the layer before it") {
     Graph graph;
     graph.add_output("y", relu(batch_norm("norm", before(graph.input("x", {kBatch, 4, 3, 3})))));
     const Parameters parameters = must(Parameters::create(graph, on_cpu().device));
-    Program folded = must(Program::compile(graph, parameters));
+    Program optimized = must(Program::compile(graph, parameters));
     Program plain = must(Program::compile(graph, parameters, {.optimize = false}));
-    const std::string operations = folded.list_operations();
-    CHECK(count_of("\"norm.", operations.substr(operations.find("in each run"))) == 0);
-    CHECK(count_of("Binary(", operations.substr(operations.find("in each run"))) == 1);  // The bias.
+    const std::string operations = optimized.list_operations();
+    CHECK(count_of("sqrt", operations) == 1);
+    CHECK(count_of("sqrt", operations.substr(operations.find("in each run"))) == 0);
 
     const Arrays data = {{"x", random_floats({2, 4, 3, 3}, 1)}};
     uint64_t seed = 0;
     for (const TensorRef& parameter : graph.parameters()) {
       must(parameters.set_all({{parameter.name(), random_floats(parameter.shape(), ++seed, 0.5, 1)}}));
-      check_values(run_for(folded, data), values_of(run_for(plain, data)), 1e-5);
+      check_values(run_for(optimized, data), values_of(run_for(plain, data)), 1e-5);
     }
   }
 }

@@ -1,0 +1,59 @@
+#include "lazuli/ops/layers/causal_values.h"
+
+#include <cmath>
+
+#include "lazuli/device/text.h"
+#include "lazuli/graph/graph_data.h"
+#include "lazuli/ops/building_blocks.h"
+#include "lazuli/ops/builtin.h"
+#include "lazuli/ops/first_maximum.h"
+#include "lazuli/ops/gradients.h"
+#include "lazuli/ops/ops.h"
+
+namespace lazuli {
+namespace {
+
+TensorRef pass_to_first_input(const Backward& backward) {
+  return backward.which == 0 ? backward.gradient : TensorRef();
+}
+
+/// [..., 1, width]: minus the first key whose value is `infinity` or NaN, or -inf if there is none.
+TensorRef first_key_with(double infinity, const TensorRef& v) {
+  const auto if_found = [infinity](const Point& point) {
+    const Scalar is_other = infinity > 0 ? point[0] < infinity : point[0] > infinity;
+    return where(is_other, -INFINITY, point[1]);
+  };
+  const TensorRef found =
+      add_detached("IfInfinite", exact_text(infinity), v.dtype(), {v, precedence(v, {-2})}, if_found);
+  return max(found, {-2}, /*keepdims=*/true);
+}
+
+}  // namespace
+
+TensorRef finite_values(const TensorRef& v) {
+  const auto formula = [](const Point& point) { return where(abs(point[0]) < INFINITY, point[0], 0); };
+  return add_builtin(make_formula("FiniteValues", "", 1, v.dtype(), formula), {v}, pass_to_first_input);
+}
+
+TensorRef weigh_finite_values(const TensorRef& weights, const TensorRef& finite_v, const TensorRef& v) {
+  // A rule may not hold a TensorRef. It is called in this same graph, where the number finds the node.
+  const auto gradient = [values = GraphData::node_of(v)](const Backward& backward) {
+    return matmul_backward(backward.which,
+                           {backward.inputs[0], GraphData::of(backward.output)->ref(values), backward.gradient});
+  };
+  return add_builtin(std::make_shared<Matmul>(), {weights, finite_v}, gradient);
+}
+
+TensorRef with_other_values(const TensorRef& weighed, const TensorRef& v, const TensorRef& last_keys) {
+  if (!weighed.valid()) return weighed;
+  // A NaN counts as both infinities, whose sum it is.
+  const auto formula = [](const Point& point) {
+    const Scalar reach = point[1];
+    return point[0] + where(reach <= point[2], INFINITY, 0) + where(reach <= point[3], -INFINITY, 0);
+  };
+  return add_builtin(make_formula("WithOtherValues", "", 4, v.dtype(), formula),
+                     {weighed, -cast(last_keys, v.dtype()), first_key_with(INFINITY, v), first_key_with(-INFINITY, v)},
+                     pass_to_first_input);
+}
+
+}  // namespace lazuli
