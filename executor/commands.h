@@ -55,6 +55,7 @@ struct InspectFlags {
   bool operations = false;
   bool kernels = false;
   bool graphviz = false;
+  bool json = false;
 };
 
 struct ConvertFlags {

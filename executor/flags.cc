@@ -136,8 +136,10 @@ void add_inspect_flags(CLI::App& command, InspectFlags& flags) {
   add_count(command, "--batch", flags.batch, 0, "The batch size to give the memory for [128]");
   CLI::Option* const graphviz =
       command.add_flag("--graphviz", flags.graphviz, "Print only the graph, in the DOT language");
-  command.add_flag("--operations", flags.operations, "Also list the DeviceOperations")->excludes(graphviz);
-  command.add_flag("--kernels", flags.kernels, "Also list the fused kernels")->excludes(graphviz);
+  CLI::Option* const json =
+      command.add_flag("--json", flags.json, "Print only a line of JSON, with peak_bytes")->excludes(graphviz);
+  command.add_flag("--operations", flags.operations, "Also list the DeviceOperations")->excludes(graphviz, json);
+  command.add_flag("--kernels", flags.kernels, "Also list the fused kernels")->excludes(graphviz, json);
 }
 
 void add_convert_flags(CLI::App& command, ConvertFlags& flags) {
