@@ -30,13 +30,24 @@ class FormulaBackward final : public FormulaOperation {
     return differentiate(output, point[which_], point.inputs.back());
   }
 
+  /// How often the original formula has been differentiated.
+  int order() const {
+    const auto* const earlier = dynamic_cast<const FormulaBackward*>(forward_.get());
+    return earlier == nullptr ? 1 : earlier->order() + 1;
+  }
+
  private:
   std::shared_ptr<const FormulaOperation> forward_;
   int which_;
 };
 
-/// Whether the formula of a gradient is 0 whatever its inputs, as for an input that is not read or only compared.
+/// Whether the formula of a gradient is known to be 0 whatever its inputs, as for an input that is not read or only
+/// compared.
 bool is_always_zero(const FormulaBackward& gradient, std::span<const Arg> inputs, DType result) {
+  // Each order multiplies the size of the formula and the number of nodes, so looking further would take too long.
+  constexpr int kMaxExaminedOrder = 2;
+  if (gradient.order() > kMaxExaminedOrder) return false;
+
   std::vector<View> views;
   for (const Arg& input : inputs) views.push_back({.dtype = input.tensor().dtype()});
   views.emplace_back();  // The column.

@@ -32,7 +32,7 @@ TEST_CASE("vector functions are within a few units in the last place, over the w
       {{UnaryKind::kLog}, [](double x) { return std::log(x); }, 3e-7},
       {{UnaryKind::kSqrt}, [](double x) { return std::sqrt(x); }, 1e-7},
       {{UnaryKind::kTanh}, [](double x) { return std::tanh(x); }, 4e-7},
-      {{UnaryKind::kGelu}, [](double x) { return x * std::erfc(-x / M_SQRT2) / 2; }, 3e-7, 1},
+      {{UnaryKind::kGelu}, [](double x) { return x == -kInf ? 0 : x * std::erfc(-x / M_SQRT2) / 2; }, 3e-7, 1},
       {{UnaryKind::kFakeQuantize, 1}, [](double x) { return std::nearbyint(x); }, 0},
   };
   const std::vector<float> xs = all_sorts_of_floats();

@@ -18,7 +18,7 @@ struct Formulas {
     must(graph.status());
     std::vector<int> nodes;
     std::ranges::transform(outputs, std::back_inserter(nodes), GraphData::node_of);
-    return must(make_plan(must(compile_graph(graph, nodes, {})).operations, {}, true));
+    return must(make_plan(must(compile_graph(graph, nodes, {})).operations, {.skips_guarded_kernels = true}, true));
   }
   Kernel last_kernel(const std::vector<TensorRef>& outputs) const {
     return plan_of(outputs).phases.back().kernels.back();
