@@ -64,7 +64,7 @@ TensorRef by_batch(const BatchNormOptions& options, const Rewrite& in, const Ten
   }
   const TensorRef deviation =
       with_enough_values(moments.deviation_in_units(options.epsilon), in[kX].shape(), in.node.name);
-  return moments.centered_in_units * (in[kScale] / deviation) + in[kBias];
+  return normalize_channels(x, in[kScale], in[kBias], moments, deviation);
 }
 
 /// It is not folded into the weights before it: that would scale a layer's rounding error before the mean is

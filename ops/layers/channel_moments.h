@@ -23,4 +23,8 @@ struct ChannelMoments {
 /// Over all axes of `x` but the last.
 ChannelMoments moments_of(const TensorRef& x);
 
+/// (x - mean) / deviation * scale + bias, from x's own moments and their deviation_in_units.
+TensorRef normalize_channels(const TensorRef& x, const TensorRef& scale, const TensorRef& bias,
+                             const ChannelMoments& moments, const TensorRef& deviation);
+
 }  // namespace lazuli
