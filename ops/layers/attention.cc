@@ -8,7 +8,7 @@
 #include "lazuli/device/status.h"
 #include "lazuli/graph/rewrite.h"
 #include "lazuli/ops/building_blocks.h"
-#include "lazuli/ops/layers/causal_values.h"
+#include "lazuli/ops/layers/hidden_values.h"
 #include "lazuli/ops/layers/query_blocks.h"
 #include "lazuli/ops/ops.h"
 
@@ -75,27 +75,28 @@ AttentionOperands made_causal(AttentionOperands all) {
   return all;
 }
 
-/// The mask, with what causality hides too if that can leave a key to no query.
-TensorRef whole_mask(const AttentionOperands& in) {
-  const bool varies_by_query = in.mask.shape().rank() >= 2 && in.mask.shape()[-2] > 1;
-  if (!in.last_keys.valid() || !varies_by_query) return in.mask;
-  return where(positions(in.mask.graph(), {in.k.shape()[-2]}) <= in.last_keys, in.mask, -INFINITY);
-}
-
 TensorRef rewrite_attention(bool causal, const Rewrite& in) {
   AttentionOperands whole = {in[0], in[1], in[2], in.inputs.size() > 3 ? in[3] : TensorRef()};
   if (causal) whole = made_causal(whole);
-  if (whole.mask.valid()) {
-    const TensorRef mask = whole_mask(whole);
-    whole.k = without_hidden(whole.k, mask);
-    whole.v = without_hidden(whole.v, mask);
+
+  // All that is hidden, by either means. Beside a mask that is the same for all queries, causality hides no more keys
+  // from all of them.
+  TensorRef hiding = whole.mask;
+  const bool mask_varies = hiding.shape().rank() >= 2 && hiding.shape()[-2] > 1;
+  if (causal && mask_varies) {
+    hiding = where(positions(hiding.graph(), {whole.k.shape()[-2]}) <= whole.last_keys, hiding, -INFINITY);
+  }
+  if (hiding.valid()) {
+    whole.k = without_hidden(whole.k, hiding);
+    whole.v = without_hidden(whole.v, hiding);
   }
   if (!whole.k.valid() || !whole.v.valid()) return {};
-  if (causal) whole.finite_v = finite_values(whole.v);
+  if (causal || mask_varies) whole.finite_v = finite_values(whole.v);
 
   const TensorRef in_blocks = attend_in_blocks(in.context.mode(), whole, attend);
-  const TensorRef weighed = in_blocks.valid() ? in_blocks : attend(whole);
-  return causal ? with_other_values(weighed, whole.v, whole.last_keys) : weighed;
+  TensorRef weighed = in_blocks.valid() ? in_blocks : attend(whole);
+  if (!whole.finite_v.valid()) return weighed;
+  return with_other_values(weighed, whole.v, mask_varies ? last_key_not_finite(whole.v, hiding) : whole.last_keys);
 }
 
 TensorRef add_attention(absl::Span<const Arg> inputs, const AttentionOptions& options) {

@@ -10,8 +10,8 @@ struct AttentionOptions {
 };
 
 /// softmax(q kᵀ / √depth) v, for q [..., queries, depth], k [..., keys, depth] and v [..., keys, width], whose leading
-/// axes, such as [batch, heads], broadcast. A query that sees no key gives zeros. What `causal` hides from a query,
-/// or `mask` from all, makes no difference to its result, even if it is not finite.
+/// axes, such as [batch, heads], broadcast. A query that sees no key gives zeros. A query that sees only finite keys
+/// and values gives a finite result, whatever the hidden ones hold.
 TensorRef attention(const Arg& q, const Arg& k, const Arg& v, const AttentionOptions& options = {});
 /// `mask`, which broadcasts to [..., queries, keys], is added before the softmax. -inf hides a key.
 TensorRef attention(const Arg& q, const Arg& k, const Arg& v, const Arg& mask, const AttentionOptions& options = {});

@@ -13,7 +13,7 @@ struct AttentionOperands {
   TensorRef mask;  ///< Not valid if there is none.
   /// For causal attention, [queries, 1]: the last key that each may see.
   TensorRef last_keys;
-  /// For causal attention: `v` with zeros for what is not finite.
+  /// If queries see different keys: `v` with zeros for what is not finite.
   TensorRef finite_v;
 };
 

@@ -127,6 +127,23 @@ TEST_CASE("in causal attention, a value reaches only the queries that see it") {
   }
 }
 
+TEST_CASE("a value reaches only the queries that a mask lets see it") {
+  // Two documents of two tokens each, which do not see each other.
+  const Array mask = floats({4, 4}, {0, 0, -kInf, -kInf, 0, 0, -kInf, -kInf, -kInf, -kInf, 0, 0, -kInf, -kInf, 0, 0});
+  const Array values = floats({2, 4, 2}, {1, 2, 3, 4, kNan, 6, 7, 8, 1, 2, 3, -kInf, 5, 6, 7, 8});
+  Graph graph;
+  const TensorRef zeros = graph.parameter("zeros", {4, 3});
+  const TensorRef v = graph.input("v", {kBatch, 4, 2});
+  const TensorRef hiding = graph.input("mask", {4, 4});
+  graph.add_output("both_ways", attention(zeros, zeros, v, hiding));
+  graph.add_output("causal", attention(zeros, zeros, v, hiding, {.causal = true}));
+  for_each_setup([&](const Setup& setup) {
+    const Arrays results = must(setup.evaluate(graph, {{"v", values}, {"mask", mask}}));
+    check_values(results.at("both_ways"), {2, 3, 2, 3, kNan, 7, kNan, 7, 2, -kInf, 2, -kInf, 6, 7, 6, 7});
+    check_values(results.at("causal"), {1, 2, 2, 3, kNan, 6, kNan, 7, 1, 2, 2, -kInf, 5, 6, 6, 7});
+  });
+}
+
 TEST_CASE("a key that causality and a mask together hide from every query adds nothing to a gradient") {
   // The mask hides key 1 from query 1, the only one that could see it. Key 2 is behind the last query.
   Graph graph;

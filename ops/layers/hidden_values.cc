@@ -1,7 +1,8 @@
-#include "lazuli/ops/layers/causal_values.h"
+#include "lazuli/ops/layers/hidden_values.h"
 
 #include <cmath>
 
+#include "lazuli/device/shape_rules.h"
 #include "lazuli/device/text.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/building_blocks.h"
@@ -42,6 +43,15 @@ TensorRef weigh_finite_values(const TensorRef& weights, const TensorRef& finite_
                            {backward.inputs[0], GraphData::of(backward.output)->ref(values), backward.gradient});
   };
   return add_builtin(std::make_shared<Matmul>(), {weights, finite_v}, gradient);
+}
+
+TensorRef last_key_not_finite(const TensorRef& v, const TensorRef& mask) {
+  // A product with 0 is NaN for what is not finite, and 0 otherwise.
+  const Shape shape = v.shape();
+  const TensorRef probe =
+      reshape(sum(stop_gradient(v) * 0, {-1}), with_axis(without_axis(shape, shape.rank() - 1), shape.rank() - 2, 1));
+  const TensorRef keys = where(equal(probe, 0), -INFINITY, cast(positions(v.graph(), {shape[-2]}), v.dtype()));
+  return max(where(equal(mask, -INFINITY), -INFINITY, keys), {-1}, /*keepdims=*/true);
 }
 
 TensorRef with_other_values(const TensorRef& weighed, const TensorRef& v, const TensorRef& last_keys) {
