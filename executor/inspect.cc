@@ -24,7 +24,7 @@ void print_memory_as_json(const MemoryReport& memory, const Device& device, bool
 
 void print_program(const Program& program, bool trains, const InspectFlags& flags, Footprints seen) {
   seen.after_compiling = ProcessMemory::now();
-  const MemoryReport memory = report_memory(program, flags.batch, seen);
+  const MemoryReport memory = report_memory(program, trains, flags.batch, seen);
   const Device& device = program.parameters().device();
   if (flags.json) return print_memory_as_json(memory, device, trains, flags.batch);
 

@@ -48,7 +48,7 @@ std::string MemoryReport::to_string() const {
   return text + memory_line("peak", peak_bytes());
 }
 
-MemoryReport report_memory(const Program& program, int64_t batch, const Footprints& seen) {
+MemoryReport report_memory(const Program& program, bool trains, int64_t batch, const Footprints& seen) {
   const MemoryUse use = program.memory_use(batch);
 
   // What the libraries, the importer and the compilers hold can only be measured. The parameters and the state are in
@@ -57,8 +57,10 @@ MemoryReport report_memory(const Program& program, int64_t batch, const Footprin
   const double compiled = seen.after_compiling.current - loaded - use.parameters - use.state;
   const double process = std::max(seen.before_loading.current, compiled);
 
-  // The data is held as it was read, and again as the batch: on the device, or else on the host.
-  const double inputs = bytes_at_batch(program.inputs(), batch);
+  // The data is held as it was read, and again as the batch: on the device, or else on the host. Training prepares the
+  // next batch while it works on this one.
+  const double batch_bytes = bytes_at_batch(program.inputs(), batch);
+  const double inputs = batch_bytes + std::max(batch_bytes, use.inputs) + (trains ? batch_bytes : 0);
   MemoryReport report = {.parts = {{"process", "the process and its libraries", process},
                                    {"loaded", "the graph, with the weights from its file", loaded},
                                    {"parameters", "parameters", use.parameters},
@@ -67,7 +69,7 @@ MemoryReport report_memory(const Program& program, int64_t batch, const Footprin
                                    {"derived_weights", "derived weights", use.derived_weights},
                                    {"packed_weights", "packed weights", use.packed_weights},
                                    {"scratch", "the threads' scratch memory and sums", use.scratch},
-                                   {"inputs", "inputs, as read and as a batch", inputs + std::max(inputs, use.inputs)},
+                                   {"inputs", "inputs, as read and as batches", inputs},
                                    {"outputs", "outputs, as read back", bytes_at_batch(program.outputs(), batch)}},
                          .device_bytes = use.total(),
                          .setup_bytes = seen.after_compiling.peak};

@@ -45,6 +45,6 @@ struct MemoryReport {
   std::string to_string() const;
 };
 
-MemoryReport report_memory(const Program& program, int64_t batch, const Footprints& seen);
+MemoryReport report_memory(const Program& program, bool trains, int64_t batch, const Footprints& seen);
 
 }  // namespace lazuli::executor

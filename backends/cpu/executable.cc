@@ -4,6 +4,7 @@
 
 #include "lazuli/backends/cpu/float_mode.h"
 #include "lazuli/backends/cpu/stage.h"
+#include "lazuli/device/status.h"
 
 namespace lazuli::cpu {
 namespace {
@@ -24,6 +25,7 @@ class CpuExecutable final : public HostExecutable {
   }
 
   absl::Status run(const Launch& launch, std::optional<Fault>& fault) override {
+    LZ_RETURN_IF_ERROR(reserve_for(launch.batch));
     const KernelFloatMode mode;
     absl::Status status;
     Launch part = launch;
@@ -37,10 +39,7 @@ class CpuExecutable final : public HostExecutable {
   }
 
   BackendMemory memory(int64_t batch) const override {
-    StageMemory stages;
-    for (const auto* steps : {&compute_steps_, &commit_steps_}) {
-      for (const Step& step : *steps) step.stage->count_memory(batch, workers_, stages);
-    }
+    const StageMemory stages = stage_memory(batch);
     double scratch = stages.own_bytes;
     for (const int64_t bytes : stages.worker_bytes) scratch += host_allocation_bytes(static_cast<double>(bytes));
     return {.packed_weights = weights_.bytes(stages.packs_changing_weights), .scratch = scratch};
@@ -52,10 +51,30 @@ class CpuExecutable final : public HostExecutable {
     size_t first_kernel;
   };
 
+  StageMemory stage_memory(int64_t batch) const {
+    StageMemory memory;
+    for (const auto* steps : {&compute_steps_, &commit_steps_}) {
+      for (const Step& step : *steps) step.stage->count_memory(batch, workers_, memory);
+    }
+    return memory;
+  }
+
+  /// Gives each worker the most that any stage needs. Growing stage by stage would leave freed blocks in the heap.
+  absl::Status reserve_for(int64_t batch) {
+    if (batch <= largest_batch_) return absl::OkStatus();
+    const std::vector<int64_t> worker_bytes = stage_memory(batch).worker_bytes;
+    for (int worker = 0; worker < std::ssize(worker_bytes); ++worker) {
+      LZ_RETURN_IF_ERROR(workers_.reserve(worker + 1, worker_bytes[worker]));
+    }
+    largest_batch_ = batch;
+    return absl::OkStatus();
+  }
+
   PackedWeights weights_;
   std::vector<Step> compute_steps_;
   std::vector<Step> commit_steps_;
   Workers workers_;
+  int64_t largest_batch_ = -1;
 };
 
 }  // namespace
