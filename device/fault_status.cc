@@ -13,9 +13,20 @@ namespace {
 
 std::string row_text(int64_t row) { return formatted(", row %d: ", row); }
 
+absl::Status status_of_cast(const Fault& fault, const Check& check) {
+  const char* const excess = fault.value > 0 ? "a value above 2147483647" : "a value below -2147483648";
+  const char* const value = std::isnan(fault.value) ? "NaN" : excess;
+  absl::Status status =
+      error(absl::StatusCode::kOutOfRange, "%s%s%s does not fit in an i32", check.subject, row_text(fault.row), value);
+  if (check.rows_are_samples) set_row_payload(status, std::to_string(fault.row));
+  return status;
+}
+
 }  // namespace
 
 absl::Status status_of(const Fault& fault, const Check& check) {
+  if (check.is_of_cast) return status_of_cast(fault, check);
+  if (check.index_limit == 0 && check.subject.ends_with('.')) return absl::AbortedError(check.subject.substr(0, check.subject.size() - 1));
   if (check.index_limit == 0) {
     const char* const problem = std::isfinite(fault.value) ? "so large that its square is not finite" : "not finite";
     return error(absl::StatusCode::kAborted, "%s is %s: it is %g", check.subject, problem, fault.value);

@@ -57,6 +57,7 @@ struct InspectFlags {
   bool operations = false;
   bool kernels = false;
   bool graphviz = false;
+  bool json = false;
 };
 
 struct ConvertFlags {

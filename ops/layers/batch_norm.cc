@@ -1,14 +1,12 @@
 #include "lazuli/ops/layers/batch_norm.h"
 
-#include <numeric>
-
 #include "lazuli/device/shape_rules.h"
 #include "lazuli/device/text.h"
 #include "lazuli/ops/building_blocks.h"
 #include "lazuli/ops/channels_last.h"
 #include "lazuli/ops/layers/batch_statistics.h"
+#include "lazuli/ops/layers/channel_moments.h"
 #include "lazuli/ops/layers/epsilon.h"
-#include "lazuli/ops/layers/folding.h"
 #include "lazuli/ops/ops.h"
 
 namespace lazuli {
@@ -34,29 +32,14 @@ absl::StatusOr<TensorType> batch_norm_type(const BatchNormOptions& options, bool
   return inputs[kX].type;
 }
 
-TensorRef with_enough_values(const TensorRef& variance, const Shape& x, const std::string& name) {
+TensorRef with_enough_values(const TensorRef& statistic, const Shape& x, const std::string& name) {
   const std::string subject = name.empty() ? "batch_norm" : "batch_norm " + quote(name);
-  return with_batch_check(variance, subject + ", " + x.to_string(), [=](int64_t batch) {
+  return with_batch_check(statistic, subject + ", " + x.to_string(), [=](int64_t batch) {
     const int64_t values = x.elements(batch) / x[1];
     if (values > 1) return absl::OkStatus();
     return invalid("%s: training needs at least 2 values a channel, but %s has %d", subject,
                    x.at_batch(batch).to_string(), values);
   });
-}
-
-struct ChannelMoments {
-  TensorRef mean;
-  TensorRef centered;
-  TensorRef variance;
-};
-
-/// Over all axes of `x` but the last.
-ChannelMoments moments_of(const TensorRef& x) {
-  std::vector<int64_t> axes(x.shape().rank() - 1);
-  std::iota(axes.begin(), axes.end(), 0);
-  const TensorRef average = mean(x, axes);
-  const TensorRef centered = x - average;
-  return {average, centered, mean(square(centered), axes)};
 }
 
 TensorRef add_moment(const TensorRef& x, TensorRef ChannelMoments::* moment) {
@@ -75,16 +58,16 @@ const Attribute* find_setting(const Node& node, std::string_view name) {
 
 TensorRef by_batch(const BatchNormOptions& options, const Rewrite& in, const TensorRef& x) {
   const ChannelMoments moments = moments_of(x);
-  const TensorRef variance = with_enough_values(moments.variance, in[kX].shape(), in.node.name);
-  return moments.centered * (in[kScale] / sqrt(variance + options.epsilon)) + in[kBias];
+  const TensorRef deviation =
+      with_enough_values(moments.deviation_in_units(options.epsilon), in[kX].shape(), in.node.name);
+  return normalize_channels(x, in[kScale], in[kBias], moments, deviation);
 }
 
+/// It is not folded into the weights before it: that would scale a layer's rounding error before the mean is
+/// subtracted. As a product's epilogue it costs little, and adding is what the product can take on itself.
 TensorRef by_running_statistics(const BatchNormOptions& options, const Rewrite& in, const TensorRef& x) {
   const TensorRef factor = in[kScale] / sqrt(in[kVariance] + options.epsilon);
-  // Without an epsilon the factor may be infinite, and weights of both signs would then sum to NaN.
-  const bool may_fold = in.context.mode().optimize && options.epsilon > 0 && !in.context.is_shared(in[kX]);
-  const TensorRef folded = may_fold ? fold_into_layer(in.context, x, in[kMean], factor, in[kBias]) : TensorRef();
-  return folded.valid() ? folded : (x - in[kMean]) * factor + in[kBias];
+  return (x + -in[kMean]) * factor + in[kBias];
 }
 
 }  // namespace

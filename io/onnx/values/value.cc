@@ -56,9 +56,9 @@ TensorRef frozen_parameter(Graph graph, DType dtype, const Array& elements) {
   return kept == dtype ? parameter : cast(parameter, dtype);
 }
 
-/// The subject of a check_finite on integers. The error goes on with "is not finite".
+/// The message of a check_finite on integers.
 std::string lost_integer_text(const std::string& origin, int bits) {
-  return formatted("an integer%s%s is undefined or too large for %d bits, so it", origin.empty() ? "" : " from ",
+  return formatted("an integer%s%s is undefined or too large for %d bits.", origin.empty() ? "" : " from ",
                    origin, bits);
 }
 
