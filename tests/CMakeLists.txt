@@ -57,6 +57,11 @@ function(lazuli_tests_on label device)
     if(arg_COMPILES AND NOT source MATCHES hard_cases)
       set(shortcuts LAZULI_TEST_ONLY_OPTIMIZED=1 POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable LAZULI_TEST_ONLY_SM_90=1)
     endif()
+    # Without its optimiser, PoCL takes ten times as long over the many reductions of a layer normalisation.
+    file(STRINGS ${source} normalizes REGEX layer_norm)
+    if(normalizes)
+      list(FILTER shortcuts EXCLUDE REGEX POCL_EXTRA_BUILD_FLAGS)
+    endif()
     if(uses AND source MATCHES "^(.*)/(.*)\\.cc$")
       lazuli_test(${label}/${CMAKE_MATCH_1}/${CMAKE_MATCH_2} COMMAND ${CMAKE_MATCH_1}_tests --source-file=*/${source}
                   ENVIRONMENT ${environment} ${shortcuts})

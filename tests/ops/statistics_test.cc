@@ -92,7 +92,7 @@ TensorRef written_out_along(const TensorRef& x, const std::vector<int64_t>& axes
 }
 
 std::vector<ValueRange> large_offsets() { return {{12345.678, 0}, {12345.678, 0.01}, {-1e7, 3}, {0, 1}, {0, 1e-30}}; }
-std::vector<ValueRange> large_squares() { return {{0, 1e20}, {1e25, 0}, {-1e30, 1e25}, {0, 1e30}}; }
+std::vector<ValueRange> large_squares() { return {{0, 1e20}, {1e25, 0}, {-1e30, 1e25}, {0, 1e30}, {1e20, 1e19}}; }
 
 TEST_CASE("a normalisation loses nothing to a large offset") {
   check_normalization(by_layer_norm, true, DType::kF32, large_offsets());
