@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(lazuli VERSION 1.0.0 DESCRIPTION "A lazy computation-graph engine" LANGUAGES CXX)
+project(lazuli VERSION 1.1.0 DESCRIPTION "A lazy computation-graph engine" LANGUAGES CXX)
 
 option(LAZULI_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(LAZULI_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

@@ -26,7 +26,7 @@ install(EXPORT lazuli NAMESPACE lazuli:: FILE targets.cmake DESTINATION ${packag
 write_basic_package_version_file(lazuli-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/lazuli-config.cmake cmake/linked_dependencies.cmake ${PROJECT_BINARY_DIR}/lazuli-config-version.cmake
         DESTINATION ${package_folder})
-install(FILES LICENSE README.md DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/lazuli)
+install(FILES CHANGELOG.md LICENSE README.md DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/lazuli)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/lazuli)
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -1,12 +1,15 @@
 #include "lazuli/train/learnability.h"
 
 #include <algorithm>
+#include <array>
+#include <functional>
 #include <set>
 
 #include "lazuli/device/buffer_chunks.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
 #include "lazuli/graph/parameter_store.h"
+#include "lazuli/graph/rewrite.h"
 #include "lazuli/ops/layers/batch_statistics.h"
 #include "lazuli/train/step_graphs.h"
 
@@ -27,9 +30,14 @@ struct Symmetry {
   int matrix = kNoNode;
 };
 
+bool is_convolution(const Node& node) {
+  const auto is_it = std::bind_front(is_operation, std::cref(node));
+  return std::ranges::any_of(std::array{"conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d"}, is_it);
+}
+
 bool applies_weights(const Node& node) {
-  const std::string kind = kind_name(node);
-  return kind == "matmul" || kind == "sparse_matmul" || kind == "embedding" || kind.starts_with("conv");
+  return is_operation(node, "matmul") || is_operation(node, "sparse_matmul") || is_operation(node, "embedding") ||
+         is_convolution(node);
 }
 
 absl::StatusOr<Symmetry> symmetry_of_parameter(const Buffer& buffer, int node, bool is_trained) {
@@ -67,7 +75,7 @@ absl::StatusOr<Symmetry> symmetry_of_operation(const GraphData& graph, const Nod
       if (known[features].matrix != kNoNode && has_units)
         return stays_blank(graph, known[features].matrix, known[weights].matrix);
       const bool has_varied_bias =
-          kind_name(node).starts_with("conv") && node.inputs.size() > 2 && known[node.inputs[2]].kind == kVaried;
+          is_convolution(node) && node.inputs.size() > 2 && known[node.inputs[2]].kind == kVaried;
       return has_varied_bias ? Symmetry{} : Symmetry{kBlank, known[weights].matrix};
     }
   }
@@ -75,10 +83,10 @@ absl::StatusOr<Symmetry> symmetry_of_operation(const GraphData& graph, const Nod
   const auto is_zero_layer = [&](int input) {
     return known[input].kind == kBlank && applies_weights(graph.nodes[input]);
   };
-  if ((applies_weights(node) || kind_name(node) == "mul") && std::ranges::all_of(node.inputs, is_zero_layer))
+  if ((applies_weights(node) || is_operation(node, "mul")) && std::ranges::all_of(node.inputs, is_zero_layer))
     return stays_blank(graph, known[node.inputs[0]].matrix, known[node.inputs[1]].matrix);
 
-  if (kind_name(node) == "select") return known[node.inputs[0]];  // Every bucket is as blank as the others.
+  if (is_operation(node, "select")) return known[node.inputs[0]];  // Every bucket is as blank as the others.
   Symmetry most_varied = {kUniform};
   for (const int input : node.inputs) {
     if (known[input].kind > most_varied.kind) most_varied = known[input];

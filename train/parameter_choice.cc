@@ -8,6 +8,7 @@
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
 #include "lazuli/graph/graph_data.h"
+#include "lazuli/graph/rewrite.h"
 
 namespace lazuli {
 namespace {
@@ -38,7 +39,7 @@ std::vector<bool> reached_by_gradient(const GraphData& graph, int loss) {
   if (loss != kNoNode) reached[loss] = true;
   for (int index = loss; index >= 0; --index) {
     const Node& node = graph.nodes[index];
-    if (!reached[index] || !is_float(node.type.dtype) || kind_name(node) == "stop_gradient") continue;
+    if (!reached[index] || !is_float(node.type.dtype) || is_operation(node, "stop_gradient")) continue;
     for (const int input : node.inputs) reached[input] = true;
   }
   return reached;

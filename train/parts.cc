@@ -5,17 +5,18 @@
 #include "lazuli/device/fault_status.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
+#include "lazuli/graph/rewrite.h"
 #include "lazuli/ops/objective.h"
 
 namespace lazuli {
 namespace {
 
 const Node& behind_names(const GraphData& graph, int index) {
-  while (kind_name(graph.nodes[index]) == "identity") index = graph.nodes[index].inputs[0];
+  while (is_operation(graph.nodes[index], "identity")) index = graph.nodes[index].inputs[0];
   return graph.nodes[index];
 }
 
-bool is_mean_over_labels(const Node& node) { return kind_name(node) == "mean_over_labels"; }
+bool is_mean_over_labels(const Node& node) { return is_operation(node, "mean_over_labels"); }
 
 }  // namespace
 
@@ -74,8 +75,9 @@ TensorRef add_label_count(const TensorRef& x) {
 TensorRef labels_behind(const TensorRef& x) {
   GraphData& graph = *GraphData::of(x);
   const Node& node = behind_names(graph, GraphData::node_of(x));
-  const std::string kind = kind_name(node);
-  if (kind != "accuracy" && kind != "softmax_cross_entropy" && kind != "nll_loss") return {};
+  if (!is_operation(node, "accuracy") && !is_operation(node, "softmax_cross_entropy") &&
+      !is_operation(node, "nll_loss"))
+    return {};
   const TensorRef target = graph.ref(node.inputs[1]);
   return target.dtype() == DType::kI32 ? target : TensorRef();
 }

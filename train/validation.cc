@@ -5,6 +5,7 @@
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
 #include "lazuli/graph/graph_data.h"
+#include "lazuli/graph/rewrite.h"
 #include "lazuli/ops/mean_over_labels.h"
 #include "lazuli/ops/objective.h"
 #include "lazuli/train/batch_kinds.h"
@@ -27,7 +28,7 @@ absl::Status check_metrics(const Graph& graph, const std::vector<std::string>& m
   for (const std::string& name : metrics) {
     const TensorRef metric = graph.find(name);
     const Node& node = GraphData::node_behind(metric);
-    roots.push_back(kind_name(node) == "mean" ? node.inputs[0] : GraphData::node_of(metric));
+    roots.push_back(is_operation(node, "mean") ? node.inputs[0] : GraphData::node_of(metric));
   }
   return check_divisible(GraphData::of(graph), roots);
 }

@@ -90,7 +90,7 @@ std::vector<int> batch_normalizations(const GraphData& graph, const std::vector<
   std::vector<int> found;
   for (int index = 0; index < graph.size(); ++index) {
     const Node& node = graph.nodes[index];
-    if (is_needed[index] && kind_name(node) == "batch_norm" && find_setting(node, "frozen_statistics") == nullptr)
+    if (is_needed[index] && is_operation(node, "batch_norm") && find_setting(node, "frozen_statistics") == nullptr)
       found.push_back(index);
   }
   return found;

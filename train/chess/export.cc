@@ -6,6 +6,7 @@
 #include "lazuli/device/text.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/graph/program.h"
+#include "lazuli/graph/rewrite.h"
 #include "lazuli/train/chess/bullet_names.h"
 #include "lazuli/train/chess/engine_files.h"
 
@@ -73,7 +74,7 @@ absl::StatusOr<Graph> with_values(const Graph& graph, const Parameters& paramete
     Node& node = data.nodes[index];
     // An engine does not round its weights a second time.
     const auto found =
-        values.find(kind_name(node) == "fake_quantize" && !values.contains(index) ? node.inputs[0] : index);
+        values.find(is_operation(node, "fake_quantize") && !values.contains(index) ? node.inputs[0] : index);
     if (found == values.end() && node.kind != NodeKind::kParameter) continue;
     LZ_ASSIGN_OR_RETURN(const Array array, found == values.end() ? parameters.get(node.name) : found->second);
     const std::string name = node.name.empty() ? formatted("lazuli.exported.%d", index) : node.name;
