@@ -26,10 +26,10 @@ absl::Status status_of_cast(const Fault& fault, const Check& check) {
 
 absl::Status status_of(const Fault& fault, const Check& check) {
   if (check.is_of_cast) return status_of_cast(fault, check);
-  if (check.index_limit == 0 && check.subject.ends_with('.')) return absl::AbortedError(check.subject.substr(0, check.subject.size() - 1));
   if (check.index_limit == 0) {
-    const char* const problem = std::isfinite(fault.value) ? "so large that its square is not finite" : "not finite";
-    return error(absl::StatusCode::kAborted, "%s is %s: it is %g", check.subject, problem, fault.value);
+    // A subject that ends in a full stop is the whole message.
+    if (check.subject.ends_with('.')) return absl::AbortedError(check.subject.substr(0, check.subject.size() - 1));
+    return error(absl::StatusCode::kAborted, "%s is not finite: it is %g", check.subject, fault.value);
   }
   absl::Status status =
       error(absl::StatusCode::kOutOfRange, "%s%sindex %.0f is out of range; it must be 0 to %d, or -1 for absent",

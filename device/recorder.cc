@@ -1,5 +1,6 @@
 #include "lazuli/device/recorder.h"
 
+#include <limits>
 #include <utility>
 
 #include "lazuli/device/kernel_editing.h"
@@ -57,7 +58,7 @@ void Recorder::matmul(const Shape& domain, const View& a, const View& b, const V
 void Recorder::check_indices(const Operand& indices, int64_t limit) { recording_.check_indices(indices, limit); }
 
 void Recorder::check_finite(const Operand& values, const std::string& subject) {
-  recording_.check_finite(values, subject);
+  recording_.check_below(values, subject, std::numeric_limits<double>::infinity());
 }
 
 }  // namespace lazuli

@@ -1,8 +1,9 @@
 #include "lazuli/device/recording.h"
 
-#include <limits>
+#include <cmath>
 #include <optional>
 
+#include "lazuli/device/format.h"
 #include "lazuli/device/kernel_editing.h"
 #include "lazuli/device/shape_rules.h"
 
@@ -58,24 +59,19 @@ void Recording::check_indices(const Operand& indices, int64_t limit) {
                           {plan_.tensors[indices.tensor].origin, limit, indices.shape().batched()}));
 }
 
-void Recording::check_finite(const Operand& values, const std::string& subject) {
-  check_magnitude(values, subject, std::numeric_limits<double>::infinity());
-}
-
-void Recording::check_finite_square(const Operand& values, const std::string& subject) {
-  if (limits_.has_check_limit()) {
-    const double least_overflowing = values.type.dtype == DType::kF64 ? 0x1p512 : 0x1p64;
-    return check_magnitude(values, subject, least_overflowing);
+void Recording::check_below(const Operand& values, const std::string& subject, double limit) {
+  // With a limit the message leaves the value out, since not every back end can tell it.
+  const std::string text =
+      std::isinf(limit) ? subject : formatted("%s is not finite, or too large: the limit is %.3g.", subject, limit);
+  if (std::isinf(limit) || limits_.has_check_limit()) {
+    Kernel kernel = check_kernel_for(KernelKind::kCheckFinite, values, {text});
+    kernel.fill = limit;
+    return record(std::move(kernel));
   }
-  const Operand squares = temporary(values.type);
-  Recorder(*this).map(values.shape(), {dense_view(values)}, dense_view(squares), [](auto x) { return x[0] * x[0]; });
-  check_finite(squares, "the square of " + subject);
-}
-
-void Recording::check_magnitude(const Operand& values, const std::string& subject, double limit) {
-  Kernel kernel = check_kernel_for(KernelKind::kCheckFinite, values, {subject});
-  kernel.fill = limit;
-  record(std::move(kernel));
+  const Operand marked = temporary(values.type);
+  Recorder(*this).map(values.shape(), {dense_view(values)}, dense_view(marked),
+                      [limit](auto x) { return where(abs(x[0]) < limit, x[0], INFINITY); });
+  check_below(marked, text, INFINITY);
 }
 
 Kernel Recording::check_kernel_for(KernelKind kind, const Operand& operand, Check check) {

@@ -33,14 +33,12 @@ class Recording {
   /// Computes each fold of a row kernel with a reduce kernel, and the rest with a map.
   void record_unfolded(const Kernel& kernel, const Shape& domain, int row_axis);
   void check_indices(const Operand& indices, int64_t limit);
-  void check_finite(const Operand& values, const std::string& subject);
-  /// Fails the run unless the square of each value is finite.
-  void check_finite_square(const Operand& values, const std::string& subject);
+  /// Fails the run unless the magnitude of each value is below `limit`.
+  void check_below(const Operand& values, const std::string& subject, double limit);
 
  private:
   /// Adds `check` to the plan, and returns a kernel for it that has yet to be recorded.
   Kernel check_kernel_for(KernelKind kind, const Operand& operand, Check check);
-  void check_magnitude(const Operand& values, const std::string& subject, double limit);
 
   Plan& plan_;
   Limits limits_;

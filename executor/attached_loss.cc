@@ -42,9 +42,10 @@ absl::StatusOr<int64_t> find_class_axis(const TensorRef& prediction, const LossF
   if (flags.class_axis || shape.rank() < 3) return axis;
 
   const Sizes for_axis_1 = sizes_without(shape, 1);
-  if (for_axis_1 == sizes_without(shape, axis))
-    return invalid("%s, so its classes could be on axis 1 or on the last. --class-axis says which", subject);
   const Sizes given = shape_in_data(labels).value_or(Shape()).sizes();
+  const bool is_image_without_labels = shape.rank() > 3 && given.empty();
+  if (for_axis_1 == sizes_without(shape, axis) || is_image_without_labels)
+    return invalid("%s, so its classes could be on axis 1 or on the last. --class-axis says which", subject);
   const bool fits_axis_1 =
       given.size() == for_axis_1.size() && std::equal(given.begin() + 1, given.end(), for_axis_1.begin() + 1);
   return fits_axis_1 ? 1 : axis;

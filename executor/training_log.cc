@@ -9,6 +9,29 @@
 #include "lazuli/executor/outputs.h"
 
 namespace lazuli::executor {
+namespace {
+
+struct EarlierLines {
+  /// Of the lines at the start of the file that are about steps before the run's first.
+  uintmax_t bytes = 0;
+  /// False if the rest is only half a line, or goes on with the very step that a resumed run has just made again.
+  bool would_lose_rest = false;
+};
+
+EarlierLines read_earlier_lines(const std::string& path, const Progress& first) {
+  std::ifstream file(path);
+  uintmax_t bytes = 0;
+  for (std::string line; std::getline(file, line) && !file.eof(); bytes += line.size() + 1) {
+    auto entry = nlohmann::ordered_json::parse(line, nullptr, /*allow_exceptions=*/false);
+    if (!entry.contains("step")) return {bytes, true};
+    if (entry["step"] >= 1 && entry["step"] < first.step) continue;
+    const bool is_repeated = first.step > 1 && entry["step"] == first.step && entry["loss"] == first.loss;
+    return {bytes, !is_repeated};
+  }
+  return {bytes, bytes == 0};
+}
+
+}  // namespace
 
 absl::StatusOr<TrainingLog> TrainingLog::open(const std::string& path, int64_t every, bool overwrite) {
   TrainingLog log(path, every, overwrite);
@@ -18,7 +41,7 @@ absl::StatusOr<TrainingLog> TrainingLog::open(const std::string& path, int64_t e
 
 absl::Status TrainingLog::record(const Progress& progress) {
   if (!std::exchange(has_begun_, true)) {
-    LZ_RETURN_IF_ERROR(begin_at(progress.step));
+    LZ_RETURN_IF_ERROR(begin_with(progress));
     last_.step = progress.step - 1;
   }
   loss_sum_ += progress.loss;
@@ -40,27 +63,19 @@ absl::Status TrainingLog::record(const Progress& progress) {
   return file_status();
 }
 
-absl::Status TrainingLog::begin_at(int64_t step) {
-  if (is_stream(path_)) return absl::OkStatus();
-  const FileKind found = kind_of_file(path_);
-  if (found == FileKind::kNothing) return absl::OkStatus();
-  if (overwrite_ || (step > 1 && found == FileKind::kLog)) return drop_lines_from(step);
-  LZ_ASSIGN_OR_RETURN(const KeptFile kept, KeptFile::move(path_));
-  report_kept(path_, kept.path());
-  file_ = std::ofstream(path_, std::ios::app);
-  return file_status();
-}
-
-absl::Status TrainingLog::drop_lines_from(int64_t step) const {
+absl::Status TrainingLog::begin_with(const Progress& first) {
+  if (is_stream(path_) || kind_of_file(path_) == FileKind::kNothing) return absl::OkStatus();
+  const EarlierLines earlier = read_earlier_lines(path_, first);
   std::error_code failure;
-  std::ifstream old(path_);
-  uintmax_t kept = 0;
-  for (std::string line; std::getline(old, line) && !old.eof(); kept += line.size() + 1) {
-    const auto entry = nlohmann::ordered_json::parse(line, nullptr, /*allow_exceptions=*/false);
-    if (!entry.contains("step") || !(entry["step"] >= 1 && entry["step"] < step)) break;
+  if (!overwrite_ && earlier.would_lose_rest) {
+    LZ_ASSIGN_OR_RETURN(const KeptFile kept, KeptFile::move(path_));
+    report_kept(path_, kept.path());
+    file_ = std::ofstream(path_, std::ios::app);
+    if (earlier.bytes > 0)
+      std::filesystem::copy_file(kept.path(), path_, std::filesystem::copy_options::overwrite_existing, failure);
   }
-  std::filesystem::resize_file(path_, kept, failure);
-  return failure ? absl::UnavailableError(path_ + ": cannot write: " + failure.message()) : absl::OkStatus();
+  if (!failure) std::filesystem::resize_file(path_, earlier.bytes, failure);
+  return failure ? absl::UnavailableError(path_ + ": cannot write: " + failure.message()) : file_status();
 }
 
 absl::Status TrainingLog::file_status() const {

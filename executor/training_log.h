@@ -13,16 +13,16 @@ class TrainingLog {
   /// Checks that the file can be written, and changes nothing in it yet.
   static absl::StatusOr<TrainingLog> open(const std::string& path, int64_t every, bool overwrite);
 
-  /// The first call clears the way. A resumed run drops the lines after its checkpoint, whose steps it makes again. A
-  /// new run starts a new file, and keeps the old one under another name unless told to overwrite it.
+  /// The first call clears the way. A new run starts a new file, and a resumed one drops the lines after its
+  /// checkpoint. Unless it is told to overwrite, or is sure to repeat those lines, the old file is kept under another
+  /// name.
   absl::Status record(const Progress& progress);
 
  private:
   TrainingLog(std::string path, int64_t every, bool overwrite)
       : path_(std::move(path)), every_(every), overwrite_(overwrite), file_(path_, std::ios::app) {}
 
-  absl::Status begin_at(int64_t step);
-  absl::Status drop_lines_from(int64_t step) const;
+  absl::Status begin_with(const Progress& first);
   absl::Status file_status() const;
 
   std::string path_;

@@ -19,9 +19,12 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Those that stand for one format. Others, such as .bin, .txt and .ckpt, promise nothing.
-constexpr std::array<std::string_view, 24> kKnownExtensions = {
-    ".csv", ".gguf", ".gz",  ".h5", ".html", ".jpeg", ".jpg",         ".json", ".jsonl",  ".npy", ".npz", ".onnx",
-    ".pdf", ".pkl",  ".png", ".pt", ".pth",  ".pb",   ".safetensors", ".svg",  ".tflite", ".tsv", ".xz",  ".zip"};
+constexpr auto kKnownExtensions = std::to_array<std::string_view>(
+    {".binpack", ".bmp",  ".csv",  ".gguf",        ".gif",   ".gz",      ".h5",      ".hdf5", ".html",
+     ".jpeg",    ".jpg",  ".json", ".jsonl",       ".keras", ".mlmodel", ".msgpack", ".nnue", ".npy",
+     ".npz",     ".onnx", ".ort",  ".parquet",     ".pb",    ".pdf",     ".pickle",  ".pkl",  ".png",
+     ".pt",      ".pte",  ".pth",  ".safetensors", ".svg",   ".tar",     ".tflite",  ".tsv",  ".webp",
+     ".xlsx",    ".xml",  ".xz",   ".yaml",        ".zip",   ".zst"});
 
 struct FormatTraits {
   const char* name;
@@ -34,7 +37,7 @@ constexpr std::array<FormatTraits, 6> kOutputFormats = {{{"safetensors", {".safe
                                                          {"JSON", {".json"}},
                                                          {"lines of JSON", {".jsonl", ".json"}},
                                                          {"SVG", {".svg"}},
-                                                         {"an engine's raw integers", {}}}};
+                                                         {"an engine's raw integers", {".nnue"}}}};
 
 constexpr int64_t kComparedBytes = 1 << 18;
 
@@ -55,11 +58,18 @@ bool have_same_contents(const fs::path& first, const fs::path& second) {
   return true;
 }
 
+/// Empty if it cannot be read.
+std::string start_of(const fs::path& path) {
+  if (!has_contents(path)) return "";
+  const absl::StatusOr<LargeFile> file = LargeFile::open(path);
+  return file.ok() ? file->read(0, std::min(file->size(), kComparedBytes)).value_or("") : "";
+}
+
 FileKind kind_of_safetensors(const fs::path& path) {
   const absl::StatusOr<SafetensorsReader> file = SafetensorsReader::open(path);
   if (!file.ok()) return FileKind::kOther;
   if (file->header().metadata.contains(kDocumentKey)) return FileKind::kGraphWithWeights;
-  return has_checksum(file->header()) ? FileKind::kArrays : FileKind::kOther;
+  return checksum_in(file->header()).empty() ? FileKind::kOther : FileKind::kArrays;
 }
 
 }  // namespace
@@ -82,8 +92,7 @@ absl::Status check_output_path(const fs::path& path, OutputFormat format) {
 
 FileKind kind_of_file(const fs::path& path) {
   if (!has_contents(path)) return FileKind::kNothing;
-  const absl::StatusOr<LargeFile> file = LargeFile::open(path);
-  const std::string start = file.ok() ? file->read(0, std::min(file->size(), kComparedBytes)).value_or("") : "";
+  const std::string start = start_of(path);
   if (looks_like_safetensors(start)) return kind_of_safetensors(path);
   // One byte is too little to tell a model from an engine's file, so its name has to agree.
   if (looks_like_onnx(start) && absl::EqualsIgnoreCase(path.extension().string(), ".onnx")) return FileKind::kOnnxModel;
@@ -101,7 +110,8 @@ bool holds_earlier_arrays(const fs::path& path, const Arrays& arrays) {
 }
 
 std::vector<std::string> files_behind(const fs::path& path) {
-  if (kind_of_file(path) != FileKind::kOnnxModel) return {};
+  const std::string start = start_of(path);
+  if (looks_like_safetensors(start) || !looks_like_onnx(start)) return {};
   return external_files_of(path).value_or(std::vector<std::string>());  // Loading the model reports what is wrong.
 }
 

@@ -156,7 +156,7 @@ absl::StatusOr<uint64_t> compute_checksum(const SafetensorsHeader& header, Entry
 }
 
 absl::Status verify_checksum(const SafetensorsHeader& header, EntryReader read) {
-  if (!has_checksum(header)) return absl::OkStatus();
+  if (!header.metadata.contains(kChecksumKey)) return absl::OkStatus();
   LZ_ASSIGN_OR_RETURN(const uint64_t checksum, compute_checksum(header, read));
   if (checksum_text(checksum) == header.metadata.at(kChecksumKey)) return absl::OkStatus();
   return error(absl::StatusCode::kDataLoss,
@@ -165,6 +165,8 @@ absl::Status verify_checksum(const SafetensorsHeader& header, EntryReader read) 
                kChecksumKey);
 }
 
-bool has_checksum(const SafetensorsHeader& header) { return header.metadata.contains(kChecksumKey); }
+std::string checksum_in(const SafetensorsHeader& header) {
+  return header.metadata.contains(kChecksumKey) ? header.metadata.at(kChecksumKey) : "";
+}
 
 }  // namespace lazuli

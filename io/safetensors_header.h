@@ -54,7 +54,7 @@ using EntryReader = absl::FunctionRef<absl::Status(const std::string& name, cons
 absl::StatusOr<uint64_t> compute_checksum(const SafetensorsHeader& header, EntryReader read);
 /// OK also if the header has no checksum.
 absl::Status verify_checksum(const SafetensorsHeader& header, EntryReader read);
-/// Every file that Lazuli writes has one.
-bool has_checksum(const SafetensorsHeader& header);
+/// Empty if there is none. Every file that Lazuli writes has one.
+std::string checksum_in(const SafetensorsHeader& header);
 
 }  // namespace lazuli

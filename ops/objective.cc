@@ -2,6 +2,7 @@
 
 #include "lazuli/device/recording.h"
 #include "lazuli/device/status.h"
+#include "lazuli/device/text.h"
 #include "lazuli/ops/gradients.h"
 #include "lazuli/ops/ops.h"
 
@@ -16,25 +17,21 @@ class PerSample final : public FormulaOperation {
 
 class RequireFinite final : public DeviceOperation {
  public:
-  RequireFinite(const std::string& subject, Finite what)
-      : DeviceOperation(what == Finite::kSquares ? "RequireFiniteSquare" : "RequireFinite", subject),
+  RequireFinite(const std::string& subject, double limit)
+      : DeviceOperation("RequireFinite", std::isinf(limit) ? subject : subject + ", below " + exact_text(limit)),
         subject_(subject),
-        what_(what) {}
+        limit_(limit) {}
 
   absl::StatusOr<TensorType> result_type(Operands inputs) const override { return inputs[0].type; }
 
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
-    if (what_ == Finite::kSquares) {
-      Recording::of(recorder).check_finite_square(inputs[0], subject_);
-    } else {
-      recorder.check_finite(inputs[0], subject_);
-    }
+    Recording::of(recorder).check_below(inputs[0], subject_, limit_);
     recorder.copy(output.shape(), dense_view(inputs[0]), dense_view(output));
   }
 
  private:
   std::string subject_;
-  Finite what_;
+  double limit_;
 };
 
 TensorRef per_sample(const TensorRef& total) {
@@ -54,8 +51,8 @@ absl::StatusOr<TensorRef> add_objective(const Graph& graph) {
 
 TensorRef count_labels(const TensorRef& labels, DType dtype) { return sum_to(cast(labels >= 0, dtype), {}); }
 
-TensorRef require_finite(const TensorRef& x, const std::string& subject, Finite what) {
-  return add_custom(std::make_shared<RequireFinite>(subject, what), {x}, {});
+TensorRef require_finite(const TensorRef& x, const std::string& subject, double limit) {
+  return add_custom(std::make_shared<RequireFinite>(subject, limit), {x}, {});
 }
 
 }  // namespace lazuli

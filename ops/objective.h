@@ -3,6 +3,8 @@
 
 #include <absl/status/statusor.h>
 
+#include <cmath>
+
 #include "lazuli/graph/graph.h"
 
 namespace lazuli {
@@ -15,10 +17,8 @@ absl::StatusOr<TensorRef> add_objective(const Graph& graph);
 /// A scalar of `dtype`: how many of the i32 `labels` are not absent.
 TensorRef count_labels(const TensorRef& labels, DType dtype);
 
-enum class Finite : uint8_t { kValues, kSquares };
-
-/// `x` itself. But if one of its values or their squares is infinite or NaN, the run fails, names `x` as `subject`, and
-/// commits nothing.
-TensorRef require_finite(const TensorRef& x, const std::string& subject, Finite what = Finite::kValues);
+/// `x` itself. But if one of its values is NaN, or its magnitude not below `limit`, the run fails, names `x` as
+/// `subject`, and commits nothing.
+TensorRef require_finite(const TensorRef& x, const std::string& subject, double limit = INFINITY);
 
 }  // namespace lazuli

@@ -51,6 +51,9 @@ function(lazuli_tests_on label device)
   lazuli_test(${label}/conformance COMMAND lazuli_executor conformance --device ${device} ${flags}
               ENVIRONMENT ${environment})
   file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
+  if(arg_PLUGIN)
+    list(FILTER sources EXCLUDE REGEX "^onnx/(defaults|formulas|integers)_")  # These need f64, which the example lacks.
+  endif()
   foreach(source ${sources})
     file(STRINGS ${source} uses REGEX "for_each_setup|on_any|on_chosen_device")
     set(shortcuts "")
@@ -115,7 +118,7 @@ if(TARGET lazuli_cuda)
   lazuli_tests(cuda cuda_stand_in)
   target_compile_definitions(cuda_tests PRIVATE LAZULI_STAND_IN_FOLDER="${folder}")
   add_dependencies(cuda_tests cuda_on_stand_in)
-  lazuli_tests_on(on_cuda_stand_in cuda COMPILES ENVIRONMENT LAZULI_MODULE_PATH=${folder})
+  lazuli_tests_on(on_cuda_stand_in cuda COMPILES ENVIRONMENT LAZULI_MODULE_PATH=${folder}:${PROJECT_BINARY_DIR})
 endif()
 
 if(TARGET lazuli_mpi_module)

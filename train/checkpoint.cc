@@ -203,7 +203,7 @@ absl::Status Trainer::restore_from(const std::filesystem::path& path, const Text
     LZ_ASSIGN_OR_RETURN(const SafetensorsReader file,
                         within(path.string(), open_checkpoint(path, *this, settings, with_changes)));
     LZ_RETURN_IF_ERROR(within(path.string(), load_checkpoint(&file, with_changes)));
-    own_checkpoints_.insert(canonical_path(path));
+    own_checkpoints_[canonical_path(path)] = checksum_in(file.header());
     return absl::OkStatus();
   };
   return options_.group.agree(restore_here());

@@ -6,6 +6,7 @@
 #include "lazuli/device/text.h"
 #include "lazuli/graph/parameter_store.h"
 #include "lazuli/io/safetensors.h"
+#include "lazuli/io/safetensors_reader.h"
 
 namespace lazuli {
 namespace {
@@ -16,7 +17,18 @@ constexpr int64_t kHeaderGrowth = 2048;
 constexpr int64_t kSavingMemory = 8 * kChunkBytes;
 constexpr int64_t kSavingMemoryPerHeaderByte = 32;
 
+/// Empty unless the file has one.
+std::string checksum_at(const std::filesystem::path& path) {
+  const absl::StatusOr<SafetensorsReader> file = SafetensorsReader::open(path);
+  return file.ok() ? checksum_in(file->header()) : "";
+}
+
 }  // namespace
+
+void CheckpointFiles::adopt_best(bool is_own) {
+  best_is_settled_ = true;
+  if (is_own) trainer_.own_checkpoints_[canonical_path(options_.best)] = checksum_at(options_.best);
+}
 
 absl::Status CheckpointFiles::prepare(const Trainer::Texts& settings, int64_t total_steps) {
   if (options_.checkpoint.empty() && options_.best.empty()) return absl::OkStatus();
@@ -41,7 +53,7 @@ absl::Status CheckpointFiles::prepare(const Trainer::Texts& settings, int64_t to
     LZ_ASSIGN_OR_RETURN(ReplacementFile room, reserve(options_.checkpoint, beside_last));
     others.emplace(std::move(room));
   }
-  return options_.best.empty() ? absl::OkStatus() : reserve(options_.best, owns_best_ ? 1 : 2).status();
+  return options_.best.empty() ? absl::OkStatus() : reserve(options_.best, owns(options_.best) ? 1 : 2).status();
 }
 
 absl::Status CheckpointFiles::hold_room() {
@@ -57,19 +69,19 @@ absl::Status CheckpointFiles::hold_room() {
 absl::Status CheckpointFiles::save_last(const Trainer::Texts& settings) {
   held_disk_.reset();
   held_memory_.reset();
-  LZ_RETURN_IF_ERROR(replace(options_.checkpoint, settings, owns(options_.checkpoint)));
+  LZ_RETURN_IF_ERROR(replace(options_.checkpoint, settings));
   return clear_other_runs_best();
 }
 
 absl::Status CheckpointFiles::save_best(const Trainer::Texts& settings) {
-  LZ_RETURN_IF_ERROR(replace(options_.best, settings, owns_best_));
-  owns_best_ = true;
+  LZ_RETURN_IF_ERROR(replace(options_.best, settings));
+  best_is_settled_ = true;
   return absl::OkStatus();
 }
 
 absl::Status CheckpointFiles::save_numbered(const Trainer::Texts& settings) {
   const int64_t step = trainer_.steps();
-  LZ_RETURN_IF_ERROR(replace(numbered(step), settings, /*is_own=*/false));
+  LZ_RETURN_IF_ERROR(replace(numbered(step), settings));
   // A run that was killed may have written it before. By the end it may have been removed, so this cannot wait.
   if (!kept_.empty() && kept_.back().original() == numbered(step)) kept_.back().drop_if_redundant();
   if (step / options_.checkpoint_every > options_.keep)
@@ -91,7 +103,8 @@ void CheckpointFiles::finish() {
 }
 
 bool CheckpointFiles::owns(const std::filesystem::path& path) const {
-  return trainer_.own_checkpoints_.contains(canonical_path(path));
+  const auto own = trainer_.own_checkpoints_.find(canonical_path(path));
+  return own != trainer_.own_checkpoints_.end() && own->second == checksum_at(path);
 }
 
 std::filesystem::path CheckpointFiles::numbered(int64_t step) const {
@@ -115,19 +128,19 @@ absl::StatusOr<ReplacementFile> CheckpointFiles::reserve(const std::filesystem::
                files == 1 ? "" : "s", bytes_text(static_cast<double>(file_bytes_)));
 }
 
-absl::Status CheckpointFiles::replace(const std::filesystem::path& path, const Trainer::Texts& settings, bool is_own) {
-  if (!is_own && !options_.overwrite) {
+absl::Status CheckpointFiles::replace(const std::filesystem::path& path, const Trainer::Texts& settings) {
+  if (!options_.overwrite && !owns(path)) {
     LZ_ASSIGN_OR_RETURN(KeptFile kept, KeptFile::link(path));
     if (!kept.path().empty()) kept_.push_back(std::move(kept));
   }
   LZ_RETURN_IF_ERROR(trainer_.save(path, settings));
-  trainer_.own_checkpoints_.insert(canonical_path(path));
+  trainer_.own_checkpoints_[canonical_path(path)] = checksum_at(path);
   return absl::OkStatus();
 }
 
 /// Left beside this run's checkpoint, it would pass for this run's best when that is resumed.
 absl::Status CheckpointFiles::clear_other_runs_best() {
-  if (options_.best.empty() || std::exchange(owns_best_, true)) return absl::OkStatus();
+  if (options_.best.empty() || std::exchange(best_is_settled_, true)) return absl::OkStatus();
   if (options_.overwrite) {
     std::error_code ignored;
     std::filesystem::remove(behind_links(options_.best), ignored);
@@ -140,7 +153,8 @@ absl::Status CheckpointFiles::clear_other_runs_best() {
 /// A file of that name may also be another run's, if this one has been resumed with other options.
 void CheckpointFiles::remove_numbered(int64_t step, const Trainer::Texts& settings) {
   const std::filesystem::path path = numbered(step);
-  const bool was_written_here = trainer_.own_checkpoints_.erase(canonical_path(path)) > 0;
+  const bool was_written_here = owns(path);
+  trainer_.own_checkpoints_.erase(canonical_path(path));
   if (!was_written_here && Trainer::settings_in(path).value_or(Trainer::Texts()) != settings) return;
   std::error_code ignored;  // One more old file is no reason to end a run.
   std::filesystem::remove(path, ignored);

@@ -17,8 +17,9 @@ class CheckpointFiles {
   /// Both have to outlive this.
   CheckpointFiles(Trainer& trainer, const FitOptions& options) : trainer_(trainer), options_(options) {}
 
-  /// Says that the file at FitOptions::best is from an earlier part of this run, so that a better one may replace it.
-  void adopt_best() { owns_best_ = true; }
+  /// Says that the file at FitOptions::best is the one to beat, so that it stays until a better one comes. If it
+  /// `is_own`, from an earlier part of this very run, it is not kept then.
+  void adopt_best(bool is_own);
   /// Fails if a run of `total_steps` could not be saved: for lack of room, or because its weights are not finite.
   absl::Status prepare(const Trainer::Texts& settings, int64_t total_steps);
   /// Holds room on the disk, and a little memory, until the next save_last(). So that call succeeds even if the disk
@@ -37,18 +38,20 @@ class CheckpointFiles {
   void finish();
 
  private:
+  /// Whether the trainer has written or read the file that is at `path` now. Another process may have replaced it.
   bool owns(const std::filesystem::path& path) const;
   std::filesystem::path numbered(int64_t step) const;
   /// How many more numbered checkpoints than now will be on the disk at once.
   int64_t count_new_numbered(int64_t total_steps) const;
   absl::StatusOr<ReplacementFile> reserve(const std::filesystem::path& path, int64_t files) const;
-  absl::Status replace(const std::filesystem::path& path, const Trainer::Texts& settings, bool is_own);
+  absl::Status replace(const std::filesystem::path& path, const Trainer::Texts& settings);
   absl::Status clear_other_runs_best();
   void remove_numbered(int64_t step, const Trainer::Texts& settings);
 
   Trainer& trainer_;
   const FitOptions& options_;
-  bool owns_best_ = false;
+  /// Whether the file at FitOptions::best, if any, may be left where it is.
+  bool best_is_settled_ = false;
   int64_t file_bytes_ = 0;
   int64_t header_bytes_ = 0;
   std::optional<ReplacementFile> held_disk_;

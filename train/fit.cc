@@ -50,7 +50,8 @@ class Loop {
 
   /// A run that was stopped, or whose validation failed, may have been saved without it. A run of no steps has none.
   absl::Status catch_up() {
-    if ((trainer_.steps() == 0 && total_ > 0) || options_.best.empty()) return absl::OkStatus();
+    const bool is_finished = trainer_.steps() >= total_;
+    if (!is_finished && (trainer_.steps() == 0 || options_.best.empty())) return absl::OkStatus();
     Progress progress;
     LZ_RETURN_IF_ERROR(validate_if_due(progress));
     return record_.save_if_best(progress);

@@ -1,9 +1,8 @@
 #include "lazuli/train/learnability.h"
 
 #include <algorithm>
-#include <array>
-#include <functional>
 #include <set>
+#include <span>
 
 #include "lazuli/device/buffer_chunks.h"
 #include "lazuli/device/status.h"
@@ -15,6 +14,9 @@
 
 namespace lazuli {
 namespace {
+
+constexpr const char* kInitAdvice =
+    R"(Give weights other initial values, as "init": {"uniform": 0.05} or Init::uniform does)";
 
 /// What is known of a tensor before the first step.
 struct Symmetry {
@@ -28,16 +30,54 @@ struct Symmetry {
   Kind kind = Kind::kVaried;
   /// For kZeroWeights and kBlank, the node of such a matrix.
   int matrix = kNoNode;
+  /// Whether every element is 0 for every input.
+  bool is_zero = false;
 };
 
+bool is_one_of(const Node& node, std::initializer_list<std::string_view> names) {
+  return std::ranges::any_of(names, [&](std::string_view name) { return is_operation(node, name); });
+}
+
 bool is_convolution(const Node& node) {
-  const auto is_it = std::bind_front(is_operation, std::cref(node));
-  return std::ranges::any_of(std::array{"conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d"}, is_it);
+  return is_one_of(node, {"conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d"});
 }
 
 bool applies_weights(const Node& node) {
-  return is_operation(node, "matmul") || is_operation(node, "sparse_matmul") || is_operation(node, "embedding") ||
-         is_convolution(node);
+  return is_one_of(node, {"matmul", "sparse_matmul", "embedding"}) || is_convolution(node);
+}
+
+bool gives_zeros(const Node& node, const std::vector<Symmetry>& known) {
+  const auto is_zero = [&](int input) { return known[input].is_zero; };
+  const std::span<const int> inputs = node.inputs;
+  // The weights or the scale come second, and a bias may follow.
+  if (is_convolution(node) || is_one_of(node, {"layer_norm", "rms_norm", "batch_norm"}))
+    return is_zero(inputs[1]) && (inputs.size() == 2 || is_zero(inputs[2]));
+  if (applies_weights(node)) return is_zero(inputs[0]) || is_zero(inputs[1]);
+  if (is_operation(node, "select")) return is_zero(inputs[0]);
+  const bool keeps_zeros = is_one_of(node, {"add", "sub", "concat", "slice", "repeat", "reshape", "transpose",
+                                            "identity", "fake_quantize", "dropout", "max_pool2d", "avg_pool2d"});
+  return keeps_zeros && std::ranges::all_of(inputs, is_zero);
+}
+
+/// The derivative of a rectifier is 0 at 0. So zeros that reach the loss only through rectified zeros never change.
+absl::Status check_zeros_get_gradients(const GraphData& graph, const std::vector<Symmetry>& known,
+                                       const std::set<std::string>& trained) {
+  std::vector<bool> gets_gradient(graph.size());
+  gets_gradient[graph.loss] = true;
+  for (int index = graph.loss; index >= 0; --index) {
+    const Node& node = graph.nodes[index];
+    const bool is_dead = is_one_of(node, {"relu", "crelu", "screlu", "sqrrelu"}) && known[node.inputs[0]].is_zero;
+    if (!gets_gradient[index] || is_dead) continue;
+    for (const int input : node.inputs) gets_gradient[input] = true;
+  }
+  std::vector<std::string> stuck;
+  for (int index = 0; index < graph.size(); ++index) {
+    const std::string& name = graph.nodes[index].name;
+    if (known[index].is_zero && !gets_gradient[index] && trained.contains(name)) stuck.push_back(name);
+  }
+  if (stuck.empty()) return absl::OkStatus();
+  return invalid("the network cannot learn: the zeros of %s meet a rectifier, which passes no gradient at 0. %s",
+                 quoted_list(stuck), kInitAdvice);
 }
 
 absl::StatusOr<Symmetry> symmetry_of_parameter(const Buffer& buffer, int node, bool is_trained) {
@@ -52,15 +92,15 @@ absl::StatusOr<Symmetry> symmetry_of_parameter(const Buffer& buffer, int node, b
   if (absl::IsCancelled(is_uniform)) return Symmetry{};
   LZ_RETURN_IF_ERROR(is_uniform);
   const bool is_zero = std::ranges::count(first, std::byte{0}) == std::ssize(first);
-  if (is_zero && is_trained && buffer.type().shape.rank() >= 2) return Symmetry{Symmetry::Kind::kZeroWeights, node};
-  return Symmetry{Symmetry::Kind::kUniform};
+  if (is_zero && is_trained && buffer.type().shape.rank() >= 2)
+    return Symmetry{Symmetry::Kind::kZeroWeights, node, is_zero};
+  return Symmetry{Symmetry::Kind::kUniform, kNoNode, is_zero};
 }
 
 absl::Status stays_blank(const GraphData& graph, int first, int second) {
   return invalid(
-      "the network cannot learn: %s and %s are both all zeros, so the units between them can never differ. Give them "
-      "random initial values, as \"init\": {\"uniform\": 0.05} or Init::uniform does",
-      quote(graph.nodes[first].name), quote(graph.nodes[second].name));
+      "the network cannot learn: %s and %s are both all zeros, so the units between them can never differ. %s",
+      quote(graph.nodes[first].name), quote(graph.nodes[second].name), kInitAdvice);
 }
 
 absl::StatusOr<Symmetry> symmetry_of_operation(const GraphData& graph, const Node& node,
@@ -118,8 +158,10 @@ absl::Status check_can_learn(const Trainer& trainer) {
       LZ_ASSIGN_OR_RETURN(known[index], symmetry_of_parameter(buffer, index, trained.contains(node.name)));
     } else if (node.kind == NodeKind::kOperation) {
       LZ_ASSIGN_OR_RETURN(known[index], symmetry_of_operation(graph, node, known));
+      known[index].is_zero = gives_zeros(node, known);
     }
   }
+  LZ_RETURN_IF_ERROR(check_zeros_get_gradients(graph, known, trained));
 
   const auto freezes = [](const ParameterSettings& entry) { return entry.frozen.value_or(false); };
   if (trains_anything || std::ranges::any_of(options.settings, freezes)) return absl::OkStatus();

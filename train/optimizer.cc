@@ -87,6 +87,7 @@ TensorRef plain_gradient(const Update& update) { return update.gradient(); }
 }  // namespace
 
 Sgd::operator Optimizer() const {
+  constexpr double kMaxBoundedMomentum = 0.999;  // The velocity is then at most 1,000 gradients.
   const auto rule = [*this](Update& update) -> absl::StatusOr<TensorRef> {
     LZ_RETURN_IF_ERROR(check_fraction("momentum", momentum));
     TensorRef direction = penalized_gradient(update);
@@ -98,7 +99,7 @@ Sgd::operator Optimizer() const {
           .weight_decay = weight_decay,
           .rule = rule,
           .constants = {{"momentum", momentum}},
-          .check = StepCheck::kGradient};
+          .check = momentum <= kMaxBoundedMomentum ? StepCheck::kGradient : StepCheck::kNewValues};
 }
 
 Adam::operator Optimizer() const {

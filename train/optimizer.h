@@ -40,13 +40,14 @@ class Update {
   virtual TensorRef by_step(const std::string& name, std::function<double(int64_t step)> value) = 0;
 };
 
-/// What a step looks at before it commits, so that no weight or state ever becomes infinite or NaN.
+/// What a step looks at before it commits, so that no weight or state becomes infinite or NaN. A parameter whose rate
+/// or decay is above 10, or their product above 1, has its new values checked in any case.
 enum class StepCheck : uint8_t {
   /// The gradient and every new value. It suits any rule, but the new values are then stored and copied.
   kNewValues,
-  /// The gradient alone, for a rule that makes finite values of any finite gradient.
+  /// The gradient alone, for a rule that adds up multiples of it. It has to stay 2^18 times below the largest float.
   kGradient,
-  /// The same, for a rule that also squares the gradient.
+  /// The same, for a rule that also squares the gradient. That square has to be finite.
   kSquaredGradient,
 };
 

@@ -1,5 +1,6 @@
 #include "lazuli/train/parameter_update.h"
 
+#include <cfloat>
 #include <cmath>
 
 #include "lazuli/device/status.h"
@@ -11,6 +12,15 @@
 
 namespace lazuli {
 namespace {
+
+/// A limit on the gradient keeps the new values finite only if the settings are of an ordinary size.
+StepCheck check_for(const Optimizer& optimizer, const TrainedParameter& parameter) {
+  constexpr double kMaxOrdinary = 10;
+  const double rate = optimizer.rate * parameter.rate_factor;
+  const double decay = parameter.weight_decay;
+  const bool is_ordinary = rate <= kMaxOrdinary && decay <= kMaxOrdinary && rate * decay <= 1;
+  return is_ordinary ? optimizer.check : StepCheck::kNewValues;
+}
 
 /// One parameter's update. Mistakes of the rule become the graph's error.
 class GraphUpdate final : public Update {
@@ -74,7 +84,7 @@ class GraphUpdate final : public Update {
     if (GraphData::of(graph_).resolve(call, {value, Caller()}) == kNoNode) return value;
     if (value.type() != state.type())
       return fail(call, invalid("%s is needed, not %s", state.type().to_string(), value.type().to_string()));
-    const bool is_checked = optimizer_.check == StepCheck::kNewValues && is_float(value.dtype());
+    const bool is_checked = check_for(optimizer_, settings_) == StepCheck::kNewValues && is_float(value.dtype());
     GraphData::commit(state, is_checked ? require_finite(value, subject + " of " + quote(settings_.name)) : value);
     return value;
   }
@@ -89,6 +99,14 @@ class GraphUpdate final : public Update {
 };
 
 }  // namespace
+
+double gradient_limit(const Optimizer& optimizer, const TrainedParameter& parameter, DType dtype) {
+  constexpr int kHeadroomBits = 18;
+  const int overflow_bits = dtype == DType::kF64 ? DBL_MAX_EXP : FLT_MAX_EXP;
+  const StepCheck check = check_for(optimizer, parameter);
+  if (check == StepCheck::kNewValues) return INFINITY;
+  return std::ldexp(1, check == StepCheck::kSquaredGradient ? overflow_bits / 2 : overflow_bits - kHeadroomBits);
+}
 
 absl::Status add_update(const Optimizer& optimizer, const TrainedParameter& parameter, const TensorRef& gradient,
                         StepValues& values) {

@@ -78,7 +78,7 @@ absl::Status start_together(const Trainer& trainer, Program& step) {
 }
 
 absl::StatusOr<bool> have_like_devices(const Group& group, const Device& device) {
-  const std::string description = device.description();
+  const std::string& description = device.description();
   return is_same_on_all(group, XXH3_64bits(description.data(), description.size()));
 }
 

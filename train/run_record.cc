@@ -11,8 +11,10 @@
 #include "lazuli/device/collectives.h"
 #include "lazuli/device/status.h"
 #include "lazuli/device/text.h"
+#include "lazuli/io/graph_archive.h"
 #include "lazuli/io/graph_file.h"
 #include "lazuli/io/output_file.h"
+#include "lazuli/io/safetensors_reader.h"
 #include "lazuli/train/batch_kinds.h"
 #include "lazuli/train/run_settings.h"
 
@@ -68,6 +70,13 @@ absl::Status check_checkpoint_options(const Graph& graph, const FitOptions& opti
   return absl::OkStatus();
 }
 
+bool holds_graph(const fs::path& checkpoint, const Graph& graph) {
+  const absl::StatusOr<SafetensorsReader> file = SafetensorsReader::open(checkpoint);
+  if (!file.ok()) return false;
+  const absl::StatusOr<Graph> saved = document_in(file->header().metadata);
+  return saved.ok() && graph_document(*saved) == graph_document(graph);
+}
+
 /// All that decides which collective calls a rank makes, and with what.
 std::string outline_of(const Trainer::Texts& settings, const std::string& validation, const FitOptions& options) {
   return formatted(
@@ -121,10 +130,14 @@ absl::Status RunRecord::read_best_loss() {
   std::error_code ignored;
   if (!files_ || trainer_->steps() == 0 || options_->best.empty() || !fs::exists(options_->best, ignored))
     return absl::OkStatus();
-  LZ_ASSIGN_OR_RETURN(const Trainer::Texts settings, Trainer::settings_in(options_->best));
-  if (const auto loss = read_note<double>(settings, kBestSetting, validation_key_)) best_loss_ = loss->front();
-  if (best_loss_) files_->adopt_best();
-  if (best_loss_ || options_->allow_changes || !options_->resume) return absl::OkStatus();
+  LZ_ASSIGN_OR_RETURN(Trainer::Texts settings, Trainer::settings_in(options_->best));
+  const auto loss = read_note<double>(settings, kBestSetting, validation_key_);
+  if (loss && holds_graph(options_->best, trainer_->graph())) {
+    best_loss_ = loss->front();
+    settings.erase(kBestSetting);
+    files_->adopt_best(/*is_own=*/settings == settings_);
+  }
+  if (loss || options_->allow_changes || !options_->resume) return absl::OkStatus();
   return error(absl::StatusCode::kFailedPrecondition,
                "%s: cannot resume: it was not chosen as the best by this validation data", options_->best.string());
 }

@@ -24,12 +24,18 @@ absl::StatusOr<TensorRef> add_checked_objective(const Graph& graph) {
 
 /// The gradients for the whole batch: the mean of those of its parts and shares. A part counts by its samples or, in a
 /// mean over labels, by its labels. How many labels there are in all is known only after the last part.
+///
+/// Each part's term is checked, since it is in memory anyway, where the sum can be left to the update's kernel. The
+/// norm that clipping checks is finite only if all squares are, so it is check enough.
 std::vector<TensorRef> add_gradients(TensorRef objective, const std::vector<TrainedParameter>& trained, PartRole role,
-                                     int ranks) {
+                                     const Optimizer& optimizer, const TrainerOptions& options) {
+  const int ranks = role == PartRole::kEarlier ? 1 : options.group.size();
+  const double terms = static_cast<double>(options.parts) * options.group.size();
   const auto sum_over_batch = [&](const std::string& name, const TensorRef& own) {
     const TensorRef on_this_rank = carry(role, name, own, std::plus());
     return ranks > 1 ? all_reduce(on_this_rank) : on_this_rank;
   };
+
   const Graph graph = objective.graph();
   TensorRef all_labels;
   if (const TensorRef labels = graph.find(kLabelCountName); labels.valid()) {
@@ -41,7 +47,9 @@ std::vector<TensorRef> add_gradients(TensorRef objective, const std::vector<Trai
 
   std::vector<TensorRef> gradients;
   for (const TrainedParameter& parameter : trained) {
-    const TensorRef own = gradient(objective, graph.find(parameter.name));
+    TensorRef own = gradient(objective, graph.find(parameter.name));
+    const double limit = gradient_limit(optimizer, parameter, own.dtype()) / terms;
+    if (!options.clip_norm) own = require_finite(own, "the gradient of " + quote(parameter.name), limit);
     const TensorRef total = sum_over_batch("gradient_sum." + parameter.name, own);
     gradients.push_back(all_labels.valid() ? total / cast(all_labels, total.dtype()) : total);
   }
@@ -98,20 +106,13 @@ absl::StatusOr<StepGraphs> build_step_graphs(const Graph& graph, const Optimizer
   if (options.parts > 1) {
     graphs.earlier = graphs.last.clone();
     add_gradients(GraphData::of(*graphs.earlier).ref(GraphData::node_of(objective)), trained, PartRole::kEarlier,
-                  /*ranks=*/1);
+                  optimizer, options);
     add_running_statistics(*graphs.earlier, roots, PartRole::kEarlier, /*ranks=*/1);
   }
 
   const PartRole role = graphs.earlier ? PartRole::kLast : PartRole::kOnly;
-  std::vector<TensorRef> gradients = add_gradients(objective, trained, role, ranks);
-  const Finite needed = optimizer.check == StepCheck::kSquaredGradient ? Finite::kSquares : Finite::kValues;
-  if (options.clip_norm && !gradients.empty()) {
-    // Their norm is finite only if all of their squares are, so it is check enough.
-    clip_together(gradients, *options.clip_norm, objective.dtype());
-  } else {
-    for (size_t i = 0; i < trained.size(); ++i)
-      gradients[i] = require_finite(gradients[i], "the gradient of " + quote(trained[i].name), needed);
-  }
+  std::vector<TensorRef> gradients = add_gradients(objective, trained, role, optimizer, options);
+  if (options.clip_norm && !gradients.empty()) clip_together(gradients, *options.clip_norm, objective.dtype());
   for (size_t i = 0; i < trained.size(); ++i)
     LZ_RETURN_IF_ERROR(add_update(optimizer, trained[i], gradients[i], values));
   add_running_statistics(graphs.last, roots, role, ranks);

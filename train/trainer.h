@@ -9,7 +9,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -162,8 +161,9 @@ class Trainer {
   /// Until the next step: the state that restore_with_changes has found no values for.
   std::vector<std::string> unstarted_;
   Texts notes_;
-  /// The canonical paths that this has been restored from, or that fit() has saved it to.
-  std::set<std::filesystem::path> own_checkpoints_;
+  /// By their canonical paths, the checksums of the files that this has been restored from, or that fit() has saved it
+  /// to.
+  std::map<std::filesystem::path, std::string> own_checkpoints_;
   bool weighs_by_labels_ = false;
   bool normalizes_by_parts_ = false;
   /// Whether the ranks' devices differ, so that their updates may differ in the last bits.

@@ -33,15 +33,43 @@ absl::Status check_metrics(const Graph& graph, const std::vector<std::string>& m
   return check_divisible(GraphData::of(graph), roots);
 }
 
+/// If the samples reach `loss` through one mean over labels alone, as when a penalty is added to it, that mean.
+/// Otherwise `loss`.
+TensorRef sole_mean_over_labels(const TensorRef& loss) {
+  GraphData& graph = *GraphData::of(loss);
+  std::vector<bool> is_reached(graph.size());
+  is_reached[GraphData::node_of(loss)] = true;
+  std::vector<int> means;
+  for (int index = GraphData::node_of(loss); index >= 0; --index) {
+    const Node& node = graph.nodes[index];
+    if (!is_reached[index]) continue;
+    if (node.type.shape.batched()) return loss;
+    if (is_operation(node, "mean_over_labels")) {
+      means.push_back(index);
+    } else {
+      for (const int input : node.inputs) is_reached[input] = true;
+    }
+  }
+  return means.size() == 1 ? graph.ref(means[0]) : loss;
+}
+
+/// Runs a batch only to take the memory for it, so that a lack of that shows before the training. Other errors are left
+/// to the real pass, since the weights may yet change.
+absl::Status take_memory(Program& program, const Batch& batch) {
+  LZ_RETURN_IF_ERROR(program.bind(batch.inputs));
+  const absl::Status status = program.run();
+  return absl::IsResourceExhausted(status) ? status : absl::OkStatus();
+}
+
 }  // namespace
 
 Validation::Quantity Validation::add_quantity(const std::string& name, const TensorRef& values,
                                               const TensorRef& labels) {
   GraphData& graph = *GraphData::of(values);
-  Quantity quantity = {.name = name, .values = formatted("lazuli.values.%d", graph.size())};
+  Quantity quantity = {.name = name, .values = "lazuli.values:" + name};
   graph.name_internally(quantity.values, values);
   if (labels.valid()) {
-    quantity.labels = formatted("lazuli.labels.%d", graph.size());
+    quantity.labels = "lazuli.labels:" + name;
     graph.name_internally(quantity.labels, labels);
   }
   return quantity;
@@ -57,7 +85,7 @@ absl::StatusOr<Validation> Validation::create(const Trainer& trainer, const FitO
     quantities.push_back(add_quantity(name, metric, add_label_count(metric)));
   }
   LZ_ASSIGN_OR_RETURN(const TensorRef objective, add_objective(graph));
-  quantities.push_back(add_quantity(kObjectiveName, objective, add_label_count(graph.loss())));
+  quantities.push_back(add_quantity(kObjectiveName, objective, add_label_count(sole_mean_over_labels(graph.loss()))));
 
   std::vector<std::string> outputs;
   for (const Quantity& quantity : quantities) {
@@ -77,6 +105,7 @@ absl::StatusOr<Validation> Validation::create(const Trainer& trainer, const FitO
   LZ_ASSIGN_OR_RETURN(const auto batches, Batches::open(data, inputs_in(data, program), batching));
   LZ_ASSIGN_OR_RETURN(const Batch first, batches->next());
   if (!first.ends_epoch() || group.size() > 1) LZ_RETURN_IF_ERROR(check_metrics(graph, options.metrics));
+  LZ_RETURN_IF_ERROR(take_memory(program, first));
 
   LZ_ASSIGN_OR_RETURN(std::string identity, identity_of(data, inputs_in(data, program)));
   if (const auto* source = std::get_if<std::shared_ptr<const DataSource>>(&data)) {

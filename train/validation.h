@@ -11,7 +11,8 @@ namespace lazuli {
 /// An inference program for the objective and some metrics, on a trainer's parameters, with its data.
 class Validation {
  public:
-  /// `options` has validation data. The first batch is read now, so that a wrong file is found before the work.
+  /// `options` has validation data. The first batch is run now, so that a wrong file or a lack of memory is found
+  /// before the work.
   static absl::StatusOr<Validation> create(const Trainer& trainer, const FitOptions& options);
 
   /// Text that differs if the losses could not be compared.

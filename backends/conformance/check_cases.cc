@@ -57,8 +57,8 @@ void add_check_cases(Cases& cases) {
   add("check/first of several indices", {spoilt(good, {{58, -2}, {59, 99}, {300, INT32_MAX}})});
   add("check/infinity", {spoilt(eighths({kBatch, 5}), {{1, 3e38}, {100, -INFINITY}})});
   add("check/NaN in a long tensor", {spoilt(eighths({20011}), {{9001, NAN}, {19000, INFINITY}})});
-  add("check/a square that overflows", {spoilt(eighths({kBatch, 5}), {{1, 1.8e19}, {100, -1.9e19}})},
-      [](Recorder& recorder, Operands t) { Recording::of(recorder).check_finite_square(t[0], "the tensor"); });
+  add("check/a value past the limit", {spoilt(eighths({kBatch, 5}), {{1, 1.8e19}, {100, -1.9e19}})},
+      [](Recorder& recorder, Operands t) { Recording::of(recorder).check_below(t[0], "the tensor", 0x1p64); });
   add("check/first of two checks", {spoilt(good, {{300, -9}}), spoilt(eighths({kBatch, 5}), {{20, NAN}})});
   add("check/wild indices are not followed",
       {spoilt(good, {{30, INT32_MAX}, {31, INT32_MIN}, {32, kLimit}, {33, -2}}), eighths({kLimit, 3}),

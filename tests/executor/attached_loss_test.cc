@@ -48,6 +48,7 @@ TEST_CASE_FIXTURE(Workspace, "classes may be on axis 1, and the labels' shape sa
   // Three pixels, of which the first two give their classes 1/4 and 3/4, and the last the reverse.
   write_logits(*this, floats({1, 2, 1, 3}, {0, 0, three, three, three, 0}), ints({1, 1, 3}, {1, -100, 1}));
   check_loss(*this, "--loss cross-entropy", (std::log(4 / 3.0) + std::log(4)) / 2, 0.5);
+  check_fails(1, "convert net.json --loss cross-entropy --out c.safetensors", {"--class-axis"});
 
   write_logits(*this, floats({1, 2, 2}, {0, three, 0, 0}), ints({1, 2}, {1, -1}));
   check_fails(1, "inspect net.json --loss cross-entropy", {"axis 1 or on the last", "--class-axis"});

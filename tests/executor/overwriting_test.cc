@@ -92,6 +92,22 @@ TEST_CASE_FIXTURE(AfterLongRun, "other files in the way are kept, but a command'
   CHECK(after.size() == before.size() + 6);  // Those three, notes.txt, weights.safetensors and chart.svg.
 }
 
+TEST_CASE_FIXTURE(AfterLongRun, "a resumed run drops only the lines of a log that it repeats") {
+  const std::string whole = contents_of(path() / "long.jsonl");
+  const std::string resume = train + "--resume --log long.jsonl --steps 4 ";
+  output_of(train + "--out other.safetensors --steps 3 --lr 0.1");
+  output_of(resume + "--out other.safetensors --lr 0.1");
+  CHECK(contents_of(path() / "long-replaced.jsonl") == whole);
+  CHECK(count_of("\n", contents_of(path() / "long.jsonl")) == 4);
+
+  write("long.jsonl", whole);
+  std::filesystem::remove(path() / "long-replaced.jsonl");
+  output_of(train + "--out same.safetensors --steps 3");
+  output_of(resume + "--out same.safetensors");
+  CHECK(count_of("\n", contents_of(path() / "long.jsonl")) == 4);
+  CHECK_FALSE(std::filesystem::exists(path() / "long-replaced.jsonl"));
+}
+
 TEST_CASE_FIXTURE(Workspace, "a log to standard output is only appended to") {
   write("all.txt", "before\n");
   output_of("train line.json --data data.safetensors --out t.safetensors --log /dev/stdout >>all.txt");

@@ -46,14 +46,17 @@ TEST_CASE_FIXTURE(OnnxWorkspace, "a run starts from the weights of a model") {
   check_values(result("back.safetensors", "y", {2, 1}), {4, 7});
 }
 
-TEST_CASE_FIXTURE(OnnxWorkspace, "each loss is the mean over a sample's elements") {
+TEST_CASE_FIXTURE(OnnxWorkspace, "each loss is the mean over a sample's elements, or over all labels") {
   const auto losses = [&](const std::string& flags) {
     return result("same.onnx --output loss --loss " + flags, "loss", {2});
   };
   check_values(losses("mse --target both"), {0.5, 1});
   check_values(losses("l1 --target both"), {0.5, 1});
-  check_values(losses("nll"), {-1, 0});
-  check_values(losses("cross-entropy"), {std::log1p(std::exp(-1)), std::log1p(std::exp(2))});
+  const auto loss = [&](const std::string& kind) {
+    return result("same.onnx --output loss --loss " + kind, "loss", {});
+  };
+  check_values(loss("nll"), {-0.5});
+  check_values(loss("cross-entropy"), {(std::log1p(std::exp(-1)) + std::log1p(std::exp(2))) / 2});
   check_values(losses("binary-cross-entropy --target both"),
                {std::log(2 + 2 * std::exp(-1)) / 2, std::log(2 + 2 * std::exp(-2)) / 2});
   check_values(result("linear.onnx --loss output --prediction h --grads", "w.grad", {2, 1}), {0.5, 1});

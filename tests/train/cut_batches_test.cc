@@ -82,6 +82,21 @@ TEST_CASE("so do an evaluator, and validation with its metrics") {
   }
 }
 
+TEST_CASE("validation weighs by labels also if the loss has a further term, and keeps its metrics apart") {
+  Graph graph = padded_classifier();
+  graph.set_loss(2 * graph.find("loss") + 1);
+  Trainer trainer = must(Trainer::create(graph, on_cpu().device, Sgd{.rate = 0}));
+  Progress last;
+  must(fit(
+      trainer, padded_data(),
+      {.batch = 2, .validation = padded_data(), .metrics = {"accuracy", "b"}, .on_step = [&](const Progress& progress) {
+         return last = progress, absl::OkStatus();
+       }}));
+  CHECK(last.validation_loss.value_or(0) == doctest::Approx(2 * kPaddedLoss + 1));
+  CHECK(last.metrics.at("accuracy") == doctest::Approx(2 / 3.0));
+  CHECK(last.metrics.at("b") == 0);
+}
+
 Graph normalized_images() {
   Graph graph;
   graph.set_loss(square(batch_norm("norm", graph.input("x", {kBatch, 1, 2}), {.momentum = 0.5})));

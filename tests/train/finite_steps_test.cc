@@ -58,9 +58,12 @@ TEST_CASE("a gradient whose square overflows fails where the optimiser keeps tha
   const Shape shape = {501, 503};
   const Array ones = filled({1, 501, 503}, 1);
   const Array large = filled({1, 501, 503}, 1);
-  Trainer adamw = must(Trainer::create(with_gradient_x(shape), on_any().device, AdamW()));
+  Trainer adamw = must(Trainer::create(with_gradient_x(shape), on_cpu().device, AdamW()));
   large.set(shape.elements() - 1, -2e19);
-  check_refused(adamw, ones, large, {"gradient of \"w\"", "square", "not finite"});
+  check_refused(adamw, ones, large, {"gradient of \"w\"", "too large"});
+
+  Trainer small = must(Trainer::create(with_gradient_x({}), on_any().device, AdamW()));
+  check_refused(small, filled({1}, 1.8e19), filled({1}, 1.9e19), {"gradient of \"w\"", "too large", "1.84e+19"});
 
   // Each of these squares is finite, although their sum is not.
   must(adamw.bind("x", filled({1, 501, 503}, 1.8e19)));
@@ -72,7 +75,22 @@ TEST_CASE("a gradient whose square overflows fails where the optimiser keeps tha
   check_values(must(sgd.parameters().get("w")), {-2});
 
   Trainer doubles = must(Trainer::create(with_gradient_x({}, DType::kF64), on_cpu().device, AdamW()));
-  check_refused(doubles, must(Array::from<double>({1}, {1e150})), must(Array::from<double>({1}, {1e160})), {"square"});
+  check_refused(doubles, must(Array::from<double>({1}, {1e150})), must(Array::from<double>({1}, {1e160})),
+                {"too large"});
+}
+
+TEST_CASE("a finite gradient does not overflow a weight or a velocity, whatever the settings") {
+  const auto check = [](const Optimizer& optimizer, float good, float bad, const char* reason) {
+    Trainer trainer = must(Trainer::create(with_gradient_x({}), on_cpu().device, optimizer));
+    check_refused(trainer, filled({1}, good), filled({1}, bad), {reason});
+  };
+  check(Sgd{.rate = 2}, 1, 3e38, "too large");
+  check(Sgd{.rate = 1e12}, 1e-12, 1e30, "next value of \"w\"");
+  check(AdamW{.weight_decay = 100}, 1, 1e20, "next moment2 of \"w\"");
+
+  Trainer adam = must(Trainer::create(with_gradient_x({}), on_cpu().device, Adam{.weight_decay = 1e22}));
+  must(adam.bind("x", filled({1}, 1)));
+  check_error(adam.step(), {"step 1", "next moment2"});
 }
 
 TEST_CASE("each place of a gradient is checked") {
@@ -109,12 +127,12 @@ TEST_CASE("a running variance that overflows fails its step") {
 TEST_CASE("state that has overflowed is never saved") {
   const Folder folder;
   const auto rule = [](Update& update) {
-    return update.weight() - 1 / update.keep("sum", update.state("sum") + update.gradient());
+    return update.weight() - 1 / update.keep("sum", update.state("sum") + 1e8 * update.gradient());
   };
   const Optimizer unchecked = {.name = "own", .rule = rule, .check = StepCheck::kGradient};
   Trainer trainer = must(Trainer::create(with_gradient_x({}), on_cpu().device, unchecked));
   const FitOptions options = {.steps = 2, .checkpoint = folder / "run.safetensors", .checkpoint_every = 1};
-  check_error(fit(trainer, {{"x", filled({1}, 3e38)}}, options), {"lazuli.sum.w", "not finite after step 2"});
+  check_error(fit(trainer, {{"x", filled({1}, 3e30)}}, options), {"lazuli.sum.w", "not finite after step 2"});
   check_values(must(load_arrays(options.checkpoint)).at("lazuli.sum.w"), {3e38});
 }
 

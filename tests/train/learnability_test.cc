@@ -40,7 +40,22 @@ TEST_CASE("layers of zeros that follow each other are refused, since they stay a
               message);
 }
 
+TEST_CASE("zeros that reach the loss only through a rectifier are refused") {
+  check_error(fit_logits([](Graph&, auto x, auto) { return affine("random", relu(zero_layer("first", x, 8)), 3); }),
+              {"cannot learn", "\"first\"", "rectifier"});
+  check_error(fit_logits([](Graph& graph, auto x, auto) {
+                return affine("random",
+                              screlu(layer_norm(x, graph.parameter("scale", {4}), graph.parameter("bias", {4}))), 3);
+              }),
+              {"cannot learn", "\"scale\""});
+}
+
 TEST_CASE("zeros that can learn are trained") {
+  must(fit_logits([](Graph&, auto x, auto) { return affine("random", tanh(zero_layer("first", x, 8)), 3); }));
+  must(fit_logits([](Graph&, auto x, auto) {
+    const TensorRef hidden = zero_layer("first", x, 8);
+    return affine("random", hidden + relu(hidden), 3);
+  }));
   must(fit_logits([](Graph&, auto x, auto) { return zero_layer("linear", x, 3); }));
   must(fit_logits([](Graph&, auto x, auto) { return zero_layer("head", relu(affine("random", x, 8)), 3); }));
   must(fit_logits([](Graph&, auto x, auto) { return zero_layer("head", x + zero_layer("branch", x, 4), 3); }));

@@ -143,6 +143,33 @@ TEST_CASE_FIXTURE(FollowerRuns, "a later call of fit replaces its trainer's own 
   CHECK(weight_in("run-replaced") == 9);
 }
 
+TEST_CASE_FIXTURE(FollowerRuns, "a run keeps what another has saved to the same path meanwhile") {
+  const FitOptions other = options;
+  options.checkpoint_every = 1;
+  options.on_step = [&](const Progress& now) {
+    Trainer trainer = follower(0.5);
+    return now.step == 2 ? fit(trainer, {{"x", filled({1}, 9)}}, other) : absl::OkStatus();
+  };
+  must(run({1, 2}));
+  CHECK(weight_in("run") == 2);
+  CHECK(weight_in("run-replaced-2") == 9);
+}
+
+TEST_CASE_FIXTURE(FollowerRuns, "a resumed run keeps the best of a run with other settings when it beats it") {
+  options.validation = Arrays{{"x", filled({1}, 5)}};
+  options.best = path() / "best.safetensors";
+  must(run({7}));
+  options.best.clear();
+  options.steps = 1;
+  must(run({1, 6}));
+  options.best = path() / "best.safetensors";
+  options.steps = 2;
+  options.resume = true;
+  must(run({1, 6}));
+  CHECK(weight_in("best") == 6);
+  CHECK(weight_in("best-replaced") == 7);
+}
+
 TEST_CASE_FIXTURE(FollowerRuns, "a resumed run removes no numbered checkpoint of another run") {
   options.steps = 1;
   options.resume = true;
@@ -155,7 +182,8 @@ TEST_CASE_FIXTURE(FollowerRuns, "a resumed run removes no numbered checkpoint of
 }
 
 TEST_CASE_FIXTURE(FollowerRuns, "a run whose last validation loss is NaN is saved, and fails") {
-  options.best = path() / "best.safetensors";
+  SUBCASE("with a best") { options.best = path() / "best.safetensors"; }
+  SUBCASE("without") {}
   options.validation = Arrays{{"x", filled({1}, kNan)}};
   options.resume = true;
   for (int attempt = 0; attempt < 2; ++attempt) check_error(run({1, 2}), {"validation data", "nan", "after step 2"});
