@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "lazuli/device/text.h"
 #include "lazuli/io/files.h"
@@ -177,7 +178,14 @@ const Array& Model::elements(const onnx::TensorProto& tensor) const {
   const StoredTensor stored = {.type = {name, kind, width},
                                .shape = Shape(Sizes(tensor.dims().begin(), tensor.dims().end())),
                                .bytes = own.empty() ? tensor.raw_data() : own};
-  return elements_[&tensor] = require(convert(stored, dtype_of(type) == DType::kF32 ? DType::kF32 : DType::kF64));
+  Array values = require(convert(stored, dtype_of(type) == DType::kF32 ? DType::kF32 : DType::kF64));
+  for (int64_t i = 0; width == 8 && !is_float_type(type) && i < values.shape().elements(); ++i) {
+    int64_t exact = 0;
+    std::memcpy(&exact, stored.bytes.data() + i * width, sizeof(exact));
+    // The negative ones of those are large values of uint64.
+    values.set(i, exact < 0 && type == Type::kUint64 ? off_the_ends(values.at(i)) : held_integer(exact));
+  }
+  return elements_[&tensor] = std::move(values);
 }
 
 std::set<fs::path> Model::external_files() const {

@@ -59,7 +59,7 @@ TEST_CASE("an integer that cannot be held is an error that names its node") {
   check_error(failure_of("int64 m = {7}", "w = Mul(a, a) y = Less(w, m)"), {R"(Mul "w")"});
   check_error(failure_of("", "w = Mul(a, a) y = Cast<to = 1>(w)"), {R"(Mul "w")", "53 bits"});
   check_error(failure_of("int64 odd = {9007199254740993}", "y = Mod(odd, a)"), {R"(Mod "y")"});
-  check_error(failure_of("", "f = Cast<to = 1>(a) g = Add(f, f) y = Cast<to = 6>(g)"), {R"(Cast "y")"});
+  check_error(failure_of("", "f = Cast<to = 1>(a) l = Log(f) y = Cast<to = 7>(l)"), {R"(Cast "y")"});
   check_error(failure_of("", "n = Neg(a) y = Cast<to = 13>(n)"), {R"(Cast "y")"});
   check_error(imported("(float x) => (int64 y) <int64 a = {9007199254740993}, int64 m = {2}> { y = Mod(a, m) }"),
               {"overflowed"});
@@ -70,6 +70,44 @@ TEST_CASE("an undefined integer does no harm where another is chosen, as in T5's
                  "f = Cast<to = 1>(a) l = Log(f) i = Cast<to = 7>(l) j = Add(i, two) small = Less(a, two) "
                  "y = Where(small, a, j)",
                  {0, 1, 6});
+}
+
+TEST_CASE("an undefined integer can be clipped, masked, or cast and left unused") {
+  const std::string constants = "int64 zero = {0}, int64 two = {2}, int64 five = {5}, float none = {-1}";
+  const auto check = [&](const std::string& rest, const std::vector<double>& expected) {
+    check_integers("int64", {0, 1, 1000}, constants,
+                   "f = Cast<to = 1>(a) l = Log(f) i = Cast<to = 7>(l) seen = Less(zero, a) " + rest, expected);
+  };
+  check("j = Add(i, two) y = Clip(j, zero, five)", {0, 2, 5});
+  check("s = Cast<to = 6>(l) j = Cast<to = 7>(s) y = Clip(j, zero, five)", {0, 0, 5});
+  check("m = Cast<to = 7>(seen) y = Mul(m, i)", {0, 0, 6});
+  check("g = Cast<to = 1>(i) y = Where(seen, g, none)", {-1, 0, 6});
+  check("n = Div(f, f) j = Cast<to = 7>(n) p = Less(zero, j) y = And(p, seen)", {0, 1, 1});
+  check("q = Div(five, a) g = Cast<to = 1>(q) y = Where(seen, g, none)", {-1, 5, 0});
+  check("q = Mod(five, a) g = Cast<to = 1>(q) y = Where(seen, g, none)", {-1, 0, 5});
+}
+
+TEST_CASE("integers from 2^53 on give exact results, or an error") {
+  const std::string constants =
+      "int64 most = {9223372036854775807}, int64 next = {9223372036854775806}, int64 one = {1}, "
+      "int64 odd = {9007199254740993}, int64 even = {9007199254740992}";
+  const auto check = [&](const std::string& body, const std::vector<double>& expected) {
+    check_integers("int64", {0, 5}, constants, body, expected);
+  };
+  check("y = Mod(a, most)", {0, 5});
+  check("y = Div(a, most)", {0, 0});
+  check("c = Less(a, one) w = Where(c, most, a) y = Equal(w, most)", {1, 0});
+  check("c = Less(a, one) w = Where(c, odd, a) y = Less(w, most)", {1, 1});
+  for (const char* body : {"c = Less(a, one) w = Where(c, odd, a) y = Equal(w, even)",
+                           "c = Less(a, one) w = Where(c, next, a) y = Less(w, most)", "n = Neg(a) y = Mod(n, odd)"})
+    check_error(failure_of(constants, body), {"an integer from"});
+  for (const char* body : {"y = Equal(most, next)", "n = Sub(most, one) y = Equal(most, n)"})
+    check_error(imported(absl::StrFormat("(float x) => (bool y) <%s> { %s }", constants, body)), {"overflowed"});
+}
+
+TEST_CASE("a computed integer that has to be a constant is named") {
+  check_error(imported("(float[1] x) => (float[] y) { count = Cast<to = 7>(x) y = Tile(x, count) }"),
+              {R"("count" is computed from the data)"});
 }
 
 TEST_CASE("integers of up to 32 bits wrap, in casts and in arithmetic") {

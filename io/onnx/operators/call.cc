@@ -55,7 +55,9 @@ std::optional<Value> Call::setting(std::string_view name, size_t input) const {
   if (const auto* const values = std::get_if<std::vector<double>>(&found->second))
     return list_of(graph, Type::kFloat, *values);
   const auto values = get<Sizes>(name);
-  return list_of(graph, Type::kInteger, std::vector<double>(values.begin(), values.end()));
+  std::vector<double> held(values.size());
+  std::ranges::transform(values, held.begin(), held_integer);
+  return list_of(graph, Type::kInteger, held);
 }
 
 Sizes Call::integers(std::string_view name, size_t input) const {

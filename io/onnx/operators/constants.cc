@@ -9,7 +9,8 @@ namespace {
 
 Outputs constant(In in) {
   if (const auto* const value = in.find<double>("value_float")) return scalar_value(in.graph, Type::kFloat, *value);
-  if (const auto* const value = in.find<int64_t>("value_int")) return scalar_value(in.graph, Type::kInteger, *value);
+  if (const auto* const value = in.find<int64_t>("value_int"))
+    return scalar_value(in.graph, Type::kInteger, held_integer(*value));
   for (const char* name : {"value_floats", "value_ints"}) {
     if (in.attributes.contains(name)) return *in.setting(name, 0);
   }

@@ -56,9 +56,8 @@ TensorRef apply(Opcode opcode, const TensorRef& a, const TensorRef& b) {
 
 Number fold_comparison(Opcode opcode, bool of_floats, Number a, Number b) {
   if (of_floats) return fold(opcode, a, b);
-  // Two integers that f64 has rounded alike may differ. The ends of int64 are taken to be just that.
-  const bool may_differ = a == b && std::abs(a.value) >= 0x1p53 && std::abs(a.value) < 0x1p63;
-  return std::isnan(a.value) || std::isnan(b.value) || may_differ ? Number{NAN} : fold(opcode, a, b);
+  const bool is_lost = std::isnan(a.value) || std::isnan(b.value) || are_confused(a.value, b.value);
+  return is_lost ? Number{NAN} : fold(opcode, a, b);
 }
 
 /// The comparison of a lost integer is lost too.
@@ -67,7 +66,8 @@ Value comparison(Opcode opcode, const Value& a, const Value& b) {
   const TensorRef x = a.wide_tensor();
   const TensorRef y = b.wide_tensor();
   const TensorRef both = maximum(x, y);
-  return {Type::kBool, where(equal(both, both), cast(apply(opcode, x, y), DType::kF64), NAN)};
+  const TensorRef result = where(equal(both, both), cast(apply(opcode, x, y), DType::kF64), NAN);
+  return {Type::kBool, a.is_wide() && b.is_wide() ? where(are_confused(x, y), NAN, result) : result};
 }
 
 Value integer_extreme(Opcode opcode, const Value& a, const Value& b) {
@@ -172,15 +172,17 @@ Value remainder_of(const Value& a, const Value& b, bool follows_divisor) {
     const Number x = a.at(place);
     const Number y = b.at(place);
     if (!x.is_plain() || !y.is_plain()) return kUnknownNumber;
-    if (!a.is_float() && (std::abs(x.value) >= 0x1p53 || std::abs(y.value) >= 0x1p53)) return Number{NAN};
+    if (!a.is_float() && y.value == 0) return Number{kUndefinedInteger};
     const double rest = std::fmod(x.value, y.value);
     const bool changes_sign = follows_divisor && rest != 0 && (rest < 0) != (y.value < 0);
+    const bool needs_inexact = std::abs(x.value) >= 0x1p53 || (changes_sign && std::abs(y.value) >= 0x1p53);
+    if (!a.is_float() && needs_inexact) return Number{NAN};
     const Number result = {changes_sign ? rest + y.value : rest};
     return a.is_float() ? result : as_integer(result, a.type(), /*is_from_float=*/false);
   };
   return mapped(a.type(), {a, b}, element, [&]() -> Value {
     const TensorRef rest = exact_remainder(a, b, follows_divisor);
-    return a.is_float() ? cast(rest, dtype_of(a.type())) : integers_from(rest, a.type());
+    return a.is_float() ? cast(rest, dtype_of(a.type())) : undefined_without_divisor(integers_from(rest, a.type()), b);
   });
 }
 

@@ -1,5 +1,6 @@
 #include "lazuli/io/onnx/values/integers.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "lazuli/ops/ops.h"
@@ -11,6 +12,8 @@ namespace {
 constexpr double kExactLimit = 0x1p53;
 /// A power is right only to a few units in its last place, so rounding it finds the integer only below this.
 constexpr double kExactPowerLimit = 0x1p46;
+/// Inexact integers that differ by less than this part of their size may have been rounded past each other.
+constexpr double kConfusion = 0x1p-32;
 
 /// The integers from `least` up to, but without, `least + count`.
 struct IntegerRange {
@@ -44,6 +47,10 @@ IntegerRange castable_to(Type type) {
   return range_of(range_of(type).wraps() ? Type::kInt32 : type);
 }
 
+/// What a cast to `type` gives for the floats above those, and for the floats below them and NaN.
+double cast_from_above(Type type) { return range_of(type).wraps() ? castable_to(type).end() - 1 : kUndefinedInteger; }
+double cast_from_below(Type type) { return std::max(castable_to(type).least, -kUndefinedInteger); }
+
 bool is_inexact(double value) { return std::abs(value) >= kExactLimit; }
 
 double wrapped(double whole, const IntegerRange& range) {
@@ -71,6 +78,9 @@ TensorRef wrapped_product(const TensorRef& a, const TensorRef& b, const IntegerR
 Number fold_integers(Opcode opcode, Type type, Number a, Number b) {
   const Number result = fold(opcode, a, b);
   if (!result.is_plain() || opcode == Opcode::kMin || opcode == Opcode::kMax) return result;
+  if (opcode == Opcode::kDiv && b.value == 0) return {kUndefinedInteger};
+  if (opcode == Opcode::kMul && result.value == 0) return {0};
+  if (opcode == Opcode::kDiv && std::abs(a.value) < kExactLimit && is_inexact(b.value)) return {0};
   if (opcode == Opcode::kMul && range_of(type).wraps() && is_inexact(result.value)) {
     const auto bits = [](const Number& factor) { return static_cast<uint64_t>(factor.integer()); };
     return as_integer({static_cast<double>(static_cast<uint32_t>(bits(a) * bits(b)))}, type, /*is_from_float=*/false);
@@ -78,18 +88,35 @@ Number fold_integers(Opcode opcode, Type type, Number a, Number b) {
   // Exporters write the largest int64 for "to the end", and compute with it. That is harmless while the result is huge.
   const bool has_inexact_operand = is_inexact(a.value) || is_inexact(b.value);
   if (has_inexact_operand ? !is_inexact(result.value) : std::abs(result.value) >= 0x1p63) return {NAN};
-  return as_integer({std::trunc(result.value)}, type, /*is_from_float=*/false);
+  return as_integer({off_the_ends(std::trunc(result.value))}, type, /*is_from_float=*/false);
 }
 
 Number as_integer(Number x, Type type, bool is_from_float) {
   if (!x.is_plain()) return x.value == std::trunc(x.value) ? x : kUnknownNumber;
-  const double whole = std::trunc(x.value) + 0;  // Integers have no -0.
+  double whole = std::trunc(x.value) + 0;  // Integers have no -0.
   const IntegerRange range = range_of(type);
   const IntegerRange castable = castable_to(type);
-  if (is_from_float && (whole < castable.least || whole >= castable.end())) return {NAN};
+  if (is_from_float && (std::isnan(whole) || whole < castable.least)) whole = cast_from_below(type);
+  if (is_from_float && whole >= castable.end()) whole = cast_from_above(type);
   if (range.wraps()) return {is_inexact(whole) ? NAN : wrapped(whole, range) + 0};
   // The largest int64 is rounded up to the end of the range.
   return {whole >= range.least && whole <= range.end() ? whole : NAN};
+}
+
+bool are_confused(double a, double b) {
+  const bool are_one_end = a == b && std::abs(a) == 0x1p63;
+  return is_inexact(a) && is_inexact(b) && std::abs(a - b) < kConfusion * std::abs(a) && !are_one_end;
+}
+
+TensorRef are_confused(const TensorRef& a, const TensorRef& b) {
+  const TensorRef are_one_end = where(equal(a, b), equal(abs(a), 0x1p63), 0);
+  const TensorRef are_close = where(minimum(abs(a), abs(b)) >= kExactLimit, abs(a - b) < kConfusion * abs(a), 0);
+  return where(are_one_end, 0, are_close);
+}
+
+Value undefined_without_divisor(const Value& result, const Value& divisor) {
+  if (divisor.is_known() && std::ranges::count(divisor.numbers(), Number{0}) == 0) return result;
+  return {result.type(), where(equal(divisor.wide_tensor(), 0), kUndefinedInteger, result.wide_tensor())};
 }
 
 TensorRef exact_operand(const Value& x) {
@@ -113,9 +140,13 @@ Value integer_arithmetic(Opcode opcode, const Value& a, const Value& b) {
   const IntegerRange range = range_of(a.type());
   if (opcode == Opcode::kAdd) return integers_from(x + y, a.type());
   if (opcode == Opcode::kSub) return integers_from(x - y, a.type());
-  if (opcode == Opcode::kDiv) return integers_from(truncated(x / y), a.type());
-  if (opcode == Opcode::kMul)
-    return integers_from(range.count == 0x1p32 ? wrapped_product(x, y, range) : x * y, a.type());
+  // An inexact divisor gives 0 whatever its digits are. An inexact factor gives 0, or a product that is lost.
+  if (opcode == Opcode::kDiv)
+    return undefined_without_divisor(integers_from(truncated(x / b.wide_tensor()), a.type()), b);
+  if (opcode == Opcode::kMul) {
+    const bool needs_halves = range.count == 0x1p32;
+    return integers_from(needs_halves ? wrapped_product(x, y, range) : a.wide_tensor() * b.wide_tensor(), a.type());
+  }
   // Adding 0 times the operands keeps a lost one from giving 1.
   return integers_from(rounded(lost_from(kExactPowerLimit, pow(x, y))) + 0 * (x + y), a.type());
 }
@@ -128,7 +159,9 @@ Value cast_to_integers(const Value& x, Type type) {
   }
   const IntegerRange castable = castable_to(type);
   const TensorRef whole = truncated(x.wide_tensor());
-  return integers_from(where(whole >= castable.least, where(whole < castable.end(), whole, NAN), NAN), type);
+  const TensorRef not_above = where(whole < castable.end(), whole, cast_from_above(type));
+  const TensorRef defined = where(whole >= castable.least, not_above, cast_from_below(type));
+  return range_of(type).wraps() ? integers_from(defined, type) : Value(type, defined + 0);  // Integers have no -0.
 }
 
 TensorRef rounded(const TensorRef& x) { return stop_gradient(fake_quantize(x, 1)); }

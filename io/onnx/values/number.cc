@@ -56,6 +56,13 @@ int64_t Number::integer() const {
   return static_cast<int64_t>(std::clamp(value, -0x1p61, 0x1p61));
 }
 
+double off_the_ends(double integer) { return std::abs(integer) == 0x1p63 ? std::nextafter(integer, 0) : integer; }
+
+double held_integer(int64_t integer) {
+  const auto nearest = static_cast<double>(integer);
+  return integer == INT64_MAX || integer == INT64_MIN ? nearest : off_the_ends(nearest);
+}
+
 Number fold(Opcode opcode, Number a, Number b) {
   if (a.is_plain() && b.is_plain()) return {compute_in_f64(opcode, a.value, b.value, 0)};
   const Number result = fold_with_batch(opcode, a, b);

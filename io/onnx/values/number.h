@@ -29,6 +29,11 @@ struct Number {
 
 inline constexpr Number kUnknownNumber = {0, Unit::kUnknown};
 
+/// An integer that has been rounded to f64, and may not be an end of int64. Only those are held as ±2^63.
+double off_the_ends(double integer);
+/// An integer of the model in f64, by that rule.
+double held_integer(int64_t integer);
+
 /// Any opcode of one or two operands. It takes the batch to have at least one sample.
 Number fold(Opcode opcode, Number a, Number b = {});
 

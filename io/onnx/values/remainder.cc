@@ -53,7 +53,8 @@ TensorRef without_multiples(const TensorRef& rest, const Divisor& divisor) {
 
 TensorRef exact_remainder(const Value& a, const Value& b, bool follows_divisor) {
   const TensorRef x = exact_operand(a);
-  const TensorRef y = exact_operand(b);
+  // An inexact divisor is larger than x, so its digits count only where it is added.
+  const TensorRef y = b.wide_tensor();
   const TensorRef size = abs(y);
   const TensorRef high = leading_half(size);
   std::vector<Divisor> divisors = {{size, high, size - high}};
@@ -71,7 +72,7 @@ TensorRef exact_remainder(const Value& a, const Value& b, bool follows_divisor) 
   rest = where(is_negative, -rest, rest);
   if (!follows_divisor) return rest;
   const TensorRef changes_sign = where(y < 0, rest > 0, rest < 0);
-  return where(changes_sign, rest + y, rest);
+  return where(changes_sign, rest + exact_operand(b), rest);
 }
 
 }  // namespace lazuli::onnx_import

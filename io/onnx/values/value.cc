@@ -58,8 +58,8 @@ TensorRef frozen_parameter(Graph graph, DType dtype, const Array& elements) {
 
 /// The message of a check_finite on integers.
 std::string lost_integer_text(const std::string& origin, int bits) {
-  return formatted("an integer%s%s is undefined or too large for %d bits.", origin.empty() ? "" : " from ",
-                   origin, bits);
+  return formatted("an integer%s%s is undefined or too large for %d bits.", origin.empty() ? "" : " from ", origin,
+                   bits);
 }
 
 /// One element of each sample of an input, in a shape of `rank`.
@@ -117,8 +117,10 @@ Value Value::stored(const Graph& graph, Type type, const Array& elements) {
 }
 
 std::span<const Number> Value::numbers() const {
-  if (!is_known()) refuse("%s is computed from the data or the weights, but must be a constant", quote(tensor_.name()));
-  return known_->numbers;
+  if (is_known()) return known_->numbers;
+  const std::string label = name.empty() ? tensor_.name() : name;
+  refuse("%s is computed from the data or the weights, but must be a constant",
+         label.empty() ? "an input" : quote(label));
 }
 
 Number Value::at(const Sizes& place) const {

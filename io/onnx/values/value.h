@@ -92,6 +92,8 @@ class Value {
   /// wide_tensor(), but a run fails at an integer that has been lost.
   TensorRef checked_wide_tensor() const;
 
+  /// What the model calls it, if it is a node's output. It serves for messages.
+  std::string name;
   /// For wide integers: the nodes that computed them, the last one first. The error of a run names them.
   std::string origin;
   /// Whether ONNX sees the first two axes, the batch and a fixed one, as one.
