@@ -96,6 +96,26 @@ TEST_CASE("the tanh GELU as exporters write it out has the gradient of the whole
   check_values(found.at("slope"), {1, 0, 1.082964});
 }
 
+TEST_CASE("so has the tanh GELU as BLOOM spells it") {
+  const Arrays found =
+      with_slope(on_cpu(),
+                 "a = Mul(x, k) b = Mul(a, x) c = Add(b, one) d = Mul(x, s) e = Mul(d, c) t = Tanh(e) u = Add(t, one) "
+                 "h = Mul(x, half) y = Mul(h, u)",
+                 floats({3}, {1e20, -1e20, 1}),
+                 "<float k = {0.044715}, float s = {0.7978846}, float one = {1}, float half = {0.5}>");
+  check_values(found.at("y"), {1e20, 0, 0.841192});
+  check_values(found.at("slope"), {1, 0, 1.082964});
+}
+
+TEST_CASE("each window of an LpPool has its own scale") {
+  const Arrays found = with_slope(on_cpu(), "y = LpPool<kernel_shape = [2, 2], strides = [2, 2]>(x)",
+                                  floats({1, 1, 2, 4}, {3e30, 0, 0, 3e-30, 0, 4e30, -4e-30, 0}));
+  check_values(
+      floats({2}, {static_cast<float>(found.at("y").at(0) / 1e30), static_cast<float>(found.at("y").at(1) * 1e30)}),
+      {5, 5});
+  check_values(found.at("slope"), {0.6, 0, 0, 0.6, 0, 0.8, -0.8, 0});
+}
+
 TEST_CASE("equal values are normalised to 0, however large") {
   const Array x = filled({1, 1, 7, 21}, 12345.678F);
   const std::string constants = "<float[1] s = {1}, float[1] b = {0}>";

@@ -56,6 +56,35 @@ bool only_rescales(const TensorRef& x) {
   return (is_kind(x, "mul") || is_kind(x, "div")) && operand(x, 1).shape().elements() == 1;
 }
 
+/// From this argument on, tanh is 1 even in f64.
+constexpr double kFlatArgument = 20;
+
+/// The positive number k, if y is k x² in any order.
+std::optional<TensorRef> factor_of_square(const TensorRef& y, const TensorRef& x) {
+  if (const std::optional<Multiple> whole = as_multiple(y); whole && is_square(whole->rest, x)) return whole->factor;
+  for (int which = 0; which < 2 && is_kind(y, "mul"); ++which) {
+    const std::optional<Multiple> part = as_multiple(operand(y, which));
+    if (part && is_same_tensor(part->rest, x) && is_same_tensor(operand(y, 1 - which), x)) return part->factor;
+  }
+  return std::nullopt;
+}
+
+/// with_bounded_cube for the spelling (s x) (1 + k x²), as in BLOOM. Nothing for any other.
+std::optional<TensorRef> with_bounded_factors(const TensorRef& argument) {
+  for (int which = 0; which < 2 && is_kind(argument, "mul"); ++which) {
+    const std::optional<Multiple> linear = as_multiple(operand(argument, which));
+    const TensorRef total = operand(argument, 1 - which);
+    for (int term = 0; term < 2 && linear && is_kind(total, "add"); ++term) {
+      const std::optional<TensorRef> factor = factor_of_square(operand(total, 1 - term), linear->rest);
+      if (!factor || number_behind(operand(total, term)) != 1) continue;
+      const double bound = kFlatArgument / linear->value;
+      const TensorRef bounded = clamp(linear->rest, -bound, bound);
+      return linear->factor * bounded * (operand(total, term) + *factor * square(bounded));
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool is_sum_of_powers(const TensorRef& x) {
@@ -69,8 +98,7 @@ bool is_sum_of_powers(const TensorRef& x) {
 }
 
 TensorRef with_bounded_cube(const TensorRef& argument) {
-  // From an argument of 20 on, tanh is 1 even in f64.
-  constexpr double kFlatArgument = 20;
+  if (const std::optional<TensorRef> bounded = with_bounded_factors(argument)) return *bounded;
   const std::optional<Multiple> whole = as_multiple(argument);
   if (!whole || !is_kind(whole->rest, "add")) return argument;
   for (int which = 0; which < 2; ++which) {

@@ -28,15 +28,18 @@ struct Windows : Sliding {
   Sizes reach;
 };
 
-/// One axis after the other, from a copy that has each window's elements side by side.
+/// A copy of x that has the elements of each window along the spatial `axis` side by side, on a new axis after it.
+Value side_by_side(const Value& x, const Windows& windows, int axis) {
+  const auto source = [&](const Sizes& at) {
+    return Number{static_cast<double>(at[0] * windows.stride[axis] + at[1] * windows.dilation[axis])};
+  };
+  const Shape places = {windows.counts[axis], windows.kernel[axis]};
+  return gathered(x, Value::tabulate(x.graph(), Type::kInteger, places, source), 2 + axis);
+}
+
 Value pooled_by_axes(Pooling kind, Value x, const Windows& windows) {
   for (int axis = 0; axis < windows.axes(); ++axis) {
-    const int64_t taps = windows.kernel[axis];
-    const auto source = [&](const Sizes& at) {
-      return Number{static_cast<double>(at[0] * windows.stride[axis] + at[1] * windows.dilation[axis])};
-    };
-    const Value all =
-        gathered(x, Value::tabulate(x.graph(), Type::kInteger, {windows.counts[axis], taps}, source), 2 + axis);
+    const Value all = side_by_side(x, windows, axis);
     x = kind == Pooling::kMax ? max(all.tensor(), {3 + axis}) : mean(all.tensor(), {3 + axis});
   }
   return x;
@@ -84,9 +87,28 @@ Outputs average_pool(In in) {
   return y;
 }
 
+/// The norm of a window is the norm of the norms of its rows. Each row is divided by its largest element, so that no
+/// power overflows or vanishes.
+Value norms_by_axes(Value x, const Windows& windows, double power) {
+  for (int axis = 0; axis < windows.axes(); ++axis) {
+    const TensorRef rows = side_by_side(x, windows, axis).tensor();
+    const TensorRef largest = stop_gradient(max(abs(rows), {3 + axis}, /*keepdims=*/true));
+    const TensorRef scale = where(where(largest > 0, largest < INFINITY, 0), largest, 1);
+    const TensorRef total = sum(abs_pow(rows / scale, power), {3 + axis}, /*keepdims=*/true);
+    const Value norms = scale * abs_pow(total, 1 / power);
+    x = reshaped(norms, without_axis(norms.shape(), 3 + axis));
+  }
+  return x;
+}
+
 Outputs norm_pool(In in) {
   const Windows windows(in);
   const double power = in.number("p", 2);
+  bool can_list_places = true;
+  for (int axis = 0; axis < windows.axes(); ++axis)
+    can_list_places &= can_be_known({windows.counts[axis], windows.kernel[axis]});
+  if (can_list_places)
+    return norms_by_axes(with_spatial_border(in[0], windows.before, windows.reach, 0), windows, power);
   const double taps = std::accumulate(windows.kernel.begin(), windows.kernel.end(), 1.0, std::multiplies());
   return abs_pow(pooled(Pooling::kMean, abs_pow(in.tensor(0), power), windows).tensor() * taps, 1 / power);
 }
