@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "lazuli/io/onnx/operators/operators.h"
+#include "lazuli/ops/mean_over_labels.h"
 
 namespace lazuli::onnx_import {
 namespace {
@@ -35,13 +36,15 @@ TensorRef labels_of(In in) {
 
 Value likelihood_loss(In in, const Value& logs, const TensorRef& labels) {
   TensorRef losses = nll_loss(logs.tensor(), labels, 1);
-  TensorRef weights = cast(labels >= 0, dtype_of(logs.type()));
+  TensorRef weights;
   if (in.has(2)) {
     weights = reshape(embedding(labels, reshape(in.tensor(2), {logs.size(1), 1})), labels.shape());
     losses = losses * weights;
   }
   const std::string reduction = in.text("reduction", "mean");
   if (reduction == "none") return losses;
+  // This operation tells a trainer how to weigh the parts of a batch.
+  if (reduction == "mean" && !in.has(2)) return mean_over_labels(losses, labels);
   std::vector<int64_t> axes(labels.shape().rank());
   std::iota(axes.begin(), axes.end(), 0);
   if (reduction == "sum") return sum(losses, axes);
