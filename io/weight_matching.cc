@@ -23,8 +23,13 @@ Aliases aliases_in(const Graph& graph) {
 }
 
 /// A weight whose alias is another's name has only been split from that one, and lies as it did in its module.
-bool is_rearranged(const std::string& name, const Aliases& aliases, const auto& all_names) {
+bool is_renamed(const std::string& name, const Aliases& aliases, const auto& all_names) {
   return aliases.contains(name) && !all_names.contains(aliases.at(name));
+}
+
+/// So does a tied table, whose alias is its name in a second module.
+bool is_rearranged(const std::string& name, const Aliases& aliases, const auto& all_names) {
+  return is_renamed(name, aliases, all_names) && !aliases.at(name).ends_with(".weight");
 }
 
 /// Whether the shapes in a file without a graph show that it has the rearranged weights as `store` does.
@@ -66,11 +71,11 @@ absl::StatusOr<std::map<std::string, std::string>> match_weights(
 
   std::map<std::string, std::string> sources;
   for (const auto& [name, buffer] : store.buffers()) {
-    const bool is_ours_rearranged = is_rearranged(name, ours, store.buffers());
-    const bool lies_alike = is_ours_rearranged == is_rearranged(name, theirs, held);
+    const bool is_ours_renamed = is_renamed(name, ours, store.buffers());
+    const bool lies_alike = is_rearranged(name, ours, store.buffers()) == is_rearranged(name, theirs, held);
     if (held.contains(name)) {
       if (lies_alike || shares_layout) sources[name] = name;
-    } else if (ours.contains(name) && held.contains(ours.at(name)) && (is_ours_rearranged || has_model_names)) {
+    } else if (ours.contains(name) && held.contains(ours.at(name)) && (is_ours_renamed || has_model_names)) {
       sources[name] = ours.at(name);
     } else if (held_by_alias.contains(name)) {
       sources[name] = held_by_alias[name];

@@ -18,14 +18,28 @@ bool matches(const std::string& pattern, const std::string& name) {
   return !name.empty() && (pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0);
 }
 
+/// A tied weight has a name in each of its modules. The second is its alias, or the name of an identity of it.
+std::vector<bool> matched_by_second_name(const GraphData& graph, const std::string& pattern) {
+  const auto is_match = [&](const std::string& name) { return name.ends_with(".weight") && matches(pattern, name); };
+  std::vector<bool> matched(graph.size());
+  for (int index = 0; index < graph.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    if (is_operation(node, "identity") && is_match(node.name)) matched[node.inputs[0]] = true;
+    // An alias that is another's name shows only that the two were stored once.
+    if (is_match(node.imported.alias) && !graph.named.contains(node.imported.alias)) matched[index] = true;
+  }
+  return matched;
+}
+
 /// The parameters whose names match, or if there are none, those whose aliases do.
 absl::StatusOr<std::vector<int>> parameters_matching(const GraphData& graph, const std::string& pattern) {
+  const std::vector<bool> by_second_name = matched_by_second_name(graph, pattern);
   std::vector<int> by_name;
   std::vector<int> by_alias;
   for (int index = 0; index < graph.size(); ++index) {
     const Node& node = graph.nodes[index];
     if (node.kind != NodeKind::kParameter) continue;
-    if (matches(pattern, node.name)) by_name.push_back(index);
+    if (matches(pattern, node.name) || by_second_name[index]) by_name.push_back(index);
     if (matches(pattern, node.imported.alias)) by_alias.push_back(index);
   }
   if (by_name.empty() && by_alias.empty())

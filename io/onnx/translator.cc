@@ -159,8 +159,12 @@ class Translator {
     if (weight.role == Role::kFolded) return is_input ? constant_default(weight) : constant_from(*weight.tensor);
     // An input can be fed other values than its copy has, so it stays a tensor of its own.
     const bool is_tied = !weight.tied_to.empty() && !is_input && !optional_inputs_.contains(weight.tied_to);
-    if (const std::optional<Value> tied = is_tied ? find(weight.tied_to) : std::nullopt)
-      return {type, graph_.name(name, weight.is_transposed_copy ? transpose(tied->tensor(), {1, 0}) : tied->tensor())};
+    if (const std::optional<Value> tied = is_tied ? find(weight.tied_to) : std::nullopt) {
+      if (!weight.is_transposed_copy) return {type, graph_.name(name, tied->tensor())};
+      // Patterns reach the table by the output layer's name too.
+      if (weight.name != name && weight.name.ends_with(".weight")) graph_.name(weight.name, tied->tensor());
+      return {type, graph_.name(name, transpose(tied->tensor(), {1, 0}))};
+    }
     const std::optional<DType> input = is_input ? std::optional(dtype_of(type)) : std::nullopt;
     return {type, add_parameter(weight.name, elements, weight.role, {.alias = weight.name_in_file, .input = input})};
   }
@@ -192,7 +196,10 @@ class Translator {
     if (!findings_.has_refused(node) && !findings_.attempt(node, [&] { outputs = translate_node(node); }))
       forget_failure();
     outputs.resize(node.output_size());
-    for (int i = 0; i < node.output_size(); ++i) values_[node.output(i)] = outputs[i];
+    for (int i = 0; i < node.output_size(); ++i) {
+      std::optional<Value>& value = values_[node.output(i)] = outputs[i];
+      if (value) value->name = node.output(i);
+    }
   }
 
   std::vector<std::optional<Value>> translate_node(const onnx::NodeProto& node) {

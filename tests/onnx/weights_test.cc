@@ -1,5 +1,8 @@
 // Which tensors are weights, and what they are called, in models as PyTorch's two exporters write them.
+#include <absl/strings/str_join.h>
 #include <google/protobuf/unknown_field_set.h>
+
+#include <cmath>
 
 #include "lazuli/tests/onnx/models.h"
 #include "lazuli/tests/support/workspace.h"
@@ -164,6 +167,93 @@ TEST_CASE("without a record, what is not surely a weight is in doubt") {
   Graph only_doubt = must(imported("(float[N] x) => (float[N] y) <float t = {2}> { y = Div(x, t) }"));
   only_doubt.set_loss(only_doubt.find("y"));
   check_error(Trainer::create(only_doubt, on_cpu().device, Sgd()), {"no parameter is surely a weight", R"("t")"});
+}
+
+TEST_CASE("without a record, a matrix that looks made is in doubt, unless it is surely a layer's") {
+  const auto trains = [](const char* rest, absl::FunctionRef<double(int row, int column)> element) {
+    std::vector<std::string> values(36);
+    for (int i = 0; i < 36; ++i) values[i] = absl::StrFormat("%.7f", element(i / 6, i % 6));
+    const Graph graph =
+        must(imported(absl::StrFormat("(float[N, 6] x) => (float[] y) <float[6, 6] w = {%s}, float[6] b = {0, 0, 0, 0, "
+                                      "0, 0}> { h = MatMul(x, w) %s }",
+                                      absl::StrJoin(values, ", "), rest)));
+    CHECK(graph.find("w").trainable() == doubtful_names(graph).empty());
+    return graph.find("w").trainable();
+  };
+  const auto noise = [](int row, int column) { return std::sin(std::pow(6 * row + column + 1, 2)); };
+  const auto pruned = [&](int row, int column) { return column % 2 == 0 ? 0 : noise(row, column); };
+  const char* const alone = "y = Relu(h)";
+  CHECK(trains(alone, noise));
+  CHECK(trains(alone, [](int, int) { return 0; }));
+  CHECK(trains("y = Add(h, b)", pruned));
+  CHECK_FALSE(trains(alone, pruned));
+  CHECK_FALSE(trains(alone, [&](int row, int column) { return noise(row, column) > 0 ? 1 : -1; }));
+  CHECK_FALSE(trains(alone, [&](int row, int column) { return noise(row, column) + noise(column, row); }));
+  CHECK_FALSE(trains(alone, [](int row, int column) { return std::cos(0.5236 * (row + 0.5) * column); }));
+  CHECK_FALSE(trains(alone, [](int row, int column) { return (row + column + 1.0 + row * 5) / (21 + 36 * row); }));
+}
+
+TEST_CASE("a mild mask, a repeated kernel, and what another module adds to a layer are in doubt") {
+  CHECK(doubtful_names(must(imported(R"((float[N, 1] x) => (float[] y)
+      <float[1, 3] w = {1, -2, 3}, float[3] mask = {0, 0, -50}> { h = MatMul(x, w)  y = Add(h, mask) })"))) ==
+        NameList{"mask"});
+  CHECK(doubtful_names(must(imported(R"((float[N, 2, 4] x) => (float[] y)
+      <float[1, 1, 3] sobel = {-1, 0, 1}, int64[3] sizes = {2, 1, 3}>
+      { k = Expand(sobel, sizes)  y = Conv<group = 2>(x, k) })"))) == NameList{"sobel"});
+
+  const Graph graph = must(parse_graph(torch_model(R"((float[N, 2] x) => (float[N, 2] y)
+      <float[2, 2] w = {1, -2, 3, 4}, float[2] alibi_bias = {0, -1}> { h = MatMul(x, w)  y = Add(h, alibi_bias) })",
+                                                   {{"w", "onnx::MatMul_1"}}, {"/fc2/MatMul", "/Add"})
+                                           .SerializeAsString()));
+  CHECK(trainable_names(graph) == NameList{"fc2.weight"});
+  CHECK(doubtful_names(graph) == NameList{"alibi_bias"});
+}
+
+TEST_CASE("a single number that has kept its name in PyTorch is in doubt, wherever it is used") {
+  const Graph graph = must(parse_graph(torch_model(R"((float[N] x) => (float[N] y)
+      <float[1] p = {2}, float[1] fill = {0.3}, float eps = {0.2}, float[1] const_scale = {1.1}, float[1] val_1 = {0}> {
+        a = Pow(x, p)  b = Add(a, eps)  c = Sqrt(b)  d = Less(val_1, x)  e = Where(d, c, fill)  y = Mul(e, const_scale) })",
+                                                   {}, {"/Pow", "/Add"})
+                                           .SerializeAsString()));
+  CHECK(doubtful_names(graph) == NameList{"const_scale", "eps", "fill", "p"});
+}
+
+TEST_CASE("a tied table has the embedding's name, and patterns reach it by the output layer's too") {
+  const std::string table = "(int64[N] i) => (float[N, 3] y) <float[3, 2] t = {1, 2, 3, 4, 5, 6}";
+  onnx::ModelProto recorded = torch_model(table + "> { e = Gather(t, i)  y = Gemm<transB = 1>(e, t) }",
+                                          {{"t", "lm_head.weight"}}, {"/bert/wte/Gather"});
+  add_metadata(*recorded.mutable_graph(), 16, "pkg.torch.export.ExportedProgram.graph_signature",
+               "p_a: PARAMETER target='bert.wte.weight'\np_b: PARAMETER target='lm_head.weight'\n");
+  const onnx::ModelProto scripted =
+      torch_model(table + ", float[2, 3] w = {1, 3, 5, 2, 4, 6}> { e = Gather(t, i)  y = MatMul(e, w) }",
+                  {{"t", "bert.wte.weight"}, {"w", "onnx::MatMul_1"}}, {"/bert/wte/Gather", "/lm_head/MatMul"});
+  const Folder folder;
+  for (const onnx::ModelProto& model : {recorded, scripted}) {
+    const auto original = folder.write("m.onnx", model.SerializeAsString());
+    const Graph graph = must(load_graph(original));
+    CHECK(trainable_names(graph) == NameList{"bert.wte.weight"});
+    for (const char* pattern : {"bert.*", "lm_head.*"})
+      CHECK(must(choose_parameters(graph, {.settings = {{.pattern = pattern, .frozen = true}}})).trained.empty());
+
+    const Parameters parameters = must(Parameters::create(graph, on_cpu().device));
+    must(save_arrays(folder / "state.safetensors", {{"bert.wte.weight", filled({3, 2}, 2)}}));
+    CHECK(must(load_weights(folder / "state.safetensors", parameters)).empty());
+    CHECK(must(save_onnx(folder / "tuned.onnx", original, graph, parameters)).empty());
+    check_values(result_of(load_graph(folder / "tuned.onnx"), {{"i", ints({1}, {0})}}), {8, 8, 8});
+  }
+}
+
+TEST_CASE_FIXTURE(Workspace, "a model's own mean loss weighs the parts of a batch by their labels") {
+  write("m.onnx", onnx_model(R"((float[N, 2] x, int64[N] label) => (float y) <float[2, 2] w = {1, 0, 0, 1}>
+      { h = MatMul(x, w)  y = NegativeLogLikelihoodLoss<ignore_index = -100>(h, label) })")
+                      .SerializeAsString());
+  must(save_arrays(path() / "d.safetensors",
+                   {{"x", floats({4, 2}, {1, 0, 2, 0, 3, 0, 4, 0})}, {"label", ints({4}, {0, 0, 0, -100})}}));
+  output_of(
+      "train m.onnx --loss output --data d.safetensors --optimizer sgd --lr 1 --batch 4 --accumulate 2 --steps 1 "
+      "--out t.safetensors");
+  // The gradient of the first weight is -(1 + 2 + 3) / 3.
+  check_values(tensor("t.safetensors", "w", {2, 2}), {3, 0, 0, 1});
 }
 
 TEST_CASE_FIXTURE(Workspace, "training says what each pattern matched and what is in doubt, and unfreezes it") {

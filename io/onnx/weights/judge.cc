@@ -5,40 +5,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
+
+#include "lazuli/io/onnx/weights/appearance.h"
 
 namespace lazuli::onnx_import {
 namespace {
-
-bool has_element(const Array& values, absl::FunctionRef<bool(double)> test) {
-  return std::ranges::any_of(std::views::iota(int64_t{0}, values.shape().elements()),
-                             [&](int64_t i) { return test(values.at(i)); });
-}
-
-bool is_list(const Array& values) {
-  return values.shape().rank() > 0 &&
-         std::ranges::count_if(values.shape().sizes(), [](int64_t size) { return size > 1; }) <= 1;
-}
-
-/// Whether it has values that would hide a score.
-bool looks_like_mask(const Array& values) {
-  return has_element(values, [](double value) { return value <= -100 || value >= 1e4 || std::isnan(value); });
-}
-
-/// Training leaves values of both signs and no exact zeros, unlike in a graph's adjacency matrix or in a triangle.
-bool looks_like_adjacency(const Array& values) {
-  const Shape& shape = values.shape();
-  const bool is_square = shape.rank() >= 2 && last_size(shape) > 2 && last_size(shape) == shape[shape.rank() - 2];
-  return is_square && !has_element(values, [](double value) { return value < 0; }) &&
-         has_element(values, [](double value) { return value == 0; }) && !is_uniform(values);
-}
-
-/// A table of sines and cosines reaches exactly 1, and goes no further.
-bool looks_like_sines(const Array& values) {
-  return !has_element(values, [](double value) { return std::abs(value) > 1; }) &&
-         has_element(values, [](double value) { return value == 1; }) &&
-         has_element(values, [](double value) { return value != std::trunc(value); });
-}
 
 /// PyTorch's layers call their parameters so, as in "in_proj_weight", and few buffers are.
 bool is_named_like_weight(const std::string& name) {
@@ -94,6 +65,8 @@ Role Judge::role_of(const Model::Stored& stored) const {
   if (const std::optional<Role> role = recorded_role(name, values, use))
     return role == Role::kConstant ? constant : *role;
   if (use.kind == UseKind::kStatistic) return Role::kConstant;
+  const bool may_be_learnt = count == 1 && std::isfinite(values.at(0)) && is_attribute_of_module(name, values, use);
+  if (may_be_learnt) return is_surely_weight(name, values, use) ? Role::kWeight : Role::kDoubtful;
   if (count == 1 && (use.kind == UseKind::kLiteral || !std::isfinite(values.at(0)))) return constant;
   if (is_named_like_literal(name) && !is_copy) {
     // PyTorch names so, too, the ones and zeros that stand for the scale and bias which a layer lacks.
@@ -127,6 +100,21 @@ std::optional<Role> Judge::recorded_role(const std::string& name, const Array& v
   return has_buffer ? Role::kDoubtful : Role::kWeight;
 }
 
+/// PyTorch's older exporter writes the numbers in a model's code as nodes, and keeps the names of parameters and
+/// buffers. Other tools name numbers too, but those have no axes.
+bool Judge::is_attribute_of_module(const std::string& name, const Array& values, const Use& use) const {
+  if (!model_.is_from_pytorch() || is_generated_name(name)) return false;
+  if (name.starts_with("scalar_tensor") || name.starts_with("ortshared")) return false;
+  return values.shape().rank() > 0 || (use.node != nullptr && use.node->name().starts_with('/'));
+}
+
+/// Whether the name of a product's right side, or a bias beside it, shows a layer.
+bool Judge::is_of_layer(const std::string& name, const onnx::NodeProto& product) const {
+  if (last_component(name) == "weight" || (product.input_size() > 2 && !product.input(2).empty())) return true;
+  const std::string bias = uses_.bias_after(product);
+  return !bias.empty() && !uses_.is_added_from_outside(bias);
+}
+
 bool Judge::is_surely_weight(const std::string& name, const Array& values, const Use& use) const {
   if (use.node == nullptr || values.shape().rank() == 0) return false;
   const onnx::NodeProto& node = *use.node;
@@ -137,6 +125,9 @@ bool Judge::is_surely_weight(const std::string& name, const Array& values, const
 
   switch (use.kind) {
     case UseKind::kWeight:
+      if (use.input == 1 && node.op_type() != "PRelu" && !is_of_layer(name, node)) {
+        if (looks_made(values) || (use.is_repeated && !is_named_like_weight(name))) return false;
+      }
       if (node.op_type() == "Gemm" && node.input_size() == 2 && !is_named_like_weight(name))
         return !looks_like_adjacency(values);
       return node.op_type() != "MatMul" || is_weight_of_product(name, values, node);
@@ -145,6 +136,7 @@ bool Judge::is_surely_weight(const std::string& name, const Array& values, const
       return values.shape().rank() == 2 && (is_looked_up || is_named_like_weight(name)) && !looks_like_sines(values);
     }
     case UseKind::kBias:
+      if (uses_.is_added_from_outside(name) && !is_named_like_scale_or_shift(name)) return false;
       return is_list(values) && !looks_like_mask(values);
     case UseKind::kOperand: {
       if (node.op_type() != "Mul" && node.op_type() != "Add") return false;

@@ -28,6 +28,8 @@ class Judge {
 
  private:
   std::optional<Role> recorded_role(const std::string& name, const Array& values, const Use& use) const;
+  bool is_attribute_of_module(const std::string& name, const Array& values, const Use& use) const;
+  bool is_of_layer(const std::string& name, const onnx::NodeProto& product) const;
   bool is_surely_weight(const std::string& name, const Array& values, const Use& use) const;
   bool is_weight_of_product(const std::string& name, const Array& values, const onnx::NodeProto& product) const;
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "lazuli/io/onnx/weights/torch_record.h"
+
 namespace lazuli::onnx_import {
 namespace {
 
@@ -55,10 +57,16 @@ void Uses::follow_data(const onnx::GraphProto& graph) {
 
     if (node.op_type() == "Sqrt") under_roots_.insert(node.input().begin(), node.input().end());
     if (node.input_size() < 2 || node.output().empty()) continue;
-    if (is_product(node) && reads_data && !depends_on_data(node.input(1))) biases_[node.output(0)];
+    if (is_product(node) && reads_data && !depends_on_data(node.input(1))) {
+      biases_[node.output(0)];
+      modules_of_products_[node.output(0)] = module_of(node).value_or("");
+    }
     for (int input = 0; input < 2 && node.op_type() == "Add"; ++input) {
       const auto product = biases_.find(node.input(1 - input));
-      if (product != biases_.end() && !depends_on_data(node.input(input))) product->second = node.input(input);
+      if (product == biases_.end() || depends_on_data(node.input(input))) continue;
+      product->second = node.input(input);
+      const std::string& layer = modules_of_products_.at(product->first);
+      if (!layer.empty() && module_of(node).value_or(layer) != layer) added_from_outside_.insert(node.input(input));
     }
   }
 }
@@ -83,6 +91,7 @@ Use Uses::use_by(const onnx::NodeProto& node, int input) const {
     if (!output.empty() && of(output).kind > later.kind) later = of(output);
   }
   const bool joins_data = node.op_type() == "Concat" && !node.output().empty() && depends_on_data(node.output(0));
+  later.is_repeated |= is_among(node, {"Expand", "Tile"});
   if (later.kind == UseKind::kSetting || (only_rearranges(node) && !joins_data)) return later;
 
   UseKind kind = is_literal(node, input) ? UseKind::kLiteral : UseKind::kOperand;

@@ -26,6 +26,8 @@ struct Use {
   /// Where it is used so, perhaps after reshaping, slicing or casting. Null for kNone.
   const onnx::NodeProto* node = nullptr;
   int input = 0;
+  /// Whether an Expand or a Tile repeats it on the way there.
+  bool is_repeated = false;
 };
 
 class Uses {
@@ -38,6 +40,8 @@ class Uses {
   bool depends_on_data(const std::string& tensor) const { return from_data_.contains(tensor); }
   /// The tensor that is added to the result of a product as its bias. Empty if there is none.
   std::string bias_after(const onnx::NodeProto& product) const;
+  /// Whether `tensor` is added to a product by another module than the product's own, and so may be no layer's bias.
+  bool is_added_from_outside(const std::string& tensor) const { return added_from_outside_.contains(tensor); }
 
  private:
   void follow_data(const onnx::GraphProto& graph);
@@ -48,6 +52,8 @@ class Uses {
   std::set<std::string> from_data_;
   /// The products of the data and a tensor that does not depend on it, with their biases.
   std::map<std::string, std::string> biases_;
+  std::map<std::string, std::string> modules_of_products_;
+  std::set<std::string> added_from_outside_;
   std::set<std::string> under_roots_;
   std::map<std::string, Use> uses_;
 };

@@ -57,6 +57,8 @@ Weights::Weights(const Model& model) : model_(model), record_(model.graph()), us
                      .name_in_file = source.empty() ? stored.name : source,
                      .is_setting = uses_.of(stored.name).kind == UseKind::kSetting};
     std::string name = weight.role >= Role::kDoubtful ? name_in_module(stored.name, weight.role) : "";
+    if (const std::string table = name_of_tied_table(stored.name); !table.empty() && !taken.contains(table))
+      name = table;
     if (taken.contains(name) && !name.empty()) name.append(".").append(stored.name);
     if (!name.empty() && !name.starts_with(kReservedPrefix) && taken.insert(name).second) weight.name = name;
     weights_[stored.name] = weight;
@@ -68,6 +70,15 @@ Weights::Weights(const Model& model) : model_(model), record_(model.graph()), us
 const Weight* Weights::find(const std::string& name) const {
   const auto found = weights_.find(name);
   return found == weights_.end() ? nullptr : &found->second;
+}
+
+/// The newer exporter calls a table that is tied to an output layer by that layer's name, but PyTorch lists it under
+/// the embedding's. This is that name, and empty for any other tensor.
+std::string Weights::name_of_tied_table(const std::string& name) const {
+  const Use use = uses_.of(name);
+  if (use.kind != UseKind::kTable || record_.is_parameter(name) != true) return "";
+  const std::string own = module_of(*use.node).value_or("") + ".weight";
+  return own != name && record_.is_parameter(own) == true && !record_.has_been_folded(own) ? own : "";
 }
 
 /// Empty if it has its own name already, or if nothing shows its module.
@@ -82,7 +93,7 @@ std::string Weights::name_in_module(const std::string& name, Role role) const {
   const Use use = uses_.of(name);
   if (use.node == nullptr || (!is_generated_name(name) && !record_.is_folded(name))) return "";
   const std::string bias = use.kind == UseKind::kWeight ? uses_.bias_after(*use.node) : "";
-  if (role == Role::kWeight && bias.ends_with("bias") && use.input == 1)
+  if (role == Role::kWeight && bias.ends_with("bias") && use.input == 1 && !uses_.is_added_from_outside(bias))
     return bias.substr(0, bias.rfind("bias")) + "weight";
   const std::string module = module_of(*use.node).value_or("");
   if (module.empty()) return "";

@@ -33,6 +33,7 @@ class Weights {
   const Weight* find(const std::string& name) const;
 
  private:
+  std::string name_of_tied_table(const std::string& name) const;
   std::string name_in_module(const std::string& name, Role role) const;
   bool have_one_parameter(const std::string& name, const std::string& other) const;
   void tie(const std::string& name, Weight& copy) const;
