@@ -59,6 +59,7 @@ TEST_CASE("an integer that cannot be held is an error that names its node") {
   check_error(failure_of("int64 m = {7}", "w = Mul(a, a) y = Less(w, m)"), {R"(Mul "w")"});
   check_error(failure_of("", "w = Mul(a, a) y = Cast<to = 1>(w)"), {R"(Mul "w")", "53 bits"});
   check_error(failure_of("int64 odd = {9007199254740993}", "y = Mod(odd, a)"), {R"(Mod "y")"});
+  check_error(failure_of("", "f = Cast<to = 1>(a) g = Add(f, f) y = Cast<to = 6>(g)"), {R"(Cast "y")"});
   check_error(failure_of("", "f = Cast<to = 1>(a) l = Log(f) y = Cast<to = 7>(l)"), {R"(Cast "y")"});
   check_error(failure_of("", "n = Neg(a) y = Cast<to = 13>(n)"), {R"(Cast "y")"});
   check_error(imported("(float x) => (int64 y) <int64 a = {9007199254740993}, int64 m = {2}> { y = Mod(a, m) }"),

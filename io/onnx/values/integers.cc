@@ -47,9 +47,13 @@ IntegerRange castable_to(Type type) {
   return range_of(range_of(type).wraps() ? Type::kInt32 : type);
 }
 
-/// What a cast to `type` gives for the floats above those, and for the floats below them and NaN.
-double cast_from_above(Type type) { return range_of(type).wraps() ? castable_to(type).end() - 1 : kUndefinedInteger; }
-double cast_from_below(Type type) { return std::max(castable_to(type).least, -kUndefinedInteger); }
+/// The logarithm of 0 is often cast and then clipped or masked, so it has an integer in every type.
+double cast_from_minus_infinity(Type type) { return std::max(castable_to(type).least, -kUndefinedInteger); }
+
+/// What a cast to `type` gives for the floats above those, and for the floats below them and NaN. A type that wraps
+/// has no value that would be refused later, so there it is NaN, which is.
+double cast_from_above(Type type) { return range_of(type).wraps() ? NAN : kUndefinedInteger; }
+double cast_from_below(Type type) { return range_of(type).wraps() ? NAN : cast_from_minus_infinity(type); }
 
 bool is_inexact(double value) { return std::abs(value) >= kExactLimit; }
 
@@ -96,6 +100,7 @@ Number as_integer(Number x, Type type, bool is_from_float) {
   double whole = std::trunc(x.value) + 0;  // Integers have no -0.
   const IntegerRange range = range_of(type);
   const IntegerRange castable = castable_to(type);
+  if (is_from_float && whole == -INFINITY) whole = cast_from_minus_infinity(type);
   if (is_from_float && (std::isnan(whole) || whole < castable.least)) whole = cast_from_below(type);
   if (is_from_float && whole >= castable.end()) whole = cast_from_above(type);
   if (range.wraps()) return {is_inexact(whole) ? NAN : wrapped(whole, range) + 0};
@@ -160,7 +165,8 @@ Value cast_to_integers(const Value& x, Type type) {
   const IntegerRange castable = castable_to(type);
   const TensorRef whole = truncated(x.wide_tensor());
   const TensorRef not_above = where(whole < castable.end(), whole, cast_from_above(type));
-  const TensorRef defined = where(whole >= castable.least, not_above, cast_from_below(type));
+  const TensorRef not_below = where(whole >= castable.least, not_above, cast_from_below(type));
+  const TensorRef defined = where(equal(whole, -INFINITY), cast_from_minus_infinity(type), not_below);
   return range_of(type).wraps() ? integers_from(defined, type) : Value(type, defined + 0);  // Integers have no -0.
 }
 
