@@ -99,8 +99,7 @@ absl::StatusOr<WeightsFile> open_weights(const OnnxSource& source, const LoadOpt
   if (!is_safetensors) return file;
   LZ_ASSIGN_OR_RETURN(const Safetensors parsed, parse_safetensors(source.bytes));
   // Tensors can be taken from a file whose graph cannot be read.
-  if (const absl::StatusOr<Graph> graph = document_in(parsed.metadata); graph.ok())
-    file.graph = *graph;
+  if (const absl::StatusOr<Graph> graph = document_in(parsed.metadata); graph.ok()) file.graph = *graph;
   return file;
 }
 
