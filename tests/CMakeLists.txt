@@ -40,9 +40,10 @@ endfunction()
 
 # Conformance on another device, and again each test file that takes a device from testing.h. The tests' names start
 # with `label`. Where compiling kernels takes most of the time, only conformance and the hard cases are
-# thorough: the rest skip our -O0, PoCL's optimiser, and the second CUDA architecture.
+# thorough: the rest skip our -O0, PoCL's optimiser, and the second CUDA architecture. Files that match EXCEPT are
+# left out.
 function(lazuli_tests_on label device)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "COMPILES" "PLUGIN" "ENVIRONMENT")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "COMPILES" "PLUGIN;EXCEPT" "ENVIRONMENT")
   set(environment LAZULI_TEST_DEVICE=${device} LAZULI_RANDOM_GRAPHS=10 ${arg_ENVIRONMENT})
   if(arg_PLUGIN)
     list(APPEND environment LAZULI_TEST_PLUGIN=${arg_PLUGIN})
@@ -51,8 +52,8 @@ function(lazuli_tests_on label device)
   lazuli_test(${label}/conformance COMMAND lazuli_executor conformance --device ${device} ${flags}
               ENVIRONMENT ${environment})
   file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
-  if(arg_PLUGIN)
-    list(FILTER sources EXCLUDE REGEX "^onnx/(defaults|formulas|integers)_")  # These need f64, which the example lacks.
+  if(arg_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX ${arg_EXCEPT})
   endif()
   foreach(source ${sources})
     file(STRINGS ${source} uses REGEX "for_each_setup|on_any|on_chosen_device")
@@ -99,7 +100,9 @@ endif()
 if(TARGET lazuli_opencl)
   # PoCL would compile each kernel a second time for its group size.
   set(pocl POCL_WORK_GROUP_SPECIALIZATION=0)
-  lazuli_tests_on(on_opencl opencl COMPILES ENVIRONMENT ${pocl})
+  # These three are hundreds of small programs, which PoCL takes minutes to compile. The CUDA stand-in runs them on the
+  # same generator.
+  lazuli_tests_on(on_opencl opencl COMPILES EXCEPT "^(ops/gradients|onnx/formulas|train/cut_batches)_" ENVIRONMENT ${pocl})
   lazuli_test(on_opencl/small_groups COMMAND lazuli_executor conformance --device opencl
               ENVIRONMENT ${pocl} POCL_MAX_WORK_GROUP_SIZE=16)
   lazuli_test(on_opencl/long_rows_in_small_groups COMMAND ops_tests "--test-case=a long row*"
@@ -128,7 +131,8 @@ if(TARGET lazuli_mpi_module)
   set(on_each_rank $<TARGET_FILE:mpi_tests> --source-file=*/on_each_rank.cc)
   lazuli_test(mpi/on_each_rank COMMAND ${mpirun} -n 3 ${on_each_rank})
   if(TARGET lazuli_opencl)
-    lazuli_test(on_opencl/mpi COMMAND ${mpirun} -n 2 ${on_each_rank}
+    # Every rank compiles every program, so these are only the cases in which the device's memory matters.
+    lazuli_test(on_opencl/mpi COMMAND ${mpirun} -n 2 ${on_each_rank} "--test-case=shares of any*,one rank's*,fit divides*"
                 ENVIRONMENT ${pocl} POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable LAZULI_TEST_DEVICE=opencl)
   endif()
   if(TARGET lazuli_nccl_module)
@@ -174,7 +178,8 @@ if(LAZULI_BUILD_EXAMPLES)
   target_compile_definitions(plugins_tests PRIVATE LAZULI_EXAMPLE_PLUGIN="$<TARGET_FILE:loops>"
                                                    LAZULI_ALTERED_PLUGIN="$<TARGET_FILE:altered>")
   add_dependencies(plugins_tests loops altered)
-  lazuli_tests_on(on_plugin loops PLUGIN $<TARGET_FILE:loops>)
+  # These three need f64, which the example lacks.
+  lazuli_tests_on(on_plugin loops PLUGIN $<TARGET_FILE:loops> EXCEPT "^onnx/(defaults|formulas|integers)_")
 
   set(on_loops --device loops --plugin $<TARGET_FILE:loops>)
   lazuli_test(on_plugin/transformer COMMAND transformer ${PROJECT_SOURCE_DIR}/README.md --steps 1 --write 2 ${on_loops}
