@@ -168,6 +168,8 @@ def main() -> int:
     version = subprocess.run([LAZULI, "--version"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout.strip()
 
     with tempfile.TemporaryDirectory(prefix="lazuli-gpu-check-") as work:
+        # A peer that is cut short can leave half a file in its cache, which would break the user's own torch.compile.
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(Path(work) / "inductor")
         plan = make_plan(args.device, scale, Path(work), missing)
         facts = {"outcome": "unfinished", "version": version, "device": args.device, "scale": scale, "not_installed": absent}
         session = Session(plan.steps(), facts, args.out)
