@@ -22,13 +22,16 @@ set(lazuli_abseil absl::cord absl::function_ref absl::hash absl::inlined_vector 
                   absl::str_format absl::strings)
 
 # Each folder may include only the folders that it names here.
-lazuli_folder(device USES ${lazuli_abseil} PRIVATELY ${CMAKE_DL_LIBS})
-lazuli_folder(graph USES lazuli_device PRIVATELY PkgConfig::lazuli_xxhash)
+lazuli_folder(base USES ${lazuli_abseil} PRIVATELY PkgConfig::lazuli_xxhash ${CMAKE_DL_LIBS})
+lazuli_folder(device USES lazuli_base)
+lazuli_folder(graph USES lazuli_device)
 lazuli_folder(ops USES lazuli_graph)
+lazuli_folder(compiler USES lazuli_ops)
 lazuli_folder(backends EXCEPT "/(gpu|cuda|opencl)/" USES lazuli_device PRIVATELY $<BUILD_INTERFACE:hwy::hwy> Threads::Threads)
-lazuli_folder(io EXCEPT "/onnx/" USES lazuli_ops PRIVATELY $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
+lazuli_folder(io EXCEPT "/onnx/" USES lazuli_compiler PRIVATELY $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
               PkgConfig::lazuli_xxhash PkgConfig::lazuli_zip)
 lazuli_folder(train USES lazuli_io PRIVATELY PkgConfig::lazuli_xxhash Threads::Threads)
+lazuli_folder(chess USES lazuli_train PRIVATELY PkgConfig::lazuli_xxhash)
 
 # The CPU back end moves f32 and i32 alike as 32-bit lanes. It has no use for vectors of unknown length, and uses only
 # Highway's headers.

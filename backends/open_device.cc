@@ -11,13 +11,13 @@
 #include <mutex>
 
 #include "lazuli/backends/cpu/cpu_backend.h"
-#include "lazuli/backends/cpu/thread_count.h"
 #include "lazuli/backends/plugin/library.h"
 #include "lazuli/backends/plugin/plugin_backend.h"
 #include "lazuli/backends/reference/reference_backend.h"
-#include "lazuli/device/profile.h"
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/platform/thread_count.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/device/runtime/profile.h"
 
 namespace lazuli {
 namespace {
@@ -77,8 +77,7 @@ absl::StatusOr<std::shared_ptr<Backend>> open_numbered(const std::string& backen
 
 absl::StatusOr<std::shared_ptr<Backend>> open_named(std::string_view name, const DeviceOptions& options) {
   if (name == "cpu")
-    return cpu::open_backend(options.threads != 0 ? options.threads
-                                                  : cpu::default_thread_count(options.group.local_size()));
+    return cpu::open_backend(options.threads != 0 ? options.threads : default_thread_count(options.group.local_size()));
   if (name == "reference") return reference::open_backend();
 
   const std::string backend(name.substr(0, name.find(':')));

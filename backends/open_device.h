@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "lazuli/device/device.h"
-#include "lazuli/device/group.h"
+#include "lazuli/device/runtime/device.h"
+#include "lazuli/device/runtime/group.h"
 
 namespace lazuli {
 

@@ -29,7 +29,8 @@ function(lazuli_module_objects folder)
   lazuli_flags(lazuli_${folder})
   lazuli_unite(lazuli_${folder})
   set_target_properties(lazuli_${folder} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
-  target_include_directories(lazuli_${folder} PRIVATE ${PROJECT_BINARY_DIR}/include/lazuli_device
+  target_include_directories(lazuli_${folder} PRIVATE ${PROJECT_BINARY_DIR}/include/lazuli_base
+                                                      ${PROJECT_BINARY_DIR}/include/lazuli_device
                                                       ${PROJECT_BINARY_DIR}/include/lazuli_backends)
   target_link_libraries(lazuli_${folder} PUBLIC ${lazuli_abseil} PkgConfig::lazuli_xxhash ${ARGN})
 endfunction()

@@ -2,11 +2,12 @@
 
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
 #include <ranges>
 #include <utility>
 
-#include "lazuli/device/format.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/format.h"
+#include "lazuli/base/text.h"
 
 namespace lazuli {
 
@@ -19,26 +20,37 @@ void OperationList::drop_unread_steps() {
   std::vector<bool> live;
   live.reserve(tensors.size());
   for (const TensorInfo& tensor : tensors) live.push_back(tensor.role != TensorRole::kTemporary);
+
+  const auto is_dead = [&](const Step& step) {
+    return std::ranges::none_of(step.outputs, [&](int output) -> bool { return live[output]; });
+  };
   for (const Step& step : std::views::reverse(steps)) {
-    for (const int input : step.inputs) live[input] = live[input] || live[step.output];
+    if (is_dead(step)) continue;
+    for (const int input : step.inputs) live[input] = true;
   }
-  std::erase_if(steps, [&](const Step& step) { return !live[step.output]; });
+  std::erase_if(steps, is_dead);
 }
 
-absl::InlinedVector<Operand, 5> OperationList::operands(const Step& step) const {
-  absl::InlinedVector<Operand, 5> all;
-  for (const int input : step.inputs) all.push_back({.tensor = input, .type = tensors[input].type});
-  all.push_back({.tensor = step.output, .type = tensors[step.output].type, .accumulate = step.accumulate});
+StepOperands OperationList::operands(const Step& step) const {
+  StepOperands all;
+  for (const int input : step.inputs) all.inputs.push_back({.tensor = input, .type = tensors[input].type});
+  for (const int output : step.outputs) {
+    all.outputs.push_back({.tensor = output, .type = tensors[output].type, .accumulate = step.accumulate});
+  }
   return all;
 }
 
 std::string OperationList::to_string() const {
-  const auto append_label = [&](std::string* text, int tensor) { *text += label_of(tensors, tensor); };
+  const auto append_input = [&](std::string* text, int tensor) { *text += label_of(tensors, tensor); };
+  const auto append_output = [&](std::string* text, int tensor) {
+    *text += label_of(tensors, tensor) + ": " + tensors[tensor].type.to_string();
+  };
+
   std::string text;
   for (const Step& step : steps) {
-    text += formatted("%s: %s %s %s%s%s\n", label_of(tensors, step.output), tensors[step.output].type.to_string(),
-                      step.accumulate ? "+=" : "=", step.operation->to_string(), step.inputs.empty() ? "" : " ",
-                      absl::StrJoin(step.inputs, ", ", append_label));
+    text += formatted("%s %s %s%s%s\n", absl::StrJoin(step.outputs, ", ", append_output), step.accumulate ? "+=" : "=",
+                      step.operation->to_string(), step.inputs.empty() ? "" : " ",
+                      absl::StrJoin(step.inputs, ", ", append_input));
   }
   for (const Update& update : updates) {
     text += formatted("commit %s = %s\n", label_of(tensors, update.state), label_of(tensors, update.value));

@@ -29,12 +29,19 @@ struct TensorInfo {
   bool is_steady = false;
 };
 
+/// The tensors of a step, as its operation is given them.
+struct StepOperands {
+  absl::InlinedVector<Operand, 8> inputs;
+  absl::InlinedVector<Operand, 3> outputs;
+};
+
 /// Every write to a tensor stands before every read of it.
 struct OperationList {
   struct Step {
     std::shared_ptr<const DeviceOperation> operation;
     absl::InlinedVector<int, 4> inputs;
-    int output = 0;
+    absl::InlinedVector<int, 1> outputs;
+    /// Whether the step adds to its outputs, instead of overwriting them.
     bool accumulate = false;
   };
 
@@ -52,8 +59,7 @@ struct OperationList {
   int add_tensor(TensorInfo tensor);
   /// Drops the steps that lead to no result, and to no external tensor.
   void drop_unread_steps();
-  /// The inputs of `step`, with the output last.
-  absl::InlinedVector<Operand, 5> operands(const Step& step) const;
+  StepOperands operands(const Step& step) const;
   /// A line for each step and update.
   std::string to_string() const;
 };

@@ -16,7 +16,7 @@ namespace lz = lazuli;
 namespace {
 
 constexpr int kLongestEpisode = 200;
-constexpr int kMostSteps = 200'000;
+constexpr int kMaxSteps = 200'000;
 constexpr int64_t kBatchSize = 128;
 
 /// The cart's place and speed, and the pole's angle and its speed.
@@ -169,7 +169,7 @@ absl::Status learn(const lz::Graph& graph, const lz::Parameters& parameters, Rep
   LZ_ASSIGN_OR_RETURN(lz::Program player, lz::Program::compile(graph, parameters));
   LZ_RETURN_IF_ERROR(follower.copy());
   std::mt19937 random(0);
-  for (double length = 0; length < kLongestEpisode && trainer.steps() < kMostSteps;) {
+  for (double length = 0; length < kLongestEpisode && trainer.steps() < kMaxSteps;) {
     const std::vector<Transition> batch = replay.sample(random);
     if (batch.empty()) return absl::OkStatus();  // An actor has failed, and will say why.
     LZ_RETURN_IF_ERROR(train_on(trainer, batch));

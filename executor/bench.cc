@@ -86,7 +86,7 @@ absl::Status measure(Target& target, const Graph& graph, const Program& program,
 /// Reads, shuffles and encodes positions on this thread alone. The work comes in bursts, so it takes the mean over
 /// whole epochs, or over ten seconds of a larger file.
 absl::Status measure_data(const Device& device, const Graph& graph, const BenchFlags& flags) {
-  constexpr double kMostSeconds = 10;
+  constexpr double kMaxSeconds = 10;
   const int64_t batch_size = flags.batch > 0 ? flags.batch : 16384;
   LZ_ASSIGN_OR_RETURN(const auto source,
                       chess::open_positions({flags.data}, *flags.positions.format, graph, flags.positions.options));
@@ -100,7 +100,7 @@ absl::Status measure_data(const Device& device, const Graph& graph, const BenchF
     return absl::OkStatus();
   };
   double spent = 0;
-  while (spent < (batch.ends_epoch() ? kTimedSeconds : kMostSeconds)) {
+  while (spent < (batch.ends_epoch() ? kTimedSeconds : kMaxSeconds)) {
     LZ_ASSIGN_OR_RETURN(const double seconds, seconds_for(step, 1));
     spent += seconds;
   }

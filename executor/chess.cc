@@ -37,12 +37,12 @@ absl::StatusOr<double> eval_scale_of(const ChessFlags& flags) {
 
 absl::StatusOr<std::string> score_changes(const Device& device, const ChessFlags& flags, const Graph& graph,
                                           const chess::Export& exported) {
-  constexpr int64_t kMostPositions = 100'000;
+  constexpr int64_t kMaxPositions = 100'000;
   if (!exported.quantized) return invalid("--data: the graph's outputs are not computed from the exported tensors");
   LZ_ASSIGN_OR_RETURN(Evaluator exact, scorer(graph, device, ""));
   LZ_ASSIGN_OR_RETURN(Evaluator quantized, scorer(*exported.quantized, device, ""));
   LZ_ASSIGN_OR_RETURN(const Arrays inputs,
-                      load_data(flags.data, flags.positions, graph, exact.inputs(), kMostPositions));
+                      load_data(flags.data, flags.positions, graph, exact.inputs(), kMaxPositions));
   LZ_ASSIGN_OR_RETURN(const Array before, scores_of(exact, inputs));
   LZ_ASSIGN_OR_RETURN(const Array after, scores_of(quantized, inputs));
   LZ_ASSIGN_OR_RETURN(const double scale, eval_scale_of(flags));

@@ -31,12 +31,12 @@ std::string xml_text(const std::string& text) {
 }
 
 void average_neighbours(std::vector<Curve::Point>& points) {
-  constexpr size_t kMostPoints = 400;
-  if (points.size() <= kMostPoints) return;
-  std::vector<Curve::Point> means(kMostPoints);
-  for (size_t i = 0; i < kMostPoints; ++i) {
-    const size_t begin = i * points.size() / kMostPoints;
-    const size_t end = (i + 1) * points.size() / kMostPoints;
+  constexpr size_t kMaxPoints = 400;
+  if (points.size() <= kMaxPoints) return;
+  std::vector<Curve::Point> means(kMaxPoints);
+  for (size_t i = 0; i < kMaxPoints; ++i) {
+    const size_t begin = i * points.size() / kMaxPoints;
+    const size_t end = (i + 1) * points.size() / kMaxPoints;
     for (size_t j = begin; j < end; ++j) {
       means[i].step += points[j].step / static_cast<double>(end - begin);
       means[i].value += points[j].value / static_cast<double>(end - begin);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 #include "lazuli/graph/basic_operations.h"
 
 namespace lazuli {

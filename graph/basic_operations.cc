@@ -1,9 +1,9 @@
 #include "lazuli/graph/basic_operations.h"
 
-#include "lazuli/device/formula_operation.h"
-#include "lazuli/device/recorder.h"
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/device/kernel/formula_operation.h"
+#include "lazuli/device/kernel/recorder.h"
 
 namespace lazuli {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "lazuli/device/arithmetic.h"
-#include "lazuli/device/shape_rules.h"
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/device/kernel/arithmetic.h"
+#include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/graph/graph_data.h"
 

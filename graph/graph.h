@@ -12,8 +12,8 @@
 #include <utility>
 #include <vector>
 
-#include "lazuli/device/array.h"
-#include "lazuli/device/shape.h"
+#include "lazuli/device/tensor/array.h"
+#include "lazuli/device/tensor/shape.h"
 
 namespace lazuli {
 

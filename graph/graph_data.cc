@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "lazuli/device/shape_rules.h"
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/graph/rewrite.h"
 

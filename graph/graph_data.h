@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "lazuli/device/group.h"
+#include "lazuli/device/runtime/group.h"
 #include "lazuli/graph/graph.h"
 #include "lazuli/graph/operation.h"
 

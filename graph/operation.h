@@ -16,10 +16,6 @@
 
 namespace lazuli {
 
-/// A setting as a graph file holds it. In Sizes, kBatch stands for "batch".
-using Attribute = std::variant<bool, int64_t, double, std::string, Sizes>;
-using Attributes = std::vector<std::pair<std::string, Attribute>>;
-
 struct Rewrite;
 using RewriteRule = std::function<TensorRef(const Rewrite& rewrite)>;
 using ShapeRule = std::function<absl::StatusOr<TensorType>(Operands inputs)>;

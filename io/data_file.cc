@@ -5,11 +5,11 @@
 #include <functional>
 #include <map>
 
-#include "lazuli/device/samples.h"
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/compiler/parameter_store.h"
+#include "lazuli/device/tensor/samples.h"
 #include "lazuli/graph/graph_data.h"
-#include "lazuli/graph/parameter_store.h"
 #include "lazuli/io/files.h"
 #include "lazuli/io/graph_archive.h"
 #include "lazuli/io/npy.h"
@@ -47,10 +47,10 @@ absl::StatusOr<Array> fitting(absl::StatusOr<Array> array, const TensorType& typ
 }
 
 absl::Status missing(const std::string& name, const Readers& readers) {
-  constexpr size_t kMostListed = 12;
+  constexpr size_t kMaxListed = 12;
   std::vector<std::string> names;
   for (const auto& [held, reader] : readers) {
-    if (names.size() <= kMostListed) names.push_back(names.size() < kMostListed ? quote(held) : "...");
+    if (names.size() <= kMaxListed) names.push_back(names.size() < kMaxListed ? quote(held) : "...");
   }
   return error(absl::StatusCode::kNotFound, "input %s is missing; the file holds %s", quote(name),
                names.empty() ? "no tensors" : absl::StrJoin(names, ", "));

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "lazuli/device/array.h"
-#include "lazuli/graph/program.h"
+#include "lazuli/compiler/program.h"
+#include "lazuli/device/tensor/array.h"
 #include "lazuli/io/graph_file.h"
 
 namespace lazuli {

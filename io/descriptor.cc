@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <system_error>
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 
 namespace lazuli {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
 #include "lazuli/io/document.h"
 #include "lazuli/io/json.h"
 #include "lazuli/ops/node_reader.h"

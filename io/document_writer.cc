@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/io/document.h"
 #include "lazuli/io/graph_file.h"

@@ -7,8 +7,8 @@
 #include <array>
 #include <cerrno>
 
-#include "lazuli/device/host_memory.h"
-#include "lazuli/device/status.h"
+#include "lazuli/base/host_memory.h"
+#include "lazuli/base/status.h"
 #include "lazuli/io/descriptor.h"
 #include "lazuli/io/replacement_file.h"
 

@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "lazuli/graph/parameters.h"
+#include "lazuli/compiler/parameters.h"
 #include "lazuli/io/safetensors.h"
 
 namespace lazuli {

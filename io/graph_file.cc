@@ -2,11 +2,11 @@
 
 #include <array>
 
-#include "lazuli/device/samples.h"
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/compiler/parameter_store.h"
+#include "lazuli/device/tensor/samples.h"
 #include "lazuli/graph/graph_data.h"
-#include "lazuli/graph/parameter_store.h"
 #include "lazuli/io/document.h"
 #include "lazuli/io/files.h"
 #include "lazuli/io/graph_archive.h"

@@ -10,8 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "lazuli/compiler/parameters.h"
 #include "lazuli/graph/graph.h"
-#include "lazuli/graph/parameters.h"
 
 namespace lazuli {
 

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "lazuli/device/format.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/format.h"
+#include "lazuli/base/text.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/io/document.h"
 

@@ -4,8 +4,8 @@
 #include <unordered_set>
 #include <vector>
 
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
 
 namespace lazuli {
 namespace {

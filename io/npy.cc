@@ -8,8 +8,8 @@
 
 #include <cstring>
 
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
 
 namespace lazuli {
 namespace {

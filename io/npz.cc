@@ -2,8 +2,8 @@
 
 #include <zip.h>
 
-#include "lazuli/device/host_memory.h"
-#include "lazuli/device/status.h"
+#include "lazuli/base/host_memory.h"
+#include "lazuli/base/status.h"
 #include "lazuli/io/npy.h"
 
 namespace lazuli {

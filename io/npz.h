@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "lazuli/device/array.h"
+#include "lazuli/device/tensor/array.h"
 
 struct zip;
 

@@ -2,8 +2,8 @@
 
 #include <absl/strings/str_split.h>
 
-#include "lazuli/device/modules.h"
-#include "lazuli/device/status.h"
+#include "lazuli/base/platform/modules.h"
+#include "lazuli/base/status.h"
 #include "lazuli/io/document.h"
 #include "lazuli/io/files.h"
 #include "lazuli/io/graph_archive.h"

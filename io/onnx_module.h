@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "lazuli/device/array.h"
+#include "lazuli/device/tensor/array.h"
 #include "lazuli/io/graph_file.h"
 
 namespace lazuli {

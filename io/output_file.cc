@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 #include "lazuli/io/files.h"
 #include "lazuli/io/graph_archive.h"
 #include "lazuli/io/onnx_module.h"

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "lazuli/device/array.h"
+#include "lazuli/device/tensor/array.h"
 
 namespace lazuli {
 

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <random>
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 
 namespace lazuli {
 namespace {

@@ -1,6 +1,6 @@
 #include "lazuli/io/safetensors.h"
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 #include "lazuli/io/output_file.h"
 #include "lazuli/io/replacement_file.h"
 

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "lazuli/device/buffer_chunks.h"
+#include "lazuli/device/runtime/buffer_chunks.h"
 #include "lazuli/io/safetensors_header.h"
 
 namespace lazuli {

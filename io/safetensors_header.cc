@@ -10,9 +10,9 @@
 #include <array>
 #include <cstring>
 
-#include "lazuli/device/host_memory.h"
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/host_memory.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
 #include "lazuli/io/json.h"
 
 namespace lazuli {

@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <vector>
 
-#include "lazuli/device/buffer_chunks.h"
-#include "lazuli/device/samples.h"
-#include "lazuli/device/shape_rules.h"
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/device/runtime/buffer_chunks.h"
+#include "lazuli/device/tensor/samples.h"
+#include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/io/json.h"
 
 namespace lazuli {

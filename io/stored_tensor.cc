@@ -6,9 +6,9 @@
 #include <cstring>
 #include <limits>
 
-#include "lazuli/device/shape_rules.h"
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/device/tensor/shape_rules.h"
 
 namespace lazuli {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "lazuli/device/array.h"
+#include "lazuli/device/tensor/array.h"
 
 namespace lazuli {
 

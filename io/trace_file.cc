@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 #include "lazuli/io/files.h"
 #include "lazuli/io/json.h"
 

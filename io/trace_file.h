@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "lazuli/device/profile.h"
+#include "lazuli/device/runtime/profile.h"
 
 namespace lazuli {
 

@@ -9,7 +9,7 @@
 #include <set>
 #include <string>
 
-#include "lazuli/graph/parameters.h"
+#include "lazuli/compiler/parameters.h"
 
 namespace lazuli {
 

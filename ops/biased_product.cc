@@ -1,6 +1,6 @@
 #include "lazuli/ops/biased_product.h"
 
-#include "lazuli/device/shape_rules.h"
+#include "lazuli/device/tensor/shape_rules.h"
 
 namespace lazuli {
 

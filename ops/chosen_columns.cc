@@ -2,13 +2,13 @@
 
 #include <optional>
 
-#include "lazuli/device/format.h"
-#include "lazuli/device/shape_rules.h"
+#include "lazuli/base/format.h"
+#include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/ops/biased_product.h"
-#include "lazuli/ops/building_blocks.h"
+#include "lazuli/ops/elementwise/formulas.h"
 #include "lazuli/ops/ops.h"
-#include "lazuli/ops/sparse_kernels.h"
+#include "lazuli/ops/sparse/sparse_kernels.h"
 
 namespace lazuli {
 namespace {

@@ -3,11 +3,11 @@
 #include <utility>
 #include <vector>
 
-#include "lazuli/device/format.h"
-#include "lazuli/device/kernel_editing.h"
+#include "lazuli/base/format.h"
+#include "lazuli/device/kernel/kernel_editing.h"
 #include "lazuli/ops/builtin.h"
-#include "lazuli/ops/gradients.h"
-#include "lazuli/ops/reduce.h"
+#include "lazuli/ops/reduction/reduce.h"
+#include "lazuli/ops/shape/broadcast.h"
 
 namespace lazuli {
 namespace {

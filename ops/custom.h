@@ -4,8 +4,8 @@
 
 #include <memory>
 
-#include "lazuli/device/formula_operation.h"
-#include "lazuli/device/recorder.h"
+#include "lazuli/device/kernel/formula_operation.h"
+#include "lazuli/device/kernel/recorder.h"
 #include "lazuli/graph/gradient_rule.h"
 
 namespace lazuli {

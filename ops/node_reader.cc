@@ -6,8 +6,8 @@
 #include <array>
 #include <limits>
 
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
 
 namespace lazuli {
 

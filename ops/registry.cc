@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/ops/node_reader.h"
 #include "lazuli/ops/ops.h"

@@ -6,7 +6,7 @@ lazuli_flags(lazuli_testing)
 lazuli_unite(lazuli_testing)
 target_compile_options(lazuli_testing PRIVATE -O1)
 lazuli_expose(lazuli_testing PUBLIC tests)
-target_link_libraries(lazuli_testing PUBLIC lazuli::lazuli lazuli_train lazuli_backends doctest::doctest)
+target_link_libraries(lazuli_testing PUBLIC lazuli::lazuli lazuli_chess lazuli_backends doctest::doctest)
 target_compile_definitions(lazuli_testing PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                            LAZULI_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}"
                            PRIVATE LAZULI_EXECUTOR="$<TARGET_FILE:lazuli_executor>")
@@ -100,7 +100,7 @@ endif()
 if(TARGET lazuli_opencl)
   # PoCL would compile each kernel a second time for its group size.
   set(pocl POCL_WORK_GROUP_SPECIALIZATION=0)
-  # These three are hundreds of small programs, which PoCL takes minutes to compile. The CUDA stand-in runs them on the
+  # These three are hundreds of small programs, which PoCL takes minutes to compile. The CUDA fake runs them on the
   # same generator.
   lazuli_tests_on(on_opencl opencl COMPILES EXCEPT "^(ops/gradients|onnx/formulas|train/cut_batches)_" ENVIRONMENT ${pocl})
   lazuli_test(on_opencl/small_groups COMMAND lazuli_executor conformance --device opencl
@@ -116,12 +116,12 @@ if(TARGET lazuli_opencl)
 endif()
 
 if(TARGET lazuli_cuda)
-  add_subdirectory(cuda/stand_in)
-  set(folder $<TARGET_FILE_DIR:cuda_on_stand_in>)
-  lazuli_tests(cuda cuda_stand_in)
-  target_compile_definitions(cuda_tests PRIVATE LAZULI_STAND_IN_FOLDER="${folder}")
-  add_dependencies(cuda_tests cuda_on_stand_in)
-  lazuli_tests_on(on_cuda_stand_in cuda COMPILES ENVIRONMENT LAZULI_MODULE_PATH=${folder}:${PROJECT_BINARY_DIR})
+  add_subdirectory(cuda/fake)
+  set(folder $<TARGET_FILE_DIR:cuda_on_fake>)
+  lazuli_tests(cuda cuda_fake)
+  target_compile_definitions(cuda_tests PRIVATE LAZULI_FAKE_FOLDER="${folder}")
+  add_dependencies(cuda_tests cuda_on_fake)
+  lazuli_tests_on(on_cuda_fake cuda COMPILES ENVIRONMENT LAZULI_MODULE_PATH=${folder}:${PROJECT_BINARY_DIR})
 endif()
 
 if(TARGET lazuli_mpi_module)
@@ -136,19 +136,19 @@ if(TARGET lazuli_mpi_module)
                 ENVIRONMENT ${pocl} POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable LAZULI_TEST_DEVICE=opencl)
   endif()
   if(TARGET lazuli_nccl_module)
-    lazuli_transport(nccl_on_stand_in nccl cuda_stand_in MPI::MPI_CXX)
-    target_sources(nccl_on_stand_in PRIVATE mpi/stand_in/nccl.cc)
-    target_include_directories(nccl_on_stand_in SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
-    set_target_properties(nccl_on_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/cuda/stand_in)
-    add_dependencies(mpi_tests nccl_on_stand_in cuda_on_stand_in)
-    set(on_stand_ins LAZULI_TEST_ONLY_SM_90=1 LAZULI_MODULE_PATH=${folder}:${PROJECT_BINARY_DIR})
-    lazuli_test(on_cuda_stand_in/nccl COMMAND ${mpirun} -n 2 ${on_each_rank}
-                ENVIRONMENT LAZULI_TEST_DEVICE=cuda ${on_stand_ins})
+    lazuli_transport(nccl_on_fake nccl cuda_fake MPI::MPI_CXX)
+    target_sources(nccl_on_fake PRIVATE mpi/fake/nccl.cc)
+    target_include_directories(nccl_on_fake SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+    set_target_properties(nccl_on_fake PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/cuda/fake)
+    add_dependencies(mpi_tests nccl_on_fake cuda_on_fake)
+    set(on_fakes LAZULI_TEST_ONLY_SM_90=1 LAZULI_MODULE_PATH=${folder}:${PROJECT_BINARY_DIR})
+    lazuli_test(on_cuda_fake/nccl COMMAND ${mpirun} -n 2 ${on_each_rank}
+                ENVIRONMENT LAZULI_TEST_DEVICE=cuda ${on_fakes})
 
-    lazuli_program(nccl_tests SOURCES mpi/stand_in/faults.cc USES lazuli_testing cuda_stand_in)
+    lazuli_program(nccl_tests SOURCES mpi/fake/faults.cc USES lazuli_testing cuda_fake)
     target_compile_options(nccl_tests PRIVATE -O0)
-    add_dependencies(nccl_tests nccl_on_stand_in cuda_on_stand_in)
-    lazuli_test(on_cuda_stand_in/nccl_faults COMMAND ${mpirun} -n 2 $<TARGET_FILE:nccl_tests> ENVIRONMENT ${on_stand_ins})
+    add_dependencies(nccl_tests nccl_on_fake cuda_on_fake)
+    lazuli_test(on_cuda_fake/nccl_faults COMMAND ${mpirun} -n 2 $<TARGET_FILE:nccl_tests> ENVIRONMENT ${on_fakes})
   endif()
 endif()
 

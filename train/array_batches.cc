@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 #include "lazuli/train/batch_kinds.h"
 #include "lazuli/train/data_set.h"
 

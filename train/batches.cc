@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include "lazuli/device/fault_status.h"
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
-#include "lazuli/graph/random.h"
+#include "lazuli/base/random.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/device/runtime/fault_status.h"
 #include "lazuli/train/batch_kinds.h"
 #include "lazuli/train/data_set.h"
 #include "lazuli/train/windows.h"
@@ -39,13 +39,13 @@ absl::Status check_source(const SharedSource& source, const std::vector<NamedTyp
 }
 
 absl::Status check_batch_options(const BatchOptions& options) {
-  constexpr int kMostThreads = 256;
+  constexpr int kMaxThreads = 256;
   constexpr int64_t kLargestBuffer = int64_t{1} << 31;
   if (options.batch < 1) return invalid("the batch size must be at least 1, not %d", options.batch);
   if (options.shuffle_buffer < 1 || options.shuffle_buffer > kLargestBuffer)
     return invalid("the shuffle buffer must hold 1 to %d samples, not %d", kLargestBuffer, options.shuffle_buffer);
-  if (options.decode_threads < 0 || options.decode_threads > kMostThreads)
-    return invalid("there can be 0 to %d threads to decode, not %d", kMostThreads, options.decode_threads);
+  if (options.decode_threads < 0 || options.decode_threads > kMaxThreads)
+    return invalid("there can be 0 to %d threads to decode, not %d", kMaxThreads, options.decode_threads);
   if (options.rank < 0 || options.rank >= options.ranks)
     return invalid("there is no rank %d among %d", options.rank, options.ranks);
   const auto [epoch, block, sample] = options.start;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "lazuli/device/text.h"
-#include "lazuli/graph/parameter_store.h"
+#include "lazuli/base/text.h"
+#include "lazuli/compiler/parameter_store.h"
 #include "lazuli/ops/ops.h"
 #include "lazuli/train/ranges.h"
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <utility>
 
-#include "lazuli/graph/program.h"
+#include "lazuli/compiler/program.h"
 
 namespace lazuli {
 

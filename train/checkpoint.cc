@@ -8,10 +8,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "lazuli/device/collectives.h"
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
-#include "lazuli/graph/parameter_store.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/compiler/parameter_store.h"
+#include "lazuli/device/runtime/collectives.h"
 #include "lazuli/io/files.h"
 #include "lazuli/io/graph_archive.h"
 #include "lazuli/io/graph_file.h"

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
-#include "lazuli/graph/parameter_store.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/compiler/parameter_store.h"
 #include "lazuli/io/safetensors.h"
 #include "lazuli/io/safetensors_reader.h"
 

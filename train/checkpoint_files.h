@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "lazuli/device/host_memory.h"
+#include "lazuli/base/host_memory.h"
 #include "lazuli/io/output_file.h"
 #include "lazuli/io/replacement_file.h"
 #include "lazuli/train/fit.h"

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "lazuli/device/samples.h"
-#include "lazuli/device/shape_rules.h"
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/device/tensor/samples.h"
+#include "lazuli/device/tensor/shape_rules.h"
 
 namespace lazuli {
 

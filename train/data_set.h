@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "lazuli/graph/program.h"
+#include "lazuli/compiler/program.h"
 
 namespace lazuli {
 

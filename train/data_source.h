@@ -14,7 +14,7 @@
 #include <variant>
 #include <vector>
 
-#include "lazuli/graph/program.h"
+#include "lazuli/compiler/program.h"
 
 namespace lazuli {
 

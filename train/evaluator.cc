@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <map>
 
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
 #include "lazuli/graph/graph_data.h"
-#include "lazuli/ops/layers/batch_statistics.h"
-#include "lazuli/ops/objective.h"
+#include "lazuli/ops/loss/objective.h"
+#include "lazuli/ops/nn/batch_statistics.h"
 #include "lazuli/train/parts.h"
 
 namespace lazuli {

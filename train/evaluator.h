@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "lazuli/graph/program.h"
+#include "lazuli/compiler/program.h"
 
 namespace lazuli {
 

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <exception>
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 #include "lazuli/train/batch_kinds.h"
 #include "lazuli/train/learnability.h"
 #include "lazuli/train/run_record.h"

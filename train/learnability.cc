@@ -4,12 +4,12 @@
 #include <set>
 #include <span>
 
-#include "lazuli/device/buffer_chunks.h"
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
-#include "lazuli/graph/parameter_store.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/compiler/parameter_store.h"
+#include "lazuli/device/runtime/buffer_chunks.h"
 #include "lazuli/graph/rewrite.h"
-#include "lazuli/ops/layers/batch_statistics.h"
+#include "lazuli/ops/nn/batch_statistics.h"
 #include "lazuli/train/step_graphs.h"
 
 namespace lazuli {

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 #include "lazuli/ops/ops.h"
 #include "lazuli/train/ranges.h"
 

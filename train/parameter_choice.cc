@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/graph/rewrite.h"
 

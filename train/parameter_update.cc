@@ -3,10 +3,10 @@
 #include <cfloat>
 #include <cmath>
 
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
 #include "lazuli/graph/graph_data.h"
-#include "lazuli/ops/objective.h"
+#include "lazuli/ops/loss/objective.h"
 #include "lazuli/ops/ops.h"
 #include "lazuli/train/carry.h"
 

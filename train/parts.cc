@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "lazuli/device/fault_status.h"
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/device/runtime/fault_status.h"
 #include "lazuli/graph/rewrite.h"
-#include "lazuli/ops/objective.h"
+#include "lazuli/ops/loss/objective.h"
 
 namespace lazuli {
 namespace {

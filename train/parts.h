@@ -2,8 +2,8 @@
 
 #include <absl/functional/function_ref.h>
 
+#include "lazuli/compiler/program.h"
 #include "lazuli/graph/graph_data.h"
-#include "lazuli/graph/program.h"
 #include "lazuli/train/data_set.h"
 
 namespace lazuli {

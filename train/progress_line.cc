@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <string>
 
-#include "lazuli/device/format.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/format.h"
+#include "lazuli/base/text.h"
 
 namespace lazuli {
 namespace {

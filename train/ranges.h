@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 
 namespace lazuli {
 

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <numeric>
 
-#include "lazuli/device/buffer_chunks.h"
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
-#include "lazuli/graph/joint_update.h"
-#include "lazuli/graph/parameter_store.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/compiler/joint_update.h"
+#include "lazuli/compiler/parameter_store.h"
+#include "lazuli/device/runtime/buffer_chunks.h"
 #include "lazuli/io/graph_file.h"
 
 namespace lazuli {

@@ -8,9 +8,9 @@
 #include <charconv>
 #include <cmath>
 
-#include "lazuli/device/collectives.h"
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/device/runtime/collectives.h"
 #include "lazuli/io/graph_archive.h"
 #include "lazuli/io/graph_file.h"
 #include "lazuli/io/output_file.h"

@@ -3,8 +3,8 @@
 
 #include <absl/strings/str_join.h>
 
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
 #include "lazuli/train/batch_kinds.h"
 
 namespace lazuli {

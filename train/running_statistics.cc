@@ -4,14 +4,14 @@
 
 #include <map>
 
-#include "lazuli/device/shape_rules.h"
-#include "lazuli/device/text.h"
-#include "lazuli/graph/all_reduce.h"
-#include "lazuli/ops/building_blocks.h"
-#include "lazuli/ops/gradients.h"
-#include "lazuli/ops/layers/batch_statistics.h"
-#include "lazuli/ops/objective.h"
+#include "lazuli/base/text.h"
+#include "lazuli/compiler/all_reduce.h"
+#include "lazuli/device/tensor/shape_rules.h"
+#include "lazuli/ops/elementwise/formulas.h"
+#include "lazuli/ops/loss/objective.h"
+#include "lazuli/ops/nn/batch_statistics.h"
 #include "lazuli/ops/ops.h"
+#include "lazuli/ops/shape/broadcast.h"
 #include "lazuli/train/step_values.h"
 
 namespace lazuli {

@@ -2,11 +2,11 @@
 
 #include <functional>
 
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
-#include "lazuli/graph/all_reduce.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/compiler/all_reduce.h"
 #include "lazuli/graph/graph_data.h"
-#include "lazuli/ops/objective.h"
+#include "lazuli/ops/loss/objective.h"
 #include "lazuli/ops/ops.h"
 #include "lazuli/train/carry.h"
 #include "lazuli/train/parameter_update.h"

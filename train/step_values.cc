@@ -1,6 +1,6 @@
 #include "lazuli/train/step_values.h"
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/ops.h"
 
@@ -12,7 +12,7 @@ constexpr const char* kStepValuesName = "lazuli.step_values";
 }  // namespace
 
 absl::StatusOr<StepValues> StepValues::create(DType dtype) {
-  LZ_ASSIGN_OR_RETURN(Array values, Array::zeros(dtype, {kFirstByStep + kMostByStep}));
+  LZ_ASSIGN_OR_RETURN(Array values, Array::zeros(dtype, {kFirstByStep + kMaxByStep}));
   return StepValues(std::move(values));
 }
 
@@ -27,7 +27,7 @@ TensorRef StepValues::node(const Graph& graph, int slot, DType dtype) {
 absl::StatusOr<int> StepValues::slot_of(const std::string& name, std::function<double(int64_t step)> value) {
   int place = 0;
   while (place < std::ssize(by_step_) && by_step_[place].first != name) ++place;
-  if (place == kMostByStep) return invalid("a rule can have at most %d scalars by_step", kMostByStep);
+  if (place == kMaxByStep) return invalid("a rule can have at most %d scalars by_step", kMaxByStep);
   if (!value) return invalid("by_step needs a function");
   if (place == std::ssize(by_step_)) by_step_.emplace_back(name, std::move(value));
   return kFirstByStep + place;

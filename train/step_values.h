@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "lazuli/graph/program.h"
+#include "lazuli/compiler/program.h"
 
 namespace lazuli {
 
@@ -24,7 +24,7 @@ class StepValues {
     kRank,
     kFirstByStep,
   };
-  static constexpr int kMostByStep = 16;
+  static constexpr int kMaxByStep = 16;
 
   static absl::StatusOr<StepValues> create(DType dtype);
 

@@ -1,7 +1,7 @@
 // The caller's thread decides which records make each batch, so the order owes nothing to the workers that encode them.
 #include <algorithm>
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 #include "lazuli/train/batch_kinds.h"
 #include "lazuli/train/windows.h"
 

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
 #include "lazuli/train/parameter_choice.h"
 #include "lazuli/train/ranges.h"
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "lazuli/device/fault_status.h"
-#include "lazuli/device/status.h"
-#include "lazuli/graph/joint_update.h"
-#include "lazuli/graph/parameter_store.h"
-#include "lazuli/ops/layers/batch_statistics.h"
-#include "lazuli/ops/objective.h"
+#include "lazuli/base/status.h"
+#include "lazuli/compiler/joint_update.h"
+#include "lazuli/compiler/parameter_store.h"
+#include "lazuli/device/runtime/fault_status.h"
+#include "lazuli/ops/loss/objective.h"
+#include "lazuli/ops/nn/batch_statistics.h"
 #include "lazuli/train/ranges.h"
 #include "lazuli/train/ranks.h"
 #include "lazuli/train/step_graphs.h"

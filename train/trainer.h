@@ -14,8 +14,8 @@
 #include <utility>
 #include <vector>
 
-#include "lazuli/device/group.h"
-#include "lazuli/graph/program.h"
+#include "lazuli/compiler/program.h"
+#include "lazuli/device/runtime/group.h"
 #include "lazuli/train/optimizer.h"
 
 namespace lazuli {

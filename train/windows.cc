@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "lazuli/device/status.h"
-#include "lazuli/graph/random.h"
+#include "lazuli/base/random.h"
+#include "lazuli/base/status.h"
 #include "lazuli/train/batch_kinds.h"
 
 namespace lazuli {

@@ -2,7 +2,7 @@
 
 #include <system_error>
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 
 namespace lazuli {
 

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <vector>
 
-#include "lazuli/device/transport.h"
+#include "lazuli/device/runtime/transport.h"
 
 namespace lazuli {
 namespace {

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "lazuli/backends/cuda/device_guard.h"
-#include "lazuli/device/transport.h"
+#include "lazuli/device/runtime/transport.h"
 
 namespace lazuli {
 namespace {

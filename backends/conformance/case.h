@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "lazuli/device/recorder.h"
+#include "lazuli/device/kernel/recorder.h"
 
 namespace lazuli::conformance {
 
@@ -51,7 +51,7 @@ Tensor accumulator(const Shape& shape);
 
 void add_formula_cases(Cases& cases);
 void add_map_cases(Cases& cases);
-void add_fold_cases(Cases& cases);
+void add_reduce_cases(Cases& cases);
 void add_matmul_cases(Cases& cases);
 void add_indexed_cases(Cases& cases);
 void add_check_cases(Cases& cases);

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "lazuli/backends/conformance/case.h"
-#include "lazuli/device/recording.h"
+#include "lazuli/device/kernel/recording.h"
 
 namespace lazuli::conformance {
 namespace {
@@ -35,9 +35,9 @@ void emit_wild_indices(Recorder& recorder, Operands t) {
   };
   record(KernelKind::kGather, {index, table}, dense_view(t[3]));
   record(KernelKind::kScatter, {index, dense}, strided_view(t[4], {0, 0, 1}));
-  record(KernelKind::kSparseProduct, {index, table}, strided_view(t[5], {3, 0, 1}));
-  record(KernelKind::kSparseTransposed, {index, dense}, strided_view(t[6], {0, 0, 1}));
-  record(KernelKind::kSampledProduct, {index, table, dense}, strided_view(t[7], {5, 1, 0}));
+  record(KernelKind::kSpmm, {index, table}, strided_view(t[5], {3, 0, 1}));
+  record(KernelKind::kSpmmTransposed, {index, dense}, strided_view(t[6], {0, 0, 1}));
+  record(KernelKind::kSddmm, {index, table, dense}, strided_view(t[7], {5, 1, 0}));
 }
 
 void emit_update(Recorder& recorder, Operands t) {

@@ -1,4 +1,4 @@
-#include "lazuli/backends/conformance.h"
+#include "lazuli/backends/conformance/conformance.h"
 
 #include <algorithm>
 #include <array>
@@ -8,9 +8,9 @@
 
 #include "lazuli/backends/conformance/trial.h"
 #include "lazuli/backends/reference/reference_backend.h"
-#include "lazuli/device/arithmetic.h"
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/device/kernel/arithmetic.h"
 
 namespace lazuli {
 namespace conformance {
@@ -93,7 +93,7 @@ absl::StatusOr<std::vector<absl::Status>> try_together(const Device& device, std
 
 Cases cases_named(std::string_view filter) {
   Cases cases;
-  for (const auto add : {add_formula_cases, add_map_cases, add_fold_cases, add_matmul_cases, add_indexed_cases,
+  for (const auto add : {add_formula_cases, add_map_cases, add_reduce_cases, add_matmul_cases, add_indexed_cases,
                          add_check_cases, add_f64_cases}) {
     add(cases);
   }

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "lazuli/backends/conformance/case.h"
-#include "lazuli/device/recording.h"
+#include "lazuli/device/kernel/recording.h"
 
 namespace lazuli::conformance {
 namespace {
@@ -55,8 +55,8 @@ Case sparse_case(KernelKind kind, const Sparse& form) {
   const std::pair<Shape, Sizes> table = {{kTableRows, form.width}, {0, 0, 1}};
   const std::pair<Shape, Sizes> dense = {{form.rows, form.width}, {form.width, 0, 1}};
   std::vector operands = {entries, table, dense};
-  if (kind == KernelKind::kSparseTransposed) std::swap(operands[1], operands[2]);
-  if (kind == KernelKind::kSampledProduct) operands.push_back(entries);
+  if (kind == KernelKind::kSpmmTransposed) std::swap(operands[1], operands[2]);
+  if (kind == KernelKind::kSddmm) operands.push_back(entries);
   if (form.has_values) operands.insert(operands.begin() + 2, entries);
 
   Case made = {absl::StrCat("sparse/", name_of(kind), " ", domain.to_string(), form.has_values ? " with values" : "",
@@ -89,8 +89,8 @@ void add_indexed_cases(Cases& cases) {
                 columns_case("scatter/columns", kScatter, eighths_with({kBatch, 19}, NAN, 30),
                              accumulator({kBatch, kTableRows}))});
 
-  for (const KernelKind kind : {kSparseProduct, kSparseTransposed, kSampledProduct}) {
-    const bool takes_values = kind != kSampledProduct;
+  for (const KernelKind kind : {kSpmm, kSpmmTransposed, kSddmm}) {
+    const bool takes_values = kind != kSddmm;
     for (const Sparse& form : {Sparse{.slots = 1, .width = 1},
                                {.slots = 5, .width = 37, .has_values = takes_values, .accumulates = true},
                                {.rows = 3, .slots = 2, .width = 1031},

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "lazuli/backends/conformance/case.h"
-#include "lazuli/device/shape_rules.h"
+#include "lazuli/device/tensor/shape_rules.h"
 
 namespace lazuli::conformance {
 namespace {

@@ -3,8 +3,8 @@
 #include <cstring>
 #include <random>
 
-#include "lazuli/device/arithmetic.h"
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
+#include "lazuli/device/kernel/arithmetic.h"
 
 namespace lazuli::conformance {
 namespace {
@@ -43,10 +43,10 @@ OperationList operations_of(std::span<const Case> cases) {
   for (size_t i = 0; i < cases.size(); ++i) {
     OperationList::Step& step = list.steps[i];
     if (cases[i].commits) {
-      step.output = list.add_tensor({cases[i].tensors.back().type, TensorRole::kResult});
-      list.updates.push_back({step.inputs.back(), step.output});
+      step.outputs = {list.add_tensor({cases[i].tensors.back().type, TensorRole::kResult})};
+      list.updates.push_back({step.inputs.back(), step.outputs[0]});
     } else {
-      step.output = step.inputs.back();
+      step.outputs = {step.inputs.back()};
       step.inputs.pop_back();
     }
   }

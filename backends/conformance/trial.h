@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "lazuli/backends/conformance/case.h"
-#include "lazuli/device/runner.h"
+#include "lazuli/device/runtime/runner.h"
 
 namespace lazuli::conformance {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "lazuli/backends/cpu/executable.h"
-#include "lazuli/backends/cpu/thread_count.h"
-#include "lazuli/device/status.h"
+#include "lazuli/backends/cpu/schedule/executable.h"
+#include "lazuli/base/platform/thread_count.h"
+#include "lazuli/base/status.h"
 
 namespace lazuli::cpu {
 namespace {

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "lazuli/backends/cpu/instruction_set.h"
-#include "lazuli/device/backend.h"
+#include "lazuli/device/runtime/backend.h"
 
 namespace lazuli::cpu {
 

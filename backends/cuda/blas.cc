@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 
 namespace lazuli::cuda {
 namespace {

@@ -9,7 +9,7 @@
 #include "lazuli/backends/cuda/graph.h"
 #include "lazuli/backends/cuda/library.h"
 #include "lazuli/backends/cuda/uploader.h"
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 
 namespace lazuli::cuda {
 namespace {

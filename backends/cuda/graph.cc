@@ -1,6 +1,6 @@
 #include "lazuli/backends/cuda/graph.h"
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 
 namespace lazuli::cuda {
 namespace {

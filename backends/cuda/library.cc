@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "lazuli/backends/cuda/handles.h"
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 
 namespace lazuli::cuda {
 namespace {

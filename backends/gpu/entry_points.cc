@@ -5,7 +5,7 @@
 
 #include "lazuli/backends/gpu/cache_folder.h"
 #include "lazuli/backends/gpu/program.h"
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 
 namespace lazuli::gpu {
 namespace {

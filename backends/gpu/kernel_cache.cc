@@ -9,7 +9,7 @@
 #include <sstream>
 
 #include "lazuli/backends/gpu/cache_folder.h"
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 
 namespace lazuli::gpu {
 namespace {

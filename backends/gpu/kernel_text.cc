@@ -7,7 +7,7 @@
 #include <bit>
 #include <vector>
 
-#include "lazuli/device/format.h"
+#include "lazuli/base/format.h"
 
 namespace lazuli::gpu {
 namespace {
@@ -143,7 +143,7 @@ std::string KernelText::values(std::span<const int32_t> wanted) const {
   std::vector<std::string> declarations;
   for (int index = kernel_.instruction_count - 1; index >= 0; --index) {
     const lz_instruction& instruction = kernel_.instructions[index];
-    if (!needed[index] || folds_row(instruction)) continue;
+    if (!needed[index] || reduces_row(instruction)) continue;
     for (const int operand : instruction.operands) {
       if (operand >= 0) needed[operand] = true;
     }

@@ -74,7 +74,7 @@ class KernelText {
   const lz_kernel& kernel_;
 };
 
-inline bool folds_row(const lz_instruction& instruction) {
+inline bool reduces_row(const lz_instruction& instruction) {
   return instruction.opcode == LZ_ROW_SUM || instruction.opcode == LZ_ROW_MAX;
 }
 

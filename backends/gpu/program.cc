@@ -7,7 +7,7 @@
 #include "lazuli/backends/gpu/kernel_cache.h"
 #include "lazuli/backends/gpu/matmul.h"
 #include "lazuli/backends/gpu/status_layout.h"
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 
 namespace lazuli::gpu {
 namespace {

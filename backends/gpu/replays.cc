@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 
 namespace lazuli::gpu {
 namespace {

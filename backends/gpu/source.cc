@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "lazuli/backends/gpu/kernel_text.h"
-#include "lazuli/device/format.h"
+#include "lazuli/base/format.h"
 
 namespace lazuli::gpu {
 namespace {

@@ -10,7 +10,7 @@
 #include <map>
 #include <mutex>
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 
 namespace lazuli::opencl {
 namespace {

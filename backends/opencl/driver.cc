@@ -9,7 +9,7 @@
 #include "lazuli/backends/opencl/gemm.h"
 #include "lazuli/backends/opencl/library.h"
 #include "lazuli/backends/opencl/stopwatch.h"
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 
 namespace lazuli::opencl {
 namespace {

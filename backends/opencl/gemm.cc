@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 
 namespace lazuli::opencl {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <absl/strings/match.h>
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 
 namespace lazuli::opencl {
 namespace {

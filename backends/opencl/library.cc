@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 
 namespace lazuli::opencl {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <vector>
 
-#include "lazuli/device/modules.h"
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/platform/modules.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
 
 namespace lazuli::plugin {
 namespace {

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "lazuli/backends/plugin/exported_plan.h"
-#include "lazuli/device/status.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
 
 namespace lazuli::plugin {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "lazuli/device/backend.h"
+#include "lazuli/device/runtime/backend.h"
 
 namespace lazuli::plugin {
 

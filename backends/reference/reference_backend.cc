@@ -1,7 +1,7 @@
 #include "lazuli/backends/reference/reference_backend.h"
 
 #include <algorithm>
-#include "lazuli/backends/host_backend.h"
+#include "lazuli/backends/host/host_backend.h"
 #include "lazuli/backends/reference/reference_kernels.h"
 
 namespace lazuli::reference {

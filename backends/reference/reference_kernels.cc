@@ -8,7 +8,7 @@
 #include <limits>
 #include <vector>
 
-#include "lazuli/backends/host_backend.h"
+#include "lazuli/backends/host/host_backend.h"
 
 namespace lazuli::reference {
 namespace {
@@ -228,7 +228,7 @@ class KernelRun {
       std::vector<double>& results = values_[value];
       results.resize(row.size());
       for (size_t column = 0; column < row.size(); ++column) {
-        const bool repeats = column > 0 && folds_row(instruction.opcode);
+        const bool repeats = column > 0 && reduces_row(instruction.opcode);
         const double result = repeats ? results[0] : evaluate(instruction, row[column], column);
         results[column] = instruction.dtype == DType::kF32 ? static_cast<float>(result) : result;
       }
@@ -240,7 +240,7 @@ class KernelRun {
     if (instruction.opcode == Opcode::kLoad) return input(instruction.input, point);
     if (instruction.opcode == Opcode::kBatchSize) return static_cast<double>(launch_.batch);
     if (instruction.opcode == Opcode::kProduct) return product_;
-    if (folds_row(instruction.opcode)) {
+    if (reduces_row(instruction.opcode)) {
       const Opcode opcode = instruction.opcode == Opcode::kRowSum ? Opcode::kAdd : Opcode::kMax;
       double total = neutral(opcode);
       for (const double term : values_[instruction.slots[0]]) total = combine(opcode, total, term);
@@ -271,9 +271,9 @@ std::optional<Fault> run_kernel(const Kernel& kernel, const Plan& plan, const La
     case KernelKind::kRow: run.row(); break;
     case KernelKind::kReduce: run.reduce(); break;
     case KernelKind::kMatmul: run.matmul(); break;
-    case KernelKind::kSparseProduct:
-    case KernelKind::kSampledProduct: run.indexed_sum(/*indexes_output=*/false); break;
-    case KernelKind::kSparseTransposed:
+    case KernelKind::kSpmm:
+    case KernelKind::kSddmm: run.indexed_sum(/*indexes_output=*/false); break;
+    case KernelKind::kSpmmTransposed:
     case KernelKind::kScatter: run.indexed_sum(/*indexes_output=*/true); break;
     case KernelKind::kGather: run.gather(); break;
     case KernelKind::kCheckIndices:

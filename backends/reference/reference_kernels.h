@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "lazuli/device/backend.h"
+#include "lazuli/device/runtime/backend.h"
 
 namespace lazuli::reference {
 

@@ -1,8 +1,8 @@
 // A user's operation chooses its own views, and no back end checks them as it runs.
 #include <initializer_list>
 
+#include "lazuli/base/status.h"
 #include "lazuli/device/passes/passes.h"
-#include "lazuli/device/status.h"
 
 namespace lazuli {
 namespace {

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "lazuli/base/status.h"
 #include "lazuli/device/passes/passes.h"
-#include "lazuli/device/shape_rules.h"
-#include "lazuli/device/status.h"
+#include "lazuli/device/tensor/shape_rules.h"
 
 namespace lazuli {
 namespace {
@@ -37,7 +37,7 @@ std::string find_lack(const Kernel& kernel, const Limits& limits) {
   }
   for (const Instruction& instruction : kernel.formula) {
     if (!limits.has(instruction.dtype)) return formatted("the type %s", name_of(instruction.dtype));
-    const bool comes_with_kernel = instruction.opcode == Opcode::kProduct || folds_row(instruction.opcode);
+    const bool comes_with_kernel = instruction.opcode == Opcode::kProduct || reduces_row(instruction.opcode);
     if (!comes_with_kernel && !limits.has(instruction.opcode)) {
       return formatted("the opcode %s", name_of(instruction.opcode));
     }
@@ -55,7 +55,7 @@ absl::Status check_kernel(const Kernel& kernel) {
   }
   for (const Instruction& instruction : kernel.formula) {
     LZ_RETURN_IF_ERROR(check_operand_types(kernel.formula, instruction));
-    if (folds_row(instruction.opcode) && kernel.kind != KernelKind::kRow) {
+    if (reduces_row(instruction.opcode) && kernel.kind != KernelKind::kRow) {
       return invalid("%s needs a row axis", name_of(instruction.opcode));
     }
   }

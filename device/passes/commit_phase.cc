@@ -3,9 +3,9 @@
 #include <unordered_set>
 #include <utility>
 
-#include "lazuli/device/kernel_editing.h"
+#include "lazuli/device/kernel/kernel_editing.h"
+#include "lazuli/device/kernel/recorder.h"
 #include "lazuli/device/passes/passes.h"
-#include "lazuli/device/recorder.h"
 
 namespace lazuli {
 namespace {

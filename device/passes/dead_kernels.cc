@@ -1,7 +1,7 @@
 #include <ranges>
 #include <utility>
 
-#include "lazuli/device/kernel_editing.h"
+#include "lazuli/device/kernel/kernel_editing.h"
 #include "lazuli/device/passes/passes.h"
 
 namespace lazuli {

@@ -52,7 +52,7 @@ void decompose(Plan& plan, const Limits& limits) {
         rewriter.append(rewriter.with_formula(KernelKind::kReduce, kernel.inputs, kernel.outputs[0], product_of));
       } else if (kernel.kind == KernelKind::kMatmul && !limits.has_strided_matmul()) {
         rewrite_as_gemm(rewriter);
-      } else if (kernel.kind == KernelKind::kSparseTransposed && is_missing) {
+      } else if (kernel.kind == KernelKind::kSpmmTransposed && is_missing) {
         rewrite_as_scatter(rewriter);
       } else if (kernel.is_sparse() && is_missing) {
         rewrite_as_gather(rewriter);

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "lazuli/device/kernel_editing.h"
+#include "lazuli/device/kernel/kernel_editing.h"
 #include "lazuli/device/passes/merging.h"
 #include "lazuli/device/passes/passes.h"
 

@@ -6,7 +6,7 @@
 #include <set>
 #include <utility>
 
-#include "lazuli/device/host_memory.h"
+#include "lazuli/base/host_memory.h"
 #include "lazuli/device/passes/passes.h"
 
 namespace lazuli {

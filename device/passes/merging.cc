@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lazuli/device/kernel_editing.h"
+#include "lazuli/device/kernel/kernel_editing.h"
 
 namespace lazuli {
 

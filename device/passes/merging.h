@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "lazuli/device/plan.h"
+#include "lazuli/device/kernel/plan.h"
 
 namespace lazuli {
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "lazuli/device/plan.h"
+#include "lazuli/device/kernel/plan.h"
 
 namespace lazuli {
 

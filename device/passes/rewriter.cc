@@ -4,7 +4,7 @@
 #include <ranges>
 #include <utility>
 
-#include "lazuli/device/kernel_editing.h"
+#include "lazuli/device/kernel/kernel_editing.h"
 
 namespace lazuli {
 

@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "lazuli/device/plan.h"
-#include "lazuli/device/scalar.h"
+#include "lazuli/device/kernel/plan.h"
+#include "lazuli/device/kernel/scalar.h"
 
 namespace lazuli {
 

@@ -10,7 +10,7 @@ namespace chess = lazuli::chess;
 
 namespace {
 
-constexpr int64_t kMostMoves = 218;
+constexpr int64_t kMaxMoves = 218;
 /// A move is known by its piece, by where that goes, and by what stands there: nothing, or one of five types.
 constexpr int64_t kMoveKinds = 6 * 64 * 6;
 
@@ -29,7 +29,7 @@ void describe(const chess::Position& position, std::span<int32_t> board, std::sp
   });
 
   std::vector<chess::Move> moves = chess::legal_moves(position);
-  moves.resize(std::min<size_t>(moves.size(), kMostMoves));
+  moves.resize(std::min<size_t>(moves.size(), kMaxMoves));
   std::ranges::fill(legal, -1);
   played = -1;
   for (int i = 0; i < std::ssize(moves); ++i) {
@@ -45,12 +45,12 @@ chess::Features policy_features() {
     const std::span<int32_t> played = arrays.at("played").values<int32_t>();
     for (size_t i = 0; i < positions.size(); ++i) {
       describe(positions[i], boards.subspan(i * chess::kMaxPieces, chess::kMaxPieces),
-               legal.subspan(i * kMostMoves, kMostMoves), played[i]);
+               legal.subspan(i * kMaxMoves, kMaxMoves), played[i]);
     }
   };
   return {.name = "policy example",
           .inputs = {{"board", {lz::DType::kI32, {lz::kBatch, chess::kMaxPieces}}},
-                     {"legal", {lz::DType::kI32, {lz::kBatch, kMostMoves}}},
+                     {"legal", {lz::DType::kI32, {lz::kBatch, kMaxMoves}}},
                      {"played", {lz::DType::kI32, {lz::kBatch}}}},
           .fill = fill};
 }

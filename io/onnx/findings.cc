@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "lazuli/device/format.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/format.h"
+#include "lazuli/base/text.h"
 #include "lazuli/io/onnx/operators/operators.h"
 
 namespace lazuli::onnx_import {
@@ -82,11 +82,11 @@ bool Findings::attempt(const onnx::NodeProto& node, absl::FunctionRef<void()> wo
 }
 
 std::string Findings::to_string() const {
-  constexpr size_t kMostNames = 8;
+  constexpr size_t kMaxNames = 8;
   std::string text;
   for (const std::string& reason : reasons_) {
     const std::span<const std::string> names = names_.at(reason);
-    const size_t shown = std::min(names.size(), kMostNames);
+    const size_t shown = std::min(names.size(), kMaxNames);
     text += formatted("\n  %s (at %s%s)", reason, absl::StrJoin(names.first(shown), ", "),
                       names.size() > shown ? formatted(" and %d more", names.size() - shown) : "");
   }

@@ -7,7 +7,7 @@
 #include <array>
 #include <cstring>
 
-#include "lazuli/device/text.h"
+#include "lazuli/base/text.h"
 #include "lazuli/io/files.h"
 #include "lazuli/io/onnx/weights/equal_parameters.h"
 #include "lazuli/io/stored_tensor.h"

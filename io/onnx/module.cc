@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <new>
 
-#include "lazuli/device/text.h"
+#include "lazuli/base/text.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/io/onnx/input_shapes.h"
 #include "lazuli/io/onnx/translator.h"

@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "lazuli/device/text.h"
+#include "lazuli/base/text.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/io/onnx/operators/operators.h"
 

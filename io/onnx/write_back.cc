@@ -5,10 +5,10 @@
 #include <utility>
 #include <vector>
 
-#include "lazuli/device/arithmetic.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/text.h"
+#include "lazuli/device/kernel/arithmetic.h"
 #include "lazuli/io/onnx/weights/weights.h"
-#include "lazuli/ops/round_to.h"
+#include "lazuli/ops/elementwise/round_to.h"
 
 namespace lazuli::onnx_import {
 namespace {

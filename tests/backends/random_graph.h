@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lazuli/graph/random.h"
+#include "lazuli/base/random.h"
 #include "lazuli/tests/support/testing.h"
 
 namespace lazuli::testing {

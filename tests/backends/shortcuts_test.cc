@@ -1,17 +1,18 @@
 // Each shortcut of the CPU's routines where it has to be taken, and where it must not.
+#include "lazuli/backends/cpu/conv/winograd_form.h"
+#include "lazuli/backends/cpu/elementwise/bytecode.h"
+#include "lazuli/backends/cpu/gemm/matmul_addend.h"
 #include "lazuli/backends/cpu/instruction_set.h"
-#include "lazuli/backends/cpu/matmul_addend.h"
-#include "lazuli/backends/cpu/stage.h"
-#include "lazuli/backends/cpu/streaming.h"
-#include "lazuli/backends/cpu/strip_code.h"
-#include "lazuli/backends/cpu/winograd_form.h"
-#include "lazuli/graph/compiler.h"
+#include "lazuli/backends/cpu/schedule/stage.h"
+#include "lazuli/backends/cpu/schedule/streaming.h"
+#include "lazuli/compiler/pipeline.h"
+#include "lazuli/device/passes/pipeline.h"
 #include "lazuli/tests/support/testing.h"
 
 namespace lazuli::testing {
 namespace {
 
-using StepKind = cpu::StripStep::Kind;
+using StepKind = cpu::VectorInstruction::Kind;
 
 struct Formulas {
   Plan plan_of(const std::vector<TensorRef>& outputs) const {
@@ -28,9 +29,9 @@ struct Formulas {
   int count(StepKind kind, const std::vector<TensorRef>& outputs) const {
     const Kernel kernel = last_kernel(outputs);
     const cpu::Primitives simd = cpu::primitives_for(cpu::InstructionSet::kBaseline);
-    const cpu::StripCode code = cpu::translate(kernel, simd, {cpu::kNoAxis, kernel.rank() - 1, false}, kNoValue);
+    const cpu::Bytecode code = cpu::translate(kernel, simd, {cpu::kNoAxis, kernel.rank() - 1, false}, kNoValue);
     int found = 0;
-    for (const cpu::StripPass& pass : code.passes) {
+    for (const cpu::BytecodePass& pass : code.passes) {
       for (const int step : pass.by_element) found += code.steps[step].kind == kind ? 1 : 0;
     }
     return found;

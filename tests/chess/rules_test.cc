@@ -1,6 +1,6 @@
 // The counts are python-chess's.
+#include "lazuli/chess/board.h"
 #include "lazuli/tests/chess/games.h"
-#include "lazuli/train/chess/board.h"
 
 namespace lazuli::testing {
 namespace {

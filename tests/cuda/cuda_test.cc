@@ -1,10 +1,10 @@
-// The CUDA back end's host code, on the stand-in.
+// The CUDA back end's host code, on the fake.
 #include <cuda_runtime_api.h>
 
 #include <numeric>
 #include <thread>
 
-#include "lazuli/tests/cuda/on_stand_in.h"
+#include "lazuli/tests/cuda/on_fake.h"
 #include "lazuli/tests/support/standard_error.h"
 
 namespace lazuli::testing {
@@ -34,20 +34,20 @@ void check_training(const Device& device, const std::vector<int64_t>& batches) {
     check_values(found.at(name), values_of(expected), 1e-5);
 }
 
-TEST_CASE_FIXTURE(OnStandIn, "a missing driver or device is an error that says so") {
+TEST_CASE_FIXTURE(OnFake, "a missing driver or device is an error that says so") {
   check_error(open_device("cuda:2"), {"cuda:2", "the last one is cuda:1"});
   cuda.has_driver = false;
   check_error(open_device("cuda"), {"no NVIDIA driver"});
   CHECK(absl::IsUnavailable(open_device("cuda").status()));
 }
 
-TEST_CASE_FIXTURE(OnStandIn, "cuBLAS is given row-major operands the other way round") {
+TEST_CASE_FIXTURE(OnFake, "cuBLAS is given row-major operands the other way round") {
   const Arrays results =
       must(Setup{open()}.evaluate(product_graph(), {{"x", floats({4, 2}, {1, 0, 0, 1, 1, 10, -1, 1})}}));
   check_values(results.at("y"), {1, 2, 3, 4, 5, 6, 41, 52, 63, 3, 3, 3}, 0);
 }
 
-TEST_CASE_FIXTURE(OnStandIn, "TF32 is used only on request") {
+TEST_CASE_FIXTURE(OnFake, "TF32 is used only on request") {
   for (const bool allowed : {true, false}) {
     const Device device = allowed ? must(open_device("cuda", {.allow_tf32 = true})) : open();
     must(Setup{device}.evaluate(product_graph(), {{"x", filled({1, 2}, 1)}}));
@@ -55,7 +55,7 @@ TEST_CASE_FIXTURE(OnStandIn, "TF32 is used only on request") {
   }
 }
 
-TEST_CASE_FIXTURE(OnStandIn, "a thread keeps its own current device") {
+TEST_CASE_FIXTURE(OnFake, "a thread keeps its own current device") {
   for (const int own : {0, 1}) {
     cudaSetDevice(own);
     check_training(open(own == 0 ? "cuda:1" : "cuda:0"), {5, 5, 5});
@@ -65,7 +65,7 @@ TEST_CASE_FIXTURE(OnStandIn, "a thread keeps its own current device") {
   }
 }
 
-TEST_CASE_FIXTURE(OnStandIn, "work on the second device makes no context on the first") {
+TEST_CASE_FIXTURE(OnFake, "work on the second device makes no context on the first") {
   int current = -1;
   std::thread([&] {  // A new thread has no context.
     check_training(open("cuda:1"), {5, 5, 5});
@@ -76,7 +76,7 @@ TEST_CASE_FIXTURE(OnStandIn, "work on the second device makes no context on the 
   CHECK(current == 0);
 }
 
-TEST_CASE_FIXTURE(OnStandIn, "a card that NVRTC does not know gets PTX, unless it is too old") {
+TEST_CASE_FIXTURE(OnFake, "a card that NVRTC does not know gets PTX, unless it is too old") {
   // There has never been a compute capability 8.5.
   for (const int architecture : {90, 85, 990}) {
     cuda.architecture = architecture;
@@ -87,7 +87,7 @@ TEST_CASE_FIXTURE(OnStandIn, "a card that NVRTC does not know gets PTX, unless i
   check_error(open_device("cuda"), {"sm_30", "too old for NVRTC"});
 }
 
-TEST_CASE_FIXTURE(OnStandIn, "an upload larger than all pinned memory arrives whole") {
+TEST_CASE_FIXTURE(OnFake, "an upload larger than all pinned memory arrives whole") {
   std::vector<int32_t> values(20'000'003);
   std::iota(values.begin(), values.end(), 0);
   const Buffer buffer = must(Buffer::from(open(), {kBatch}, values));
@@ -95,7 +95,7 @@ TEST_CASE_FIXTURE(OnStandIn, "an upload larger than all pinned memory arrives wh
   CHECK(std::ranges::equal(must(buffer.read()).values<int32_t>(), values));
 }
 
-TEST_CASE_FIXTURE(OnStandIn, "the next batch crosses the bus during a run, which does not see it") {
+TEST_CASE_FIXTURE(OnFake, "the next batch crosses the bus during a run, which does not see it") {
   Program program = must(Program::compile(doubling_graph(), open()));
   std::vector<float> x(50'000, 1);
   must(program.bind("x", x));
@@ -117,7 +117,7 @@ TEST_CASE_FIXTURE(OnStandIn, "the next batch crosses the bus during a run, which
   check_values(must(program.read("y")), std::vector<double>(x.size(), 200));
 }
 
-TEST_CASE_FIXTURE(OnStandIn, "fit uploads each batch once, during the step before it") {
+TEST_CASE_FIXTURE(OnFake, "fit uploads each batch once, during the step before it") {
   constexpr int64_t kBatchBytes = int64_t{32} * 1000 * 4;
   Trainer trainer = must(Trainer::create(small_classifier(1000, 2), open(), Sgd()));
   const int64_t start = cuda.bytes_beside_kernels;
@@ -130,7 +130,7 @@ TEST_CASE_FIXTURE(OnStandIn, "fit uploads each batch once, during the step befor
   CHECK(batches_sent == std::vector<int64_t>{2, 3, 4, 5, 6, 6});
 }
 
-TEST_CASE_FIXTURE(OnStandIn, "a step is launched once and then replayed, with new data and rates") {
+TEST_CASE_FIXTURE(OnFake, "a step is launched once and then replayed, with new data and rates") {
   check_training(open(), {8});
   const int64_t launches_of_a_step = cuda.launches;
   check_training(open(), {8, 8, 8, 8, 8});
@@ -140,19 +140,19 @@ TEST_CASE_FIXTURE(OnStandIn, "a step is launched once and then replayed, with ne
   CHECK(cuda.replays == 2 * 4);
 }
 
-TEST_CASE_FIXTURE(OnStandIn, "a short batch costs no graph, and a larger one cannot use the old ones") {
+TEST_CASE_FIXTURE(OnFake, "a short batch costs no graph, and a larger one cannot use the old ones") {
   check_training(open(), {8, 8, 3, 8, 8, 3, 8, 3});
   CHECK(cuda.captures == 4);
   check_training(open(), {8, 8, 8, 300, 8, 8, 0, 300, 0, 1, 2, 3, 4, 5, 8, 8});
 }
 
-TEST_CASE_FIXTURE(OnStandIn, "a capture that fails only costs time") {
+TEST_CASE_FIXTURE(OnFake, "a capture that fails only costs time") {
   cuda.spoils_captures = true;
   check_training(open(), {8, 8, 8});
   CHECK(cuda.replays == 0);
 }
 
-TEST_CASE_FIXTURE(OnStandIn, "captures that keep failing are reported once, and tried again now and then") {
+TEST_CASE_FIXTURE(OnFake, "captures that keep failing are reported once, and tried again now and then") {
   Program program = must(Program::compile(doubling_graph(), open()));
   must(program.bind("x", filled({1}, 3)));
   const auto run = [&](int times) {
@@ -173,7 +173,7 @@ TEST_CASE_FIXTURE(OnStandIn, "captures that keep failing are reported once, and 
   check_values(must(program.read("y")), {6});
 }
 
-TEST_CASE_FIXTURE(OnStandIn, "a bad index in a replayed step changes nothing") {
+TEST_CASE_FIXTURE(OnFake, "a bad index in a replayed step changes nothing") {
   Trainer trainer = must(Trainer::create(small_classifier(), open(), AdamW()));
   must(trainer.bind(classifier_data(2)));
   for (int step = 0; step < 3; ++step) must(trainer.step());
@@ -187,7 +187,7 @@ TEST_CASE_FIXTURE(OnStandIn, "a bad index in a replayed step changes nothing") {
   CHECK(cuda.replays == 2 * 4);
 }
 
-TEST_CASE_FIXTURE(OnStandIn, "memory may run out anywhere, and the work succeeds once there is more") {
+TEST_CASE_FIXTURE(OnFake, "memory may run out anywhere, and the work succeeds once there is more") {
   const Arrays data = {{"x", filled({100'000, 2}, 1)}};
   int failures = 0;
   for (const int64_t limit : {0, 1 << 20, 3 << 20, 5 << 20, 6 << 20, 20 << 20}) {
@@ -202,7 +202,7 @@ TEST_CASE_FIXTURE(OnStandIn, "memory may run out anywhere, and the work succeeds
   CHECK(failures == 6);
 }
 
-TEST_CASE_FIXTURE(OnStandIn, "cuBLAS's lack of memory is ResourceExhausted, and the same run succeeds later") {
+TEST_CASE_FIXTURE(OnFake, "cuBLAS's lack of memory is ResourceExhausted, and the same run succeeds later") {
   for (const bool is_hidden : {false, true}) {
     cuda.blas_hides_lack_of_memory = is_hidden;
     Program program = must(Program::compile(product_graph(), open()));
@@ -218,7 +218,7 @@ TEST_CASE_FIXTURE(OnStandIn, "cuBLAS's lack of memory is ResourceExhausted, and 
   }
 }
 
-TEST_CASE_FIXTURE(OnStandIn, "the profile has each kernel's time from events") {
+TEST_CASE_FIXTURE(OnFake, "the profile has each kernel's time from events") {
   const Device device = must(open_device("cuda", {.profile = true}));
   check_training(device, {8, 8, 8});
   for (const Profile::Entry& entry : device.profile()->entries()) {
@@ -227,7 +227,7 @@ TEST_CASE_FIXTURE(OnStandIn, "the profile has each kernel's time from events") {
   }
 }
 
-TEST_CASE_FIXTURE(OnStandIn, "no name reaches a kernel's source") {
+TEST_CASE_FIXTURE(OnFake, "no name reaches a kernel's source") {
   Graph graph;
   graph.add_output("*/ secret output", graph.input("secret\"; input", {kBatch}) * graph.parameter("#secret", {}));
   Setup{open()}.compile(graph);

@@ -7,14 +7,14 @@
 #include <chrono>
 #include <fstream>
 
-#include "lazuli/tests/cuda/on_stand_in.h"
+#include "lazuli/tests/cuda/on_fake.h"
 
 namespace lazuli::testing {
 namespace {
 
 namespace fs = std::filesystem;
 
-struct WithCache : OnStandIn {
+struct WithCache : OnFake {
   /// Runs one graph on a device of its own.
   int64_t compilations_for(const fs::path& folder) {
     cuda.compilations = 0;

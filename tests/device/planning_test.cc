@@ -1,6 +1,7 @@
 // Each pass where it has to fire, and where it must not.
-#include "lazuli/device/backend.h"
-#include "lazuli/graph/compiler.h"
+#include "lazuli/compiler/pipeline.h"
+#include "lazuli/device/passes/pipeline.h"
+#include "lazuli/device/runtime/backend.h"
 #include "lazuli/tests/support/testing.h"
 
 namespace lazuli::testing {

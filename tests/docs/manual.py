@@ -20,7 +20,7 @@ PAGES = [SOURCE / "README.md", SOURCE / "CONTRIBUTING.md", *sorted(SOURCE.glob("
 NOT_RUN = re.compile(r"^(python |build/gpu-check|build/examples/(classify|fine_tune) |.*build/tests/ops_tests|sudo ).*", re.M)
 
 # Runs are cut short, and there is no GPU and no cluster.
-STAND_INS = f"""
+FAKES = f"""
 lazuli() {{ '{BUILD}/lazuli' "${{@/#cuda/cpu}}"; }}
 make() {{ command make -n -C '{SOURCE}' "$@" >/dev/null; }}
 mpirun() {{ shift 5; '{SOURCE}/tests/mpi/mpirun.sh' -n 2 '{BUILD}/lazuli' "$@"; }}
@@ -92,7 +92,7 @@ def run_commands(page: Path, folder: Path) -> None:
             continue
         script = re.sub(r"--steps \d+", "--steps 2", NOT_RUN.sub("", code))
         print(f"{page.name}:\n{script}", flush=True)
-        subprocess.run(["bash", "-ec", STAND_INS + script], cwd=folder, env=os.environ | {"HOME": str(folder)}, check=True)
+        subprocess.run(["bash", "-ec", FAKES + script], cwd=folder, env=os.environ | {"HOME": str(folder)}, check=True)
 
 
 def main() -> None:

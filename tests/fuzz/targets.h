@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "lazuli/graph/random.h"
+#include "lazuli/base/random.h"
 
 namespace lazuli::fuzzing {
 

@@ -1,5 +1,5 @@
 // A rank whose link to the others has failed. It needs no other rank, and no MPI.
-#include "lazuli/device/collectives.h"
+#include "lazuli/device/runtime/collectives.h"
 #include "lazuli/tests/support/standard_error.h"
 
 namespace lazuli::testing {

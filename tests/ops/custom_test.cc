@@ -1,7 +1,7 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "lazuli/device/formula.h"
+#include "lazuli/device/kernel/formula.h"
 #include "lazuli/tests/support/testing.h"
 
 namespace lazuli::testing {

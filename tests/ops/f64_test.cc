@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "lazuli/device/backend.h"
+#include "lazuli/device/runtime/backend.h"
 #include "lazuli/tests/support/testing.h"
 
 namespace lazuli::testing {

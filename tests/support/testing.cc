@@ -6,7 +6,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "lazuli/graph/random.h"
+#include "lazuli/base/random.h"
 
 namespace lazuli::testing {
 namespace {

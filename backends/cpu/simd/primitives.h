@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 
-#include "lazuli/device/formula.h"
+#include "lazuli/device/kernel/formula.h"
 
 namespace lazuli::cpu {
 

@@ -35,7 +35,7 @@ std::vector<std::vector<int32_t>> folds_by_depth(const lz_kernel& kernel) {
     for (const int operand : kernel.instructions[value].operands) {
       if (operand >= 0) depths[value] = std::max(depths[value], depths[operand]);
     }
-    if (!folds_row(kernel.instructions[value])) continue;
+    if (!reduces_row(kernel.instructions[value])) continue;
     if (depths[value] == folds.size()) folds.emplace_back();
     folds[depths[value]++].push_back(value);
   }
@@ -46,7 +46,7 @@ std::vector<std::vector<int32_t>> folds_by_depth(const lz_kernel& kernel) {
 std::string shared_arrays(const lz_kernel& kernel) {
   std::set<std::string> declarations;
   for (const lz_instruction& instruction : std::span(kernel.instructions, kernel.instruction_count)) {
-    if (folds_row(instruction))
+    if (reduces_row(instruction))
       declarations.insert(
           fill("SHARED $REAL shared_$REAL[2 * GROUP_SIZE];", {{"$REAL", type_text(instruction.dtype)}}));
   }

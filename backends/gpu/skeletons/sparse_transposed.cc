@@ -8,7 +8,7 @@ namespace lazuli::gpu {
 namespace {
 
 /// A key is an index above an entry's place in the tile. Absent entries sort to the end.
-constexpr const char* kSparseTransposed = R"(
+constexpr const char* kSpmmTransposed = R"(
 SHARED i64 keys[$MAX_TILE];
 const i64 absent = 0x7fffffffffffffff;
 const int tile = setting0, teams = setting1;
@@ -85,17 +85,17 @@ Routine sparse_transposed_routine(const lz_kernel& kernel, const Geometry& geome
     return Passes{{divide_up(entries.at(batch), tile) * strips, {tile, teams}}};
   };
   return {
-      .body = fill(kSparseTransposed, {{"$MAX_TILE", kMaxTile},
-                                       {"$REAL", type_text(kernel.outputs[0].dtype)},
-                                       {"$STRIPS", strips},
-                                       {"$LANES", lanes},
-                                       {"$COLUMNS", columns},
-                                       {"$WIDTH", kernel.extents[2]},
-                                       {"$ENTRIES", entries.text()},
-                                       {"$COORDINATES", text.coordinates({0, 1}, "entry")},
-                                       {"$INDEX", text.index()},
-                                       {"$TERM", text.input(1) + (kernel.input_count > 2 ? " * " + text.input(2) : "")},
-                                       {"$TARGET", text.output(0, true)}}),
+      .body = fill(kSpmmTransposed, {{"$MAX_TILE", kMaxTile},
+                                     {"$REAL", type_text(kernel.outputs[0].dtype)},
+                                     {"$STRIPS", strips},
+                                     {"$LANES", lanes},
+                                     {"$COLUMNS", columns},
+                                     {"$WIDTH", kernel.extents[2]},
+                                     {"$ENTRIES", entries.text()},
+                                     {"$COORDINATES", text.coordinates({0, 1}, "entry")},
+                                     {"$INDEX", text.index()},
+                                     {"$TERM", text.input(1) + (kernel.input_count > 2 ? " * " + text.input(2) : "")},
+                                     {"$TARGET", text.output(0, true)}}),
       .passes = passes,
       .cleared_floats = kernel.outputs[0].accumulate != 0 ? 0 : kernel.index_limit * kernel.index_step};
 }

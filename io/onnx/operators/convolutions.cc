@@ -2,7 +2,7 @@
 
 #include "lazuli/io/onnx/operators/operators.h"
 #include "lazuli/io/onnx/operators/sliding.h"
-#include "lazuli/ops/layers/windows.h"
+#include "lazuli/ops/shape/windows.h"
 
 namespace lazuli::onnx_import {
 namespace {

@@ -90,10 +90,10 @@ class Resampler {
 
   /// How many old elements on each side a new one takes.
   int reach_of(const Stretch& stretch) const {
-    constexpr double kMostReach = 128;
+    constexpr double kMaxReach = 128;
     const double reach = mode_ == "nearest" ? 0 : std::ceil((mode_ == "cubic" ? 2 : 1) / sharpness(stretch));
-    if (reach > kMostReach) refuse("antialias would take over %g elements for each", 2 * kMostReach);
-    if (const double weights = stretch.to * std::max(2 * reach, 1.0); weights > kMostKnownElements)
+    if (reach > kMaxReach) refuse("antialias would take over %g elements for each", 2 * kMaxReach);
+    if (const double weights = stretch.to * std::max(2 * reach, 1.0); weights > kMaxKnownElements)
       refuse("axis %d would need %.0f weights; the limit is 2^20", stretch.axis, weights);
     return static_cast<int>(reach);
   }

@@ -19,7 +19,7 @@ Outputs split_to_sequence(In in) {
   Sizes lengths = in.has(1) ? integers_of(in[1]) : Sizes{1};
   if (!in.has(1) || in[1].rank() == 0) {
     const int64_t each = lengths[0];
-    if (each < 1 || size / each > kMostKnownElements) refuse("it cannot cut %d elements into parts of %d", size, each);
+    if (each < 1 || size / each > kMaxKnownElements) refuse("it cannot cut %d elements into parts of %d", size, each);
     lengths.assign(size / each, each);
     if (size % each != 0) lengths.push_back(size % each);
   }

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "lazuli/io/onnx/values/movement.h"
-#include "lazuli/ops/layers/windows.h"
+#include "lazuli/ops/shape/windows.h"
 
 namespace lazuli::onnx_import {
 

@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "lazuli/io/onnx/operators/operators.h"
-#include "lazuli/ops/mean_over_labels.h"
+#include "lazuli/ops/loss/mean_over_labels.h"
 
 namespace lazuli::onnx_import {
 namespace {

@@ -1,6 +1,6 @@
 #include "lazuli/io/onnx/values/number.h"
 
-#include "lazuli/device/arithmetic.h"
+#include "lazuli/device/kernel/arithmetic.h"
 #include "lazuli/io/onnx/values/refusal.h"
 
 namespace lazuli::onnx_import {

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "lazuli/device/formula.h"
+#include "lazuli/device/kernel/formula.h"
 
 namespace lazuli::onnx_import {
 

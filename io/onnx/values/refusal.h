@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "lazuli/device/status.h"
+#include "lazuli/base/status.h"
 
 namespace lazuli::onnx_import {
 

@@ -6,9 +6,9 @@
 #include <cmath>
 #include <utility>
 
-#include "lazuli/device/arithmetic.h"
-#include "lazuli/device/format.h"
-#include "lazuli/device/text.h"
+#include "lazuli/base/format.h"
+#include "lazuli/base/text.h"
+#include "lazuli/device/kernel/arithmetic.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/ops.h"
 
@@ -82,7 +82,7 @@ DType dtype_of(Type type) {
 bool can_be_known(const Shape& shape) {
   require(check_concrete_shape(shape.at_batch(1)));
   if (shape.elements() > 0) require(check_shape(shape));
-  return shape.elements() <= kMostKnownElements;
+  return shape.elements() <= kMaxKnownElements;
 }
 
 Value::Value(const TensorRef& tensor) : Value(type_of(tensor.dtype()), tensor) {}

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "lazuli/device/shape_rules.h"
+#include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/graph/graph.h"
 #include "lazuli/io/onnx/values/number.h"
 #include "lazuli/io/onnx/values/refusal.h"
@@ -37,7 +37,7 @@ inline bool is_float_type(Type type) { return type <= Type::kDouble; }
 DType dtype_of(Type type);
 
 /// Larger tensors are left to the graph.
-inline constexpr int64_t kMostKnownElements = int64_t{1} << 20;
+inline constexpr int64_t kMaxKnownElements = int64_t{1} << 20;
 
 /// Whether a tensor of `shape` is small enough to be known. A shape that is beyond all limits is refused.
 bool can_be_known(const Shape& shape);

@@ -26,9 +26,9 @@ std::set<double> distinct_values(const Array& values, size_t most) {
 }
 
 bool has_few_values(const Array& values) {
-  constexpr int64_t kMostValues = 16;
-  const int64_t count = std::ssize(distinct_values(values, kMostValues));
-  return count <= kMostValues && 3 * count <= values.shape().elements();
+  constexpr int64_t kMaxValues = 16;
+  const int64_t count = std::ssize(distinct_values(values, kMaxValues));
+  return count <= kMaxValues && 3 * count <= values.shape().elements();
 }
 
 bool has_many_zeros(const Array& values) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "lazuli/device/format.h"
+#include "lazuli/base/format.h"
 #include "lazuli/io/onnx/weights/torch_record.h"
 #include "lazuli/io/onnx/weights/uses.h"
 

@@ -1,0 +1,97 @@
+#include "lazuli/backends/cpu/runtime/thread_pool.h"
+
+#include <chrono>
+#include <system_error>
+
+#include "lazuli/backends/cpu/runtime/float_mode.h"
+#include "lazuli/base/status.h"
+
+namespace lazuli::cpu {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// Long enough to bridge the serial part of a training loop.
+constexpr auto kSpinTime = std::chrono::microseconds(200);
+
+/// Polls `done` for a moment, then offers the core to other threads, which matters when they outnumber the cores.
+template <typename Condition>
+bool poll(Condition done) {
+  for (int i = 0; i < 2000; ++i) {
+    if (done()) return true;
+  }
+  std::this_thread::yield();
+  return false;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<ThreadPool>> ThreadPool::create(int threads) {
+  std::unique_ptr<ThreadPool> pool(new ThreadPool(threads));
+  try {
+    for (int index = 1; index < threads; ++index) {
+      pool->workers_[index - 1].thread = std::thread(&ThreadPool::serve, pool.get(), index);
+    }
+  } catch (const std::system_error& failure) {
+    return error(absl::StatusCode::kResourceExhausted, "cannot start %d threads: %s", threads, failure.what());
+  }
+  return pool;
+}
+
+ThreadPool::~ThreadPool() {
+  stopping_ = true;
+  for (Worker& worker : workers_) {
+    wake(worker);
+    if (worker.thread.joinable()) worker.thread.join();
+  }
+}
+
+void ThreadPool::run(int count, absl::FunctionRef<void(int)> task) {
+  std::unique_lock lock(in_use_, std::defer_lock);
+  if (count == 1 || !lock.try_lock()) {
+    for (int index = 0; index < count; ++index) task(index);
+    return;
+  }
+  task_ = &task;
+  unfinished_ = count - 1;
+  for (int index = 1; index < count; ++index) {
+    workers_[index - 1].pending = true;
+    wake(workers_[index - 1]);
+  }
+  task(0);
+  for (int index = 1; index < count; ++index) try_task(index);
+  while (!poll([&] { return unfinished_ == 0; })) {
+  }
+}
+
+void ThreadPool::try_task(int index) {
+  if (!workers_[index - 1].pending.exchange(false)) return;
+  (*task_)(index);
+  --unfinished_;
+}
+
+void ThreadPool::wake(Worker& worker) {
+  if (!worker.sleeping) return;
+  const std::scoped_lock lock(worker.mutex);
+  worker.wake.notify_one();
+}
+
+void ThreadPool::serve(int index) {
+  const KernelFloatMode mode;
+  Worker& worker = workers_[index - 1];
+  const auto called = [&] { return worker.pending || stopping_; };
+  while (!stopping_) {
+    const Clock::time_point bedtime = Clock::now() + kSpinTime;
+    while (!poll(called)) {
+      if (Clock::now() < bedtime) continue;
+      std::unique_lock lock(worker.mutex);
+      worker.sleeping = true;
+      if (!called()) worker.wake.wait(lock);
+      worker.sleeping = false;
+      break;
+    }
+    try_task(index);
+  }
+}
+
+}  // namespace lazuli::cpu

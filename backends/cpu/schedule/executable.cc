@@ -1,0 +1,86 @@
+#include "lazuli/backends/cpu/schedule/executable.h"
+
+#include <vector>
+
+#include "lazuli/backends/cpu/runtime/float_mode.h"
+#include "lazuli/backends/cpu/schedule/stage.h"
+#include "lazuli/base/status.h"
+
+namespace lazuli::cpu {
+namespace {
+
+class CpuExecutable final : public HostExecutable {
+ public:
+  CpuExecutable(const Plan& plan, const Primitives& simd, ThreadPool& pool) : workers_(pool) {
+    size_t first = 0;
+    for (const Phase& phase : plan.phases) {
+      std::vector<Step>& steps = phase.commits ? commit_steps_ : compute_steps_;
+      if (phase.tiled) {
+        steps.push_back({make_tiled_stage(plan, phase, simd, weights_), first});
+        first += phase.kernels.size();
+      } else {
+        for (const Kernel& kernel : phase.kernels) steps.push_back({make_split_stage(kernel, simd), first++});
+      }
+    }
+  }
+
+  absl::Status run(const Launch& launch, std::optional<Fault>& fault) override {
+    LZ_RETURN_IF_ERROR(reserve_for(launch.batch));
+    const KernelFloatMode mode;
+    absl::Status status;
+    Launch part = launch;
+    for (const auto& [stage, first_kernel] : launch.commit ? commit_steps_ : compute_steps_) {
+      if (!launch.seconds.empty()) part.seconds = launch.seconds.subspan(first_kernel);
+      status = stage->run(part, workers_);
+      if (!status.ok()) break;
+    }
+    workers_.collect_faults(fault);
+    return status;
+  }
+
+  BackendMemory memory(int64_t batch) const override {
+    const StageMemory stages = stage_memory(batch);
+    double scratch = stages.own_bytes;
+    for (const int64_t bytes : stages.worker_bytes) scratch += host_allocation_bytes(static_cast<double>(bytes));
+    return {.packed_weights = weights_.bytes(stages.packs_changing_weights), .scratch = scratch};
+  }
+
+ private:
+  struct Step {
+    std::unique_ptr<Stage> stage;
+    size_t first_kernel;
+  };
+
+  StageMemory stage_memory(int64_t batch) const {
+    StageMemory memory;
+    for (const auto* steps : {&compute_steps_, &commit_steps_}) {
+      for (const Step& step : *steps) step.stage->count_memory(batch, workers_, memory);
+    }
+    return memory;
+  }
+
+  /// Gives each worker the most that any stage needs. Growing stage by stage would leave freed blocks in the heap.
+  absl::Status reserve_for(int64_t batch) {
+    if (batch <= largest_batch_) return absl::OkStatus();
+    const std::vector<int64_t> worker_bytes = stage_memory(batch).worker_bytes;
+    for (int worker = 0; worker < std::ssize(worker_bytes); ++worker) {
+      LZ_RETURN_IF_ERROR(workers_.reserve(worker + 1, worker_bytes[worker]));
+    }
+    largest_batch_ = batch;
+    return absl::OkStatus();
+  }
+
+  PackedWeights weights_;
+  std::vector<Step> compute_steps_;
+  std::vector<Step> commit_steps_;
+  Workers workers_;
+  int64_t largest_batch_ = -1;
+};
+
+}  // namespace
+
+std::unique_ptr<HostExecutable> make_executable(const Plan& plan, const Primitives& simd, ThreadPool& pool) {
+  return std::make_unique<CpuExecutable>(plan, simd, pool);
+}
+
+}  // namespace lazuli::cpu

@@ -1,0 +1,60 @@
+#include "lazuli/backends/cpu/schedule/stage.h"
+#include "lazuli/backends/host/host_backend.h"
+#include "lazuli/base/status.h"
+
+namespace lazuli::cpu {
+namespace {
+
+class SplitStage final : public Stage {
+ public:
+  SplitStage(const Kernel& kernel, const Primitives& simd) : compiled_(kernel, simd) {}
+
+  absl::Status run(const Launch& launch, Workers& workers) override {
+    const Stopwatch stopwatch(launch.seconds, 0);
+    const Division division = compiled_.divide(workers, launch.batch);
+    LZ_RETURN_IF_ERROR(workers.reserve(division.count, compiled_.worker_bytes()));
+    const std::optional<Packing> packing =
+        division.count > 1 ? compiled_.routine().packing(launch.batch) : std::nullopt;
+    if (packing) LZ_RETURN_IF_ERROR(pack(launch, workers, division.count, *packing));
+    workers.run(division.count, [&](int index) {
+      Call call = compiled_.whole_call(launch, workers[index]);
+      if (packing) call.packed = packed_.get();
+      compiled_.narrow_to_share(call, division, index);
+      compiled_.run(call);
+    });
+    return absl::OkStatus();
+  }
+
+  void count_memory(int64_t batch, const Workers& workers, StageMemory& memory) const override {
+    const int count = compiled_.divide(workers, batch).count;
+    memory.reserve(count, compiled_.worker_bytes());
+    const std::optional<Packing> packing = count > 1 ? compiled_.routine().packing(batch) : std::nullopt;
+    if (packing) memory.own_bytes += host_allocation_bytes(static_cast<double>(packing->bytes));
+  }
+
+ private:
+  /// Divides the work that each share would otherwise repeat.
+  absl::Status pack(const Launch& launch, Workers& workers, int count, const Packing& packing) {
+    if (packing.bytes > packed_bytes_) {
+      LZ_ASSIGN_OR_RETURN(packed_, within("a packed input", allocate_host_memory(packing.bytes)));
+      packed_bytes_ = packing.bytes;
+    }
+    workers.run(count, [&](int index) {
+      const Share parts(packing.parts, index, count);
+      compiled_.routine().pack(compiled_.whole_call(launch, workers[index]), packed_.get(), parts.begin, parts.size);
+    });
+    return absl::OkStatus();
+  }
+
+  CompiledKernel compiled_;
+  HostMemory packed_;
+  int64_t packed_bytes_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Stage> make_split_stage(const Kernel& kernel, const Primitives& simd) {
+  return std::make_unique<SplitStage>(kernel, simd);
+}
+
+}  // namespace lazuli::cpu

@@ -1,0 +1,94 @@
+// Gather and scatter kernels.
+#include <type_traits>
+
+#include "lazuli/backends/cpu/runtime/routine.h"
+#include "lazuli/backends/cpu/sparse/pending_sums.h"
+
+namespace lazuli::cpu {
+namespace {
+
+/// A float that gets at most this many terms one by one stays within about 1e-5.
+constexpr int64_t kMaxPlainTerms = 1024;
+
+/// A float also serves for the bits of an i32.
+template <typename T>
+class IndexingRoutine final : public Routine {
+ public:
+  IndexingRoutine(const Kernel& kernel, T fill)
+      : kernel_(kernel),
+        fill_(fill),
+        inner_axis_(kernel.rank() > 0 ? kernel.rank() - 1 : kNoAxis),
+        outer_axes_(other_axes(kernel, {inner_axis_})),
+        strides_(kernel) {
+    if (kernel.kind != KernelKind::kScatter || !std::is_same_v<T, float>) return;
+    int64_t terms = 1;
+    for (int axis = 0; axis < kernel.rank(); ++axis) {
+      if (strides_(2, axis) != 0) continue;
+      summed_axes_.push_back(axis);
+      terms *= kernel.extents[axis];
+    }
+    may_have_long_sums_ = kernel.reduces_batch() || terms > kMaxPlainTerms;
+  }
+
+  int64_t scratch_bytes() const override { return may_have_long_sums_ ? PendingSums::kScratchBytes : 0; }
+  double cycles_per_point() const override { return 2; }
+
+  void run(const Call& call) const override {
+    if constexpr (std::is_same_v<T, float>) {
+      if (may_have_long_sums_ && call.count_points(summed_axes_) > kMaxPlainTerms) {
+        PendingSums sums(call.scratch, call.count_points(outer_axes_) * call.extents[inner_axis_]);
+        return move_all(call, [&](float* to, float value) { sums.add(to, value); });
+      }
+    }
+    if (call.cursors[2].accumulate || kernel_.kind == KernelKind::kScatter) {
+      move_all(call, [](T* to, T value) { *to += value; });
+    } else {
+      move_all(call, [](T* to, T value) { *to = value; });
+    }
+  }
+
+ private:
+  /// Calls store(place in the output, value) for each point.
+  template <typename Store>
+  void move_all(const Call& call, const Store& store) const {
+    const int64_t length = call.extents[inner_axis_];
+    const int64_t index_stride = strides_(0, inner_axis_);
+    strides_.for_each_point(call, outer_axes_, [&] {
+      const int32_t* const indices = call.cursors[0].ints();
+      if (index_stride == 0) return move_run(call, *indices, 0, length, store);
+      for (int64_t i = 0; i < length; ++i) move_run(call, indices[i * index_stride], i, 1, store);
+    });
+  }
+
+  /// `count` points from `first` along the line, which have one index.
+  template <typename Store>
+  void move_run(const Call& call, int64_t index, int64_t first, int64_t count, const Store& store) const {
+    const bool present = index >= 0 && index < kernel_.index_limit;
+    const bool gathers = kernel_.kind == KernelKind::kGather;
+    if (!present && !gathers) return;
+    const int64_t from_stride = present ? strides_(1, inner_axis_) : 0;
+    const int64_t to_stride = strides_(2, inner_axis_);
+    const int64_t shift = index * kernel_.index_step;
+    const T* const from = present ? call.cursors[1].as<T>() + first * from_stride + (gathers ? shift : 0) : &fill_;
+    T* const to = call.cursors[2].as<T>() + first * to_stride + (gathers ? 0 : shift);
+    for (int64_t i = 0; i < count; ++i) store(to + i * to_stride, from[i * from_stride]);
+  }
+
+  const Kernel& kernel_;
+  T fill_;
+  int inner_axis_;
+  std::vector<int> outer_axes_;
+  Strides strides_;
+  /// For a scatter of f32: the axes whose points may all add to one element.
+  std::vector<int> summed_axes_;
+  bool may_have_long_sums_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Routine> make_indexing_routine(const Kernel& kernel) {
+  if (kernel.uses(DType::kF64)) return std::make_unique<IndexingRoutine<double>>(kernel, kernel.fill);
+  return std::make_unique<IndexingRoutine<float>>(kernel, lane_bits(kernel.fill, kernel.outputs[0].dtype));
+}
+
+}  // namespace lazuli::cpu

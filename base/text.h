@@ -1,0 +1,30 @@
+// Internal: how values are spelt in messages and listings.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace lazuli {
+
+/// `text` with quotes, backslashes and control characters escaped, so that it stays on its line.
+std::string printable(std::string_view text);
+/// The same in double quotes.
+std::string quote(std::string_view text);
+
+/// Each of `names` so, with commas between them.
+template <typename Names>
+std::string quoted_list(const Names& names) {
+  std::string list;
+  for (const auto& name : names) list += (list.empty() ? "" : ", ") + quote(name);
+  return list;
+}
+
+/// The shortest text that reads back as exactly `value`.
+std::string exact_text(double value);
+std::string exact_text(float value);
+
+/// "512 B", "1.5 MiB".
+std::string bytes_text(double bytes);
+
+}  // namespace lazuli

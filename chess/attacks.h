@@ -1,0 +1,65 @@
+// The squares that a piece attacks, as a bit for each. Those of kNoSquare are none.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <initializer_list>
+#include <utility>
+
+#include "lazuli/chess/position.h"
+
+namespace lazuli::chess {
+
+constexpr uint64_t bit_of(int square) { return square == kNoSquare ? 0 : uint64_t{1} << square; }
+
+/// std::popcount is a call into the runtime library unless the build may assume the instruction.
+constexpr int count_of(uint64_t squares) {
+  squares -= squares >> 1 & 0x5555555555555555;
+  squares = (squares & 0x3333333333333333) + (squares >> 2 & 0x3333333333333333);
+  return static_cast<int>(((squares + (squares >> 4)) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101 >> 56);
+}
+
+using AttackTable = std::array<uint64_t, kNoSquare + 1>;
+
+/// What up to `reach` steps of each (files, ranks) lead to.
+constexpr AttackTable attack_table(std::initializer_list<std::pair<int, int>> steps, int reach = 1) {
+  AttackTable table = {};
+  for (int square = 0; square < 64; ++square) {
+    for (const auto& [files, ranks] : steps) {
+      for (int count = 1; count <= reach; ++count) {
+        const int file = square % 8 + count * files;
+        const int rank = square / 8 + count * ranks;
+        if (file >= 0 && file < 8 && rank >= 0 && rank < 8) table[square] |= bit_of(8 * rank + file);
+      }
+    }
+  }
+  return table;
+}
+
+/// White's, then Black's.
+inline constexpr std::array kPawnAttacks = {attack_table({{-1, 1}, {1, 1}}), attack_table({{-1, -1}, {1, -1}})};
+inline constexpr AttackTable kKnightAttacks =
+    attack_table({{1, 2}, {2, 1}, {2, -1}, {1, -2}, {-1, -2}, {-2, -1}, {-2, 1}, {-1, 2}});
+inline constexpr AttackTable kKingAttacks =
+    attack_table({{0, 1}, {1, 1}, {1, 0}, {1, -1}, {0, -1}, {-1, -1}, {-1, 0}, {-1, 1}});
+
+/// Along a line, both ways, up to and with the first occupied square. The step leads to higher squares.
+template <int Files, int Ranks>
+uint64_t line_attacks(int square, uint64_t occupied) {
+  static constexpr AttackTable kUp = attack_table({{Files, Ranks}}, 7);
+  static constexpr AttackTable kDown = attack_table({{-Files, -Ranks}}, 7);
+  const uint64_t above = kUp[square] & occupied;
+  const uint64_t nearest_below = std::bit_floor((kDown[square] & occupied) | 1);
+  return (kUp[square] & (above ^ (above - 1))) | (kDown[square] & -nearest_below);
+}
+
+inline uint64_t rook_attacks(int square, uint64_t occupied) {
+  return line_attacks<1, 0>(square, occupied) | line_attacks<0, 1>(square, occupied);
+}
+
+inline uint64_t bishop_attacks(int square, uint64_t occupied) {
+  return line_attacks<1, 1>(square, occupied) | line_attacks<-1, 1>(square, occupied);
+}
+
+}  // namespace lazuli::chess

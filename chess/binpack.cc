@@ -1,0 +1,203 @@
+// Stockfish's format: chunks of chains. A chain is a whole position, and then a few bits for each one that follows it.
+#include <algorithm>
+#include <optional>
+
+#include "lazuli/chess/board.h"
+#include "lazuli/chess/formats.h"
+
+namespace lazuli::chess {
+namespace {
+
+constexpr int64_t kChunkHeaderBytes = 8;
+constexpr int64_t kLargestChunk = 100 << 20;
+/// Writers end a chunk just past 1 MiB. A much larger one is cut up, so that memory stays bounded.
+constexpr int64_t kLargestUncutChunk = 2 << 20;
+
+/// Most significant first. Past the end it gives zeros.
+class BitReader {
+ public:
+  explicit BitReader(std::string_view bytes) : bytes_(bytes) {}
+
+  /// At most 8.
+  unsigned bits(int count) {
+    const unsigned pair = byte(position_ / 8) << 8 | byte(position_ / 8 + 1);
+    const unsigned value = (pair << position_ % 8 & 0xFFFF) >> (16 - count);
+    position_ += count;
+    return value;
+  }
+  uint64_t big_endian(int bytes) {
+    uint64_t value = 0;
+    for (int i = 0; i < bytes; ++i) value = value << 8 | bits(8);
+    return value;
+  }
+  /// A number below `choices`, unless the data is bad.
+  int choice(int choices) { return static_cast<int>(bits(std::bit_width(std::max(choices, 1) - 1U))); }
+
+  int64_t bytes_begun() const { return static_cast<int64_t>((position_ + 7) / 8); }
+  bool has_overrun() const { return position_ > 8 * bytes_.size(); }
+
+ private:
+  unsigned byte(size_t index) const { return index < bytes_.size() ? static_cast<uint8_t>(bytes_[index]) : 0; }
+
+  std::string_view bytes_;
+  size_t position_ = 0;
+};
+
+int zigzag(uint64_t value) { return static_cast<int>((value & 0xFFFF) >> 1) ^ -static_cast<int>(value & 1); }
+
+/// kNoSquare if there are too few.
+int nth_square(uint64_t squares, int place) {
+  for (; place > 0; --place) squares &= squares - 1;
+  return std::countr_zero(squares);
+}
+
+/// The code of a Position for one of binpack's, some of which also tell of the game's state.
+int translate_code(int code, int square, Position& position) {
+  switch (code) {
+    case 12:
+      position.en_passant = square ^ 8;
+      return square / 8 == 3 ? kPawn : kPawn + Position::kBlack;
+    case 13:
+      return Position::kCastlingRook;
+    case 14:
+      return Position::kCastlingRook + Position::kBlack;
+    case 15:
+      position.black_to_move = true;
+      return kKing + Position::kBlack;
+    default:
+      return code / 2 + code % 2 * Position::kBlack;
+  }
+}
+
+absl::StatusOr<Position> read_stem(BitReader& reader) {
+  Position stored = {.occupied = reader.big_endian(8)};
+  for (uint64_t& word : stored.codes) word = __builtin_bswap64(reader.big_endian(8));
+  Position stem = {.occupied = stored.occupied};
+  int place = 0;
+  stored.for_each_code([&](int square, int code) {
+    stem.codes[place / 16] |= static_cast<uint64_t>(translate_code(code, square, stem)) << 4 * (place % 16);
+    ++place;
+  });
+  LZ_RETURN_IF_ERROR(check_pieces(stem));
+
+  constexpr std::array kKinds = {Move::kPlain, Move::kPromotion, Move::kCastle, Move::kEnPassant};
+  const auto move = static_cast<int>(reader.big_endian(2));
+  stem.move = {move >> 8 & 63, move >> 2 & 63, kKinds[move >> 14], static_cast<PieceType>(kKnight + (move & 3))};
+  stem.score = static_cast<int16_t>(zigzag(reader.big_endian(2)));
+  const uint64_t result_and_ply = reader.big_endian(2);
+  const int result = zigzag(result_and_ply >> 14);
+  if (result < -1) return invalid("the result must be -1, 0 or 1, not %d", result);
+  stem.result = result + 1;
+  stem.ply = result_and_ply & 0x3FFF;
+  reader.big_endian(2);  // The count for the fifty-move rule.
+  return stem;
+}
+
+/// No move if the bits name none.
+Move read_move(BitReader& reader, const Board& board) {
+  const int from = nth_square(board.own(), reader.choice(count_of(board.own())));
+  if (from == kNoSquare) return {};
+  const uint64_t destinations = board.destinations(from);
+  const int count = count_of(destinations);
+  int to = kNoSquare;
+  PieceType promotion = kKnight;
+  if (board.promotes(from)) {
+    const int choice = reader.choice(4 * count);
+    to = nth_square(destinations, choice / 4);
+    promotion = static_cast<PieceType>(kKnight + choice % 4);
+  } else if (board.type_at(from) == kKing) {
+    const int choice = reader.choice(count + count_of(board.castling_rooks()));
+    to = choice < count ? nth_square(destinations, choice) : nth_square(board.castling_rooks(), choice - count);
+  } else {
+    to = nth_square(destinations, reader.choice(count));
+  }
+  return to == kNoSquare ? Move() : board.move_to(from, to, promotion);
+}
+
+std::optional<int> read_score_change(BitReader& reader) {
+  unsigned value = 0;
+  for (int shift = 0; shift < 16; shift += 4) {
+    const unsigned group = reader.bits(5);
+    value |= (group & 15) << shift;
+    if (group < 16) return zigzag(value);
+  }
+  return std::nullopt;
+}
+
+absl::Status read_entries(BitReader& reader, std::vector<Position>& positions) {
+  LZ_ASSIGN_OR_RETURN(Position entry, read_stem(reader));
+  Board board(entry);
+  for (uint64_t further = reader.big_endian(2); further > 0; --further) {
+    if (!board.play_if_legal(entry.move)) return illegal(entry.move);
+    positions.push_back(entry);
+    entry = board.position();
+    entry.move = read_move(reader, board);
+    if (entry.move == Move()) return invalid("the bits of a move name none");
+    const std::optional<int> change = read_score_change(reader);
+    if (!change) return invalid("a score has more than 16 bits");
+    entry.score = static_cast<int16_t>(*change - positions.back().score);
+    entry.result = 2 - positions.back().result;
+  }
+  // This move is never played, and some writers have none to give.
+  if (!board.is_legal(entry.move)) entry.move = {};
+  positions.push_back(entry);
+  return absl::OkStatus();
+}
+
+/// Reads the chain at `start` of an extent's bytes, and returns its end.
+absl::StatusOr<int64_t> read_chain(std::string_view bytes, Extent extent, int64_t start,
+                                   std::vector<Position>& positions) {
+  BitReader reader(bytes.substr(start));
+  absl::Status status = read_entries(reader, positions);
+  if (reader.has_overrun()) status = invalid("a chain runs past the end of its chunk");
+  if (!status.ok()) return at_offset(extent.begin + start, status);
+  return start + reader.bytes_begun();
+}
+
+absl::Status cut_chunk(const LargeFile& file, Extent chunk, std::vector<Extent>& extents) {
+  LZ_ASSIGN_OR_RETURN(const std::string bytes, file.read(chunk.begin, chunk.end));
+  std::vector<Position> unused;
+  extents.push_back({chunk.begin, chunk.begin});
+  for (int64_t at = 0; at < std::ssize(bytes); unused.clear()) {
+    if (extents.back().end - extents.back().begin >= kExtentBytes) extents.push_back({chunk.begin + at});
+    LZ_ASSIGN_OR_RETURN(at, read_chain(bytes, chunk, at, unused));
+    extents.back().end = chunk.begin + at;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Extent>> cut_binpack(const LargeFile& file) {
+  std::vector<Extent> extents;
+  for (int64_t at = 0; at < file.size(); at = extents.back().end) {
+    if (file.size() - at < kChunkHeaderBytes) return at_offset(at, invalid("it is cut off in a chunk's header"));
+    LZ_ASSIGN_OR_RETURN(const std::string header, file.read(at, at + kChunkHeaderBytes));
+    if (!header.starts_with("BINP")) return at_offset(at, invalid("a chunk must start with BINP"));
+    const int64_t size = little_endian<uint32_t>(header, 4);
+    if (size > kLargestChunk) return at_offset(at, invalid("a chunk has %d bytes; the most is 100 MiB", size));
+    const Extent chunk = {at + kChunkHeaderBytes, at + kChunkHeaderBytes + size};
+    if (chunk.end > file.size())
+      return at_offset(at, invalid("it is cut off: a chunk has %d of its %d bytes", file.size() - chunk.begin, size));
+    if (size > kLargestUncutChunk) {
+      LZ_RETURN_IF_ERROR(cut_chunk(file, chunk, extents));
+    } else {
+      extents.push_back(chunk);
+    }
+  }
+  return extents;
+}
+
+absl::StatusOr<std::vector<Position>> decode_binpack(const LargeFile& file, Extent extent) {
+  LZ_ASSIGN_OR_RETURN(const std::string bytes, file.read(extent.begin, extent.end));
+  std::vector<Position> positions;
+  positions.reserve(bytes.size() / 2);  // Games take a little over 2 bytes a position.
+  for (int64_t at = 0; at < std::ssize(bytes);) {
+    LZ_ASSIGN_OR_RETURN(at, read_chain(bytes, extent, at, positions));
+  }
+  return positions;
+}
+
+}  // namespace
+
+FormatReader binpack_reader() { return {cut_binpack, decode_binpack}; }
+
+}  // namespace lazuli::chess

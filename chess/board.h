@@ -1,0 +1,77 @@
+// The rules of chess and Chess960, as far as the game formats need them.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <array>
+#include <cstdint>
+
+#include "lazuli/chess/attacks.h"
+
+namespace lazuli::chess {
+
+/// Checks that there are at most 32 pieces, all with codes up to `highest_type`, and one king a side. It clears the
+/// codes that no piece has.
+absl::Status check_pieces(Position& position, int highest_type = Position::kCastlingRook);
+
+/// Position::codes, from the code on each occupied square.
+inline std::array<uint64_t, 2> pack_codes(uint64_t occupied, const std::array<uint8_t, 64>& code_at) {
+  std::array<uint64_t, 2> codes = {};
+  for (uint64_t& half : codes) {
+    uint64_t word = 0;
+    for (int shift = 0; shift < 64 && occupied != 0; shift += 4, occupied &= occupied - 1)
+      word |= uint64_t{code_at[std::countr_zero(occupied)]} << shift;
+    half = word;
+  }
+  return codes;
+}
+
+class Board {
+ public:
+  /// It drops a castling right or an en-passant square that the pieces rule out.
+  explicit Board(const Position& position);
+
+  /// Without a score, a result or a move.
+  Position position() const;
+
+  bool black_to_move() const { return black_; }
+  uint64_t own() const { return sides_[black_]; }
+  uint64_t theirs() const { return sides_[!black_]; }
+  PieceType type_at(int square) const { return Position::type_of(codes_[square]); }
+  /// The mover's rooks that have their castling right.
+  uint64_t castling_rooks() const { return castling_ & own(); }
+  bool promotes(int from) const { return type_at(from) == kPawn && from / 8 == (black_ ? 1 : 6); }
+  bool in_check() const { return is_attacked(king(black_), !black_); }
+
+  /// Where the mover's piece at `from` could go if checks did not count, apart from castling.
+  uint64_t destinations(int from) const;
+  /// The move to one of those, or to a castling rook.
+  Move move_to(int from, int to, PieceType promotion) const;
+  /// If the move is not legal, this returns false, and the board is of no further use.
+  bool play_if_legal(Move move);
+  bool is_legal(Move move) const { return Board(*this).play_if_legal(move); }
+
+ private:
+  /// Whether play() can make the move. It may still leave the king in check.
+  bool is_playable(Move move) const;
+  void play(Move move);
+  uint64_t occupied() const { return sides_[0] | sides_[1]; }
+  int king(bool black) const { return std::countr_zero(types_[kKing] & sides_[black]); }
+  bool is_attacked(int square, bool by_black) const;
+  /// Keeps the square only if the capture is legal, which binpack's numbering of moves depends on.
+  void offer_en_passant(int square);
+  void lose_castling_rights(uint64_t squares);
+  void put(int square, int code);
+  void clear(int square);
+
+  std::array<uint64_t, 2> sides_ = {};
+  std::array<uint64_t, 6> types_ = {};
+  /// For the occupied squares: as in a Position.
+  std::array<uint8_t, 64> codes_ = {};
+  uint64_t castling_ = 0;
+  int en_passant_ = kNoSquare;
+  uint16_t ply_;
+  bool black_;
+};
+
+}  // namespace lazuli::chess

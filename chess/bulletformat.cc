@@ -1,0 +1,50 @@
+// Records of 32 bytes, turned so that the mover plays up the board.
+#include "lazuli/chess/board.h"
+#include "lazuli/chess/formats.h"
+
+namespace lazuli::chess {
+namespace {
+
+bool has_code_at(const Position& position, int square, int code) {
+  if (square >= kNoSquare || (position.occupied & bit_of(square)) == 0) return false;
+  const int place = count_of(position.occupied & (bit_of(square) - 1));
+  return static_cast<int>(position.codes[place / 16] >> 4 * (place % 16) & 15) == code;
+}
+
+absl::Status read_record(std::string_view record, Position& position) {
+  position.occupied = little_endian<uint64_t>(record, 0);
+  position.codes = little_endian<std::array<uint64_t, 2>>(record, 8);
+  position.score = little_endian<int16_t>(record, 24);
+  const auto [result, own_king, other_king] = little_endian<std::array<uint8_t, 3>>(record, 26);
+  LZ_RETURN_IF_ERROR(check_pieces(position, kKing));
+  if (result > 2) return invalid("the result must be 0, 1 or 2, not %d", result);
+  position.result = result;
+  if (has_code_at(position, own_king, kKing) && has_code_at(position, other_king ^ 56, kKing + Position::kBlack))
+    return absl::OkStatus();
+  return invalid("the kings are not on the squares that the record gives for them");
+}
+
+absl::StatusOr<std::vector<Extent>> cut_bulletformat(const LargeFile& file) {
+  const int64_t rest = file.size() % kBulletformatBytes;
+  if (rest == 0) return equal_extents(file.size());
+  return at_offset(file.size() - rest,
+                   invalid("it is cut off: a record has %d of its %d bytes", rest, kBulletformatBytes));
+}
+
+absl::StatusOr<std::vector<Position>> decode_bulletformat(const LargeFile& file, Extent extent) {
+  LZ_ASSIGN_OR_RETURN(const std::string bytes, file.read(extent.begin, extent.end));
+  std::vector<Position> positions(bytes.size() / kBulletformatBytes);
+  int64_t offset = 0;
+  for (Position& position : positions) {
+    const absl::Status status = read_record({bytes.data() + offset, kBulletformatBytes}, position);
+    if (!status.ok()) return at_offset(extent.begin + offset, status);
+    offset += kBulletformatBytes;
+  }
+  return positions;
+}
+
+}  // namespace
+
+FormatReader bulletformat_reader() { return {cut_bulletformat, decode_bulletformat}; }
+
+}  // namespace lazuli::chess

@@ -1,0 +1,65 @@
+// The files that pass between a trainer and an engine, in bullet's layouts.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <array>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lazuli/compiler/parameters.h"
+
+namespace lazuli::chess {
+
+struct ExportedTensor {
+  enum class Type : uint8_t { kI8, kI16, kI32, kF32 };
+  static constexpr std::array<const char*, 4> kTypeNames = {"i8", "i16", "i32", "f32"};  ///< Internal.
+
+  /// A parameter, or any tensor that depends on no input.
+  std::string name;
+  Type type = Type::kI16;
+  /// Applied in double.
+  double multiplier = 1;
+  /// Half away from zero. If false, integers are truncated, which gives bullet's bytes.
+  bool round = true;
+  /// For a matrix: [output][input] in place of [input][output].
+  bool transpose = false;
+};
+
+/// l0w and l0b times 255, l1w times 64 and transposed, and l1b times 16320, all as i16. The graph may also call them
+/// l0.weight, l0.bias and so on, as Affine does.
+std::vector<ExportedTensor> standard_layout(const Graph& graph, bool round = true);
+
+struct Export {
+  struct Entry {
+    int64_t offset = 0;
+    Shape shape;
+    /// The largest magnitude that was written.
+    double largest = 0;
+    /// What quantising has changed, before the multiplier.
+    double largest_error = 0;
+    double mean_error = 0;
+  };
+
+  /// The tensors in order, little-endian, and then the letters of "bullet" up to a multiple of 64 bytes.
+  std::string bytes;
+  std::vector<Entry> entries;
+  /// The trainable parameters that the graph's outputs depend on, but no exported tensor does.
+  std::vector<std::string> left_out;
+  /// The graph with the values that the engine gets, as its initial ones. Nothing if an exported tensor is not among
+  /// those that its outputs are computed from.
+  std::optional<Graph> quantized;
+};
+
+/// A value that its type cannot hold is an error that names the tensor. So is a tensor that the graph combines with a
+/// parameter which is left out, such as a factoriser, before it applies it to the inputs.
+absl::StatusOr<Export> export_network(const Graph& graph, const Parameters& parameters,
+                                      const std::vector<ExportedTensor>& layout);
+
+/// The values in a file of bullet's weights, for Parameters::set_all. It has to hold exactly the graph's trainable
+/// parameters, under their names or, for NAME.weight and NAME.bias, as NAMEw and NAMEb.
+absl::StatusOr<Arrays> load_bullet_weights(const std::filesystem::path& path, const Graph& graph);
+
+}  // namespace lazuli::chess

@@ -1,0 +1,110 @@
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+#include <span>
+
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/chess/board.h"
+
+namespace lazuli::chess {
+namespace {
+
+constexpr uint8_t kEmpty = 255;
+using Squares = std::array<uint8_t, 64>;
+
+/// What a letter of the board stands for. It is a table since branches on such text are mispredicted.
+struct Letter {
+  uint8_t squares;
+  uint8_t code;
+};
+
+constexpr std::array<Letter, 256> kLetters = [] {
+  std::array<Letter, 256> letters = {};
+  for (uint8_t count = 1; count <= 8; ++count) letters['0' + count] = {count, kEmpty};
+  for (uint8_t type = kPawn; type <= kKing; ++type) {
+    letters["PNBRQK"[type]] = {1, type};
+    letters["pnbrqk"[type]] = {1, static_cast<uint8_t>(type + Position::kBlack)};
+  }
+  return letters;
+}();
+
+absl::StatusOr<Squares> read_squares(absl::string_view field) {
+  Squares squares;
+  squares.fill(kEmpty);
+  int rank = 8;
+  for (const absl::string_view row : absl::StrSplit(field, '/')) {
+    if (rank-- == 0) return invalid("it has more than 8 ranks");
+    size_t file = 0;
+    for (const char letter : row) {
+      const auto [count, code] = kLetters[static_cast<uint8_t>(letter)];
+      if (count == 0) return invalid("'%s' is no piece", absl::CHexEscape({&letter, 1}));
+      squares[8 * rank + file % 8] = code;
+      file += count;
+    }
+    if (file != 8) return invalid("rank %d does not have 8 squares", rank + 1);
+  }
+  if (rank != 0) return invalid("it has %d ranks, not 8", 8 - rank);
+  return squares;
+}
+
+/// K and Q stand for the outermost rook on their side of the king.
+absl::Status mark_castling_rooks(absl::string_view field, Squares& squares) {
+  for (const char letter : field == "-" ? "" : field) {
+    const int side = letter >= 'a' ? Position::kBlack : 0;
+    const int name = side == 0 ? letter : letter - 'a' + 'A';
+    const bool names_file = name >= 'A' && name <= 'H';
+    if (!names_file && name != 'K' && name != 'Q')
+      return invalid("%s are no castling rights", quote(std::string(field)));
+    const std::span rank = std::span(squares).subspan(side == 0 ? 0 : 56, 8);
+    int file = names_file ? name - 'A' : name == 'K' ? 7 : 0;
+    const auto ends_search = [&] { return rank[file] == side + kRook || rank[file] == side + kKing; };
+    for (int left = names_file ? 0 : 7; left > 0 && !ends_search(); --left) file += name == 'K' ? -1 : 1;
+    if (rank[file] == side + kRook) rank[file] = side + Position::kCastlingRook;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Position> read_fen(absl::string_view fen) {
+  std::array<absl::string_view, 6> fields = {"", "", "-", "-", "0", ""};
+  for (absl::string_view& field : fields) {
+    fen = absl::StripLeadingAsciiWhitespace(fen);
+    if (fen.empty()) break;
+    field = fen.substr(0, std::ranges::find_if(fen, absl::ascii_isspace) - fen.begin());
+    fen.remove_prefix(field.size());
+  }
+  if (!absl::StripLeadingAsciiWhitespace(fen).empty()) return invalid("it has more than 6 fields");
+  const auto& [board, mover, castling, passed, clock, number] = fields;
+  LZ_ASSIGN_OR_RETURN(Squares squares, read_squares(board));
+  if (mover != "w" && mover != "b")
+    return invalid("the side to move must be w or b, not %s", quote(std::string(mover)));
+  LZ_RETURN_IF_ERROR(mark_castling_rooks(castling, squares));
+
+  Position position = {.black_to_move = mover == "b"};
+  for (int square = 0; square < 64; ++square) position.occupied |= (squares[square] == kEmpty ? 0UL : 1UL) << square;
+  position.codes = pack_codes(position.occupied, squares);
+  LZ_RETURN_IF_ERROR(check_pieces(position));
+
+  if (passed != "-") {
+    if (passed.size() != 2 || passed[0] < 'a' || passed[0] > 'h' || (passed[1] != '3' && passed[1] != '6'))
+      return invalid("%s is no en-passant square", quote(std::string(passed)));
+    position.en_passant = 8 * (passed[1] - '1') + passed[0] - 'a';
+  }
+  uint32_t counter = 0;
+  if (!absl::SimpleAtoi(clock, &counter) || (!number.empty() && !absl::SimpleAtoi(number, &counter)))
+    return invalid("its last two fields must be whole numbers");
+  if (!number.empty()) position.ply = 2 * std::clamp(counter, 1U, 32767U) - (position.black_to_move ? 1 : 2);
+  return position;
+}
+
+}  // namespace
+
+absl::StatusOr<Position> parse_fen(std::string_view fen) {
+  absl::StatusOr<Position> position = read_fen({fen.data(), fen.size()});
+  return position.ok() ? position : within("the FEN " + quote(fen.substr(0, 120)), position.status());
+}
+
+}  // namespace lazuli::chess

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "lazuli/chess/features.h"
+
+namespace lazuli::chess {
+
+/// Features::fill for a FeatureSet that has been checked.
+void fill_usual_features(const FeatureSet& set, std::span<const Position> positions, const Arrays& arrays);
+
+}  // namespace lazuli::chess

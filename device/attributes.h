@@ -1,0 +1,26 @@
+// The settings of an operation, as typed values.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "lazuli/device/tensor/shape.h"
+
+namespace lazuli {
+
+/// In Sizes, kBatch stands for the batch.
+using Attribute = std::variant<bool, int64_t, double, std::string, Sizes>;
+/// Named settings, in order.
+using Attributes = std::vector<std::pair<std::string, Attribute>>;
+
+/// Whether both have the same names and values. Unlike ==, it tells 0 from -0, and finds a NaN equal to itself.
+bool are_identical(const Attributes& a, const Attributes& b);
+/// Identical attributes have the same hash.
+size_t hash_of(const Attributes& attributes);
+/// For people: "axes=[1, 2], keepdims". A value whose name is empty stands alone, and a flag shows only if it is set.
+std::string attributes_text(const Attributes& attributes);
+
+}  // namespace lazuli

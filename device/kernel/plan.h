@@ -1,0 +1,109 @@
+// What a back end compiles: fused kernels in phases, with a place for every tensor.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lazuli/device/kernel/kernel.h"
+#include "lazuli/device/operation_list.h"
+
+namespace lazuli {
+
+/// What a back end declares about itself, for planning.
+struct Limits {
+  /// Sets with a bit for each DType, KernelKind, Opcode and layout of plugin.h.
+  uint64_t dtypes = ~uint64_t{0};
+  uint64_t kernels = ~uint64_t{0};
+  uint64_t opcodes = ~uint64_t{0};
+  uint64_t layouts = ~uint64_t{0};
+  /// Fusion keeps a formula within this many instructions beside its loads, and a kernel within this many views.
+  int instructions = 96;
+  int views = 24;
+  /// Longer rows are computed by reduce and map kernels.
+  int64_t row_length = int64_t{1} << 16;
+  /// Whether the back end runs tiled phases.
+  bool tiles = false;
+  /// Whether it skips the kernels whose guard is clear, so that a fallback costs it next to nothing.
+  bool skips_guarded_kernels = false;
+  /// A sum over the batch that is larger than this stays out of tiled phases, where each worker would need a copy.
+  int64_t private_sum_bytes = 0;
+  /// For the message that says what it lacks.
+  std::string device = "this device";
+
+  bool has(DType dtype) const { return (dtypes >> static_cast<int>(dtype) & 1) != 0; }
+  bool has(KernelKind kind) const { return (kernels >> static_cast<int>(kind) & 1) != 0; }
+  bool has(Opcode opcode) const { return (opcodes >> static_cast<int>(opcode) & 1) != 0; }
+  bool has_strided_matmul() const { return (layouts >> LZ_STRIDED_MATMUL & 1) != 0; }
+  bool has_check_limit() const { return (layouts >> LZ_CHECK_LIMIT & 1) != 0; }
+};
+
+/// Kernels of a tiled phase that follow each other.
+struct TileRun {
+  int begin = 0;
+  int end = 0;
+  /// If so, a part of the tile may go through all of them before the next part does.
+  bool in_parts = false;
+};
+
+/// Kernels that run in order.
+struct Phase {
+  /// If so, every kernel is batched and none reads what another sums over the batch. So any tile of samples can go
+  /// through the whole phase on its own, and the tiles' sums can be added up afterwards.
+  bool tiled = false;
+  /// If so, this is the last phase, and the only one that writes state. It is skipped after a fault.
+  bool commits = false;
+  std::vector<Kernel> kernels;
+  /// If it is tiled, these cover the kernels.
+  std::vector<TileRun> runs;
+
+  std::span<const Kernel> kernels_of(const TileRun& run) const {
+    return std::span(kernels).subspan(run.begin, run.end - run.begin);
+  }
+};
+
+/// Offsets in the batched regions are in bytes a sample, so one plan serves every batch size.
+enum class Region : uint8_t {
+  kNone,       ///< External, or fused away.
+  kFixed,      ///< At `offset` in the arena.
+  kPerSample,  ///< At `fixed_bytes + offset * batch` in the arena.
+  kTile,       ///< Used by one tiled phase alone: at `offset * tile size` in a worker's scratch memory.
+  kTilePart,   ///< The same, for one run that goes in parts.
+};
+
+struct Placement {
+  Region region = Region::kNone;
+  int64_t offset = 0;
+};
+
+/// What a check kernel looks at, for the message.
+struct Check {
+  std::string subject;
+  /// The number of valid indices; 0 in a check for finite values.
+  int64_t index_limit = 0;
+  bool rows_are_samples = false;
+  /// If so, the checked value stands for one that does not fit in an i32: it is NaN, or the infinity on that side.
+  bool is_of_cast = false;
+};
+
+struct Plan {
+  std::vector<TensorInfo> tensors;
+  std::vector<Phase> phases;
+  std::vector<Check> checks;
+
+  std::vector<Placement> placements;  ///< For each tensor.
+  int64_t fixed_bytes = 0;
+  int64_t bytes_per_sample = 0;
+};
+
+/// "matmul [batch, 784, 256]".
+std::string title_of(const Kernel& kernel);
+/// The names of the DeviceOperations that `kernel` does work for, each once.
+std::string sources_of(const Kernel& kernel, const OperationList& operations);
+/// Each kernel with its formula and the DeviceOperations behind it.
+std::string describe(const Plan& plan, const OperationList& operations);
+
+}  // namespace lazuli

@@ -1,0 +1,93 @@
+#include "lazuli/device/kernel/recording.h"
+
+#include <cmath>
+#include <optional>
+
+#include "lazuli/base/format.h"
+#include "lazuli/device/kernel/kernel_editing.h"
+#include "lazuli/device/tensor/shape_rules.h"
+
+namespace lazuli {
+
+void Recording::emit(int step, const DeviceOperation& operation, const StepOperands& operands) {
+  step_ = step;
+  Recorder recorder(*this);
+  operation.emit_results(recorder, operands.inputs, operands.outputs);
+}
+
+Operand Recording::temporary(const TensorType& type) {
+  plan_.tensors.push_back({.type = type});
+  return {.tensor = static_cast<int>(plan_.tensors.size()) - 1, .type = type};
+}
+
+void Recording::record_as_reductions(const Kernel& kernel, const Shape& domain, int row_axis) {
+  std::vector<std::optional<View>> folded(kernel.formula.size());
+  const auto computing = [&](int result, const View& output) {
+    Kernel part = kernel;
+    part.results = {result};
+    part.outputs = {output};
+    return with_replaced_values(part, [&](Kernel& rewritten, int value) {
+      const std::optional<View>& view = folded[value];
+      return view ? load(rewritten, *view) : kNoValue;
+    });
+  };
+  for (int value = 0; value < kernel.formula.size(); ++value) {
+    const Instruction& fold = kernel.formula[value];
+    if (!reduces_row(fold.opcode)) continue;
+    const View view = broadcast_view(temporary({fold.dtype, with_size(domain, row_axis, 1)}), domain);
+    Kernel reduction = computing(fold.slots[0], view);
+    reduction.kind = KernelKind::kReduce;
+    reduction.combine = fold.opcode == Opcode::kRowSum ? Opcode::kAdd : Opcode::kMax;
+    record(std::move(reduction));
+    folded[value] = view;
+  }
+  Kernel rest = computing(kernel.results[0], kernel.outputs[0]);
+  if (rest.outputs[0].strides[row_axis] == 0) rest.extents[row_axis] = 1;
+  record(std::move(rest));
+}
+
+void Recording::indexed(Kernel kernel, const Operand& indices, int64_t limit, int64_t step) {
+  check_indices(indices, limit);
+  kernel.index_limit = limit;
+  kernel.index_step = step;
+  record(std::move(kernel));
+}
+
+void Recording::check_indices(const Operand& indices, int64_t limit) {
+  if (!checked_indices_.emplace(indices.tensor, limit).second) return;
+  record(check_kernel_for(KernelKind::kCheckIndices, indices,
+                          {plan_.tensors[indices.tensor].origin, limit, indices.shape().batched()}));
+}
+
+void Recording::check_below(const Operand& values, const std::string& subject, double limit) {
+  // With a limit the message leaves the value out, since not every back end can tell it.
+  const std::string text =
+      std::isinf(limit) ? subject : formatted("%s is not finite, or too large: the limit is %.3g.", subject, limit);
+  if (std::isinf(limit) || limits_.has_check_limit()) {
+    Kernel kernel = check_kernel_for(KernelKind::kCheckFinite, values, {text});
+    kernel.fill = limit;
+    return record(std::move(kernel));
+  }
+  const Operand marked = temporary(values.type);
+  Recorder(*this).map(values.shape(), {dense_view(values)}, dense_view(marked),
+                      [limit](auto x) { return where(abs(x[0]) < limit, x[0], INFINITY); });
+  check_below(marked, text, INFINITY);
+}
+
+Kernel Recording::check_kernel_for(KernelKind kind, const Operand& operand, Check check) {
+  const Shape shape = operand.shape().rank() == 0 ? Shape{1} : operand.shape();
+  const int64_t columns = without_axis(shape, 0).elements();
+  Kernel kernel = make_kernel(kind, {shape[0], columns}, {strided_view(operand, {columns, 1})}, {});
+  kernel.index_limit = check.index_limit;
+  kernel.check = static_cast<int>(plan_.checks.size());
+  plan_.checks.push_back(std::move(check));
+  return kernel;
+}
+
+void Recording::record(Kernel kernel) {
+  drop_unit_axes(kernel);
+  kernel.steps = {step_};
+  kernels_.push_back(std::move(kernel));
+}
+
+}  // namespace lazuli

@@ -1,0 +1,96 @@
+// A back end as the rest of the library calls it. One in a shared library implements plugin.h instead.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "lazuli/device/kernel/plan.h"
+
+namespace lazuli {
+
+/// A place in device memory: what Backend::allocate returned, and an offset in bytes.
+using Address = lz_address;
+
+/// What a check kernel found. Of several, a queue keeps the one with the lowest check, then the first in its tensor.
+struct Fault {
+  int check = 0;
+  int64_t row = 0;
+  double value = 0;
+};
+
+/// What a back end allocates itself to run a plan, beside the tensors.
+struct BackendMemory {
+  double packed_weights = 0;
+  double scratch = 0;
+};
+
+/// A plan as a back end has compiled it. One queue runs it at a time.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  /// In bytes, once it has run at this batch size. A plug-in has no way to say.
+  virtual BackendMemory memory(int64_t /*batch*/) const { return {}; }
+};
+
+struct Launch {
+  int64_t batch = 0;
+  /// For each tensor of the plan, other than those that live in tiles.
+  std::span<const Address> tensors;
+  /// Whether to run the commit phase alone, or all the others.
+  bool commit = false;
+  /// While this stays the same, a back end may keep what it has made of the steady tensors.
+  uint64_t weights_version = 0;
+  /// Empty unless profiling. Then the launch finishes its work, and adds each kernel's time to its place here. Kernels
+  /// are counted through all phases.
+  std::span<double> seconds;
+};
+
+/// Work in order. A launch may return before its work is done, but an upload or download has finished with the host's
+/// memory. One thread uses a queue at a time, for one Executable. Work on different queues of a device that is enqueued
+/// in a known order, under a lock for instance, takes effect in that order.
+class Queue {
+ public:
+  virtual ~Queue() = default;
+
+  virtual absl::Status upload(Address to, std::span<const std::byte> from) = 0;
+  virtual absl::Status download(std::span<std::byte> to, Address from) = 0;
+  virtual absl::Status launch(Executable& executable, const Launch& launch) = 0;
+  /// Finishes all launches. A fault stays on the queue, and blocks every commit, until this call returns it.
+  virtual absl::StatusOr<std::optional<Fault>> wait() = 0;
+};
+
+struct BackendInfo {
+  std::string name;
+  std::string description;
+  Limits limits;
+  /// Whether a host pointer can stand as Address::memory, so that inputs need no copy. If so, a launch returns only
+  /// when it is done.
+  bool reads_host_memory = false;
+  /// Whether its memory comes from allocate_host_memory.
+  bool allocates_on_host = false;
+};
+
+/// One device. Any thread may call it.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual const BackendInfo& info() const = 0;
+  /// Uninitialised memory, aligned to 64 bytes.
+  virtual absl::StatusOr<void*> allocate(int64_t bytes) = 0;
+  virtual void release(void* memory) = 0;
+  virtual absl::StatusOr<std::unique_ptr<Queue>> make_queue() = 0;
+  /// `plan` and this back end outlive the result.
+  virtual absl::StatusOr<std::unique_ptr<Executable>> compile(const Plan& plan) = 0;
+};
+
+/// Device memory that keeps its back end alive, and is released with its last owner.
+absl::StatusOr<std::shared_ptr<void>> allocate_shared(const std::shared_ptr<Backend>& backend, int64_t bytes);
+
+}  // namespace lazuli

@@ -1,0 +1,53 @@
+#include "lazuli/device/runtime/fault_status.h"
+
+#include <absl/strings/cord.h>
+#include <absl/strings/numbers.h>
+
+#include <cmath>
+#include <string>
+
+#include "lazuli/base/status.h"
+
+namespace lazuli {
+namespace {
+
+std::string row_text(int64_t row) { return formatted(", row %d: ", row); }
+
+absl::Status status_of_cast(const Fault& fault, const Check& check) {
+  const char* const excess = fault.value > 0 ? "a value above 2147483647" : "a value below -2147483648";
+  const char* const value = std::isnan(fault.value) ? "NaN" : excess;
+  absl::Status status =
+      error(absl::StatusCode::kOutOfRange, "%s%s%s does not fit in an i32", check.subject, row_text(fault.row), value);
+  if (check.rows_are_samples) set_row_payload(status, std::to_string(fault.row));
+  return status;
+}
+
+}  // namespace
+
+absl::Status status_of(const Fault& fault, const Check& check) {
+  if (check.is_of_cast) return status_of_cast(fault, check);
+  if (check.index_limit == 0) {
+    // A subject that ends in a full stop is the whole message.
+    if (check.subject.ends_with('.')) return absl::AbortedError(check.subject.substr(0, check.subject.size() - 1));
+    return error(absl::StatusCode::kAborted, "%s is not finite: it is %g", check.subject, fault.value);
+  }
+  absl::Status status =
+      error(absl::StatusCode::kOutOfRange, "%s%sindex %.0f is out of range; it must be 0 to %d, or -1 for absent",
+            check.subject, row_text(fault.row), fault.value, check.index_limit - 1);
+  if (check.rows_are_samples) set_row_payload(status, std::to_string(fault.row));
+  return status;
+}
+
+absl::Status renumber_sample(const absl::Status& status, absl::FunctionRef<int64_t(int64_t row)> sample_at) {
+  const auto payload = status.GetPayload(kRowPayload);
+  int64_t row = 0;
+  if (!payload || !absl::SimpleAtoi(std::string(*payload), &row)) return status;
+  std::string message(status.message());
+  const int64_t sample = sample_at(row);
+  absl::Status renumbered(status.code(),
+                          message.replace(message.rfind(row_text(row)), row_text(row).size(), row_text(sample)));
+  set_row_payload(renumbered, std::to_string(sample));
+  return renumbered;
+}
+
+}  // namespace lazuli

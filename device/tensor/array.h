@@ -1,0 +1,64 @@
+// Tensors in host memory.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lazuli/device/tensor/shape.h"
+
+namespace lazuli {
+
+/// Row-major values on the host, whose shape is all numbers. Copies of an Array share its values.
+class Array {
+ public:
+  /// f32 of shape [0].
+  Array() = default;
+
+  /// ResourceExhausted if it does not fit in memory.
+  static absl::StatusOr<Array> zeros(DType dtype, const Shape& shape);
+
+  /// A copy of `values`, which must fill `shape` exactly.
+  template <Element T>
+  static absl::StatusOr<Array> from(const Shape& shape, const std::vector<T>& values) {
+    return from_bytes({kDTypeOf<T>, shape}, std::as_bytes(std::span(values)));
+  }
+
+  const TensorType& type() const { return type_; }
+  DType dtype() const { return type_.dtype; }
+  const Shape& shape() const { return type_.shape; }
+
+  /// The values. It throws std::invalid_argument if T is not their type.
+  template <Element T = float>
+  std::span<T> values() const {
+    if (kDTypeOf<T> != dtype()) throw_wrong_type(kDTypeOf<T>);
+    return {reinterpret_cast<T*>(data_.get()), static_cast<size_t>(shape().elements())};
+  }
+  /// One element of any type, by its row-major position, which is converted as `cast` does it when set. Both throw
+  /// std::out_of_range for a position that the array lacks, and so does setting an i32 to a value that does not fit.
+  double at(int64_t position) const;
+  void set(int64_t position, double value) const;
+  std::span<std::byte> bytes() const { return {data_.get(), static_cast<size_t>(type_.bytes())}; }
+
+  /// Rows [begin, end) of the first axis, without a copy.
+  absl::StatusOr<Array> rows(int64_t begin, int64_t end) const;
+
+ private:
+  static absl::StatusOr<Array> from_bytes(const TensorType& type, std::span<const std::byte> bytes);
+  [[noreturn]] void throw_wrong_type(DType asked) const;
+  void require_position(int64_t position) const;
+
+  TensorType type_{DType::kF32, {0}};
+  std::shared_ptr<std::byte> data_;
+};
+
+/// Arrays by name: a data set, the weights of a network, the results of a run.
+using Arrays = std::map<std::string, Array, std::less<>>;
+
+}  // namespace lazuli

@@ -1,0 +1,87 @@
+// Element types and shapes.
+#pragma once
+
+#include <absl/container/inlined_vector.h>
+#include <absl/status/statusor.h>
+
+#include <concepts>
+#include <cstdint>
+#include <initializer_list>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace lazuli {
+
+/// kI32 tensors hold indices, where -1 means absent, and the 0 and 1 of comparisons.
+enum class DType : uint8_t { kF32, kI32, kF64 };
+
+/// "f32", "i32" or "f64", as in graph files.
+const char* name_of(DType dtype);
+std::optional<DType> dtype_named(std::string_view name);
+/// The shortest text that reads back as exactly `value`, as an element of `dtype`.
+std::string exact_text(double value, DType dtype);
+constexpr int64_t size_of(DType dtype) { return dtype == DType::kF64 ? 8 : 4; }
+constexpr bool is_float(DType dtype) { return dtype != DType::kI32; }
+
+/// The C++ types of tensor elements.
+template <typename T>
+concept Element = std::same_as<T, float> || std::same_as<T, int32_t> || std::same_as<T, double>;
+template <Element T>
+inline constexpr DType kDTypeOf = std::same_as<T, int32_t> ? DType::kI32
+                                  : sizeof(T) == 4         ? DType::kF32
+                                                           : DType::kF64;
+
+/// As the first size of a shape: the number of samples, which is known only at run time.
+inline constexpr int64_t kBatch = std::numeric_limits<int64_t>::min();
+
+inline constexpr int kMaxRank = 8;
+/// The most elements in one tensor, its batch included.
+inline constexpr int64_t kMaxElements = int64_t{1} << 40;
+
+using Sizes = absl::InlinedVector<int64_t, 4>;
+
+/// The sizes of a row-major tensor. The first may be kBatch. An unbatched tensor is not a batch of one.
+class Shape {
+ public:
+  /// A scalar.
+  Shape() = default;
+  Shape(std::initializer_list<int64_t> sizes) : sizes_(sizes) {}
+  explicit Shape(Sizes sizes) : sizes_(std::move(sizes)) {}
+
+  const Sizes& sizes() const { return sizes_; }
+  int rank() const { return static_cast<int>(sizes_.size()); }
+  /// A negative axis counts from the end, and one out of range throws std::out_of_range. The exception is a scalar,
+  /// which is also the shape of a TensorRef that failed: it gives -1, a size that every operation refuses, so that
+  /// building goes on to report the first error.
+  int64_t operator[](int axis) const { return axis >= 0 && axis < rank() ? sizes_[axis] : size_from_end(axis); }
+  bool batched() const { return !sizes_.empty() && sizes_[0] == kBatch; }
+
+  /// The number of elements at a batch size; by default, in one sample.
+  int64_t elements(int64_t batch = 1) const;
+  /// This shape with a number in place of kBatch.
+  Shape at_batch(int64_t batch) const;
+  /// "[batch, 784]".
+  std::string to_string() const;
+
+  bool operator==(const Shape& other) const = default;
+
+ private:
+  int64_t size_from_end(int axis) const;
+
+  Sizes sizes_;
+};
+
+struct TensorType {
+  DType dtype = DType::kF32;
+  Shape shape;
+
+  int64_t bytes(int64_t batch = 1) const { return shape.elements(batch) * size_of(dtype); }
+  /// "f32[batch, 784]".
+  std::string to_string() const { return name_of(dtype) + shape.to_string(); }
+  bool operator==(const TensorType& other) const = default;
+};
+
+}  // namespace lazuli

@@ -1,0 +1,111 @@
+#include "lazuli/ops/indexing/gather.h"
+
+#include "lazuli/base/status.h"
+#include "lazuli/device/kernel/recording.h"
+#include "lazuli/device/tensor/shape_rules.h"
+#include "lazuli/ops/builtin.h"
+#include "lazuli/ops/shape/channels_last.h"
+
+namespace lazuli {
+namespace {
+
+struct GatherForm {
+  int64_t axis;
+  /// If so, the indices are one list for all places on the other axes.
+  bool shares_indices;
+
+  std::string to_string() const { return formatted("axis=%d%s", axis, shares_indices ? ", shared" : ""); }
+};
+
+/// Gathers from `whole` into `picked`, or scatters the other way.
+void record_picking(Recorder& recorder, KernelKind kind, GatherForm form, const Operand& whole, const Operand& indices,
+                    const Operand& picked) {
+  const int axis = from_front(form.axis, whole.shape());
+  View index_view = dense_view(indices);
+  if (form.shares_indices) {
+    index_view.strides.assign(whole.shape().rank(), 0);
+    index_view.strides[axis] = 1;
+  }
+  View from = dense_view(whole);
+  View to = dense_view(picked);
+  const int64_t step = std::exchange(from.strides[axis], 0);
+  if (kind == KernelKind::kScatter) std::swap(from, to);
+  Recording::of(recorder).indexed(make_kernel(kind, picked.shape(), {index_view, from}, {to}), indices,
+                                  whole.shape()[axis], step);
+}
+
+/// Inputs: x, indices.
+class Gather final : public DeviceOperation {
+ public:
+  explicit Gather(GatherForm form) : DeviceOperation("Gather", form.to_string()), form_(form) {}
+
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override {
+    const auto& [dtype, x] = inputs[0].type;
+    const Shape& indices = inputs[1].shape();
+    LZ_RETURN_IF_ERROR(expect(inputs, {dtype, DType::kI32}));
+    LZ_ASSIGN_OR_RETURN(const int axis, resolve_fixed_axis(form_.axis, x));
+    if (form_.shares_indices) {
+      if (indices.rank() == 1 && !indices.batched()) return TensorType{dtype, with_size(x, axis, indices[0])};
+      return invalid("the indices must be one list for all samples, not %s", indices.to_string());
+    }
+    bool fits = indices.rank() == x.rank();
+    for (int other = 0; fits && other < x.rank(); ++other) {
+      fits = other == axis || (indices[other] == kBatch ? x[other] == kBatch : indices[other] <= x[other]);
+    }
+    if (fits) return TensorType{dtype, indices};
+    return invalid("the indices %s need the rank of %s, and must fit within it beside axis %d", indices.to_string(),
+                   x.to_string(), form_.axis);
+  }
+
+  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
+    record_picking(recorder, KernelKind::kGather, form_, inputs[0], inputs[1], output);
+  }
+
+ private:
+  GatherForm form_;
+};
+
+/// Inputs: the gradient of what was gathered, indices. Gives the gradient of x, which has `shape`.
+class GatherBackward final : public DeviceOperation {
+ public:
+  GatherBackward(GatherForm form, const Shape& shape)
+      : DeviceOperation("GatherBackward", form.to_string() + ", " + shape.to_string()), form_(form), shape_(shape) {}
+
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override {
+    return TensorType{inputs[0].type.dtype, shape_};
+  }
+
+  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
+    record_picking(recorder, KernelKind::kScatter, form_, recorder.cleared(output), inputs[1], inputs[0]);
+  }
+
+ private:
+  GatherForm form_;
+  Shape shape_;
+};
+
+TensorRef add_gather(const Arg& x, const Arg& indices, GatherForm form) {
+  const auto gradient = [form](const Backward& backward) {
+    return add_builtin(std::make_shared<GatherBackward>(form, backward.input().shape()),
+                       {backward.gradient, backward.inputs[1]},
+                       [form](const Backward& second) { return add_gather(second.gradient, second.inputs[1], form); });
+  };
+  const auto keep_layout = [form](const Rewrite& in) {
+    if (!form.shares_indices || !lies_channels_last(in[0])) return TensorRef();
+    const AsItLies image(in[0]);
+    return image.restore(index_select(image.tensor(), in[1], image.axis(from_front(form.axis, in[0].shape()))));
+  };
+  return add_node({form.shares_indices ? "index_select" : "gather",
+                   {{"axis", form.axis}},
+                   std::make_shared<Gather>(form),
+                   gradient,
+                   keep_layout},
+                  {x, indices});
+}
+
+}  // namespace
+
+TensorRef gather(const Arg& x, const Arg& indices, int64_t axis) { return add_gather(x, indices, {axis, false}); }
+TensorRef index_select(const Arg& x, const Arg& indices, int64_t axis) { return add_gather(x, indices, {axis, true}); }
+
+}  // namespace lazuli

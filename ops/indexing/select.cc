@@ -1,0 +1,91 @@
+// With an unbatched x, a selection is a sparse product with one slot, and its gradient a long sum: that kernel takes
+// better care of such sums than a scatter does.
+#include "lazuli/ops/indexing/select.h"
+
+#include "lazuli/base/status.h"
+#include "lazuli/device/kernel/recording.h"
+#include "lazuli/device/tensor/shape_rules.h"
+#include "lazuli/ops/builtin.h"
+#include "lazuli/ops/chosen_columns.h"
+#include "lazuli/ops/shape/broadcast.h"
+#include "lazuli/ops/sparse/sparse_kernels.h"
+
+namespace lazuli {
+namespace {
+
+absl::Status check_buckets(int64_t buckets) {
+  return buckets >= 1 && buckets <= INT32_MAX ? absl::OkStatus()
+                                              : invalid("buckets must be 1 to 2^31 - 1, not %d", buckets);
+}
+
+/// Gathers `from` [batch, buckets * m] into `to` [batch, m], or scatters the other way.
+void record_runs(Recorder& recorder, KernelKind kind, const Operand& from, const Operand& index, const Operand& to,
+                 int64_t buckets) {
+  const Shape& domain = kind == KernelKind::kGather ? to.shape() : from.shape();
+  Recording::of(recorder).indexed(
+      make_kernel(kind, domain, {strided_view(index, {1, 0}), dense_view(from)}, {dense_view(to)}), index, buckets,
+      domain[1]);
+}
+
+}  // namespace
+
+Select::Select(int64_t buckets) : DeviceOperation("Select", formatted("buckets=%d", buckets)), buckets_(buckets) {}
+
+absl::StatusOr<TensorType> Select::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(check_buckets(buckets_));
+  LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, DType::kI32}));
+  const Shape& x = inputs[0].shape();
+  if (x.rank() != (x.batched() ? 2 : 1) || last_size(x) % buckets_ != 0) {
+    return invalid("x must be [batch, %d * m] or [%d * m], not %s", buckets_, buckets_, x.to_string());
+  }
+  LZ_RETURN_IF_ERROR(expect_shape("the index", inputs[1], {kBatch}));
+  return TensorType{inputs[0].type.dtype, {kBatch, last_size(x) / buckets_}};
+}
+
+void Select::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  if (inputs[0].shape().batched()) {
+    record_runs(recorder, KernelKind::kGather, inputs[0], inputs[1], output, buckets_);
+  } else {
+    record_sparse(recorder, KernelKind::kSpmm, {inputs[1], inputs[0], output});
+  }
+}
+
+SelectBackprop::SelectBackprop(int64_t buckets, bool batched)
+    : DeviceOperation("SelectBackprop", formatted("buckets=%d%s", buckets, batched ? "" : ", unbatched")),
+      buckets_(buckets),
+      batched_(batched) {}
+
+absl::StatusOr<TensorType> SelectBackprop::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(check_buckets(buckets_));
+  LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, DType::kI32}));
+  const int64_t run = last_size(inputs[0].shape());
+  LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[0], {kBatch, run}));
+  LZ_RETURN_IF_ERROR(expect_shape("the index", inputs[1], {kBatch}));
+  LZ_RETURN_IF_ERROR(check_shape({buckets_, run}));
+  return TensorType{inputs[0].type.dtype, batched_ ? Shape{kBatch, buckets_ * run} : Shape{buckets_ * run}};
+}
+
+void SelectBackprop::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  if (batched_) {
+    record_runs(recorder, KernelKind::kScatter, inputs[0], inputs[1], recorder.cleared(output), buckets_);
+  } else {
+    record_sparse(recorder, KernelKind::kSpmmTransposed, {inputs[1], output, inputs[0]});
+  }
+}
+
+TensorRef select(const Arg& x, const Arg& index, int64_t buckets) {
+  const auto gradient = [buckets](const Backward& backward) {
+    return add_builtin(std::make_shared<SelectBackprop>(buckets, backward.input().shape().batched()),
+                       {backward.gradient, backward.inputs[1]}, [buckets](const Backward& second) {
+                         return select(second.gradient, second.inputs[1], buckets);
+                       });
+  };
+  return add_node({"select",
+                   {{"buckets", buckets}},
+                   std::make_shared<Select>(buckets),
+                   gradient,
+                   std::bind_front(select_from_layer, buckets)},
+                  {x, index});
+}
+
+}  // namespace lazuli

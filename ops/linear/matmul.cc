@@ -1,0 +1,85 @@
+// The product and both its gradients run over one domain, [..., m, k, n]. Each reads two of a, b and the product's
+// shape, and sums into the third.
+#include "lazuli/ops/linear/matmul.h"
+
+#include <array>
+
+#include "lazuli/base/status.h"
+#include "lazuli/device/kernel/recorder.h"
+#include "lazuli/device/tensor/shape_rules.h"
+#include "lazuli/ops/builtin.h"
+#include "lazuli/ops/nn/spelt_out_attention.h"
+#include "lazuli/ops/shape/broadcast.h"
+
+namespace lazuli {
+namespace {
+
+absl::StatusOr<Shape> product_shape(const Shape& a, const Shape& b) {
+  const auto refuse = [&](const char* reason) {
+    return invalid("cannot multiply %s by %s: %s", a.to_string(), b.to_string(), reason);
+  };
+  if (a.rank() < 2 || b.rank() < 2) return refuse("both need at least 2 axes");
+  if (a[a.rank() - 1] != b[b.rank() - 2]) return refuse("the inner sizes differ");
+  const absl::StatusOr<Shape> shape = broadcast(with_size(a, a.rank() - 1, 1), with_size(b, b.rank() - 2, 1));
+  if (!shape.ok()) return refuse("the leading axes do not broadcast with the batch first");
+  return *shape;
+}
+
+/// `operands` stand for a, b and the product; the one at `written` is the output.
+void emit_product(Recorder& recorder, std::array<Operand, 3> operands, int written) {
+  auto& [a, b, product] = operands;
+  const Shape domain = with_axis(product.shape(), product.shape().rank() - 1, b.shape()[b.shape().rank() - 2]);
+  a.type.shape = with_axis(a.shape(), a.shape().rank(), 1);
+  b.type.shape = with_axis(b.shape(), b.shape().rank() - 2, 1);
+  product.type.shape = with_axis(product.shape(), product.shape().rank() - 1, 1);
+  const auto view = [&](int index) { return broadcast_view(operands[index % 3], domain); };
+  recorder.matmul(domain, view(written + 1), view(written + 2), view(written));
+}
+
+}  // namespace
+
+TensorRef matmul_backward(int which, const std::array<TensorRef, 3>& inputs) {
+  return add_builtin(
+      std::make_shared<MatmulBackward>(which), {inputs[0], inputs[1], inputs[2]}, [which](const Backward& backward) {
+        if (backward.which == which) return TensorRef();
+        std::array<TensorRef, 3> turned = {backward.inputs[0], backward.inputs[1], backward.inputs[2]};
+        turned[which] = backward.gradient;
+        return backward.which == 2 ? matmul(turned[0], turned[1]) : matmul_backward(backward.which, turned);
+      });
+}
+
+absl::StatusOr<TensorType> Matmul::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, kAnyFloat}));
+  LZ_ASSIGN_OR_RETURN(const Shape shape, product_shape(inputs[0].shape(), inputs[1].shape()));
+  return TensorType{inputs[0].type.dtype, shape};
+}
+
+void Matmul::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  emit_product(recorder, {inputs[0], inputs[1], output}, 2);
+}
+
+MatmulBackward::MatmulBackward(int which)
+    : DeviceOperation("MatmulBackward", formatted("input=%d", which)), which_(which) {}
+
+absl::StatusOr<TensorType> MatmulBackward::result_type(Operands inputs) const {
+  if (which_ != 0 && which_ != 1) return invalid("a product has no input %d", which_);
+  LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, kAnyFloat, kAnyFloat}));
+  LZ_ASSIGN_OR_RETURN(const Shape shape, product_shape(inputs[0].shape(), inputs[1].shape()));
+  LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[2], shape));
+  return inputs[which_].type;
+}
+
+void MatmulBackward::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  std::array operands = {inputs[0], inputs[1], inputs[2]};
+  operands[which_] = output;
+  emit_product(recorder, operands, which_);
+}
+
+TensorRef matmul(const Arg& a, const Arg& b) {
+  const auto gradient = [](const Backward& backward) {
+    return matmul_backward(backward.which, {backward.inputs[0], backward.inputs[1], backward.gradient});
+  };
+  return add_node({"matmul", {}, std::make_shared<Matmul>(), gradient, recognize_attention}, {a, b});
+}
+
+}  // namespace lazuli

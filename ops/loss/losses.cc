@@ -1,0 +1,92 @@
+#include "lazuli/ops/loss/losses.h"
+
+#include "lazuli/base/format.h"
+#include "lazuli/base/text.h"
+#include "lazuli/ops/builtin.h"
+#include "lazuli/ops/elementwise/abs_power.h"
+#include "lazuli/ops/elementwise/binary.h"
+#include "lazuli/ops/elementwise/unary.h"
+#include "lazuli/ops/shape/broadcast.h"
+
+namespace lazuli {
+namespace {
+
+/// p, but 1 where it and the target are 0: the loss and both gradients are then 0.
+Scalar guarded(Scalar p, Scalar target) { return where(both(equal(p, 0), equal(target, 0)), 1, p); }
+
+/// Inputs: logits, target.
+class LogisticLoss final : public FormulaOperation {
+ public:
+  LogisticLoss() : FormulaOperation("LogisticLoss", "", 2) {}
+  Scalar formula(const Point& point) const override {
+    const Scalar x = point[0];
+    const Scalar wrong_share = where(x > 0, 1 - point[1], -point[1]);
+    // An infinite logit on the target's side costs nothing.
+    return where(equal(wrong_share, 0), 0, wrong_share * x) + log1p(exp(-abs(x)));
+  }
+};
+
+}  // namespace
+
+AbsPowerError::AbsPowerError(double power)
+    : FormulaOperation("AbsPowerError", "power=" + exact_text(power), 2), power_(power) {}
+
+absl::StatusOr<TensorType> AbsPowerError::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(check_power(power_));
+  return FormulaOperation::result_type(inputs);
+}
+
+Scalar AbsPowerError::formula(const Point& point) const { return abs_power(point[0] - point[1], power_); }
+
+AbsPowerErrorBackward::AbsPowerErrorBackward(double power)
+    : FormulaOperation("AbsPowerErrorBackward", "power=" + exact_text(power), 3), power_(power) {}
+
+absl::StatusOr<TensorType> AbsPowerErrorBackward::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(check_power(power_));
+  return FormulaOperation::result_type(inputs);
+}
+
+Scalar AbsPowerErrorBackward::formula(const Point& point) const {
+  return abs_power_backward(point[0] - point[1], power_, point[2]);
+}
+
+Scalar CrossEntropy::formula(const Point& point) const { return -point[1] * log(guarded(point[0], point[1])); }
+
+CrossEntropyBackward::CrossEntropyBackward(int which)
+    : FormulaOperation("CrossEntropyBackward", formatted("input=%d", which), 3), which_(which) {}
+
+Scalar CrossEntropyBackward::formula(const Point& point) const {
+  const Scalar p = guarded(point[0], point[1]);
+  return which_ == 0 ? -point[2] * point[1] / p : -point[2] * log(p);
+}
+
+TensorRef abs_power_error(const Arg& a, const Arg& b, double power) {
+  const auto gradient = [power](const Backward& backward) {
+    const TensorRef shares =
+        add_builtin_formula(std::make_shared<AbsPowerErrorBackward>(power),
+                            {backward.input(), backward.inputs[1 - backward.which], backward.gradient});
+    return sum_to(shares, backward.input().shape());
+  };
+  return add_node({"abs_power_error", {{"power", power}}, std::make_shared<AbsPowerError>(power), gradient}, {a, b});
+}
+
+TensorRef cross_entropy(const Arg& p, const Arg& target) {
+  const auto gradient = [](const Backward& backward) {
+    const TensorRef shares = add_builtin_formula(std::make_shared<CrossEntropyBackward>(backward.which),
+                                                 {backward.inputs[0], backward.inputs[1], backward.gradient});
+    return sum_to(shares, backward.input().shape());
+  };
+  return add_node({"cross_entropy", {}, std::make_shared<CrossEntropy>(), gradient}, {p, target});
+}
+
+TensorRef binary_cross_entropy_with_logits(const Arg& logits, const Arg& target) {
+  const auto gradient = [](const Backward& backward) {
+    const TensorRef& x = backward.inputs[0];
+    const TensorRef slope = backward.which == 0 ? sigmoid(x) - backward.inputs[1] : -x;
+    return sum_to(backward.gradient * slope, backward.input().shape());
+  };
+  return add_node({"binary_cross_entropy_with_logits", {}, std::make_shared<LogisticLoss>(), gradient},
+                  {logits, target});
+}
+
+}  // namespace lazuli

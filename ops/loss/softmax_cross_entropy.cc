@@ -1,0 +1,86 @@
+#include "lazuli/ops/loss/softmax_cross_entropy.h"
+
+#include "lazuli/base/status.h"
+#include "lazuli/device/kernel/recorder.h"
+#include "lazuli/device/tensor/shape_rules.h"
+#include "lazuli/ops/builtin.h"
+#include "lazuli/ops/reduction/softmax_row.h"
+#include "lazuli/ops/shape/broadcast.h"
+
+namespace lazuli {
+namespace {
+
+void check_labels(Recorder& recorder, Operands inputs) {
+  if (inputs[1].type.dtype == DType::kI32) recorder.check_indices(inputs[1], last_size(inputs[0].shape()));
+}
+
+/// The log-probability, but 0 where it is -inf and has no weight.
+Scalar weighable(const SoftmaxRow& row, Scalar weight) {
+  const Scalar log_probability = row.log_probability();
+  return where(both(equal(weight, 0), equal(log_probability, kMinusInfinity)), 0, log_probability);
+}
+
+}  // namespace
+
+absl::StatusOr<TensorType> SoftmaxCrossEntropy::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(expect_count(inputs, 2));
+  const bool has_labels = inputs[1].type.dtype == DType::kI32;
+  LZ_RETURN_IF_ERROR(expect_floats(inputs.first(has_labels ? 1 : 2)));
+  const Shape& logits = inputs[0].shape();
+  if (logits.rank() == 0 || last_size(logits) == kBatch)
+    return invalid("the logits %s have no axis of classes", logits.to_string());
+  const Shape rows = without_axis(logits, logits.rank() - 1);
+  LZ_RETURN_IF_ERROR(
+      expect_shape(has_labels ? "i32 labels" : "a target of floats", inputs[1], has_labels ? rows : logits));
+  return TensorType{inputs[0].type.dtype, rows};
+}
+
+void SoftmaxCrossEntropy::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  check_labels(recorder, inputs);
+  FormulaOperation::emit(recorder, inputs, output);
+}
+
+Scalar SoftmaxCrossEntropy::formula(const Point& point) const {
+  const SoftmaxRow row(point[0]);
+  const Scalar target = point[1];
+  if (is_float(target.dtype())) return 0 - row_sum(target * weighable(row, target));
+  return where(target < 0, 0, log(row.total) - (row_sum(where(equal(point.column, target), point[0], 0)) - row.shift));
+}
+
+SoftmaxCrossEntropyBackward::SoftmaxCrossEntropyBackward(int which)
+    : FormulaOperation("SoftmaxCrossEntropyBackward", formatted("input=%d", which), 3, -1), which_(which) {}
+
+absl::StatusOr<TensorType> SoftmaxCrossEntropyBackward::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(expect_count(inputs, 3));
+  LZ_RETURN_IF_ERROR(
+      expect(inputs, {kAnyFloat, which_ == 0 ? std::optional(inputs[1].type.dtype) : kAnyFloat, kAnyFloat}));
+  static const SoftmaxCrossEntropy forward;  // Checks run in a step, which allocates nothing.
+  LZ_ASSIGN_OR_RETURN(const TensorType loss, forward.result_type(inputs.first(2)));
+  LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[2], loss.shape));
+  return inputs[0].type;
+}
+
+void SoftmaxCrossEntropyBackward::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  check_labels(recorder, inputs);
+  FormulaOperation::emit(recorder, inputs, output);
+}
+
+Scalar SoftmaxCrossEntropyBackward::formula(const Point& point) const {
+  const SoftmaxRow row(point[0]);
+  const Scalar target = point[1];
+  const Scalar g = point[2];
+  if (which_ != 0) return -g * weighable(row, target);
+  if (is_float(target.dtype())) return where(row.is_empty, 0, row.probability(g * row_sum(target)) - g * target);
+  const Scalar is_skipped = where(row.is_empty, 1, target < 0);
+  return where(is_skipped, 0, row.probability(g) - where(equal(point.column, target), g, 0));
+}
+
+TensorRef softmax_cross_entropy(const Arg& logits, const Arg& target) {
+  const auto gradient = [](const Backward& backward) {
+    return add_builtin_formula(std::make_shared<SoftmaxCrossEntropyBackward>(backward.which),
+                               {backward.inputs[0], backward.inputs[1], backward.gradient});
+  };
+  return add_node({"softmax_cross_entropy", {}, std::make_shared<SoftmaxCrossEntropy>(), gradient}, {logits, target});
+}
+
+}  // namespace lazuli

@@ -1,0 +1,69 @@
+#include "lazuli/ops/nn/hidden_values.h"
+
+#include <cmath>
+
+#include "lazuli/base/text.h"
+#include "lazuli/device/tensor/shape_rules.h"
+#include "lazuli/graph/graph_data.h"
+#include "lazuli/ops/builtin.h"
+#include "lazuli/ops/elementwise/formulas.h"
+#include "lazuli/ops/ops.h"
+#include "lazuli/ops/reduction/first_maximum.h"
+#include "lazuli/ops/shape/broadcast.h"
+
+namespace lazuli {
+namespace {
+
+TensorRef pass_to_first_input(const Backward& backward) {
+  return backward.which == 0 ? backward.gradient : TensorRef();
+}
+
+/// [..., 1, width]: minus the first key whose value is `infinity` or NaN, or -inf if there is none.
+TensorRef first_key_with(double infinity, const TensorRef& v) {
+  const auto if_found = [infinity](const Point& point) {
+    const Scalar is_other = infinity > 0 ? point[0] < infinity : point[0] > infinity;
+    return where(is_other, -INFINITY, point[1]);
+  };
+  const TensorRef found =
+      add_detached("IfInfinite", exact_text(infinity), v.dtype(), {v, precedence(v, {-2})}, if_found);
+  return max(found, {-2}, /*keepdims=*/true);
+}
+
+}  // namespace
+
+TensorRef finite_values(const TensorRef& v) {
+  const auto formula = [](const Point& point) { return where(abs(point[0]) < INFINITY, point[0], 0); };
+  return add_builtin(make_formula("FiniteValues", "", 1, v.dtype(), formula), {v}, pass_to_first_input);
+}
+
+TensorRef weigh_finite_values(const TensorRef& weights, const TensorRef& finite_v, const TensorRef& v) {
+  // A rule may not hold a TensorRef. It is called in this same graph, where the number finds the node.
+  const auto gradient = [values = GraphData::node_of(v)](const Backward& backward) {
+    return matmul_backward(backward.which,
+                           {backward.inputs[0], GraphData::of(backward.output)->ref(values), backward.gradient});
+  };
+  return add_builtin(std::make_shared<Matmul>(), {weights, finite_v}, gradient);
+}
+
+TensorRef last_key_not_finite(const TensorRef& v, const TensorRef& mask) {
+  // A product with 0 is NaN for what is not finite, and 0 otherwise.
+  const Shape shape = v.shape();
+  const TensorRef probe =
+      reshape(sum(stop_gradient(v) * 0, {-1}), with_axis(without_axis(shape, shape.rank() - 1), shape.rank() - 2, 1));
+  const TensorRef keys = where(equal(probe, 0), -INFINITY, cast(positions(v.graph(), {shape[-2]}), v.dtype()));
+  return max(where(equal(mask, -INFINITY), -INFINITY, keys), {-1}, /*keepdims=*/true);
+}
+
+TensorRef with_other_values(const TensorRef& weighed, const TensorRef& v, const TensorRef& last_keys) {
+  if (!weighed.valid()) return weighed;
+  // A NaN counts as both infinities, whose sum it is.
+  const auto formula = [](const Point& point) {
+    const Scalar reach = point[1];
+    return point[0] + where(reach <= point[2], INFINITY, 0) + where(reach <= point[3], -INFINITY, 0);
+  };
+  return add_builtin(make_formula("WithOtherValues", "", 4, v.dtype(), formula),
+                     {weighed, -cast(last_keys, v.dtype()), first_key_with(INFINITY, v), first_key_with(-INFINITY, v)},
+                     pass_to_first_input);
+}
+
+}  // namespace lazuli

@@ -1,0 +1,26 @@
+// Pools, with PyTorch's meaning. Of equal maxima, the first gets the whole gradient.
+#pragma once
+
+#include <optional>
+
+#include "lazuli/graph/graph.h"
+#include "lazuli/ops/shape/per_axis.h"
+
+namespace lazuli {
+
+struct PoolOptions {
+  /// By default, the size.
+  std::optional<PerAxis> stride;
+  /// At most half the size. It is never the maximum, and counts as zeros in the average.
+  PerAxis padding = 0;
+};
+
+/// x [n, channels, height, width].
+TensorRef max_pool2d(const Arg& x, const PerAxis& size, const PoolOptions& options = {});
+TensorRef avg_pool2d(const Arg& x, const PerAxis& size, const PoolOptions& options = {});
+
+/// [n, channels, ...] to [n, channels]. With `keepdims`, the spatial axes stay, with size 1.
+TensorRef global_max_pool(const Arg& x, bool keepdims = false);
+TensorRef global_avg_pool(const Arg& x, bool keepdims = false);
+
+}  // namespace lazuli

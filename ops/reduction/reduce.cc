@@ -1,0 +1,132 @@
+#include "lazuli/ops/reduction/reduce.h"
+
+#include <absl/strings/str_join.h>
+
+#include "lazuli/base/status.h"
+#include "lazuli/device/kernel/recorder.h"
+#include "lazuli/device/tensor/shape_rules.h"
+#include "lazuli/graph/rewrite.h"
+#include "lazuli/ops/builtin.h"
+#include "lazuli/ops/elementwise/binary.h"
+#include "lazuli/ops/elementwise/unary.h"
+#include "lazuli/ops/shape/broadcast.h"
+#include "lazuli/ops/shape/reshape.h"
+
+namespace lazuli {
+namespace {
+
+const char* name_of(ReduceKind kind) {
+  if (kind == ReduceKind::kSum) return "sum";
+  return kind == ReduceKind::kMean ? "mean" : "max";
+}
+
+/// `x` with size 1 along `axes`.
+Shape kept_shape(Shape x, const std::vector<int64_t>& axes) {
+  for (const int64_t axis : axes) x = with_size(x, from_front(axis, x), 1);
+  return x;
+}
+
+/// Divides by the number of elements of `whole` behind each one of `kept`.
+class DivideByCount final : public FormulaOperation {
+ public:
+  DivideByCount(const Shape& whole, const Shape& kept)
+      : DivideByCount(whole.elements() / kept.elements(), whole.batched() && !kept.batched()) {}
+
+  Scalar formula(const Point& point) const override {
+    const auto count = static_cast<double>(count_);
+    return point[0] / (times_batch_ ? count * batch_size(point[0]) : count);
+  }
+
+ private:
+  DivideByCount(int64_t count, bool times_batch)
+      : FormulaOperation("DivideByCount", formatted("%d%s", count, times_batch ? " * batch" : ""), 1),
+        count_(count),
+        times_batch_(times_batch) {}
+
+  int64_t count_;
+  bool times_batch_;
+};
+
+/// Inputs: x and its maximum. Gives 1 where they are equal, else 0.
+class MaxMask final : public FormulaOperation {
+ public:
+  MaxMask() : FormulaOperation("MaxMask", "", 2) {}
+  Scalar formula(const Point& point) const override { return where(equal(point[0], point[1]), 1, 0); }
+};
+
+TensorRef reduce_gradient(ReduceKind kind, const std::vector<int64_t>& axes, const Backward& backward) {
+  const Shape whole = backward.input().shape();
+  const Shape kept = kept_shape(whole, axes);
+  TensorRef gradient = reshape(backward.gradient, kept);
+  if (kind == ReduceKind::kMax) {
+    const TensorRef mask =
+        add_builtin(std::make_shared<MaxMask>(), {backward.input(), reshape(backward.output, kept)}, {});
+    return gradient / sum(mask, axes, /*keepdims=*/true) * mask;
+  }
+  if (kind == ReduceKind::kMean)
+    gradient = add_builtin_formula(std::make_shared<DivideByCount>(whole, kept), {gradient});
+  return broadcast_to(gradient, whole);
+}
+
+Attributes attributes_of(const std::vector<int64_t>& axes, bool keepdims) {
+  return {{"axes", Sizes(axes.begin(), axes.end())}, {"keepdims", keepdims}};
+}
+
+TensorRef add_reduce(ReduceKind kind, const Arg& x, const std::vector<int64_t>& axes, bool keepdims) {
+  const auto gradient = [kind, axes](const Backward& backward) { return reduce_gradient(kind, axes, backward); };
+  return add_node(
+      {name_of(kind), attributes_of(axes, keepdims), std::make_shared<Reduce>(kind, axes, keepdims), gradient}, {x});
+}
+
+}  // namespace
+
+Reduce::Reduce(ReduceKind kind, const std::vector<int64_t>& axes, bool keepdims)
+    : DeviceOperation("Reduce", formatted("%s, axes=[%s]%s", name_of(kind), absl::StrJoin(axes, ", "),
+                                          keepdims ? ", keepdims" : "")),
+      kind_(kind),
+      axes_(axes),
+      keepdims_(keepdims) {}
+
+absl::StatusOr<TensorType> Reduce::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat}));
+  if (axes_.empty()) return invalid("axes cannot be empty");
+  const Shape& x = inputs[0].shape();
+  LZ_ASSIGN_OR_RETURN(const AxisSet reduced, resolve_axes(axes_, x));
+  Sizes sizes;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (!reduced[axis] || keepdims_) sizes.push_back(reduced[axis] ? 1 : x[axis]);
+  }
+  return TensorType{inputs[0].type.dtype, Shape(sizes)};
+}
+
+void Reduce::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  const Shape& whole = inputs[0].shape();
+  Operand result = output;
+  result.type.shape = kept_shape(whole, axes_);
+  const bool direct = kind_ == ReduceKind::kSum || (kind_ == ReduceKind::kMax && !output.accumulate);
+  const Operand combined = direct ? result : recorder.temporary(result.type);
+  recorder.reduce(kind_ == ReduceKind::kMax ? Opcode::kMax : Opcode::kAdd, whole, dense_view(inputs[0]),
+                  broadcast_view(combined, whole));
+  if (kind_ == ReduceKind::kMean) {
+    DivideByCount(whole, result.shape()).emit(recorder, {combined}, result);
+  } else if (!direct) {
+    recorder.copy(result.shape(), dense_view(combined), dense_view(result));
+  }
+}
+
+TensorRef sum(const Arg& x, const std::vector<int64_t>& axes, bool keepdims) {
+  return add_reduce(ReduceKind::kSum, x, axes, keepdims);
+}
+TensorRef mean(const Arg& x, const std::vector<int64_t>& axes, bool keepdims) {
+  return add_reduce(ReduceKind::kMean, x, axes, keepdims);
+}
+TensorRef max(const Arg& x, const std::vector<int64_t>& axes, bool keepdims) {
+  return add_reduce(ReduceKind::kMax, x, axes, keepdims);
+}
+TensorRef min(const Arg& x, const std::vector<int64_t>& axes, bool keepdims) {
+  return add_composite("min", attributes_of(axes, keepdims), {x},
+                       std::bind_front(&Reduce::result_type, Reduce(ReduceKind::kMax, axes, keepdims)),
+                       [=](const Rewrite& in) { return -max(-in[0], axes, keepdims); });
+}
+
+}  // namespace lazuli

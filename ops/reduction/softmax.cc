@@ -1,0 +1,64 @@
+#include "lazuli/ops/reduction/softmax.h"
+
+#include <string>
+
+#include "lazuli/ops/builtin.h"
+#include "lazuli/ops/reduction/softmax_row.h"
+#include "lazuli/ops/shape/broadcast.h"
+
+namespace lazuli {
+namespace {
+
+std::string settings_of(int64_t axis) { return "axis=" + std::to_string(axis); }
+
+std::string settings_of(int64_t axis, EmptyRow empty_row) {
+  return settings_of(axis) + (empty_row == EmptyRow::kNan ? ", empty_row=nan" : "");
+}
+
+template <typename Forward, typename Reverse>
+TensorRef add_softmax(const char* name, const Arg& x, int64_t axis, EmptyRow empty_row) {
+  const auto gradient = [axis](const Backward& backward) {
+    return add_builtin_formula(std::make_shared<Reverse>(axis), {backward.output, backward.gradient});
+  };
+  Attributes attributes = {{"axis", axis}};
+  if (empty_row != EmptyRow::kZeros)
+    attributes.emplace_back("empty_row", kEmptyRowNames[static_cast<size_t>(empty_row)]);
+  return add_node({name, attributes, std::make_shared<Forward>(axis, empty_row), gradient}, {x});
+}
+
+}  // namespace
+
+Softmax::Softmax(int64_t axis, EmptyRow empty_row)
+    : FormulaOperation("Softmax", settings_of(axis, empty_row), 1, axis), empty_row_(empty_row) {}
+Scalar Softmax::formula(const Point& point) const { return SoftmaxRow(point[0], empty_row_).probability(); }
+
+SoftmaxBackward::SoftmaxBackward(int64_t axis) : FormulaOperation("SoftmaxBackward", settings_of(axis), 2, axis) {}
+
+Scalar SoftmaxBackward::formula(const Point& point) const {
+  const Scalar y = point[0];
+  const Scalar g = point[1];
+  return where(equal(row_max(y), 0), 0, y * (g - row_sum(g * y)));
+}
+
+LogSoftmax::LogSoftmax(int64_t axis, EmptyRow empty_row)
+    : FormulaOperation("LogSoftmax", settings_of(axis, empty_row), 1, axis), empty_row_(empty_row) {}
+Scalar LogSoftmax::formula(const Point& point) const { return SoftmaxRow(point[0], empty_row_).log_probability(); }
+
+LogSoftmaxBackward::LogSoftmaxBackward(int64_t axis)
+    : FormulaOperation("LogSoftmaxBackward", settings_of(axis), 2, axis) {}
+
+Scalar LogSoftmaxBackward::formula(const Point& point) const {
+  const Scalar y = point[0];
+  const Scalar g = point[1];
+  return where(equal(row_max(y), kMinusInfinity), 0, g - exp(y) * row_sum(g));
+}
+
+TensorRef softmax(const Arg& x, int64_t axis, EmptyRow empty_row) {
+  return add_softmax<Softmax, SoftmaxBackward>("softmax", x, axis, empty_row);
+}
+
+TensorRef log_softmax(const Arg& x, int64_t axis, EmptyRow empty_row) {
+  return add_softmax<LogSoftmax, LogSoftmaxBackward>("log_softmax", x, axis, empty_row);
+}
+
+}  // namespace lazuli

@@ -1,0 +1,167 @@
+#include "lazuli/ops/shape/concat.h"
+
+#include <algorithm>
+
+#include "lazuli/base/status.h"
+#include "lazuli/device/kernel/recorder.h"
+#include "lazuli/device/tensor/shape_rules.h"
+#include "lazuli/ops/builtin.h"
+#include "lazuli/ops/reduction/reduce.h"
+#include "lazuli/ops/shape/broadcast.h"
+#include "lazuli/ops/shape/channels_last.h"
+#include "lazuli/ops/shape/reshape.h"
+
+namespace lazuli {
+namespace {
+
+int64_t from_start(int64_t bound, int64_t size) { return bound < 0 ? bound + size : bound; }
+
+/// `operand` from `start` along `axis`.
+View view_from(const Operand& operand, int64_t axis, int64_t start) {
+  return dense_view(operand, start * dense_strides(operand.shape())[from_front(axis, operand.shape())]);
+}
+
+/// The shape of a repeat as [batch if any, all before `axis`, times, all from `axis` on].
+Shape copies_shape(const Shape& x, int axis, int64_t times) {
+  const int64_t inner = x[axis] * dense_strides(x)[axis];
+  const Shape shape = {x.elements() / inner, times, inner};
+  return x.batched() ? with_axis(shape, 0, kBatch) : shape;
+}
+
+}  // namespace
+
+Concat::Concat(int64_t axis) : DeviceOperation("Concat", formatted("axis=%d", axis)), axis_(axis) {}
+
+absl::StatusOr<TensorType> Concat::result_type(Operands inputs) const {
+  if (inputs.empty()) return invalid("takes at least 1 input");
+  const TensorType& first = inputs[0].type;
+  LZ_ASSIGN_OR_RETURN(const int axis, resolve_fixed_axis(axis_, first.shape));
+  int64_t size = 0;
+  for (const Operand& part : inputs) {
+    if (part.type.dtype != first.dtype || part.shape().rank() != first.shape.rank() || part.shape()[axis] == kBatch ||
+        with_size(part.shape(), axis, first.shape[axis]) != first.shape) {
+      return invalid("cannot join %s and %s along axis %d", first.to_string(), part.type.to_string(), axis_);
+    }
+    size += part.shape()[axis];
+  }
+  return TensorType{first.dtype, with_size(first.shape, axis, size)};
+}
+
+void Concat::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  int64_t start = 0;
+  for (const Operand& part : inputs) {
+    recorder.copy(part.shape(), dense_view(part), view_from(output, axis_, start));
+    start += part.shape()[from_front(axis_, part.shape())];
+  }
+}
+
+Slice::Slice(int64_t axis, int64_t start, int64_t stop)
+    : DeviceOperation("Slice", formatted("axis=%d, start=%d, stop=%d", axis, start, stop)),
+      axis_(axis),
+      start_(start),
+      stop_(stop) {}
+
+absl::StatusOr<TensorType> Slice::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(expect_count(inputs, 1));
+  const Shape& x = inputs[0].shape();
+  LZ_ASSIGN_OR_RETURN(const int axis, resolve_fixed_axis(axis_, x));
+  const int64_t start = from_start(start_, x[axis]);
+  const int64_t stop = from_start(stop_, x[axis]);
+  if (start < 0 || start >= stop || stop > x[axis]) {
+    return invalid("start %d and stop %d are empty or out of range on axis %d of %s", start_, stop_, axis_,
+                   x.to_string());
+  }
+  return TensorType{inputs[0].type.dtype, with_size(x, axis, stop - start)};
+}
+
+void Slice::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  const int64_t size = inputs[0].shape()[from_front(axis_, inputs[0].shape())];
+  recorder.copy(output.shape(), view_from(inputs[0], axis_, from_start(start_, size)), dense_view(output));
+}
+
+SliceBackward::SliceBackward(int64_t axis, int64_t start, int64_t size)
+    : DeviceOperation("SliceBackward", formatted("axis=%d, start=%d, size=%d", axis, start, size)),
+      axis_(axis),
+      start_(start),
+      size_(size) {}
+
+absl::StatusOr<TensorType> SliceBackward::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat}));
+  const Shape& gradient = inputs[0].shape();
+  LZ_ASSIGN_OR_RETURN(const int axis, resolve_fixed_axis(axis_, gradient));
+  if (start_ < 0 || size_ < gradient[axis] || start_ > size_ - gradient[axis]) {
+    return invalid("%d values from %d do not lie within a size of %d", gradient[axis], start_, size_);
+  }
+  return TensorType{inputs[0].type.dtype, with_size(gradient, axis, size_)};
+}
+
+void SliceBackward::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  recorder.copy(inputs[0].shape(), dense_view(inputs[0]), view_from(recorder.cleared(output), axis_, start_));
+}
+
+Repeat::Repeat(int64_t axis, int64_t times)
+    : DeviceOperation("Repeat", formatted("axis=%d, times=%d", axis, times)), axis_(axis), times_(times) {}
+
+absl::StatusOr<TensorType> Repeat::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(expect_count(inputs, 1));
+  const Shape& x = inputs[0].shape();
+  LZ_ASSIGN_OR_RETURN(const int axis, resolve_fixed_axis(axis_, x));
+  if (times_ < 1) return invalid("times must be at least 1, not %d", times_);
+  LZ_RETURN_IF_ERROR(check_shape(copies_shape(x, axis, times_)));
+  return TensorType{inputs[0].type.dtype, with_size(x, axis, x[axis] * times_)};
+}
+
+void Repeat::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  const int axis = from_front(axis_, output.shape());
+  const Shape domain = copies_shape(inputs[0].shape(), axis, times_);
+  Operand x = inputs[0];
+  x.type.shape = copies_shape(x.shape(), axis, 1);
+  recorder.copy(domain, broadcast_view(x, domain), strided_view(output, dense_strides(domain)));
+}
+
+TensorRef pad_axis(const TensorRef& x, int axis, int64_t start, int64_t size) {
+  return add_builtin(std::make_shared<SliceBackward>(axis, start, size), {x}, [=](const Backward& backward) {
+    return slice(backward.gradient, axis, start, start + backward.input().shape()[axis]);
+  });
+}
+
+TensorRef concat(const std::vector<TensorRef>& parts, int64_t axis, Caller caller) {
+  std::vector<Arg> inputs;
+  std::vector<int64_t> starts = {0};
+  for (const TensorRef& part : parts) {
+    inputs.emplace_back(part, caller);
+    const absl::StatusOr<int> resolved = resolve_fixed_axis(axis, part.shape());  // If it fails, so does add_node.
+    starts.push_back(starts.back() + (resolved.ok() ? part.shape()[*resolved] : 0));
+  }
+  const auto gradient = [axis, starts](const Backward& backward) {
+    return slice(backward.gradient, axis, starts[backward.which], starts[backward.which + 1]);
+  };
+  const auto keep_layout = [axis](const Rewrite& in) {
+    if (std::ranges::none_of(in.inputs, lies_channels_last)) return TensorRef();
+    std::vector<TensorRef> turned;
+    std::ranges::transform(in.inputs, std::back_inserter(turned), channels_last);
+    const Shape& shape = in.node.type.shape;
+    return channels_first(concat(turned, axis_with_channels_last(from_front(axis, shape), shape.rank())));
+  };
+  return add_node({"concat", {{"axis", axis}}, std::make_shared<Concat>(axis), gradient, keep_layout}, inputs);
+}
+
+TensorRef slice(const Arg& x, int64_t axis, int64_t start, int64_t stop) {
+  const auto gradient = [axis, start](const Backward& backward) {
+    const Shape shape = backward.input().shape();
+    const int resolved = from_front(axis, shape);
+    return pad_axis(backward.gradient, resolved, from_start(start, shape[resolved]), shape[resolved]);
+  };
+  const Attributes attributes = {{"axis", axis}, {"start", start}, {"stop", stop}};
+  return add_node({"slice", attributes, std::make_shared<Slice>(axis, start, stop), gradient}, {x});
+}
+
+TensorRef repeat(const Arg& x, int64_t axis, int64_t times) {
+  const auto gradient = [axis, times](const Backward& backward) {
+    const Shape shape = backward.input().shape();
+    return reshape(sum(reshape(backward.gradient, copies_shape(shape, from_front(axis, shape), times)), {-2}), shape);
+  };
+  return add_node({"repeat", {{"axis", axis}, {"times", times}}, std::make_shared<Repeat>(axis, times), gradient}, {x});
+}
+
+}  // namespace lazuli

@@ -1,0 +1,72 @@
+// Each index is a row of a sparse product with one slot. Its transpose takes better care of long sums than a scatter.
+#include "lazuli/ops/sparse/embedding.h"
+
+#include "lazuli/base/status.h"
+#include "lazuli/device/kernel/recording.h"
+#include "lazuli/device/tensor/shape_rules.h"
+#include "lazuli/ops/builtin.h"
+#include "lazuli/ops/shape/broadcast.h"
+
+namespace lazuli {
+namespace {
+
+/// Writes `rows` from `table`, or with kSpmmTransposed the other way.
+void record_lookup(Recorder& recorder, KernelKind kind, const Operand& indices, const Operand& table,
+                   const Operand& rows) {
+  const int64_t width = table.shape()[1];
+  View from = strided_view(table, {0, 0, 1});
+  View to = strided_view(rows, {width, 0, 1});
+  if (kind == KernelKind::kSpmmTransposed) std::swap(from, to);
+  Kernel kernel =
+      make_kernel(kind, {indices.shape().elements(), 1, width}, {strided_view(indices, {1, 1, 0}), from}, {to});
+  kernel.batched = indices.shape().batched();
+  Recording::of(recorder).indexed(std::move(kernel), indices, table.shape()[0], width);
+}
+
+/// Inputs: indices, table.
+class Embedding final : public DeviceOperation {
+ public:
+  Embedding() : DeviceOperation("Embedding") {}
+
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override {
+    LZ_RETURN_IF_ERROR(expect(inputs, {DType::kI32, kAnyFloat}));
+    const auto& [dtype, table] = inputs[1].type;
+    if (table.rank() != 2 || table.batched()) return invalid("the table must be [n, m], not %s", table.to_string());
+    return TensorType{dtype, with_axis(inputs[0].shape(), inputs[0].shape().rank(), table[1])};
+  }
+
+  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
+    record_lookup(recorder, KernelKind::kSpmm, inputs[0], inputs[1], output);
+  }
+};
+
+/// Inputs: indices, and the gradient of their rows. Gives that of the table, which has `rows`.
+class EmbeddingBackward final : public DeviceOperation {
+ public:
+  explicit EmbeddingBackward(int64_t rows)
+      : DeviceOperation("EmbeddingBackward", formatted("rows=%d", rows)), rows_(rows) {}
+
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override {
+    return TensorType{inputs[1].type.dtype, {rows_, last_size(inputs[1].shape())}};
+  }
+
+  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
+    record_lookup(recorder, KernelKind::kSpmmTransposed, inputs[0], output, inputs[1]);
+  }
+
+ private:
+  int64_t rows_;
+};
+
+}  // namespace
+
+TensorRef embedding(const Arg& indices, const Arg& table) {
+  const auto gradient = [](const Backward& backward) {
+    return add_builtin(std::make_shared<EmbeddingBackward>(backward.input().shape()[0]),
+                       {backward.inputs[0], backward.gradient},
+                       [](const Backward& second) { return embedding(second.inputs[0], second.gradient); });
+  };
+  return add_node({"embedding", {}, std::make_shared<Embedding>(), gradient}, {indices, table});
+}
+
+}  // namespace lazuli

@@ -1,0 +1,132 @@
+#include "lazuli/ops/sparse/sparse_matmul.h"
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "lazuli/base/status.h"
+#include "lazuli/device/tensor/shape_rules.h"
+#include "lazuli/ops/builtin.h"
+#include "lazuli/ops/shape/broadcast.h"
+#include "lazuli/ops/sparse/sparse_kernels.h"
+
+namespace lazuli {
+namespace {
+
+constexpr std::array<std::optional<DType>, 3> kInputTypes = {DType::kI32, kAnyFloat, kAnyFloat};
+
+/// Two inputs, or three with values.
+absl::Span<const std::optional<DType>> input_types(Operands inputs) {
+  return {kInputTypes.data(), inputs.size() > 2 ? 3U : 2U};
+}
+
+std::optional<Operand> values_in(Operands inputs) {
+  return inputs.size() > 2 ? std::optional(inputs[2]) : std::nullopt;
+}
+
+absl::Status check_indices(const Shape& indices) {
+  return indices.rank() == 2 ? absl::OkStatus()
+                             : invalid("the indices must be [batch, k], not %s", indices.to_string());
+}
+
+absl::StatusOr<Shape> sparse_product_shape(const Shape& indices, const Shape& weights) {
+  LZ_RETURN_IF_ERROR(check_indices(indices));
+  if (weights.rank() != 2 || weights.batched())
+    return invalid("the weights must be [n, m], not %s", weights.to_string());
+  return Shape{indices[0], weights[1]};
+}
+
+/// The three operations are linear in each of the weights, the dense tensor and the values, and each gives one of
+/// these from the other two. So a gradient of any of them is one of them again.
+enum class Part : uint8_t { kWeights, kDense, kValues };
+
+struct Parts {
+  TensorRef indices;
+  std::array<TensorRef, 3> tensors;  ///< By Part. Absent values are not valid.
+
+  TensorRef& operator[](Part part) { return tensors[static_cast<size_t>(part)]; }
+};
+
+/// The inputs, after the indices, of the operation that gives `output`.
+std::array<Part, 2> inputs_for(Part output) {
+  if (output == Part::kDense) return {Part::kWeights, Part::kValues};
+  return output == Part::kWeights ? std::array{Part::kDense, Part::kValues} : std::array{Part::kWeights, Part::kDense};
+}
+
+GradientRule gradient_rule(Part output);
+
+TensorRef compute(Part output, Parts parts) {
+  std::vector<Arg> inputs = {parts.indices};
+  for (const Part part : inputs_for(output)) {
+    if (parts[part].valid()) inputs.emplace_back(parts[part]);
+  }
+  std::shared_ptr<const DeviceOperation> operation = std::make_shared<SparseMatmul>();
+  if (output == Part::kWeights) operation = std::make_shared<SparseMatmulBackward>(parts[output].shape()[0]);
+  if (output == Part::kValues) operation = std::make_shared<SampledMatmul>();
+  return add_builtin(operation, inputs, gradient_rule(output));
+}
+
+GradientRule gradient_rule(Part output) {
+  return [output](const Backward& backward) {
+    Parts parts = {backward.inputs[0]};
+    for (size_t i = 1; i < backward.inputs.size(); ++i) parts[inputs_for(output)[i - 1]] = backward.inputs[i];
+    parts[output] = backward.gradient;
+    return compute(inputs_for(output)[backward.which - 1], parts);
+  };
+}
+
+TensorRef add_product(absl::Span<const Arg> inputs) {
+  return add_node({"sparse_matmul", {}, std::make_shared<SparseMatmul>(), gradient_rule(Part::kDense)}, inputs);
+}
+
+}  // namespace
+
+absl::StatusOr<TensorType> SparseMatmul::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(expect(inputs, input_types(inputs)));
+  LZ_ASSIGN_OR_RETURN(const Shape shape, sparse_product_shape(inputs[0].shape(), inputs[1].shape()));
+  if (inputs.size() > 2) LZ_RETURN_IF_ERROR(expect_shape("the values", inputs[2], inputs[0].shape()));
+  return TensorType{inputs[1].type.dtype, shape};
+}
+
+void SparseMatmul::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  record_sparse(recorder, KernelKind::kSpmm, {inputs[0], inputs[1], output, values_in(inputs)});
+}
+
+SparseMatmulBackward::SparseMatmulBackward(int64_t rows)
+    : DeviceOperation("SparseMatmulBackward", formatted("rows=%d", rows)), rows_(rows) {}
+
+absl::StatusOr<TensorType> SparseMatmulBackward::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(expect(inputs, input_types(inputs)));
+  const Shape weights = {rows_, last_size(inputs[1].shape())};
+  LZ_ASSIGN_OR_RETURN(const Shape shape, sparse_product_shape(inputs[0].shape(), weights));
+  LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[1], shape));
+  if (inputs.size() > 2) LZ_RETURN_IF_ERROR(expect_shape("the values", inputs[2], inputs[0].shape()));
+  return TensorType{inputs[1].type.dtype, weights};
+}
+
+void SparseMatmulBackward::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  record_sparse(recorder, KernelKind::kSpmmTransposed, {inputs[0], output, inputs[1], values_in(inputs)});
+}
+
+absl::StatusOr<TensorType> SampledMatmul::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(expect(inputs, kInputTypes));
+  LZ_ASSIGN_OR_RETURN(const Shape shape, sparse_product_shape(inputs[0].shape(), inputs[1].shape()));
+  LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[2], shape));
+  return TensorType{inputs[1].type.dtype, inputs[0].shape()};
+}
+
+void SampledMatmul::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  record_sparse(recorder, KernelKind::kSddmm, {inputs[0], inputs[1], inputs[2], output});
+}
+
+TensorRef sampled_product(const TensorRef& indices, const TensorRef& table, const TensorRef& dense) {
+  return compute(Part::kValues, {indices, {table, dense, {}}});
+}
+
+TensorRef sparse_matmul(const Arg& indices, const Arg& weights) { return add_product({indices, weights}); }
+
+TensorRef sparse_matmul(const Arg& indices, const Arg& weights, const Arg& values) {
+  return add_product({indices, weights, values});
+}
+
+}  // namespace lazuli
