@@ -14,7 +14,7 @@
 extern "C" {
 #endif
 
-enum { LZ_ABI = 1, LZ_REVISION = 3 };
+enum { LZ_ABI = 1, LZ_REVISION = 4 };
 
 /// A set of types, kernels, opcodes or layouts has a bit for each.
 #define LZ_BIT(member) ((uint64_t)1 << (member))
@@ -119,18 +119,31 @@ enum {
 
   // Lazuli makes these out of the six, for a back end that does not declare them.
 
-  /// A map whose formula folds the last axis. An output with stride 0 there is written once a row.
+  /// A map whose formula also reduces the last axis. An output with stride 0 there is written once a row.
   LZ_ROW,
   /// See lz_gemm and LZ_STRIDED_MATMUL.
   LZ_MATMUL,
   /// The three sparse kernels run over [rows, slots, width]. Their table is index_limit rows of that width, end to end.
-  /// Inputs (indices, table, optional values): output = Σ over slots of values * table[indices].
+  /// SpMM. Inputs (indices, table, optional values): output = Σ over slots of values * table[indices].
   LZ_SPARSE_PRODUCT,
-  /// Inputs (indices, dense, optional values): output[indices] = Σ over rows and slots of values * dense. The output is
-  /// the table, and rows of it that no index names take a sum of 0.
+  /// Transposed SpMM. Inputs (indices, dense, optional values): output[indices] = Σ over rows and slots of
+  /// values * dense. The output is the table, and rows of it that no index names take a sum of 0.
   LZ_SPARSE_TRANSPOSED,
-  /// Inputs (indices, table, dense): output = Σ over the width of dense * table[indices].
+  /// SDDMM. Inputs (indices, table, dense): output = Σ over the width of dense * table[indices].
   LZ_SAMPLED_PRODUCT,
+
+  // Since revision 4. A back end may declare these, and still decline single kernels: see lz_device_info::supports.
+
+  /// Inputs (x, w), output y. See lz_convolution for this kernel and the next two.
+  LZ_CONVOLUTION,
+  /// Inputs (y, w), output x: the gradient of a convolution by its input, which is also a transposed convolution.
+  LZ_CONVOLUTION_BACKWARD_DATA,
+  /// Inputs (x, y), output w: the gradient of a convolution by its filter.
+  LZ_CONVOLUTION_BACKWARD_FILTER,
+  /// Inputs (q, k, v, optional mask), outputs (y, statistics). See lz_attention for this kernel and the next.
+  LZ_ATTENTION,
+  /// Inputs (q, k, v, y, statistics, dy, optional mask), outputs (dq, dk, dv).
+  LZ_ATTENTION_BACKWARD,
   LZ_KERNEL_COUNT
 };
 
@@ -143,9 +156,11 @@ enum {
   /// A kernel with f64 in it has no epilogue.
   LZ_STRIDED_MATMUL,
   /// LZ_CHECK_FINITE raises its fault at the first element whose magnitude is not below `fill`. For a back end that
-  /// does
-  /// not declare this, `fill` is always infinity.
-  LZ_CHECK_LIMIT
+  /// does not declare this, `fill` is always infinity.
+  LZ_CHECK_LIMIT,
+  /// Since revision 4. LZ_CONVOLUTION may have an epilogue, as LZ_STRIDED_MATMUL describes it. Without this, a
+  /// convolution has two inputs and one output, and its formula is LZ_PRODUCT alone.
+  LZ_CONVOLUTION_EPILOGUE
 };
 
 /// A matmul kernel in the form that BLAS takes. Its domain has four axes, in any order. For each step along
@@ -157,6 +172,79 @@ typedef struct lz_gemm {
   int32_t a_transposed, b_transposed;
   int64_t a_leading, b_leading, c_leading;  ///< From one row to the next, or one column if transposed.
 } lz_gemm;
+
+enum { LZ_MAX_SPATIAL_AXES = 3 };
+
+/// One spatial axis of a convolution, such as the height. Output position o and kernel position k meet the input
+/// position `o * stride + k * dilation - padding`. One that is outside [0, input_size) lies in the padding.
+typedef struct lz_spatial_axis {
+  int64_t input_size, kernel_size, output_size;
+  int64_t stride, padding, dilation;
+} lz_spatial_axis;
+
+/// The geometry of the three convolution kernels. Each computes one of these tensors from the other two:
+///
+///     x [images, input positions..., groups, input channels]
+///     w [kernel positions..., groups, input channels, output channels]
+///     y [images, output positions..., groups, output channels]
+///
+/// The domain is [images, output positions..., kernel positions..., groups, input channels, output channels], and at
+/// each of its points the three views give the elements that meet there. An element of the result is the sum, over the
+/// points that fall on it, of the product of the other two. Over no points, the sum is 0.
+///
+/// Where a point lies in the padding, x has no element, and its view must not be followed. LZ_CONVOLUTION and
+/// LZ_CONVOLUTION_BACKWARD_FILTER take a 0 for it, so that an infinite factor gives NaN. LZ_CONVOLUTION_BACKWARD_DATA
+/// leaves the point out.
+///
+/// The layouts are in the views, whose strides may be negative. For a library that takes tensor descriptors,
+/// lz_input_step and lz_input_origin give those of x.
+typedef struct lz_convolution {
+  int32_t spatial_rank;  ///< From 1 to LZ_MAX_SPATIAL_AXES.
+  int64_t groups;
+  int64_t input_channels, output_channels;  ///< Of one group.
+  lz_spatial_axis axes[LZ_MAX_SPATIAL_AXES];
+} lz_convolution;
+
+/// The distance in elements between neighbouring input positions along a spatial axis, given the view of x.
+static inline int64_t lz_input_step(const lz_convolution* geometry, const lz_view* x, int axis) {
+  return x->strides[1 + geometry->spatial_rank + axis] / geometry->axes[axis].dilation;
+}
+
+/// The first element of x. The view's own offset lies before it by the padding, and so may be negative.
+static inline int64_t lz_input_origin(const lz_convolution* geometry, const lz_view* x) {
+  int64_t origin = x->offset;
+  for (int axis = 0; axis < geometry->spatial_rank; ++axis) {
+    origin += geometry->axes[axis].padding * lz_input_step(geometry, x, axis);
+  }
+  return origin;
+}
+
+/// The settings of the two attention kernels. Their domain is [leading axes..., queries, keys, depth, width], and each
+/// point of the leading axes, such as a head of a sample, is a problem of its own. Of the last four axes, the views
+/// move along these:
+///
+///     q, dq [queries, depth]      k, dk [keys, depth]      v, dv [keys, width]
+///     y, dy [queries, width]      mask [queries, keys]     statistics [queries]
+///
+/// An input may be broadcast along any axis, as keys are that several heads share. No output is, and none accumulates.
+///
+/// Key j is hidden from query i if mask[i, j] is -inf, or if `causal` is set and j > i. Otherwise it has the score
+/// s[i, j] = scale * Σ q[i] * k[j] + mask[i, j]. The weights p[i] are the softmax of s[i] over the keys that are not
+/// hidden, and y[i] = Σ p[i, j] * v[j] over those. What is hidden from a query adds nothing to its result, even if it
+/// is infinite or NaN. A query with no score above -inf has weights of 0.
+///
+/// `statistics` has room for two floats for each query, side by side from where its view points. LZ_ATTENTION stores in
+/// them what it likes, such as the row's maximum and its sum of exponentials. Only LZ_ATTENTION_BACKWARD reads them.
+///
+/// That kernel gives the gradients of Σ dy * y. With ds[i, j] = p[i, j] * (Σ dy[i] * v[j] - Σ dy[i] * y[i]), they are
+/// dq[i] = scale * Σ ds[i, j] * k[j], dk[j] = scale * Σ ds[i, j] * q[i], and dv[j] = Σ p[i, j] * dy[i]. A key that is
+/// hidden from every query adds nothing, and its gradients are 0. Any other hidden pair may be left out, or take part
+/// with a weight of 0.
+typedef struct lz_attention {
+  int32_t causal;
+  int32_t has_mask;  ///< If so, the mask is the last input.
+  double scale;
+} lz_attention;
 
 /// Loops over a domain, and views of tensors along them. A domain of no axes has one point.
 typedef struct lz_kernel {
@@ -177,6 +265,9 @@ typedef struct lz_kernel {
   int64_t index_limit, index_step;
   double fill;
   const lz_gemm* gemm;
+  /// Since revision 4. Each is null unless the kernel is of its kind.
+  const lz_convolution* convolution;
+  const lz_attention* attention;
 } lz_kernel;
 
 static inline int64_t lz_extent(const lz_kernel* kernel, int axis, int64_t batch) {
@@ -224,6 +315,11 @@ typedef struct lz_device_info {
   int32_t max_instructions;  ///< Fusion keeps a formula within this many, beside its loads,
   int32_t max_views;         ///< and a kernel within this many inputs and outputs.
   int64_t max_row_length;    ///< Longer rows become reductions and maps.
+  /// Since revision 4, and optional. Says whether the device takes a convolution or attention kernel of a kind that it
+  /// has declared. If not, Lazuli decomposes it, and may ask about the convolutions that this gives. Lazuli asks again
+  /// before it changes the kernel's strides or gives it an epilogue, and leaves it as it was after a no. The answer
+  /// must not depend on the views' `tensor` and `accumulate`, or on earlier calls. Null means yes to all.
+  int32_t (*supports)(void* device, const lz_kernel* kernel);
 } lz_device_info;
 
 /// Null for success. Otherwise what went wrong, valid until the thread's next call into the back end. If it ends

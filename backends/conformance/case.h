@@ -3,9 +3,11 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "lazuli/device/kernel/kernel.h"
 #include "lazuli/device/kernel/recorder.h"
 
 namespace lazuli::conformance {
@@ -26,12 +28,15 @@ struct Case {
   std::vector<Tensor> tensors;
   /// Is given an operand for each tensor.
   std::function<void(Recorder&, Operands)> emit;
-  /// Relative.
+  /// Relative to the expected value, or to `least_magnitude` if that is larger.
   double tolerance = 0;
+  double least_magnitude = 0;
   /// Whether a check may fail, so that the case needs a program of its own.
   bool faults = false;
   /// If so, `emit` writes a further operand, which is committed to the last tensor.
   bool commits = false;
+  /// An optional kernel without which the case is skipped.
+  std::optional<KernelKind> needs;
 };
 
 using Cases = std::vector<Case>;
@@ -53,9 +58,11 @@ void add_formula_cases(Cases& cases);
 void add_map_cases(Cases& cases);
 void add_reduce_cases(Cases& cases);
 void add_matmul_cases(Cases& cases);
+void add_convolution_cases(Cases& cases);
+void add_attention_cases(Cases& cases);
 void add_indexed_cases(Cases& cases);
 void add_check_cases(Cases& cases);
-/// It makes them out of those that are there.
+/// Adds copies in f64 of some cases that are there already.
 void add_f64_cases(Cases& cases);
 
 }  // namespace lazuli::conformance

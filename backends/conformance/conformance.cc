@@ -33,11 +33,14 @@ std::optional<double> element_of(const Image& image, DType dtype, int64_t positi
   return read_element(image.data(), dtype, position);
 }
 
-bool agrees(double found, double expected, DType dtype, double tolerance) {
-  if (!is_float(dtype) || !std::isfinite(expected))
-    return found == expected || (std::isnan(found) && std::isnan(expected));
-  return std::abs(found - expected) <= tolerance * std::abs(expected) ||
-         std::max(std::abs(found), std::abs(expected)) < (dtype == DType::kF32 ? FLT_MIN : DBL_MIN);
+bool agrees(double found, double expected, DType dtype, const Case& tested) {
+  if (std::isnan(expected)) return std::isnan(found);
+  if (!is_float(dtype) || std::isinf(expected)) return found == expected;
+
+  // A back end may flush denormals to zero.
+  const double least_normal = dtype == DType::kF32 ? FLT_MIN : DBL_MIN;
+  if (std::abs(found) < least_normal && std::abs(expected) < least_normal) return true;
+  return std::abs(found - expected) <= tested.tolerance * std::max(std::abs(expected), tested.least_magnitude);
 }
 
 /// Every tensor is compared, so a write to an input or a guard zone shows like a wrong result.
@@ -48,7 +51,8 @@ absl::Status compare(const Case& tested, int64_t batch, const Image* found, cons
     for (int64_t position = 0; position < std::ssize(found[which]) / size_of(type.dtype); ++position) {
       const std::optional<double> is = element_of(found[which], type.dtype, position);
       const std::optional<double> should = element_of(expected[which], type.dtype, position);
-      if (is && should ? agrees(*is, *should, type.dtype, tested.tolerance) : is == should) continue;
+      if (is && should ? agrees(*is, *should, type.dtype, tested) : is == should) continue;
+
       const int64_t element = position - kGuardElements;
       const bool is_outside = element < 0 || element >= type.shape.elements(batch);
       return error(absl::StatusCode::kDataLoss, "element %d of tensor %d, %s, %sis %s but should be %s", element, which,
@@ -58,43 +62,73 @@ absl::Status compare(const Case& tested, int64_t batch, const Image* found, cons
   return absl::OkStatus();
 }
 
+absl::Status compare_checks(const absl::Status& found, const absl::Status& expected) {
+  if (found == expected) return absl::OkStatus();
+  const auto text = [](const absl::Status& checks) { return checks.ok() ? "no fault" : std::string(checks.message()); };
+  return error(absl::StatusCode::kDataLoss, "it reports <%s> but should report <%s>", text(found), text(expected));
+}
+
+/// An image for each tensor of each case. Each run has other values.
+std::vector<Image> initial_images(std::span<const Case> cases, int64_t batch, size_t run) {
+  std::vector<Image> images;
+  for (const Case& each : cases) {
+    uint32_t seed = 100 * run;
+    for (const Tensor& tensor : each.tensors) images.push_back(initial_image(tensor, batch, seed++));
+  }
+  return images;
+}
+
 /// The outcome of each case, or an error that might be any one's.
 absl::StatusOr<std::vector<absl::Status>> try_together(const Device& device, std::span<const Case> cases) {
+  for (const Case& each : cases) {
+    if (!each.needs || device.backend()->info().limits.has(*each.needs)) continue;
+    return error(absl::StatusCode::kUnimplemented, "it needs the kernel %s, which %s lacks", name_of(*each.needs),
+                 device.name());
+  }
+
   LZ_ASSIGN_OR_RETURN(Trial tested, Trial::create(device, cases, /*optimize=*/true));
   LZ_ASSIGN_OR_RETURN(Trial trusted, Trial::create(Device(reference::open_backend()), cases, /*optimize=*/false));
-  std::vector<absl::Status> outcomes(cases.size());
+
   // A size comes again with other data, for back ends that record a launch and replay it.
-  const auto batches =
-      is_batched(cases[0]) ? std::vector<int64_t>{3, 0, 1, 3, kLargestBatch, 3} : std::vector<int64_t>{0, 0};
+  const bool batched = is_batched(cases[0]);
+  const auto batches = batched ? std::vector<int64_t>{3, 0, 1, 3, kLargestBatch, 3} : std::vector<int64_t>{0, 0};
+
+  std::vector<absl::Status> outcomes(cases.size());
   for (size_t run = 0; run < batches.size(); ++run) {
     const int64_t batch = batches[run];
-    const std::string place =
-        is_batched(cases[0]) ? formatted("run %d, batch %d", run, batch) : formatted("run %d", run);
-    std::vector<Image> images;
-    for (const Case& each : cases) {
-      uint32_t seed = 100 * run;
-      for (const Tensor& tensor : each.tensors) images.push_back(initial_image(tensor, batch, seed++));
-    }
+    const std::string place = batched ? formatted("run %d, batch %d", run, batch) : formatted("run %d", run);
+    const std::vector<Image> images = initial_images(cases, batch, run);
     LZ_ASSIGN_OR_RETURN(const Outcome expected, trusted.run(batch, images));
     LZ_ASSIGN_OR_RETURN(const Outcome found, within(place, tested.run(batch, images)));
-    if (found.checks != expected.checks) {
-      const auto text = [](const absl::Status& checks) {
-        return checks.ok() ? "no fault" : std::string(checks.message());
-      };
-      return error(absl::StatusCode::kDataLoss, "%s: it reports <%s> but should report <%s>", place, text(found.checks),
-                   text(expected.checks));
-    }
-    for (size_t i = 0, first = 0; i < cases.size(); first += cases[i++].tensors.size()) {
-      outcomes[i].Update(within(place, compare(cases[i], batch, &found.images[first], &expected.images[first])));
+    LZ_RETURN_IF_ERROR(within(place, compare_checks(found.checks, expected.checks)));
+
+    size_t first_tensor = 0;
+    for (size_t i = 0; i < cases.size(); ++i) {
+      const absl::Status outcome =
+          compare(cases[i], batch, &found.images[first_tensor], &expected.images[first_tensor]);
+      outcomes[i].Update(within(place, outcome));
+      first_tensor += cases[i].tensors.size();
     }
   }
   return outcomes;
 }
 
+/// Runs cases that go together as one program. If that fails as a whole, it runs each alone to find which is at fault.
+std::vector<absl::Status> try_group(const Device& device, std::span<const Case> cases) {
+  absl::StatusOr<std::vector<absl::Status>> together = try_together(device, cases);
+  if (together.ok()) return *std::move(together);
+  if (cases.size() == 1) return {together.status()};
+
+  std::vector<absl::Status> outcomes;
+  outcomes.reserve(cases.size());
+  for (const Case& each : cases) outcomes.push_back(try_group(device, {&each, 1})[0]);
+  return outcomes;
+}
+
 Cases cases_named(std::string_view filter) {
   Cases cases;
-  for (const auto add : {add_formula_cases, add_map_cases, add_reduce_cases, add_matmul_cases, add_indexed_cases,
-                         add_check_cases, add_f64_cases}) {
+  for (const auto add : {add_formula_cases, add_map_cases, add_reduce_cases, add_matmul_cases, add_convolution_cases,
+                         add_attention_cases, add_indexed_cases, add_check_cases, add_f64_cases}) {
     add(cases);
   }
   std::erase_if(cases, [&](const Case& each) { return each.name.find(filter) == std::string::npos; });
@@ -107,16 +141,15 @@ Cases cases_named(std::string_view filter) {
 void check_conformance(const Device& device, std::string_view filter,
                        absl::FunctionRef<void(const std::string& name, const absl::Status& outcome)> report) {
   conformance::Cases cases = conformance::cases_named(filter);
-  for (auto first = cases.begin(), end = first; first != cases.end(); first = end) {
-    end = std::stable_partition(first + 1, cases.end(),
-                                [&](const auto& other) { return conformance::go_together(*first, other); });
+  auto first = cases.begin();
+  while (first != cases.end()) {
+    const auto joins_first = [&](const conformance::Case& other) { return conformance::go_together(*first, other); };
+    const auto end = std::stable_partition(first + 1, cases.end(), joins_first);
     const std::span group(first, end);
-    const auto together = conformance::try_together(device, group);
-    for (size_t i = 0; i < group.size(); ++i) {
-      const bool is_settled = together.ok() || group.size() == 1;
-      const auto outcomes = is_settled ? together : conformance::try_together(device, group.subspan(i, 1));
-      report(group[i].name, outcomes.ok() ? (*outcomes)[is_settled ? i : 0] : outcomes.status());
-    }
+
+    const std::vector<absl::Status> outcomes = conformance::try_group(device, group);
+    for (size_t i = 0; i < group.size(); ++i) report(group[i].name, outcomes[i]);
+    first = end;
   }
 }
 

@@ -25,14 +25,19 @@ constexpr std::array kWidened = {"formula/",
                                  "matmul/sk,sn->kn",
                                  "matmul/smk,skn",
                                  "matmul/parts",
-                                 "matmul/convolution",
+                                 "matmul/overlapping",
                                  "matmul/epilogue",
+                                 "convolution/grouped",
+                                 "convolution_backward_data/grouped",
+                                 "convolution_backward_filter/grouped",
+                                 "attention/a mask",
+                                 "attention_backward/a mask",
                                  "gather/rows",
                                  "scatter/rows",
-                                 "sparse/sparse_product [batch, 5,",
-                                 "sparse/sparse_transposed [batch, 1,",
-                                 "sparse/sparse_transposed [batch, 5,",
-                                 "sparse/sampled_product [batch, 5,",
+                                 "sparse/spmm [batch, 5,",
+                                 "sparse/spmm_transposed [batch, 1,",
+                                 "sparse/spmm_transposed [batch, 5,",
+                                 "sparse/sddmm [batch, 5,",
                                  "check/infinity",
                                  "check/no commit"};
 
@@ -61,8 +66,8 @@ Case widened(Case narrow) {
 void emit_both_types(Recorder& recorder, Operands t) {
   const std::vector inputs = {dense_view(t[0]), dense_view(t[1])};
   recorder.map(t[0].shape(), inputs, dense_view(t[2]), [](auto x) { return cast(x[0] / 3, DType::kF32) + x[1]; });
-  const auto two_folds = [](auto x) { return cast(row_sum(x[1]), DType::kF64) + row_sum(x[0]) * 0.1; };
-  recorder.map(t[0].shape(), inputs, dense_view(t[3]), two_folds, /*row_axis=*/1);
+  const auto two_reductions = [](auto x) { return cast(row_sum(x[1]), DType::kF64) + row_sum(x[0]) * 0.1; };
+  recorder.map(t[0].shape(), inputs, dense_view(t[3]), two_reductions, /*row_axis=*/1);
 }
 
 }  // namespace

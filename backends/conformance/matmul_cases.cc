@@ -9,10 +9,10 @@
 namespace lazuli::conformance {
 namespace {
 
-class Product {
+class Einsum {
  public:
   /// `domain` has every letter once.
-  Product(std::string domain, const Sizes& extents) : domain_(std::move(domain)), extents_(extents) {}
+  Einsum(std::string domain, const Sizes& extents) : domain_(std::move(domain)), extents_(extents) {}
 
   Case make(const std::string& a, const std::string& b, const std::string& c, bool accumulates = false) const {
     return {absl::StrCat("matmul/", a, ",", b, "->", c, " over ", domain_, " ", extents_.to_string(),
@@ -46,7 +46,7 @@ void emit_parts_of_matrices(Recorder& recorder, Operands t) {
                   strided_view(t[2], {13, 0, 1}, 2));
 }
 
-void emit_convolution(Recorder& recorder, Operands t) {
+void emit_windows(Recorder& recorder, Operands t) {
   recorder.matmul({kBatch, 4, 7, 2, 3}, strided_view(t[0], {30, 0, 2, 15, 1}), strided_view(t[1], {0, 6, 0, 3, 1}),
                   strided_view(t[2], {28, 7, 1, 0, 0}));
 }
@@ -62,9 +62,9 @@ void emit_layer(Recorder& recorder, Operands t) {
 }  // namespace
 
 void add_matmul_cases(Cases& cases) {
-  const Product layer("skn", {kBatch, 13, 19});
-  const Product fixed("mkn", {35, 17, 33});
-  const Product stacks("smkn", {kBatch, 3, 5, 7});
+  const Einsum layer("skn", {kBatch, 13, 19});
+  const Einsum fixed("mkn", {35, 17, 33});
+  const Einsum stacks("smkn", {kBatch, 3, 5, 7});
   Case with_nan = layer.make("sk", "kn", "sn");
   with_nan.name += " with NaN";
   with_nan.tensors[0] = eighths_with({kBatch, 13}, NAN, 30);
@@ -79,12 +79,12 @@ void add_matmul_cases(Cases& cases) {
        fixed.make("km", "kn", "mn"),
        fixed.make("mk", "nk", "mn"),
        fixed.make("km", "nk", "mn"),
-       Product("mkn", {2, 2053, 3}).make("mk", "kn", "mn"),
-       Product("mkn", {2, 2053, 3}).make("km", "nk", "mn", /*accumulates=*/true),
-       Product("sk", {kBatch, 13}).make("sk", "k", "s"),
-       Product("sk", {kBatch, 13}).make("sk", "s", "k"),
-       Product("k", {37}).make("k", "k", ""),
-       Product("sn", {kBatch, 19}).make("s", "n", "sn"),
+       Einsum("mkn", {2, 2053, 3}).make("mk", "kn", "mn"),
+       Einsum("mkn", {2, 2053, 3}).make("km", "nk", "mn", /*accumulates=*/true),
+       Einsum("sk", {kBatch, 13}).make("sk", "k", "s"),
+       Einsum("sk", {kBatch, 13}).make("sk", "s", "k"),
+       Einsum("k", {37}).make("k", "k", ""),
+       Einsum("sn", {kBatch, 19}).make("s", "n", "sn"),
        stacks.make("smk", "skn", "smn"),
        stacks.make("mk", "snk", "smn"),
        stacks.make("smk", "smn", "mkn"),
@@ -92,7 +92,9 @@ void add_matmul_cases(Cases& cases) {
        {"matmul/parts of matrices",
         {eighths({kBatch, 11}), eighths({7, 9}), output({kBatch, 13})},
         emit_parts_of_matrices},
-       {"matmul/convolution", {eighths({kBatch, 2, 15}), eighths({4, 2, 3}), output({kBatch, 4, 7})}, emit_convolution},
+       {"matmul/overlapping windows",
+        {eighths({kBatch, 2, 15}), eighths({4, 2, 3}), output({kBatch, 4, 7})},
+        emit_windows},
        {"matmul/epilogue", {eighths({kBatch, 5}), eighths({5, 19}), eighths({19}), output({kBatch, 19})}, emit_layer}});
 }
 

@@ -30,8 +30,8 @@ void emit_sum_of_formula(Recorder& recorder, Operands t) {
   recorder.reduce(Opcode::kAdd, t[0].shape(), terms, broadcast_view(t[2], t[0].shape()));
 }
 
-/// Two folds side by side, and one that waits for another.
-Scalar three_folds(std::span<const Scalar> x) { return row_sum(x[0] - row_max(x[0])) + row_sum(x[0] * x[0]); }
+/// Two reductions side by side, and one that waits for another.
+Scalar three_reductions(std::span<const Scalar> x) { return row_sum(x[0] - row_max(x[0])) + row_sum(x[0] * x[0]); }
 
 Case row_case(Tensor input, Tensor result, const char* remark = "") {
   const bool once_a_row = input.type.shape != result.type.shape;
@@ -40,7 +40,8 @@ Case row_case(Tensor input, Tensor result, const char* remark = "") {
           [=](Recorder& recorder, Operands t) {
             recorder.map(
                 t[0].shape(), {dense_view(t[0])}, broadcast_view(t[1], t[0].shape()),
-                [&](auto x) { return once_a_row ? three_folds(x) : three_folds(x) - x[0]; }, t[0].shape().rank() - 1);
+                [&](auto x) { return once_a_row ? three_reductions(x) : three_reductions(x) - x[0]; },
+                t[0].shape().rank() - 1);
           }};
 }
 

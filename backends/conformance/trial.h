@@ -1,3 +1,4 @@
+// Running cases on one device.
 #pragma once
 
 #include <memory>

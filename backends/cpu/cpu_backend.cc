@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "lazuli/backends/cpu/conv/convolution_method.h"
 #include "lazuli/backends/cpu/schedule/executable.h"
 #include "lazuli/base/platform/thread_count.h"
 #include "lazuli/base/status.h"
@@ -13,12 +14,23 @@ namespace {
 /// What the workers' copies of one sum over the batch may take together.
 constexpr int64_t kPrivateSumBudget = int64_t{16} << 20;
 
+Limits cpu_limits(const Primitives& simd, int threads) {
+  // Attention runs as its decomposition, in blocks of queries.
+  const uint64_t attention = LZ_BIT(LZ_ATTENTION) | LZ_BIT(LZ_ATTENTION_BACKWARD);
+  const auto has_method = [lanes = simd.lanes](const Kernel& convolution) {
+    return choose_convolution_method(convolution, lanes).has_value();
+  };
+  return {.kernels = ~attention,
+          .tiles = true,
+          .skips_guarded_kernels = true,
+          .private_sum_bytes = kPrivateSumBudget / std::max(threads, 2),
+          .supports = has_method};
+}
+
 BackendInfo describe_cpu(const Primitives& simd, int threads) {
   return {.name = "cpu",
           .description = formatted("%s, %d thread%s", simd.instruction_set, threads, threads == 1 ? "" : "s"),
-          .limits = {.tiles = true,
-                     .skips_guarded_kernels = true,
-                     .private_sum_bytes = kPrivateSumBudget / std::max(threads, 2)},
+          .limits = cpu_limits(simd, threads),
           .reads_host_memory = true};
 }
 

@@ -23,36 +23,43 @@ std::vector<lz_instruction> export_formula(const Formula& formula) {
   return exported;
 }
 
+template <typename T>
+const T* pointer_if_present(const std::optional<T>& value) {
+  return value ? &*value : nullptr;
+}
+
 }  // namespace
+
+ExportedKernel::ExportedKernel(const Kernel& kernel, bool commits)
+    : inputs_(export_views(kernel.inputs)),
+      outputs_(export_views(kernel.outputs)),
+      instructions_(export_formula(kernel.formula)),
+      kernel_{.kind = static_cast<int32_t>(kernel.kind),
+              .commits = commits,
+              .batched = kernel.batched,
+              .rank = kernel.rank(),
+              .input_count = static_cast<int32_t>(inputs_.size()),
+              .output_count = static_cast<int32_t>(outputs_.size()),
+              .instruction_count = kernel.formula.size(),
+              .inputs = inputs_.data(),
+              .outputs = outputs_.data(),
+              .instructions = instructions_.data(),
+              .results = kernel.results.data(),
+              .combine = static_cast<int32_t>(kernel.combine),
+              .check = kernel.check,
+              .index_limit = kernel.index_limit,
+              .index_step = kernel.index_step,
+              .fill = kernel.fill,
+              .gemm = pointer_if_present(kernel.gemm),
+              .convolution = pointer_if_present(kernel.convolution),
+              .attention = pointer_if_present(kernel.attention)} {
+  std::ranges::copy(kernel.extents, kernel_.extents);
+}
 
 ExportedPlan::ExportedPlan(const Plan& plan) {
   for (const Phase& phase : plan.phases) {
-    for (const Kernel& kernel : phase.kernels) add(kernel, phase.commits);
+    for (const Kernel& kernel : phase.kernels) pointers_.push_back(kernels_.emplace_back(kernel, phase.commits).get());
   }
-}
-
-void ExportedPlan::add(const Kernel& kernel, bool commits) {
-  exported_.push_back({export_views(kernel.inputs), export_views(kernel.outputs), export_formula(kernel.formula)});
-  Exported& exported = exported_.back();
-  exported.kernel = {.kind = static_cast<int32_t>(kernel.kind),
-                     .commits = commits,
-                     .batched = kernel.batched,
-                     .rank = kernel.rank(),
-                     .input_count = static_cast<int32_t>(kernel.inputs.size()),
-                     .output_count = static_cast<int32_t>(kernel.outputs.size()),
-                     .instruction_count = kernel.formula.size(),
-                     .inputs = exported.inputs.data(),
-                     .outputs = exported.outputs.data(),
-                     .instructions = exported.instructions.data(),
-                     .results = kernel.results.data(),
-                     .combine = static_cast<int32_t>(kernel.combine),
-                     .check = kernel.check,
-                     .index_limit = kernel.index_limit,
-                     .index_step = kernel.index_step,
-                     .fill = kernel.fill,
-                     .gemm = kernel.gemm ? &*kernel.gemm : nullptr};
-  std::ranges::copy(kernel.extents, exported.kernel.extents);
-  pointers_.push_back(&exported.kernel);
 }
 
 }  // namespace lazuli::plugin

@@ -1,3 +1,4 @@
+// Kernels as plugin.h spells them.
 #pragma once
 
 #include <deque>
@@ -7,26 +8,31 @@
 
 namespace lazuli::plugin {
 
-/// The kernels of a plan as plugin.h spells them. The plan outlives it.
+/// An lz_kernel with the arrays that it points to. It also points into the Kernel, which has to outlive it.
+class ExportedKernel {
+ public:
+  ExportedKernel(const Kernel& kernel, bool commits);
+  ExportedKernel(const ExportedKernel&) = delete;
+  ExportedKernel& operator=(const ExportedKernel&) = delete;
+
+  const lz_kernel* get() const { return &kernel_; }
+
+ private:
+  std::vector<lz_view> inputs_;
+  std::vector<lz_view> outputs_;
+  std::vector<lz_instruction> instructions_;
+  lz_kernel kernel_;
+};
+
+/// The kernels of all phases of a plan, which has to outlive it.
 class ExportedPlan {
  public:
   explicit ExportedPlan(const Plan& plan);
-  ExportedPlan(const ExportedPlan&) = delete;
-  ExportedPlan& operator=(const ExportedPlan&) = delete;
 
   const std::vector<const lz_kernel*>& kernels() const { return pointers_; }
 
  private:
-  struct Exported {
-    std::vector<lz_view> inputs;
-    std::vector<lz_view> outputs;
-    std::vector<lz_instruction> instructions;
-    lz_kernel kernel;
-  };
-
-  void add(const Kernel& kernel, bool commits);
-
-  std::deque<Exported> exported_;
+  std::deque<ExportedKernel> kernels_;
   std::vector<const lz_kernel*> pointers_;
 };
 

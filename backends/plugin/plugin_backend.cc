@@ -13,6 +13,17 @@
 namespace lazuli::plugin {
 namespace {
 
+/// What a back end of `revision` has declared. One that set all the bits of a set cannot have meant those that came
+/// later.
+lz_device_info as_of_revision(lz_device_info declared, int revision) {
+  if (revision < 4) {
+    declared.kernels &= LZ_BIT(LZ_CONVOLUTION) - 1;
+    declared.layouts &= LZ_BIT(LZ_CONVOLUTION_EPILOGUE) - 1;
+    declared.supports = nullptr;
+  }
+  return declared;
+}
+
 Limits limits_of(const lz_device_info& declared, const std::string& device) {
   Limits limits = {declared.dtypes, declared.kernels, declared.opcodes, declared.layouts};
   if (declared.max_instructions > 0) limits.instructions = declared.max_instructions;
@@ -24,8 +35,17 @@ Limits limits_of(const lz_device_info& declared, const std::string& device) {
 
 class PluginBackend final : public Backend {
  public:
-  PluginBackend(const lz_backend& table, void* device, BackendInfo info)
-      : table_(table), device_(device), info_(std::move(info)) {}
+  PluginBackend(const lz_backend& table, void* device, const std::string& name, const lz_device_info& declared)
+      : table_(table),
+        device_(device),
+        info_{name, declared.description == nullptr ? "" : declared.description, limits_of(declared, name)} {
+    if (declared.supports == nullptr) return;
+    info_.limits.supports = [this, supports = declared.supports](const Kernel& kernel) {
+      const ExportedKernel exported(kernel, /*commits=*/false);
+      const std::scoped_lock lock(mutex_);
+      return supports(device_, exported.get()) != 0;
+    };
+  }
   ~PluginBackend() override { table_.close(device_); }
 
   /// Calls one of the table's functions on the device, one thread at a time.
@@ -79,7 +99,7 @@ struct PluginExecutable final : Executable {
   bool is_compiled = false;
 };
 
-/// All queues of a device feed its one line of work.
+/// A plug-in's device does all its work in the order of the calls, so its queues are all the same one.
 class PluginQueue final : public Queue {
  public:
   explicit PluginQueue(PluginBackend& backend) : backend_(backend) {}
@@ -101,9 +121,11 @@ class PluginQueue final : public Queue {
 
   absl::StatusOr<std::optional<Fault>> wait() override {
     const PluginExecutable* const pending = std::exchange(pending_, nullptr);
+    if (pending == nullptr) return std::nullopt;
+
     lz_fault fault = {};
-    if (pending != nullptr) LZ_RETURN_IF_ERROR(backend_.call(&lz_backend::wait, pending->program, &fault));
-    if (pending == nullptr || fault.raised == 0) return std::nullopt;
+    LZ_RETURN_IF_ERROR(backend_.call(&lz_backend::wait, pending->program, &fault));
+    if (fault.raised == 0) return std::nullopt;
     if (fault.check >= 0 && fault.check < pending->checks) return Fault{fault.check, fault.row, fault.value};
     return error(absl::StatusCode::kInternal, "%s: a fault names check %d, which the program does not have",
                  backend_.info().name, fault.check);
@@ -139,9 +161,7 @@ absl::StatusOr<std::shared_ptr<Backend>> open_backend(const lz_backend& table, c
   void* device = nullptr;
   if (const lz_error failure = table.open(&options, &declared, &device)) return absl::UnavailableError(failure);
   const std::string name = formatted("%s:%d", table.name, options.index);
-  return std::make_shared<PluginBackend>(
-      table, device,
-      BackendInfo{name, declared.description == nullptr ? "" : declared.description, limits_of(declared, name)});
+  return std::make_shared<PluginBackend>(table, device, name, as_of_revision(declared, table.revision));
 }
 
 }  // namespace lazuli::plugin

@@ -1,6 +1,7 @@
 #include "lazuli/backends/reference/reference_backend.h"
 
 #include <algorithm>
+
 #include "lazuli/backends/host/host_backend.h"
 #include "lazuli/backends/reference/reference_kernels.h"
 
@@ -23,12 +24,11 @@ class ReferenceExecutable final : public HostExecutable {
     return absl::OkStatus();
   }
 
-  /// A kernel that follows indices sums its whole output in doubles.
   BackendMemory memory(int64_t batch) const override {
     double largest = 0;
     for (const Phase& phase : plan_.phases) {
       for (const Kernel& kernel : phase.kernels) {
-        if (!kernel.is_sparse() && kernel.kind != KernelKind::kScatter) continue;
+        if (!sums_whole_output(kernel)) continue;
         const Shape& shape = plan_.tensors[kernel.outputs[0].tensor].type.shape;
         const double samples = shape.batched() ? static_cast<double>(batch) : 1;
         largest = std::max(largest, static_cast<double>(shape.elements()) * samples);

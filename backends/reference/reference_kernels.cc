@@ -1,78 +1,24 @@
-// Each kernel of plugin.h, in its plainest form. A double holds a value of any type exactly.
+// Each kernel of plugin.h but attention, in its plainest form.
 #include "lazuli/backends/reference/reference_kernels.h"
 
-#include <absl/functional/function_ref.h>
-
-#include <algorithm>
 #include <cmath>
-#include <limits>
 #include <vector>
 
-#include "lazuli/backends/host/host_backend.h"
+#include "lazuli/backends/reference/kernel_access.h"
+#include "lazuli/backends/reference/reference_arithmetic.h"
+#include "lazuli/backends/reference/reference_attention.h"
 
 namespace lazuli::reference {
 namespace {
 
-using Coordinates = Sizes;
-
-double maximum(double a, double b) { return std::isnan(a) || std::isnan(b) ? std::nan("") : std::fmax(a, b); }
-double combine(Opcode opcode, double a, double b) { return opcode == Opcode::kAdd ? a + b : maximum(a, b); }
-double neutral(Opcode opcode) { return opcode == Opcode::kAdd ? 0 : -std::numeric_limits<double>::infinity(); }
-
-double compute(Opcode opcode, double a, double b, double c) {
-  // clang-format off
-  switch (opcode) {
-    case Opcode::kNeg: return -a;
-    case Opcode::kAbs: return std::fabs(a);
-    case Opcode::kExp: return std::exp(a);
-    case Opcode::kLog: return std::log(a);
-    case Opcode::kSin: return std::sin(a);
-    case Opcode::kCos: return std::cos(a);
-    case Opcode::kFloor: return std::floor(a);
-    case Opcode::kCast: return a;
-    case Opcode::kSqrt: return std::sqrt(a);
-    case Opcode::kTanh: return std::tanh(a);
-    case Opcode::kErf: return std::erf(a);
-    case Opcode::kRound: return a - std::remainder(std::isinf(a) ? 0 : a, 1.0);
-    case Opcode::kAdd: return a + b;
-    case Opcode::kSub: return a - b;
-    case Opcode::kMul: return a * b;
-    case Opcode::kDiv: return a / b;
-    case Opcode::kMin: return -maximum(-a, -b);
-    case Opcode::kMax: return maximum(a, b);
-    case Opcode::kLess: return a < b ? 1 : 0;
-    case Opcode::kLessEqual: return a <= b ? 1 : 0;
-    case Opcode::kEqual: return a == b ? 1 : 0;
-    case Opcode::kPow: return std::pow(a, b);
-    default: return a != 0 ? b : c;
-  }
-  // clang-format on
-}
-
-/// For an i32 result. The return type wraps it around.
-int32_t compute_integer(Opcode opcode, double a, double b, double c) {
-  if (opcode == Opcode::kCast)
-    return std::isnan(a) ? 0 : static_cast<int32_t>(std::clamp<double>(a, INT32_MIN, INT32_MAX));
-  if (compares(opcode)) return static_cast<int32_t>(compute(opcode, a, b, c));
-  const auto x = static_cast<int64_t>(a);
-  const auto y = static_cast<int64_t>(b);
-  // clang-format off
-  switch (opcode) {
-    case Opcode::kMul: return x * y;
-    case Opcode::kDiv: return y == 0 ? 0 : x / y;
-    case Opcode::kAnd: return x & y;
-    case Opcode::kOr: return x | y;
-    case Opcode::kXor: return x ^ y;
-    case Opcode::kShiftRight: return (x & UINT32_MAX) >> (y & 31);
-    default: return static_cast<int64_t>(compute(opcode, a, b, c));
-  }
-  // clang-format on
-}
-
-class KernelRun {
+class KernelRun : private KernelAccess {
  public:
   KernelRun(const Kernel& kernel, const Plan& plan, const Launch& launch)
-      : kernel_(kernel), plan_(plan), launch_(launch), values_(kernel.formula.size()) {}
+      : KernelAccess(kernel, launch),
+        kernel_(kernel),
+        plan_(plan),
+        batch_(launch.batch),
+        values_(kernel.formula.size()) {}
 
   void map() {
     for_each_point([&](const Coordinates& point) {
@@ -88,57 +34,67 @@ class KernelRun {
       std::vector<Coordinates> row(kernel_.extents[last], start);
       for (int64_t column = 0; column < std::ssize(row); ++column) row[column][last] = column;
       evaluate(row);
+
       for (size_t i = 0; i < kernel_.outputs.size(); ++i) {
         const View& output = kernel_.outputs[i];
         const size_t columns = output.strides[last] == 0 ? 1 : row.size();
-        for (size_t column = 0; column < columns; ++column) {
-          write(output, position(output, row[column]), values_[kernel_.results[i]][column]);
-        }
+        for (size_t column = 0; column < columns; ++column)
+          write(output, row[column], values_[kernel_.results[i]][column]);
       }
     });
   }
 
   void reduce() {
-    const auto is_folded = [&](int axis) { return output().strides[axis] == 0; };
-    const auto is_kept = [&](int axis) { return !is_folded(axis); };
-    for_each_point(origin(), is_kept, [&](const Coordinates& point) {
-      double total = neutral(kernel_.combine);
-      for_each_point(point, is_folded, [&](const Coordinates& term) {
+    for_each_output_point([&](const Coordinates& point) {
+      double total = identity_of(kernel_.combine);
+      for_each_term(point, [&](const Coordinates& term) {
         evaluate({&term, 1});
-        total = combine(kernel_.combine, total, values_[kernel_.results[0]][0]);
+        total = combined(kernel_.combine, total, values_[kernel_.results[0]][0]);
       });
-      write(output(), position(output(), point), total);
+      write(output(), point, total);
     });
   }
 
-  void matmul() {
-    const auto is_summed = [&](int axis) { return output().strides[axis] == 0; };
-    const auto is_kept = [&](int axis) { return !is_summed(axis); };
-    for_each_point(origin(), is_kept, [&](const Coordinates& point) {
+  /// A matmul, a convolution or its gradient by the filter. Only the last two have padding, in their first input.
+  void contraction() {
+    for_each_output_point([&](const Coordinates& point) {
       product_ = 0;
-      for_each_point(point, is_summed, [&](const Coordinates& term) { product_ += input(0, term) * input(1, term); });
+      for_each_term(point, [&](const Coordinates& term) {
+        const double first = is_in_padding(term) ? 0 : input(0, term);
+        product_ += first * input(1, term);
+      });
       evaluate({&point, 1});
       store_results(point);
     });
   }
 
-  /// The sparse kernels and the scatter differ only in which side the index applies to.
+  /// Each point adds to the element of the input's gradient that it falls on.
+  void convolution_backward_data() {
+    std::vector<double> totals = zeros_like_output();
+    for_each_point([&](const Coordinates& point) {
+      if (!is_in_padding(point)) totals[position(output(), point)] += input(0, point) * input(1, point);
+    });
+    write_whole_output(totals);
+  }
+
+  /// The sparse kernels and the scatter differ only in whether the index moves the output or the second input.
   void indexed_sum(bool indexes_output) {
-    std::vector<double> totals(plan_.tensors[output().tensor].type.shape.elements(launch_.batch));
+    std::vector<double> totals = zeros_like_output();
     for_each_point([&](const Coordinates& point) {
       const std::optional<int64_t> shift = index_shift(point);
       if (!shift) return;
+
       const double factor = kernel_.inputs.size() > 2 ? input(2, point) : 1;
-      totals[position(output(), point) + (indexes_output ? *shift : 0)] +=
-          factor * input(1, point, indexes_output ? 0 : *shift);
+      const double term = factor * input(1, point, indexes_output ? 0 : *shift);
+      totals[position(output(), point) + (indexes_output ? *shift : 0)] += term;
     });
-    for (int64_t at = 0; at < std::ssize(totals); ++at) write(output(), at, totals[at]);
+    write_whole_output(totals);
   }
 
   void gather() {
     for_each_point([&](const Coordinates& point) {
       const std::optional<int64_t> shift = index_shift(point);
-      write(output(), position(output(), point), shift ? input(1, point, *shift) : kernel_.fill);
+      write(output(), point, shift ? input(1, point, *shift) : kernel_.fill);
     });
   }
 
@@ -146,67 +102,51 @@ class KernelRun {
     std::optional<Fault> fault;
     for_each_point([&](const Coordinates& point) {
       const double value = input(0, point);
-      const bool good = kernel_.kind == KernelKind::kCheckFinite ? std::abs(value) < kernel_.fill
-                                                                 : value == -1 || index_shift(point).has_value();
-      if (!good && !fault) fault = {kernel_.check, point[0], value};
+      const bool is_good = kernel_.kind == KernelKind::kCheckFinite ? std::abs(value) < kernel_.fill
+                                                                    : value == -1 || index_shift(point).has_value();
+      if (!is_good && !fault) fault = {kernel_.check, point[0], value};
     });
     return fault;
   }
 
  private:
-  using Visitor = absl::FunctionRef<void(const Coordinates&)>;
-
-  Coordinates origin() const { return Coordinates(kernel_.rank(), 0); }
   const View& output() const { return kernel_.outputs[0]; }
-
-  /// Visits the points that differ from `point` only along the axes that `moves` picks, in row-major order.
-  void for_each_point(Coordinates point, absl::FunctionRef<bool(int)> moves, Visitor visit) const {
-    for (int axis = 0; axis < kernel_.rank(); ++axis) {
-      if (moves(axis) && kernel_.extent(axis, launch_.batch) == 0) return;
-    }
-    for (int axis = 0; axis >= 0;) {
-      visit(point);
-      for (axis = kernel_.rank() - 1; axis >= 0; --axis) {
-        if (!moves(axis)) continue;
-        if (++point[axis] < kernel_.extent(axis, launch_.batch)) break;
-        point[axis] = 0;
-      }
-    }
-  }
-
-  void for_each_point(Visitor visit) const {
-    for_each_point(origin(), [](int) { return true; }, visit);
-  }
-
-  static int64_t position(const View& view, const Coordinates& point) {
-    int64_t position = view.offset;
-    for (size_t axis = 0; axis < point.size(); ++axis) position += view.strides[axis] * point[axis];
-    return position;
-  }
-
-  template <typename T>
-  T* elements(const View& view) const {
-    return reinterpret_cast<T*>(host_pointer(launch_.tensors[view.tensor]));
-  }
 
   double input(int index, const Coordinates& point, int64_t shift = 0) const {
     const View& view = kernel_.inputs[index];
-    const int64_t at = position(view, point) + shift;
-    if (view.tensor == kPositions) return static_cast<double>(at);
-    if (view.dtype == DType::kI32) return elements<int32_t>(view)[at];
-    return view.dtype == DType::kF64 ? elements<double>(view)[at] : elements<float>(view)[at];
+    return read(view, position(view, point) + shift);
   }
 
-  void write(const View& view, int64_t at, double value) const {
-    if (view.dtype == DType::kI32) {
-      elements<int32_t>(view)[at] = static_cast<int32_t>(value);
-    } else if (view.dtype == DType::kF64) {
-      double& element = elements<double>(view)[at];
-      element = view.accumulate ? element + value : value;
-    } else {
-      float& element = elements<float>(view)[at];
-      element = static_cast<float>(view.accumulate ? element + value : value);
+  /// Visits the first point of each reduction, whose axes are those along which the output stands still.
+  void for_each_output_point(Visitor visit) const {
+    for_each_point(origin(), [&](int axis) { return output().strides[axis] != 0; }, visit);
+  }
+
+  void for_each_term(const Coordinates& first, Visitor visit) const {
+    for_each_point(first, [&](int axis) { return output().strides[axis] == 0; }, visit);
+  }
+
+  /// These two are for the kernels whose output is a whole tensor.
+  std::vector<double> zeros_like_output() const {
+    return std::vector<double>(plan_.tensors[output().tensor].type.shape.elements(batch_));
+  }
+
+  void write_whole_output(const std::vector<double>& totals) const {
+    for (int64_t at = 0; at < std::ssize(totals); ++at) write(output(), at, totals[at]);
+  }
+
+  bool is_in_padding(const Coordinates& point) const {
+    if (!kernel_.convolution) return false;
+
+    const int rank = kernel_.convolution->spatial_rank;
+    for (int i = 0; i < rank; ++i) {
+      const lz_spatial_axis& axis = kernel_.convolution->axes[i];
+      const int64_t output_position = point[1 + i];
+      const int64_t kernel_position = point[1 + rank + i];
+      const int64_t input_position = output_position * axis.stride + kernel_position * axis.dilation - axis.padding;
+      if (input_position < 0 || input_position >= axis.input_size) return true;
     }
+    return false;
   }
 
   /// How far the index at `point` moves the indexed view; nothing if it is absent.
@@ -216,9 +156,8 @@ class KernelRun {
   }
 
   void store_results(const Coordinates& point) const {
-    for (size_t i = 0; i < kernel_.outputs.size(); ++i) {
-      write(kernel_.outputs[i], position(kernel_.outputs[i], point), values_[kernel_.results[i]][0]);
-    }
+    for (size_t i = 0; i < kernel_.outputs.size(); ++i)
+      write(kernel_.outputs[i], point, values_[kernel_.results[i]][0]);
   }
 
   /// Fills values_[value][column] for the points of a row. Each result is rounded to its type.
@@ -226,38 +165,41 @@ class KernelRun {
     for (int value = 0; value < kernel_.formula.size(); ++value) {
       const Instruction& instruction = kernel_.formula[value];
       std::vector<double>& results = values_[value];
+      if (reduces_row(instruction.opcode)) {
+        results.assign(row.size(), rounded_to(instruction.dtype, reduce_row(instruction)));
+        continue;
+      }
+
       results.resize(row.size());
       for (size_t column = 0; column < row.size(); ++column) {
-        const bool repeats = column > 0 && reduces_row(instruction.opcode);
-        const double result = repeats ? results[0] : evaluate(instruction, row[column], column);
-        results[column] = instruction.dtype == DType::kF32 ? static_cast<float>(result) : result;
+        results[column] = rounded_to(instruction.dtype, evaluate(instruction, row[column], column));
       }
     }
   }
 
+  double reduce_row(const Instruction& instruction) const {
+    const Opcode combine = instruction.opcode == Opcode::kRowSum ? Opcode::kAdd : Opcode::kMax;
+    double total = identity_of(combine);
+    for (const double term : values_[instruction.slots[0]]) total = combined(combine, total, term);
+    return total;
+  }
+
   double evaluate(const Instruction& instruction, const Coordinates& point, size_t column) const {
-    if (instruction.opcode == Opcode::kConstant) return instruction.constant;
     if (instruction.opcode == Opcode::kLoad) return input(instruction.input, point);
-    if (instruction.opcode == Opcode::kBatchSize) return static_cast<double>(launch_.batch);
+    if (instruction.opcode == Opcode::kBatchSize) return static_cast<double>(batch_);
     if (instruction.opcode == Opcode::kProduct) return product_;
-    if (reduces_row(instruction.opcode)) {
-      const Opcode opcode = instruction.opcode == Opcode::kRowSum ? Opcode::kAdd : Opcode::kMax;
-      double total = neutral(opcode);
-      for (const double term : values_[instruction.slots[0]]) total = combine(opcode, total, term);
-      return total;
-    }
+
     const auto operand = [&](int i) {
       return instruction.slots[i] == kNoValue ? 0 : values_[instruction.slots[i]][column];
     };
-    if (instruction.dtype == DType::kI32)
-      return compute_integer(instruction.opcode, operand(0), operand(1), operand(2));
-    return compute(instruction.opcode, operand(0), operand(1), operand(2));
+    return apply(instruction, operand(0), operand(1), operand(2));
   }
 
   const Kernel& kernel_;
   const Plan& plan_;
-  const Launch& launch_;
+  int64_t batch_;
   std::vector<std::vector<double>> values_;
+  /// The value of Opcode::kProduct at the current point.
   double product_ = 0;
 };
 
@@ -270,7 +212,12 @@ std::optional<Fault> run_kernel(const Kernel& kernel, const Plan& plan, const La
     case KernelKind::kMap: run.map(); break;
     case KernelKind::kRow: run.row(); break;
     case KernelKind::kReduce: run.reduce(); break;
-    case KernelKind::kMatmul: run.matmul(); break;
+    case KernelKind::kMatmul:
+    case KernelKind::kConvolution:
+    case KernelKind::kConvolutionBackwardFilter: run.contraction(); break;
+    case KernelKind::kConvolutionBackwardData: run.convolution_backward_data(); break;
+    case KernelKind::kAttention: run_attention(kernel, launch); break;
+    case KernelKind::kAttentionBackward: run_attention_backward(kernel, launch); break;
     case KernelKind::kSpmm:
     case KernelKind::kSddmm: run.indexed_sum(/*indexes_output=*/false); break;
     case KernelKind::kSpmmTransposed:
@@ -281,6 +228,11 @@ std::optional<Fault> run_kernel(const Kernel& kernel, const Plan& plan, const La
   }
   // clang-format on
   return std::nullopt;
+}
+
+bool sums_whole_output(const Kernel& kernel) {
+  return kernel.is_sparse() || kernel.kind == KernelKind::kScatter ||
+         kernel.kind == KernelKind::kConvolutionBackwardData;
 }
 
 }  // namespace lazuli::reference

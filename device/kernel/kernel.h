@@ -12,7 +12,7 @@
 
 namespace lazuli {
 
-/// A reduce or matmul kernel that sums over the batch covers its tensor, and has no epilogue.
+/// A kernel that sums over the batch writes the whole of its output tensor, and has no epilogue.
 enum class KernelKind : uint8_t {
   kMap = LZ_MAP,
   kReduce = LZ_REDUCE,
@@ -25,8 +25,14 @@ enum class KernelKind : uint8_t {
   kSpmm = LZ_SPARSE_PRODUCT,
   kSpmmTransposed = LZ_SPARSE_TRANSPOSED,
   kSddmm = LZ_SAMPLED_PRODUCT,
+  kConvolution = LZ_CONVOLUTION,
+  kConvolutionBackwardData = LZ_CONVOLUTION_BACKWARD_DATA,
+  kConvolutionBackwardFilter = LZ_CONVOLUTION_BACKWARD_FILTER,
+  kAttention = LZ_ATTENTION,
+  kAttentionBackward = LZ_ATTENTION_BACKWARD,
 };
 
+/// As listings call it.
 const char* name_of(KernelKind kind);
 
 inline constexpr int kMaxKernelAxes = LZ_MAX_AXES;
@@ -50,9 +56,15 @@ struct Kernel {
   double fill = 0;
   int check = 0;  ///< An index into Plan::checks.
   std::optional<lz_gemm> gemm;
+  std::optional<lz_convolution> convolution;
+  std::optional<lz_attention> attention;
+
   /// Makes this a fallback for rare values: an i32 tensor among the inputs, with one flag in all or one a sample. The
   /// output is used only where the flag is set, so a back end may skip the rest and leave that output unwritten.
   std::optional<int> guard;
+  /// For the decomposition of a backward-data convolution: an i32 scalar that is 0 only if the whole filter is finite.
+  /// It is no input, since a back end that takes the kernel has no use for it.
+  std::optional<int> nonfinite_filter_flag;
 
   /// The steps of the OperationList that this kernel does work for.
   absl::InlinedVector<int, 2> steps;
@@ -60,14 +72,39 @@ struct Kernel {
   int rank() const { return static_cast<int>(extents.size()); }
   int64_t extent(int axis, int64_t batch) const { return axis == 0 && batched ? batch * extents[0] : extents[axis]; }
   bool has_formula() const { return !results.empty(); }
-  bool is_sparse() const { return kind >= KernelKind::kSpmm && kind <= KernelKind::kSddmm; }
+  bool is_pointwise() const { return kind == KernelKind::kMap || kind == KernelKind::kRow; }
+  bool is_sparse() const {
+    return kind == KernelKind::kSpmm || kind == KernelKind::kSpmmTransposed || kind == KernelKind::kSddmm;
+  }
+  /// Whether it sums the products of its first two inputs, and its formula reads that sum as Opcode::kProduct.
+  bool is_contraction() const { return kind == KernelKind::kMatmul || convolution.has_value(); }
   bool is_check() const { return kind == KernelKind::kCheckIndices || kind == KernelKind::kCheckFinite; }
   bool uses(DType dtype) const;
   /// Whether all samples add up into one unbatched output.
   bool reduces_batch() const { return batched && !outputs.empty() && outputs[0].strides[0] == 0; }
+
+  /// Calls `visit` with each input and then each output.
+  void for_each_view(const auto& visit) {
+    for (View& view : inputs) visit(view);
+    for (View& view : outputs) visit(view);
+  }
+
+  /// The same for the views of tensors, which leaves out those of kPositions.
+  void for_each_tensor_view(const auto& visit) const {
+    for (const View& view : inputs) {
+      if (view.tensor != kPositions) visit(view);
+    }
+    for (const View& view : outputs) visit(view);
+  }
 };
+
+/// The domain of a kernel whose axes have not been merged.
+Shape domain_of(const Kernel& kernel);
 
 /// A kernel of `kind` over `domain`, for the caller to complete.
 Kernel make_kernel(KernelKind kind, const Shape& domain, std::vector<View> inputs, std::vector<View> outputs);
+
+/// The same for a matmul or a convolution, which sums `a * b` into `output`. It has no epilogue.
+Kernel make_contraction(KernelKind kind, const Shape& domain, const View& a, const View& b, const View& output);
 
 }  // namespace lazuli

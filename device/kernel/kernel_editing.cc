@@ -6,8 +6,8 @@
 namespace lazuli {
 namespace {
 
-/// How many of the first inputs have a meaning of their own, beside the formula's loads.
-int fixed_inputs(const Kernel& kernel) { return kernel.kind == KernelKind::kMatmul ? 2 : 0; }
+/// How many of the first inputs are not loads of the formula: the two factors of a contraction.
+int fixed_inputs(const Kernel& kernel) { return kernel.is_contraction() ? 2 : 0; }
 
 /// `kernel` with an empty formula.
 Kernel without_formula(const Kernel& kernel) {
@@ -17,6 +17,7 @@ Kernel without_formula(const Kernel& kernel) {
   return empty;
 }
 
+/// Adds one value of `from`'s formula to `to`. `renamed` says what the earlier values have become there.
 int copy_value(Kernel& to, const Kernel& from, int value, std::span<const int> renamed) {
   const Instruction& instruction = from.formula[value];
   if (instruction.opcode == Opcode::kLoad) return load(to, from.inputs[instruction.input]);
@@ -25,12 +26,31 @@ int copy_value(Kernel& to, const Kernel& from, int value, std::span<const int> r
 
 void erase_axis(Kernel& kernel, int axis) {
   kernel.extents.erase(kernel.extents.begin() + axis);
-  for (auto* views : {&kernel.inputs, &kernel.outputs}) {
-    for (View& view : *views) view.strides.erase(view.strides.begin() + axis);
-  }
+  kernel.for_each_view([axis](View& view) { view.strides.erase(view.strides.begin() + axis); });
 }
 
-bool has_fixed_axes(const Kernel& kernel) { return kernel.is_sparse() || kernel.is_check() || kernel.gemm; }
+/// Whether plugin.h gives each axis of the domain a meaning, so that none may be dropped or merged.
+bool has_fixed_axes(const Kernel& kernel) {
+  return kernel.is_sparse() || kernel.is_check() || kernel.gemm || kernel.convolution || kernel.attention;
+}
+
+/// For each value of the formula, whether a result depends on it.
+std::vector<bool> find_needed_values(const Kernel& kernel) {
+  std::vector<bool> needed(kernel.formula.size());
+  for (const int result : kernel.results) needed[result] = true;
+  for (int value = kernel.formula.size() - 1; value >= 0; --value) {
+    if (!needed[value]) continue;
+    for (const int operand : kernel.formula[value].operands()) needed[operand] = true;
+  }
+  return needed;
+}
+
+/// Whether a row kernel does something that a map cannot.
+bool needs_rows(const Kernel& kernel) {
+  const auto reduces = [](const Instruction& instruction) { return reduces_row(instruction.opcode); };
+  const auto is_written_once_a_row = [](const View& output) { return output.strides.back() == 0; };
+  return std::ranges::any_of(kernel.formula, reduces) || std::ranges::any_of(kernel.outputs, is_written_once_a_row);
+}
 
 }  // namespace
 
@@ -45,7 +65,9 @@ void write_formula(Kernel& kernel, const std::vector<View>& inputs,
                    absl::FunctionRef<Scalar(std::span<const Scalar> inputs)> body) {
   const DType result = kernel.outputs[0].dtype;
   kernel.inputs = inputs;
-  kernel.formula = Formula(is_float(result) ? result : kernel.uses(DType::kF64) ? DType::kF64 : DType::kF32);
+  const DType widest_float = kernel.uses(DType::kF64) ? DType::kF64 : DType::kF32;
+  kernel.formula = Formula(is_float(result) ? result : widest_float);
+
   std::vector<Scalar> loads;
   loads.reserve(inputs.size());
   for (int input = 0; input < std::ssize(inputs); ++input) {
@@ -72,12 +94,7 @@ Kernel with_replaced_values(const Kernel& kernel, absl::FunctionRef<int(Kernel& 
 }
 
 void prune(Kernel& kernel) {
-  std::vector<bool> needed(kernel.formula.size());
-  for (const int result : kernel.results) needed[result] = true;
-  for (int value = kernel.formula.size() - 1; value >= 0; --value) {
-    if (!needed[value]) continue;
-    for (const int operand : kernel.formula[value].operands()) needed[operand] = true;
-  }
+  const std::vector<bool> needed = find_needed_values(kernel);
   if (std::ranges::count(needed, false) == 0) return;
 
   Kernel pruned = without_formula(kernel);
@@ -86,11 +103,8 @@ void prune(Kernel& kernel) {
     if (needed[value]) renamed[value] = copy_value(pruned, kernel, value, renamed);
   }
   for (int& result : pruned.results) result = renamed[result];
-  if (pruned.kind == KernelKind::kRow &&
-      std::ranges::none_of(pruned.formula, [](const Instruction& i) { return reduces_row(i.opcode); }) &&
-      std::ranges::none_of(pruned.outputs, [](const View& view) { return view.strides.back() == 0; })) {
-    pruned.kind = KernelKind::kMap;
-  }
+
+  if (pruned.kind == KernelKind::kRow && !needs_rows(pruned)) pruned.kind = KernelKind::kMap;
   kernel = std::move(pruned);
 }
 
@@ -103,7 +117,10 @@ void drop_unit_axes(Kernel& kernel) {
 
 void merge_axes(Kernel& kernel) {
   if (has_fixed_axes(kernel)) return;
-  for (int inner = kernel.rank() - (kernel.kind == KernelKind::kRow ? 2 : 1); inner > 0; --inner) {
+
+  // The last axis of a row kernel is the row, which has to stay as it is.
+  const int innermost = kernel.rank() - (kernel.kind == KernelKind::kRow ? 2 : 1);
+  for (int inner = innermost; inner > 0; --inner) {
     const auto continues = [&](const View& view) {
       return view.strides[inner - 1] == view.strides[inner] * kernel.extents[inner];
     };

@@ -25,7 +25,7 @@ std::vector<int> append_formula(Kernel& to, const Kernel& from, absl::FunctionRe
 /// `kernel` with some values of its formula replaced, as for append_formula, and pruned.
 Kernel with_replaced_values(const Kernel& kernel, absl::FunctionRef<int(Kernel& rewritten, int value)> replace);
 
-/// Drops the instructions and loads that no output needs. A row kernel that is left with no fold may become a map.
+/// Drops the instructions and loads that no output needs. A row kernel that is left with no reduction may become a map.
 void prune(Kernel& kernel);
 
 /// Drops the axes of extent 1, other than the batch, so that equal domains and views compare equal.

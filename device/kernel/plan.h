@@ -4,6 +4,8 @@
 #include <absl/status/statusor.h>
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -33,12 +35,22 @@ struct Limits {
   int64_t private_sum_bytes = 0;
   /// For the message that says what it lacks.
   std::string device = "this device";
+  /// Whether it takes one convolution or attention kernel of a kind that it has, as lz_device_info::supports says.
+  /// It may call the back end, which therefore has to outlive these limits.
+  std::function<bool(const Kernel&)> supports;
 
   bool has(DType dtype) const { return (dtypes >> static_cast<int>(dtype) & 1) != 0; }
   bool has(KernelKind kind) const { return (kernels >> static_cast<int>(kind) & 1) != 0; }
   bool has(Opcode opcode) const { return (opcodes >> static_cast<int>(opcode) & 1) != 0; }
   bool has_strided_matmul() const { return (layouts >> LZ_STRIDED_MATMUL & 1) != 0; }
   bool has_check_limit() const { return (layouts >> LZ_CHECK_LIMIT & 1) != 0; }
+  bool has_convolution_epilogue() const { return (layouts >> LZ_CONVOLUTION_EPILOGUE & 1) != 0; }
+
+  /// Whether the back end has the kind of `kernel`, and does not decline this one.
+  bool takes(const Kernel& kernel) const {
+    const bool may_decline = supports && (kernel.convolution || kernel.attention);
+    return has(kernel.kind) && (!may_decline || supports(kernel));
+  }
 };
 
 /// Kernels of a tiled phase that follow each other.
@@ -87,6 +99,8 @@ struct Check {
   bool rows_are_samples = false;
   /// If so, the checked value stands for one that does not fit in an i32: it is NaN, or the infinity on that side.
   bool is_of_cast = false;
+  /// For a check of finite values: the whole message, in place of one that names the subject and the value.
+  std::optional<std::string> message;
 };
 
 struct Plan {
@@ -99,11 +113,22 @@ struct Plan {
   int64_t bytes_per_sample = 0;
 };
 
+/// How many views write and read a tensor.
+struct Usage {
+  int writers = 0;
+  int readers = 0;
+};
+
+/// For each tensor of the plan.
+std::vector<Usage> count_usage(const Plan& plan);
+
 /// "matmul [batch, 784, 256]".
 std::string title_of(const Kernel& kernel);
 /// The names of the DeviceOperations that `kernel` does work for, each once.
 std::string sources_of(const Kernel& kernel, const OperationList& operations);
 /// Each kernel with its formula and the DeviceOperations behind it.
 std::string describe(const Plan& plan, const OperationList& operations);
+/// The runs of each tiled phase and the place of each tensor, as far as the passes have chosen them.
+std::string describe_schedule(const Plan& plan);
 
 }  // namespace lazuli

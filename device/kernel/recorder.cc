@@ -7,22 +7,32 @@
 #include "lazuli/device/kernel/recording.h"
 
 namespace lazuli {
+namespace {
+
+/// Whether the back end has a row kernel for rows along `axis` of `domain`.
+bool fits_row_kernel(const Shape& domain, int axis, const Limits& limits) {
+  const int64_t length = domain[axis];
+  const bool is_last_axis = axis == domain.rank() - 1;
+  const bool length_fits = length != kBatch && length != 1 && length <= limits.row_length;
+  return limits.has(KernelKind::kRow) && is_last_axis && length_fits;
+}
+
+}  // namespace
 
 Operand Recorder::temporary(const TensorType& type) { return recording_.temporary(type); }
 
 void Recorder::map(const Shape& domain, const std::vector<View>& inputs, const View& output, Body body, int row_axis) {
   Kernel kernel = make_kernel(KernelKind::kMap, domain, {}, {output});
   write_formula(kernel, inputs, body);
-  if (row_axis != kNoRow) {
-    const int64_t length = domain[row_axis];
-    if (row_axis != domain.rank() - 1 || length == kBatch || length == 1 || length > recording_.limits().row_length ||
-        !recording_.limits().has(KernelKind::kRow)) {
-      prune(kernel);
-      recording_.record_as_reductions(kernel, domain, row_axis);
-      return;
-    }
-    kernel.kind = KernelKind::kRow;
+
+  const bool has_rows = row_axis != kNoRow;
+  if (has_rows && !fits_row_kernel(domain, row_axis, recording_.limits())) {
+    prune(kernel);
+    recording_.record_as_reductions(kernel, domain, row_axis);
+    return;
   }
+
+  if (has_rows) kernel.kind = KernelKind::kRow;
   prune(kernel);
   recording_.record(std::move(kernel));
 }
@@ -50,15 +60,15 @@ void Recorder::reduce(Opcode combine, const Shape& domain, const std::vector<Vie
 }
 
 void Recorder::matmul(const Shape& domain, const View& a, const View& b, const View& output) {
-  Kernel kernel = make_kernel(KernelKind::kMatmul, domain, {a, b}, {output});
-  kernel.results = {kernel.formula.add({.opcode = Opcode::kProduct, .dtype = output.dtype})};
-  recording_.record(std::move(kernel));
+  recording_.record(make_contraction(KernelKind::kMatmul, domain, a, b, output));
 }
 
 void Recorder::check_indices(const Operand& indices, int64_t limit) { recording_.check_indices(indices, limit); }
 
 void Recorder::check_finite(const Operand& values, const std::string& subject) {
-  recording_.check_below(values, subject, std::numeric_limits<double>::infinity());
+  Check check = {.subject = subject};
+  if (subject.ends_with('.')) check.message = subject.substr(0, subject.size() - 1);
+  recording_.check_magnitudes(values, std::move(check), std::numeric_limits<double>::infinity());
 }
 
 }  // namespace lazuli

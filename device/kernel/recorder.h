@@ -30,7 +30,7 @@ class Recorder {
   void copy(const Shape& domain, const View& input, const View& output);
   /// `output` for kernels that add to parts of it: set to zero first, unless it accumulates already.
   Operand cleared(Operand output);
-  /// Folds the axes along which `output` has a stride of 0, with kAdd or, unless it accumulates, kMax.
+  /// Reduces the axes along which `output` has a stride of 0, with kAdd or, unless it accumulates, kMax.
   void reduce(Opcode combine, const Shape& domain, const View& input, const View& output);
   void reduce(Opcode combine, const Shape& domain, const std::vector<View>& inputs, const View& output, Body body);
   /// Sums a * b over those axes.
@@ -38,7 +38,8 @@ class Recorder {
 
   /// Fails the run unless each index is in [-1, limit).
   void check_indices(const Operand& indices, int64_t limit);
-  /// Fails the run unless each value is finite. The message calls them `subject`.
+  /// Fails the run unless each value is finite. The message calls them `subject`. If that ends in a full stop, it is
+  /// the whole message instead.
   void check_finite(const Operand& values, const std::string& subject);
 
  private:

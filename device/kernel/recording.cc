@@ -21,28 +21,36 @@ Operand Recording::temporary(const TensorType& type) {
 }
 
 void Recording::record_as_reductions(const Kernel& kernel, const Shape& domain, int row_axis) {
-  std::vector<std::optional<View>> folded(kernel.formula.size());
-  const auto computing = [&](int result, const View& output) {
+  // For each row_sum and row_max that has been recorded, the temporary that holds it.
+  std::vector<std::optional<View>> reduced(kernel.formula.size());
+
+  // A map that stores one value of the formula, and loads the earlier reductions instead of computing them.
+  const auto map_of = [&](int result, const View& output) {
     Kernel part = kernel;
     part.results = {result};
     part.outputs = {output};
     return with_replaced_values(part, [&](Kernel& rewritten, int value) {
-      const std::optional<View>& view = folded[value];
+      const std::optional<View>& view = reduced[value];
       return view ? load(rewritten, *view) : kNoValue;
     });
   };
+
   for (int value = 0; value < kernel.formula.size(); ++value) {
-    const Instruction& fold = kernel.formula[value];
-    if (!reduces_row(fold.opcode)) continue;
-    const View view = broadcast_view(temporary({fold.dtype, with_size(domain, row_axis, 1)}), domain);
-    Kernel reduction = computing(fold.slots[0], view);
+    const Instruction& instruction = kernel.formula[value];
+    if (!reduces_row(instruction.opcode)) continue;
+
+    const Operand one_per_row = temporary({instruction.dtype, with_size(domain, row_axis, 1)});
+    const View view = broadcast_view(one_per_row, domain);
+    Kernel reduction = map_of(instruction.slots[0], view);
     reduction.kind = KernelKind::kReduce;
-    reduction.combine = fold.opcode == Opcode::kRowSum ? Opcode::kAdd : Opcode::kMax;
+    reduction.combine = instruction.opcode == Opcode::kRowSum ? Opcode::kAdd : Opcode::kMax;
     record(std::move(reduction));
-    folded[value] = view;
+    reduced[value] = view;
   }
-  Kernel rest = computing(kernel.results[0], kernel.outputs[0]);
-  if (rest.outputs[0].strides[row_axis] == 0) rest.extents[row_axis] = 1;
+
+  Kernel rest = map_of(kernel.results[0], kernel.outputs[0]);
+  const bool is_written_once_a_row = rest.outputs[0].strides[row_axis] == 0;
+  if (is_written_once_a_row) rest.extents[row_axis] = 1;
   record(std::move(rest));
 }
 
@@ -55,23 +63,33 @@ void Recording::indexed(Kernel kernel, const Operand& indices, int64_t limit, in
 
 void Recording::check_indices(const Operand& indices, int64_t limit) {
   if (!checked_indices_.emplace(indices.tensor, limit).second) return;
-  record(check_kernel_for(KernelKind::kCheckIndices, indices,
-                          {plan_.tensors[indices.tensor].origin, limit, indices.shape().batched()}));
+
+  const Check check = {.subject = plan_.tensors[indices.tensor].origin,
+                       .index_limit = limit,
+                       .rows_are_samples = indices.shape().batched()};
+  record(check_kernel_for(KernelKind::kCheckIndices, indices, check));
 }
 
 void Recording::check_below(const Operand& values, const std::string& subject, double limit) {
   // With a limit the message leaves the value out, since not every back end can tell it.
-  const std::string text =
-      std::isinf(limit) ? subject : formatted("%s is not finite, or too large: the limit is %.3g.", subject, limit);
+  Check check = {.subject = subject};
+  if (!std::isinf(limit))
+    check.message = formatted("%s is not finite, or too large: the limit is %.3g", subject, limit);
+  check_magnitudes(values, std::move(check), limit);
+}
+
+void Recording::check_magnitudes(const Operand& values, Check check, double limit) {
   if (std::isinf(limit) || limits_.has_check_limit()) {
-    Kernel kernel = check_kernel_for(KernelKind::kCheckFinite, values, {text});
+    Kernel kernel = check_kernel_for(KernelKind::kCheckFinite, values, std::move(check));
     kernel.fill = limit;
     return record(std::move(kernel));
   }
+
+  // The back end can only find infinities and NaN, so a map turns what is too large into an infinity.
   const Operand marked = temporary(values.type);
-  Recorder(*this).map(values.shape(), {dense_view(values)}, dense_view(marked),
-                      [limit](auto x) { return where(abs(x[0]) < limit, x[0], INFINITY); });
-  check_below(marked, text, INFINITY);
+  recorder().map(values.shape(), {dense_view(values)}, dense_view(marked),
+                 [limit](auto x) { return where(abs(x[0]) < limit, x[0], INFINITY); });
+  check_magnitudes(marked, std::move(check), INFINITY);
 }
 
 Kernel Recording::check_kernel_for(KernelKind kind, const Operand& operand, Check check) {

@@ -11,11 +11,13 @@
 
 namespace lazuli {
 
-/// The kernels of a plan so far. Each has at most one output.
+/// The kernels of a plan so far. Each has at most one output, except for attention.
 class Recording {
  public:
-  Recording(Plan& plan, Limits limits) : plan_(plan), limits_(std::move(limits)) {}
+  /// Both outlive it. Until the first emit(), kernels belong to `step` of the OperationList.
+  Recording(Plan& plan, const Limits& limits, int step = 0) : plan_(plan), limits_(limits), step_(step) {}
   static Recording& of(Recorder& recorder) { return recorder.recording_; }
+  Recorder recorder() { return Recorder(*this); }
 
   /// Has `operation` record its kernels, which then belong to this step of the OperationList.
   void emit(int step, const DeviceOperation& operation, const StepOperands& operands);
@@ -29,20 +31,25 @@ class Recording {
   void record(Kernel kernel);
   /// A sparse, gather or scatter kernel, after a check of the `indices` that are its first input.
   void indexed(Kernel kernel, const Operand& indices, int64_t limit, int64_t step);
-  /// Computes each fold of a row kernel with a reduce kernel, and the rest with a map.
+  /// Computes each row_sum and row_max of a row kernel with a reduce kernel, and the rest with a map.
   void record_as_reductions(const Kernel& kernel, const Shape& domain, int row_axis);
   void check_indices(const Operand& indices, int64_t limit);
   /// Fails the run unless the magnitude of each value is below `limit`.
   void check_below(const Operand& values, const std::string& subject, double limit);
 
  private:
+  friend class Recorder;
+
+  /// check_below, with the words of the error in `check`.
+  void check_magnitudes(const Operand& values, Check check, double limit);
   /// Adds `check` to the plan, and returns a kernel for it that has yet to be recorded.
   Kernel check_kernel_for(KernelKind kind, const Operand& operand, Check check);
 
   Plan& plan_;
-  Limits limits_;
-  int step_ = 0;
+  const Limits& limits_;
+  int step_;
   std::vector<Kernel> kernels_;
+  /// The pairs of a tensor and a limit that have a check already.
   std::set<std::pair<int, int64_t>> checked_indices_;
 };
 

@@ -1,106 +1,193 @@
+#include "lazuli/device/passes/forward_copies.h"
+
 #include <algorithm>
 #include <optional>
+#include <utility>
 
+#include "lazuli/device/kernel/convolution.h"
 #include "lazuli/device/kernel/kernel_editing.h"
-#include "lazuli/device/passes/passes.h"
 
 namespace lazuli {
 namespace {
 
-/// The view of `copy`'s source that shows `reader` what `view` shows it of the copy, if there is one. There is none
-/// when a step along one of the reader's axes can carry from one axis of the copy into the next.
-std::optional<View> through(const Kernel& copy, const View& view, const Kernel& reader) {
+/// Whether `kernel` does nothing but fill a whole tensor, with a constant or from one view of another tensor.
+bool is_copy_or_fill(const Kernel& kernel, const std::vector<Usage>& usage) {
+  if (kernel.kind != KernelKind::kMap || kernel.formula.size() != 1) return false;
+
+  const bool is_copy = !kernel.inputs.empty() && kernel.inputs[0].tensor != kPositions;
+  const bool is_fill = kernel.formula[0].opcode == Opcode::kConstant;
+  const View& output = kernel.outputs[0];
+  const bool defines_tensor = usage[output.tensor].writers == 1 && !output.accumulate && is_dense(output, kernel);
+  return (is_copy || is_fill) && defines_tensor;
+}
+
+/// The view of `copy`'s source that shows `reader` the same elements as `view` shows it of the copy.
+///
+/// The copy is dense, so a distance in it is a number whose digits are steps along the copy's axes, and those steps
+/// lead somewhere in the source. The offset and each stride are translated in that way. The result is right only if
+/// adding up the digits never carries from one axis into the next, so there is no such view if it might.
+std::optional<View> compose_views(const Kernel& copy, const View& view, const Kernel& reader) {
   if (std::ranges::any_of(view.strides, [](int64_t stride) { return stride < 0; })) return std::nullopt;
+
   const View& source = copy.inputs[0];
-  const int first_axis = copy.batched ? 1 : 0;
+  const Sizes& copy_strides = copy.outputs[0].strides;
+  const int first_fixed_axis = copy.batched ? 1 : 0;
+
+  // The highest coordinate that the reader reaches along each axis of the copy.
   Sizes reach(copy.rank(), 0);
-  // Where `distance` elements of the copy lead in the source, when that step is taken `times` times.
+  // Where `distance` elements of the copy lead in the source. The reader goes that distance up to `times` times.
   const auto translate = [&](int64_t distance, int64_t times) {
     int64_t translated = 0;
-    for (int axis = first_axis; axis < copy.rank(); ++axis) {
-      const int64_t steps = distance / copy.outputs[0].strides[axis];
-      distance %= copy.outputs[0].strides[axis];
+    for (int axis = first_fixed_axis; axis < copy.rank(); ++axis) {
+      const int64_t steps = distance / copy_strides[axis];
+      distance %= copy_strides[axis];
       reach[axis] += steps * times;
       translated += steps * source.strides[axis];
     }
     return translated;
   };
 
-  View result = source;
-  result.offset += translate(view.offset, 1);
-  result.strides.assign(reader.rank(), 0);
-  if (copy.batched) result.strides[0] = source.strides[0];
+  View composed = source;
+  composed.offset += translate(view.offset, 1);
+  composed.strides.assign(reader.rank(), 0);
+  if (copy.batched) composed.strides[0] = source.strides[0];
   for (int axis = reader.batched ? 1 : 0; axis < reader.rank(); ++axis) {
-    result.strides[axis] = translate(view.strides[axis], reader.extents[axis] - 1);
+    composed.strides[axis] = translate(view.strides[axis], reader.extents[axis] - 1);
   }
-  for (int axis = first_axis; axis < copy.rank(); ++axis) {
-    if (reach[axis] >= copy.extents[axis]) return std::nullopt;
+
+  for (int axis = first_fixed_axis; axis < copy.rank(); ++axis) {
+    const bool may_carry = reach[axis] >= copy.extents[axis];
+    if (may_carry) return std::nullopt;
   }
-  return result;
+  return composed;
 }
 
-/// Whether `kernel` does nothing but fill a whole tensor, with a constant or from one view.
-bool is_trivial(const Kernel& kernel, const std::vector<Usage>& usage) {
-  if (kernel.kind != KernelKind::kMap || kernel.formula.size() != 1) return false;
-  const View& output = kernel.outputs[0];
-  const bool from_tensor = !kernel.inputs.empty() && kernel.inputs[0].tensor != kPositions;
-  return (from_tensor || kernel.formula[0].opcode == Opcode::kConstant) && usage[output.tensor].writers == 1 &&
-         !output.accumulate && is_dense(output, kernel);
-}
-
-/// Whether each sample would gather `forwarded` element by element, where the copy does that once. A product reads a
-/// matrix well either way round, but not filters.
-bool repays_itself(const Kernel& copy, const View& forwarded, const Kernel& reader) {
+/// Whether it is cheaper to put weights in order once than to read them through `composed` for every sample.
+bool copy_pays_off(const Kernel& copy, const View& composed, const Kernel& reader) {
   if (copy.batched || !reader.batched) return false;
-  return reader.kind == KernelKind::kMatmul ? copy.rank() > 2 : forwarded.strides.back() > 1;
+
+  // A matmul reads a matrix well either way round, but not a convolution's filter, which has more axes.
+  if (reader.is_contraction()) return copy.rank() > 2;
+  return composed.strides.back() > 1;
 }
 
-/// A map of whole weights has no use for its own axes. Taking those of a repeat that it reads lets it read the source.
-void take_domain_of_repeat(Kernel& reader, const Kernel& copy) {
+/// A map whose views are all dense computes the same over any domain of its size. If it reads a copy that repeats its
+/// source, and the domains are too different for compose_views, it takes the copy's domain.
+void adopt_domain_of_repeat(Kernel& reader, const Kernel& copy) {
+  if (reader.kind != KernelKind::kMap || reader.batched || copy.batched) return;
+
   const auto is_whole = [&](const View& view) { return is_dense(view, reader); };
-  const auto points = [](const Kernel& kernel) { return Shape(kernel.extents).elements(); };
-  if (reader.kind != KernelKind::kMap || reader.batched || copy.batched || points(reader) != points(copy) ||
-      std::ranges::count(copy.inputs[0].strides, 0) == 0 || !std::ranges::all_of(reader.inputs, is_whole) ||
-      !is_whole(reader.outputs[0])) {
+  const bool has_only_dense_views = std::ranges::all_of(reader.inputs, is_whole) && is_whole(reader.outputs[0]);
+  const bool has_same_size = Shape(reader.extents).elements() == Shape(copy.extents).elements();
+  const bool copy_repeats = std::ranges::count(copy.inputs[0].strides, 0) > 0;
+  if (!has_only_dense_views || !has_same_size || !copy_repeats) return;
+
+  reader.extents = copy.extents;
+  reader.for_each_view([&](View& view) { view.strides = copy.outputs[0].strides; });
+}
+
+/// Whether a convolution's views still have the form that lz_convolution describes. For that, its input must be a
+/// tensor with one step along each spatial axis, of which the strides of both kinds of position are multiples.
+bool has_convolution_form(const Kernel& kernel) {
+  const lz_convolution& geometry = *kernel.convolution;
+  if (kernel.kind == KernelKind::kConvolutionBackwardData) return true;
+
+  const ConvolutionAxes axes(geometry);
+  const Sizes& strides = kernel.inputs[0].strides;
+  for (int i = 0; i < geometry.spatial_rank; ++i) {
+    const int64_t per_output_position = strides[ConvolutionAxes::output_position(i)];
+    const int64_t per_kernel_position = strides[axes.kernel_position(i)];
+    const lz_spatial_axis& axis = geometry.axes[i];
+    const int64_t step = per_kernel_position / axis.dilation;
+    if (per_kernel_position != step * axis.dilation || per_output_position != step * axis.stride) return false;
+  }
+  return true;
+}
+
+/// Whether the back end takes a convolution or attention kernel with `view` in place of one of its inputs.
+bool takes_with_input(Kernel kernel, size_t input, const View& view, const Limits& limits) {
+  kernel.inputs[input] = view;
+  return (!kernel.convolution || has_convolution_form(kernel)) && limits.takes(kernel);
+}
+
+/// Whether each input of `kernel` is read only where its view points. Indices and padding lead elsewhere.
+bool stays_on_views(const Kernel& kernel) {
+  if (kernel.convolution) return !is_padded(*kernel.convolution);
+  return kernel.has_formula() || kernel.attention;
+}
+
+/// Lets one input of `reader`, which `copy` writes, read the copy's source if it can and should.
+void forward_input(Kernel& reader, size_t input, const Kernel& copy, const Limits& limits) {
+  // A reshape moves no element, so any reader can keep its view.
+  if (is_dense(copy.inputs[0], copy)) {
+    reader.inputs[input].tensor = copy.inputs[0].tensor;
     return;
   }
-  reader.extents = copy.extents;
-  for (View& input : reader.inputs) input.strides = copy.outputs[0].strides;
-  reader.outputs[0].strides = copy.outputs[0].strides;
+  if (!stays_on_views(reader)) return;
+
+  std::optional<View> composed = compose_views(copy, reader.inputs[input], reader);
+  if (!composed) {
+    adopt_domain_of_repeat(reader, copy);
+    composed = compose_views(copy, reader.inputs[input], reader);
+  }
+  if (!composed || copy_pays_off(copy, *composed, reader)) return;
+
+  const bool needs_consent = reader.convolution || reader.attention;
+  if (needs_consent && !takes_with_input(reader, input, *composed, limits)) return;
+  reader.inputs[input] = *std::move(composed);
 }
+
+class CopyForwarding {
+ public:
+  CopyForwarding(const Plan& plan, const Limits& limits)
+      : limits_(limits), usage_(count_usage(plan)), definitions_(plan.tensors.size()) {}
+
+  /// Kernels come in their order, so a chain of copies has been shortened by the time that its reader comes.
+  void visit(Kernel& kernel) {
+    for (size_t input = 0; input < kernel.inputs.size(); ++input) {
+      const Kernel* const definition = definition_of(kernel.inputs[input]);
+      if (definition != nullptr && !is_constant(kernel.inputs[input]))
+        forward_input(kernel, input, *definition, limits_);
+    }
+    inline_constants(kernel);
+    if (is_copy_or_fill(kernel, usage_)) definitions_[kernel.outputs[0].tensor] = &kernel;
+  }
+
+ private:
+  const Kernel* definition_of(const View& view) const {
+    return view.tensor == kPositions ? nullptr : definitions_[view.tensor];
+  }
+
+  bool is_constant(const View& view) const {
+    const Kernel* const definition = definition_of(view);
+    return definition != nullptr && definition->inputs.empty();
+  }
+
+  /// Replaces each load of a tensor that holds one constant with that constant.
+  void inline_constants(Kernel& kernel) const {
+    const auto reads_constant = [&](const View& input) { return is_constant(input); };
+    if (!kernel.has_formula() || std::ranges::none_of(kernel.inputs, reads_constant)) return;
+
+    kernel = with_replaced_values(kernel, [&](Kernel& rewritten, int value) {
+      const Instruction& instruction = kernel.formula[value];
+      if (instruction.opcode != Opcode::kLoad) return kNoValue;
+      const View& input = kernel.inputs[instruction.input];
+      return is_constant(input) ? rewritten.formula.add(definition_of(input)->formula[0]) : kNoValue;
+    });
+  }
+
+  const Limits& limits_;
+  std::vector<Usage> usage_;
+  /// For each tensor, the copy or fill that writes it, if one does.
+  std::vector<const Kernel*> definitions_;
+};
 
 }  // namespace
 
-void forward_copies(Plan& plan) {
-  const std::vector<Usage> usage = count_usage(plan);
-  std::vector<const Kernel*> trivial_writers(plan.tensors.size());
-  const auto writer_of = [&](const View& view) {
-    return view.tensor == kPositions ? nullptr : trivial_writers[view.tensor];
-  };
-  const auto is_constant = [&](const View& view) {
-    return writer_of(view) != nullptr && writer_of(view)->inputs.empty();
-  };
-
-  for (Kernel& kernel : plan.phases[0].kernels) {
-    for (View& input : kernel.inputs) {
-      const Kernel* copy = writer_of(input);
-      if (copy == nullptr || is_constant(input)) continue;
-      if (is_dense(copy->inputs[0], *copy)) {
-        input.tensor = copy->inputs[0].tensor;
-      } else if (kernel.has_formula()) {  // Indexed kernels reach beyond their views.
-        if (!through(*copy, input, kernel)) take_domain_of_repeat(kernel, *copy);
-        const std::optional<View> forwarded = through(*copy, input, kernel);
-        if (forwarded && !repays_itself(*copy, *forwarded, kernel)) input = *forwarded;
-      }
-    }
-    if (kernel.has_formula() && std::ranges::any_of(kernel.inputs, is_constant)) {
-      kernel = with_replaced_values(kernel, [&](Kernel& rewritten, int value) {
-        const Instruction& instruction = kernel.formula[value];
-        if (instruction.opcode != Opcode::kLoad || !is_constant(kernel.inputs[instruction.input])) return kNoValue;
-        return rewritten.formula.add(writer_of(kernel.inputs[instruction.input])->formula[0]);
-      });
-    }
-    if (is_trivial(kernel, usage)) trivial_writers[kernel.outputs[0].tensor] = &kernel;
+void forward_copies(Plan& plan, const Limits& limits) {
+  CopyForwarding forwarding(plan, limits);
+  for (Phase& phase : plan.phases) {
+    for (Kernel& kernel : phase.kernels) forwarding.visit(kernel);
   }
 }
 

@@ -1,3 +1,5 @@
+#include "lazuli/device/passes/fuse_epilogues.h"
+
 #include <algorithm>
 #include <array>
 #include <optional>
@@ -5,45 +7,68 @@
 #include <utility>
 
 #include "lazuli/device/passes/merging.h"
-#include "lazuli/device/passes/passes.h"
 
 namespace lazuli {
 namespace {
 
-/// `matmul` with `map` as its epilogue, if the map reads the product point by point.
-std::optional<Kernel> with_epilogue(const Kernel& matmul, Kernel map) {
-  const View& product = matmul.outputs[0];
-  for (int axis = 0; axis < matmul.rank(); ++axis) {
-    if (product.strides[axis] != 0) continue;
+bool can_have_epilogue(const Kernel& kernel, const Limits& limits) {
+  const bool is_strided_matmul = kernel.kind == KernelKind::kMatmul && !kernel.gemm;
+  const bool is_convolution = kernel.kind == KernelKind::kConvolution && limits.has_convolution_epilogue();
+  return (is_strided_matmul || is_convolution) && !kernel.reduces_batch() && !kernel.uses(DType::kF64);
+}
+
+/// `map` over the domain of `contraction`, if its own is that domain without the axes that are summed. Nor does it have
+/// the axes of extent 1, which a convolution keeps.
+std::optional<Kernel> over_domain_of(const Kernel& contraction, Kernel map) {
+  const View& sums = contraction.outputs[0];
+  for (int axis = 0; axis < contraction.rank(); ++axis) {
+    const bool is_summed = sums.strides[axis] == 0;
+    const bool is_unit = contraction.extents[axis] == 1 && !(axis == 0 && contraction.batched);
+    if (!is_summed && !is_unit) continue;
     if (axis > map.rank()) return std::nullopt;
-    map.extents.insert(map.extents.begin() + axis, matmul.extents[axis]);
-    for (auto* views : {&map.inputs, &map.outputs}) {
-      for (View& view : *views) view.strides.insert(view.strides.begin() + axis, 0);
-    }
+
+    // No view moves along the new axis. Each gets the stride that the sums have there, so that it can equal their view.
+    map.extents.insert(map.extents.begin() + axis, contraction.extents[axis]);
+    map.for_each_view([&](View& view) { view.strides.insert(view.strides.begin() + axis, sums.strides[axis]); });
   }
-  const auto reads_otherwise = [&](const View& input) { return input.tensor == product.tensor && input != product; };
-  if (!same_domain(matmul, map) || std::ranges::any_of(map.inputs, reads_otherwise)) return std::nullopt;
-  return merge(std::array<const Kernel*, 2>{&matmul, &map});
+  return same_domain(contraction, map) ? std::optional(std::move(map)) : std::nullopt;
+}
+
+/// `contraction` with `reader` as its epilogue, if that is a map which reads the sums point by point.
+std::optional<Kernel> with_epilogue(const Kernel& contraction, const Kernel& reader, const Limits& limits) {
+  if (reader.kind != KernelKind::kMap || reader.uses(DType::kF64)) return std::nullopt;
+  const std::optional<Kernel> map = over_domain_of(contraction, reader);
+  if (!map) return std::nullopt;
+
+  const View& sums = contraction.outputs[0];
+  const auto reads_other_points = [&](const View& input) { return input.tensor == sums.tensor && input != sums; };
+  if (std::ranges::any_of(map->inputs, reads_other_points)) return std::nullopt;
+
+  Kernel fused = merge(std::array{&contraction, &*map});
+  if (!within_limits(fused, limits) || !limits.takes(fused)) return std::nullopt;
+  return fused;
 }
 
 void fuse_epilogues_in(Phase& phase, const std::vector<Usage>& usage, const Limits& limits) {
-  std::unordered_map<int, Kernel*> unread_products;
+  // The contractions that no kernel has read yet, by their output tensor.
+  std::unordered_map<int, Kernel*> unread;
   for (Kernel& kernel : phase.kernels) {
-    const bool is_plain_product = kernel.kind == KernelKind::kMatmul && !kernel.reduces_batch() && !kernel.gemm;
+    const bool is_candidate = can_have_epilogue(kernel, limits) && usage[kernel.outputs[0].tensor].writers == 1;
+
     for (const View& input : std::vector(kernel.inputs)) {
-      const auto found = unread_products.find(input.tensor);
-      if (found == unread_products.end()) continue;
-      Kernel& matmul = *found->second;
-      unread_products.erase(found);
-      if (kernel.kind != KernelKind::kMap || kernel.uses(DType::kF64) || matmul.uses(DType::kF64)) continue;
-      if (std::optional<Kernel> fused = with_epilogue(matmul, kernel); fused && within_limits(*fused, limits)) {
+      const auto entry = unread.extract(input.tensor);
+      if (entry.empty()) continue;
+
+      // The fused kernel stands where the map stood, since only there are the map's other inputs sure to be ready. The
+      // contraction is left without outputs, for remove-dead-kernels.
+      Kernel& contraction = *entry.mapped();
+      if (std::optional<Kernel> fused = with_epilogue(contraction, kernel, limits)) {
         kernel = *std::move(fused);
-        matmul.outputs.clear();  // It is dead now.
+        contraction.outputs.clear();
       }
     }
-    if (is_plain_product && usage[kernel.outputs[0].tensor].writers == 1) {
-      unread_products[kernel.outputs[0].tensor] = &kernel;
-    }
+
+    if (is_candidate) unread[kernel.outputs[0].tensor] = &kernel;
   }
 }
 

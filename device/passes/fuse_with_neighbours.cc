@@ -1,72 +1,106 @@
-// Joins what fuse_into_consumers leaves apart: the branches of a fork, and a loss with its gradient.
+#include "lazuli/device/passes/fuse_with_neighbours.h"
+
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 
 #include "lazuli/device/kernel/kernel_editing.h"
 #include "lazuli/device/passes/merging.h"
-#include "lazuli/device/passes/passes.h"
 
 namespace lazuli {
 namespace {
 
-/// For a tensor, the position of a kernel in its phase.
-using Positions = std::unordered_map<int, int>;
-
-int position_in(const Positions& positions, const View& view) {
-  const auto found = positions.find(view.tensor);
-  return found == positions.end() ? -1 : found->second;
-}
-
-/// Whether `kernel` could run point by point with `host`, given all that `host` writes.
+/// Whether `kernel` can run point by point right after `host`. For that it must not write a tensor that the host
+/// writes, and may read one only at the same point, and only if the host writes all of it.
 bool can_follow(const Kernel& kernel, const Kernel& host, const std::vector<Usage>& usage) {
-  return is_pointwise(host) && same_domain(host, kernel) && std::ranges::all_of(host.outputs, [&](const View& written) {
-           const auto conflicts = [&](const View& read) {
-             return read.tensor == written.tensor && (read != written || usage[read.tensor].writers > 1);
-           };
-           return std::ranges::none_of(kernel.inputs, conflicts) &&
-                  std::ranges::find(kernel.outputs, written.tensor, &View::tensor) == kernel.outputs.end();
-         });
+  if (!host.is_pointwise() || !same_domain(host, kernel)) return false;
+
+  for (const View& written : host.outputs) {
+    const bool has_other_writers = usage[written.tensor].writers > 1;
+    for (const View& input : kernel.inputs) {
+      if (input.tensor == written.tensor && (input != written || has_other_writers)) return false;
+    }
+    for (const View& output : kernel.outputs) {
+      if (output.tensor == written.tensor) return false;
+    }
+  }
+  return true;
 }
 
-void fuse_neighbours_in(Phase& phase, const std::vector<Usage>& usage, const Limits& limits) {
-  std::vector<Kernel> fused;
-  Positions last_writers;
-  Positions last_visitors;  // The last pointwise kernel to read or write every element.
-  for (Kernel& kernel : phase.kernels) {
-    int earliest = 0;
-    int host = -1;
-    for (const View& input : kernel.inputs) {
-      earliest = std::max(earliest, position_in(last_writers, input));
-      if (is_dense(input, kernel)) host = std::max(host, position_in(last_visitors, input));
-    }
-    for (const View& output : kernel.outputs) earliest = std::max(earliest, position_in(last_writers, output));
+/// Builds the new kernels of one phase, from the old ones in their order.
+class NeighbourFusion {
+ public:
+  NeighbourFusion(const std::vector<Usage>& usage, const Limits& limits) : usage_(usage), limits_(limits) {}
 
-    int position = static_cast<int>(fused.size());
-    if (is_pointwise(kernel) && host >= earliest && can_follow(kernel, fused[host], usage)) {
-      Kernel merged = merge(std::array<const Kernel*, 2>{&fused[host], &kernel});
-      if (within_limits(merged, limits)) {
-        fused[host] = std::move(merged);
-        position = host;
-      }
+  void add(Kernel kernel) {
+    const std::optional<int> host = try_to_merge(kernel);
+    note_accesses(kernel, host.value_or(static_cast<int>(fused_.size())));
+    if (!host) fused_.push_back(std::move(kernel));
+  }
+
+  std::vector<Kernel> kernels() && { return std::move(fused_); }
+
+ private:
+  /// For a tensor, a position in `fused_`.
+  using Positions = std::unordered_map<int, int>;
+  static constexpr int kNowhere = -1;
+
+  static int position_in(const Positions& positions, const View& view) {
+    const auto found = positions.find(view.tensor);
+    return found == positions.end() ? kNowhere : found->second;
+  }
+
+  /// Merges `kernel` into the last kernel that went through one of its inputs, if it may, and returns that position.
+  std::optional<int> try_to_merge(const Kernel& kernel) {
+    if (!kernel.is_pointwise()) return std::nullopt;
+
+    int host = kNowhere;
+    for (const View& input : kernel.inputs) {
+      if (is_dense(input, kernel)) host = std::max(host, position_in(last_visitors_, input));
     }
-    for (const View& output : kernel.outputs) last_writers[output.tensor] = position;
+
+    // It cannot move to before a kernel that writes one of its tensors.
+    int earliest = 0;
+    kernel.for_each_tensor_view(
+        [&](const View& view) { earliest = std::max(earliest, position_in(last_writers_, view)); });
+    if (host < earliest || !can_follow(kernel, fused_[host], usage_)) return std::nullopt;
+
+    Kernel merged = merge(std::array<const Kernel*, 2>{&fused_[host], &kernel});
+    if (!within_limits(merged, limits_)) return std::nullopt;
+    fused_[host] = std::move(merged);
+    return host;
+  }
+
+  void note_accesses(const Kernel& kernel, int position) {
+    for (const View& output : kernel.outputs) last_writers_[output.tensor] = position;
+    if (!kernel.is_pointwise()) return;
+
     for (const auto* views : {&kernel.inputs, &kernel.outputs}) {
       for (const View& view : *views) {
-        if (is_pointwise(kernel) && is_dense(view, kernel)) last_visitors[view.tensor] = position;
+        if (is_dense(view, kernel)) last_visitors_[view.tensor] = position;
       }
     }
-    if (position != host) fused.push_back(std::move(kernel));
   }
-  phase.kernels = std::move(fused);
-}
+
+  const std::vector<Usage>& usage_;
+  const Limits& limits_;
+  std::vector<Kernel> fused_;
+  Positions last_writers_;
+  /// The last map or row kernel that read or wrote every element of a tensor.
+  Positions last_visitors_;
+};
 
 }  // namespace
 
 void fuse_with_neighbours(Plan& plan, const Limits& limits) {
   const std::vector<Usage> usage = count_usage(plan);
-  for (Phase& phase : plan.phases) fuse_neighbours_in(phase, usage, limits);
+  for (Phase& phase : plan.phases) {
+    NeighbourFusion fusion(usage, limits);
+    for (Kernel& kernel : phase.kernels) fusion.add(std::move(kernel));
+    phase.kernels = std::move(fusion).kernels();
+  }
 }
 
 }  // namespace lazuli

@@ -19,11 +19,15 @@ bool within_limits(const Kernel& kernel, const Limits& limits) {
 Kernel merge(std::span<const Kernel* const> parts) {
   Kernel merged = *parts[0];
   for (const Kernel* part : parts.subspan(1)) {
-    const std::vector<int> renamed = append_formula(merged, *part, [&](int value) {
-      if (part->formula[value].opcode != Opcode::kLoad) return kNoValue;
-      const auto written = std::ranges::find(merged.outputs, part->inputs[part->formula[value].input]);
-      return written == merged.outputs.end() ? kNoValue : merged.results[written - merged.outputs.begin()];
-    });
+    // A load of what an earlier part stores becomes the value that it stores.
+    const auto stored_value = [&](int value) {
+      const Instruction& instruction = part->formula[value];
+      if (instruction.opcode != Opcode::kLoad) return kNoValue;
+      const auto output = std::ranges::find(merged.outputs, part->inputs[instruction.input]);
+      return output == merged.outputs.end() ? kNoValue : merged.results[output - merged.outputs.begin()];
+    };
+    const std::vector<int> renamed = append_formula(merged, *part, stored_value);
+
     for (const int result : part->results) merged.results.push_back(renamed[result]);
     merged.outputs.insert(merged.outputs.end(), part->outputs.begin(), part->outputs.end());
     merged.steps.insert(merged.steps.end(), part->steps.begin(), part->steps.end());

@@ -7,10 +7,6 @@
 
 namespace lazuli {
 
-inline bool is_pointwise(const Kernel& kernel) {
-  return kernel.kind == KernelKind::kMap || kernel.kind == KernelKind::kRow;
-}
-
 inline bool same_domain(const Kernel& a, const Kernel& b) { return a.batched == b.batched && a.extents == b.extents; }
 
 /// The number of instructions that count against Limits::instructions.
@@ -19,7 +15,8 @@ int instruction_count(const Kernel& kernel);
 bool within_limits(const Kernel& kernel, const Limits& limits);
 
 /// One kernel with the outputs of all `parts`, which share a domain and stand in order. A part that reads another's
-/// output must do so through the view that wrote it, and is handed the value. A matmul may stand first, a reduce last.
+/// output must do so through the view that wrote it, and is handed the value. The first part may be a matmul or a
+/// convolution, and the last a reduce kernel.
 Kernel merge(std::span<const Kernel* const> parts);
 
 }  // namespace lazuli

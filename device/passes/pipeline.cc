@@ -1,16 +1,46 @@
 #include "lazuli/device/passes/pipeline.h"
 
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
 #include <utility>
 
 #include "lazuli/base/status.h"
-#include "lazuli/device/kernel/kernel_editing.h"
+#include "lazuli/base/text.h"
 #include "lazuli/device/kernel/recording.h"
-#include "lazuli/device/passes/passes.h"
+#include "lazuli/device/passes/add_commit_phase.h"
+#include "lazuli/device/passes/check_kernels.h"
+#include "lazuli/device/passes/check_support.h"
+#include "lazuli/device/passes/decompose_convolutions.h"
+#include "lazuli/device/passes/decompose_kernels.h"
+#include "lazuli/device/passes/form_tile_runs.h"
+#include "lazuli/device/passes/forward_copies.h"
+#include "lazuli/device/passes/fuse_epilogues.h"
+#include "lazuli/device/passes/fuse_into_consumers.h"
+#include "lazuli/device/passes/fuse_with_neighbours.h"
+#include "lazuli/device/passes/merge_axes.h"
+#include "lazuli/device/passes/plan_memory.h"
+#include "lazuli/device/passes/remove_dead_kernels.h"
+#include "lazuli/device/passes/schedule_phases.h"
 
 namespace lazuli {
 namespace {
 
-absl::StatusOr<std::vector<Kernel>> record(const OperationList& operations, const Limits& limits, Plan& plan) {
+/// What the passes work on.
+struct Planning {
+  const OperationList& operations;
+  const Limits& limits;
+  bool optimize;
+
+  Plan plan = {.tensors = operations.tensors};
+  /// A pass that fails sets this, and no other runs after it.
+  absl::Status status;
+};
+
+/// Checks each operation's operands, and puts the kernels that it emits into the plan's one phase.
+absl::Status record_kernels(Plan& plan, const OperationList& operations, const Limits& limits) {
   Recording recording(plan, limits);
   for (int index = 0; index < std::ssize(operations.steps); ++index) {
     const OperationList::Step& step = operations.steps[index];
@@ -18,49 +48,86 @@ absl::StatusOr<std::vector<Kernel>> record(const OperationList& operations, cons
     LZ_RETURN_IF_ERROR(step.operation->check(operands.inputs, operands.outputs));
     recording.emit(index, *step.operation, operands);
   }
-  return std::move(recording).kernels();
+  plan.phases.push_back({.kernels = std::move(recording).kernels()});
+  return absl::OkStatus();
+}
+
+enum class PassRuns : uint8_t { kAlways, kIfOptimizing };
+
+/// Each pass takes time linear in the number of kernels, and keeps every write to a tensor before every read of it.
+struct KernelPass {
+  std::string_view name;
+  PassRuns runs;
+  void (*run)(Planning& p);
+};
+
+constexpr auto kKernelPasses = [] {
+  using enum PassRuns;
+  const auto clean_up = [](Planning& p) { remove_dead_kernels(p.plan); };
+  const auto schedule = [](Planning& p) { (p.optimize ? schedule_phases : isolate_kernels)(p.plan, p.limits); };
+  return std::to_array<KernelPass>({
+      {"record-kernels", kAlways, [](Planning& p) { p.status = record_kernels(p.plan, p.operations, p.limits); }},
+      {"check-kernels", kAlways, [](Planning& p) { p.status = check_kernels(p.plan, p.operations); }},
+
+      // Bring the kernels within what the back end has. Copies are forwarded before the matmuls are decomposed, since
+      // the strides that a matmul ends up with decide whether a BLAS can read its operands in place.
+      {"decompose-convolutions", kAlways, [](Planning& p) { decompose_convolutions(p.plan, p.limits); }},
+      {"forward-copies", kIfOptimizing, [](Planning& p) { forward_copies(p.plan, p.limits); }},
+      {"remove-dead-kernels-1", kIfOptimizing, clean_up},
+      {"decompose-kernels", kAlways, [](Planning& p) { decompose_kernels(p.plan, p.limits); }},
+      {"check-support", kAlways, [](Planning& p) { p.status = check_support(p.plan, p.operations, p.limits); }},
+
+      // Fuse. Neighbours and epilogues are fused only within a phase, so the phases are formed before them.
+      {"fuse-into-consumers", kIfOptimizing, [](Planning& p) { fuse_into_consumers(p.plan, p.limits); }},
+      {"remove-dead-kernels-2", kIfOptimizing, clean_up},
+      {"schedule-phases", kAlways, schedule},
+      {"fuse-with-neighbours", kIfOptimizing, [](Planning& p) { fuse_with_neighbours(p.plan, p.limits); }},
+      {"remove-dead-kernels-3", kIfOptimizing, clean_up},
+      {"add-commit-phase", kAlways, [](Planning& p) { add_commit_phase(p.plan, p.operations.updates, p.optimize); }},
+      {"fuse-epilogues", kIfOptimizing, [](Planning& p) { fuse_epilogues(p.plan, p.limits); }},
+      {"remove-dead-kernels-4", kIfOptimizing, clean_up},
+
+      // The kernels are final. Choose their loops, their order within a tile, and their memory.
+      {"merge-axes", kAlways, [](Planning& p) { merge_axes(p.plan); }},
+      {"form-tile-runs", kAlways, [](Planning& p) { form_tile_runs(p.plan); }},
+      {"plan-memory", kAlways, [](Planning& p) { plan_memory(p.plan, /*reuse=*/p.optimize); }},
+  });
+}();
+
+absl::StatusOr<Plan> run_kernel_passes(std::span<const KernelPass> passes, Planning planning) {
+  for (const KernelPass& pass : passes) {
+    if (pass.runs == PassRuns::kIfOptimizing && !planning.optimize) continue;
+    pass.run(planning);
+    LZ_RETURN_IF_ERROR(planning.status);
+  }
+  return std::move(planning.plan);
 }
 
 }  // namespace
 
 absl::StatusOr<Plan> make_plan(const OperationList& operations, const Limits& limits, bool optimize) {
-  Plan plan{.tensors = operations.tensors};
-  LZ_ASSIGN_OR_RETURN(std::vector<Kernel> kernels, record(operations, limits, plan));
-  for (const Kernel& kernel : kernels) {
-    absl::Status valid = check_kernel(kernel);
-    if (valid.ok()) valid = check_views(kernel, plan);
-    if (!valid.ok()) return within(sources_of(kernel, operations), valid);
+  return run_kernel_passes(kKernelPasses, {operations, limits, optimize});
+}
+
+std::vector<std::string_view> kernel_pass_names() {
+  std::vector<std::string_view> names;
+  names.reserve(kKernelPasses.size());
+  for (const KernelPass& pass : kKernelPasses) names.push_back(pass.name);
+  return names;
+}
+
+absl::StatusOr<std::string> list_kernels_after(std::string_view pass, const OperationList& operations,
+                                               const Limits& limits, bool optimize) {
+  const auto* const last = std::ranges::find(kKernelPasses, pass, &KernelPass::name);
+  if (last == kKernelPasses.end()) {
+    const auto append_name = [](std::string* text, const KernelPass& each) { text->append(each.name); };
+    return invalid("there is no kernel pass %s; there are %s", quote(pass),
+                   absl::StrJoin(kKernelPasses, ", ", append_name));
   }
-  plan.phases.push_back({.kernels = std::move(kernels)});
-  if (optimize) {
-    forward_copies(plan);
-    remove_dead_kernels(plan);
-  }
-  decompose(plan, limits);
-  LZ_RETURN_IF_ERROR(check_support(plan, operations, limits));
-  if (optimize) {
-    fuse_into_consumers(plan, limits);
-    remove_dead_kernels(plan);
-    if (limits.tiles) schedule_tiled_phases(plan, limits);
-    fuse_with_neighbours(plan, limits);
-    remove_dead_kernels(plan);
-  } else {
-    const Phase whole = std::move(std::exchange(plan.phases, {})[0]);
-    for (const Kernel& kernel : whole.kernels) {
-      plan.phases.push_back({.tiled = can_tile(kernel, plan, limits), .kernels = {kernel}});
-    }
-  }
-  add_commit_phase(plan, operations.updates, /*in_place=*/optimize);
-  if (optimize) {
-    fuse_epilogues(plan, limits);
-    remove_dead_kernels(plan);
-  }
-  for (Phase& phase : plan.phases) {
-    for (Kernel& kernel : phase.kernels) merge_axes(kernel);
-  }
-  form_tile_runs(plan);
-  plan_memory(plan, /*reuse=*/optimize);
-  return plan;
+
+  const std::span<const KernelPass> passes(kKernelPasses.begin(), last + 1);
+  LZ_ASSIGN_OR_RETURN(const Plan plan, run_kernel_passes(passes, {operations, limits, optimize}));
+  return describe(plan, operations) + describe_schedule(plan);
 }
 
 }  // namespace lazuli

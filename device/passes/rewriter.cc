@@ -15,6 +15,7 @@ View Rewriter::temporary(DType dtype, const Axes& axes) {
     view.strides[axis] = elements;
     elements *= original_.extents[axis];
   }
+
   const bool batched = original_.batched && view.strides[0] != 0;
   plan_.tensors.push_back({.type = {dtype, batched ? Shape{kBatch, elements} : Shape{elements}}});
   return view;

@@ -1,4 +1,4 @@
-// What the decompositions share: writing several kernels in place of one.
+// What decompose-kernels works with: writing several kernels in place of one.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -36,8 +36,5 @@ class Rewriter {
   const Kernel& original_;
   std::vector<Kernel>& kernels_;
 };
-
-/// Writes a matmul kernel in the form of lz_gemm, with copies of the operands whose strides do not fit it.
-void rewrite_as_gemm(Rewriter& rewriter);
 
 }  // namespace lazuli

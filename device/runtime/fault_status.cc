@@ -27,8 +27,7 @@ absl::Status status_of_cast(const Fault& fault, const Check& check) {
 absl::Status status_of(const Fault& fault, const Check& check) {
   if (check.is_of_cast) return status_of_cast(fault, check);
   if (check.index_limit == 0) {
-    // A subject that ends in a full stop is the whole message.
-    if (check.subject.ends_with('.')) return absl::AbortedError(check.subject.substr(0, check.subject.size() - 1));
+    if (check.message) return absl::AbortedError(*check.message);
     return error(absl::StatusCode::kAborted, "%s is not finite: it is %g", check.subject, fault.value);
   }
   absl::Status status =

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lazuli/base/status.h"
+#include "lazuli/device/kernel/attention.h"
 
 namespace lazuli {
 namespace {
@@ -16,30 +17,47 @@ double count_points(const Kernel& kernel, int64_t batch, const View* view = null
   return points;
 }
 
-double count_bytes(const Kernel& kernel, const Plan& plan, int64_t batch) {
+/// The view that the kernel's indices move, if it has any.
+const View* find_indexed_view(const Kernel& kernel) {
+  if (kernel.index_step == 0) return nullptr;
   const bool scatters = kernel.kind == KernelKind::kScatter || kernel.kind == KernelKind::kSpmmTransposed;
-  const View* indexed = nullptr;
-  if (kernel.index_step != 0) indexed = scatters ? kernel.outputs.data() : &kernel.inputs[1];
+  return scatters ? kernel.outputs.data() : &kernel.inputs[1];
+}
 
+/// Counts each element that a view visits once, and twice if it is read in order to add to it.
+double count_bytes(const Kernel& kernel, const Plan& plan, int64_t batch) {
+  const View* const indexed = find_indexed_view(kernel);
   double bytes = 0;
-  for (const auto* views : {&kernel.inputs, &kernel.outputs}) {
-    for (const View& view : *views) {
-      if (view.tensor == kPositions) continue;
-      const double visited = count_points(kernel, batch, &view == indexed ? nullptr : &view) * size_of(view.dtype);
-      bytes += std::min<double>(visited, plan.tensors[view.tensor].type.bytes(batch)) * (view.accumulate ? 2 : 1);
-    }
-  }
+  kernel.for_each_tensor_view([&](const View& view) {
+    // An index may lead to another element at every point.
+    const double elements = &view == indexed ? count_points(kernel, batch) : count_points(kernel, batch, &view);
+    const auto whole_tensor = static_cast<double>(plan.tensors[view.tensor].type.bytes(batch));
+    bytes += std::min(elements * static_cast<double>(size_of(view.dtype)), whole_tensor) * (view.accumulate ? 2 : 1);
+  });
   return bytes;
 }
 
+/// Counts the matmuls alone: two forward, and five backward, where the scores are computed again.
+double count_attention_flops(const Kernel& kernel, int64_t batch) {
+  const AttentionAxes axes(kernel);
+  const auto depth = static_cast<double>(kernel.extents[axes.depth]);
+  const auto width = static_cast<double>(kernel.extents[axes.width]);
+  const double scores = count_points(kernel, batch) / (depth * width);
+  return 2 * scores * (kernel.kind == KernelKind::kAttention ? depth + width : 3 * depth + 2 * width);
+}
+
 double count_flops(const Kernel& kernel, int64_t batch) {
+  if (kernel.attention) return count_attention_flops(kernel, batch);
+
   const double points = count_points(kernel, batch);
-  const auto formula = static_cast<double>(
-      std::ranges::count_if(kernel.formula, [](const Instruction& step) { return arity_of(step.opcode) > 0; }));
-  if (kernel.kind == KernelKind::kMatmul)
-    return 2 * points + formula * count_points(kernel, batch, kernel.outputs.data());
   if (kernel.is_sparse()) return points * static_cast<double>(kernel.inputs.size() - 1);
-  return points * (formula + (kernel.kind == KernelKind::kReduce || kernel.kind == KernelKind::kScatter ? 1 : 0));
+
+  const auto computes = [](const Instruction& instruction) { return !instruction.operands().empty(); };
+  const auto formula = static_cast<double>(std::ranges::count_if(kernel.formula, computes));
+  if (kernel.is_contraction()) return 2 * points + formula * count_points(kernel, batch, kernel.outputs.data());
+
+  const bool combines = kernel.kind == KernelKind::kReduce || kernel.kind == KernelKind::kScatter;
+  return points * (formula + (combines ? 1 : 0));
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include "lazuli/base/status.h"
 #include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/ops/elementwise/binary.h"
-#include "lazuli/ops/nn/convolution_product.h"
+#include "lazuli/ops/nn/convolution_operation.h"
 #include "lazuli/ops/shape/channels_last.h"
 #include "lazuli/ops/shape/reshape.h"
 
@@ -98,12 +98,12 @@ struct ConvolutionLayer {
     const TensorRef filters = transpose(in[1], taps_first);
     const TensorRef x = channels_last(in[0]);
     const Shape& result = in.node.type.shape;
-    const ConvolutionPart output = transposed ? kImage : kFeatures;
-
-    ConvolutionGeometry geometry = {{x.shape(), filters.shape(), x.shape()}, {}, options.groups};
-    geometry.shapes[output] = with_axis(without_axis(result, 1), axes + 1, result[1]);
-    for (int axis = 0; axis < axes; ++axis) geometry.windows.push_back(window(in[1].shape(), axis));
-    const TensorRef product = convolve(geometry, output, {x, filters, x});
+    const ConvolutionRole role = transposed ? ConvolutionRole::kInput : ConvolutionRole::kOutput;
+    ConvolutionTensors<Shape> shapes = {x.shape(), filters.shape(), x.shape()};
+    shapes[role] = with_axis(without_axis(result, 1), axes + 1, result[1]);
+    std::vector<Window> windows(axes);
+    for (int axis = 0; axis < axes; ++axis) windows[axis] = window(in[1].shape(), axis);
+    const TensorRef product = convolve(role, convolution_geometry(shapes, windows, options.groups), {x, filters, x});
     return channels_first(in.inputs.size() > 2 ? product + in[2] : product);
   }
 };

@@ -1,4 +1,5 @@
-// Kernels with a guard, which are fallbacks for values that are not finite, and so hardly ever run.
+// Skipping a kernel while its guard is clear. Such a kernel is the fallback of a transposed convolution for a filter
+// that is not finite, so it hardly ever runs.
 #include <algorithm>
 #include <utility>
 

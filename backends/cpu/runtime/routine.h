@@ -164,8 +164,6 @@ std::unique_ptr<Routine> with_guard(const Kernel& kernel, std::unique_ptr<Routin
 
 std::unique_ptr<Routine> make_pointwise_routine(const Kernel& kernel, const Primitives& simd);
 std::unique_ptr<Routine> make_reduce_routine(const Kernel& kernel, const Primitives& simd);
-bool is_product_sum(const Kernel& kernel, const Primitives& simd);
-std::unique_ptr<Routine> make_product_sum_routine(const Kernel& kernel, const Primitives& simd);
 std::unique_ptr<Routine> make_matmul_routine(const Kernel& kernel, const Primitives& simd);
 std::unique_ptr<Routine> make_sparse_routine(const Kernel& kernel, const Primitives& simd);
 std::unique_ptr<Routine> make_f64_formula_routine(const Kernel& kernel);

@@ -1,17 +1,13 @@
-#include "lazuli/backends/cpu/conv/winograd_form.h"
+#include "lazuli/backends/cpu/conv/convolution_method.h"
 #include "lazuli/backends/cpu/runtime/routine.h"
 
 namespace lazuli::cpu {
 
 std::unique_ptr<Routine> make_routine(const Kernel& kernel, const Primitives& simd) {
   const bool has_f64 = kernel.uses(DType::kF64);
-  if (const std::optional<WinogradForm> form = find_winograd_form(kernel)) {
-    if (form->features == std::ssize(kernel.inputs)) return make_winograd_features_routine(kernel, simd, *form);
-    return make_winograd_filters_routine(kernel, simd, *form);
-  }
+  if (kernel.convolution) return make_convolution_routine(kernel, simd);
   if (kernel.kind == KernelKind::kMatmul) return make_matmul_routine(kernel, simd);
   if (kernel.has_formula() && has_f64) return make_f64_formula_routine(kernel);
-  if (is_product_sum(kernel, simd)) return make_product_sum_routine(kernel, simd);
   if (kernel.kind == KernelKind::kReduce) return make_reduce_routine(kernel, simd);
   if (kernel.has_formula()) return make_pointwise_routine(kernel, simd);
   if (kernel.is_sparse()) return has_f64 ? make_f64_sparse_routine(kernel) : make_sparse_routine(kernel, simd);

@@ -1,7 +1,7 @@
 #include "lazuli/backends/cpu/schedule/streaming.h"
 
 #include "lazuli/base/host_memory.h"
-#include "lazuli/device/passes/passes.h"
+#include "lazuli/device/kernel/plan.h"
 
 namespace lazuli::cpu {
 

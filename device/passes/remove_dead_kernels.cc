@@ -1,20 +1,26 @@
+#include "lazuli/device/passes/remove_dead_kernels.h"
+
+#include <algorithm>
 #include <ranges>
-#include <utility>
 
 #include "lazuli/device/kernel/kernel_editing.h"
-#include "lazuli/device/passes/passes.h"
 
 namespace lazuli {
 namespace {
 
 void drop_unread_outputs(Kernel& kernel, const std::vector<bool>& live) {
-  const size_t before = kernel.outputs.size();
-  for (int i = static_cast<int>(before) - 1; i >= 0; --i) {
-    if (live[kernel.outputs[i].tensor]) continue;
+  const auto is_live = [&](const View& output) { return live[output.tensor]; };
+  if (std::ranges::none_of(kernel.outputs, is_live)) return kernel.outputs.clear();
+
+  // Without a formula, it is the kernel's kind that says what outputs it has.
+  if (!kernel.has_formula() || std::ranges::all_of(kernel.outputs, is_live)) return;
+
+  for (int i = static_cast<int>(kernel.outputs.size()) - 1; i >= 0; --i) {
+    if (is_live(kernel.outputs[i])) continue;
     kernel.outputs.erase(kernel.outputs.begin() + i);
-    if (kernel.has_formula()) kernel.results.erase(kernel.results.begin() + i);
+    kernel.results.erase(kernel.results.begin() + i);
   }
-  if (!kernel.outputs.empty() && kernel.outputs.size() < before) prune(kernel);
+  prune(kernel);
 }
 
 bool is_dead(const Kernel& kernel) { return kernel.outputs.empty() && !kernel.is_check(); }
@@ -22,6 +28,7 @@ bool is_dead(const Kernel& kernel) { return kernel.outputs.empty() && !kernel.is
 }  // namespace
 
 void remove_dead_kernels(Plan& plan) {
+  // A tensor is live if it outlasts the run, or if a later kernel that is not dead reads it.
   std::vector<bool> live;
   live.reserve(plan.tensors.size());
   for (const TensorInfo& tensor : plan.tensors) live.push_back(tensor.role != TensorRole::kTemporary);
@@ -37,19 +44,6 @@ void remove_dead_kernels(Plan& plan) {
     std::erase_if(phase.kernels, is_dead);
   }
   std::erase_if(plan.phases, [](const Phase& phase) { return phase.kernels.empty(); });
-}
-
-std::vector<Usage> count_usage(const Plan& plan) {
-  std::vector<Usage> usage(plan.tensors.size());
-  for (const Phase& phase : plan.phases) {
-    for (const Kernel& kernel : phase.kernels) {
-      for (const View& output : kernel.outputs) ++usage[output.tensor].writers;
-      for (const View& input : kernel.inputs) {
-        if (input.tensor != kPositions) ++usage[input.tensor].readers;
-      }
-    }
-  }
-  return usage;
 }
 
 }  // namespace lazuli

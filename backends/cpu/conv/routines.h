@@ -1,0 +1,15 @@
+// The routines of this folder. Each kernel and `simd` have to outlive the routine.
+#pragma once
+
+#include <memory>
+
+#include "lazuli/backends/cpu/runtime/routine.h"
+
+namespace lazuli::cpu {
+
+/// These are for the kernels to which choose_convolution_method gives their method.
+std::unique_ptr<Routine> make_winograd_forward_routine(const Kernel& kernel, const Primitives& simd);
+std::unique_ptr<Routine> make_winograd_backward_filter_routine(const Kernel& kernel, const Primitives& simd);
+std::unique_ptr<Routine> make_depthwise_routine(const Kernel& kernel, const Primitives& simd);
+
+}  // namespace lazuli::cpu
