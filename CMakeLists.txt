@@ -18,7 +18,7 @@ include(cmake/sanitizers.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
-set(lazuli_abseil absl::cord absl::function_ref absl::hash absl::inlined_vector absl::span absl::status absl::statusor
+set(lazuli_abseil absl::cleanup absl::cord absl::function_ref absl::hash absl::inlined_vector absl::span absl::status absl::statusor
                   absl::str_format absl::strings)
 
 # Each folder may include only the folders that it names here.

@@ -8,7 +8,7 @@
 #include "lazuli/chess/engine_files.h"
 #include "lazuli/compiler/program.h"
 #include "lazuli/graph/basic_operations.h"
-#include "lazuli/graph/rewrite.h"
+#include "lazuli/ops/elementwise/unary.h"
 
 namespace lazuli::chess {
 namespace {
@@ -62,7 +62,7 @@ absl::StatusOr<Export::Entry> quantize(const ExportedTensor& tensor, const Array
 /// The node behind any second names.
 int node_named(const GraphData& graph, const std::string& name) {
   int node = graph.named.at(name);
-  while (lowered_as<Copy>(graph.nodes[node]) != nullptr) node = graph.nodes[node].inputs[0];
+  while (operation_as<Copy>(graph.nodes[node]) != nullptr) node = graph.nodes[node].inputs[0];
   return node;
 }
 
@@ -73,8 +73,9 @@ absl::StatusOr<Graph> with_values(const Graph& graph, const Parameters& paramete
   for (int index = 0; index < data.size(); ++index) {
     Node& node = data.nodes[index];
     // An engine does not round its weights a second time.
-    const auto found =
-        values.find(is_operation(node, "fake_quantize") && !values.contains(index) ? node.inputs[0] : index);
+    const auto* const unary = operation_as<Unary>(node);
+    const bool rounds = unary != nullptr && unary->kind() == UnaryKind::kFakeQuantize;
+    const auto found = values.find(rounds && !values.contains(index) ? node.inputs[0] : index);
     if (found == values.end() && node.kind != NodeKind::kParameter) continue;
     LZ_ASSIGN_OR_RETURN(const Array array, found == values.end() ? parameters.get(node.name) : found->second);
     const std::string name = node.name.empty() ? formatted("lazuli.exported.%d", index) : node.name;

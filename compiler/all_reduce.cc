@@ -15,6 +15,6 @@ void AllReduce::emit(Recorder& recorder, Operands inputs, const Operand& output)
   recorder.copy(output.shape(), dense_view(inputs[0]), dense_view(output));
 }
 
-TensorRef all_reduce(const TensorRef& x) { return add_node({.lowered = std::make_shared<AllReduce>()}, {x}); }
+TensorRef all_reduce(const TensorRef& x) { return add_node({.primitive = std::make_shared<AllReduce>()}, {x}); }
 
 }  // namespace lazuli

@@ -1,98 +1,135 @@
+#include "lazuli/compiler/lowering.h"
+
 #include <algorithm>
-#include <utility>
+#include <unordered_set>
 
 #include "lazuli/base/text.h"
-#include "lazuli/compiler/pipeline.h"
 #include "lazuli/device/kernel/formula_operation.h"
 #include "lazuli/graph/basic_operations.h"
 
 namespace lazuli {
 namespace {
 
+constexpr int kNoTensor = -1;
+
 class Lowering {
  public:
-  Lowering(const Rooted& source, bool reuse)
+  Lowering(const Computation& source, bool accumulate_in_place)
       : graph_(GraphData::of(source.graph)),
-        live_(graph_.ancestors(source.roots)),
-        uses_(graph_.size()),
-        tensors_(graph_.size(), -1),
+        uses_(source.count_uses()),
+        tensors_(graph_.size(), kNoTensor),
         accumulates_into_(graph_.size(), kNoNode) {
-    for (const int root : source.roots) ++uses_[root];
     for (int index = 0; index < graph_.size(); ++index) {
-      if (!live_[index]) continue;
-      for (const int input : graph_.nodes[index].inputs) ++uses_[input];
+      const Node& node = graph_.nodes[index];
+      if (accumulate_in_place && uses_[index] > 0 && adds_gradients(node)) plan_accumulation(node);
     }
     for (int index = 0; index < graph_.size(); ++index) {
-      if (reuse && live_[index] && adds_gradients(graph_.nodes[index])) plan_accumulation(graph_.nodes[index]);
-    }
-    for (int index = 0; index < graph_.size(); ++index) {
-      if (live_[index]) tensors_[index] = lower_node(index);
-    }
-    for (const int root : source.roots) {
-      result_.roots.push_back(tensors_[root]);
-      TensorRole& role = result_.operations.tensors[tensors_[root]].role;
-      if (role == TensorRole::kTemporary) role = TensorRole::kResult;
+      if (uses_[index] > 0) tensors_[index] = lower_node(index);
     }
   }
 
-  Lowered result() && { return std::move(result_); }
+  Lowered finish(std::span<const int> outputs, std::span<const int> states_and_values) && {
+    std::vector<int> roots;
+    std::unordered_set<int> results;
+    for (const int output : outputs) {
+      roots.push_back(as_result(tensors_[output]));
+      results.insert(roots.back());
+    }
+
+    // Planning may write a next value straight into its state, so that tensor must serve nothing else.
+    for (size_t i = 0; i < states_and_values.size(); i += 2) {
+      const int value = as_result(tensors_[states_and_values[i + 1]]);
+      const bool is_taken = !results.insert(value).second;
+      list_.updates.push_back({tensors_[states_and_values[i]], is_taken ? add_copy(value) : value});
+    }
+    return {std::move(list_), std::move(roots)};
+  }
 
  private:
-  /// The later part of a sum is added straight to the earlier one, if nothing else reads either. Formulas are left
-  /// alone: fusion removes their temporaries altogether.
+  /// Has the later term of a sum added straight to the earlier one, if nothing else uses either. A formula is left
+  /// alone, because fusion will remove its tensor altogether.
   void plan_accumulation(const Node& sum) {
     const auto [earlier, later] = std::minmax(sum.inputs[0], sum.inputs[1]);
-    const auto is_private = [&](int node) {
+    const auto serves_only_sum = [&](int node) {
       return uses_[node] == 1 && graph_.nodes[node].kind == NodeKind::kOperation;
     };
-    if (is_private(earlier) && is_private(later) && lowered_as<FormulaOperation>(graph_.nodes[later]) == nullptr) {
-      accumulates_into_[later] = earlier;
-    }
+    const bool is_formula = dynamic_cast<const FormulaOperation*>(primitive_of(graph_.nodes[later])) != nullptr;
+    if (serves_only_sum(earlier) && serves_only_sum(later) && !is_formula) accumulates_into_[later] = earlier;
   }
 
+  /// Returns the node's tensor. The results of a tuple have consecutive tensors, and it returns the first.
   int lower_node(int index) {
     const Node& node = graph_.nodes[index];
-    OperationList& list = result_.operations;
     if (node.kind != NodeKind::kOperation) {
-      return list.add_tensor({node.type, TensorRole::kExternal, node.name, "input " + quote(node.name)});
+      return list_.add_tensor({node.type, TensorRole::kExternal, node.name, "input " + quote(node.name)});
     }
-    OperationList::Step step{.operation = node.operation->lowered, .accumulate = accumulates_into_[index] != kNoNode};
+
+    OperationList::Step step = {.operation = node.operation->primitive};
     for (const int input : node.inputs) step.inputs.push_back(tensors_[input]);
-    if (adds_gradients(node) && accumulates_into_[std::ranges::max(node.inputs)] != kNoNode) {
-      list.tensors[step.inputs[0]].name = node.name;
+    if (const auto* const result = operation_as<GetResult>(node)) step.inputs[0] += result->index();
+
+    const bool is_summed_already = adds_gradients(node) && accumulates_into_[std::ranges::max(node.inputs)] != kNoNode;
+    if (is_summed_already) {
+      list_.tensors[step.inputs[0]].name = node.name;
       return step.inputs[0];
     }
-    const int output = step.accumulate
-                           ? tensors_[accumulates_into_[index]]
-                           : list.add_tensor({node.type, TensorRole::kTemporary, node.name, origin_of(step, node)});
-    step.outputs = {output};
-    list.steps.push_back(step);
-    return output;
+
+    if (accumulates_into_[index] != kNoNode) {
+      step.accumulate = true;
+      step.outputs = {tensors_[accumulates_into_[index]]};
+    } else {
+      for (const TensorType& type : result_types_of(node)) {
+        const std::string origin = is_float(type.dtype) ? "" : origin_of(step);
+        step.outputs.push_back(list_.add_tensor({type, TensorRole::kTemporary, node.name, origin}));
+      }
+    }
+    return list_.steps.emplace_back(std::move(step)).outputs[0];
   }
 
-  /// Operations only rearrange indices, so a bad one came from one of the same inputs.
-  std::string origin_of(const OperationList::Step& step, const Node& node) const {
-    constexpr size_t kLongestOrigin = 200;
+  TensorTypes result_types_of(const Node& node) const {
+    return is_tuple(node) ? *primitive_of(node)->result_types(graph_.operands(node)) : TensorTypes{node.type};
+  }
+
+  /// What an error about a bad index among the step's results should blame: the inputs that its own inputs came from.
+  std::string origin_of(const OperationList::Step& step) const {
+    constexpr size_t kMaxOriginLength = 200;
     std::string origin;
     for (const int input : step.inputs) {
-      const std::string& part = result_.operations.tensors[input].origin;
-      if (node.type.dtype != DType::kI32 || origin.find(part) != std::string::npos) continue;
-      if (origin.size() > kLongestOrigin) return origin + " or others";
+      const std::string& part = list_.tensors[input].origin;
+      if (origin.find(part) != std::string::npos) continue;
+      if (origin.size() > kMaxOriginLength) return origin + " or others";
       origin += origin.empty() ? part : " or " + part;
     }
     return origin;
   }
 
+  /// A result with the values of `tensor`. An input or a parameter is copied, since it may change after the run.
+  int as_result(int tensor) {
+    if (list_.tensors[tensor].role == TensorRole::kExternal) return add_copy(tensor);
+    list_.tensors[tensor].role = TensorRole::kResult;
+    return tensor;
+  }
+
+  int add_copy(int tensor) {
+    const int copy = list_.add_tensor({.type = list_.tensors[tensor].type, .role = TensorRole::kResult});
+    list_.steps.push_back({.operation = std::make_shared<Copy>(), .inputs = {tensor}, .outputs = {copy}});
+    return copy;
+  }
+
   const GraphData& graph_;
-  std::vector<bool> live_;
   std::vector<int> uses_;
+  /// For each node, its tensor in the list.
   std::vector<int> tensors_;
+  /// For each node, the earlier node whose tensor it adds to, if any.
   std::vector<int> accumulates_into_;
-  Lowered result_;
+  OperationList list_;
 };
 
 }  // namespace
 
-Lowered lower(const Rooted& source, bool reuse) { return Lowering(source, reuse).result(); }
+Lowered lower(const Computation& source, size_t output_count, bool accumulate_in_place) {
+  const std::span<const int> roots = source.roots;
+  return Lowering(source, accumulate_in_place).finish(roots.first(output_count), roots.subspan(output_count));
+}
 
 }  // namespace lazuli

@@ -1,18 +1,69 @@
 #include "lazuli/compiler/pipeline.h"
 
-#include <unordered_set>
+#include <algorithm>
+#include <array>
+#include <span>
 
 #include "lazuli/base/status.h"
-#include "lazuli/graph/basic_operations.h"
+#include "lazuli/base/text.h"
+#include "lazuli/compiler/passes/block_attention.h"
+#include "lazuli/compiler/passes/correct_centering.h"
+#include "lazuli/compiler/passes/decompose_attention.h"
+#include "lazuli/compiler/passes/decompose_composites.h"
+#include "lazuli/compiler/passes/eliminate_common_subexpressions.h"
+#include "lazuli/compiler/passes/expand_gradients.h"
+#include "lazuli/compiler/passes/fold_constants.h"
+#include "lazuli/compiler/passes/isolate_gradient_targets.h"
+#include "lazuli/compiler/passes/pool_before_activation.h"
+#include "lazuli/compiler/passes/raise_normalization.h"
+#include "lazuli/compiler/passes/read_gradients_in_place.h"
+#include "lazuli/compiler/passes/remove_copies.h"
+#include "lazuli/compiler/passes/sample_columns.h"
+#include "lazuli/compiler/passes/sink_transposes.h"
 
 namespace lazuli {
 namespace {
 
-/// A new result with the values of `tensor`.
-int add_copy(OperationList& list, int tensor) {
-  const int copy = list.add_tensor({.type = list.tensors[tensor].type, .role = TensorRole::kResult});
-  list.steps.push_back({.operation = std::make_shared<Copy>(), .inputs = {tensor}, .outputs = {copy}});
-  return copy;
+enum PassKind : uint8_t { kAlways, kOptimization };
+
+struct GraphPass {
+  std::string_view name;
+  absl::StatusOr<Computation> (*run)(const Computation& source, const CompileMode& mode);
+  PassKind kind;
+};
+
+constexpr auto kGraphPasses = std::to_array<GraphPass>({
+    // These see the graph as the user built it, with whole layers.
+    {"isolate-gradient-targets", isolate_gradient_targets, kAlways},
+    {"pool-before-activation", pool_before_activation, kOptimization},
+    {"decompose-composites", decompose_composites, kAlways},
+
+    // These see the forward computation alone, so that the gradient of what they build comes with it.
+    {"correct-centering", correct_centering, kAlways},
+    {"raise-normalization", raise_normalization, kAlways},
+    {"sample-columns", sample_columns, kOptimization},
+    {"block-attention", block_attention, kOptimization},
+    {"decompose-attention", decompose_attention, kAlways},
+    {"sink-transposes", sink_transposes, kOptimization},
+    {"expand-gradients", expand_gradients, kAlways},
+
+    // These see the forward and backward computations, and the optimiser's update, as one graph.
+    {"remove-copies", remove_copies, kOptimization},
+    {"read-gradients-in-place", read_gradients_in_place, kOptimization},
+    {"fold-constants", fold_constants, kOptimization},
+    {"cse", eliminate_common_subexpressions, kOptimization},
+});
+
+constexpr std::string_view kLoweringName = "lower";
+
+absl::StatusOr<Computation> run_graph_passes(std::span<const GraphPass> passes, const Graph& graph,
+                                             const std::vector<int>& outputs, const CompileMode& mode) {
+  Computation computation = {graph, roots_of(GraphData::of(graph), outputs)};
+  for (const GraphPass& pass : passes) {
+    if (pass.kind == kOptimization && !mode.optimize) continue;
+    LZ_ASSIGN_OR_RETURN(computation, pass.run(computation, mode));
+  }
+  return computation;
 }
 
 }  // namespace
@@ -24,27 +75,32 @@ std::vector<int> roots_of(const GraphData& graph, const std::vector<int>& output
 }
 
 absl::StatusOr<Lowered> compile_graph(const Graph& graph, const std::vector<int>& outputs, const CompileMode& mode) {
-  const GraphData& data = GraphData::of(graph);
-  LZ_ASSIGN_OR_RETURN(Rooted rooted, expand({graph, roots_of(data, outputs)}, mode));
-  if (mode.optimize) rooted = simplify(rooted);
-  Lowered lowered = lower(rooted, mode.optimize);
+  LZ_ASSIGN_OR_RETURN(const Computation computation, run_graph_passes(kGraphPasses, graph, outputs, mode));
+  return lower(computation, outputs.size(), /*accumulate_in_place=*/mode.optimize);
+}
 
-  // An output has to outlast a change to what it was read from, and new state must serve its one update alone.
-  OperationList& list = lowered.operations;
-  const auto is_external = [&](int tensor) { return list.tensors[tensor].role == TensorRole::kExternal; };
-  std::unordered_set<int> claimed;
-  for (int& output : std::span(lowered.roots).first(outputs.size())) {
-    if (is_external(output)) output = add_copy(list, output);
-    claimed.insert(output);
+std::vector<std::string_view> pass_names() {
+  std::vector<std::string_view> names;
+  names.reserve(kGraphPasses.size());
+  for (const GraphPass& pass : kGraphPasses) names.push_back(pass.name);
+  names.push_back(kLoweringName);
+  return names;
+}
+
+absl::StatusOr<std::string> list_after(std::string_view pass, const Graph& graph, const std::vector<int>& outputs,
+                                       const CompileMode& mode) {
+  if (std::ranges::count(pass_names(), pass) == 0) {
+    return invalid("there is no pass %s; the passes are %s", quote(pass), quoted_list(pass_names()));
   }
-  for (size_t i = outputs.size(); i < lowered.roots.size(); i += 2) {
-    const int state = lowered.roots[i];
-    const int value = lowered.roots[i + 1];
-    list.updates.push_back(
-        {state, is_external(value) || !claimed.insert(value).second ? add_copy(list, value) : value});
+
+  if (const auto* const last = std::ranges::find(kGraphPasses, pass, &GraphPass::name); last != kGraphPasses.end()) {
+    const std::span<const GraphPass> passes(kGraphPasses.begin(), last + 1);
+    LZ_ASSIGN_OR_RETURN(const Computation computation, run_graph_passes(passes, graph, outputs, mode));
+    return computation.to_string();
   }
-  lowered.roots.resize(outputs.size());
-  return lowered;
+
+  LZ_ASSIGN_OR_RETURN(const Lowered lowered, compile_graph(graph, outputs, mode));
+  return lowered.operations.to_string();
 }
 
 }  // namespace lazuli

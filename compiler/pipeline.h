@@ -1,41 +1,28 @@
-// The compiler's passes, in their order. None changes the graph that it is given, and none recurses.
+// From a graph to DeviceOperations. device/passes/pipeline.h goes on from there to kernels.
 #pragma once
 
 #include <absl/status/statusor.h>
 
+#include <string>
+#include <string_view>
 #include <vector>
 
-#include "lazuli/device/operation_list.h"
-#include "lazuli/graph/rewrite.h"
+#include "lazuli/compiler/lowering.h"
 
 namespace lazuli {
 
-/// A graph, with the nodes that the passes have to keep. A node may be a root more than once.
-struct Rooted {
-  Graph graph;
-  std::vector<int> roots;
-};
-
-/// Applies the rewrite rules, and replaces each gradient node with the operations that compute it, for all that a root
-/// depends on.
-absl::StatusOr<Rooted> expand(const Rooted& source, const CompileMode& mode);
-
-/// Folds constants and merges nodes that compute the same. It must follow expand(), to which twins are distinct.
-Rooted simplify(const Rooted& source);
-
-struct Lowered {
-  OperationList operations;
-  /// For each root, its tensor: an external one for a leaf, else a result.
-  std::vector<int> roots;
-};
-
-/// A DeviceOperation for each node that a root depends on. With `reuse`, gradients accumulate in place where they can.
-Lowered lower(const Rooted& source, bool reuse);
-
-/// All that a program for `outputs` computes: those, then each update's state and value.
+/// All that a program for `outputs` computes: those nodes, and then each update's state and value.
 std::vector<int> roots_of(const GraphData& graph, const std::vector<int>& outputs);
 
-/// Runs the passes. The result has the graph's updates, and a root, which is a result, for each of `outputs`.
+/// Runs the graph passes, which leave `graph` as it is, and lowers what they give. The result has the graph's updates,
+/// and a root for each of `outputs`.
 absl::StatusOr<Lowered> compile_graph(const Graph& graph, const std::vector<int>& outputs, const CompileMode& mode);
+
+/// The names of all passes in their order: those on the graph, "lower", and those on kernels.
+std::vector<std::string_view> pass_names();
+
+/// For people: the graph, the DeviceOperations or the kernels as they are after `pass`.
+absl::StatusOr<std::string> list_after(std::string_view pass, const Graph& graph, const std::vector<int>& outputs,
+                                       const CompileMode& mode);
 
 }  // namespace lazuli

@@ -16,6 +16,7 @@
 #include "lazuli/compiler/pipeline.h"
 #include "lazuli/device/runtime/runner.h"
 #include "lazuli/device/tensor/samples.h"
+#include "lazuli/graph/basic_operations.h"
 
 namespace lazuli {
 namespace {
@@ -139,7 +140,7 @@ absl::StatusOr<Program> Program::compile(const Graph& graph, const Parameters& p
   LZ_ASSIGN_OR_RETURN(const std::vector<int> outputs, find_outputs(graph, options));
   if (outputs.empty()) return invalid("there is nothing to compute: the graph has no outputs");
 
-  const CompileMode mode = {options.training, options.optimize, device.backend()->info().limits.tiles};
+  const CompileMode mode = {options.training, options.optimize, device.backend()->info().limits};
   LZ_ASSIGN_OR_RETURN(Lowered lowered, compile_graph(graph, outputs, mode));
   std::optional<DerivedWeights> derived;
   if (options.optimize && !options.training) {

@@ -1,9 +1,10 @@
 #include "lazuli/device/attributes.h"
 
+#include <absl/hash/hash.h>
+
 #include <algorithm>
 #include <bit>
 
-#include "absl/hash/hash.h"
 #include "lazuli/base/text.h"
 
 namespace lazuli {

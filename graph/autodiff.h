@@ -1,8 +1,6 @@
 // Reverse-mode differentiation.
 #pragma once
 
-#include <absl/status/statusor.h>
-
 #include <map>
 #include <vector>
 
@@ -10,8 +8,8 @@
 
 namespace lazuli {
 
-/// Adds the gradients of `y` with respect to each of `targets` that it depends on, in one backward sweep. No gradient
-/// node or composite may stand before y.
-absl::StatusOr<std::map<int, TensorRef>> differentiate(GraphData& graph, int y, std::vector<int> targets);
+/// Adds the gradients of the sum of node `y` with respect to each of `targets` that it depends on, in one backward
+/// sweep, and returns them by target. `y` must depend on no gradient node and no composite.
+absl::StatusOr<std::map<int, TensorRef>> add_backward_sweep(GraphData& graph, int y, std::vector<int> targets);
 
 }  // namespace lazuli

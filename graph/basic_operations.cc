@@ -1,7 +1,7 @@
 #include "lazuli/graph/basic_operations.h"
 
 #include "lazuli/base/status.h"
-#include "lazuli/base/text.h"
+#include "lazuli/device/kernel/arithmetic.h"
 #include "lazuli/device/kernel/formula_operation.h"
 #include "lazuli/device/kernel/recorder.h"
 
@@ -11,7 +11,7 @@ namespace {
 class Constant final : public FormulaOperation {
  public:
   Constant(double value, const TensorType& type)
-      : FormulaOperation("Constant", exact_text(value, type.dtype) + ", " + type.to_string(), 0),
+      : FormulaOperation("Constant", Attributes{{"", converted(value, type.dtype)}, {"", type.to_string()}}, 0),
         value_(value),
         type_(type) {}
 
@@ -26,11 +26,9 @@ class Constant final : public FormulaOperation {
 
 class AddGradients final : public FormulaOperation {
  public:
-  AddGradients() : FormulaOperation("AddGradients", "", 2) {}
+  AddGradients() : FormulaOperation("AddGradients", Attributes(), 2) {}
   Scalar formula(const Point& point) const override { return point[0] + point[1]; }
 };
-
-TensorRef pass_through(const Backward& backward) { return backward.gradient; }
 
 }  // namespace
 
@@ -43,6 +41,10 @@ void Copy::emit(Recorder& recorder, Operands inputs, const Operand& output) cons
   recorder.copy(output.shape(), dense_view(inputs[0]), dense_view(output));
 }
 
+void GetResult::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  Copy().emit(recorder, inputs, output);
+}
+
 TensorRef add_constant(GraphData& graph, double value, const TensorType& type) {
   Operation operation = {"constant", {{"value", value}}, std::make_shared<Constant>(value, type)};
   if (type.dtype != DType::kF32) operation.attributes.emplace_back("dtype", name_of(type.dtype));
@@ -50,16 +52,40 @@ TensorRef add_constant(GraphData& graph, double value, const TensorType& type) {
 }
 
 std::optional<double> constant_value(const Node& node) {
-  const auto* constant = lowered_as<Constant>(node);
+  const auto* constant = operation_as<Constant>(node);
   return constant == nullptr ? std::nullopt : std::optional(constant->value());
 }
 
-TensorRef identity(const Arg& x) { return add_node({"identity", {}, std::make_shared<Copy>(), pass_through}, {x}); }
-
-TensorRef add_gradients(const TensorRef& a, const TensorRef& b) {
-  return add_node({.lowered = std::make_shared<AddGradients>(), .gradient = pass_through}, {a, b});
+TensorRef identity(const Arg& x) {
+  return add_node({"identity", {}, std::make_shared<Identity>(), pass_gradient}, {x});
 }
 
-bool adds_gradients(const Node& node) { return lowered_as<AddGradients>(node) != nullptr; }
+TensorRef pass_gradient(const Backward& backward) { return backward.gradient; }
+
+TensorRef add_gradients(const TensorRef& a, const TensorRef& b) {
+  return add_builtin(std::make_shared<AddGradients>(), {a, b}, pass_gradient);
+}
+
+bool adds_gradients(const Node& node) { return is_a<AddGradients>(node); }
+
+std::vector<TensorRef> results_of(const TensorRef& tuple) {
+  GraphData& graph = *GraphData::of(tuple);
+  const Node& node = GraphData::node_behind(tuple);
+  // The node has passed this shape rule already.
+  const TensorTypes types = *node.operation->primitive->result_types(graph.operands(node));
+
+  std::vector<TensorRef> results;
+  for (int index = 0; index < std::ssize(types); ++index) {
+    const auto operation = std::make_shared<Operation>(Operation{.primitive = std::make_shared<GetResult>(index)});
+    results.push_back(
+        graph.append({.type = types[index], .inputs = {GraphData::node_of(tuple)}, .operation = operation}));
+  }
+  return results;
+}
+
+TensorRef random_key(GraphData& graph) {
+  if (const auto found = graph.named.find(kRandomKeyName); found != graph.named.end()) return graph.ref(found->second);
+  return graph.append({.kind = NodeKind::kInput, .type = {DType::kI32, {2}}, .name = kRandomKeyName});
+}
 
 }  // namespace lazuli

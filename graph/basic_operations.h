@@ -1,18 +1,46 @@
-// The few operations that the compiler itself needs. All others are in ops/.
+// The few operations that graphs and autodiff need themselves. All others are in ops/.
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "lazuli/graph/graph_data.h"
 
 namespace lazuli {
 
 /// The output is the input.
-class Copy final : public DeviceOperation {
+class Copy : public DeviceOperation {
  public:
-  Copy() : DeviceOperation("Copy") {}
+  explicit Copy(std::string name = "Copy") : DeviceOperation(std::move(name), Attributes()) {}
+
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
+};
+
+/// A copy through which the gradient passes.
+class Identity final : public Copy {
+ public:
+  Identity() : Copy("Identity") {}
+};
+
+/// A copy through which it does not.
+class StopGradient final : public Copy {
+ public:
+  StopGradient() : Copy("StopGradient") {}
+};
+
+/// One result of a TupleOperation's node, which is its input, like XLA's get-tuple-element. No other node reads a
+/// tuple. Lowering gives it that result's tensor as its input, and so it becomes a copy that planning removes.
+class GetResult final : public DeviceOperation {
+ public:
+  explicit GetResult(int index) : DeviceOperation("GetResult", Attributes{{"", index}}), index_(index) {}
+
+  int index() const { return index_; }
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override { return Copy().result_type(inputs); }
+  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
+
+ private:
+  int index_;
 };
 
 /// A tensor with `value` in every element.
@@ -23,8 +51,19 @@ std::optional<double> constant_value(const Node& node);
 /// A second node for the same values, which can have a name of its own.
 TensorRef identity(const Arg& x);
 
+/// The gradient rule of an operation that leaves values as they are, or is to be treated so.
+TensorRef pass_gradient(const Backward& backward);
+
 /// The sum of two gradients of one tensor. Lowering may have one accumulate into the other.
 TensorRef add_gradients(const TensorRef& a, const TensorRef& b);
 bool adds_gradients(const Node& node);
+
+/// Adds a GetResult node for each result of `tuple`.
+std::vector<TensorRef> results_of(const TensorRef& tuple);
+
+/// An i32 input that a Program binds itself: a hash of the seed and the step, and the number of the first sample.
+inline constexpr const char* kRandomKeyName = "lazuli.random";
+/// That input, which is added when it is first asked for.
+TensorRef random_key(GraphData& graph);
 
 }  // namespace lazuli

@@ -16,6 +16,11 @@ struct Backward {
   /// Which input's gradient is wanted. It is an input of floats.
   int which = 0;
 
+  /// For a TupleOperation these two stand in place of `output` and `gradient`, with an entry for each result. The
+  /// gradient of a result that the differentiated tensor does not depend on is not valid.
+  std::vector<TensorRef> outputs;
+  std::vector<TensorRef> gradients;
+
   const TensorRef& input() const { return inputs[which]; }
 };
 

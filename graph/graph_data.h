@@ -21,8 +21,6 @@ inline constexpr int kNoNode = -1;
 inline constexpr int kMaxNodes = 1 << 21;
 inline constexpr std::string_view kReservedPrefix = "lazuli.";
 
-class Rewriting;
-
 enum class NodeKind : uint8_t {
   kInput,
   kParameter,
@@ -78,10 +76,30 @@ inline const std::string& imported_name(const Node& node) {
   return node.imported.alias.empty() ? node.name : node.imported.alias;
 }
 
-/// The node's DeviceOperation, if it is a T.
+/// Null unless the node is a primitive, be it the library's or a user's.
+inline const DeviceOperation* primitive_of(const Node& node) {
+  return node.operation == nullptr ? nullptr : node.operation->primitive.get();
+}
+
+/// Whether the node has several results, which GetResult nodes read.
+inline bool is_tuple(const Node& node) { return dynamic_cast<const TupleOperation*>(primitive_of(node)) != nullptr; }
+
+/// The node's primitive or composite, if it is a T. Otherwise null. A user's own node is never a T: even if it uses one
+/// of the library's classes, its gradient rule may be another.
 template <typename T>
-const T* lowered_as(const Node& node) {
-  return node.operation == nullptr ? nullptr : dynamic_cast<const T*>(node.operation->lowered.get());
+const T* operation_as(const Node& node) {
+  if (node.operation == nullptr || node.operation->is_custom) return nullptr;
+  if constexpr (std::derived_from<T, Composite>) {
+    return dynamic_cast<const T*>(node.operation->composite.get());
+  } else {
+    return dynamic_cast<const T*>(node.operation->primitive.get());
+  }
+}
+
+/// Whether the node's operation is one of these classes.
+template <typename... Classes>
+bool is_a(const Node& node) {
+  return (... || (operation_as<Classes>(node) != nullptr));
 }
 
 struct GraphData : std::enable_shared_from_this<GraphData> {
@@ -103,8 +121,9 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
   Group group;
   /// How many nodes draw random numbers. Each has the stream of its place among them.
   int32_t random_streams = 0;
-  /// Set in the graph that the compiler is writing.
-  Rewriting* rewriting = nullptr;
+  /// Set while a compiler pass writes this graph. It sees each node that a builder adds, and returns the tensor that
+  /// the builder is to return.
+  std::function<TensorRef(const TensorRef& added)> on_new_node;
 
   absl::Status failure;
   Caller failed_at;
@@ -143,6 +162,15 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
   /// A node's inputs, for its DeviceOperation's shape rule.
   absl::InlinedVector<Operand, 4> operands(const Node& node) const;
 };
+
+/// operation_as for the node that computes `tensor`, which must be valid.
+template <typename T>
+const T* operation_as(const TensorRef& tensor) {
+  return operation_as<T>(GraphData::node_behind(tensor));
+}
+
+/// The inputs of the node that computes `tensor`.
+std::vector<TensorRef> inputs_of(const TensorRef& tensor);
 
 /// "add", "gradient", "input": the kind of a node as files and messages spell it.
 std::string kind_name(const Node& node);

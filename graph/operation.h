@@ -1,49 +1,50 @@
-// How an operation adds itself to a graph.
+// What a node does, and how builders such as matmul() add one to a graph.
 #pragma once
 
-#include <absl/types/span.h>
-
-#include <cstdint>
-#include <functional>
 #include <memory>
 #include <string>
-#include <utility>
-#include <variant>
 #include <vector>
 
 #include "lazuli/device/device_operation.h"
+#include "lazuli/graph/composite.h"
 #include "lazuli/graph/gradient_rule.h"
 
 namespace lazuli {
 
-struct Rewrite;
-using RewriteRule = std::function<TensorRef(const Rewrite& rewrite)>;
-using ShapeRule = std::function<absl::StatusOr<TensorType>(Operands inputs)>;
-
+/// A node is either a primitive, which has a DeviceOperation, or a composite.
 struct Operation {
-  /// As in graph files. Empty for a user's own operation, and for one that only the compiler adds.
+  /// How a graph file spells the node. The name is empty if files cannot hold it, as for a user's own operation or one
+  /// that only the compiler adds.
   std::string name;
   Attributes attributes;
-  /// What the node lowers to. Its shape rule is the node's. Null for a composite.
-  std::shared_ptr<const DeviceOperation> lowered;
-  /// Empty if no gradient flows through the node.
+
+  /// For a primitive: its shape rule and its kernels.
+  std::shared_ptr<const DeviceOperation> primitive;
+  /// For a primitive. It is empty if no gradient flows through the node.
   GradientRule gradient;
-  /// See rewrite.h. Beside `lowered` it is an optimisation, which returns TensorRef() to leave the node as it is.
-  RewriteRule rewrite;
-  /// For a composite.
-  ShapeRule shape_rule;
-  /// Whether `rewrite` makes the result more accurate rather than faster, and so also runs without optimisation.
-  bool rewrites_for_accuracy = false;
-  /// Whether `lowered` is a user's own, whose name and settings tell the compiler nothing about what it computes.
+  std::shared_ptr<const Composite> composite;
+
+  /// Whether the result and the gradients work point by point on inputs that broadcast, whatever the order of the axes.
+  bool is_elementwise = false;
+  /// Whether `primitive` and `gradient` are a user's own.
   bool is_custom = false;
 };
 
-/// Adds a node to the graph of its inputs, or records there why it cannot be added.
+// Each of these adds a node to the graph of its inputs, or records in that graph why it cannot.
+
 TensorRef add_node(Operation operation, absl::Span<const Arg> inputs);
 
-/// Adds a composite: one node in graphs and files, which the compiler replaces with the operations that `rewrite`
-/// builds. Those bring their gradients with them.
-TensorRef add_composite(std::string name, Attributes attributes, absl::Span<const Arg> inputs, ShapeRule shape_rule,
-                        RewriteRule rewrite);
+/// The same, with `is_elementwise` set.
+TensorRef add_elementwise(Operation operation, absl::Span<const Arg> inputs);
+
+/// For a primitive of the library's that graph files never hold, such as a backward operation.
+TensorRef add_builtin(std::shared_ptr<const DeviceOperation> primitive, absl::Span<const Arg> inputs,
+                      GradientRule gradient);
+
+TensorRef add_composite(std::string name, Attributes attributes, std::shared_ptr<const Composite> composite,
+                        absl::Span<const Arg> inputs);
+
+/// For a primitive that is a TupleOperation. It returns the `count` results, none of which is valid after an error.
+std::vector<TensorRef> add_tuple(Operation operation, absl::Span<const Arg> inputs, int count);
 
 }  // namespace lazuli

@@ -14,6 +14,7 @@
 #include "lazuli/ops/indexing/take.h"
 #include "lazuli/ops/linear/affine.h"
 #include "lazuli/ops/linear/matmul.h"
+#include "lazuli/ops/loss/accuracy.h"
 #include "lazuli/ops/loss/losses.h"
 #include "lazuli/ops/loss/mean_over_labels.h"
 #include "lazuli/ops/loss/nll_loss.h"

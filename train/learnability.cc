@@ -8,8 +8,10 @@
 #include "lazuli/base/text.h"
 #include "lazuli/compiler/parameter_store.h"
 #include "lazuli/device/runtime/buffer_chunks.h"
-#include "lazuli/graph/rewrite.h"
+#include "lazuli/graph/basic_operations.h"
 #include "lazuli/ops/nn/batch_statistics.h"
+#include "lazuli/ops/nn/composites.h"
+#include "lazuli/ops/ops.h"
 #include "lazuli/train/step_graphs.h"
 
 namespace lazuli {
@@ -34,28 +36,35 @@ struct Symmetry {
   bool is_zero = false;
 };
 
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> names) {
-  return std::ranges::any_of(names, [&](std::string_view name) { return is_operation(node, name); });
+bool is_unary(const Node& node, std::initializer_list<UnaryKind> kinds) {
+  const auto* const unary = operation_as<Unary>(node);
+  return unary != nullptr && std::ranges::count(kinds, unary->kind()) > 0;
 }
 
-bool is_convolution(const Node& node) {
-  return is_one_of(node, {"conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d"});
+bool is_binary(const Node& node, std::initializer_list<BinaryKind> kinds) {
+  const auto* const binary = operation_as<Binary>(node);
+  return binary != nullptr && std::ranges::count(kinds, binary->kind()) > 0;
 }
 
-bool applies_weights(const Node& node) {
-  return is_one_of(node, {"matmul", "sparse_matmul", "embedding"}) || is_convolution(node);
+bool is_rectifier(const Node& node) {
+  return is_unary(node, {UnaryKind::kRelu, UnaryKind::kCrelu, UnaryKind::kScrelu, UnaryKind::kSqrrelu});
 }
+
+bool is_convolution(const Node& node) { return is_a<ConvolutionLayer>(node); }
+
+bool applies_weights(const Node& node) { return is_a<Matmul, SparseMatmul, Embedding, ConvolutionLayer>(node); }
 
 bool gives_zeros(const Node& node, const std::vector<Symmetry>& known) {
   const auto is_zero = [&](int input) { return known[input].is_zero; };
   const std::span<const int> inputs = node.inputs;
   // The weights or the scale come second, and a bias may follow.
-  if (is_convolution(node) || is_one_of(node, {"layer_norm", "rms_norm", "batch_norm"}))
+  if (is_a<ConvolutionLayer, RowNormLayer, BatchNorm>(node))
     return is_zero(inputs[1]) && (inputs.size() == 2 || is_zero(inputs[2]));
   if (applies_weights(node)) return is_zero(inputs[0]) || is_zero(inputs[1]);
-  if (is_operation(node, "select")) return is_zero(inputs[0]);
-  const bool keeps_zeros = is_one_of(node, {"add", "sub", "concat", "slice", "repeat", "reshape", "transpose",
-                                            "identity", "fake_quantize", "dropout", "max_pool2d", "avg_pool2d"});
+  if (is_a<Select>(node)) return is_zero(inputs[0]);
+  const bool keeps_zeros = is_a<Concat, Slice, Repeat, Reshape, Transpose, Identity, Dropout, Pool>(node) ||
+                           is_binary(node, {BinaryKind::kAdd, BinaryKind::kSub}) ||
+                           is_unary(node, {UnaryKind::kFakeQuantize});
   return keeps_zeros && std::ranges::all_of(inputs, is_zero);
 }
 
@@ -66,7 +75,7 @@ absl::Status check_zeros_get_gradients(const GraphData& graph, const std::vector
   gets_gradient[graph.loss] = true;
   for (int index = graph.loss; index >= 0; --index) {
     const Node& node = graph.nodes[index];
-    const bool is_dead = is_one_of(node, {"relu", "crelu", "screlu", "sqrrelu"}) && known[node.inputs[0]].is_zero;
+    const bool is_dead = is_rectifier(node) && known[node.inputs[0]].is_zero;
     if (!gets_gradient[index] || is_dead) continue;
     for (const int input : node.inputs) gets_gradient[input] = true;
   }
@@ -123,10 +132,10 @@ absl::StatusOr<Symmetry> symmetry_of_operation(const GraphData& graph, const Nod
   const auto is_zero_layer = [&](int input) {
     return known[input].kind == kBlank && applies_weights(graph.nodes[input]);
   };
-  if ((applies_weights(node) || is_operation(node, "mul")) && std::ranges::all_of(node.inputs, is_zero_layer))
+  if ((applies_weights(node) || is_binary(node, {BinaryKind::kMul})) && std::ranges::all_of(node.inputs, is_zero_layer))
     return stays_blank(graph, known[node.inputs[0]].matrix, known[node.inputs[1]].matrix);
 
-  if (is_operation(node, "select")) return known[node.inputs[0]];  // Every bucket is as blank as the others.
+  if (is_a<Select>(node)) return known[node.inputs[0]];  // Every bucket is as blank as the others.
   Symmetry most_varied = {kUniform};
   for (const int input : node.inputs) {
     if (known[input].kind > most_varied.kind) most_varied = known[input];

@@ -7,8 +7,9 @@
 
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
+#include "lazuli/graph/basic_operations.h"
 #include "lazuli/graph/graph_data.h"
-#include "lazuli/graph/rewrite.h"
+#include "lazuli/ops/nn/composites.h"
 
 namespace lazuli {
 namespace {
@@ -24,7 +25,7 @@ std::vector<bool> matched_by_second_name(const GraphData& graph, const std::stri
   std::vector<bool> matched(graph.size());
   for (int index = 0; index < graph.size(); ++index) {
     const Node& node = graph.nodes[index];
-    if (is_operation(node, "identity") && is_match(node.name)) matched[node.inputs[0]] = true;
+    if (is_a<Identity>(node) && is_match(node.name)) matched[node.inputs[0]] = true;
     // An alias that is another's name shows only that the two were stored once.
     if (is_match(node.imported.alias) && !graph.named.contains(node.imported.alias)) matched[index] = true;
   }
@@ -53,7 +54,7 @@ std::vector<bool> reached_by_gradient(const GraphData& graph, int loss) {
   if (loss != kNoNode) reached[loss] = true;
   for (int index = loss; index >= 0; --index) {
     const Node& node = graph.nodes[index];
-    if (!reached[index] || !is_float(node.type.dtype) || is_operation(node, "stop_gradient")) continue;
+    if (!reached[index] || !is_float(node.type.dtype) || is_a<StopGradient>(node)) continue;
     for (const int input : node.inputs) reached[input] = true;
   }
   return reached;
@@ -68,10 +69,10 @@ class Unfreezing {
         is_reached_(reached_by_gradient(
             graph_, GraphData::node_of(options.loss.empty() ? graph.loss() : graph.find(options.loss)))) {
     for (const Node& node : graph_.nodes) {
-      if (node.operation == nullptr || node.operation->name != "batch_norm") continue;
-      const bool keeps_them =
-          std::ranges::count(node.operation->attributes, "frozen_statistics", &Attributes::value_type::first) > 0;
-      (keeps_them ? kept_statistics_ : moving_statistics_).insert({node.inputs[3], node.inputs[4]});
+      const auto* const norm = operation_as<BatchNorm>(node);
+      if (norm == nullptr) continue;
+      auto& statistics = norm->options().frozen_statistics ? kept_statistics_ : moving_statistics_;
+      statistics.insert({node.inputs[BatchNorm::kRunningMean], node.inputs[BatchNorm::kRunningVariance]});
     }
   }
 

@@ -5,18 +5,20 @@
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/device/runtime/fault_status.h"
-#include "lazuli/graph/rewrite.h"
+#include "lazuli/graph/basic_operations.h"
+#include "lazuli/ops/loss/composites.h"
 #include "lazuli/ops/loss/objective.h"
+#include "lazuli/ops/loss/softmax_cross_entropy.h"
 
 namespace lazuli {
 namespace {
 
 const Node& behind_names(const GraphData& graph, int index) {
-  while (is_operation(graph.nodes[index], "identity")) index = graph.nodes[index].inputs[0];
+  while (is_a<Identity>(graph.nodes[index])) index = graph.nodes[index].inputs[0];
   return graph.nodes[index];
 }
 
-bool is_mean_over_labels(const Node& node) { return is_operation(node, "mean_over_labels"); }
+bool is_mean_over_labels(const Node& node) { return is_a<MeanOverLabels>(node); }
 
 }  // namespace
 
@@ -52,7 +54,7 @@ absl::Status check_divisible(const GraphData& graph, const std::vector<int>& roo
     if (!needed[index]) continue;
     const auto inputs = graph.operands(node);
     const bool reads_batch = std::ranges::any_of(inputs, [](const Operand& input) { return input.shape().batched(); });
-    const auto* const lowered = lowered_as<DeviceOperation>(node);
+    const auto* const lowered = primitive_of(node);
     if (!reads_batch || (node.type.shape.batched() && (lowered == nullptr || !lowered->mixes_samples(inputs))))
       continue;
     return mixes_samples(node);
@@ -75,9 +77,7 @@ TensorRef add_label_count(const TensorRef& x) {
 TensorRef labels_behind(const TensorRef& x) {
   GraphData& graph = *GraphData::of(x);
   const Node& node = behind_names(graph, GraphData::node_of(x));
-  if (!is_operation(node, "accuracy") && !is_operation(node, "softmax_cross_entropy") &&
-      !is_operation(node, "nll_loss"))
-    return {};
+  if (!is_a<Accuracy, SoftmaxCrossEntropy, NllLoss>(node)) return {};
   const TensorRef target = graph.ref(node.inputs[1]);
   return target.dtype() == DType::kI32 ? target : TensorRef();
 }

@@ -7,11 +7,11 @@
 #include "lazuli/base/text.h"
 #include "lazuli/compiler/all_reduce.h"
 #include "lazuli/device/tensor/shape_rules.h"
-#include "lazuli/ops/elementwise/formulas.h"
 #include "lazuli/ops/loss/objective.h"
 #include "lazuli/ops/nn/batch_statistics.h"
 #include "lazuli/ops/ops.h"
 #include "lazuli/ops/shape/broadcast.h"
+#include "lazuli/ops/shape/positions.h"
 #include "lazuli/train/step_values.h"
 
 namespace lazuli {

@@ -5,9 +5,10 @@
 #include "lazuli/device/runtime/collectives.h"
 #include "lazuli/device/runtime/fault_status.h"
 #include "lazuli/graph/graph_data.h"
-#include "lazuli/graph/rewrite.h"
+#include "lazuli/ops/loss/composites.h"
 #include "lazuli/ops/loss/mean_over_labels.h"
 #include "lazuli/ops/loss/objective.h"
+#include "lazuli/ops/reduction/reduce.h"
 #include "lazuli/train/batch_kinds.h"
 #include "lazuli/train/parts.h"
 #include "lazuli/train/step_graphs.h"
@@ -28,7 +29,9 @@ absl::Status check_metrics(const Graph& graph, const std::vector<std::string>& m
   for (const std::string& name : metrics) {
     const TensorRef metric = graph.find(name);
     const Node& node = GraphData::node_behind(metric);
-    roots.push_back(is_operation(node, "mean") ? node.inputs[0] : GraphData::node_of(metric));
+    const auto* const reduce = operation_as<Reduce>(node);
+    const bool is_mean = reduce != nullptr && reduce->kind() == ReduceKind::kMean;
+    roots.push_back(is_mean ? node.inputs[0] : GraphData::node_of(metric));
   }
   return check_divisible(GraphData::of(graph), roots);
 }
@@ -44,7 +47,7 @@ TensorRef sole_mean_over_labels(const TensorRef& loss) {
     const Node& node = graph.nodes[index];
     if (!is_reached[index]) continue;
     if (node.type.shape.batched()) return loss;
-    if (is_operation(node, "mean_over_labels")) {
+    if (is_a<MeanOverLabels>(node)) {
       means.push_back(index);
     } else {
       for (const int input : node.inputs) is_reached[input] = true;

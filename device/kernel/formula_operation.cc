@@ -5,7 +5,6 @@
 #include <stdexcept>
 #include "lazuli/base/format.h"
 #include "lazuli/base/status.h"
-#include "lazuli/device/kernel/kernel_editing.h"
 #include "lazuli/device/kernel/recorder.h"
 #include "lazuli/device/tensor/shape_rules.h"
 
@@ -45,24 +44,6 @@ void FormulaOperation::emit(Recorder& recorder, Operands inputs, const Operand& 
 
 bool FormulaOperation::mixes_samples(Operands inputs) const {
   return row_axis_ && inputs[0].shape().batched() && from_front(*row_axis_, inputs[0].shape()) == 0;
-}
-
-std::optional<double> FormulaOperation::fold(Operands inputs, std::span<const double> values, DType result) const {
-  // The formula is written over loads first, because one that differentiates must be able to tell its inputs apart.
-  Kernel general = {.outputs = {{.dtype = result}}};
-  std::vector<View> views;
-  for (const Operand& input : inputs) views.push_back(dense_view(input));
-  write_formula(general, views, [&](std::span<const Scalar> loads) { return formula({loads, 0}); });
-
-  Formula folded;
-  std::vector<int> renamed;
-  for (const Instruction& instruction : general.formula) {
-    renamed.push_back(instruction.opcode == Opcode::kLoad
-                          ? folded.add_constant(values[instruction.input], instruction.dtype)
-                          : folded.add_renamed(instruction, renamed));
-  }
-  const Instruction& value = folded[renamed[general.results[0]]];
-  return value.opcode == Opcode::kConstant ? std::optional(value.constant) : std::nullopt;
 }
 
 }  // namespace lazuli

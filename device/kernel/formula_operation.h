@@ -37,9 +37,6 @@ class FormulaOperation : public DeviceOperation {
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
   bool mixes_samples(Operands inputs) const override;
 
-  /// Internal: every element of the result, for inputs that have one of `values` each.
-  std::optional<double> fold(Operands inputs, std::span<const double> values, DType result) const;
-
  protected:
   FormulaOperation(std::string name, std::string settings, int arity, std::optional<int64_t> row_axis = std::nullopt)
       : DeviceOperation(std::move(name), std::move(settings)), arity_(arity), row_axis_(row_axis) {}

@@ -2,12 +2,10 @@
 
 #include <array>
 
-#include "lazuli/ops/builtin.h"
+#include "lazuli/graph/graph_data.h"
+#include "lazuli/ops/elementwise/formula_gradient.h"
 #include "lazuli/ops/elementwise/unary.h"
-#include "lazuli/ops/nn/spelt_out_norm.h"
-#include "lazuli/ops/reduction/centering.h"
 #include "lazuli/ops/shape/broadcast.h"
-#include "lazuli/ops/shape/channels_last.h"
 
 namespace lazuli {
 namespace {
@@ -32,7 +30,7 @@ const Definition& definition_of(BinaryKind kind) { return kDefinitions[static_ca
 class ExtremumBackward final : public FormulaOperation {
  public:
   explicit ExtremumBackward(BinaryKind kind)
-      : FormulaOperation("ExtremumBackward", definition_of(kind).name, 3), kind_(kind) {}
+      : FormulaOperation("ExtremumBackward", Attributes{{"", definition_of(kind).name}}, 3), kind_(kind) {}
 
   Scalar formula(const Point& point) const override {
     const Scalar loses = kind_ == BinaryKind::kMinimum ? point[0] > point[1] : point[0] < point[1];
@@ -58,23 +56,22 @@ TensorRef binary_gradient(BinaryKind kind, const Backward& backward) {
       return summed(backward.which == 0 ? g / other : -g * (backward.output / backward.input()));
     case BinaryKind::kPow:
       return formula_gradient(std::make_shared<Binary>(kind))(backward);
-    default:
+    case BinaryKind::kMinimum:
+    case BinaryKind::kMaximum:
       return summed(add_builtin_formula(std::make_shared<ExtremumBackward>(kind), {backward.input(), other, g}));
   }
+  return {};
 }
 
 TensorRef add_binary(BinaryKind kind, const Arg& a, const Arg& b) {
   const auto gradient = [kind](const Backward& backward) { return binary_gradient(kind, backward); };
-  Operation operation = {definition_of(kind).name, {}, std::make_shared<Binary>(kind), gradient};
-  if (kind == BinaryKind::kSub) operation.rewrite = recognize_centering;
-  if (kind == BinaryKind::kDiv || kind == BinaryKind::kMul) operation.rewrite = recognize_normalization;
-  operation.rewrites_for_accuracy = operation.rewrite != nullptr;
-  return add_elementwise(std::move(operation), {a, b});
+  return add_elementwise({definition_of(kind).name, {}, std::make_shared<Binary>(kind), gradient}, {a, b});
 }
 
 }  // namespace
 
-Binary::Binary(BinaryKind kind) : FormulaOperation("Binary", definition_of(kind).name, 2), kind_(kind) {}
+Binary::Binary(BinaryKind kind)
+    : FormulaOperation("Binary", Attributes{{"", definition_of(kind).name}}, 2), kind_(kind) {}
 
 Scalar Binary::formula(const Point& point) const {
   return scalar::binary(definition_of(kind_).opcode, point[0], point[1]);

@@ -30,6 +30,7 @@ enum class BinaryKind : uint8_t { kAdd, kSub, kMul, kDiv, kMinimum, kMaximum, kP
 class Binary final : public FormulaOperation {
  public:
   explicit Binary(BinaryKind kind);
+  BinaryKind kind() const { return kind_; }
   Scalar formula(const Point& point) const override;
 
  private:

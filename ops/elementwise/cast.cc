@@ -5,7 +5,6 @@
 #include "lazuli/device/kernel/recording.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/ops/elementwise/formulas.h"
-#include "lazuli/ops/shape/channels_last.h"
 
 namespace lazuli {
 namespace {
@@ -13,7 +12,7 @@ namespace {
 /// Inputs: floats. The opcode saturates, so a check goes first.
 class CastToI32 final : public DeviceOperation {
  public:
-  CastToI32() : DeviceOperation("Cast", "i32") {}
+  CastToI32() : DeviceOperation("Cast", Attributes{{"", name_of(DType::kI32)}}) {}
 
   absl::StatusOr<TensorType> result_type(Operands inputs) const override {
     return TensorType{DType::kI32, inputs[0].shape()};
@@ -22,7 +21,7 @@ class CastToI32 final : public DeviceOperation {
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
     const Operand misfits = recorder.temporary(inputs[0].type);
     recorder.map(output.shape(), {dense_view(inputs[0])}, dense_view(misfits), [](auto x) {
-      // The distance is compared since -2³¹ - 1 is no f32.
+      // The lower bound, -2³¹ - 1, is not an f32, so the test is on the distance from -2³¹.
       const Scalar fits = both(x[0] + 0x1p31 > -1, x[0] < 0x1p31);
       return where(fits, 0, x[0] * INFINITY);
     });
@@ -39,7 +38,7 @@ class CastToI32 final : public DeviceOperation {
 std::shared_ptr<const DeviceOperation> conversion(DType from, DType to) {
   if (from == to) return std::make_shared<Copy>();
   if (to == DType::kI32) return std::make_shared<CastToI32>();
-  return make_formula("Cast", name_of(to), 1, to, [to](const Point& point) { return cast(point[0], to); });
+  return make_formula("Cast", {{"", name_of(to)}}, 1, to, [to](const Point& point) { return cast(point[0], to); });
 }
 
 }  // namespace

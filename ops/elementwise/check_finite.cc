@@ -4,7 +4,7 @@
 
 #include "lazuli/base/status.h"
 #include "lazuli/device/kernel/recorder.h"
-#include "lazuli/graph/operation.h"
+#include "lazuli/graph/basic_operations.h"
 
 namespace lazuli {
 namespace {
@@ -12,7 +12,8 @@ namespace {
 /// Inputs: x.
 class CheckFinite final : public DeviceOperation {
  public:
-  explicit CheckFinite(const std::string& subject) : DeviceOperation("CheckFinite", subject), subject_(subject) {}
+  explicit CheckFinite(const std::string& subject)
+      : DeviceOperation("CheckFinite", Attributes{{"", subject}}), subject_(subject) {}
 
   absl::StatusOr<TensorType> result_type(Operands inputs) const override {
     LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat}));
@@ -34,8 +35,7 @@ class CheckFinite final : public DeviceOperation {
 }  // namespace
 
 TensorRef check_finite(const Arg& x, const std::string& subject) {
-  const auto gradient = [](const Backward& backward) { return backward.gradient; };
-  return add_node({"check_finite", {{"subject", subject}}, std::make_shared<CheckFinite>(subject), gradient}, {x});
+  return add_node({"check_finite", {{"subject", subject}}, std::make_shared<CheckFinite>(subject), pass_gradient}, {x});
 }
 
 }  // namespace lazuli

@@ -3,8 +3,8 @@
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/device/kernel/arithmetic.h"
+#include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/shape/broadcast.h"
-#include "lazuli/ops/shape/channels_last.h"
 
 namespace lazuli {
 namespace {
@@ -18,7 +18,8 @@ class Compare final : public FormulaOperation {
  public:
   using Relation = Scalar (*)(Scalar a, Scalar b);
 
-  Compare(const char* name, Relation relation) : FormulaOperation("Compare", name, 2), relation_(relation) {}
+  Compare(const char* name, Relation relation)
+      : FormulaOperation("Compare", Attributes{{"", name}}, 2), relation_(relation) {}
 
   absl::StatusOr<TensorType> result_type(Operands inputs) const override {
     LZ_RETURN_IF_ERROR(expect_one_type(inputs[0], inputs[1]));
@@ -34,7 +35,7 @@ class Compare final : public FormulaOperation {
 
 class Where final : public FormulaOperation {
  public:
-  Where() : FormulaOperation("Where", "", 3) {}
+  Where() : FormulaOperation("Where", Attributes(), 3) {}
 
   absl::StatusOr<TensorType> result_type(Operands inputs) const override {
     LZ_RETURN_IF_ERROR(expect_one_type(inputs[1], inputs[2]));
@@ -42,10 +43,7 @@ class Where final : public FormulaOperation {
     return TensorType{inputs[1].type.dtype, shape};
   }
 
-  Scalar formula(const Point& point) const override {
-    return is_float(point[0].dtype()) ? where(equal(point[0], 0), point[2], point[1])
-                                      : where(point[0], point[1], point[2]);
-  }
+  Scalar formula(const Point& point) const override { return where(point[0], point[1], point[2]); }
 };
 
 /// `argument`, or if it is a number beside a tensor, a constant of that tensor's type, i32 included.

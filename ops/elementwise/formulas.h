@@ -1,7 +1,8 @@
-// Internal nodes that rewrite rules are written with, beside the public operations.
+// Nodes for formulas that only the library uses, in gradient rules and decompositions.
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 
 #include "lazuli/device/kernel/formula_operation.h"
@@ -9,21 +10,18 @@
 
 namespace lazuli {
 
-/// A formula of inputs of any types, which broadcast. `settings` spells out all that `formula` has captured.
-std::shared_ptr<const FormulaOperation> make_formula(std::string name, std::string settings, int arity, DType result,
-                                                     std::function<Scalar(const Point&)> formula);
+using FormulaBody = std::function<Scalar(const Point& point)>;
+
+/// A formula of inputs of any types, which broadcast. Two with the same name and attributes count as equal, so the name
+/// belongs to this `body` alone, and the attributes hold all that it has captured.
+std::shared_ptr<const FormulaOperation> make_formula(std::string name, Attributes attributes, int arity, DType result,
+                                                     FormulaBody body);
 
 /// A node for such a formula. No gradient flows through it.
-TensorRef add_detached(std::string name, std::string settings, DType result, absl::Span<const Arg> inputs,
-                       std::function<Scalar(const Point&)> formula);
+TensorRef add_detached(std::string name, Attributes attributes, DType result, absl::Span<const Arg> inputs,
+                       FormulaBody body);
 
 /// A cast to i32 without its check, for floats that are known to fit.
 TensorRef truncated(const TensorRef& x);
-
-/// An i32 tensor that holds 0, 1, 2 and so on, in row-major order.
-TensorRef positions(const Graph& graph, const Shape& shape);
-
-/// `x`, but a run fails at a batch size that `check` refuses. `settings` spells out all that it has captured.
-TensorRef with_batch_check(const TensorRef& x, std::string settings, std::function<absl::Status(int64_t batch)> check);
 
 }  // namespace lazuli

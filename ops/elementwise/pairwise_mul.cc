@@ -4,9 +4,7 @@
 #include "lazuli/device/kernel/recorder.h"
 #include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/graph/graph_data.h"
-#include "lazuli/ops/builtin.h"
 #include "lazuli/ops/elementwise/binary.h"
-#include "lazuli/ops/shape/broadcast.h"
 #include "lazuli/ops/shape/concat.h"
 
 namespace lazuli {
@@ -20,28 +18,18 @@ absl::StatusOr<Shape> half_of(const Shape& x) {
 
 Scalar product(std::span<const Scalar> factors) { return factors[0] * factors[1]; }
 
-TensorRef pairwise_mul_backward(const TensorRef& x, const TensorRef& gradient, int64_t offset) {
-  return add_builtin(std::make_shared<PairwiseMulBackward>(offset), {x, gradient}, [offset](const Backward& backward) {
-    const TensorRef& wide = backward.inputs[1];
-    if (backward.which == 0) return pairwise_mul_backward(backward.gradient, wide, offset);
-    const int64_t half = last_size(backward.inputs[0].shape()) / 2;
-    const auto first = [half](const TensorRef& t) { return slice(t, -1, 0, half); };
-    const auto second = [half](const TensorRef& t) { return slice(t, -1, half, 2 * half); };
-    const TensorRef sum =
-        first(backward.gradient) * second(backward.inputs[0]) + second(backward.gradient) * first(backward.inputs[0]);
-    return pad_axis(sum, wide.shape().rank() - 1, offset, last_size(wide.shape()));
-  });
-}
+TensorRef first_half(const TensorRef& x) { return slice(x, -1, 0, last_size(x.shape()) / 2); }
+TensorRef second_half(const TensorRef& x) { return slice(x, -1, last_size(x.shape()) / 2, last_size(x.shape())); }
 
-/// A gradient that is a slice of the last axis, as concat's are, is read where it lies.
-TensorRef pairwise_mul_gradient(const Backward& backward) {
-  GraphData& graph = *GraphData::of(backward.gradient);
-  const Node& node = graph.nodes[GraphData::node_of(backward.gradient)];
-  const auto* cut = lowered_as<Slice>(node);
-  if (cut == nullptr || from_front(cut->axis(), node.type.shape) != node.type.shape.rank() - 1 || cut->start() < 0) {
-    return pairwise_mul_backward(backward.input(), backward.gradient, 0);
-  }
-  return pairwise_mul_backward(backward.input(), graph.ref(node.inputs[0]), cut->start());
+TensorRef pairwise_mul_backward(const TensorRef& x, const TensorRef& gradient) {
+  // The result is linear in both inputs, which gives the second derivatives.
+  const auto second_gradient = [](const Backward& backward) {
+    const TensorRef& g = backward.gradient;
+    if (backward.which == 0) return pairwise_mul_backward(g, backward.inputs[1]);
+    const TensorRef& factors = backward.inputs[0];
+    return first_half(g) * second_half(factors) + second_half(g) * first_half(factors);
+  };
+  return add_builtin(std::make_shared<PairwiseMulBackward>(), {x, gradient}, second_gradient);
 }
 
 }  // namespace
@@ -58,7 +46,7 @@ void PairwiseMul::emit(Recorder& recorder, Operands inputs, const Operand& outpu
 }
 
 PairwiseMulBackward::PairwiseMulBackward(int64_t offset)
-    : DeviceOperation("PairwiseMulBackward", formatted("offset=%d", offset)), offset_(offset) {}
+    : DeviceOperation("PairwiseMulBackward", Attributes{{"offset", offset}}), offset_(offset) {}
 
 absl::StatusOr<TensorType> PairwiseMulBackward::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, kAnyFloat}));
@@ -82,7 +70,10 @@ void PairwiseMulBackward::emit(Recorder& recorder, Operands inputs, const Operan
 }
 
 TensorRef pairwise_mul(const Arg& x) {
-  return add_node({"pairwise_mul", {}, std::make_shared<PairwiseMul>(), pairwise_mul_gradient}, {x});
+  const auto gradient = [](const Backward& backward) {
+    return pairwise_mul_backward(backward.input(), backward.gradient);
+  };
+  return add_node({"pairwise_mul", {}, std::make_shared<PairwiseMul>(), gradient}, {x});
 }
 
 }  // namespace lazuli

@@ -13,7 +13,7 @@ TensorRef pairwise_mul(const Arg& x);
 /// Inputs: x.
 class PairwiseMul final : public DeviceOperation {
  public:
-  PairwiseMul() : DeviceOperation("PairwiseMul") {}
+  PairwiseMul() : DeviceOperation("PairwiseMul", Attributes()) {}
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
 };

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "lazuli/device/kernel/formula_operation.h"
-#include "lazuli/ops/shape/channels_last.h"
+#include "lazuli/graph/basic_operations.h"
 
 namespace lazuli {
 namespace {
@@ -27,7 +27,8 @@ FloatFormat float_format(ShortFloat format) {
 class RoundTo final : public FormulaOperation {
  public:
   explicit RoundTo(ShortFloat format)
-      : FormulaOperation("RoundTo", kShortFloatNames[static_cast<size_t>(format)], 1), format_(float_format(format)) {}
+      : FormulaOperation("RoundTo", Attributes{{"", kShortFloatNames[static_cast<size_t>(format)]}}, 1),
+        format_(float_format(format)) {}
 
   Scalar formula(const Point& point) const override {
     const Scalar x = point[0];
@@ -57,8 +58,7 @@ class RoundTo final : public FormulaOperation {
 
 TensorRef round_to(const Arg& x, ShortFloat format) {
   const Attributes attributes = {{"format", kShortFloatNames[static_cast<size_t>(format)]}};
-  const auto gradient = [](const Backward& backward) { return backward.gradient; };
-  return add_elementwise({"round_to", attributes, std::make_shared<RoundTo>(format), gradient}, {x});
+  return add_elementwise({"round_to", attributes, std::make_shared<RoundTo>(format), pass_gradient}, {x});
 }
 
 double rounded_to(double x, ShortFloat format) {

@@ -5,12 +5,10 @@
 #include <cmath>
 #include <numbers>
 
-#include "lazuli/base/text.h"
 #include "lazuli/graph/basic_operations.h"
-#include "lazuli/ops/builtin.h"
+#include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/elementwise/abs_power.h"
-#include "lazuli/ops/shape/broadcast.h"
-#include "lazuli/ops/shape/channels_last.h"
+#include "lazuli/ops/elementwise/formula_gradient.h"
 
 namespace lazuli {
 namespace {
@@ -21,15 +19,16 @@ struct UnaryDefinition {
   UnaryKind kind;
   const char* name;
   Scalar (*forward)(Scalar x, Function f);
-  /// Where y will do, it is used in place of x, which then need not be kept.
+  /// The gradient of x, from the output y and its gradient g. It uses y rather than x where it can, since the next
+  /// layer keeps y for its own gradient anyway.
   Scalar (*backward)(Scalar x, Scalar y, Scalar g, Function f);
   /// The names of `first` and `second`.
   std::array<const char*, 2> attributes;
 };
 
 Scalar normal_cdf(Scalar x) { return 0.5 * (1 + erf(x * (1 / std::numbers::sqrt2))); }
-// (1 + tanh u) / 2 is sigmoid(2u). That reaches exactly 0 and 1, which some devices' tanh does not, and far out the
-// gradient multiplies what is missing by x³.
+// GELU's approximation has the gate (1 + tanh u) / 2, which is written here as sigmoid(2u). A sigmoid reaches exactly 0
+// and 1, but some devices' tanh does not, and for a large x the gradient would multiply that error by x³.
 constexpr double kTanhScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
 constexpr double kTanhCubic = 0.044715;
 Scalar tanh_cdf(Scalar x) { return sigmoid(x * (kTanhScale + kTanhScale * kTanhCubic * (x * x))); }
@@ -39,8 +38,8 @@ Scalar tanh_density(Scalar x) {
 Scalar normal_density(Scalar x) { return exp(-0.5 * (x * x)) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2); }
 Scalar clamped(Scalar x, double low, double high) { return min(max(x, low), high); }
 
-// The gated activations are x times a factor that is exactly 0 or 1 beyond this, in f64 too. Limiting x there changes
-// no result, and keeps that 0 from meeting an infinity, or a square that has overflowed.
+// SiLU and GELU are x times a gate. Beyond this distance from 0 the gate is exactly 0 or 1, in f64 too, so clamping x
+// there changes no result. It keeps a gate of 0 from being multiplied by an infinity, which would give NaN.
 constexpr double kGateReach = 1000;
 
 Scalar gated(Scalar x, Scalar gate) { return max(x, -kGateReach) * gate; }
@@ -49,7 +48,7 @@ Scalar silu_slope(Scalar x) { return sigmoid(x) * (1 + x * (1 - sigmoid(x))); }
 Scalar gelu_slope(Scalar x) { return normal_cdf(x) + x * normal_density(x); }
 Scalar gelu_tanh_slope(Scalar x) { return tanh_cdf(x) + x * tanh_density(x); }
 
-/// Where the product overflows, x is far too large to have a fraction to lose.
+/// Where x * scale overflows, x is so large that it has no fraction to round.
 Scalar quantized(Scalar x, double scale) { return where(abs(x * scale) < INFINITY, round(x * scale) / scale, x); }
 
 Scalar if_between(Scalar x, double low, double high, Scalar value) { return where(both(x > low, x < high), value, 0); }
@@ -119,11 +118,11 @@ Attributes attributes_of(Function function) {
   return attributes;
 }
 
-std::string settings_of(Function function) {
-  std::string text = definition_of(function).name;
-  for (const auto& [name, value] : attributes_of(function))
-    text += ", " + name + '=' + exact_text(std::get<double>(value));
-  return text;
+/// The function's name and then its numbers.
+Attributes identity_of(Function function) {
+  Attributes attributes = attributes_of(function);
+  attributes.emplace(attributes.begin(), "", definition_of(function).name);
+  return attributes;
 }
 
 absl::Status check_function(Function function) {
@@ -147,7 +146,7 @@ TensorRef add_unary(Function function, const Arg& x) {
 
 }  // namespace
 
-Unary::Unary(Function function) : FormulaOperation("Unary", settings_of(function), 1), function_(function) {}
+Unary::Unary(Function function) : FormulaOperation("Unary", identity_of(function), 1), function_(function) {}
 
 absl::StatusOr<TensorType> Unary::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(check_function(function_));
@@ -157,7 +156,7 @@ absl::StatusOr<TensorType> Unary::result_type(Operands inputs) const {
 Scalar Unary::formula(const Point& point) const { return definition_of(function_).forward(point[0], function_); }
 
 UnaryBackward::UnaryBackward(Function function)
-    : FormulaOperation("UnaryBackward", settings_of(function), 3), function_(function) {}
+    : FormulaOperation("UnaryBackward", identity_of(function), 3), function_(function) {}
 
 absl::StatusOr<TensorType> UnaryBackward::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(check_function(function_));
@@ -198,6 +197,6 @@ TensorRef leaky_relu(const Arg& x, double negative_slope) {
 TensorRef softplus(const Arg& x, double beta, double threshold) {
   return add_unary({UnaryKind::kSoftplus, beta, threshold}, x);
 }
-TensorRef stop_gradient(const Arg& x) { return add_node({"stop_gradient", {}, std::make_shared<Copy>()}, {x}); }
+TensorRef stop_gradient(const Arg& x) { return add_node({"stop_gradient", {}, std::make_shared<StopGradient>()}, {x}); }
 
 }  // namespace lazuli

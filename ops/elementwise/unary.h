@@ -82,6 +82,7 @@ struct UnaryFunction {
 class Unary final : public FormulaOperation {
  public:
   explicit Unary(const UnaryFunction& function);
+  UnaryKind kind() const { return function_.kind; }
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   Scalar formula(const Point& point) const override;
 

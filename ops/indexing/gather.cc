@@ -3,19 +3,18 @@
 #include "lazuli/base/status.h"
 #include "lazuli/device/kernel/recording.h"
 #include "lazuli/device/tensor/shape_rules.h"
-#include "lazuli/ops/builtin.h"
-#include "lazuli/ops/shape/channels_last.h"
+#include "lazuli/graph/graph_data.h"
 
 namespace lazuli {
 namespace {
 
-struct GatherForm {
-  int64_t axis;
-  /// If so, the indices are one list for all places on the other axes.
-  bool shares_indices;
+Attributes attributes_of(GatherForm form) { return {{"axis", form.axis}, {"shared", form.shares_indices}}; }
 
-  std::string to_string() const { return formatted("axis=%d%s", axis, shares_indices ? ", shared" : ""); }
-};
+Attributes attributes_of(GatherForm form, const Shape& source) {
+  Attributes attributes = attributes_of(form);
+  attributes.emplace_back("", source.sizes());
+  return attributes;
+}
 
 /// Gathers from `whole` into `picked`, or scatters the other way.
 void record_picking(Recorder& recorder, KernelKind kind, GatherForm form, const Operand& whole, const Operand& indices,
@@ -34,42 +33,11 @@ void record_picking(Recorder& recorder, KernelKind kind, GatherForm form, const 
                                   whole.shape()[axis], step);
 }
 
-/// Inputs: x, indices.
-class Gather final : public DeviceOperation {
- public:
-  explicit Gather(GatherForm form) : DeviceOperation("Gather", form.to_string()), form_(form) {}
-
-  absl::StatusOr<TensorType> result_type(Operands inputs) const override {
-    const auto& [dtype, x] = inputs[0].type;
-    const Shape& indices = inputs[1].shape();
-    LZ_RETURN_IF_ERROR(expect(inputs, {dtype, DType::kI32}));
-    LZ_ASSIGN_OR_RETURN(const int axis, resolve_fixed_axis(form_.axis, x));
-    if (form_.shares_indices) {
-      if (indices.rank() == 1 && !indices.batched()) return TensorType{dtype, with_size(x, axis, indices[0])};
-      return invalid("the indices must be one list for all samples, not %s", indices.to_string());
-    }
-    bool fits = indices.rank() == x.rank();
-    for (int other = 0; fits && other < x.rank(); ++other) {
-      fits = other == axis || (indices[other] == kBatch ? x[other] == kBatch : indices[other] <= x[other]);
-    }
-    if (fits) return TensorType{dtype, indices};
-    return invalid("the indices %s need the rank of %s, and must fit within it beside axis %d", indices.to_string(),
-                   x.to_string(), form_.axis);
-  }
-
-  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
-    record_picking(recorder, KernelKind::kGather, form_, inputs[0], inputs[1], output);
-  }
-
- private:
-  GatherForm form_;
-};
-
 /// Inputs: the gradient of what was gathered, indices. Gives the gradient of x, which has `shape`.
 class GatherBackward final : public DeviceOperation {
  public:
   GatherBackward(GatherForm form, const Shape& shape)
-      : DeviceOperation("GatherBackward", form.to_string() + ", " + shape.to_string()), form_(form), shape_(shape) {}
+      : DeviceOperation("GatherBackward", attributes_of(form, shape)), form_(form), shape_(shape) {}
 
   absl::StatusOr<TensorType> result_type(Operands inputs) const override {
     return TensorType{inputs[0].type.dtype, shape_};
@@ -90,20 +58,35 @@ TensorRef add_gather(const Arg& x, const Arg& indices, GatherForm form) {
                        {backward.gradient, backward.inputs[1]},
                        [form](const Backward& second) { return add_gather(second.gradient, second.inputs[1], form); });
   };
-  const auto keep_layout = [form](const Rewrite& in) {
-    if (!form.shares_indices || !lies_channels_last(in[0])) return TensorRef();
-    const AsItLies image(in[0]);
-    return image.restore(index_select(image.tensor(), in[1], image.axis(from_front(form.axis, in[0].shape()))));
-  };
-  return add_node({form.shares_indices ? "index_select" : "gather",
-                   {{"axis", form.axis}},
-                   std::make_shared<Gather>(form),
-                   gradient,
-                   keep_layout},
-                  {x, indices});
+  const char* const name = form.shares_indices ? "index_select" : "gather";
+  return add_node({name, {{"axis", form.axis}}, std::make_shared<Gather>(form), gradient}, {x, indices});
 }
 
 }  // namespace
+
+Gather::Gather(GatherForm form) : DeviceOperation("Gather", attributes_of(form)), form_(form) {}
+
+absl::StatusOr<TensorType> Gather::result_type(Operands inputs) const {
+  const auto& [dtype, x] = inputs[0].type;
+  const Shape& indices = inputs[1].shape();
+  LZ_RETURN_IF_ERROR(expect(inputs, {dtype, DType::kI32}));
+  LZ_ASSIGN_OR_RETURN(const int axis, resolve_fixed_axis(form_.axis, x));
+  if (form_.shares_indices) {
+    if (indices.rank() == 1 && !indices.batched()) return TensorType{dtype, with_size(x, axis, indices[0])};
+    return invalid("the indices must be one list for all samples, not %s", indices.to_string());
+  }
+  bool fits = indices.rank() == x.rank();
+  for (int other = 0; fits && other < x.rank(); ++other) {
+    fits = other == axis || (indices[other] == kBatch ? x[other] == kBatch : indices[other] <= x[other]);
+  }
+  if (fits) return TensorType{dtype, indices};
+  return invalid("the indices %s need the rank of %s, and must fit within it beside axis %d", indices.to_string(),
+                 x.to_string(), form_.axis);
+}
+
+void Gather::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  record_picking(recorder, KernelKind::kGather, form_, inputs[0], inputs[1], output);
+}
 
 TensorRef gather(const Arg& x, const Arg& indices, int64_t axis) { return add_gather(x, indices, {axis, false}); }
 TensorRef index_select(const Arg& x, const Arg& indices, int64_t axis) { return add_gather(x, indices, {axis, true}); }

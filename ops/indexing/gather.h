@@ -2,16 +2,35 @@
 
 #include <cstdint>
 
+#include "lazuli/device/device_operation.h"
 #include "lazuli/graph/graph.h"
 
 namespace lazuli {
 
-/// As PyTorch's: each element is x's at the same place, except that along `axis` it is at the place that `indices` has
-/// there. So the result has the shape of `indices`, which has x's rank and is no larger on the other axes. An index of
-/// -1 gives 0. x may be i32, and `axis` is not its batch.
+/// As PyTorch's: each element is x's at the same position, except that along `axis` it is at the position that
+/// `indices` has there. So the result has the shape of `indices`, which has x's rank and is no larger on the other
+/// axes. An index of -1 gives 0. x may be i32, and `axis` is not its batch.
 TensorRef gather(const Arg& x, const Arg& indices, int64_t axis);
 
 /// x[..., indices[i], ...] along `axis`, for each i of one list that serves all samples. The rest is as for gather.
 TensorRef index_select(const Arg& x, const Arg& indices, int64_t axis);
+
+struct GatherForm {
+  int64_t axis = 0;
+  /// If so, this is index_select: the indices are one list for all positions on the other axes.
+  bool shares_indices = false;
+};
+
+/// Inputs: x, indices.
+class Gather final : public DeviceOperation {
+ public:
+  explicit Gather(GatherForm form);
+  GatherForm form() const { return form_; }
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override;
+  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
+
+ private:
+  GatherForm form_;
+};
 
 }  // namespace lazuli

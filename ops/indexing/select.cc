@@ -1,13 +1,11 @@
-// With an unbatched x, a selection is a sparse product with one slot, and its gradient a long sum: that kernel takes
-// better care of such sums than a scatter does.
+// With an unbatched x, a selection is an SpMM with one index in each row. Its gradient is a sum over the whole batch,
+// which the transposed SpMM adds up more accurately than a scatter does.
 #include "lazuli/ops/indexing/select.h"
 
 #include "lazuli/base/status.h"
 #include "lazuli/device/kernel/recording.h"
 #include "lazuli/device/tensor/shape_rules.h"
-#include "lazuli/ops/builtin.h"
-#include "lazuli/ops/chosen_columns.h"
-#include "lazuli/ops/shape/broadcast.h"
+#include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/sparse/sparse_kernels.h"
 
 namespace lazuli {
@@ -29,7 +27,7 @@ void record_runs(Recorder& recorder, KernelKind kind, const Operand& from, const
 
 }  // namespace
 
-Select::Select(int64_t buckets) : DeviceOperation("Select", formatted("buckets=%d", buckets)), buckets_(buckets) {}
+Select::Select(int64_t buckets) : DeviceOperation("Select", Attributes{{"buckets", buckets}}), buckets_(buckets) {}
 
 absl::StatusOr<TensorType> Select::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(check_buckets(buckets_));
@@ -51,7 +49,7 @@ void Select::emit(Recorder& recorder, Operands inputs, const Operand& output) co
 }
 
 SelectBackprop::SelectBackprop(int64_t buckets, bool batched)
-    : DeviceOperation("SelectBackprop", formatted("buckets=%d%s", buckets, batched ? "" : ", unbatched")),
+    : DeviceOperation("SelectBackprop", Attributes{{"buckets", buckets}, {"unbatched", !batched}}),
       buckets_(buckets),
       batched_(batched) {}
 
@@ -80,12 +78,7 @@ TensorRef select(const Arg& x, const Arg& index, int64_t buckets) {
                          return select(second.gradient, second.inputs[1], buckets);
                        });
   };
-  return add_node({"select",
-                   {{"buckets", buckets}},
-                   std::make_shared<Select>(buckets),
-                   gradient,
-                   std::bind_front(select_from_layer, buckets)},
-                  {x, index});
+  return add_node({"select", {{"buckets", buckets}}, std::make_shared<Select>(buckets), gradient}, {x, index});
 }
 
 }  // namespace lazuli

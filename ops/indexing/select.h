@@ -16,6 +16,7 @@ TensorRef select(const Arg& x, const Arg& index, int64_t buckets);
 class Select final : public DeviceOperation {
  public:
   explicit Select(int64_t buckets);
+  int64_t buckets() const { return buckets_; }
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
 

@@ -1,12 +1,9 @@
 #include "lazuli/ops/indexing/take.h"
 
 #include "lazuli/base/status.h"
-#include "lazuli/base/text.h"
 #include "lazuli/device/kernel/recording.h"
 #include "lazuli/device/tensor/shape_rules.h"
-#include "lazuli/ops/builtin.h"
-#include "lazuli/ops/chosen_columns.h"
-#include "lazuli/ops/shape/broadcast.h"
+#include "lazuli/graph/graph_data.h"
 
 namespace lazuli {
 namespace {
@@ -21,7 +18,7 @@ absl::Status check_rows(const Shape& x, const Shape& indices) {
 
 }  // namespace
 
-Take::Take(double fill) : DeviceOperation("Take", "fill=" + exact_text(fill)), fill_(fill) {}
+Take::Take(double fill) : DeviceOperation("Take", Attributes{{"fill", fill}}), fill_(fill) {}
 
 absl::StatusOr<TensorType> Take::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, DType::kI32}));
@@ -36,7 +33,7 @@ void Take::emit(Recorder& recorder, Operands inputs, const Operand& output) cons
   Recording::of(recorder).indexed(std::move(kernel), inputs[1], inputs[0].shape()[1], 1);
 }
 
-TakeBackward::TakeBackward(int64_t size) : DeviceOperation("TakeBackward", formatted("size=%d", size)), size_(size) {}
+TakeBackward::TakeBackward(int64_t size) : DeviceOperation("TakeBackward", Attributes{{"size", size}}), size_(size) {}
 
 absl::StatusOr<TensorType> TakeBackward::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, DType::kI32}));
@@ -58,9 +55,7 @@ TensorRef take(const Arg& x, const Arg& indices, double fill) {
                        {backward.gradient, backward.inputs[1]},
                        [](const Backward& second) { return take(second.gradient, second.inputs[1]); });
   };
-  return add_node(
-      {"take", {{"fill", fill}}, std::make_shared<Take>(fill), gradient, std::bind_front(take_from_layer, fill)},
-      {x, indices});
+  return add_node({"take", {{"fill", fill}}, std::make_shared<Take>(fill), gradient}, {x, indices});
 }
 
 }  // namespace lazuli

@@ -15,6 +15,7 @@ TensorRef take(const Arg& x, const Arg& indices, double fill = 0);
 class Take final : public DeviceOperation {
  public:
   explicit Take(double fill = 0);
+  double fill() const { return fill_; }
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
 

@@ -1,5 +1,5 @@
-// The product and both its gradients run over one domain, [..., m, k, n]. Each reads two of a, b and the product's
-// shape, and sums into the third.
+// A matmul and both its gradients run over one domain, [..., m, k, n]. Each reads two of the three tensors that have
+// the shapes of a, b and the result, and sums into the third.
 #include "lazuli/ops/linear/matmul.h"
 
 #include <array>
@@ -7,14 +7,13 @@
 #include "lazuli/base/status.h"
 #include "lazuli/device/kernel/recorder.h"
 #include "lazuli/device/tensor/shape_rules.h"
-#include "lazuli/ops/builtin.h"
-#include "lazuli/ops/nn/spelt_out_attention.h"
-#include "lazuli/ops/shape/broadcast.h"
+#include "lazuli/graph/graph_data.h"
+#include "lazuli/ops/linear/matmul_gradient.h"
 
 namespace lazuli {
 namespace {
 
-absl::StatusOr<Shape> product_shape(const Shape& a, const Shape& b) {
+absl::StatusOr<Shape> matmul_shape(const Shape& a, const Shape& b) {
   const auto refuse = [&](const char* reason) {
     return invalid("cannot multiply %s by %s: %s", a.to_string(), b.to_string(), reason);
   };
@@ -25,13 +24,16 @@ absl::StatusOr<Shape> product_shape(const Shape& a, const Shape& b) {
   return *shape;
 }
 
-/// `operands` stand for a, b and the product; the one at `written` is the output.
-void emit_product(Recorder& recorder, std::array<Operand, 3> operands, int written) {
-  auto& [a, b, product] = operands;
-  const Shape domain = with_axis(product.shape(), product.shape().rank() - 1, b.shape()[b.shape().rank() - 2]);
+/// `operands` have the shapes of a, b and the result. The one at index `written` is the output.
+void emit_matmul(Recorder& recorder, std::array<Operand, 3> operands, int written) {
+  auto& [a, b, result] = operands;
+  const Shape domain = with_axis(result.shape(), result.shape().rank() - 1, /*size=*/b.shape()[-2]);
+
+  // Each operand gets an axis of size 1 for the one of m, k and n that it lacks, along which it then broadcasts.
   a.type.shape = with_axis(a.shape(), a.shape().rank(), 1);
   b.type.shape = with_axis(b.shape(), b.shape().rank() - 2, 1);
-  product.type.shape = with_axis(product.shape(), product.shape().rank() - 1, 1);
+  result.type.shape = with_axis(result.shape(), result.shape().rank() - 1, 1);
+
   const auto view = [&](int index) { return broadcast_view(operands[index % 3], domain); };
   recorder.matmul(domain, view(written + 1), view(written + 2), view(written));
 }
@@ -39,32 +41,33 @@ void emit_product(Recorder& recorder, std::array<Operand, 3> operands, int writt
 }  // namespace
 
 TensorRef matmul_backward(int which, const std::array<TensorRef, 3>& inputs) {
-  return add_builtin(
-      std::make_shared<MatmulBackward>(which), {inputs[0], inputs[1], inputs[2]}, [which](const Backward& backward) {
-        if (backward.which == which) return TensorRef();
-        std::array<TensorRef, 3> turned = {backward.inputs[0], backward.inputs[1], backward.inputs[2]};
-        turned[which] = backward.gradient;
-        return backward.which == 2 ? matmul(turned[0], turned[1]) : matmul_backward(backward.which, turned);
-      });
+  // The result is linear in the two inputs that it reads, so the gradient of either is a matmul of this family again.
+  const auto second_gradient = [which](const Backward& backward) {
+    if (backward.which == which) return TensorRef();
+    std::array<TensorRef, 3> operands = {backward.inputs[0], backward.inputs[1], backward.inputs[2]};
+    operands[which] = backward.gradient;
+    return backward.which == 2 ? matmul(operands[0], operands[1]) : matmul_backward(backward.which, operands);
+  };
+  return add_builtin(std::make_shared<MatmulBackward>(which), {inputs[0], inputs[1], inputs[2]}, second_gradient);
 }
 
 absl::StatusOr<TensorType> Matmul::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, kAnyFloat}));
-  LZ_ASSIGN_OR_RETURN(const Shape shape, product_shape(inputs[0].shape(), inputs[1].shape()));
+  LZ_ASSIGN_OR_RETURN(const Shape shape, matmul_shape(inputs[0].shape(), inputs[1].shape()));
   return TensorType{inputs[0].type.dtype, shape};
 }
 
 void Matmul::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
-  emit_product(recorder, {inputs[0], inputs[1], output}, 2);
+  emit_matmul(recorder, {inputs[0], inputs[1], output}, 2);
 }
 
 MatmulBackward::MatmulBackward(int which)
-    : DeviceOperation("MatmulBackward", formatted("input=%d", which)), which_(which) {}
+    : DeviceOperation("MatmulBackward", Attributes{{"input", which}}), which_(which) {}
 
 absl::StatusOr<TensorType> MatmulBackward::result_type(Operands inputs) const {
   if (which_ != 0 && which_ != 1) return invalid("a product has no input %d", which_);
   LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, kAnyFloat, kAnyFloat}));
-  LZ_ASSIGN_OR_RETURN(const Shape shape, product_shape(inputs[0].shape(), inputs[1].shape()));
+  LZ_ASSIGN_OR_RETURN(const Shape shape, matmul_shape(inputs[0].shape(), inputs[1].shape()));
   LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[2], shape));
   return inputs[which_].type;
 }
@@ -72,14 +75,14 @@ absl::StatusOr<TensorType> MatmulBackward::result_type(Operands inputs) const {
 void MatmulBackward::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
   std::array operands = {inputs[0], inputs[1], inputs[2]};
   operands[which_] = output;
-  emit_product(recorder, operands, which_);
+  emit_matmul(recorder, operands, which_);
 }
 
 TensorRef matmul(const Arg& a, const Arg& b) {
   const auto gradient = [](const Backward& backward) {
     return matmul_backward(backward.which, {backward.inputs[0], backward.inputs[1], backward.gradient});
   };
-  return add_node({"matmul", {}, std::make_shared<Matmul>(), gradient, recognize_attention}, {a, b});
+  return add_node({"matmul", {}, std::make_shared<Matmul>(), gradient}, {a, b});
 }
 
 }  // namespace lazuli

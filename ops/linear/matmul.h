@@ -11,12 +11,12 @@ TensorRef matmul(const Arg& a, const Arg& b);
 /// Inputs: a, b.
 class Matmul final : public DeviceOperation {
  public:
-  Matmul() : DeviceOperation("Matmul") {}
+  Matmul() : DeviceOperation("Matmul", Attributes()) {}
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
 };
 
-/// Inputs: a, b, and the product's gradient. Gives the gradient of a if `which` is 0, or of b if it is 1. Of that
+/// Inputs: a, b, and the gradient of their matmul. Gives the gradient of a if `which` is 0, or of b if it is 1. Of that
 /// input it reads only the shape.
 class MatmulBackward final : public DeviceOperation {
  public:

@@ -1,10 +1,9 @@
 #include "lazuli/ops/loss/losses.h"
 
-#include "lazuli/base/format.h"
-#include "lazuli/base/text.h"
-#include "lazuli/ops/builtin.h"
+#include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/elementwise/abs_power.h"
 #include "lazuli/ops/elementwise/binary.h"
+#include "lazuli/ops/elementwise/formula_gradient.h"
 #include "lazuli/ops/elementwise/unary.h"
 #include "lazuli/ops/shape/broadcast.h"
 
@@ -17,7 +16,7 @@ Scalar guarded(Scalar p, Scalar target) { return where(both(equal(p, 0), equal(t
 /// Inputs: logits, target.
 class LogisticLoss final : public FormulaOperation {
  public:
-  LogisticLoss() : FormulaOperation("LogisticLoss", "", 2) {}
+  LogisticLoss() : FormulaOperation("LogisticLoss", Attributes(), 2) {}
   Scalar formula(const Point& point) const override {
     const Scalar x = point[0];
     const Scalar wrong_share = where(x > 0, 1 - point[1], -point[1]);
@@ -29,7 +28,7 @@ class LogisticLoss final : public FormulaOperation {
 }  // namespace
 
 AbsPowerError::AbsPowerError(double power)
-    : FormulaOperation("AbsPowerError", "power=" + exact_text(power), 2), power_(power) {}
+    : FormulaOperation("AbsPowerError", Attributes{{"power", power}}, 2), power_(power) {}
 
 absl::StatusOr<TensorType> AbsPowerError::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(check_power(power_));
@@ -39,7 +38,7 @@ absl::StatusOr<TensorType> AbsPowerError::result_type(Operands inputs) const {
 Scalar AbsPowerError::formula(const Point& point) const { return abs_power(point[0] - point[1], power_); }
 
 AbsPowerErrorBackward::AbsPowerErrorBackward(double power)
-    : FormulaOperation("AbsPowerErrorBackward", "power=" + exact_text(power), 3), power_(power) {}
+    : FormulaOperation("AbsPowerErrorBackward", Attributes{{"power", power}}, 3), power_(power) {}
 
 absl::StatusOr<TensorType> AbsPowerErrorBackward::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(check_power(power_));
@@ -53,7 +52,7 @@ Scalar AbsPowerErrorBackward::formula(const Point& point) const {
 Scalar CrossEntropy::formula(const Point& point) const { return -point[1] * log(guarded(point[0], point[1])); }
 
 CrossEntropyBackward::CrossEntropyBackward(int which)
-    : FormulaOperation("CrossEntropyBackward", formatted("input=%d", which), 3), which_(which) {}
+    : FormulaOperation("CrossEntropyBackward", Attributes{{"input", which}}, 3), which_(which) {}
 
 Scalar CrossEntropyBackward::formula(const Point& point) const {
   const Scalar p = guarded(point[0], point[1]);

@@ -38,7 +38,7 @@ class AbsPowerErrorBackward final : public FormulaOperation {
 /// Inputs: p, target.
 class CrossEntropy final : public FormulaOperation {
  public:
-  CrossEntropy() : FormulaOperation("CrossEntropy", "", 2) {}
+  CrossEntropy() : FormulaOperation("CrossEntropy", Attributes(), 2) {}
   Scalar formula(const Point& point) const override;
 };
 

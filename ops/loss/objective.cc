@@ -1,9 +1,11 @@
 #include "lazuli/ops/loss/objective.h"
 
 #include "lazuli/base/status.h"
-#include "lazuli/base/text.h"
+#include "lazuli/device/kernel/formula_operation.h"
 #include "lazuli/device/kernel/recording.h"
-#include "lazuli/ops/ops.h"
+#include "lazuli/graph/operation.h"
+#include "lazuli/ops/elementwise/cast.h"
+#include "lazuli/ops/elementwise/compare.h"
 #include "lazuli/ops/shape/broadcast.h"
 
 namespace lazuli {
@@ -11,14 +13,14 @@ namespace {
 
 class PerSample final : public FormulaOperation {
  public:
-  PerSample() : FormulaOperation("PerSample", "", 1) {}
+  PerSample() : FormulaOperation("PerSample", Attributes(), 1) {}
   Scalar formula(const Point& point) const override { return point[0] / max(batch_size(point[0]), 1); }
 };
 
 class RequireFinite final : public DeviceOperation {
  public:
   RequireFinite(const std::string& subject, double limit)
-      : DeviceOperation("RequireFinite", std::isinf(limit) ? subject : subject + ", below " + exact_text(limit)),
+      : DeviceOperation("RequireFinite", Attributes{{"", subject}, {"limit", limit}}),
         subject_(subject),
         limit_(limit) {}
 
@@ -35,8 +37,8 @@ class RequireFinite final : public DeviceOperation {
 };
 
 TensorRef per_sample(const TensorRef& total) {
-  return add_custom(std::make_shared<PerSample>(), {total},
-                    [](const Backward& backward) { return per_sample(backward.gradient); });
+  return add_builtin(std::make_shared<PerSample>(), {total},
+                     [](const Backward& backward) { return per_sample(backward.gradient); });
 }
 
 }  // namespace
@@ -52,7 +54,7 @@ absl::StatusOr<TensorRef> add_objective(const Graph& graph) {
 TensorRef count_labels(const TensorRef& labels, DType dtype) { return sum_to(cast(labels >= 0, dtype), {}); }
 
 TensorRef require_finite(const TensorRef& x, const std::string& subject, double limit) {
-  return add_custom(std::make_shared<RequireFinite>(subject, limit), {x}, {});
+  return add_builtin(std::make_shared<RequireFinite>(subject, limit), {x}, {});
 }
 
 }  // namespace lazuli

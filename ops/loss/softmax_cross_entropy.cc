@@ -3,9 +3,9 @@
 #include "lazuli/base/status.h"
 #include "lazuli/device/kernel/recorder.h"
 #include "lazuli/device/tensor/shape_rules.h"
-#include "lazuli/ops/builtin.h"
+#include "lazuli/graph/graph_data.h"
+#include "lazuli/ops/elementwise/formula_gradient.h"
 #include "lazuli/ops/reduction/softmax_row.h"
-#include "lazuli/ops/shape/broadcast.h"
 
 namespace lazuli {
 namespace {
@@ -44,17 +44,19 @@ Scalar SoftmaxCrossEntropy::formula(const Point& point) const {
   const SoftmaxRow row(point[0]);
   const Scalar target = point[1];
   if (is_float(target.dtype())) return 0 - row_sum(target * weighable(row, target));
-  return where(target < 0, 0, log(row.total) - (row_sum(where(equal(point.column, target), point[0], 0)) - row.shift));
+
+  const Scalar logit_of_label = row_sum(where(equal(point.column, target), point[0], 0));
+  return where(target < 0, 0, log(row.total) - (logit_of_label - row.shift));
 }
 
 SoftmaxCrossEntropyBackward::SoftmaxCrossEntropyBackward(int which)
-    : FormulaOperation("SoftmaxCrossEntropyBackward", formatted("input=%d", which), 3, -1), which_(which) {}
+    : FormulaOperation("SoftmaxCrossEntropyBackward", Attributes{{"input", which}}, 3, -1), which_(which) {}
 
 absl::StatusOr<TensorType> SoftmaxCrossEntropyBackward::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect_count(inputs, 3));
   LZ_RETURN_IF_ERROR(
       expect(inputs, {kAnyFloat, which_ == 0 ? std::optional(inputs[1].type.dtype) : kAnyFloat, kAnyFloat}));
-  static const SoftmaxCrossEntropy forward;  // Checks run in a step, which allocates nothing.
+  static const SoftmaxCrossEntropy forward;  // This may run within a step, which must not allocate.
   LZ_ASSIGN_OR_RETURN(const TensorType loss, forward.result_type(inputs.first(2)));
   LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[2], loss.shape));
   return inputs[0].type;

@@ -12,7 +12,7 @@ TensorRef softmax_cross_entropy(const Arg& logits, const Arg& target);
 /// Inputs: logits, target.
 class SoftmaxCrossEntropy final : public FormulaOperation {
  public:
-  SoftmaxCrossEntropy() : FormulaOperation("SoftmaxCrossEntropy", "", 2, -1) {}
+  SoftmaxCrossEntropy() : FormulaOperation("SoftmaxCrossEntropy", Attributes(), 2, -1) {}
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
   Scalar formula(const Point& point) const override;

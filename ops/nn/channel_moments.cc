@@ -6,10 +6,13 @@
 #include <vector>
 
 #include "lazuli/device/tensor/shape_rules.h"
-#include "lazuli/ops/builtin.h"
+#include "lazuli/graph/graph_data.h"
+#include "lazuli/ops/elementwise/binary.h"
+#include "lazuli/ops/elementwise/formula_gradient.h"
 #include "lazuli/ops/elementwise/formulas.h"
-#include "lazuli/ops/ops.h"
+#include "lazuli/ops/elementwise/unary.h"
 #include "lazuli/ops/reduction/centering.h"
+#include "lazuli/ops/reduction/reduce.h"
 
 namespace lazuli {
 namespace {
@@ -33,14 +36,18 @@ TensorRef per_value(const TensorRef& total, const Shape& x) {
   const auto formula = [each, batched = x.batched()](const Point& point) {
     return point[0] / (batched ? each * batch_size(point[0]) : each);
   };
-  return add_builtin_formula(make_formula("PerValue", x.to_string(), 1, total.dtype(), formula), {total});
+  return add_builtin_formula(make_formula("PerValue", {{"", x.sizes()}}, 1, total.dtype(), formula), {total});
 }
 
 enum NormalizedInput : uint8_t { kValues, kGain, kOffset, kCenteredValues, kDeviation, kUnit, kFactor };
 
-/// The whole gradient goes straight to x, with the two sums that the scale and the bias need anyway. That takes fewer
-/// passes over x than following the moments back. The inputs that stand for those get none, but a second derivative
-/// finds them in this formula.
+/// The usual closed form. With c = x - mean, and means over each channel:
+///
+///   dx = (g - mean(g) - c * mean(g * c) / deviation²) * scale / deviation
+///
+/// It shares its two sums with the gradients of the scale and the bias, and so takes fewer passes over x than
+/// differentiating the moments would. The inputs that hold the moments therefore get no gradient here. They are inputs
+/// so that a second derivative can follow them.
 TensorRef normalized_gradient(const Backward& backward) {
   if (backward.which > kOffset) return {};
   const TensorRef& g = backward.gradient;
@@ -60,7 +67,7 @@ TensorRef normalized_gradient(const Backward& backward) {
 }  // namespace
 
 TensorRef ChannelMoments::deviation_in_units(double epsilon) const {
-  // In the unit of a huge channel epsilon would vanish, and one without variance would be divided by 0.
+  // Divided by a huge unit, epsilon would underflow, and a channel without variance would then be divided by 0.
   const double smallest_epsilon = std::min<double>(epsilon, FLT_MIN);
   return sqrt(variance_in_units + maximum(epsilon / unit / unit, smallest_epsilon));
 }
@@ -68,7 +75,7 @@ TensorRef ChannelMoments::deviation_in_units(double epsilon) const {
 ChannelMoments moments_of(const TensorRef& x) {
   const std::vector<int64_t> axes = all_but_channels(x);
   const TensorRef rough_mean = mean(x * kTermScale, axes) / kTermScale;
-  const TensorRef offsets = add_detached("ScaledOffsets", "", x.dtype(), {x, rough_mean},
+  const TensorRef offsets = add_detached("ScaledOffsets", {}, x.dtype(), {x, rough_mean},
                                          [](const Point& point) { return (point[0] - point[1]) * kTermScale; });
   const TensorRef error = mean(offsets, axes) / kTermScale;
   const TensorRef unit = maximum(mean(abs(offsets), axes) / (kTermScale * kMaxSpread), 1);
@@ -85,7 +92,7 @@ ChannelMoments moments_of(const TensorRef& x) {
 TensorRef normalize_channels(const TensorRef& x, const TensorRef& scale, const TensorRef& bias,
                              const ChannelMoments& moments, const TensorRef& deviation) {
   const auto formula = [](const Point& point) { return point[kCenteredValues] * point[kFactor] + point[kOffset]; };
-  return add_builtin(make_formula("NormalizeChannels", "", kFactor + 1, x.dtype(), formula),
+  return add_builtin(make_formula("NormalizeChannels", {}, kFactor + 1, x.dtype(), formula),
                      {x, scale, bias, moments.centered_in_units, deviation, moments.unit, scale / deviation},
                      normalized_gradient);
 }

@@ -6,7 +6,7 @@
 
 #include "lazuli/base/status.h"
 #include "lazuli/device/tensor/shape_rules.h"
-#include "lazuli/ops/builtin.h"
+#include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/elementwise/formulas.h"
 #include "lazuli/ops/nn/convolution_loops.h"
 #include "lazuli/ops/nn/transposed_convolution.h"
@@ -52,7 +52,7 @@ absl::Status check_extent(const ConvolutionGeometry& geometry, ConvolutionPart o
 /// An i32 scalar. One sum tells: if it overflows although the filters are finite, that only costs time.
 TensorRef may_not_be_finite(const TensorRef& filters) {
   const TensorRef total = sum(reshape(filters, {filters.shape().elements()}), {0});
-  return add_detached("IsNotFinite", "", DType::kI32, {total},
+  return add_detached("IsNotFinite", {}, DType::kI32, {total},
                       [](const Point& point) { return (abs(point[0]) < INFINITY) ^ 1; });
 }
 

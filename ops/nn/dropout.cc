@@ -1,16 +1,18 @@
-// Nothing is stored or advanced: an element's fate is a hash of where it stands, which the backward pass computes
-// again.
+// Dropout stores no mask and has no generator to advance. Whether an element is dropped follows from a hash of the
+// run's key, the node and the element's position, which the backward pass computes again.
 #include "lazuli/ops/nn/dropout.h"
 
 #include <cmath>
 
 #include "lazuli/base/status.h"
-#include "lazuli/base/text.h"
 #include "lazuli/device/tensor/shape_rules.h"
+#include "lazuli/graph/basic_operations.h"
+#include "lazuli/ops/elementwise/formula_gradient.h"
 #include "lazuli/ops/elementwise/formulas.h"
-#include "lazuli/ops/ops.h"
-#include "lazuli/ops/shape/broadcast.h"
-#include "lazuli/ops/shape/channels_last.h"
+#include "lazuli/ops/nn/composites.h"
+#include "lazuli/ops/shape/concat.h"
+#include "lazuli/ops/shape/positions.h"
+#include "lazuli/ops/shape/reshape.h"
 
 namespace lazuli {
 namespace {
@@ -33,7 +35,7 @@ TensorRef sample_hashes(const TensorRef& key, int32_t stream, const Shape& shape
   const Graph graph = key.graph();
   const bool batched = shape.batched();
   const TensorRef samples = positions(graph, batched ? with_size(Shape(Sizes(shape.rank(), 1)), 0, kBatch) : Shape());
-  return add_detached("SampleHashes", std::to_string(stream), DType::kI32, {word(0), word(1), samples},
+  return add_detached("SampleHashes", {{"stream", stream}}, DType::kI32, {word(0), word(1), samples},
                       [=](const Point& point) {
                         const Scalar node = hashed(hashed(point[0]) + stream);
                         return hashed(batched ? node + point[1] + point[2] : node);
@@ -42,30 +44,33 @@ TensorRef sample_hashes(const TensorRef& key, int32_t stream, const Shape& shape
 
 TensorRef drop(const TensorRef& x, double p, const TensorRef& samples) {
   const Shape shape = x.shape();
-  const TensorRef places = positions(x.graph(), shape.at_batch(1));
-  const TensorRef elements =
-      add_detached("ElementHashes", "", DType::kI32, {places}, [](const Point& point) { return hashed(point[0] + 1); });
-  const auto formula = make_formula("Dropout", "p=" + exact_text(p), 3, x.dtype(), [p](const Point& point) {
+  const TensorRef element_numbers = positions(x.graph(), shape.at_batch(1));
+  const TensorRef elements = add_detached("ElementHashes", {}, DType::kI32, {element_numbers},
+                                          [](const Point& point) { return hashed(point[0] + 1); });
+  const auto formula = make_formula("Dropout", {{"p", p}}, 3, x.dtype(), [p](const Point& point) {
     const Scalar is_dropped = (stirred(point[1] ^ point[2]) >> 8) < std::round(p * 0x1p24);
     return where(is_dropped, 0, point[0] * (p < 1 ? 1 / (1 - p) : 0));
   });
-  return add_elementwise({.lowered = formula, .gradient = formula_gradient(formula)}, {x, samples, elements});
+  return add_elementwise({.primitive = formula, .gradient = formula_gradient(formula)}, {x, samples, elements});
 }
 
 }  // namespace
 
+absl::StatusOr<TensorType> Dropout::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat}));
+  if (p_ >= 0 && p_ <= 1) return inputs[0].type;
+  return invalid("p must be 0 to 1, not %g", p_);
+}
+
+TensorRef Dropout::decompose(const Decomposition& node) const {
+  const TensorRef& x = node[0];
+  if (!node.training || p_ == 0) return x;
+  return drop(x, p_, sample_hashes(random_key(*GraphData::of(x)), stream_, x.shape()));
+}
+
 TensorRef dropout(const Arg& x, double p) {
   const int32_t stream = GraphData::of(x.tensor().graph()).random_streams++;
-  const auto shape_rule = [p](Operands inputs) -> absl::StatusOr<TensorType> {
-    LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat}));
-    if (p >= 0 && p <= 1) return inputs[0].type;
-    return invalid("p must be 0 to 1, not %g", p);
-  };
-  const auto rewrite = [=](const Rewrite& in) {
-    if (!in.context.mode().training || p == 0) return in[0];
-    return drop(in[0], p, sample_hashes(in.context.random_key(), stream, in[0].shape()));
-  };
-  return add_composite("dropout", {{"p", p}}, {x}, shape_rule, rewrite);
+  return add_composite("dropout", {{"p", p}}, std::make_shared<Dropout>(p, stream), {x});
 }
 
 }  // namespace lazuli

@@ -2,14 +2,18 @@
 
 #include <cmath>
 
-#include "lazuli/base/text.h"
 #include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/graph/graph_data.h"
-#include "lazuli/ops/builtin.h"
+#include "lazuli/ops/elementwise/binary.h"
+#include "lazuli/ops/elementwise/cast.h"
+#include "lazuli/ops/elementwise/compare.h"
 #include "lazuli/ops/elementwise/formulas.h"
-#include "lazuli/ops/ops.h"
+#include "lazuli/ops/elementwise/unary.h"
+#include "lazuli/ops/linear/matmul.h"
+#include "lazuli/ops/linear/matmul_gradient.h"
 #include "lazuli/ops/reduction/first_maximum.h"
-#include "lazuli/ops/shape/broadcast.h"
+#include "lazuli/ops/shape/positions.h"
+#include "lazuli/ops/shape/reshape.h"
 
 namespace lazuli {
 namespace {
@@ -24,33 +28,50 @@ TensorRef first_key_with(double infinity, const TensorRef& v) {
     const Scalar is_other = infinity > 0 ? point[0] < infinity : point[0] > infinity;
     return where(is_other, -INFINITY, point[1]);
   };
-  const TensorRef found =
-      add_detached("IfInfinite", exact_text(infinity), v.dtype(), {v, precedence(v, {-2})}, if_found);
+  const TensorRef found = add_detached("IfInfinite", {{"", infinity}}, v.dtype(), {v, precedence(v, {-2})}, if_found);
   return max(found, {-2}, /*keepdims=*/true);
 }
+
+/// A matmul of the first two inputs. Inputs: weights, the finite values, and all values, which only the gradient reads.
+class WeighValues final : public DeviceOperation {
+ public:
+  WeighValues() : DeviceOperation("WeighValues", Attributes()) {}
+
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override {
+    return matmul_.result_type(inputs.first(2));
+  }
+  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
+    matmul_.emit(recorder, inputs.first(2), output);
+  }
+
+ private:
+  Matmul matmul_;
+};
 
 }  // namespace
 
 TensorRef finite_values(const TensorRef& v) {
   const auto formula = [](const Point& point) { return where(abs(point[0]) < INFINITY, point[0], 0); };
-  return add_builtin(make_formula("FiniteValues", "", 1, v.dtype(), formula), {v}, pass_to_first_input);
+  return add_builtin(make_formula("FiniteValues", {}, 1, v.dtype(), formula), {v}, pass_to_first_input);
 }
 
 TensorRef weigh_finite_values(const TensorRef& weights, const TensorRef& finite_v, const TensorRef& v) {
-  // A rule may not hold a TensorRef. It is called in this same graph, where the number finds the node.
-  const auto gradient = [values = GraphData::node_of(v)](const Backward& backward) {
-    return matmul_backward(backward.which,
-                           {backward.inputs[0], GraphData::of(backward.output)->ref(values), backward.gradient});
+  const auto gradient = [](const Backward& backward) {
+    if (backward.which == 2) return TensorRef();
+    return matmul_backward(backward.which, {backward.inputs[0], backward.inputs[2], backward.gradient});
   };
-  return add_builtin(std::make_shared<Matmul>(), {weights, finite_v}, gradient);
+  return add_builtin(std::make_shared<WeighValues>(), {weights, finite_v, v}, gradient);
 }
 
 TensorRef last_key_not_finite(const TensorRef& v, const TensorRef& mask) {
-  // A product with 0 is NaN for what is not finite, and 0 otherwise.
+  // Multiplying by 0 gives NaN for what is not finite, and 0 otherwise. So the probe is 0 for a key whose value is
+  // finite.
   const Shape shape = v.shape();
-  const TensorRef probe =
-      reshape(sum(stop_gradient(v) * 0, {-1}), with_axis(without_axis(shape, shape.rank() - 1), shape.rank() - 2, 1));
-  const TensorRef keys = where(equal(probe, 0), -INFINITY, cast(positions(v.graph(), {shape[-2]}), v.dtype()));
+  const Shape one_row_of_keys = with_axis(without_axis(shape, shape.rank() - 1), shape.rank() - 2, 1);
+  const TensorRef probe = reshape(sum(stop_gradient(v) * 0, {-1}), one_row_of_keys);
+
+  const TensorRef key_numbers = cast(positions(v.graph(), {shape[-2]}), v.dtype());
+  const TensorRef keys = where(equal(probe, 0), -INFINITY, key_numbers);
   return max(where(equal(mask, -INFINITY), -INFINITY, keys), {-1}, /*keepdims=*/true);
 }
 
@@ -61,7 +82,7 @@ TensorRef with_other_values(const TensorRef& weighed, const TensorRef& v, const 
     const Scalar reach = point[1];
     return point[0] + where(reach <= point[2], INFINITY, 0) + where(reach <= point[3], -INFINITY, 0);
   };
-  return add_builtin(make_formula("WithOtherValues", "", 4, v.dtype(), formula),
+  return add_builtin(make_formula("WithOtherValues", {}, 4, v.dtype(), formula),
                      {weighed, -cast(last_keys, v.dtype()), first_key_with(INFINITY, v), first_key_with(-INFINITY, v)},
                      pass_to_first_input);
 }

@@ -1,5 +1,6 @@
-// A query gives the values that it does not see a weight of 0, which would not silence a NaN or an infinity. So the
-// product is taken of the finite values alone, and the others are added for the queries that see them.
+// Keeping values that are not finite from the queries that cannot see them. A hidden value gets a weight of 0, but 0
+// times NaN or infinity is NaN. So attention's second matmul takes only the finite values, and the others are added
+// afterwards, for the queries that see them.
 #pragma once
 
 #include "lazuli/graph/graph.h"

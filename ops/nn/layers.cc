@@ -6,8 +6,11 @@
 #include "lazuli/base/status.h"
 #include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/graph/graph_data.h"
-#include "lazuli/ops/ops.h"
+#include "lazuli/ops/linear/affine.h"
+#include "lazuli/ops/nn/normalization.h"
+#include "lazuli/ops/shape/reshape.h"
 #include "lazuli/ops/shape/windows.h"
+#include "lazuli/ops/sparse/embedding.h"
 
 namespace lazuli {
 namespace {

@@ -5,12 +5,11 @@
 #include <cfloat>
 #include <cmath>
 
-#include "lazuli/base/format.h"
-#include "lazuli/base/text.h"
 #include "lazuli/device/tensor/shape_rules.h"
-#include "lazuli/graph/rewrite.h"
-#include "lazuli/ops/builtin.h"
+#include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/elementwise/binary.h"
+#include "lazuli/ops/elementwise/formula_gradient.h"
+#include "lazuli/ops/nn/composites.h"
 #include "lazuli/ops/nn/epsilon.h"
 #include "lazuli/ops/nn/row_norm.h"
 
@@ -24,13 +23,14 @@ struct RowNorm {
 
   Scalar mean(Scalar x) const { return row_sum(x) / static_cast<double>(length); }
 
-  std::string to_string() const { return formatted("%s, epsilon=%s", centers ? "layer" : "rms", exact_text(epsilon)); }
+  Attributes attributes() const { return {{"", centers ? "layer" : "rms"}, {"epsilon", epsilon}}; }
 };
 
-/// A row's normalised values and its inverse deviation, for any finite values.
+/// A row's normalised values, (x - mean) / sqrt(variance + epsilon), and the reciprocal of that root.
 ///
-/// A row is measured in a unit of its own size, so that its squares neither overflow nor vanish. Everything that
-/// chooses that unit is computed once a row.
+/// The squares of very large or very small values would overflow or vanish. So the row is first divided by a unit that
+/// is about as large as its elements, which cancels in the result. The unit costs little, since it is chosen once a
+/// row.
 struct NormalizedRow {
   NormalizedRow(const RowNorm& norm, Scalar x) {
     const bool is_f64 = x.dtype() == DType::kF64;
@@ -38,22 +38,22 @@ struct NormalizedRow {
     const double largest_unit = is_f64 ? 0x1p900 : 0x1p100;
     const double smallest_unit = std::max(std::sqrt(norm.epsilon), 1 / largest_unit);
 
-    // With a mean to go by, no element is more than 2 · length times the larger of it and the maximum.
+    // A centered row needs its mean and maximum anyway, and no element exceeds 2 · length times the larger of the two.
     const Scalar size = norm.centers ? max(abs(norm.mean(x)), abs(row_max(x))) : row_max(abs(x));
     const Scalar unit = where(size < largest_unit, max(size, smallest_unit), largest_unit);
     const Scalar scaled = norm.centers ? centered_in_units(norm, x, unit) : x * (1 / unit);
     const Scalar root_of_epsilon = std::sqrt(norm.epsilon) / unit;
     const Scalar variance = norm.mean(scaled * scaled) + root_of_epsilon * root_of_epsilon;
 
-    // In the unit of a huge row, epsilon vanishes. That matters only if the row has no variance at all.
+    // Divided by a huge unit, epsilon underflows to 0. That matters only if the row has no variance either.
     const Scalar is_flat = norm.epsilon > 0 ? variance < smallest_normal : 0;
     const Scalar factor = 1 / sqrt(where(is_flat, 1, variance));
     values = scaled * factor;
     inverse_deviation = where(is_flat, 1 / std::sqrt(norm.epsilon), factor / unit);
   }
 
-  /// The mean is rounded, by more than the spread if the offset is large. Differences from it are exact then, so their
-  /// own mean is that error, and a second subtraction removes it.
+  /// (x - mean) / unit. If the row has a large offset, the rounding error of its mean can exceed its spread. The
+  /// differences from that rough mean are then exact, so their own mean is the error, which is subtracted too.
   static Scalar centered_in_units(const RowNorm& norm, Scalar x, Scalar unit) {
     const Scalar rough_mean = where(abs(norm.mean(x)) < INFINITY, norm.mean(x), row_max(x));
     // A power of two is exact, and this one keeps the differences and their sum from overflowing.
@@ -70,7 +70,7 @@ struct NormalizedRow {
 /// Inputs: x.
 class Normalize final : public FormulaOperation {
  public:
-  explicit Normalize(const RowNorm& norm) : FormulaOperation("Normalize", norm.to_string(), 1, -1), norm_(norm) {}
+  explicit Normalize(const RowNorm& norm) : FormulaOperation("Normalize", norm.attributes(), 1, -1), norm_(norm) {}
   Scalar formula(const Point& point) const override { return NormalizedRow(norm_, point[0]).values; }
 
  private:
@@ -81,7 +81,7 @@ class Normalize final : public FormulaOperation {
 class NormalizeBackward final : public FormulaOperation {
  public:
   explicit NormalizeBackward(const RowNorm& norm)
-      : FormulaOperation("NormalizeBackward", norm.to_string(), 2, -1), norm_(norm) {}
+      : FormulaOperation("NormalizeBackward", norm.attributes(), 2, -1), norm_(norm) {}
 
   Scalar formula(const Point& point) const override {
     const NormalizedRow row(norm_, point[0]);
@@ -94,24 +94,23 @@ class NormalizeBackward final : public FormulaOperation {
   RowNorm norm_;
 };
 
-TensorRef add_row_norm(const char* name, bool centers, double epsilon, absl::Span<const Arg> arguments) {
-  const auto shape_rule = [epsilon](Operands inputs) -> absl::StatusOr<TensorType> {
-    LZ_RETURN_IF_ERROR(expect_floats(inputs));
-    LZ_RETURN_IF_ERROR(check_epsilon(epsilon));
-    LZ_RETURN_IF_ERROR(resolve_fixed_axis(-1, inputs[0].shape()).status());
-    for (size_t i = 1; i < inputs.size(); ++i) {
-      LZ_RETURN_IF_ERROR(expect_shape(i == 1 ? "the scale" : "the bias", inputs[i], {last_size(inputs[0].shape())}));
-    }
-    return inputs[0].type;
-  };
-  const auto rewrite = [=](const Rewrite& in) {
-    const TensorRef scaled = normalize_rows(in[0], centers, epsilon) * in[1];
-    return centers ? scaled + in[2] : scaled;
-  };
-  return add_composite(name, {{"epsilon", epsilon}}, arguments, shape_rule, rewrite);
+}  // namespace
+
+absl::StatusOr<TensorType> RowNormLayer::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(expect_floats(inputs));
+  LZ_RETURN_IF_ERROR(check_epsilon(epsilon_));
+  LZ_RETURN_IF_ERROR(resolve_fixed_axis(-1, inputs[0].shape()).status());
+
+  const Shape row = {last_size(inputs[0].shape())};
+  LZ_RETURN_IF_ERROR(expect_shape("the scale", inputs[1], row));
+  if (centers_) LZ_RETURN_IF_ERROR(expect_shape("the bias", inputs[2], row));
+  return inputs[0].type;
 }
 
-}  // namespace
+TensorRef RowNormLayer::decompose(const Decomposition& node) const {
+  const TensorRef scaled = normalize_rows(node[0], centers_, epsilon_) * node[1];
+  return centers_ ? scaled + node[2] : scaled;
+}
 
 TensorRef normalize_rows(const TensorRef& x, bool centers, double epsilon) {
   const RowNorm norm = {centers, epsilon, last_size(x.shape())};
@@ -122,12 +121,15 @@ TensorRef normalize_rows(const TensorRef& x, bool centers, double epsilon) {
 }
 
 TensorRef layer_norm(const Arg& x, const Arg& scale, const Arg& bias, double epsilon) {
-  return add_row_norm("layer_norm", /*centers=*/true, epsilon, {x, scale, bias});
+  const auto layer = std::make_shared<RowNormLayer>(/*centers=*/true, epsilon);
+  return add_composite("layer_norm", {{"epsilon", epsilon}}, layer, {x, scale, bias});
 }
 
 TensorRef rms_norm(const Arg& x, const Arg& scale, std::optional<double> epsilon) {
   const double spacing = x.tensor().dtype() == DType::kF64 ? DBL_EPSILON : FLT_EPSILON;
-  return add_row_norm("rms_norm", /*centers=*/false, epsilon.value_or(spacing), {x, scale});
+  const double chosen = epsilon.value_or(spacing);
+  const auto layer = std::make_shared<RowNormLayer>(/*centers=*/false, chosen);
+  return add_composite("rms_norm", {{"epsilon", chosen}}, layer, {x, scale});
 }
 
 }  // namespace lazuli

@@ -4,7 +4,7 @@
 
 namespace lazuli {
 
-/// What layer_norm, or without `centers` rms_norm, does before its scale and bias. It is for rewrite rules.
+/// What layer_norm, or without `centers` rms_norm, does before its scale and bias.
 TensorRef normalize_rows(const TensorRef& x, bool centers, double epsilon);
 
 }  // namespace lazuli

@@ -4,9 +4,10 @@
 
 #include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/ops/elementwise/cast.h"
+#include "lazuli/ops/elementwise/compare.h"
 #include "lazuli/ops/elementwise/formulas.h"
 #include "lazuli/ops/elementwise/unary.h"
-#include "lazuli/ops/reduction/reduce.h"
+#include "lazuli/ops/shape/positions.h"
 
 namespace lazuli {
 
@@ -19,11 +20,33 @@ TensorRef precedence(const TensorRef& x, const std::vector<int64_t>& axes) {
 
 TensorRef precedence_of_maximum(const TensorRef& x, const TensorRef& maximum, const TensorRef& precedence,
                                 const std::vector<int64_t>& axes) {
-  // Where the maximum is NaN, no number equals it.
+  // A maximum that is NaN equals no element, and then the elements that are NaN count.
   const auto if_maximum = [](const Point& point) {
     return where(equal(point[0], point[1]), point[2], where(equal(point[0], point[0]), -INFINITY, point[2]));
   };
-  return max(add_detached("IfMaximum", "", x.dtype(), {x, maximum, precedence}, if_maximum), axes, /*keepdims=*/true);
+  return max(add_detached("IfMaximum", {}, x.dtype(), {x, maximum, precedence}, if_maximum), axes, /*keepdims=*/true);
+}
+
+FirstMaximum::FirstMaximum(const std::vector<int64_t>& axes)
+    : DeviceOperation("FirstMaximum", Attributes{{"axes", Sizes(axes.begin(), axes.end())}}),
+      maximum_(ReduceKind::kMax, axes, /*keepdims=*/true) {}
+
+absl::StatusOr<TensorType> FirstMaximum::result_type(Operands inputs) const {
+  return maximum_.result_type(inputs.first(1));
+}
+
+void FirstMaximum::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  maximum_.emit(recorder, inputs.first(1), output);
+}
+
+TensorRef first_maximum(const TensorRef& x, const TensorRef& precedence, const std::vector<int64_t>& axes) {
+  const auto gradient = [axes](const Backward& backward) {
+    if (backward.which != 0) return TensorRef();
+    const TensorRef& order = backward.inputs[1];
+    const TensorRef first = precedence_of_maximum(backward.input(), backward.output, order, axes);
+    return where(equal(order, first), backward.gradient, 0);
+  };
+  return add_builtin(std::make_shared<FirstMaximum>(axes), {x, precedence}, gradient);
 }
 
 }  // namespace lazuli

@@ -1,14 +1,15 @@
-// Finding the first of equal maxima, which argmax and max pooling share.
+// Finding the first of equal maxima, which argmax and max pooling share. Each element gets a precedence, which is minus
+// its position, and a second maximum then picks the highest precedence among the elements that equal the first.
 #pragma once
 
 #include <vector>
 
-#include "lazuli/graph/graph.h"
+#include "lazuli/ops/reduction/reduce.h"
 
 namespace lazuli {
 
-/// Places are counted in floats, since only floats can be reduced. So an f32 can choose among no more than this.
-inline constexpr int64_t kMaxPlaces = int64_t{1} << 24;
+/// Precedences are floats, since only floats can be reduced. An f32 counts exactly up to this many positions.
+inline constexpr int64_t kMaxRankedPositions = int64_t{1} << 24;
 
 /// 0, -1, -2 and so on along `axes`, in row-major order. It has x's type, and size 1 on the other axes.
 TensorRef precedence(const TensorRef& x, const std::vector<int64_t>& axes);
@@ -16,5 +17,22 @@ TensorRef precedence(const TensorRef& x, const std::vector<int64_t>& axes);
 /// The highest of `precedence` where x is `maximum`, or NaN. The result and `maximum` keep `axes`, with size 1.
 TensorRef precedence_of_maximum(const TensorRef& x, const TensorRef& maximum, const TensorRef& precedence,
                                 const std::vector<int64_t>& axes);
+
+/// Inputs: x, and a precedence that only the gradient reads.
+class FirstMaximum final : public DeviceOperation {
+ public:
+  explicit FirstMaximum(const std::vector<int64_t>& axes);
+
+  const std::vector<int64_t>& axes() const { return maximum_.axes(); }
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override;
+  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
+
+ private:
+  Reduce maximum_;
+};
+
+/// The maximum over `axes`, which stay with size 1. Of equal maxima, the one with the highest `precedence` gets the
+/// whole gradient.
+TensorRef first_maximum(const TensorRef& x, const TensorRef& precedence, const std::vector<int64_t>& axes);
 
 }  // namespace lazuli

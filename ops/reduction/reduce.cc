@@ -1,13 +1,11 @@
 #include "lazuli/ops/reduction/reduce.h"
 
-#include <absl/strings/str_join.h>
-
 #include "lazuli/base/status.h"
 #include "lazuli/device/kernel/recorder.h"
 #include "lazuli/device/tensor/shape_rules.h"
-#include "lazuli/graph/rewrite.h"
-#include "lazuli/ops/builtin.h"
+#include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/elementwise/binary.h"
+#include "lazuli/ops/elementwise/formula_gradient.h"
 #include "lazuli/ops/elementwise/unary.h"
 #include "lazuli/ops/shape/broadcast.h"
 #include "lazuli/ops/shape/reshape.h"
@@ -16,8 +14,8 @@ namespace lazuli {
 namespace {
 
 const char* name_of(ReduceKind kind) {
-  if (kind == ReduceKind::kSum) return "sum";
-  return kind == ReduceKind::kMean ? "mean" : "max";
+  constexpr std::array kNames = {"sum", "mean", "max"};
+  return kNames[static_cast<size_t>(kind)];
 }
 
 /// `x` with size 1 along `axes`.
@@ -39,7 +37,7 @@ class DivideByCount final : public FormulaOperation {
 
  private:
   DivideByCount(int64_t count, bool times_batch)
-      : FormulaOperation("DivideByCount", formatted("%d%s", count, times_batch ? " * batch" : ""), 1),
+      : FormulaOperation("DivideByCount", Attributes{{"", count}, {"times_batch", times_batch}}, 1),
         count_(count),
         times_batch_(times_batch) {}
 
@@ -50,7 +48,7 @@ class DivideByCount final : public FormulaOperation {
 /// Inputs: x and its maximum. Gives 1 where they are equal, else 0.
 class MaxMask final : public FormulaOperation {
  public:
-  MaxMask() : FormulaOperation("MaxMask", "", 2) {}
+  MaxMask() : FormulaOperation("MaxMask", Attributes(), 2) {}
   Scalar formula(const Point& point) const override { return where(equal(point[0], point[1]), 1, 0); }
 };
 
@@ -72,17 +70,25 @@ Attributes attributes_of(const std::vector<int64_t>& axes, bool keepdims) {
   return {{"axes", Sizes(axes.begin(), axes.end())}, {"keepdims", keepdims}};
 }
 
-TensorRef add_reduce(ReduceKind kind, const Arg& x, const std::vector<int64_t>& axes, bool keepdims) {
-  const auto gradient = [kind, axes](const Backward& backward) { return reduce_gradient(kind, axes, backward); };
-  return add_node(
-      {name_of(kind), attributes_of(axes, keepdims), std::make_shared<Reduce>(kind, axes, keepdims), gradient}, {x});
-}
+/// min(x) is -max(-x).
+class Minimum final : public Composite {
+ public:
+  Minimum(const std::vector<int64_t>& axes, bool keepdims) : maximum_(ReduceKind::kMax, axes, keepdims) {}
+
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override { return maximum_.result_type(inputs); }
+  TensorRef decompose(const Decomposition& node) const override {
+    return -max(-node[0], maximum_.axes(), maximum_.keepdims());
+  }
+
+ private:
+  Reduce maximum_;
+};
 
 }  // namespace
 
 Reduce::Reduce(ReduceKind kind, const std::vector<int64_t>& axes, bool keepdims)
-    : DeviceOperation("Reduce", formatted("%s, axes=[%s]%s", name_of(kind), absl::StrJoin(axes, ", "),
-                                          keepdims ? ", keepdims" : "")),
+    : DeviceOperation(
+          "Reduce", Attributes{{"", name_of(kind)}, {"axes", Sizes(axes.begin(), axes.end())}, {"keepdims", keepdims}}),
       kind_(kind),
       axes_(axes),
       keepdims_(keepdims) {}
@@ -103,6 +109,7 @@ void Reduce::emit(Recorder& recorder, Operands inputs, const Operand& output) co
   const Shape& whole = inputs[0].shape();
   Operand result = output;
   result.type.shape = kept_shape(whole, axes_);
+  // A mean has yet to be divided, and a reduce kernel cannot add a maximum to its output.
   const bool direct = kind_ == ReduceKind::kSum || (kind_ == ReduceKind::kMax && !output.accumulate);
   const Operand combined = direct ? result : recorder.temporary(result.type);
   recorder.reduce(kind_ == ReduceKind::kMax ? Opcode::kMax : Opcode::kAdd, whole, dense_view(inputs[0]),
@@ -112,6 +119,12 @@ void Reduce::emit(Recorder& recorder, Operands inputs, const Operand& output) co
   } else if (!direct) {
     recorder.copy(result.shape(), dense_view(combined), dense_view(result));
   }
+}
+
+TensorRef add_reduce(ReduceKind kind, const Arg& x, const std::vector<int64_t>& axes, bool keepdims) {
+  const auto gradient = [kind, axes](const Backward& backward) { return reduce_gradient(kind, axes, backward); };
+  return add_node(
+      {name_of(kind), attributes_of(axes, keepdims), std::make_shared<Reduce>(kind, axes, keepdims), gradient}, {x});
 }
 
 TensorRef sum(const Arg& x, const std::vector<int64_t>& axes, bool keepdims) {
@@ -124,9 +137,7 @@ TensorRef max(const Arg& x, const std::vector<int64_t>& axes, bool keepdims) {
   return add_reduce(ReduceKind::kMax, x, axes, keepdims);
 }
 TensorRef min(const Arg& x, const std::vector<int64_t>& axes, bool keepdims) {
-  return add_composite("min", attributes_of(axes, keepdims), {x},
-                       std::bind_front(&Reduce::result_type, Reduce(ReduceKind::kMax, axes, keepdims)),
-                       [=](const Rewrite& in) { return -max(-in[0], axes, keepdims); });
+  return add_composite("min", attributes_of(axes, keepdims), std::make_shared<Minimum>(axes, keepdims), {x});
 }
 
 }  // namespace lazuli

@@ -18,12 +18,19 @@ TensorRef min(const Arg& x, const std::vector<int64_t>& axes, bool keepdims = fa
 
 enum class ReduceKind : uint8_t { kSum, kMean, kMax };
 
+/// sum, mean or max, by its kind.
+TensorRef add_reduce(ReduceKind kind, const Arg& x, const std::vector<int64_t>& axes, bool keepdims);
+
 /// Inputs: x.
 class Reduce final : public DeviceOperation {
  public:
   Reduce(ReduceKind kind, const std::vector<int64_t>& axes, bool keepdims = false);
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
+
+  ReduceKind kind() const { return kind_; }
+  const std::vector<int64_t>& axes() const { return axes_; }
+  bool keepdims() const { return keepdims_; }
 
  private:
   ReduceKind kind_;

@@ -2,17 +2,19 @@
 
 #include <string>
 
-#include "lazuli/ops/builtin.h"
+#include "lazuli/graph/graph_data.h"
+#include "lazuli/ops/elementwise/formula_gradient.h"
 #include "lazuli/ops/reduction/softmax_row.h"
-#include "lazuli/ops/shape/broadcast.h"
 
 namespace lazuli {
 namespace {
 
-std::string settings_of(int64_t axis) { return "axis=" + std::to_string(axis); }
-
-std::string settings_of(int64_t axis, EmptyRow empty_row) {
-  return settings_of(axis) + (empty_row == EmptyRow::kNan ? ", empty_row=nan" : "");
+/// Files spell out only an `empty_row` that is not the default.
+Attributes softmax_attributes(int64_t axis, EmptyRow empty_row = EmptyRow::kZeros) {
+  Attributes attributes = {{"axis", axis}};
+  if (empty_row != EmptyRow::kZeros)
+    attributes.emplace_back("empty_row", kEmptyRowNames[static_cast<size_t>(empty_row)]);
+  return attributes;
 }
 
 template <typename Forward, typename Reverse>
@@ -20,19 +22,18 @@ TensorRef add_softmax(const char* name, const Arg& x, int64_t axis, EmptyRow emp
   const auto gradient = [axis](const Backward& backward) {
     return add_builtin_formula(std::make_shared<Reverse>(axis), {backward.output, backward.gradient});
   };
-  Attributes attributes = {{"axis", axis}};
-  if (empty_row != EmptyRow::kZeros)
-    attributes.emplace_back("empty_row", kEmptyRowNames[static_cast<size_t>(empty_row)]);
-  return add_node({name, attributes, std::make_shared<Forward>(axis, empty_row), gradient}, {x});
+  return add_node({name, softmax_attributes(axis, empty_row), std::make_shared<Forward>(axis, empty_row), gradient},
+                  {x});
 }
 
 }  // namespace
 
 Softmax::Softmax(int64_t axis, EmptyRow empty_row)
-    : FormulaOperation("Softmax", settings_of(axis, empty_row), 1, axis), empty_row_(empty_row) {}
+    : FormulaOperation("Softmax", softmax_attributes(axis, empty_row), 1, axis), empty_row_(empty_row) {}
 Scalar Softmax::formula(const Point& point) const { return SoftmaxRow(point[0], empty_row_).probability(); }
 
-SoftmaxBackward::SoftmaxBackward(int64_t axis) : FormulaOperation("SoftmaxBackward", settings_of(axis), 2, axis) {}
+SoftmaxBackward::SoftmaxBackward(int64_t axis)
+    : FormulaOperation("SoftmaxBackward", softmax_attributes(axis), 2, axis) {}
 
 Scalar SoftmaxBackward::formula(const Point& point) const {
   const Scalar y = point[0];
@@ -41,11 +42,11 @@ Scalar SoftmaxBackward::formula(const Point& point) const {
 }
 
 LogSoftmax::LogSoftmax(int64_t axis, EmptyRow empty_row)
-    : FormulaOperation("LogSoftmax", settings_of(axis, empty_row), 1, axis), empty_row_(empty_row) {}
+    : FormulaOperation("LogSoftmax", softmax_attributes(axis, empty_row), 1, axis), empty_row_(empty_row) {}
 Scalar LogSoftmax::formula(const Point& point) const { return SoftmaxRow(point[0], empty_row_).log_probability(); }
 
 LogSoftmaxBackward::LogSoftmaxBackward(int64_t axis)
-    : FormulaOperation("LogSoftmaxBackward", settings_of(axis), 2, axis) {}
+    : FormulaOperation("LogSoftmaxBackward", softmax_attributes(axis), 2, axis) {}
 
 Scalar LogSoftmaxBackward::formula(const Point& point) const {
   const Scalar y = point[0];

@@ -1,46 +1,33 @@
 #include "lazuli/ops/shape/border.h"
 
-#include <absl/strings/str_join.h>
-
 #include <algorithm>
 #include <numeric>
 
-#include "lazuli/base/format.h"
-#include "lazuli/base/text.h"
 #include "lazuli/device/tensor/shape_rules.h"
-#include "lazuli/ops/builtin.h"
+#include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/shape/concat.h"
 
 namespace lazuli {
-namespace {
 
-class Pad final : public DeviceOperation {
- public:
-  Pad(const Border& border, double value)
-      : DeviceOperation("Pad", formatted("before=[%s], after=[%s], value=%s", absl::StrJoin(border.before, ", "),
-                                         absl::StrJoin(border.after, ", "), exact_text(value))),
-        border_(border),
-        value_(value) {}
+Pad::Pad(const Border& border, double value)
+    : DeviceOperation("Pad", Attributes{{"before", border.before}, {"after", border.after}, {"value", value}}),
+      border_(border),
+      value_(value) {}
 
-  absl::StatusOr<TensorType> result_type(Operands inputs) const override {
-    return TensorType{inputs[0].type.dtype, border_.around(inputs[0].shape())};
-  }
+absl::StatusOr<TensorType> Pad::result_type(Operands inputs) const {
+  return TensorType{inputs[0].type.dtype, border_.around(inputs[0].shape())};
+}
 
-  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
-    const Operand padded = output.accumulate ? recorder.temporary(output.type) : output;
-    const Sizes strides = dense_strides(padded.shape());
-    const int64_t corner = std::inner_product(strides.begin(), strides.end(), border_.before.begin(), int64_t{0});
-    recorder.map(padded.shape(), {}, dense_view(padded), [&](auto) { return Scalar(value_); });
-    recorder.copy(inputs[0].shape(), dense_view(inputs[0]), dense_view(padded, corner));
-    if (output.accumulate) recorder.copy(output.shape(), dense_view(padded), dense_view(output));
-  }
+void Pad::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  // The middle is written twice, so an output that accumulates needs a temporary.
+  const Operand padded = output.accumulate ? recorder.temporary(output.type) : output;
+  const Sizes strides = dense_strides(padded.shape());
+  const int64_t corner = std::inner_product(strides.begin(), strides.end(), border_.before.begin(), int64_t{0});
 
- private:
-  Border border_;
-  double value_;
-};
-
-}  // namespace
+  recorder.map(padded.shape(), {}, dense_view(padded), [&](auto) { return Scalar(value_); });
+  recorder.copy(inputs[0].shape(), dense_view(inputs[0]), dense_view(padded, corner));
+  if (output.accumulate) recorder.copy(output.shape(), dense_view(padded), dense_view(output));
+}
 
 Shape Border::around(Shape shape) const {
   for (int axis = 0; axis < shape.rank(); ++axis)

@@ -17,6 +17,21 @@ struct Border {
   Sizes after;
 };
 
+/// Inputs: x.
+class Pad final : public DeviceOperation {
+ public:
+  Pad(const Border& border, double value);
+
+  const Border& border() const { return border_; }
+  double value() const { return value_; }
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override;
+  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
+
+ private:
+  Border border_;
+  double value_;
+};
+
 TensorRef with_border(const TensorRef& x, const Border& border, double value);
 /// For a DeviceOperation's own use. It may be `x` itself.
 Operand with_border(Recorder& recorder, const Operand& x, const Border& border, double value);

@@ -5,10 +5,8 @@
 #include "lazuli/base/status.h"
 #include "lazuli/device/kernel/recorder.h"
 #include "lazuli/device/tensor/shape_rules.h"
-#include "lazuli/ops/builtin.h"
-#include "lazuli/ops/reduction/reduce.h"
+#include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/shape/broadcast.h"
-#include "lazuli/ops/shape/channels_last.h"
 #include "lazuli/ops/shape/reshape.h"
 
 namespace lazuli {
@@ -28,9 +26,16 @@ Shape copies_shape(const Shape& x, int axis, int64_t times) {
   return x.batched() ? with_axis(shape, 0, kBatch) : shape;
 }
 
+/// `x` with zeros around it along `axis`, which gets `size` elements and has x from `start` on.
+TensorRef pad_axis(const TensorRef& x, int axis, int64_t start, int64_t size) {
+  return add_builtin(std::make_shared<SliceBackward>(axis, start, size), {x}, [=](const Backward& backward) {
+    return slice(backward.gradient, axis, start, start + backward.input().shape()[axis]);
+  });
+}
+
 }  // namespace
 
-Concat::Concat(int64_t axis) : DeviceOperation("Concat", formatted("axis=%d", axis)), axis_(axis) {}
+Concat::Concat(int64_t axis) : DeviceOperation("Concat", Attributes{{"axis", axis}}), axis_(axis) {}
 
 absl::StatusOr<TensorType> Concat::result_type(Operands inputs) const {
   if (inputs.empty()) return invalid("takes at least 1 input");
@@ -56,7 +61,7 @@ void Concat::emit(Recorder& recorder, Operands inputs, const Operand& output) co
 }
 
 Slice::Slice(int64_t axis, int64_t start, int64_t stop)
-    : DeviceOperation("Slice", formatted("axis=%d, start=%d, stop=%d", axis, start, stop)),
+    : DeviceOperation("Slice", Attributes{{"axis", axis}, {"start", start}, {"stop", stop}}),
       axis_(axis),
       start_(start),
       stop_(stop) {}
@@ -80,7 +85,7 @@ void Slice::emit(Recorder& recorder, Operands inputs, const Operand& output) con
 }
 
 SliceBackward::SliceBackward(int64_t axis, int64_t start, int64_t size)
-    : DeviceOperation("SliceBackward", formatted("axis=%d, start=%d, size=%d", axis, start, size)),
+    : DeviceOperation("SliceBackward", Attributes{{"axis", axis}, {"start", start}, {"size", size}}),
       axis_(axis),
       start_(start),
       size_(size) {}
@@ -100,7 +105,7 @@ void SliceBackward::emit(Recorder& recorder, Operands inputs, const Operand& out
 }
 
 Repeat::Repeat(int64_t axis, int64_t times)
-    : DeviceOperation("Repeat", formatted("axis=%d, times=%d", axis, times)), axis_(axis), times_(times) {}
+    : DeviceOperation("Repeat", Attributes{{"axis", axis}, {"times", times}}), axis_(axis), times_(times) {}
 
 absl::StatusOr<TensorType> Repeat::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect_count(inputs, 1));
@@ -119,12 +124,6 @@ void Repeat::emit(Recorder& recorder, Operands inputs, const Operand& output) co
   recorder.copy(domain, broadcast_view(x, domain), strided_view(output, dense_strides(domain)));
 }
 
-TensorRef pad_axis(const TensorRef& x, int axis, int64_t start, int64_t size) {
-  return add_builtin(std::make_shared<SliceBackward>(axis, start, size), {x}, [=](const Backward& backward) {
-    return slice(backward.gradient, axis, start, start + backward.input().shape()[axis]);
-  });
-}
-
 TensorRef concat(const std::vector<TensorRef>& parts, int64_t axis, Caller caller) {
   std::vector<Arg> inputs;
   std::vector<int64_t> starts = {0};
@@ -136,14 +135,7 @@ TensorRef concat(const std::vector<TensorRef>& parts, int64_t axis, Caller calle
   const auto gradient = [axis, starts](const Backward& backward) {
     return slice(backward.gradient, axis, starts[backward.which], starts[backward.which + 1]);
   };
-  const auto keep_layout = [axis](const Rewrite& in) {
-    if (std::ranges::none_of(in.inputs, lies_channels_last)) return TensorRef();
-    std::vector<TensorRef> turned;
-    std::ranges::transform(in.inputs, std::back_inserter(turned), channels_last);
-    const Shape& shape = in.node.type.shape;
-    return channels_first(concat(turned, axis_with_channels_last(from_front(axis, shape), shape.rank())));
-  };
-  return add_node({"concat", {{"axis", axis}}, std::make_shared<Concat>(axis), gradient, keep_layout}, inputs);
+  return add_node({"concat", {{"axis", axis}}, std::make_shared<Concat>(axis), gradient}, inputs);
 }
 
 TensorRef slice(const Arg& x, int64_t axis, int64_t start, int64_t stop) {
@@ -159,7 +151,9 @@ TensorRef slice(const Arg& x, int64_t axis, int64_t start, int64_t stop) {
 TensorRef repeat(const Arg& x, int64_t axis, int64_t times) {
   const auto gradient = [axis, times](const Backward& backward) {
     const Shape shape = backward.input().shape();
-    return reshape(sum(reshape(backward.gradient, copies_shape(shape, from_front(axis, shape), times)), {-2}), shape);
+    const int resolved = from_front(axis, shape);
+    const TensorRef copies = reshape(backward.gradient, copies_shape(shape, resolved, times));
+    return reshape(sum_to(copies, copies_shape(shape, resolved, 1)), shape);
   };
   return add_node({"repeat", {{"axis", axis}, {"times", times}}, std::make_shared<Repeat>(axis, times), gradient}, {x});
 }

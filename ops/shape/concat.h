@@ -22,6 +22,8 @@ class Concat final : public DeviceOperation {
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
 
+  int64_t axis() const { return axis_; }
+
  private:
   int64_t axis_;
 };
@@ -33,7 +35,6 @@ class Slice final : public DeviceOperation {
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
 
-  // These are internal.
   int64_t axis() const { return axis_; }
   int64_t start() const { return start_; }
 

@@ -1,7 +1,5 @@
 #include "lazuli/ops/shape/reshape.h"
 
-#include <absl/strings/str_join.h>
-
 #include "lazuli/base/status.h"
 #include "lazuli/device/kernel/recorder.h"
 #include "lazuli/device/tensor/shape_rules.h"
@@ -9,7 +7,7 @@
 
 namespace lazuli {
 
-Reshape::Reshape(const Shape& shape) : DeviceOperation("Reshape", shape.to_string()), shape_(shape) {}
+Reshape::Reshape(const Shape& shape) : DeviceOperation("Reshape", Attributes{{"", shape.sizes()}}), shape_(shape) {}
 
 absl::StatusOr<TensorType> Reshape::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect_count(inputs, 1));
@@ -26,8 +24,10 @@ void Reshape::emit(Recorder& recorder, Operands inputs, const Operand& output) c
   recorder.copy(shape_, strided_view(inputs[0], dense_strides(shape_)), dense_view(output));
 }
 
-Transpose::Transpose(const std::vector<int64_t>& axes)
-    : DeviceOperation("Transpose", "axes=[" + absl::StrJoin(axes, ", ") + ']'), axes_(axes) {}
+Transpose::Transpose(const std::vector<int64_t>& axes) : Transpose("Transpose", axes) {}
+
+Transpose::Transpose(std::string name, const std::vector<int64_t>& axes)
+    : DeviceOperation(std::move(name), Attributes{{"axes", Sizes(axes.begin(), axes.end())}}), axes_(axes) {}
 
 absl::StatusOr<TensorType> Transpose::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect_count(inputs, 1));

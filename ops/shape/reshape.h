@@ -26,11 +26,14 @@ class Reshape final : public DeviceOperation {
 };
 
 /// Inputs: x.
-class Transpose final : public DeviceOperation {
+class Transpose : public DeviceOperation {
  public:
   explicit Transpose(const std::vector<int64_t>& axes);
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
+
+ protected:
+  Transpose(std::string name, const std::vector<int64_t>& axes);
 
  private:
   std::vector<int64_t> axes_;

@@ -4,7 +4,7 @@
 
 #include "lazuli/base/status.h"
 #include "lazuli/device/tensor/shape_rules.h"
-#include "lazuli/ops/builtin.h"
+#include "lazuli/graph/graph_data.h"
 
 namespace lazuli {
 namespace {
@@ -19,9 +19,7 @@ struct Sliding {
 
   int64_t count() const { return (whole[axis] - size) / stride + 1; }
   Shape windows_shape() const { return with_axis(with_size(whole, axis, size), axis, count()); }
-  std::string to_string() const {
-    return formatted("%s, axis=%d, size=%d, stride=%d", whole.to_string(), axis, size, stride);
-  }
+  Attributes attributes() const { return {{"", whole.sizes()}, {"axis", axis}, {"size", size}, {"stride", stride}}; }
 
   /// The whole tensor over windows_shape(), from element `first` of each window.
   View view_of(const Operand& operand, int64_t first = 0) const {
@@ -34,7 +32,7 @@ struct Sliding {
 
 class Windows final : public DeviceOperation {
  public:
-  explicit Windows(const Sliding& sliding) : DeviceOperation("Windows", sliding.to_string()), sliding_(sliding) {}
+  explicit Windows(const Sliding& sliding) : DeviceOperation("Windows", sliding.attributes()), sliding_(sliding) {}
 
   absl::StatusOr<TensorType> result_type(Operands inputs) const override {
     return TensorType{inputs[0].type.dtype, sliding_.windows_shape()};
@@ -51,14 +49,14 @@ class Windows final : public DeviceOperation {
 class WindowsBackward final : public DeviceOperation {
  public:
   explicit WindowsBackward(const Sliding& sliding)
-      : DeviceOperation("WindowsBackward", sliding.to_string()), sliding_(sliding) {}
+      : DeviceOperation("WindowsBackward", sliding.attributes()), sliding_(sliding) {}
 
   absl::StatusOr<TensorType> result_type(Operands inputs) const override {
     return TensorType{inputs[0].type.dtype, sliding_.whole};
   }
 
-  /// No two points of a map may write one element. So it takes a stride's worth of every window at a time, or whole
-  /// windows if they are fewer.
+  /// Windows may overlap, but no two points of one map kernel may write the same element. So each kernel adds a part
+  /// that cannot overlap: `stride` consecutive elements of every window or, if that needs fewer kernels, one window.
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
     const auto& [whole, axis, size, stride] = sliding_;
     const bool tiles_exactly = size == stride && whole[axis] % size == 0;

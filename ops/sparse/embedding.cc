@@ -1,11 +1,11 @@
-// Each index is a row of a sparse product with one slot. Its transpose takes better care of long sums than a scatter.
+// A lookup is an SpMM with one index in each row. Its gradient is then the transposed SpMM, which adds up long sums
+// more accurately than a scatter does.
 #include "lazuli/ops/sparse/embedding.h"
 
 #include "lazuli/base/status.h"
 #include "lazuli/device/kernel/recording.h"
 #include "lazuli/device/tensor/shape_rules.h"
-#include "lazuli/ops/builtin.h"
-#include "lazuli/ops/shape/broadcast.h"
+#include "lazuli/graph/graph_data.h"
 
 namespace lazuli {
 namespace {
@@ -23,28 +23,11 @@ void record_lookup(Recorder& recorder, KernelKind kind, const Operand& indices, 
   Recording::of(recorder).indexed(std::move(kernel), indices, table.shape()[0], width);
 }
 
-/// Inputs: indices, table.
-class Embedding final : public DeviceOperation {
- public:
-  Embedding() : DeviceOperation("Embedding") {}
-
-  absl::StatusOr<TensorType> result_type(Operands inputs) const override {
-    LZ_RETURN_IF_ERROR(expect(inputs, {DType::kI32, kAnyFloat}));
-    const auto& [dtype, table] = inputs[1].type;
-    if (table.rank() != 2 || table.batched()) return invalid("the table must be [n, m], not %s", table.to_string());
-    return TensorType{dtype, with_axis(inputs[0].shape(), inputs[0].shape().rank(), table[1])};
-  }
-
-  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
-    record_lookup(recorder, KernelKind::kSpmm, inputs[0], inputs[1], output);
-  }
-};
-
 /// Inputs: indices, and the gradient of their rows. Gives that of the table, which has `rows`.
 class EmbeddingBackward final : public DeviceOperation {
  public:
   explicit EmbeddingBackward(int64_t rows)
-      : DeviceOperation("EmbeddingBackward", formatted("rows=%d", rows)), rows_(rows) {}
+      : DeviceOperation("EmbeddingBackward", Attributes{{"rows", rows}}), rows_(rows) {}
 
   absl::StatusOr<TensorType> result_type(Operands inputs) const override {
     return TensorType{inputs[1].type.dtype, {rows_, last_size(inputs[1].shape())}};
@@ -59,6 +42,17 @@ class EmbeddingBackward final : public DeviceOperation {
 };
 
 }  // namespace
+
+absl::StatusOr<TensorType> Embedding::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(expect(inputs, {DType::kI32, kAnyFloat}));
+  const auto& [dtype, table] = inputs[1].type;
+  if (table.rank() != 2 || table.batched()) return invalid("the table must be [n, m], not %s", table.to_string());
+  return TensorType{dtype, with_axis(inputs[0].shape(), inputs[0].shape().rank(), table[1])};
+}
+
+void Embedding::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  record_lookup(recorder, KernelKind::kSpmm, inputs[0], inputs[1], output);
+}
 
 TensorRef embedding(const Arg& indices, const Arg& table) {
   const auto gradient = [](const Backward& backward) {

@@ -1,4 +1,4 @@
-// Recording the three sparse kernels, which sparse_matmul and select share.
+// Recording the three sparse kernels (SpMM, its transpose and SDDMM), which sparse_matmul and select share.
 #pragma once
 
 #include <optional>
@@ -21,7 +21,8 @@ struct SparseOperands {
 /// Records the kernel of `kind`, which writes `dense`, `table` or `values` from the others.
 void record_sparse(Recorder& recorder, KernelKind kind, const SparseOperands& operands);
 
-/// The node for values[row, slot] = Σ dense[row, :] * table[indices[row, slot], :], or 0 where the index is absent.
-TensorRef sampled_product(const TensorRef& indices, const TensorRef& table, const TensorRef& dense);
+/// A sampled dense-dense matmul: values[row, slot] = Σ dense[row, :] * table[indices[row, slot], :], or 0 where the
+/// index is absent.
+TensorRef sddmm(const TensorRef& indices, const TensorRef& table, const TensorRef& dense);
 
 }  // namespace lazuli

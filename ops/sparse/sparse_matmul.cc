@@ -6,8 +6,7 @@
 
 #include "lazuli/base/status.h"
 #include "lazuli/device/tensor/shape_rules.h"
-#include "lazuli/ops/builtin.h"
-#include "lazuli/ops/shape/broadcast.h"
+#include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/sparse/sparse_kernels.h"
 
 namespace lazuli {
@@ -29,7 +28,7 @@ absl::Status check_indices(const Shape& indices) {
                              : invalid("the indices must be [batch, k], not %s", indices.to_string());
 }
 
-absl::StatusOr<Shape> sparse_product_shape(const Shape& indices, const Shape& weights) {
+absl::StatusOr<Shape> spmm_shape(const Shape& indices, const Shape& weights) {
   LZ_RETURN_IF_ERROR(check_indices(indices));
   if (weights.rank() != 2 || weights.batched())
     return invalid("the weights must be [n, m], not %s", weights.to_string());
@@ -75,7 +74,7 @@ GradientRule gradient_rule(Part output) {
   };
 }
 
-TensorRef add_product(absl::Span<const Arg> inputs) {
+TensorRef add_spmm(absl::Span<const Arg> inputs) {
   return add_node({"sparse_matmul", {}, std::make_shared<SparseMatmul>(), gradient_rule(Part::kDense)}, inputs);
 }
 
@@ -83,7 +82,7 @@ TensorRef add_product(absl::Span<const Arg> inputs) {
 
 absl::StatusOr<TensorType> SparseMatmul::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, input_types(inputs)));
-  LZ_ASSIGN_OR_RETURN(const Shape shape, sparse_product_shape(inputs[0].shape(), inputs[1].shape()));
+  LZ_ASSIGN_OR_RETURN(const Shape shape, spmm_shape(inputs[0].shape(), inputs[1].shape()));
   if (inputs.size() > 2) LZ_RETURN_IF_ERROR(expect_shape("the values", inputs[2], inputs[0].shape()));
   return TensorType{inputs[1].type.dtype, shape};
 }
@@ -93,12 +92,12 @@ void SparseMatmul::emit(Recorder& recorder, Operands inputs, const Operand& outp
 }
 
 SparseMatmulBackward::SparseMatmulBackward(int64_t rows)
-    : DeviceOperation("SparseMatmulBackward", formatted("rows=%d", rows)), rows_(rows) {}
+    : DeviceOperation("SparseMatmulBackward", Attributes{{"rows", rows}}), rows_(rows) {}
 
 absl::StatusOr<TensorType> SparseMatmulBackward::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, input_types(inputs)));
   const Shape weights = {rows_, last_size(inputs[1].shape())};
-  LZ_ASSIGN_OR_RETURN(const Shape shape, sparse_product_shape(inputs[0].shape(), weights));
+  LZ_ASSIGN_OR_RETURN(const Shape shape, spmm_shape(inputs[0].shape(), weights));
   LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[1], shape));
   if (inputs.size() > 2) LZ_RETURN_IF_ERROR(expect_shape("the values", inputs[2], inputs[0].shape()));
   return TensorType{inputs[1].type.dtype, weights};
@@ -110,7 +109,7 @@ void SparseMatmulBackward::emit(Recorder& recorder, Operands inputs, const Opera
 
 absl::StatusOr<TensorType> SampledMatmul::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, kInputTypes));
-  LZ_ASSIGN_OR_RETURN(const Shape shape, sparse_product_shape(inputs[0].shape(), inputs[1].shape()));
+  LZ_ASSIGN_OR_RETURN(const Shape shape, spmm_shape(inputs[0].shape(), inputs[1].shape()));
   LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[2], shape));
   return TensorType{inputs[1].type.dtype, inputs[0].shape()};
 }
@@ -119,14 +118,14 @@ void SampledMatmul::emit(Recorder& recorder, Operands inputs, const Operand& out
   record_sparse(recorder, KernelKind::kSddmm, {inputs[0], inputs[1], inputs[2], output});
 }
 
-TensorRef sampled_product(const TensorRef& indices, const TensorRef& table, const TensorRef& dense) {
+TensorRef sddmm(const TensorRef& indices, const TensorRef& table, const TensorRef& dense) {
   return compute(Part::kValues, {indices, {table, dense, {}}});
 }
 
-TensorRef sparse_matmul(const Arg& indices, const Arg& weights) { return add_product({indices, weights}); }
+TensorRef sparse_matmul(const Arg& indices, const Arg& weights) { return add_spmm({indices, weights}); }
 
 TensorRef sparse_matmul(const Arg& indices, const Arg& weights, const Arg& values) {
-  return add_product({indices, weights, values});
+  return add_spmm({indices, weights, values});
 }
 
 }  // namespace lazuli

@@ -17,7 +17,7 @@ TensorRef sparse_matmul(const Arg& indices, const Arg& weights, const Arg& value
 /// Inputs: indices, weights, and optionally values.
 class SparseMatmul final : public DeviceOperation {
  public:
-  SparseMatmul() : DeviceOperation("SparseMatmul") {}
+  SparseMatmul() : DeviceOperation("SparseMatmul", Attributes()) {}
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
 };
@@ -38,7 +38,7 @@ class SparseMatmulBackward final : public DeviceOperation {
 /// SparseMatmul's gradient, that is the gradient of its values.
 class SampledMatmul final : public DeviceOperation {
  public:
-  SampledMatmul() : DeviceOperation("SampledMatmul") {}
+  SampledMatmul() : DeviceOperation("SampledMatmul", Attributes()) {}
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
 };

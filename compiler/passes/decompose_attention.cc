@@ -1,0 +1,128 @@
+#include "lazuli/compiler/passes/decompose_attention.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "lazuli/compiler/passes/query_blocks.h"
+#include "lazuli/compiler/rewrite/graph_rewriter.h"
+#include "lazuli/device/tensor/shape_rules.h"
+#include "lazuli/ops/nn/attention_operation.h"
+#include "lazuli/ops/nn/hidden_values.h"
+#include "lazuli/ops/ops.h"
+#include "lazuli/ops/shape/positions.h"
+
+namespace lazuli {
+namespace {
+
+/// The tensors of one attention, or of one block of its queries. The last three are not valid where they do not apply.
+struct AttentionTensors {
+  TensorRef q;
+  TensorRef k;
+  TensorRef v;
+  TensorRef mask;
+  /// For causal attention, [queries, 1]: the last key that each query may see.
+  TensorRef last_keys;
+  /// If queries see different keys: `v`, with zeros for what is not finite.
+  TensorRef finite_v;
+
+  int64_t queries() const { return q.shape()[-2]; }
+  int64_t keys() const { return k.shape()[-2]; }
+  bool is_causal() const { return last_keys.valid(); }
+
+  /// `scores`, with -inf for the keys that come after each query.
+  TensorRef without_future(const TensorRef& scores) const {
+    return where(positions(q.graph(), {keys()}) <= last_keys, scores, -INFINITY);
+  }
+
+  /// Those for the queries [start, stop), with only the keys that those can see.
+  AttentionTensors block(int64_t start, int64_t stop) const {
+    const int64_t visible_keys = is_causal() ? std::min(stop, keys()) : keys();
+    return {.q = block_of(q, -2, start, stop),
+            .k = block_of(k, -2, 0, visible_keys),
+            .v = block_of(v, -2, 0, visible_keys),
+            .mask = block_of(block_of(mask, -2, start, stop), -1, 0, visible_keys),
+            .last_keys = block_of(last_keys, -2, start, stop),
+            .finite_v = block_of(finite_v, -2, 0, visible_keys)};
+  }
+};
+
+TensorRef with_last_axes_swapped(const TensorRef& x) {
+  std::vector<int64_t> axes(x.shape().rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  if (x.valid()) std::swap(axes[axes.size() - 2], axes.back());
+  return transpose(x, axes);
+}
+
+/// Keys or values, with zeros for those that `mask` hides from every query. A weight of 0 would not silence a NaN.
+TensorRef without_hidden(const TensorRef& rows, TensorRef mask) {
+  while (mask.valid() && mask.shape().rank() < 2) mask = reshape(mask, with_axis(mask.shape(), 0, 1));
+  const TensorRef most_visible = with_last_axes_swapped(max(mask, {-2}, /*keepdims=*/true));
+  return where(equal(most_visible, -INFINITY), 0, rows);
+}
+
+/// softmax(q kᵀ / √depth + mask) v.
+TensorRef attend(const AttentionTensors& in) {
+  TensorRef scores = matmul(in.q, with_last_axes_swapped(in.k)) * (1 / std::sqrt(last_size(in.k.shape())));
+  // Adding -inf would not hide a score that is NaN or +inf, but choosing it does.
+  if (in.mask.valid()) scores = where(equal(in.mask, -INFINITY), -INFINITY, scores + in.mask);
+  if (in.is_causal()) scores = in.without_future(scores);
+
+  const TensorRef weights = softmax(scores);
+  return in.finite_v.valid() ? weigh_finite_values(weights, in.finite_v, in.v) : matmul(weights, in.v);
+}
+
+TensorRef attend_in_blocks(const AttentionTensors& whole, const CompileMode& mode) {
+  const int64_t queries = whole.queries();
+  const int64_t block_size = query_block_size(mode, queries, whole.keys(), whole.is_causal());
+  if (block_size == queries) return attend(whole);
+
+  std::vector<TensorRef> blocks;
+  for (int64_t start = 0; start < queries; start += block_size) {
+    blocks.push_back(attend(whole.block(start, std::min(start + block_size, queries))));
+  }
+  return concat(blocks, -2);
+}
+
+TensorRef decomposed_attention(AttentionTensors whole, bool causal, const CompileMode& mode) {
+  if (causal) {
+    // Taking all queries as one block drops the keys that come after the last of them.
+    whole.last_keys = positions(whole.q.graph(), {whole.queries(), 1});
+    whole = whole.block(0, whole.queries());
+  }
+
+  // `hiding` is -inf wherever the mask or causality hides a key. If the mask is the same for all queries, the last
+  // query sees every key that it allows, so causality need not be added.
+  TensorRef hiding = whole.mask;
+  const bool mask_varies = hiding.shape().rank() >= 2 && hiding.shape()[-2] > 1;
+  if (causal && mask_varies) hiding = whole.without_future(hiding);
+  if (hiding.valid()) {
+    whole.k = without_hidden(whole.k, hiding);
+    whole.v = without_hidden(whole.v, hiding);
+  }
+  if (!whole.k.valid() || !whole.v.valid()) return {};  // The graph has the error.
+
+  const bool queries_see_different_keys = causal || mask_varies;
+  if (!queries_see_different_keys) return attend_in_blocks(whole, mode);
+
+  whole.finite_v = finite_values(whole.v);
+  const TensorRef weighed = attend_in_blocks(whole, mode);
+  return with_other_values(weighed, whole.v, mask_varies ? last_key_not_finite(whole.v, hiding) : whole.last_keys);
+}
+
+}  // namespace
+
+TensorRef decompose_if_attention(const TensorRef& node, const CompileMode& mode) {
+  const auto* const attention = operation_as<Attention>(node);
+  if (attention == nullptr) return {};
+
+  const std::vector<TensorRef> inputs = inputs_of(node);
+  const TensorRef mask = inputs.size() > 3 ? inputs[3] : TensorRef();
+  return decomposed_attention({inputs[0], inputs[1], inputs[2], mask}, attention->causal(), mode);
+}
+
+absl::StatusOr<Computation> decompose_attention(const Computation& source, const CompileMode& mode) {
+  return GraphRewriter(source).run([&](const TensorRef& node) { return decompose_if_attention(node, mode); });
+}
+
+}  // namespace lazuli

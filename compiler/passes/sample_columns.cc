@@ -1,0 +1,90 @@
+#include "lazuli/compiler/passes/sample_columns.h"
+
+#include "lazuli/compiler/rewrite/operation_patterns.h"
+#include "lazuli/device/tensor/shape_rules.h"
+#include "lazuli/graph/basic_operations.h"
+#include "lazuli/ops/elementwise/formulas.h"
+#include "lazuli/ops/ops.h"
+#include "lazuli/ops/shape/positions.h"
+#include "lazuli/ops/sparse/sparse_kernels.h"
+
+namespace lazuli {
+namespace {
+
+/// On the CPU, an SDDMM takes about three times as long for each multiplication as a dense matmul does. The rest of
+/// this factor is a margin for transposing the weights.
+constexpr int64_t kSamplingCost = 8;
+/// Shorter dot products are mostly overhead.
+constexpr int64_t kMinSampledDepth = 64;
+
+/// matmul(input [batch, depth], weights [depth, columns]) + bias [columns].
+struct AffineLayer {
+  TensorRef input;
+  TensorRef weights;
+  TensorRef bias;  ///< Not valid if there is none.
+
+  int64_t columns() const { return weights.shape()[1]; }
+
+  bool is_worth_sampling(int64_t chosen_columns) const {
+    const bool has_plain_bias = !bias.valid() || bias.shape() == Shape{columns()};
+    const bool chooses_few = chosen_columns * kSamplingCost <= columns() && columns() <= INT32_MAX;
+    return input.shape().batched() && has_plain_bias && chooses_few && weights.shape()[0] >= kMinSampledDepth;
+  }
+
+  /// The matmul at `chosen` [batch, k], without the bias.
+  TensorRef matmul_at(const TensorRef& chosen) const { return sddmm(chosen, transpose(weights, {1, 0}), input); }
+};
+
+TensorRef take_from(const AffineLayer& layer, const TensorRef& chosen, double fill) {
+  TensorRef values = layer.matmul_at(chosen);
+  if (layer.bias.valid()) {
+    const TensorRef bias_table = reshape(layer.bias, {layer.columns(), 1});
+    values = values + reshape(embedding(chosen, bias_table), chosen.shape());
+  }
+  return where(chosen < 0, fill, values);
+}
+
+/// [batch, width]: the columns of each sample's bucket, or -1 if it has no valid one.
+TensorRef columns_of_buckets(const TensorRef& index, int64_t buckets, int64_t width) {
+  const auto column = [=](const Point& point) {
+    const Scalar bucket = point[0];
+    const Scalar is_valid = both(0 <= bucket, bucket < static_cast<double>(buckets));
+    return where(is_valid, bucket * static_cast<double>(width) + point[1], -1);
+  };
+  return add_detached("BucketColumns", {{"buckets", buckets}, {"width", width}}, DType::kI32,
+                      {reshape(index, {kBatch, 1}), positions(index.graph(), {width})}, column);
+}
+
+TensorRef select_from(const AffineLayer& layer, const TensorRef& index, int64_t buckets) {
+  // Selecting from the bias is what checks the index, so a layer without a bias gets one of zeros.
+  const TensorType bias_type = {layer.input.dtype(), {layer.columns()}};
+  const TensorRef bias = layer.bias.valid() ? layer.bias : add_constant(*GraphData::of(index), 0, bias_type);
+  const TensorRef chosen_bias = select(bias, index, buckets);
+  return chosen_bias + layer.matmul_at(columns_of_buckets(index, buckets, layer.columns() / buckets));
+}
+
+}  // namespace
+
+absl::StatusOr<Computation> sample_columns(const Computation& source, const CompileMode& /*mode*/) {
+  GraphRewriter rewriter(source);
+  const m::Variable input;
+  const m::Variable weights;
+  const m::Variable bias;
+  const m::Variable indices;
+  const m::Pattern linear = m::used_once(rewriter, m::matmul(input, weights));
+  const m::Pattern affine = m::Pattern::any_of({linear, m::used_once(rewriter, m::add(linear, bias))});
+  const m::Pattern choice =
+      m::Pattern::any_of({m::operation<Take>({affine, indices}), m::operation<Select>({affine, indices})});
+
+  return rewriter.run([&](const TensorRef& node) {
+    const std::optional<m::Match> found = choice.match(node);
+    if (!found) return TensorRef();
+    const AffineLayer layer = {(*found)[input], (*found)[weights], (*found)[bias]};
+    if (!layer.is_worth_sampling(/*chosen_columns=*/node.shape()[1])) return TensorRef();
+
+    if (const auto* const taking = operation_as<Take>(node)) return take_from(layer, (*found)[indices], taking->fill());
+    return select_from(layer, (*found)[indices], operation_as<Select>(node)->buckets());
+  });
+}
+
+}  // namespace lazuli
