@@ -15,12 +15,10 @@ namespace {
 constexpr int64_t kPrivateSumBudget = int64_t{16} << 20;
 
 Limits cpu_limits(const Primitives& simd, int threads) {
-  // Attention runs as its decomposition, in blocks of queries.
-  const uint64_t attention = LZ_BIT(LZ_ATTENTION) | LZ_BIT(LZ_ATTENTION_BACKWARD);
   const auto has_method = [lanes = simd.lanes](const Kernel& convolution) {
     return choose_convolution_method(convolution, lanes).has_value();
   };
-  return {.kernels = ~attention,
+  return {.kernels = kBasicKernels | kConvolutionKernels,
           .tiles = true,
           .skips_guarded_kernels = true,
           .private_sum_bytes = kPrivateSumBudget / std::max(threads, 2),

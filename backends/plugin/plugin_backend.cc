@@ -17,7 +17,7 @@ namespace {
 /// later.
 lz_device_info as_of_revision(lz_device_info declared, int revision) {
   if (revision < 4) {
-    declared.kernels &= LZ_BIT(LZ_CONVOLUTION) - 1;
+    declared.kernels &= kBasicKernels;
     declared.layouts &= LZ_BIT(LZ_CONVOLUTION_EPILOGUE) - 1;
     declared.supports = nullptr;
   }

@@ -15,11 +15,17 @@
 
 namespace lazuli {
 
+/// Sets of kinds of kernel, for Limits::kernels.
+inline constexpr uint64_t kBasicKernels = LZ_BIT(LZ_CONVOLUTION) - 1;
+inline constexpr uint64_t kConvolutionKernels =
+    LZ_BIT(LZ_CONVOLUTION) | LZ_BIT(LZ_CONVOLUTION_BACKWARD_DATA) | LZ_BIT(LZ_CONVOLUTION_BACKWARD_FILTER);
+inline constexpr uint64_t kAttentionKernels = LZ_BIT(LZ_ATTENTION) | LZ_BIT(LZ_ATTENTION_BACKWARD);
+
 /// What a back end declares about itself, for planning.
 struct Limits {
   /// Sets with a bit for each DType, KernelKind, Opcode and layout of plugin.h.
   uint64_t dtypes = ~uint64_t{0};
-  uint64_t kernels = ~uint64_t{0};
+  uint64_t kernels = kBasicKernels;
   uint64_t opcodes = ~uint64_t{0};
   uint64_t layouts = ~uint64_t{0};
   /// Fusion keeps a formula within this many instructions beside its loads, and a kernel within this many views.

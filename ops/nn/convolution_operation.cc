@@ -7,7 +7,7 @@
 #include "lazuli/base/status.h"
 #include "lazuli/device/kernel/recording.h"
 #include "lazuli/device/tensor/shape_rules.h"
-#include "lazuli/ops/builtin.h"
+#include "lazuli/graph/operation.h"
 #include "lazuli/ops/elementwise/formulas.h"
 #include "lazuli/ops/reduction/reduce.h"
 #include "lazuli/ops/shape/reshape.h"
@@ -61,7 +61,7 @@ absl::Status check_decomposable(ConvolutionRole result, const lz_convolution& ge
 /// graph, it is computed once for weights that do not change.
 TensorRef may_not_be_finite(const TensorRef& filter) {
   const TensorRef total = sum(reshape(filter, {filter.shape().elements()}), {0});
-  return add_detached("IsNotFinite", "", DType::kI32, {total},
+  return add_detached("IsNotFinite", {}, DType::kI32, {total},
                       [](const Point& point) { return (abs(point[0]) < INFINITY) ^ 1; });
 }
 
