@@ -74,6 +74,7 @@ function(lazuli_tests_on label device)
 endfunction()
 
 lazuli_tests(device)
+lazuli_tests(kernel_passes)
 lazuli_tests(graph)
 lazuli_tests(ops)
 lazuli_tests(compiler)
@@ -170,7 +171,7 @@ if(LAZULI_BUILD_EXAMPLES)
   lazuli_test(examples/chess COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/chess/example.sh ${chess} $<TARGET_FILE:lazuli_executor>
                                      $<TARGET_FILE:evaluate>)
 
-  add_library(altered MODULE plugins/altered/altered.cc)
+  add_library(altered MODULE plugins/altered/altered.cc plugins/altered/whole_kernels.cc)
   lazuli_flags(altered)
   target_include_directories(altered PRIVATE ${PROJECT_BINARY_DIR}/include/lazuli_device)
   target_link_libraries(altered PRIVATE ${CMAKE_DL_LIBS})

@@ -56,7 +56,7 @@ TEST_CASE("a gradient too large for a copy per thread is divided among the threa
   const Arrays data = {{"i", random_indices({300, 8}, 1, 500)}};
   const Setup many = {must(open_device("cpu", {.threads = 64}))};
   const std::string kernels = must(Trainer::create(graph, many.device, Sgd())).program().list_kernels();
-  CHECK(kernels.find("sparse_transposed") > kernels.find("phase 3"));
+  CHECK(kernels.find("spmm_transposed") > kernels.find("phase 3"));
   const Arrays found = must(many.evaluate(graph, data));
   for (const auto& [name, expected] : must(on_reference().evaluate(graph, data)))
     CHECK(relative_error(found.at(name), expected) < 1e-5);

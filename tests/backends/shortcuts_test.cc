@@ -1,5 +1,4 @@
 // Each shortcut of the CPU's routines where it has to be taken, and where it must not.
-#include "lazuli/backends/cpu/conv/winograd_form.h"
 #include "lazuli/backends/cpu/elementwise/bytecode.h"
 #include "lazuli/backends/cpu/gemm/matmul_addend.h"
 #include "lazuli/backends/cpu/instruction_set.h"
@@ -97,31 +96,6 @@ TEST_CASE_FIXTURE(Formulas, "the micro-kernel adds a bias of whole vectors, unle
   CHECK_FALSE(has_addend({product * bias}));
   CHECK_FALSE(has_addend({product + graph.input("each_row", {kBatch, 1})}));
   CHECK_FALSE(has_addend({affine("ragged", x, 61)}));
-}
-
-TEST_CASE("Winograd's method takes a wide 3 x 3 convolution and both its gradients, and no other") {
-  const auto taken = [](int64_t channels, int64_t side, int64_t taps, const ConvOptions& options = {.padding = 1}) {
-    Formulas formulas;
-    const TensorRef image = formulas.graph.input("image", {kBatch, channels, side, side});
-    const TensorRef filters = formulas.graph.parameter("filters", {channels, channels / options.groups, taps, taps});
-    const TensorRef loss = square(conv2d(image, filters, options));
-    int count = 0;
-    for (const Phase& phase : formulas.plan_of({gradient(loss, image), gradient(loss, filters)}).phases) {
-      for (const Kernel& kernel : phase.kernels) count += cpu::find_winograd_form(kernel) ? 1 : 0;
-    }
-    return count;
-  };
-  CHECK(taken(32, 8, 3) == 3);
-  CHECK(taken(64, 7, 3) == 3);
-  CHECK(taken(32, 8, 3, {}) == 1);  // With no padded copy, two kernels read an input whose channels lie apart.
-  CHECK(taken(64, 8, 3, {.padding = 1, .groups = 2}) == 0);
-  CHECK(taken(16, 8, 3) == 0);
-  CHECK(taken(40, 8, 3) == 0);
-  CHECK(taken(1024, 8, 3) == 0);
-  CHECK(taken(32, 3, 3) == 0);
-  CHECK(taken(32, 12, 5) == 0);
-  CHECK(taken(32, 12, 3, {.stride = 2, .padding = 1}) == 0);
-  CHECK(taken(32, 12, 3, {.padding = 1, .dilation = 2}) == 0);
 }
 
 TEST_CASE_FIXTURE(Formulas, "products share a packed copy if they read the same weights in the same way") {

@@ -42,5 +42,46 @@ TEST_CASE("attention stays whole if it is short, or on a device without tiles") 
   CHECK(count_of("= Softmax", after({decompose_attention}, attention_of(130, 130, true))) == 1);
 }
 
+/// Attention with a mask, and the operations that a device with attention kernels runs for one of its derivatives.
+struct MaskedAttention {
+  std::string operations_for(const TensorRef& output, bool optimize = true) {
+    const CompileMode mode = {.optimize = optimize, .limits = limits};
+    return must(compile_graph(graph, {GraphData::node_of(output)}, mode)).operations.to_string();
+  }
+
+  bool is_decomposed_for(const TensorRef& output) { return count_of("Softmax(", operations_for(output)) > 0; }
+
+  Limits limits = {.kernels = kBasicKernels | kAttentionKernels};
+  Graph graph;
+  TensorRef q = graph.input("q", {kBatch, 5, 4});
+  TensorRef k = graph.parameter("k", {6, 4});
+  TensorRef v = graph.parameter("v", {6, 2});
+  TensorRef mask = graph.parameter("mask", {5, 6});
+  TensorRef y = square(attention(q, k, v, mask));
+};
+
+TEST_CASE_FIXTURE(MaskedAttention, "attention stays whole for its value and its first derivatives by q, k and v") {
+  check_text(operations_for(y), {"= Attention "});
+
+  const TensorRef all = sum(gradient(y, q), {0, 1, 2}) + sum(gradient(y, k), {0, 1}) + sum(gradient(y, v), {0, 1});
+  CHECK_FALSE(is_decomposed_for(all));
+  for (const bool optimize : {true, false}) CHECK(count_of("AttentionBackward", operations_for(all, optimize)) == 1);
+}
+
+TEST_CASE_FIXTURE(MaskedAttention, "attention is decomposed for a second derivative, or one by the mask") {
+  CHECK(is_decomposed_for(gradient(square(gradient(y, q)), k)));
+  CHECK(is_decomposed_for(gradient(y, mask)));
+}
+
+TEST_CASE_FIXTURE(MaskedAttention, "attention is decomposed if the device lacks or declines a kernel that it needs") {
+  limits.kernels = kBasicKernels | LZ_BIT(LZ_ATTENTION);
+  CHECK_FALSE(is_decomposed_for(y));
+  CHECK(is_decomposed_for(gradient(y, q)));
+
+  limits.supports = [](const Kernel& kernel) { return kernel.attention->has_mask == 0; };
+  CHECK(is_decomposed_for(y));
+  CHECK_FALSE(is_decomposed_for(attention(q, k, v)));
+}
+
 }  // namespace
 }  // namespace lazuli::testing

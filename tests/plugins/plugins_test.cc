@@ -44,8 +44,8 @@ TEST_CASE_FIXTURE(WithPlugin, "a library that will not do is refused by name") {
 
 TEST_CASE_FIXTURE(WithPlugin, "what a back end lacks is decomposed, or refused by name") {
   const std::string least = output_of("conformance" + altered("least"));
-  check_text(least, {"more: it needs the type f64", " 0 failed"});
-  CHECK(count_of("it needs", least) == 1);
+  check_text(least, {"more: it needs the type f64", "more: it needs the kernel attention_backward", " 0 failed"});
+  CHECK(count_of("it needs", least) == 6);  // The type, and the five kernels of convolution and attention.
   check_text(output_of("conformance" + altered("no tanh")),
              {"skipped formula/tanh of f32: it needs the opcode", " 0 failed"});
   must(save_graph(path() / "net.json", small_classifier()));
@@ -69,8 +69,78 @@ TEST_CASE_FIXTURE(WithPlugin, "conformance names the cases that a fault breaks, 
   check_finds("lax check", {"FAILED check/index at the limit", "reports <no fault>"}, "check/infinity");
   check_finds("skips batch 0", {"FAILED reduce/sum [batch, 37] to [37]: run 1, batch 0", "FAILED matmul/sk,sn->kn"},
               "map/dense");
-  check_finds("cannot scatter", {"FAILED sparse/sparse_transposed", "scatter is not written yet"}, "sparse_product");
+  check_finds("cannot scatter", {"FAILED sparse/spmm_transposed", "scatter is not written yet"}, "sparse/spmm [");
   check_finds("no gather", {"FAILED gather/rows:", "needs the kernel gather"}, "scatter/");
+}
+
+/// A line goes through a convolution, an image through a transposed one, and the result through causal attention.
+Graph net_with_whole_kernels() {
+  Graph graph;
+  const TensorRef line = conv1d("line", graph.input("x", {kBatch, 2, 12}), 4, 3, {.padding = 1});
+  const TensorRef image =
+      conv_transpose2d("up", reshape(tanh(line), {kBatch, 4, 3, 4}), 6, 3, {.stride = 2, .padding = 1});
+  const TensorRef tokens = transpose(reshape(image, {kBatch, 6, 35}), {0, 2, 1});
+  graph.add_output("y", self_attention("attention", tokens, 2, AttentionOptions{.causal = true}));
+  graph.set_loss(mean(square(graph.find("y")), {1, 2}));
+  return graph;
+}
+
+struct WithWholeKernels : WithPlugin {
+  WithWholeKernels() { must(save_graph(path() / "net.json", net_with_whole_kernels())); }
+
+  std::string kernels_on(const char* alteration) {
+    return output_of("inspect net.json --kernels --mode train" + altered(alteration));
+  }
+};
+
+TEST_CASE_FIXTURE(WithWholeKernels, "a plug-in that declares convolution and attention receives them whole") {
+  const std::string kernels = kernels_on("whole");
+  check_text(kernels, {"  convolution [batch, 12, 3, 1, 2, 4]",
+                       "  convolution_backward_data [batch, 3, 4, 3, 3, 1, 6, 4]", "  convolution_backward_filter [",
+                       "stride=[2, 2], padding=[1, 1])", "  attention [batch, 2, 35, 35, 3, 3]"});
+  CHECK(count_of("  attention_backward [", kernels) == 1);
+
+  const std::string whole = output_of("conformance" + altered("whole"));
+  check_text(whole, {"it needs the type f64", " 0 failed"});
+  CHECK(count_of("it needs", whole) == 1);
+
+  // A fault in those kernels alone shows that it is they which run.
+  const std::string wrong = lazuli("conformance" + altered("whole, but wrong")).out;
+  check_text(wrong, {"FAILED convolution/padded", "FAILED convolution_backward_data/padded",
+                     "FAILED convolution_backward_filter/padded", "FAILED attention/causal",
+                     "FAILED attention_backward/causal"});
+  CHECK(count_of("FAILED attention/plain", wrong) == 0);
+}
+
+TEST_CASE_FIXTURE(WithPlugin, "a net and its gradients are the same on a plug-in's whole kernels as on the CPU") {
+  altered("whole");
+  must(load_plugin(LAZULI_ALTERED_PLUGIN));
+  const Arrays data = {{"x", random_floats({3, 2, 12}, 1)}};
+  const Arrays expected = must(on_cpu().evaluate(net_with_whole_kernels(), data));
+  for (const bool optimize : {true, false}) {
+    const Arrays found = must(Setup{must(open_device("altered")), optimize}.evaluate(net_with_whole_kernels(), data));
+    for (const auto& [name, values] : expected) check_values(found.at(name), values_of(values));
+  }
+}
+
+TEST_CASE_FIXTURE(WithWholeKernels, "a plug-in gets the decomposition of each kernel that it declines") {
+  const std::string none = kernels_on("declines");
+  CHECK(count_of("  convolution", none) + count_of("  attention", none) == 0);
+  check_text(output_of("conformance --only convolution" + altered("declines")), {" 0 failed"});
+
+  const std::string some = kernels_on("one spatial axis");
+  check_text(some, {"  convolution [batch, 12, 3, 1, 2, 4]", "  convolution_backward_filter [batch, 12, 3, 1, 2, 4]"});
+  CHECK(count_of("  convolution", some) == 2);
+  check_text(output_of("conformance --only convolution" + altered("one spatial axis")), {" 0 failed"});
+}
+
+TEST_CASE_FIXTURE(WithWholeKernels, "a table of an earlier revision loads, and gets nothing that came later") {
+  for (const char* revision : {"revision 1", "revision 2", "revision 3"}) {
+    const std::string kernels = kernels_on(revision);
+    check_text(kernels, {"  matmul ["});
+    CHECK(count_of("  convolution", kernels) + count_of("  attention", kernels) == 0);
+    check_text(output_of("conformance --only matmul/" + altered(revision)), {" 0 failed"});
+  }
 }
 
 TEST_CASE_FIXTURE(WithPlugin, "conformance can be narrowed") {
