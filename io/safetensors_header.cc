@@ -1,6 +1,5 @@
 #include "lazuli/io/safetensors_header.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
 
 #define XXH_STATIC_LINKING_ONLY  // For a state on the stack.
@@ -23,6 +22,7 @@ using Kind = StoredType::Kind;
 constexpr const char* kMetadataKey = "__metadata__";
 constexpr const char* kChecksumKey = "lazuli.checksum";
 
+/// These are the types that can be read, which are more than those that a tensor can have.
 StoredType type_named(const std::string& name) {
   static const std::array<StoredType, 13> kTypes = {{
       {"F64", Kind::kFloat, 8},
@@ -74,7 +74,7 @@ absl::StatusOr<SafetensorsHeader::Entry> parse_entry(const std::string& name, co
 
 void SafetensorsHeader::append(const std::string& name, const TensorType& type) {
   const int64_t begin = data_bytes();
-  entries[name] = {type_named(absl::AsciiStrToUpper(name_of(type.dtype))), type.shape, begin, begin + type.bytes()};
+  entries[name] = {type_named(traits_of(type.dtype).safetensors_name), type.shape, begin, begin + type.bytes()};
 }
 
 bool looks_like_safetensors(std::string_view bytes) {

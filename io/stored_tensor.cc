@@ -8,6 +8,7 @@
 
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
+#include "lazuli/device/tensor/element.h"
 #include "lazuli/device/tensor/shape_rules.h"
 
 namespace lazuli {
@@ -49,10 +50,31 @@ int64_t column_major_position(const Shape& shape, int64_t index) {
   return position;
 }
 
+/// Whether `value` survives a conversion to `dtype`. A float may be rounded, but must not overflow.
 bool keeps_meaning(double value, DType dtype) {
-  if (dtype == DType::kF64) return true;
-  if (dtype == DType::kF32) return !std::isfinite(value) || std::isfinite(static_cast<float>(value));
-  return value >= INT32_MIN && value <= INT32_MAX && value == std::trunc(value);
+  const double result = converted(value, dtype);
+  return is_float(dtype) ? !std::isfinite(value) || std::isfinite(result) : result == value;
+}
+
+/// How a file describes the elements of `dtype`, apart from their size.
+Kind stored_kind_of(DType dtype) {
+  switch (dtype) {
+    case DType::kF32:
+    case DType::kF64:
+      return Kind::kFloat;
+    case DType::kI32:
+      return Kind::kSigned;
+  }
+  __builtin_unreachable();
+}
+
+/// The type that stored elements are read as, unless the caller asks for another: their own if a tensor can have it,
+/// and otherwise f32 for floats and i32 for the rest.
+DType default_dtype_for(const StoredType& type) {
+  for (const DTypeTraits& row : kDTypes) {
+    if (type.kind == stored_kind_of(row.dtype) && type.bytes == row.size) return row.dtype;
+  }
+  return type.kind == Kind::kFloat || type.kind == Kind::kBrainFloat ? DType::kF32 : DType::kI32;
 }
 
 }  // namespace
@@ -69,16 +91,14 @@ absl::Status check_stored(const StoredType& type, const Shape& shape, int64_t by
 }
 
 bool is_stored_as(const StoredType& type, DType dtype) {
-  const Kind kind = is_float(dtype) ? Kind::kFloat : Kind::kSigned;
-  return type.kind == kind && type.bytes == size_of(dtype) && !type.big_endian;
+  return type.kind == stored_kind_of(dtype) && type.bytes == size_of(dtype) && !type.big_endian;
 }
 
 absl::StatusOr<Array> convert(const StoredTensor& tensor, std::optional<DType> dtype) {
   const StoredType& type = tensor.type;
   LZ_RETURN_IF_ERROR(check_stored(type, tensor.shape, std::ssize(tensor.bytes)));
   const int64_t count = tensor.shape.elements();
-  const DType nearest_float = type.bytes == size_of(DType::kF64) ? DType::kF64 : DType::kF32;
-  const DType target = dtype.value_or(type.kind <= Kind::kBrainFloat ? nearest_float : DType::kI32);
+  const DType target = dtype.value_or(default_dtype_for(type));
   LZ_ASSIGN_OR_RETURN(Array array, Array::zeros(target, tensor.shape));
 
   if (is_stored_as(type, target) && !tensor.column_major) {

@@ -104,7 +104,9 @@ size_t NodeReader::choice(const char* name, std::span<const char* const> choices
 
 DType NodeReader::dtype(const char* name, std::optional<DType> otherwise) {
   if (otherwise && !has(name)) return *otherwise;
-  return static_cast<DType>(choice(name, std::array{name_of(DType::kF32), name_of(DType::kI32), name_of(DType::kF64)}));
+  std::array<const char*, kDTypes.size()> names{};
+  std::ranges::transform(kDTypes, names.begin(), &DTypeTraits::name);
+  return kDTypes[choice(name, names)].dtype;
 }
 
 bool NodeReader::has(const char* name) { return find(name, /*required=*/false) != nullptr; }

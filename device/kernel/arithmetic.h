@@ -1,36 +1,21 @@
-// Elements and opcodes on the host, one at a time. A double holds a value of any DType exactly.
+// Evaluating one opcode on the host, for constant folding and for the CPU's f64 kernels.
 #pragma once
 
-#include <algorithm>
 #include <cmath>
-#include <cstdint>
+#include <limits>
 
 #include "lazuli/device/kernel/formula.h"
+#include "lazuli/device/tensor/element.h"
 
 namespace lazuli {
 
-/// Whether `value`, without its fraction, is an i32.
-inline bool fits_i32(double value) { return value > INT32_MIN - 1.0 && value < INT32_MAX + 1.0; }
-
-/// As LZ_CAST.
-inline double converted(double value, DType dtype) {
-  if (dtype != DType::kI32) return dtype == DType::kF32 ? static_cast<float>(value) : value;
-  return std::isnan(value) ? 0 : static_cast<int32_t>(std::clamp<double>(value, INT32_MIN, INT32_MAX));
+/// The result of reducing no terms with `combine`, which is kAdd or kMax.
+constexpr double identity_of(Opcode combine) {
+  return combine == Opcode::kAdd ? 0 : -std::numeric_limits<double>::infinity();
 }
 
-inline double read_element(const void* elements, DType dtype, int64_t position) {
-  if (dtype == DType::kF64) return static_cast<const double*>(elements)[position];
-  if (dtype == DType::kF32) return static_cast<const float*>(elements)[position];
-  return static_cast<const int32_t*>(elements)[position];
-}
-
-inline void write_element(void* elements, DType dtype, int64_t position, double value) {
-  if (dtype == DType::kF64) static_cast<double*>(elements)[position] = value;
-  if (dtype == DType::kF32) static_cast<float*>(elements)[position] = static_cast<float>(value);
-  if (dtype == DType::kI32) static_cast<int32_t*>(elements)[position] = static_cast<int32_t>(converted(value, dtype));
-}
-
-/// Any opcode with operands but a row fold, in f64.
+/// Applies an elementwise opcode to doubles. Operands beyond its arity are ignored. It is always inlined, so that in a
+/// loop over one opcode the switch disappears.
 [[gnu::always_inline]] inline double compute_in_f64(Opcode opcode, double a, double b, double c) {
   // clang-format off
   switch (opcode) {
@@ -56,12 +41,19 @@ inline void write_element(void* elements, DType dtype, int64_t position, double 
     case Opcode::kLessEqual: return a <= b;
     case Opcode::kEqual: return a == b;
     case Opcode::kWhere: return a != 0 ? b : c;
-    default: return a;
+    case Opcode::kCast: return a;
+
+    // These are not elementwise functions of floats.
+    case Opcode::kConstant: case Opcode::kLoad: case Opcode::kBatchSize: case Opcode::kProduct:
+    case Opcode::kRowSum: case Opcode::kRowMax:
+    case Opcode::kAnd: case Opcode::kOr: case Opcode::kXor: case Opcode::kShiftRight:
+      break;
   }
   // clang-format on
+  return std::numeric_limits<double>::quiet_NaN();
 }
 
-/// The same for a result of any type.
+/// The same for a result of any type, which it is rounded to. Integer arithmetic wraps around.
 double compute(Opcode opcode, DType result, double a, double b, double c);
 
 }  // namespace lazuli

@@ -15,16 +15,6 @@ bool identical(const Instruction& a, const Instruction& b) {
 
 }  // namespace
 
-const char* name_of(Opcode opcode) {
-  static constexpr std::array kNames = {"constant", "load", "batch_size", "product",     "neg",  "abs",        "floor",
-                                        "round",    "cast", "sqrt",       "exp",         "log",  "sin",        "cos",
-                                        "tanh",     "erf",  "row_sum",    "row_max",     "add",  "sub",        "mul",
-                                        "div",      "min",  "max",        "pow",         "less", "less_equal", "equal",
-                                        "and",      "or",   "xor",        "shift_right", "where"};
-  static_assert(kNames.size() == LZ_OPCODE_COUNT);
-  return kNames[static_cast<size_t>(opcode)];
-}
-
 int Formula::add(Instruction instruction) {
   const auto [a, b, c] = instruction.slots;
   const Opcode opcode = instruction.opcode;
@@ -34,14 +24,17 @@ int Formula::add(Instruction instruction) {
   if (opcode == Opcode::kWhere && is_constant(a)) return instructions_[a].constant != 0 ? b : c;
   if (opcode == Opcode::kMul && is_one(a)) return b;
   if ((opcode == Opcode::kMul || opcode == Opcode::kDiv) && is_one(b)) return a;
-  if (arity_of(opcode) > 0 && !reduces_row(opcode) && std::ranges::all_of(instruction.operands(), is_constant)) {
+
+  // A row reduction of a constant depends on the row's length, which a formula does not know.
+  const bool can_fold = arity_of(opcode) > 0 && !reduces_row(opcode);
+  if (can_fold && std::ranges::all_of(instruction.operands(), is_constant)) {
     const double first = instructions_[a].constant;
     const double second = b == kNoValue ? 0 : instructions_[b].constant;
     instruction = {.dtype = instruction.dtype, .constant = compute(opcode, instruction.dtype, first, second, 0)};
   }
   instruction.constant = converted(instruction.constant, instruction.dtype);
 
-  // Fusion keeps formulas short, so a search beats a table.
+  // Fusion keeps formulas short, so a linear search finds a common subexpression faster than a hash table.
   for (int value = 0; value < size(); ++value) {
     if (identical(instructions_[value], instruction)) return value;
   }

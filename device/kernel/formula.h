@@ -11,17 +11,6 @@
 
 namespace lazuli {
 
-const char* name_of(Opcode opcode);
-
-constexpr int arity_of(Opcode opcode) {
-  if (opcode < Opcode::kNeg) return 0;
-  if (opcode < Opcode::kAdd) return 1;
-  return opcode < Opcode::kWhere ? 2 : 3;
-}
-
-constexpr bool reduces_row(Opcode opcode) { return opcode == Opcode::kRowSum || opcode == Opcode::kRowMax; }
-constexpr bool compares(Opcode opcode) { return opcode >= Opcode::kLess && opcode <= Opcode::kEqual; }
-
 /// Stands for no value, and no operand.
 inline constexpr int kNoValue = -1;
 
@@ -35,21 +24,24 @@ struct Instruction {
   std::span<const int> operands() const { return std::span(slots).first(arity_of(opcode)); }
 };
 
-/// Instructions in order of evaluation. A value is the index of the instruction that computes it.
+/// A scalar expression in SSA form: instructions in order of evaluation, where a value is the index of the instruction
+/// that computes it. For example, max(x + b, 0) is
+///
+///     0: load input 0    1: load input 1    2: add 0, 1    3: constant 0    4: max 2, 3
 class Formula {
  public:
   Formula() = default;
   explicit Formula(DType float_type) : float_type_(float_type) {}
 
-  /// While it is written, the type of a float that nothing else decides, such as a choice between two numbers.
+  /// The type that a float gets while the formula is written, if no operand decides it: in `where(c, 1, 2)`, say.
   DType float_type() const { return float_type_; }
 
-  /// The value of `instruction`, which may be an existing one: constants are folded, repeats are shared, and
-  /// x * 1 is x. Nothing is simplified that could hide a NaN or change a bit.
+  /// Appends `instruction`, and returns its value. That may be an existing value, since constants are folded, common
+  /// subexpressions are shared, and x * 1 is x. Nothing is simplified that could hide a NaN or change a bit.
   int add(Instruction instruction);
   int add_constant(double value, DType dtype) { return add({.dtype = dtype, .constant = value}); }
   int add_load(int input, DType dtype) { return add({.opcode = Opcode::kLoad, .dtype = dtype, .input = input}); }
-  /// Adds an instruction of another formula, whose values have become `renamed` here.
+  /// Appends an instruction of another formula, whose value v is `renamed[v]` in this one.
   int add_renamed(Instruction instruction, std::span<const int> renamed);
 
   int size() const { return static_cast<int>(instructions_.size()); }

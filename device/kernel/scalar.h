@@ -10,7 +10,7 @@ class Formula;
 
 namespace lazuli::scalar {
 
-/// A value of a formula that is being written, or a plain number, which takes the type of what it meets.
+/// A value of a formula that is being written, or a plain number, which takes the type of the other operand.
 /// Each operation needs at least one operand that is not a plain number, or it throws std::invalid_argument.
 class Scalar {
  public:
@@ -67,8 +67,9 @@ inline Scalar either(Scalar a, Scalar b) { return binary(Opcode::kOr, a, b); }
 inline Scalar operator^(Scalar a, Scalar b) { return binary(Opcode::kXor, a, b); }
 inline Scalar operator>>(Scalar a, Scalar b) { return binary(Opcode::kShiftRight, a, b); }
 
-/// As LZ_CAST in plugin.h: a formula cannot fail, so limit a float before it becomes an i32. Comparisons give an i32 0
-/// or 1, and other operands have to be of one type.
+/// Converts as LZ_CAST in plugin.h does. A formula cannot fail, so a float beyond the range of an i32 saturates.
+/// Nothing is converted implicitly: the operands of an operation have to be of one type, and comparisons give an i32 0
+/// or 1.
 Scalar cast(Scalar x, DType dtype);
 /// `then` where the condition, of any type, is not 0.
 Scalar where(Scalar condition, Scalar then, Scalar otherwise);
@@ -91,9 +92,9 @@ inline Scalar softplus(Scalar x) { return where(x > 0, x, 0) + log1p(exp(where(x
 /// The number of samples, in the formula that `beside` belongs to.
 Scalar batch_size(Scalar beside);
 
-/// The gradient with respect to the load `x`, given the gradient `upstream` of `y`. Every value counts as spanning its
-/// row, so the gradient of a broadcast load has yet to be summed. Ties in a maximum share it evenly. The branch that a
-/// `where` does not choose adds nothing, even if its slope is infinite or NaN.
+/// The gradient with respect to the load `x`, given the gradient `upstream` of `y`. The result has a value at every
+/// point of the domain, so if `x` is broadcast the caller still has to sum it. Ties in a maximum share the gradient
+/// evenly. The branch that a `where` does not choose adds nothing, even if its derivative is infinite or NaN.
 Scalar differentiate(Scalar y, Scalar x, Scalar upstream);
 
 }  // namespace lazuli::scalar

@@ -2,30 +2,12 @@
 #include <numeric>
 
 #include "lazuli/base/status.h"
+#include "lazuli/device/kernel/type_check.h"
 #include "lazuli/device/passes/passes.h"
 #include "lazuli/device/tensor/shape_rules.h"
 
 namespace lazuli {
 namespace {
-
-absl::Status check_operand_types(const Formula& formula, const Instruction& instruction) {
-  const Opcode opcode = instruction.opcode;
-  if (arity_of(opcode) == 0 || opcode == Opcode::kCast) return absl::OkStatus();
-  std::span<const int> operands = instruction.operands();
-  if (opcode == Opcode::kWhere) {
-    if (formula[operands[0]].dtype != DType::kI32) return invalid("the condition of where must be i32");
-    operands = operands.subspan(1);
-  }
-  const DType dtype = formula[operands[0]].dtype;
-  if (const DType other = formula[operands.back()].dtype; other != dtype) {
-    return invalid("%s mixes %s and %s without a cast", name_of(opcode), name_of(dtype), name_of(other));
-  }
-  const bool floats_only = arity_of(opcode) == 1 || opcode == Opcode::kPow;
-  const bool integers_only = opcode >= Opcode::kAnd && opcode <= Opcode::kShiftRight;
-  if (dtype == DType::kI32 ? floats_only : integers_only)
-    return invalid("%s does not take %s", name_of(opcode), name_of(dtype));
-  return absl::OkStatus();
-}
 
 /// The first thing that `kernel` needs and `limits` lack, or nothing.
 std::string find_lack(const Kernel& kernel, const Limits& limits) {

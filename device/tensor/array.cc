@@ -1,12 +1,12 @@
 #include "lazuli/device/tensor/array.h"
 
 #include <algorithm>
-
 #include <stdexcept>
+
 #include "lazuli/base/host_memory.h"
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
-#include "lazuli/device/kernel/arithmetic.h"
+#include "lazuli/device/tensor/element.h"
 #include "lazuli/device/tensor/shape_rules.h"
 
 namespace lazuli {
@@ -46,8 +46,8 @@ double Array::at(int64_t position) const {
 
 void Array::set(int64_t position, double value) const {
   require_position(position);
-  if (dtype() == DType::kI32 && !fits_i32(value)) {
-    throw std::out_of_range(formatted("Array::set: %s does not fit in an i32", exact_text(value)));
+  if (!fits_in(value, dtype())) {
+    throw std::out_of_range(formatted("Array::set: %s does not fit in an %s", exact_text(value), name_of(dtype())));
   }
   write_element(data_.get(), dtype(), position, value);
 }
@@ -58,7 +58,8 @@ absl::StatusOr<Array> Array::rows(int64_t begin, int64_t end) const {
   }
   Array part;
   part.type_ = {dtype(), with_size(shape(), 0, end - begin)};
-  part.data_ = {data_, data_.get() + begin * without_axis(shape(), 0).elements() * size_of(dtype())};
+  const int64_t row_bytes = without_axis(shape(), 0).elements() * size_of(dtype());
+  part.data_ = {data_, data_.get() + begin * row_bytes};  // It shares the ownership of the whole.
   return part;
 }
 

@@ -40,8 +40,9 @@ class Array {
     if (kDTypeOf<T> != dtype()) throw_wrong_type(kDTypeOf<T>);
     return {reinterpret_cast<T*>(data_.get()), static_cast<size_t>(shape().elements())};
   }
-  /// One element of any type, by its row-major position, which is converted as `cast` does it when set. Both throw
-  /// std::out_of_range for a position that the array lacks, and so does setting an i32 to a value that does not fit.
+  /// Read and write one element of any type, by its row-major position. `set` converts the value as `cast` does. Both
+  /// throw std::out_of_range for a position outside the array, and so does `set` for a value that an integer cannot
+  /// hold.
   double at(int64_t position) const;
   void set(int64_t position, double value) const;
   std::span<std::byte> bytes() const { return {data_.get(), static_cast<size_t>(type_.bytes())}; }

@@ -1,4 +1,4 @@
-// How many samples some values are, for a tensor of a given type.
+// Working out the batch size from the data that is given for a tensor.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -10,7 +10,8 @@
 
 namespace lazuli {
 
-/// The batch size at which `wanted` is `given`, whose shape is all numbers; 0 if `wanted` is not batched.
+/// The batch size at which the type `wanted` equals `given`, whose shape is all numbers. It is 0 if `wanted` is not
+/// batched, and an error if there is no such size.
 absl::StatusOr<int64_t> count_samples(const TensorType& wanted, const TensorType& given);
 
 /// The same for `count` values of `dtype` without a shape.
@@ -19,7 +20,8 @@ absl::StatusOr<int64_t> count_samples(const TensorType& wanted, DType dtype, int
 /// The one batch size of a program's batched inputs.
 class CommonBatch {
  public:
-  /// `input` has to outlive this.
+  /// Notes the batch size of one input, and fails if it differs from that of an earlier one. `input` has to outlive
+  /// this.
   absl::Status add(std::string_view input, int64_t samples);
   /// Nothing if no input was added.
   std::optional<int64_t> size() const { return size_; }

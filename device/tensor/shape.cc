@@ -1,27 +1,12 @@
 #include "lazuli/device/tensor/shape.h"
 
 #include <absl/strings/str_join.h>
+
 #include <stdexcept>
+
 #include "lazuli/base/format.h"
-#include "lazuli/base/text.h"
 
 namespace lazuli {
-
-const char* name_of(DType dtype) {
-  if (dtype == DType::kI32) return "i32";
-  return dtype == DType::kF32 ? "f32" : "f64";
-}
-
-std::optional<DType> dtype_named(std::string_view name) {
-  for (const DType dtype : {DType::kF32, DType::kI32, DType::kF64}) {
-    if (name == name_of(dtype)) return dtype;
-  }
-  return std::nullopt;
-}
-
-std::string exact_text(double value, DType dtype) {
-  return dtype == DType::kF32 ? exact_text(static_cast<float>(value)) : exact_text(value);
-}
 
 int64_t Shape::size_from_end(int axis) const {
   if (axis < 0 && axis >= -rank()) return sizes_[axis + rank()];

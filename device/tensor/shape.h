@@ -1,38 +1,18 @@
-// Element types and shapes.
+// The shapes and types of tensors.
 #pragma once
 
 #include <absl/container/inlined_vector.h>
 #include <absl/status/statusor.h>
 
-#include <concepts>
 #include <cstdint>
 #include <initializer_list>
 #include <limits>
-#include <optional>
 #include <string>
-#include <string_view>
 #include <utility>
 
+#include "lazuli/device/tensor/dtype.h"
+
 namespace lazuli {
-
-/// kI32 tensors hold indices, where -1 means absent, and the 0 and 1 of comparisons.
-enum class DType : uint8_t { kF32, kI32, kF64 };
-
-/// "f32", "i32" or "f64", as in graph files.
-const char* name_of(DType dtype);
-std::optional<DType> dtype_named(std::string_view name);
-/// The shortest text that reads back as exactly `value`, as an element of `dtype`.
-std::string exact_text(double value, DType dtype);
-constexpr int64_t size_of(DType dtype) { return dtype == DType::kF64 ? 8 : 4; }
-constexpr bool is_float(DType dtype) { return dtype != DType::kI32; }
-
-/// The C++ types of tensor elements.
-template <typename T>
-concept Element = std::same_as<T, float> || std::same_as<T, int32_t> || std::same_as<T, double>;
-template <Element T>
-inline constexpr DType kDTypeOf = std::same_as<T, int32_t> ? DType::kI32
-                                  : sizeof(T) == 4         ? DType::kF32
-                                                           : DType::kF64;
 
 /// As the first size of a shape: the number of samples, which is known only at run time.
 inline constexpr int64_t kBatch = std::numeric_limits<int64_t>::min();

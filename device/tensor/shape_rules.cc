@@ -61,11 +61,14 @@ absl::StatusOr<Shape> broadcast(const Shape& a, const Shape& b) {
     return invalid("cannot broadcast %s with %s%s", a.to_string(), b.to_string(), reason);
   };
   const Shape& shorter = a.rank() < b.rank() ? a : b;
-  Sizes sizes = (a.rank() < b.rank() ? b : a).sizes();
-  const size_t missing = sizes.size() - shorter.rank();
-  if (missing > 0 && shorter.batched()) return refuse(": the batch would not stay the first axis");
+  const Shape& longer = a.rank() < b.rank() ? b : a;
+  const int missing_axes = longer.rank() - shorter.rank();
+  if (missing_axes > 0 && shorter.batched()) return refuse(": the batch would not stay the first axis");
+
+  // The shapes are aligned at their last axes.
+  Sizes sizes = longer.sizes();
   for (int axis = 0; axis < shorter.rank(); ++axis) {
-    int64_t& size = sizes[missing + axis];
+    int64_t& size = sizes[missing_axes + axis];
     if (size == 1) size = shorter[axis];
     if (shorter[axis] != 1 && shorter[axis] != size) return refuse("");
   }

@@ -42,6 +42,7 @@ Sizes dense_strides(const Shape& shape);
 /// The size of the last axis; 1 for a scalar.
 inline int64_t last_size(const Shape& shape) { return shape.rank() == 0 ? 1 : shape.sizes().back(); }
 
+/// A copy of `shape` in which the size at `axis` is replaced, inserted or removed.
 Shape with_size(const Shape& shape, int axis, int64_t size);
 Shape with_axis(const Shape& shape, int axis, int64_t size);
 Shape without_axis(const Shape& shape, int axis);
