@@ -1,3 +1,13 @@
+// The CPU back end. It compiles nothing at run time: kernels are built out of precompiled SIMD loops. Each folder uses
+// only those above it in this list.
+//
+//     simd/          the loops, compiled once for each instruction set
+//     runtime/       Routine, which is a kernel made ready to run, and the threads
+//     elementwise/   the vector interpreter, and the map, row, reduce and check routines
+//     gemm/          matmuls
+//     conv/          convolutions
+//     sparse/        SpMM, SDDMM, gather and scatter
+//     schedule/      the choice of routines, and the cutting of a plan into tiles and workers' shares
 #pragma once
 
 #include <absl/status/statusor.h>

@@ -1,4 +1,5 @@
-// Highway can choose too, but only through its shared library, which times the clock for milliseconds when it loads.
+// Highway has its own dispatch, but that needs its shared library, which spends milliseconds calibrating a clock when
+// it loads. So the instruction set is chosen here.
 #include "lazuli/backends/cpu/instruction_set.h"
 
 namespace lazuli::cpu {
@@ -30,9 +31,11 @@ std::vector<InstructionSet> usable_instruction_sets() {
 
 Primitives primitives_for(InstructionSet set) {
   Primitives table{};
-  for (const auto part :
-       {elementwise_primitives, row_primitives, matmul_primitives, winograd_primitives, sparse_primitives})
-    part(set)(&table);
+  for (const auto filler_for :
+       {elementwise_primitives, row_primitives, matmul_primitives, winograd_primitives, sparse_primitives}) {
+    const TableFiller fill_in = filler_for(set);
+    fill_in(&table);
+  }
   return table;
 }
 

@@ -6,9 +6,10 @@
 
 namespace lazuli::cpu {
 
-/// Those that this processor has and the library was compiled for, the best first.
+/// The instruction sets that this processor has and the library was compiled for, with the best first.
 std::vector<InstructionSet> usable_instruction_sets();
 
+/// `set` has to be one of those.
 Primitives primitives_for(InstructionSet set);
 
 }  // namespace lazuli::cpu

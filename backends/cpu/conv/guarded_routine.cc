@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "lazuli/backends/cpu/runtime/routine.h"
+#include "lazuli/backends/cpu/conv/routines.h"
 
 namespace lazuli::cpu {
 namespace {

@@ -2,7 +2,7 @@
 // and its gradients. A line of sums stays in registers while the terms are read in place.
 #include <algorithm>
 
-#include "lazuli/backends/cpu/runtime/routine.h"
+#include "lazuli/backends/cpu/conv/routines.h"
 
 namespace lazuli::cpu {
 namespace {

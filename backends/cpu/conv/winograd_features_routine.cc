@@ -10,7 +10,7 @@ class FeaturesRoutine final : public WinogradRoutine {
  public:
   FeaturesRoutine(const Kernel& kernel, const Primitives& simd, const WinogradForm& form)
       : WinogradRoutine(kernel, simd, form, /*block_patches=*/48),
-        epilogue_(kernel, simd, column_axis_, form.filter_axis, product_value(kernel)) {}
+        epilogue_(kernel, simd, column_axis_, form.filter_axis, matmul_value(kernel)) {}
 
   int64_t scratch_bytes() const override {
     const int64_t floats =
@@ -37,9 +37,9 @@ class FeaturesRoutine final : public WinogradRoutine {
       const Square terms = {reinterpret_cast<float*>(copy) + panel * panel_floats_, 4 * term_floats_, term_floats_};
       const int64_t filter = panel * panel_width_;
       for (int tap = 0; tap < 9; ++tap) {
-        simd_.f32_products.pack(terms.at(tap / 3, tap % 3), 0, tap_of(call, tap / 3, tap % 3, filter),
-                                form_.channel_stride, filter_stride_, form_.channels,
-                                std::min(panel_width_, call.extents[form_.filter_axis] - filter));
+        simd_.f32_gemm.pack(terms.at(tap / 3, tap % 3), 0, tap_of(call, tap / 3, tap % 3, filter), form_.channel_stride,
+                            filter_stride_, form_.channels,
+                            std::min(panel_width_, call.extents[form_.filter_axis] - filter));
       }
       simd_.winograd.from_filters(terms, terms, form_.channels * panel_width_);
     }
@@ -75,19 +75,19 @@ class FeaturesRoutine final : public WinogradRoutine {
     for (int term = 0; term < kWinogradTerms; ++term) {
       float* const sums = features + term * feature_terms_.term_stride;
       for (int64_t channel = 0; channel < form_.channels; channel += kBlockDepth) {
-        simd_.f32_products.multiply({.a = image + term * image_terms_.term_stride + channel,
-                                     .a_rows = patch_offsets_.data(),
-                                     .a_depths = channel_offsets_.data(),
-                                     .b = filters + term * term_floats_ + channel * panel_width_,
-                                     .b_depth_stride = panel_width_,
-                                     .b_panel_stride = panel_floats_,
-                                     .addend = channel > 0 ? sums : nullptr,
-                                     .addend_row_stride = feature_terms_.row_stride,
-                                     .c = sums,
-                                     .c_row_stride = feature_terms_.row_stride,
-                                     .rows = patches,
-                                     .depth = std::min(kBlockDepth, form_.channels - channel),
-                                     .columns = width});
+        simd_.f32_gemm.multiply({.a = image + term * image_terms_.term_stride + channel,
+                                 .a_rows = patch_offsets_.data(),
+                                 .a_depths = channel_offsets_.data(),
+                                 .b = filters + term * term_floats_ + channel * panel_width_,
+                                 .b_depth_stride = panel_width_,
+                                 .b_panel_stride = panel_floats_,
+                                 .addend = channel > 0 ? sums : nullptr,
+                                 .addend_row_stride = feature_terms_.row_stride,
+                                 .c = sums,
+                                 .c_row_stride = feature_terms_.row_stride,
+                                 .rows = patches,
+                                 .depth = std::min(kBlockDepth, form_.channels - channel),
+                                 .columns = width});
       }
     }
   }
@@ -104,23 +104,22 @@ class FeaturesRoutine final : public WinogradRoutine {
       for (int64_t channel = 0; channel < form_.channels; channel += kBlockDepth) {
         const int64_t depth = std::min(kBlockDepth, form_.channels - channel);
         const float* const filters = tap_of(call, tap / 3, tap % 3, filter) + channel * form_.channel_stride;
-        simd_.f32_products.pack(packed, depth * panel_width_, filters, form_.channel_stride, filter_stride_, depth,
-                                width);
+        simd_.f32_gemm.pack(packed, depth * panel_width_, filters, form_.channel_stride, filter_stride_, depth, width);
         for (int64_t row = 0; row < band.rows; ++row) {
           float* const sums = out + row * band_floats_;
-          simd_.f32_products.multiply({.a = image + row * row_stride + channel,
-                                       .a_rows = column_offsets_.data(),
-                                       .a_depths = channel_offsets_.data(),
-                                       .b = packed,
-                                       .b_depth_stride = panel_width_,
-                                       .b_panel_stride = depth * panel_width_,
-                                       .addend = tap > 0 || channel > 0 ? sums : nullptr,
-                                       .addend_row_stride = width,
-                                       .c = sums,
-                                       .c_row_stride = width,
-                                       .rows = band.columns,
-                                       .depth = depth,
-                                       .columns = width});
+          simd_.f32_gemm.multiply({.a = image + row * row_stride + channel,
+                                   .a_rows = column_offsets_.data(),
+                                   .a_depths = channel_offsets_.data(),
+                                   .b = packed,
+                                   .b_depth_stride = panel_width_,
+                                   .b_panel_stride = depth * panel_width_,
+                                   .addend = tap > 0 || channel > 0 ? sums : nullptr,
+                                   .addend_row_stride = width,
+                                   .c = sums,
+                                   .c_row_stride = width,
+                                   .rows = band.columns,
+                                   .depth = depth,
+                                   .columns = width});
         }
       }
     }
@@ -147,7 +146,7 @@ class FeaturesRoutine final : public WinogradRoutine {
   VectorInterpreter epilogue_;
   int64_t filter_count_ = kernel_.extents[form_.filter_axis];
   int64_t filter_stride_ = strides_(form_.filters, form_.filter_axis);
-  int64_t panel_width_ = simd_.f32_products.panel_columns;
+  int64_t panel_width_ = simd_.f32_gemm.panel_columns;
   int64_t panels_ = divide_up(filter_count_, panel_width_);
   int64_t term_floats_ = (form_.channels | 1) * panel_width_;
   int64_t panel_floats_ = kWinogradTerms * term_floats_;

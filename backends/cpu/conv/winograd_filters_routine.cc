@@ -1,6 +1,7 @@
 // A convolution's gradient by the filters, with Winograd's method. Each term of the filters is a sum over the patches,
 // of that term of the image times that of the features.
 #include "lazuli/backends/cpu/conv/winograd_routine.h"
+#include "lazuli/backends/cpu/gemm/matmul_routine.h"
 #include "lazuli/backends/cpu/runtime/blocks.h"
 
 namespace lazuli::cpu {
@@ -48,19 +49,19 @@ class FiltersRoutine final : public WinogradRoutine {
  private:
   void multiply(const float* image, const float* features, float* sums, const Share& block, int64_t width) const {
     for (int term = 0; term < kWinogradTerms; ++term, sums += filter_terms_.term_stride) {
-      simd_.f32_products.multiply({.a = image + term * image_terms_.term_stride,
-                                   .a_rows = channel_offsets_.data(),
-                                   .a_depths = patch_offsets_.data(),
-                                   .b = features + term * feature_terms_.term_stride,
-                                   .b_depth_stride = feature_terms_.row_stride,
-                                   .b_panel_stride = simd_.f32_products.panel_columns,
-                                   .addend = block.begin > 0 ? sums : nullptr,
-                                   .addend_row_stride = filter_terms_.row_stride,
-                                   .c = sums,
-                                   .c_row_stride = filter_terms_.row_stride,
-                                   .rows = form_.channels,
-                                   .depth = block.size,
-                                   .columns = width});
+      simd_.f32_gemm.multiply({.a = image + term * image_terms_.term_stride,
+                               .a_rows = channel_offsets_.data(),
+                               .a_depths = patch_offsets_.data(),
+                               .b = features + term * feature_terms_.term_stride,
+                               .b_depth_stride = feature_terms_.row_stride,
+                               .b_panel_stride = simd_.f32_gemm.panel_columns,
+                               .addend = block.begin > 0 ? sums : nullptr,
+                               .addend_row_stride = filter_terms_.row_stride,
+                               .c = sums,
+                               .c_row_stride = filter_terms_.row_stride,
+                               .rows = form_.channels,
+                               .depth = block.size,
+                               .columns = width});
     }
   }
 

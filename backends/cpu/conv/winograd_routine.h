@@ -117,7 +117,7 @@ class WinogradRoutine : public Routine {
     }
     float sum = 0;
     for (int64_t row = 0; row < rows; ++row) {
-      simd_.fold_rows(Opcode::kAdd, &sum, {values.data + row * values.row_stride}, 1, columns, /*resume=*/true);
+      simd_.reduce_rows(Opcode::kAdd, &sum, {values.data + row * values.row_stride}, 1, columns, /*resume=*/true);
     }
     return std::isfinite(sum);
   }
@@ -128,7 +128,7 @@ class WinogradRoutine : public Routine {
            column * form_.tap_strides[1] + filter * strides_(form_.filters, form_.filter_axis);
   }
 
-  /// 0, `step`, 2 · `step` and so on, for a BlockProduct.
+  /// 0, `step`, 2 · `step` and so on, for a GemmBlock.
   static std::vector<int64_t> multiples(int64_t count, int64_t step) {
     std::vector<int64_t> offsets(count);
     for (int64_t i = 0; i < count; ++i) offsets[i] = i * step;

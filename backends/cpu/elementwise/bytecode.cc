@@ -1,10 +1,16 @@
-// Steps are made on demand, from each pass's folds or stores backwards. So a value is computed in the first pass that
-// needs it, and an operation that a loop for a pair has absorbed gets no step.
+// Instructions are emitted on demand, working backwards from the reductions or stores that end each pass. So a value is
+// computed in the first pass that needs it, and an operation that is fused into its user's loop gets no instruction.
+//
+// In this file a "value" is an index into the kernel's formula, and an "instruction" is one into the bytecode.
 #include "lazuli/backends/cpu/elementwise/bytecode.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
+#include <optional>
 #include <utility>
+
+#include "lazuli/backends/cpu/elementwise/registers.h"
 
 namespace lazuli::cpu {
 namespace {
@@ -13,235 +19,312 @@ using Kind = VectorInstruction::Kind;
 
 class Translator {
  public:
-  Translator(const Kernel& kernel, const Primitives& simd, StripAxes axes, int product)
-      : kernel_(kernel), simd_(simd), strides_(kernel), axes_(axes), product_(product) {
-    for (const Instruction& instruction : kernel.formula) values_.push_back(analyse(instruction));
+  Translator(const Kernel& kernel, const Primitives& simd, ChunkAxes axes, int matmul_value)
+      : kernel_(kernel),
+        formula_(kernel.formula),
+        simd_(simd),
+        strides_(kernel),
+        axes_(axes),
+        matmul_value_(matmul_value) {
+    for (const Instruction& definition : formula_) values_.push_back(analyse(definition));
     for (const int result : kernel.results) ++values_[result].uses;
   }
 
   Bytecode translate() && {
-    const int deepest = std::ranges::max(values_, {}, &Value::folds).folds;
-    for (int folds = 1; folds <= deepest; ++folds) {
+    const int levels = std::ranges::max(values_, {}, &ValueInfo::level).level;
+    for (int level = 1; level <= levels; ++level) {
       begin_pass();
-      for (int value = 0; value < kernel_.formula.size(); ++value) {
-        if (reduces_row(kernel_.formula[value].opcode) && values_[value].folds == folds) add_fold(value);
+      for (int value = 0; value < formula_.size(); ++value) {
+        if (reduces_row(formula_[value].opcode) && values_[value].level == level) emit_row_reduction(value);
       }
     }
+
     begin_pass();
     if (kernel_.kind == KernelKind::kReduce) {
-      code_.result = spread(step_of(kernel_.results[0]));
+      code_.result = broadcast(instruction_for(kernel_.results[0]));
     } else {
-      add_stores();
+      emit_stores();
     }
+
     allocate_registers(kernel_, code_);
     return std::move(code_);
   }
 
  private:
-  struct Value {
+  struct ValueInfo {
     Varies varies = Varies::kNever;
-    /// How many passes must have ended before it is known.
-    int folds = 0;
+    /// How many row reductions lie on the longest path to it. That many passes have to end before it is known.
+    int level = 0;
     int uses = 0;
-    int step = kNoValue;
-    /// The pass that `step` is in.
+    /// The latest instruction that gives it, and the pass that this is in.
+    int instruction = kNoValue;
     size_t pass = 0;
   };
 
-  Value analyse(const Instruction& instruction) {
-    Value value;
-    for (const int operand : instruction.operands()) {
+  // ---- Analysis of the formula ----
+
+  /// Describes the next value, and counts its uses of earlier ones.
+  ValueInfo analyse(const Instruction& definition) {
+    ValueInfo info;
+    for (const int operand : definition.operands()) {
       ++values_[operand].uses;
-      value.varies = std::max(value.varies, values_[operand].varies);
-      value.folds = std::max(value.folds, values_[operand].folds);
+      info.varies = std::max(info.varies, values_[operand].varies);
+      info.level = std::max(info.level, values_[operand].level);
     }
-    if (reduces_row(instruction.opcode)) return {Varies::kByRow, value.folds + 1};
-    if (instruction.opcode == Opcode::kProduct) return {Varies::kByElement};
-    if (instruction.opcode != Opcode::kLoad) return value;
-    if (strides_(instruction.input, axes_.column) != 0) return {Varies::kByElement};
-    return {strides_(instruction.input, axes_.row) != 0 ? Varies::kByRow : Varies::kNever};
+
+    if (reduces_row(definition.opcode)) return {Varies::kByRow, info.level + 1};
+    if (definition.opcode == Opcode::kProduct) return {Varies::kByElement};
+    if (definition.opcode == Opcode::kLoad) return {variation_of_view(definition.input)};
+    return info;
   }
+
+  Varies variation_of_view(int view) const {
+    if (strides_(view, axes_.column) != 0) return Varies::kByElement;
+    return strides_(view, axes_.row) != 0 ? Varies::kByRow : Varies::kNever;
+  }
+
+  bool varies_along_row(int value) const { return values_[value].varies == Varies::kByElement; }
+
+  DType type_of_operands(int value) const { return formula_[formula_[value].slots[0]].dtype; }
+
+  /// -0 does not count.
+  bool is_constant_zero(int value) const {
+    return formula_[value].opcode == Opcode::kConstant && std::bit_cast<uint64_t>(formula_[value].constant) == 0;
+  }
+
+  /// Whether `value` is the coordinate along the kernel's last axis.
+  bool is_column_number(int value) const {
+    if (formula_[value].opcode != Opcode::kLoad) return false;
+    const View& view = kernel_.inputs[formula_[value].input];
+    return view.tensor == kPositions && view.offset == 0 && view.strides.back() == 1 &&
+           std::ranges::count(view.strides, 0) == kernel_.rank() - 1;
+  }
+
+  /// In a row kernel, matches where(column == selector, anything, 0) with one selector for each row, which is how a
+  /// label picks its class. Returns the selector, or kNoValue.
+  int match_one_hot(int value) const {
+    if (kernel_.kind != KernelKind::kRow || formula_[value].opcode != Opcode::kWhere) return kNoValue;
+    const auto [condition, then, otherwise] = formula_[value].slots;
+    if (!is_constant_zero(otherwise) || formula_[condition].opcode != Opcode::kEqual) return kNoValue;
+
+    const auto [column, selector, unused] = formula_[condition].slots;
+    return is_column_number(column) && !varies_along_row(selector) ? selector : kNoValue;
+  }
+
+  /// A value that can be had by applying `fixup` to `base`, in place. The operands of `fixup` are still values.
+  struct FixupMatch {
+    RowFixup fixup;
+    int base;
+  };
+
+  std::optional<FixupMatch> match_fixup(const Instruction& definition) const {
+    const auto [first, second, third] = definition.slots;
+    FixupMatch match{};
+    if (definition.opcode == Opcode::kWhere) {
+      match = {{RowFixup::Kind::kFillRow, first, second}, third};
+    } else if (definition.opcode == Opcode::kSub && definition.dtype == DType::kF32) {
+      const int selector = match_one_hot(second);
+      if (selector == kNoValue) return std::nullopt;
+      match = {{RowFixup::Kind::kSubtractAtColumn, selector, formula_[second].slots[1]}, first};
+    } else {
+      return std::nullopt;
+    }
+    if (varies_along_row(match.fixup.selector) || varies_along_row(match.fixup.value)) return std::nullopt;
+
+    // The base is overwritten, so it has to be the result of a loop that nothing else reads.
+    const ValueInfo& base = values_[match.base];
+    const bool is_result_of_loop =
+        varies_along_row(match.base) && arity_of(formula_[match.base].opcode) > 0 && match.base != matmul_value_;
+    const bool is_private = base.uses == 1 && base.instruction == kNoValue;
+    return is_result_of_loop && is_private ? std::optional(match) : std::nullopt;
+  }
+
+  /// Whether one loop should both compute the value `inner` and apply `outer` to it.
+  bool can_fuse(Opcode outer, int inner, Varies varies) const {
+    const Opcode inner_opcode = formula_[inner].opcode;
+    if (arity_of(inner_opcode) != 2 || inner == matmul_value_ || values_[inner].varies != varies) return false;
+
+    // If it has other uses it is then computed twice, which costs nothing beside a select or a slow function.
+    const bool is_free = values_[inner].uses == 1 || outer == Opcode::kWhere || is_slow_function(outer);
+    return is_free && simd_.elementwise({outer, type_of_operands(inner), inner_opcode}) != nullptr;
+  }
+
+  // ---- Emission ----
 
   void begin_pass() {
     code_.passes.emplace_back();
-    spreads_.clear();
+    broadcasts_.clear();
   }
 
-  int add(const VectorInstruction& step) {
-    const int index = static_cast<int>(code_.steps.size());
-    BytecodePass& pass = code_.passes.back();
-    const bool walks = step.varies == Varies::kByElement || step.kind == Kind::kFold || step.kind == Kind::kPick;
-    (walks ? pass.by_element : step.varies == Varies::kByRow ? pass.by_row : code_.constants).push_back(index);
-    code_.steps.push_back(step);
-    return index;
-  }
-
-  static VectorInstruction step_from(Kind kind, Varies varies, int source) {
+  static VectorInstruction with_source(Kind kind, Varies varies, int source) {
     return {kind, varies, {source, kNoValue, kNoValue, kNoValue}};
   }
 
-  /// The value of `source` for each element.
-  int spread(int source) {
-    if (code_.steps[source].varies == Varies::kByElement) return source;
-    if (!spreads_.contains(source)) spreads_[source] = add(step_from(Kind::kSpread, Varies::kByElement, source));
-    return spreads_[source];
+  /// The list that makes `instruction` run as often as it has to.
+  std::vector<int>& schedule_for(const VectorInstruction& instruction) {
+    // These two give one value for each row, but have to see all of the row for it.
+    const bool reads_whole_row = instruction.kind == Kind::kReduceRow || instruction.kind == Kind::kSelectColumn;
+    if (instruction.varies == Varies::kByElement || reads_whole_row) return code_.passes.back().by_element;
+    return instruction.varies == Varies::kByRow ? code_.passes.back().by_row : code_.invariants;
   }
 
-  /// The step that has `index` in this pass.
-  int step_of(int index) {
-    Value& value = values_[index];
-    const bool is_current = value.varies != Varies::kByElement || value.pass == code_.passes.size();
-    if (value.step != kNoValue && is_current) return value.step;
-    if (value.step != kNoValue && kernel_.formula[index].opcode != Opcode::kLoad) {
-      const VectorInstruction& earlier = code_.steps[value.step];
-      const int computed = earlier.kind == Kind::kRecall ? earlier.sources[0] : value.step;
-      code_.steps[computed].is_recalled = true;
-      value.step = add(step_from(Kind::kRecall, Varies::kByElement, computed));
-    } else {
-      value.step = add_step_for(index);
+  int emit(const VectorInstruction& instruction) {
+    const int index = static_cast<int>(code_.instructions.size());
+    schedule_for(instruction).push_back(index);
+    code_.instructions.push_back(instruction);
+    return index;
+  }
+
+  /// An instruction that gives the result of the instruction `source` for each element.
+  int broadcast(int source) {
+    if (code_.instructions[source].varies == Varies::kByElement) return source;
+    if (!broadcasts_.contains(source)) {
+      broadcasts_[source] = emit(with_source(Kind::kBroadcast, Varies::kByElement, source));
     }
-    value.pass = code_.passes.size();
-    return value.step;
+    return broadcasts_[source];
   }
 
-  int add_step_for(int value) {
-    const Instruction& instruction = kernel_.formula[value];
+  /// The instruction that gives `value` in the current pass. It is emitted if there is none yet.
+  int instruction_for(int value) {
+    ValueInfo& info = values_[value];
+    const bool was_emitted = info.instruction != kNoValue;
+
+    // What varies by element lasts only for its own pass. All else stays in its register.
+    const bool is_current = info.varies != Varies::kByElement || info.pass == code_.passes.size();
+    if (was_emitted && is_current) return info.instruction;
+
+    const bool is_worth_keeping = was_emitted && formula_[value].opcode != Opcode::kLoad;
+    info.instruction = is_worth_keeping ? emit_reload(info.instruction) : emit_value(value);
+    info.pass = code_.passes.size();
+    return info.instruction;
+  }
+
+  int emit_reload(int earlier) {
+    const bool is_itself_reload = code_.instructions[earlier].kind == Kind::kReload;
+    const int producer = is_itself_reload ? code_.instructions[earlier].sources[0] : earlier;
+    code_.instructions[producer].is_reloaded = true;
+    return emit(with_source(Kind::kReload, Varies::kByElement, producer));
+  }
+
+  /// Emits what computes `value`, which is not a row reduction.
+  int emit_value(int value) {
+    const Instruction& definition = formula_[value];
+    const Opcode opcode = definition.opcode;
     const Varies varies = values_[value].varies;
-    if (value == product_) return add({Kind::kProduct, varies});
-    if (instruction.opcode == Opcode::kConstant) {
-      return add({.constant = lane_bits(instruction.constant, instruction.dtype)});
+
+    if (value == matmul_value_) return emit({Kind::kMatmulResult, varies});
+    if (opcode == Opcode::kConstant) return emit({.constant = lane_bits(definition.constant, definition.dtype)});
+    if (opcode == Opcode::kBatchSize) return emit({Kind::kBatchSize});
+    if (opcode == Opcode::kLoad) {
+      const bool is_positions = kernel_.inputs[definition.input].tensor == kPositions;
+      return emit({.kind = is_positions ? Kind::kPositions : Kind::kLoad, .varies = varies, .view = definition.input});
     }
-    if (instruction.opcode == Opcode::kBatchSize) return add({Kind::kBatchSize});
-    if (instruction.opcode == Opcode::kLoad) {
-      const bool counts = kernel_.inputs[instruction.input].tensor == kPositions;
-      return add({.kind = counts ? Kind::kPositions : Kind::kLoad, .varies = varies, .view = instruction.input});
-    }
-    if (const int touched = try_touch(instruction); touched != kNoValue) return touched;
-    std::vector<int> operands(instruction.operands().begin(), instruction.operands().end());
-    const bool commutes = instruction.opcode == Opcode::kAdd || instruction.opcode == Opcode::kMul;
-    if (commutes && !pairs_with(instruction.opcode, operands[0], varies)) std::swap(operands[0], operands[1]);
-    std::vector<int> others;
-    for (const int operand : std::span(operands).subspan(1)) others.push_back(step_of(operand));
-    return add_operation(instruction.opcode, varies, operands[0], others);
+    if (const std::optional<FixupMatch> match = match_fixup(definition)) return emit_with_fixup(*match);
+
+    // Only the first operand can be fused into the loop, so a sum or product tries both orders.
+    std::vector<int> operands(definition.operands().begin(), definition.operands().end());
+    const bool commutes = opcode == Opcode::kAdd || opcode == Opcode::kMul;
+    if (commutes && !can_fuse(opcode, operands[0], varies)) std::swap(operands[0], operands[1]);
+
+    std::vector<int> later_sources;
+    for (const int operand : std::span(operands).subspan(1)) later_sources.push_back(instruction_for(operand));
+    return emit_loop(opcode, varies, operands[0], later_sources);
   }
 
-  bool is_along_row(int value) const { return values_[value].varies == Varies::kByElement; }
-
-  /// The selector, if `value` is where(column == selector, anything, 0) in a row kernel.
-  int find_column_selector(int value) const {
-    const Formula& formula = kernel_.formula;
-    const auto [condition, then, otherwise] = formula[value].slots;
-    if (kernel_.kind != KernelKind::kRow || formula[value].opcode != Opcode::kWhere) return kNoValue;
-    const bool is_zero =
-        formula[otherwise].opcode == Opcode::kConstant && std::bit_cast<uint64_t>(formula[otherwise].constant) == 0;
-    if (!is_zero || formula[condition].opcode != Opcode::kEqual) return kNoValue;
-    const auto [column, selector, none] = formula[condition].slots;
-    if (formula[column].opcode != Opcode::kLoad || is_along_row(selector)) return kNoValue;
-    const View& view = kernel_.inputs[formula[column].input];
-    const bool counts_columns = view.tensor == kPositions && view.offset == 0 && view.strides.back() == 1 &&
-                                std::ranges::count(view.strides, 0) == kernel_.rank() - 1;
-    return counts_columns ? selector : kNoValue;
+  int emit_with_fixup(const FixupMatch& match) {
+    const int selector = instruction_for(match.fixup.selector);
+    const int value = instruction_for(match.fixup.value);
+    const int base = emit_value(match.base);
+    code_.instructions[base].fixups.push_back({match.fixup.kind, selector, value});
+    return base;
   }
 
-  /// The step of `instruction`, if that only touches a result which nothing else needs.
-  int try_touch(const Instruction& instruction) {
-    const auto [first, second, third] = instruction.slots;
-    StripTouch touch = {StripTouch::Kind::kFillRow, first, second};
-    int touched = third;
-    if (instruction.opcode == Opcode::kSub && instruction.dtype == DType::kF32) {
-      touch = {StripTouch::Kind::kSubtractAtColumn, find_column_selector(second), kernel_.formula[second].slots[1]};
-      touched = first;
-    }
-    if (touched == kNoValue || touch.selector == kNoValue || is_along_row(touch.selector) ||
-        is_along_row(touch.value) || !is_along_row(touched) || values_[touched].uses > 1 ||
-        values_[touched].step != kNoValue || arity_of(kernel_.formula[touched].opcode) == 0 || touched == product_) {
-      return kNoValue;
-    }
-    touch = {touch.kind, step_of(touch.selector), step_of(touch.value)};
-    const int step = add_step_for(touched);
-    code_.steps[step].touches.push_back(touch);
-    return step;
-  }
+  /// Emits the loop that applies `opcode` to its operands. The first is given as a value, since the loop may compute it
+  /// too, and the others as instructions, in `sources`.
+  int emit_loop(Opcode opcode, Varies varies, int first, std::vector<int> sources) {
+    const Instruction& inner = formula_[first];
 
-  DType operand_type(int value) const { return kernel_.formula[kernel_.formula[value].slots[0]].dtype; }
-
-  /// Whether one loop computes the value `first` and applies `opcode` to it. Beside a choice or a function, computing
-  /// it once more costs nothing.
-  bool pairs_with(Opcode opcode, int first, Varies varies) const {
-    const Opcode inner = kernel_.formula[first].opcode;
-    const bool is_free = values_[first].uses == 1 || opcode == Opcode::kWhere || is_function(opcode);
-    return arity_of(inner) == 2 && first != product_ && is_free && values_[first].varies == varies &&
-           simd_.elementwise({opcode, operand_type(first), inner}) != nullptr;
-  }
-
-  /// Applies `opcode` to the value `first` and the steps `sources`.
-  int add_operation(Opcode opcode, Varies varies, int first, std::vector<int> sources) {
-    const Instruction& inner = kernel_.formula[first];
-    const auto is_choice = [&](int condition) { return pairs_with(Opcode::kWhere, condition, varies); };
-    if (opcode == Opcode::kWhere && inner.opcode == Opcode::kAnd && std::ranges::all_of(inner.operands(), is_choice)) {
-      sources[0] = add_operation(opcode, varies, inner.slots[1], sources);
-      return add_operation(opcode, varies, inner.slots[0], sources);
+    // where(a & b, x, y)  =>  where(a, where(b, x, y), y), if each comparison then shares a loop with its select.
+    const auto fuses_with_select = [&](int condition) { return can_fuse(Opcode::kWhere, condition, varies); };
+    if (opcode == Opcode::kWhere && inner.opcode == Opcode::kAnd &&
+        std::ranges::all_of(inner.operands(), fuses_with_select)) {
+      sources[0] = emit_loop(opcode, varies, inner.slots[1], sources);
+      return emit_loop(opcode, varies, inner.slots[0], sources);
     }
-    VectorInstruction step = {.kind = Kind::kCompute, .varies = varies, .operation = {opcode, inner.dtype}};
-    if (pairs_with(opcode, first, varies)) {
-      step.operation = {opcode, operand_type(first), inner.opcode};
-      sources.insert(sources.begin(), {step_of(inner.slots[0]), step_of(inner.slots[1])});
+
+    VectorInstruction instruction = {.kind = Kind::kCompute, .varies = varies, .operation = {opcode, inner.dtype}};
+    if (can_fuse(opcode, first, varies)) {
+      instruction.operation = {opcode, type_of_operands(first), inner.opcode};
+      sources.insert(sources.begin(), {instruction_for(inner.slots[0]), instruction_for(inner.slots[1])});
     } else {
-      sources.insert(sources.begin(), step_of(first));
+      sources.insert(sources.begin(), instruction_for(first));
     }
+
+    // The loop itself repeats a source that varies less than the result, unless it cannot tell the rows apart.
     for (size_t i = 0; i < sources.size(); ++i) {
-      const Varies source = code_.steps[sources[i]].varies;
-      const bool spreads = axes_.joins_rows && source == Varies::kByRow && varies == Varies::kByElement;
-      step.sources[i] = spreads ? spread(sources[i]) : sources[i];
-      if (!spreads && source < varies) step.operation.repeated |= 1U << i;
+      const Varies source_varies = code_.instructions[sources[i]].varies;
+      const bool needs_broadcast = axes_.joins_rows && source_varies == Varies::kByRow && varies == Varies::kByElement;
+      instruction.sources[i] = needs_broadcast ? broadcast(sources[i]) : sources[i];
+      if (!needs_broadcast && source_varies < varies) instruction.operation.repeated |= 1U << i;
     }
-    step.loop = simd_.elementwise(step.operation);
-    return add(step);
+
+    instruction.loop = simd_.elementwise(instruction.operation);
+    return emit(instruction);
   }
 
-  void add_fold(int value) {
-    const Instruction& fold = kernel_.formula[value];
-    if (const int selector = find_column_selector(fold.slots[0]);
-        selector != kNoValue && fold.opcode == Opcode::kRowSum) {
-      const int values = spread(step_of(kernel_.formula[fold.slots[0]].slots[1]));
-      values_[value].step = add({Kind::kPick, Varies::kByRow, {values, step_of(selector), kNoValue, kNoValue}});
+  void emit_row_reduction(int value) {
+    const Instruction& reduction = formula_[value];
+    const int terms = reduction.slots[0];
+
+    // row_sum(where(column == selector, x, 0))  =>  x[selector]
+    const int selector = reduction.opcode == Opcode::kRowSum ? match_one_hot(terms) : kNoValue;
+    if (selector != kNoValue) {
+      const int rows = broadcast(instruction_for(formula_[terms].slots[1]));
+      const int columns = instruction_for(selector);
+      values_[value].instruction = emit({Kind::kSelectColumn, Varies::kByRow, {rows, columns, kNoValue, kNoValue}});
       return;
     }
-    VectorInstruction step = step_from(Kind::kFold, Varies::kByRow, spread(step_of(fold.slots[0])));
-    step.operation = {fold.opcode == Opcode::kRowSum ? Opcode::kAdd : Opcode::kMax};
-    values_[value].step = add(step);
+
+    VectorInstruction instruction = with_source(Kind::kReduceRow, Varies::kByRow, broadcast(instruction_for(terms)));
+    instruction.operation = {combine_of(reduction.opcode)};
+    values_[value].instruction = emit(instruction);
   }
 
-  /// They come last, since an output may be an input too.
-  void add_stores() {
+  /// Every result is computed before any is stored, since an output may also be an input.
+  void emit_stores() {
     std::vector<VectorInstruction> stores;
     for (int output = 0; output < std::ssize(kernel_.outputs); ++output) {
       const int view = static_cast<int>(kernel_.inputs.size()) + output;
-      const bool by_row = kernel_.kind == KernelKind::kRow && strides_(view, axes_.column) == 0;
-      const int source = by_row ? step_of(kernel_.results[output]) : spread(step_of(kernel_.results[output]));
-      // An earlier store might overwrite the tensor that this one copies.
-      if (code_.steps[source].kind == Kind::kLoad && kernel_.outputs.size() > 1) code_.steps[source].copies = true;
-      stores.push_back(step_from(Kind::kStore, by_row ? Varies::kByRow : Varies::kByElement, source));
+      const bool is_once_a_row = kernel_.kind == KernelKind::kRow && strides_(view, axes_.column) == 0;
+      const int result = instruction_for(kernel_.results[output]);
+      const int source = is_once_a_row ? result : broadcast(result);
+
+      // A load is usually only a pointer into its tensor, which the store of another output might overwrite.
+      VectorInstruction& producer = code_.instructions[source];
+      if (producer.kind == Kind::kLoad && kernel_.outputs.size() > 1) producer.must_copy = true;
+
+      stores.push_back(with_source(Kind::kStore, is_once_a_row ? Varies::kByRow : Varies::kByElement, source));
       stores.back().view = view;
     }
-    for (const VectorInstruction& store : stores) add(store);
+    for (const VectorInstruction& store : stores) emit(store);
   }
 
   const Kernel& kernel_;
+  const Formula& formula_;
   const Primitives& simd_;
   Strides strides_;
-  StripAxes axes_;
-  int product_;
-  std::vector<Value> values_;
-  /// In this pass, by source.
-  std::map<int, int> spreads_;
+  ChunkAxes axes_;
+  int matmul_value_;
+  std::vector<ValueInfo> values_;
+  /// The broadcasts of the current pass, by their source.
+  std::map<int, int> broadcasts_;
   Bytecode code_;
 };
 
 }  // namespace
 
-Bytecode translate(const Kernel& kernel, const Primitives& simd, StripAxes axes, int product) {
-  return Translator(kernel, simd, axes, product).translate();
+Bytecode translate(const Kernel& kernel, const Primitives& simd, ChunkAxes axes, int matmul_value) {
+  return Translator(kernel, simd, axes, matmul_value).translate();
 }
 
 }  // namespace lazuli::cpu

@@ -1,8 +1,8 @@
-// Check kernels, whose one view is dense.
+// Check kernels. Their one input is a dense [rows, columns], and they raise a fault at its first bad element.
 #include <algorithm>
 #include <cmath>
 
-#include "lazuli/backends/cpu/runtime/routine.h"
+#include "lazuli/backends/cpu/elementwise/routines.h"
 #include "lazuli/backends/host/host_backend.h"
 
 namespace lazuli::cpu {
@@ -12,31 +12,40 @@ class CheckRoutine final : public Routine {
  public:
   CheckRoutine(const Kernel& kernel, const Primitives& simd) : kernel_(kernel), simd_(simd) {}
 
+  /// Only f32 has a SIMD primitive.
   double cycles_per_point() const override { return kernel_.inputs[0].dtype == DType::kF32 ? 0.25 : 0.5; }
 
   void run(const Call& call) const override {
-    const int64_t count = call.extents[0] * call.extents[1];
-    const auto is_too_large = [limit = kernel_.fill](double value) { return !(std::abs(value) < limit); };
+    const Cursor input = call.cursors[0];
     if (kernel_.kind == KernelKind::kCheckIndices) {
-      const auto limit = static_cast<uint32_t>(std::min(kernel_.index_limit, int64_t{INT32_MAX} + 1));
-      scan(call, call.cursors[0].ints(), [limit](uint32_t index) { return index + 1 > limit; });
-    } else if (kernel_.inputs[0].dtype == DType::kF64) {
-      scan(call, call.cursors[0].as<double>(), is_too_large);
-    } else if (!simd_.all_below(call.cursors[0].floats(), count, static_cast<float>(kernel_.fill))) {
-      scan(call, call.cursors[0].floats(), is_too_large);
+      // Adding 1 without a sign takes the valid range [-1, limit) to [0, limit], and all else above that.
+      const uint32_t limit = unsigned_index_limit(kernel_);
+      return scan(call, input.ints(), [limit](uint32_t index) { return index + 1 > limit; });
     }
+
+    const double limit = kernel_.fill;
+    visit_dtype(kernel_.inputs[0].dtype, [&]<typename T>(T) {
+      if constexpr (std::same_as<T, float>) {
+        if (simd_.all_below(input.floats(), count_elements(call), static_cast<float>(limit))) return;
+      }
+      scan(call, input.as<T>(), [limit](double value) { return !(std::abs(value) < limit); });
+    });
   }
 
  private:
+  static int64_t count_elements(const Call& call) { return call.extents[0] * call.extents[1]; }
+
   template <typename T, typename IsBad>
   void scan(const Call& call, const T* values, IsBad is_bad) const {
-    const T* const end = values + call.extents[0] * call.extents[1];
-    int any_bad = 0;  // Unlike a search, this is vectorised.
+    // A bad value is rare, so the first loop only finds out whether there is one. Unlike a search, it is vectorised.
+    const T* const end = values + count_elements(call);
+    int any_bad = 0;
     for (const T value : std::span(values, end)) any_bad |= is_bad(value) ? 1 : 0;
     if (any_bad == 0) return;
+
     const T* const bad = std::find_if(values, end, is_bad);
-    raise_fault(*call.fault,
-                {kernel_.check, call.first_row + (bad - values) / call.extents[1], static_cast<double>(*bad)});
+    const int64_t row = call.first_row + (bad - values) / call.extents[1];
+    raise_fault(*call.fault, {kernel_.check, row, static_cast<double>(*bad)});
   }
 
   const Kernel& kernel_;

@@ -1,27 +1,30 @@
-// Operations that concern one element of a row, or all of a rare row, such as a label's part in a cross-entropy. They
-// cost a few instructions a row, where a loop would go through every element.
+// Operations that concern one element of each row, or the whole of a rare row. The gradient of a cross-entropy has
+// both: it is softmax(x) - one_hot(label), and 0 in rows whose label is absent. Done here, they cost a few instructions
+// for each row, where an elementwise loop would go through every element.
 #pragma once
 
 #include "lazuli/backends/cpu/runtime/blocks.h"
 
 namespace lazuli::cpu {
 
-/// A change to a step's result, in place. `selector` and `value` are steps that do not vary along a row.
-struct StripTouch {
+/// A change that is made in place to the result of a loop.
+struct RowFixup {
   enum class Kind : uint8_t {
-    kFillRow,           ///< where(selector, value, result)
-    kSubtractAtColumn,  ///< result - where(column == selector, value, 0)
+    kFillRow,           ///< result = where(selector, value, result)
+    kSubtractAtColumn,  ///< result = result - where(column == selector, value, 0)
   };
 
   Kind kind;
+  /// Instructions that have at most one value for each row. The selector is an i32.
   int selector;
   int value;
 };
 
-/// `result` begins at `first_column` of its rows.
-void touch(StripTouch::Kind kind, const Block& result, int64_t first_column, Source selectors, Source values);
+/// Applies a RowFixup to `result`, which is the piece of its rows that begins at `first_column`.
+void apply_fixup(RowFixup::Kind kind, const Block& result, int64_t first_column, Source selectors, Source values);
 
-/// Adds the element at each row's selected column to `out`, which is cleared first if `first_column` is 0.
-void pick(float* out, Source in, int64_t rows, int64_t first_column, int64_t columns, Source selectors);
+/// out[row] = in[row][selectors[row]], or 0 if there is no such column. `in` is the piece of its rows that begins at
+/// `first_column`, and the pieces have to come in order.
+void select_column(float* out, Source in, int64_t rows, int64_t first_column, int64_t columns, Source selectors);
 
 }  // namespace lazuli::cpu

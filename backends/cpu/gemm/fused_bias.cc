@@ -1,29 +1,34 @@
-#include "lazuli/backends/cpu/gemm/matmul_addend.h"
+#include "lazuli/backends/cpu/gemm/fused_bias.h"
 
 #include <algorithm>
 
 namespace lazuli::cpu {
 
-Addend find_addend(const Kernel& kernel, const MatmulRoles& roles, int64_t lanes) {
+FusedBias find_fused_bias(const Kernel& kernel, const MatmulRoles& roles, int64_t lanes) {
   const Formula& formula = kernel.formula;
-  const auto product = product_value(kernel);
-  const auto reads_product = [&](const Instruction& reader) {
-    return std::ranges::count(reader.operands(), product) > 0;
-  };
-  const auto sum = std::ranges::find_if(formula, reads_product);
-  if (std::ranges::count_if(formula, reads_product) != 1 || std::ranges::count(kernel.results, product) > 0 ||
-      sum->opcode != Opcode::kAdd || kernel.outputs[0].accumulate) {
-    return {product};
-  }
-  const Instruction& other = formula[sum->slots[sum->slots[0] == product ? 1 : 0]];
-  if (other.opcode != Opcode::kLoad || roles.columns == kNoAxis) return {product};
+  const int matmul = matmul_value(kernel);
+  const FusedBias no_bias = {matmul};
+
+  // The micro-kernel has one addend, and an output that accumulates takes it.
+  if (kernel.outputs[0].accumulate || roles.columns == kNoAxis) return no_bias;
+
+  const auto reads_matmul = [&](const Instruction& user) { return std::ranges::count(user.operands(), matmul) > 0; };
+  const bool is_stored = std::ranges::count(kernel.results, matmul) > 0;
+  if (is_stored || std::ranges::count_if(formula, reads_matmul) != 1) return no_bias;
+
+  const auto sum = std::ranges::find_if(formula, reads_matmul);
+  if (sum->opcode != Opcode::kAdd) return no_bias;
+  const Instruction& bias = formula[sum->slots[0] == matmul ? sum->slots[1] : sum->slots[0]];
+  if (bias.opcode != Opcode::kLoad) return no_bias;
 
   const Strides strides(kernel);
-  const bool has_whole_vectors = strides(other.input, roles.columns) == 1 && kernel.extents[roles.columns] % lanes == 0;
-  // A worker's share may cut any row axis, so several are evenly spaced only if none moves the view.
-  const auto stays = [&](int axis) { return strides(other.input, axis) == 0; };
-  const bool is_even = roles.rows.size() == 1 || std::ranges::all_of(roles.rows, stays);
-  return has_whole_vectors && is_even ? Addend{static_cast<int>(sum - formula.begin()), other.input} : Addend{product};
+  const bool has_whole_vectors = strides(bias.input, roles.columns) == 1 && kernel.extents[roles.columns] % lanes == 0;
+  // A worker's share may cut any row axis. So with several, the rows are evenly spaced only if they are all the same.
+  const auto is_broadcast = [&](int axis) { return strides(bias.input, axis) == 0; };
+  const bool is_evenly_spaced = roles.rows.size() == 1 || std::ranges::all_of(roles.rows, is_broadcast);
+  if (!has_whole_vectors || !is_evenly_spaced) return no_bias;
+
+  return {static_cast<int>(sum - formula.begin()), bias.input};
 }
 
 }  // namespace lazuli::cpu

@@ -4,16 +4,17 @@
 
 namespace lazuli::cpu {
 
-/// The part of a matmul kernel's formula that the micro-kernel computes: the product, or its sum with a bias.
-struct Addend {
-  /// The value of the formula that it delivers.
+/// How much of a matmul kernel's formula the micro-kernel computes while its sums are in registers: the matmul alone,
+/// or the matmul plus a bias. The vector interpreter does the rest.
+struct FusedBias {
+  /// The value of the formula that the micro-kernel delivers.
   int value = kNoValue;
-  /// The input that it adds, if any.
+  /// The input that it adds, or kNoValue.
   int view = kNoValue;
 };
 
-/// There is a view to add if the product's only use is its sum with a load, whose rows are whole vectors and evenly
+/// There is a bias if the matmul's only use is `matmul + load`, the rows of that load are whole vectors and evenly
 /// spaced, and the output does not accumulate.
-Addend find_addend(const Kernel& kernel, const MatmulRoles& roles, int64_t lanes);
+FusedBias find_fused_bias(const Kernel& kernel, const MatmulRoles& roles, int64_t lanes);
 
 }  // namespace lazuli::cpu

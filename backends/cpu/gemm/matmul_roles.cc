@@ -8,39 +8,36 @@
 namespace lazuli::cpu {
 namespace {
 
+/// The roles that follow once one input is taken as the left matrix.
 class RoleChoice {
  public:
   RoleChoice(const Kernel& kernel, int left)
       : kernel_(kernel), strides_(kernel), output_(static_cast<int>(kernel.inputs.size())), roles_{left, 1 - left} {
-    for (int axis = 0; axis < kernel.rank(); ++axis) {
-      if (strides_(output_, axis) == 0) roles_.depth.push_back(axis);
-      const bool is_column = strides_(output_, axis) != 0 && strides_(left, axis) == 0;
-      if (is_column && size({axis}) >= size({roles_.columns})) roles_.columns = axis;
-    }
+    choose_columns();
     choose_rows();
-    std::vector<int>& depth = roles_.depth;
-    if (depth.empty()) depth = {kNoAxis};
-    for (size_t inner = depth.size() - 1; inner > 0 && continues(roles_.right, depth[inner - 1], depth[inner]);
-         --inner) {
-      ++roles_.even_depth_axes;
-    }
+    choose_depth();
   }
 
   const MatmulRoles& roles() const { return roles_; }
 
-  /// Estimated cycles a multiplication. Few columns waste lanes, and strided ones are slow to move.
+  /// The estimated cycles for each multiplication. Few columns waste lanes, and strided ones are slow to move.
   double cost(int64_t lanes) const {
     const double rows = size(roles_.rows);
     const double columns = size({roles_.columns});
-    // A sum over the batch meets its output again for each tile.
+    // A sum over the batch reads and writes its output again for each tile, so only a tile's depth counts.
     const double depth =
         kernel_.reduces_batch() ? std::min<double>(size(roles_.depth), kTypicalBatch) : size(roles_.depth);
-    const auto vectors = static_cast<double>(divide_up(typical_extent(kernel_, roles_.columns), lanes));
-    const auto moving = [&](int view, double cycles_if_strided) {
-      return strides_(view, roles_.columns) == 1 ? vectors : cycles_if_strided * columns;
+    const auto vectors_per_row = static_cast<double>(divide_up(typical_extent(kernel_, roles_.columns), lanes));
+    const auto cycles_to_move_row = [&](int view, double cycles_per_strided_element) {
+      return strides_(view, roles_.columns) == 1 ? vectors_per_row : cycles_per_strided_element * columns;
     };
-    const double packing = depth * moving(roles_.right, strides_(roles_.right, roles_.depth.back()) == 1 ? 0.5 : 2);
-    return (rows * depth * vectors / 2 + packing + rows * moving(output_, 4)) / (rows * columns * depth);
+
+    // A core does two multiply-adds a cycle. A transposed right matrix is packed with SIMD shuffles.
+    const double multiplying = rows * depth * vectors_per_row / 2;
+    const bool right_is_transposed = strides_(roles_.right, roles_.depth.back()) == 1;
+    const double packing = depth * cycles_to_move_row(roles_.right, right_is_transposed ? 0.5 : 2);
+    const double storing = rows * cycles_to_move_row(output_, 4);
+    return (multiplying + packing + storing) / (rows * columns * depth);
   }
 
  private:
@@ -50,20 +47,43 @@ class RoleChoice {
     return size;
   }
 
+  /// Whether a step along `outer` goes on from where `inner` ends, so that the two act as one axis.
   bool continues(int view, int outer, int inner) const {
     return strides_(view, outer) == strides_(view, inner) * kernel_.extents[inner];
+  }
+
+  void choose_columns() {
+    for (int axis = 0; axis < kernel_.rank(); ++axis) {
+      const bool is_candidate = strides_(output_, axis) != 0 && strides_(roles_.left, axis) == 0;
+      if (is_candidate && size({axis}) >= size({roles_.columns})) roles_.columns = axis;
+    }
   }
 
   void choose_rows() {
     std::vector<int>& rows = roles_.rows;
     for (int axis = 0; axis < kernel_.rank(); ++axis) {
       if (axis == roles_.columns || strides_(output_, axis) == 0 || strides_(roles_.right, axis) != 0) continue;
-      bool is_even = !rows.empty();
-      for (int view = 2; view < strides_.views() && is_even; ++view) is_even = continues(view, rows.back(), axis);
-      roles_.even_row_axes = is_even ? roles_.even_row_axes + 1 : 1;
+
+      bool joins_previous = !rows.empty();
+      for (int view = Strides::kFirstEpilogueView; view < strides_.views() && joins_previous; ++view) {
+        joins_previous = continues(view, rows.back(), axis);
+      }
+      roles_.even_row_axes = joins_previous ? roles_.even_row_axes + 1 : 1;
       rows.push_back(axis);
     }
     if (rows.empty()) rows = {kNoAxis};
+  }
+
+  void choose_depth() {
+    std::vector<int>& depth = roles_.depth;
+    for (int axis = 0; axis < kernel_.rank(); ++axis) {
+      if (strides_(output_, axis) != 0) continue;
+
+      const bool joins_previous = !depth.empty() && continues(roles_.right, depth.back(), axis);
+      roles_.even_depth_axes = joins_previous ? roles_.even_depth_axes + 1 : 1;
+      depth.push_back(axis);
+    }
+    if (depth.empty()) depth = {kNoAxis};
   }
 
   const Kernel& kernel_;
@@ -76,8 +96,8 @@ class RoleChoice {
 
 MatmulRoles choose_roles(const Kernel& kernel, int64_t lanes) {
   const RoleChoice straight(kernel, 0);
-  const RoleChoice turned(kernel, 1);
-  return (turned.cost(lanes) < straight.cost(lanes) ? turned : straight).roles();
+  const RoleChoice swapped(kernel, 1);
+  return (swapped.cost(lanes) < straight.cost(lanes) ? swapped : straight).roles();
 }
 
 }  // namespace lazuli::cpu

@@ -1,4 +1,15 @@
-// How a matmul kernel's axes are read as left[rows, depth] · right[depth, columns].
+// A matmul kernel is any number of loops around `output += inputs[0] * inputs[1]`. This reads those loops as a GEMM,
+//
+//     output[rows, columns] = Σ over depth of left[rows, depth] * right[depth, columns]
+//
+// where BLAS would say M, N and K. The strides decide what each axis is:
+//
+//     axis       left   right   output
+//     rows       any    0       moves
+//     columns    0      any     moves     only one such axis, the longest: vectors run along it
+//     depth      any    any     0
+//
+// The remaining axes, such as the heads of attention, are an outer loop around the GEMM.
 #pragma once
 
 #include <vector>
@@ -7,21 +18,21 @@
 
 namespace lazuli::cpu {
 
-/// Lists of axes go from the outermost to the innermost, and are never empty: kNoAxis stands in.
+/// Lists of axes go from the outermost to the innermost. One that would be empty holds kNoAxis.
 struct MatmulRoles {
+  /// Which input is which matrix.
   int left = 0;
   int right = 1;
   std::vector<int> rows;
-  /// How many of the innermost row axes all views but the left one walk as one.
+  /// How many of the innermost row axes act as one, with a single stride, in the outputs and the epilogue's inputs.
   size_t even_row_axes = 1;
   int columns = kNoAxis;
-  /// Every axis that is summed.
   std::vector<int> depth;
-  /// How many of the innermost depth axes the right view walks as one.
+  /// How many of the innermost depth axes act as one in the right matrix.
   size_t even_depth_axes = 1;
 };
 
-/// The cheapest reading, for vectors of `lanes` elements along the columns.
+/// Either input may be the left matrix, since Cᵀ = Bᵀ Aᵀ. This takes the cheaper way, for vectors of `lanes` elements.
 MatmulRoles choose_roles(const Kernel& kernel, int64_t lanes);
 
 }  // namespace lazuli::cpu

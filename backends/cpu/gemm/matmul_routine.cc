@@ -1,12 +1,23 @@
-// Matmul kernels, in blocks of the right matrix that fit the second-level cache. The epilogue runs on each group of
-// finished rows while it is in the first. The left matrix is read in place through lists of offsets, so a convolution's
-// windows are never copied.
+// Matmul kernels, as a blocked GEMM in the manner of GotoBLAS. matmul_roles.h says which axes are rows, columns and
+// depth. The loops are:
+//
+//     for each block of rows                 list where each row starts in the left matrix
+//       for each block of columns
+//         for each block of depth            list those offsets too, and pack a block of the right matrix, which then
+//                                            stays in the second-level cache
+//           run the micro-kernel             simd/matmul.cc
+//
+// There are two differences from a BLAS. The left matrix is not packed but read in place, through the two lists of
+// offsets, so the overlapping windows of a convolution are never copied. And the last block of depth goes a few rows at
+// a time, so that the epilogue gets each group of finished rows while it is still in the first-level cache.
+#include "lazuli/backends/cpu/gemm/matmul_routine.h"
+
 #include <algorithm>
 #include <optional>
 #include <ranges>
 
 #include "lazuli/backends/cpu/elementwise/interpreter.h"
-#include "lazuli/backends/cpu/gemm/matmul_addend.h"
+#include "lazuli/backends/cpu/gemm/fused_bias.h"
 #include "lazuli/backends/cpu/gemm/matmul_roles.h"
 #include "lazuli/backends/cpu/gemm/right_matrix.h"
 #include "lazuli/base/host_memory.h"
@@ -14,28 +25,31 @@
 namespace lazuli::cpu {
 namespace {
 
-/// Row counts are multiples of this, and so of the micro-kernel's.
+/// Counts of rows are multiples of this, and so of the 6 or 8 rows that the micro-kernel takes at a time.
 constexpr int64_t kRowUnit = 24;
 constexpr int64_t kBlockRows = 11 * kRowUnit;
-/// Of the right matrix at a time.
-constexpr int64_t kBlockElements = 128 * kBlockDepth;
+/// A block has this many columns, or if it has little depth kMaxBlockColumns.
+constexpr int64_t kDeepBlockColumns = 128;
 constexpr int64_t kMaxBlockColumns = 256;
+/// The size of a block of the right matrix.
+constexpr int64_t kBlockElements = kDeepBlockColumns * kBlockDepth;
+/// The size of a group of rows that goes to the epilogue.
 constexpr int64_t kEpilogueElements = 3072;
 
 template <typename T>
 class MatmulRoutine final : public Routine {
  public:
-  MatmulRoutine(const Kernel& kernel, const Primitives& simd, const ProductPrimitives<T>& products)
+  MatmulRoutine(const Kernel& kernel, const Primitives& simd, const GemmPrimitives<T>& gemm)
       : kernel_(kernel),
-        products_(products),
+        gemm_(gemm),
         strides_(kernel),
-        roles_(choose_roles(kernel, products.lanes)),
-        right_(kernel, roles_, products),
+        roles_(choose_roles(kernel, gemm.lanes)),
+        right_(kernel, roles_, gemm),
         output_(static_cast<int>(kernel.inputs.size())),
-        addend_(find_addend(kernel, roles_, products.lanes)),
-        is_plain_(kernel.results.size() == 1 && kernel.results[0] == addend_.value &&
-                  strides_(output_, roles_.columns) == 1) {
-    if (std::same_as<T, float>) epilogue_.emplace(kernel, simd, roles_.rows.back(), roles_.columns, addend_.value);
+        bias_(find_fused_bias(kernel, roles_, gemm.lanes)),
+        can_skip_epilogue_(kernel.results.size() == 1 && kernel.results[0] == bias_.value &&
+                           strides_(output_, roles_.columns) == 1) {
+    if (std::same_as<T, float>) epilogue_.emplace(kernel, simd, roles_.rows.back(), roles_.columns, bias_.value);
     for (const int axis : other_axes(kernel, {roles_.columns})) {
       if (strides_(output_, axis) != 0 && std::ranges::count(roles_.rows, axis) == 0) outer_axes_.push_back(axis);
     }
@@ -45,20 +59,23 @@ class MatmulRoutine final : public Routine {
     return epilogue_bytes() + (kBlockElements + kBlockRows * kMaxBlockColumns) * sizeof(T) +
            (kBlockDepth + kBlockRows) * sizeof(int64_t);
   }
-  double cycles_per_point() const override { return 0.6 / static_cast<double>(products_.lanes); }
-  /// A few rows take as long as this many, since the time goes into moving the right matrix.
+  double cycles_per_point() const override { return 0.6 / static_cast<double>(gemm_.lanes); }
+
+  /// Fewer than eight rows take as long as eight, since the time then goes into reading the right matrix.
   int64_t least_points() const override {
-    int64_t points = 8 * typical_extent(kernel_, roles_.columns, 1);
-    for (const int axis : roles_.depth) points *= typical_extent(kernel_, axis, 1);
+    int64_t points = 8 * typical_extent(kernel_, roles_.columns, /*batch=*/1);
+    for (const int axis : roles_.depth) points *= typical_extent(kernel_, axis, /*batch=*/1);
     return points;
   }
 
+  /// Columns are cut between panels. Rows are cut so that each share has enough to repay reading the right matrix.
   std::optional<Grain> grain(int axis) const override {
-    if (axis == roles_.columns) return Grain{std::max(products_.panel_columns, kMaxLanes)};
-    int64_t inner_rows = 1;
+    if (axis == roles_.columns) return Grain{std::max(gemm_.panel_columns, kMaxLanes)};
+
+    int64_t rows_per_step = 1;
     for (const int row_axis : std::views::reverse(roles_.rows)) {
-      if (row_axis == axis) return Grain{.least = divide_up(2 * kRowUnit, inner_rows)};
-      inner_rows *= typical_extent(kernel_, row_axis);
+      if (row_axis == axis) return Grain{.least = divide_up(2 * kRowUnit, rows_per_step)};
+      rows_per_step *= typical_extent(kernel_, row_axis);
     }
     return std::nullopt;
   }
@@ -72,22 +89,27 @@ class MatmulRoutine final : public Routine {
     const int64_t rows = call.count_points(roles_.rows);
     const int64_t columns = call.extents[roles_.columns];
     const bool is_shallow = call.count_points(roles_.depth) * kMaxBlockColumns <= kBlockElements;
-    const int64_t block_columns = is_shallow ? kMaxBlockColumns : kBlockElements / kBlockDepth;
+    const int64_t block_columns = is_shallow ? kMaxBlockColumns : kDeepBlockColumns;
+
     strides_.for_each_point(call, outer_axes_, [&] {
       for (int64_t row = 0; row < rows; row += kBlockRows) {
-        const int64_t count = std::min(kBlockRows, rows - row);
-        list_left_offsets(call, roles_.rows, row, count, scratch_of(call).row_offsets);
+        const int64_t block_rows = std::min(kBlockRows, rows - row);
+        list_left_offsets(call, roles_.rows, row, block_rows, scratch_of(call).row_offsets);
         for (int64_t column = 0; column < columns; column += block_columns) {
-          run_block(call, {row, column, count, std::min(block_columns, columns - column)});
+          run_block(call, {row, column, block_rows, std::min(block_columns, columns - column)});
         }
       }
     });
   }
 
  private:
+  /// What follows the epilogue's part of the scratch memory.
   struct Scratch {
+    /// A packed block of the right matrix.
     T* right;
-    T* product;
+    /// A block of sums, on their way to the epilogue.
+    T* sums;
+    /// Offsets into the left matrix, for the current blocks of rows and of depth.
     int64_t* row_offsets;
     int64_t* depth_offsets;
   };
@@ -96,9 +118,9 @@ class MatmulRoutine final : public Routine {
 
   Scratch scratch_of(const Call& call) const {
     T* const right = reinterpret_cast<T*>(call.scratch + epilogue_bytes());
-    T* const product = right + kBlockElements;
-    auto* const offsets = reinterpret_cast<int64_t*>(product + kBlockRows * kMaxBlockColumns);
-    return {right, product, offsets, offsets + kBlockRows};
+    T* const sums = right + kBlockElements;
+    auto* const offsets = reinterpret_cast<int64_t*>(sums + kBlockRows * kMaxBlockColumns);
+    return {right, sums, offsets, offsets + kBlockRows};
   }
 
   T* element_of(const Call& call, int view, int64_t row, int64_t column) const {
@@ -107,117 +129,157 @@ class MatmulRoutine final : public Routine {
   }
 
   /// How many rows from `row` on are evenly spaced in the outputs and the epilogue's inputs.
-  int64_t even_run(const Call& call, int64_t row) const {
-    int64_t run = 1;
+  int64_t count_even_rows(const Call& call, int64_t row) const {
+    int64_t period = 1;
     for (const int axis : roles_.rows | std::views::reverse | std::views::take(roles_.even_row_axes)) {
-      run *= call.extents[axis];
-      // Where a worker's share has cut an axis, those outside it no longer continue it.
+      period *= call.extents[axis];
+      // If a worker's share has cut this axis short, there is a gap before each step of the next one.
       if (axis != kNoAxis && call.extents[axis] != kernel_.extents[axis]) break;
     }
-    return run - row % run;
+    return period - row % period;
   }
 
+  /// Writes the offsets in the left matrix of `count` points along `axes`, from point number `first` on.
   void list_left_offsets(const Call& call, std::span<const int> axes, int64_t first, int64_t count,
-                         int64_t* out) const {
-    const int64_t extent = call.extents[axes.back()];
-    const int64_t stride = strides_(roles_.left, axes.back());
-    for (int64_t done = 0, run = extent - first % extent; done < count; done += run, run = extent) {
+                         int64_t* offsets) const {
+    const int64_t inner_extent = call.extents[axes.back()];
+    const int64_t inner_stride = strides_(roles_.left, axes.back());
+
+    // offset_at() divides, so it is used only for the start of each line along the innermost axis.
+    int64_t rest_of_line = inner_extent - first % inner_extent;
+    for (int64_t done = 0; done < count;) {
       const int64_t start = strides_.offset_at(call, roles_.left, axes, first + done);
-      for (int64_t i = 0, end = std::min(run, count - done); i < end; ++i) out[done + i] = start + i * stride;
+      const int64_t length = std::min(rest_of_line, count - done);
+      for (int64_t i = 0; i < length; ++i) offsets[done + i] = start + i * inner_stride;
+      done += length;
+      rest_of_line = inner_extent;
     }
   }
 
-  /// Whether the block's left rows are neighbours, and read often enough to repay a copy.
-  bool copies_left(const Scratch& scratch, const Strip& block) const {
-    if (strides_(roles_.left, roles_.rows.back()) != 1 || block.columns <= 2 * products_.panel_columns) return false;
+  /// Whether the block's left matrix is transposed, with its rows next to each other in memory, and is read for enough
+  /// panels to repay copying it.
+  bool should_copy_left(const Scratch& scratch, const Rectangle& block) const {
+    if (strides_(roles_.left, roles_.rows.back()) != 1 || block.columns <= 2 * gemm_.panel_columns) return false;
     const std::span<const int64_t> offsets(scratch.row_offsets, block.rows);
-    return std::ranges::adjacent_find(offsets, [](int64_t a, int64_t b) { return b != a + 1; }) == offsets.end();
+    const auto has_gap = [](int64_t offset, int64_t next) { return next != offset + 1; };
+    return std::ranges::adjacent_find(offsets, has_gap) == offsets.end();
   }
 
-  void run_block(const Call& call, const Strip& block) const {
+  /// Computes one block of the output, over the whole depth.
+  void run_block(const Call& call, const Rectangle& block) const {
     const Scratch scratch = scratch_of(call);
-    const int64_t width = round_up(block.columns, products_.lanes);
-    const bool into_output = is_plain_ && width == block.columns && even_run(call, block.row) >= block.rows;
-    BlockProduct<T> product = {.a = call.cursors[roles_.left].as<T>(),
-                               .a_rows = scratch.row_offsets,
-                               .a_depths = scratch.depth_offsets,
-                               .a_is_transposed = copies_left(scratch, block),
-                               .c = into_output ? element_of(call, output_, block.row, block.column) : scratch.product,
-                               .c_row_stride = into_output ? strides_(output_, roles_.rows.back()) : width,
-                               .rows = block.rows,
-                               .columns = width};
-    if (const int view = into_output && call.cursors[output_].accumulate ? output_ : addend_.view; view != kNoValue) {
-      product.addend = element_of(call, view, block.row, block.column);
-      product.addend_row_stride = strides_(view, roles_.rows.back());
+    const int64_t padded_columns = round_up(block.columns, gemm_.lanes);
+    GemmBlock<T> operands = {.a = call.cursors[roles_.left].as<T>(),
+                             .a_rows = scratch.row_offsets,
+                             .a_depths = scratch.depth_offsets,
+                             .a_is_transposed = should_copy_left(scratch, block),
+                             .c = scratch.sums,
+                             .c_row_stride = padded_columns,
+                             .rows = block.rows,
+                             .columns = padded_columns};
+
+    // The micro-kernel writes whole vectors to evenly spaced rows. If the output is like that, it can write there.
+    const bool writes_output =
+        can_skip_epilogue_ && padded_columns == block.columns && count_even_rows(call, block.row) >= block.rows;
+    if (writes_output) {
+      operands.c = element_of(call, output_, block.row, block.column);
+      operands.c_row_stride = strides_(output_, roles_.rows.back());
     }
 
-    // A sum over an empty batch takes one pass too, which writes zeros.
+    const int addend_view = writes_output && call.cursors[output_].accumulate ? output_ : bias_.view;
+    if (addend_view != kNoValue) {
+      operands.addend = element_of(call, addend_view, block.row, block.column);
+      operands.addend_row_stride = strides_(addend_view, roles_.rows.back());
+    }
+
+    // The depth is cut into blocks of nearly equal size. A sum over an empty batch takes one too, which writes zeros.
     const int64_t depth = call.count_points(roles_.depth);
-    const int64_t passes = std::max<int64_t>(1, divide_up(depth, kBlockDepth));
-    for (int64_t pass = 0; pass < passes; ++pass) {
-      const int64_t start = depth * pass / passes;
-      product.depth = depth * (pass + 1) / passes - start;
+    const int64_t depth_blocks = std::max<int64_t>(1, divide_up(depth, kBlockDepth));
+    for (int64_t i = 0; i < depth_blocks; ++i) {
+      const int64_t start = depth * i / depth_blocks;
+      operands.depth = depth * (i + 1) / depth_blocks - start;
       if (depth > 0) {
-        list_left_offsets(call, roles_.depth, start, product.depth, scratch.depth_offsets);
-        right_.choose_block(call, start, block.column, block.columns, scratch.right, product);
+        list_left_offsets(call, roles_.depth, start, operands.depth, scratch.depth_offsets);
+        right_.choose_block(call, start, block.column, block.columns, scratch.right, operands);
       }
-      into_output || pass + 1 < passes ? products_.multiply(product) : multiply_and_finish(call, block, product);
-      product.addend = product.c;
-      product.addend_row_stride = product.c_row_stride;
+
+      if (writes_output || i + 1 < depth_blocks) {
+        gemm_.multiply(operands);
+      } else {
+        multiply_with_epilogue(call, block, operands);
+      }
+
+      // The next block of depth adds to these sums.
+      operands.addend = operands.c;
+      operands.addend_row_stride = operands.c_row_stride;
     }
   }
 
-  /// Takes one group of rows after another through the start of the scratch memory to the outputs.
-  void multiply_and_finish(const Call& call, const Strip& block, BlockProduct<T> product) const {
-    const int64_t group = round_up(kEpilogueElements / product.columns, kRowUnit);
-    for (int64_t row = 0; row < block.rows; row += group) {
-      product.rows = std::min(group, block.rows - row);
-      products_.multiply(product);
-      finish(call, {block.row + row, block.column, product.rows, block.columns}, product);
-      product.a_rows += product.rows;
-      if (product.addend != nullptr) product.addend += product.rows * product.addend_row_stride;
+  /// Runs the last block of depth a group of rows at a time, each followed by its epilogue. Every group's sums go to
+  /// the same place, the start of `operands.c`, which so stays in the first-level cache.
+  void multiply_with_epilogue(const Call& call, const Rectangle& block, GemmBlock<T> operands) const {
+    const int64_t group_rows = round_up(kEpilogueElements / operands.columns, kRowUnit);
+    for (int64_t row = 0; row < block.rows; row += group_rows) {
+      operands.rows = std::min(group_rows, block.rows - row);
+      gemm_.multiply(operands);
+      run_epilogue(call, {block.row + row, block.column, operands.rows, block.columns}, operands.c,
+                   operands.c_row_stride);
+
+      operands.a_rows += operands.rows;
+      if (operands.addend != nullptr) operands.addend += operands.rows * operands.addend_row_stride;
     }
   }
 
-  void finish(const Call& call, const Strip& area, const BlockProduct<T>& product) const {
+  /// Takes the finished `sums` of `area` to the outputs.
+  void run_epilogue(const Call& call, const Rectangle& area, T* sums, int64_t sums_row_stride) const {
     if constexpr (std::same_as<T, float>) {
-      for (int64_t done = 0, rows = 0; done < area.rows; done += rows) {
-        rows = std::min(area.rows - done, even_run(call, area.row + done));
-        strides_.move_epilogue(call, roles_.rows, area.row + done, 1);
-        epilogue_->run_area(
-            call, {0, area.column, rows, area.columns, product.c + done * product.c_row_stride, product.c_row_stride});
-        strides_.move_epilogue(call, roles_.rows, area.row + done, -1);
+      // The interpreter knows only one row axis, so it gets one run of evenly spaced rows at a time.
+      for (int64_t done = 0; done < area.rows;) {
+        const int64_t first_row = area.row + done;
+        const int64_t rows = std::min(area.rows - done, count_even_rows(call, first_row));
+        strides_.move_epilogue(call, roles_.rows, first_row, 1);
+        epilogue_->run_area(call, {0, area.column, rows, area.columns, sums + done * sums_row_stride, sums_row_stride});
+        strides_.move_epilogue(call, roles_.rows, first_row, -1);
+        done += rows;
       }
     } else {
+      // No formula is fused into a matmul of doubles, so the sums are only stored.
+      const bool accumulates = call.cursors[output_].accumulate;
       for (int64_t row = 0; row < area.rows; ++row) {
         for (int64_t column = 0; column < area.columns; ++column) {
           T& element = *element_of(call, output_, area.row + row, area.column + column);
-          element = product.c[row * product.c_row_stride + column] + (call.cursors[output_].accumulate ? element : 0);
+          element = sums[row * sums_row_stride + column] + (accumulates ? element : 0);
         }
       }
     }
   }
 
   const Kernel& kernel_;
-  const ProductPrimitives<T>& products_;
+  const GemmPrimitives<T>& gemm_;
   Strides strides_;
   MatmulRoles roles_;
   RightMatrix<T> right_;
+  /// The first output's number among the views.
   int output_;
-  Addend addend_;
-  /// Whether the micro-kernel can write the output itself.
-  bool is_plain_;
-  /// Only f32 has one.
+  FusedBias bias_;
+  /// Whether the micro-kernel computes the whole formula, and the one output is contiguous along the columns.
+  bool can_skip_epilogue_;
+  /// There is one only if T is float.
   std::optional<VectorInterpreter> epilogue_;
-  /// The axes with no part in the product.
+  /// The axes that are neither rows, columns nor depth.
   std::vector<int> outer_axes_;
 };
 
 }  // namespace
 
 std::unique_ptr<Routine> make_matmul_routine(const Kernel& kernel, const Primitives& simd) {
-  if (kernel.uses(DType::kF64)) return std::make_unique<MatmulRoutine<double>>(kernel, simd, simd.f64_products);
-  return std::make_unique<MatmulRoutine<float>>(kernel, simd, simd.f32_products);
+  switch (lane_type_of(kernel)) {
+    case LaneType::kFloat:
+      return std::make_unique<MatmulRoutine<float>>(kernel, simd, simd.f32_gemm);
+    case LaneType::kDouble:
+      return std::make_unique<MatmulRoutine<double>>(kernel, simd, simd.f64_gemm);
+  }
+  __builtin_unreachable();
 }
 
 }  // namespace lazuli::cpu

@@ -1,4 +1,9 @@
-// Where a matmul kernel reads its right matrix from: in place, a packed block, or a packed copy of the whole.
+// The right matrix of a GEMM, [depth, columns], as the micro-kernel reads it.
+//
+// The micro-kernel goes down a few vectors of columns at a time. So the matrix is best packed into panels, each a dense
+// [depth, panel_columns] that is read from start to end. A block comes from one of three places: a packed copy of the
+// whole matrix, which the scheduler keeps for weights; the tensor itself, where packing would not pay; or a copy that
+// is packed into scratch memory just before its use.
 #pragma once
 
 #include <algorithm>
@@ -12,18 +17,20 @@ namespace lazuli::cpu {
 template <typename T>
 class RightMatrix {
  public:
-  /// The arguments outlive it.
-  RightMatrix(const Kernel& kernel, const MatmulRoles& roles, const ProductPrimitives<T>& products)
+  /// The arguments have to outlive it.
+  RightMatrix(const Kernel& kernel, const MatmulRoles& roles, const GemmPrimitives<T>& gemm)
       : kernel_(kernel),
         roles_(roles),
-        products_(products),
+        gemm_(gemm),
         strides_(kernel),
         column_stride_(strides_(roles.right, roles.columns)),
         depth_stride_(strides_(roles.right, roles.depth.back())) {}
 
-  /// The whole can be packed if it is one matrix for all samples. A part is a panel.
+  /// The whole matrix can be packed if all samples are multiplied by the same one. Each part of the copy is a panel.
   std::optional<Packing> packing() const {
-    if (!kernel_.batched || kernel_.reduces_batch() || roles_.columns == 0 || column_stride_ == 0) return std::nullopt;
+    const bool spans_batch = kernel_.reduces_batch() || roles_.columns == 0;
+    if (!kernel_.batched || spans_batch || column_stride_ == 0) return std::nullopt;
+
     int64_t depth = 1;
     Sizes layout = {kernel_.inputs[roles_.right].offset, kernel_.extents[roles_.columns], column_stride_};
     for (const int axis : other_axes(kernel_, {roles_.columns})) {
@@ -31,84 +38,93 @@ class RightMatrix {
         depth *= kernel_.extents[axis];
         layout.insert(layout.end(), {kernel_.extents[axis], strides_(roles_.right, axis)});
       } else if (strides_(roles_.right, axis) != 0) {
-        return std::nullopt;
+        return std::nullopt;  // It is a stack of matrices.
       }
     }
-    const int64_t panels = divide_up(kernel_.extents[roles_.columns], products_.panel_columns);
+
+    const int64_t panels = divide_up(kernel_.extents[roles_.columns], gemm_.panel_columns);
     return Packing{roles_.right, panels * panel_stride(depth) * int64_t{sizeof(T)}, panels, layout};
   }
 
+  /// Writes `count` panels of that copy, from `first` on.
   void pack_panels(const Call& call, T* copy, int64_t first, int64_t count) const {
+    // Each panel is a stream of writes, and the processor can follow only a few.
+    constexpr int64_t kPanelsAtOnce = 8;
     const int64_t depth = call.count_points(roles_.depth);
-    // A few at a time, since each is a stream of writes.
-    constexpr int64_t kAtOnce = 8;
-    for (int64_t panel = first; panel < first + count; panel += kAtOnce) {
-      const int64_t column = panel * products_.panel_columns;
-      const int64_t end = std::min(panel + kAtOnce, first + count) * products_.panel_columns;
-      pack(call, copy + panel * panel_stride(depth), panel_stride(depth), 0, depth, column,
-           std::min(end, call.extents[roles_.columns]) - column);
+    for (int64_t panel = first; panel < first + count; panel += kPanelsAtOnce) {
+      const int64_t end_panel = std::min(panel + kPanelsAtOnce, first + count);
+      const int64_t column = panel * gemm_.panel_columns;
+      const int64_t end_column = std::min(end_panel * gemm_.panel_columns, call.extents[roles_.columns]);
+      pack(call, copy + panel * panel_stride(depth), panel_stride(depth), 0, depth, column, end_column - column);
     }
   }
 
-  /// Points `product` at its block from depth `start` and `column`, which may be packed into `scratch`.
+  /// Points `block.b` at the part of the matrix that begins at depth `start` and at `column`, and is `block.depth` by
+  /// `columns`. If that has to be packed, it goes to `scratch`.
   void choose_block(const Call& call, int64_t start, int64_t column, int64_t columns, T* scratch,
-                    BlockProduct<T>& product) const {
-    const int64_t width = products_.panel_columns;
-    product.b_depth_stride = width;
+                    GemmBlock<T>& block) const {
+    const int64_t panel_columns = gemm_.panel_columns;
     if (call.packed != nullptr) {
-      const int64_t moved = call.cursors[roles_.right].offset - kernel_.inputs[roles_.right].offset;
-      product.b_panel_stride = panel_stride(call.count_points(roles_.depth));
-      product.b = reinterpret_cast<const T*>(call.packed) +
-                  (moved / column_stride_ + column) / width * product.b_panel_stride + start * width;
-    } else if (is_better_in_place(call, start, columns, product)) {
-      product.b = element_at(call, start, column);
-      product.b_depth_stride = depth_stride_;
-      product.b_panel_stride = width;
+      // The copy is of the whole matrix, but this call may be a worker's share of the columns.
+      const int64_t share_offset = call.cursors[roles_.right].offset - kernel_.inputs[roles_.right].offset;
+      const int64_t panel = (share_offset / column_stride_ + column) / panel_columns;
+      block.b_depth_stride = panel_columns;
+      block.b_panel_stride = panel_stride(call.count_points(roles_.depth));
+      block.b = reinterpret_cast<const T*>(call.packed) + panel * block.b_panel_stride + start * panel_columns;
+    } else if (is_better_in_place(call, start, columns, block)) {
+      block.b_depth_stride = depth_stride_;
+      block.b_panel_stride = panel_columns;
+      block.b = element_at(call, start, column);
     } else {
-      product.b = scratch;
-      product.b_panel_stride = product.depth * width;
-      pack(call, scratch, product.b_panel_stride, start, product.depth, column, columns);
+      block.b_depth_stride = panel_columns;
+      block.b_panel_stride = block.depth * panel_columns;
+      block.b = scratch;
+      pack(call, scratch, block.b_panel_stride, start, block.depth, column, columns);
     }
   }
 
  private:
-  /// An odd number of rows keeps the panels out of each other's cache sets.
-  int64_t panel_stride(int64_t depth) const { return (depth | 1) * products_.panel_columns; }
+  /// Padding the depth to an odd number keeps the panels out of each other's cache sets.
+  int64_t panel_stride(int64_t depth) const { return (depth | 1) * gemm_.panel_columns; }
 
   const T* element_at(const Call& call, int64_t depth, int64_t column) const {
     return call.cursors[roles_.right].template as<T>() + column * column_stride_ +
            strides_.offset_at(call, roles_.right, roles_.depth, depth);
   }
 
-  /// How many depths from `start` on are evenly spaced.
-  int64_t even_run(const Call& call, int64_t start) const {
-    const int64_t even_depth = call.count_points(std::span(roles_.depth).last(roles_.even_depth_axes));
-    return even_depth - start % even_depth;
+  /// How many steps of depth from `start` on are evenly spaced.
+  int64_t count_even_depth(const Call& call, int64_t start) const {
+    const int64_t period = call.count_points(std::span(roles_.depth).last(roles_.even_depth_axes));
+    return period - start % period;
   }
 
-  /// It is if it is read too few times to repay packing, or is nearly as compact as panels.
-  bool is_better_in_place(const Call& call, int64_t start, int64_t columns, const BlockProduct<T>& product) const {
+  bool is_better_in_place(const Call& call, int64_t start, int64_t columns, const GemmBlock<T>& block) const {
+    const bool has_whole_vectors = column_stride_ == 1 && columns == block.columns;
+    if (!has_whole_vectors || count_even_depth(call, start) < block.depth) return false;
+
+    // Packing does not pay for a matrix that is read only a few times, or that is nearly as compact as a panel.
     constexpr int64_t kFewRows = 12;
-    constexpr int64_t kShortRow = 64;
-    return column_stride_ == 1 && columns == product.columns && even_run(call, start) >= product.depth &&
-           (product.rows <= kFewRows || std::abs(depth_stride_) <= kShortRow);
+    constexpr int64_t kShortStride = 64;
+    return block.rows <= kFewRows || std::abs(depth_stride_) <= kShortStride;
   }
 
+  /// Packs [depth, columns] from `start` and `column` on, one run of evenly spaced depth at a time.
   void pack(const Call& call, T* out, int64_t out_panel_stride, int64_t start, int64_t depth, int64_t column,
             int64_t columns) const {
     for (int64_t done = 0; done < depth;) {
-      const int64_t run = std::min(even_run(call, start + done), depth - done);
-      products_.pack(out + done * products_.panel_columns, out_panel_stride, element_at(call, start + done, column),
-                     depth_stride_, column_stride_, run, columns);
-      done += run;
+      const int64_t length = std::min(count_even_depth(call, start + done), depth - done);
+      gemm_.pack(out + done * gemm_.panel_columns, out_panel_stride, element_at(call, start + done, column),
+                 depth_stride_, column_stride_, length, columns);
+      done += length;
     }
   }
 
   const Kernel& kernel_;
   const MatmulRoles& roles_;
-  const ProductPrimitives<T>& products_;
+  const GemmPrimitives<T>& gemm_;
   Strides strides_;
   int64_t column_stride_;
+  /// Along the innermost depth axis.
   int64_t depth_stride_;
 };
 

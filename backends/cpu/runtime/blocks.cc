@@ -5,7 +5,8 @@
 namespace lazuli::cpu {
 namespace {
 
-/// Calls visit(element of the block, its index in rows that are `other_row_stride` apart).
+/// Calls `visit` with each element of the block, and the index of the same element in rows that are `other_row_stride`
+/// apart.
 template <typename Visit>
 void for_each_element(const Block& block, int64_t other_row_stride, Visit visit) {
   for (int64_t row = 0; row < block.rows; ++row) {
@@ -14,7 +15,7 @@ void for_each_element(const Block& block, int64_t other_row_stride, Visit visit)
   }
 }
 
-/// Makes one long row of rows that follow each other on both sides.
+/// If neither side has gaps between its rows, makes the block one long row.
 void join_rows(Block& block, Source other) {
   if (!block.contiguous() || other.row_stride != block.columns) return;
   block.columns *= block.rows;
@@ -49,7 +50,12 @@ void combine_block(const Primitives& simd, Opcode combine, Block block, Source f
   if (block.column_stride == 1 && block.columns >= simd.lanes) {
     const ElementwiseLoop loop = combine == Opcode::kAdd ? simd.add : simd.maximum;
     const Source own = {block.data, block.row_stride};
-    loop({block.data, block.row_stride, block.rows, block.columns, {own, from, own, own}, {own.data, own.data}});
+    loop({.out = block.data,
+          .out_row_stride = block.row_stride,
+          .rows = block.rows,
+          .columns = block.columns,
+          .sources = {own, from, own, own},  // The loop reads the first two.
+          .prefetched = {own.data, own.data}});
   } else if (combine == Opcode::kAdd) {
     for_each_element(block, from.row_stride, [&](float& element, int64_t i) { element += from.data[i]; });
   } else {

@@ -4,10 +4,12 @@
 
 namespace lazuli::cpu {
 
-Strides::Strides(const Kernel& kernel) {
-  for (const auto* views : {&kernel.inputs, &kernel.outputs}) {
-    for (const View& view : *views) std::ranges::copy(view.strides, table_.emplace_back().begin());
+LaneType lane_type_of(const Kernel& kernel) {
+  LaneType widest = LaneType::kFloat;
+  for (const DTypeTraits& row : kDTypes) {
+    if (kernel.uses(row.dtype)) widest = std::max(widest, lane_type_of(row.dtype));
   }
+  return widest;
 }
 
 std::vector<int> other_axes(const Kernel& kernel, std::initializer_list<int> taken) {
@@ -18,13 +20,14 @@ std::vector<int> other_axes(const Kernel& kernel, std::initializer_list<int> tak
   return axes;
 }
 
-int product_value(const Kernel& kernel) {
+int matmul_value(const Kernel& kernel) {
   const Formula& formula = kernel.formula;
   return static_cast<int>(std::ranges::find(formula, Opcode::kProduct, &Instruction::opcode) - formula.begin());
 }
 
 int choose_row_axis(const Kernel& kernel) {
-  // Short rows are best read where they follow each other in memory, so the axis next to the last wins if it will do.
+  // Short rows are best read where they follow each other in memory. So the search starts next to the last axis, and
+  // goes outwards to a longer axis only until it has one that is long enough.
   constexpr int64_t kLongEnough = 8;
   int chosen = kNoAxis;
   for (int axis = kernel.rank() - 2; axis >= 0 && typical_extent(kernel, chosen) < kLongEnough; --axis) {

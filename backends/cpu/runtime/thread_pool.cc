@@ -11,10 +11,11 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// Long enough to bridge the serial part of a training loop.
+/// How long an idle worker spins before it sleeps. It is enough to bridge the serial part of a training loop.
 constexpr auto kSpinTime = std::chrono::microseconds(200);
 
 /// Polls `done` for a moment, then offers the core to other threads, which matters when they outnumber the cores.
+/// Returns whether `done` came true.
 template <typename Condition>
 bool poll(Condition done) {
   for (int i = 0; i < 2000; ++i) {
@@ -52,12 +53,14 @@ void ThreadPool::run(int count, absl::FunctionRef<void(int)> task) {
     for (int index = 0; index < count; ++index) task(index);
     return;
   }
+
   task_ = &task;
   unfinished_ = count - 1;
   for (int index = 1; index < count; ++index) {
     workers_[index - 1].pending = true;
     wake(workers_[index - 1]);
   }
+
   task(0);
   for (int index = 1; index < count; ++index) try_task(index);
   while (!poll([&] { return unfinished_ == 0; })) {
@@ -79,14 +82,16 @@ void ThreadPool::wake(Worker& worker) {
 void ThreadPool::serve(int index) {
   const KernelFloatMode mode;
   Worker& worker = workers_[index - 1];
-  const auto called = [&] { return worker.pending || stopping_; };
+  const auto is_needed = [&] { return worker.pending || stopping_; };
   while (!stopping_) {
-    const Clock::time_point bedtime = Clock::now() + kSpinTime;
-    while (!poll(called)) {
-      if (Clock::now() < bedtime) continue;
+    const Clock::time_point end_of_spinning = Clock::now() + kSpinTime;
+    while (!poll(is_needed)) {
+      if (Clock::now() < end_of_spinning) continue;
+
+      // The flag is set before the last look, so that wake() either sees it or has already been seen.
       std::unique_lock lock(worker.mutex);
       worker.sleeping = true;
-      if (!called()) worker.wake.wait(lock);
+      if (!is_needed()) worker.wake.wait(lock);
       worker.sleeping = false;
       break;
     }

@@ -20,8 +20,9 @@ class ThreadPool {
 
   int size() const { return static_cast<int>(workers_.size()) + 1; }
 
-  /// Calls task(0) to task(count - 1), for a count up to size(), and returns when all have finished. The caller takes
-  /// on tasks whose worker is late, and all of them while another thread has the pool, so none may wait for another.
+  /// Calls task(0) to task(count - 1), for a count up to size(), and returns when all have finished, so it is a
+  /// barrier. The caller runs a task itself if its worker is late, and all of them while another thread is using the
+  /// pool. So the tasks may run one after another, and none may wait for another.
   void run(int count, absl::FunctionRef<void(int)> task);
 
  private:
@@ -35,10 +36,13 @@ class ThreadPool {
   };
 
   explicit ThreadPool(int threads) : workers_(threads - 1) {}
+  /// The loop of the thread that runs task `index`.
   void serve(int index);
+  /// Runs task `index` unless another thread has taken it.
   void try_task(int index);
   static void wake(Worker& worker);
 
+  /// Worker i runs task i + 1, since the caller runs task 0.
   std::vector<Worker> workers_;
   std::mutex in_use_;
   const absl::FunctionRef<void(int)>* task_ = nullptr;

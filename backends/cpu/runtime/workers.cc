@@ -14,15 +14,15 @@ constexpr double kCyclesPerWorker = 15'000;
 }  // namespace
 
 int Workers::count_for(double cycles, int64_t parts) const {
-  const double most =
+  const double limit =
       std::min({cycles / kCyclesPerWorker, static_cast<double>(parts), static_cast<double>(pool_.size())});
-  return std::max(1, static_cast<int>(most));
+  return std::max(1, static_cast<int>(limit));
 }
 
 absl::Status Workers::reserve(int count, int64_t bytes) {
   for (Worker& worker : std::span(workers_).first(count)) {
     if (worker.bytes >= bytes) continue;
-    worker.memory.reset();
+    worker.memory.reset();  // First, so that the old and the new block never exist together.
     worker.bytes = 0;
     LZ_ASSIGN_OR_RETURN(worker.memory, within("a thread's scratch memory", allocate_host_memory(bytes)));
     worker.bytes = bytes;
@@ -40,8 +40,11 @@ void Workers::collect_faults(std::optional<Fault>& fault) {
 
 Share::Share(int64_t total, int64_t index, int64_t count, int64_t unit) {
   const int64_t units = divide_up(total, unit);
-  const auto start_of = [&](int64_t i) {
-    return std::min(total, (units / count * i + std::min(i, units % count)) * unit);
+  const int64_t units_each = units / count;
+  const int64_t shares_with_extra_unit = units % count;
+  const auto start_of = [&](int64_t share) {
+    const int64_t units_before = units_each * share + std::min(share, shares_with_extra_unit);
+    return std::min(total, units_before * unit);
   };
   begin = start_of(index);
   size = start_of(index + 1) - begin;

@@ -11,8 +11,8 @@
 
 namespace lazuli::cpu {
 
-/// What one share of a phase has for itself. Shares are fixed by number, whichever thread runs them, so the same
-/// thread count gives the same bits.
+/// The memory of one share of a stage's work. It belongs to the share's number, not to the thread that happens to run
+/// it, so the same count of threads always gives the same bits.
 struct alignas(kAlignment) Worker {
   HostMemory memory;
   int64_t bytes = 0;
@@ -26,7 +26,7 @@ class Workers {
 
   Worker& operator[](int index) { return workers_[index]; }
 
-  /// How many workers repay their start, for work of this many cycles that has this many indivisible parts.
+  /// How many workers are worth starting, for work that takes `cycles` and cannot be cut into more than `parts`.
   int count_for(double cycles, int64_t parts) const;
   /// Gives the first `count` workers at least `bytes` each.
   absl::Status reserve(int count, int64_t bytes);

@@ -1,44 +1,44 @@
-#include "lazuli/backends/cpu/schedule/stage.h"
+#include "lazuli/backends/cpu/schedule/compiled_kernel.h"
 
 #include <algorithm>
 
+#include "lazuli/backends/cpu/conv/routines.h"
+#include "lazuli/backends/cpu/schedule/routine_choice.h"
 #include "lazuli/backends/host/host_backend.h"
 
 namespace lazuli::cpu {
 
-void StageMemory::reserve(int count, int64_t bytes) {
-  if (count > std::ssize(worker_bytes)) worker_bytes.resize(count);
-  for (int worker = 0; worker < count; ++worker) worker_bytes[worker] = std::max(worker_bytes[worker], bytes);
-}
-
 CompiledKernel::CompiledKernel(const Kernel& kernel, const Primitives& simd)
     : kernel_(kernel),
       routine_(with_guard(kernel, make_routine(kernel, simd))),
-      cycles_(routine_->cycles_per_point()),
-      least_cycles_(cycles_ * static_cast<double>(routine_->least_points())) {
+      cycles_per_sample_(routine_->cycles_per_point()),
+      min_cycles_(cycles_per_sample_ * static_cast<double>(routine_->least_points())) {
   for (const View& view : kernel.inputs) views_.push_back(&view);
   for (const View& view : kernel.outputs) views_.push_back(&view);
   cursor_bytes_ = round_up(std::ssize(views_) * int64_t{sizeof(Cursor)}, kAlignment);
-  for (const int64_t extent : kernel.extents) cycles_ *= static_cast<double>(extent);
+  for (const int64_t extent : kernel.extents) cycles_per_sample_ *= static_cast<double>(extent);
 }
 
 Division CompiledKernel::divide(const Workers& workers, int64_t batch) const {
   // A check has no output, and takes whole rows.
   if (kernel_.is_check()) return {workers.count_for(cycles(batch), kernel_.extent(0, batch)), /*axis=*/0};
 
-  // The outermost axis that keeps the workers about equally busy, else the one that comes nearest.
-  const int most = workers.count_for(cycles(batch), INT64_MAX);
+  // Take the outermost axis that keeps the workers about equally busy, or else the one that comes nearest to that. An
+  // axis that is reduced cannot be split, and neither can the last axis of a row kernel.
+  const int max_workers = workers.count_for(cycles(batch), INT64_MAX);
   const int axes = kernel_.rank() - (kernel_.kind == KernelKind::kRow ? 1 : 0);
   Division best;
   double best_speedup = 1;
-  for (int axis = 0; axis < axes && best_speedup < 0.9 * most; ++axis) {
+  for (int axis = 0; axis < axes && best_speedup < 0.9 * max_workers; ++axis) {
     const int64_t stride = kernel_.outputs[0].strides[axis];
     const int64_t extent = kernel_.extent(axis, batch);
     if (stride == 0 || extent == 0) continue;
+
     const Grain grain = routine_->grain(axis).value_or(Grain{stride == 1 ? kMaxLanes : 1});
     const int64_t parts = std::min(divide_up(extent, grain.unit), extent / grain.least);
-    const auto count = static_cast<int>(std::clamp<int64_t>(parts, 1, most));
-    const double speedup = static_cast<double>(extent) / static_cast<double>(Share(extent, 0, count, grain.unit).size);
+    const auto count = static_cast<int>(std::clamp<int64_t>(parts, 1, max_workers));
+    const int64_t longest_share = Share(extent, 0, count, grain.unit).size;
+    const double speedup = static_cast<double>(extent) / static_cast<double>(longest_share);
     if (speedup <= best_speedup) continue;
     best_speedup = speedup;
     best = {count, axis, grain.unit};

@@ -12,14 +12,14 @@ namespace {
 class CpuExecutable final : public HostExecutable {
  public:
   CpuExecutable(const Plan& plan, const Primitives& simd, ThreadPool& pool) : workers_(pool) {
-    size_t first = 0;
+    size_t next_kernel = 0;
     for (const Phase& phase : plan.phases) {
       std::vector<Step>& steps = phase.commits ? commit_steps_ : compute_steps_;
       if (phase.tiled) {
-        steps.push_back({make_tiled_stage(plan, phase, simd, weights_), first});
-        first += phase.kernels.size();
+        steps.push_back({make_tiled_stage(plan, phase, simd, weights_), next_kernel});
+        next_kernel += phase.kernels.size();
       } else {
-        for (const Kernel& kernel : phase.kernels) steps.push_back({make_split_stage(kernel, simd), first++});
+        for (const Kernel& kernel : phase.kernels) steps.push_back({make_split_stage(kernel, simd), next_kernel++});
       }
     }
   }
@@ -28,10 +28,10 @@ class CpuExecutable final : public HostExecutable {
     LZ_RETURN_IF_ERROR(reserve_for(launch.batch));
     const KernelFloatMode mode;
     absl::Status status;
-    Launch part = launch;
+    Launch of_stage = launch;
     for (const auto& [stage, first_kernel] : launch.commit ? commit_steps_ : compute_steps_) {
-      if (!launch.seconds.empty()) part.seconds = launch.seconds.subspan(first_kernel);
-      status = stage->run(part, workers_);
+      if (!launch.seconds.empty()) of_stage.seconds = launch.seconds.subspan(first_kernel);
+      status = stage->run(of_stage, workers_);
       if (!status.ok()) break;
     }
     workers_.collect_faults(fault);
@@ -48,6 +48,7 @@ class CpuExecutable final : public HostExecutable {
  private:
   struct Step {
     std::unique_ptr<Stage> stage;
+    /// Counted through the whole plan, as in Launch::seconds.
     size_t first_kernel;
   };
 

@@ -8,7 +8,7 @@
 
 namespace lazuli::cpu {
 
-/// The arguments outlive the result.
+/// Turns `plan` into a list of stages, with a routine for each kernel. The arguments have to outlive the result.
 std::unique_ptr<HostExecutable> make_executable(const Plan& plan, const Primitives& simd, ThreadPool& pool);
 
 }  // namespace lazuli::cpu

@@ -1,7 +1,7 @@
 #include "lazuli/backends/cpu/schedule/packed_weights.h"
 
 #include <algorithm>
-#include "lazuli/backends/cpu/schedule/stage.h"
+
 #include "lazuli/base/status.h"
 
 namespace lazuli::cpu {
@@ -12,6 +12,7 @@ int PackedWeights::add(const CompiledKernel& compiled, const Plan& plan) {
   const int tensor = compiled.kernel().inputs[packing->input].tensor;
   const TensorInfo& weights = plan.tensors[tensor];
   if (weights.type.shape.batched()) return kNone;
+
   const auto [number, is_new] = numbers_.try_emplace({tensor, packing->layout}, static_cast<int>(copies_.size()));
   if (is_new) {
     const bool is_steady = weights.is_steady && weights.role == TensorRole::kExternal;
@@ -33,26 +34,30 @@ double PackedWeights::bytes(bool with_changing) const {
 
 absl::Status PackedWeights::refresh(std::span<const Use> uses, bool is_reread, const Launch& launch, Workers& workers,
                                     int count) {
-  const auto is_due = [&](const Copy& copy) {
+  const auto needs_packing = [&](const Copy& copy) {
     return copy.is_steady ? copy.version != launch.weights_version : is_reread;
   };
-  int64_t due_bytes = 0;
+
+  // Find out what has to be packed, and make sure that it has memory.
+  int64_t bytes_to_pack = 0;
   for (const Use& use : uses) {
     Copy& copy = copies_[use.copy];
     copy.is_valid = copy.is_steady || is_reread;
-    if (!is_due(copy)) continue;
-    due_bytes += copy.bytes;
+    if (!needs_packing(copy)) continue;
+    bytes_to_pack += copy.bytes;
     Pool& pool = copy.is_steady ? steady_ : changing_;
     if (pool.memory != nullptr) continue;
     LZ_ASSIGN_OR_RETURN(pool.memory, within("packed weights", allocate_host_memory(pool.bytes)));
   }
-  if (due_bytes == 0) return absl::OkStatus();
+  if (bytes_to_pack == 0) return absl::OkStatus();
 
-  const int packers = workers.count_for(static_cast<double>(due_bytes) / 4, count);
+  // Each worker packs its share of every copy.
+  constexpr double kBytesPerCycle = 4;
+  const int packers = workers.count_for(static_cast<double>(bytes_to_pack) / kBytesPerCycle, count);
   workers.run(packers, [&](int index) {
     for (const auto& [number, maker] : uses) {
       const Copy& copy = copies_[number];
-      if (!is_due(copy)) continue;
+      if (!needs_packing(copy)) continue;
       const Share parts(copy.parts, index, packers);
       maker->routine().pack(maker->whole_call(launch, workers[index]), memory_of(copy), parts.begin, parts.size);
     }

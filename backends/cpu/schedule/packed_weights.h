@@ -6,15 +6,16 @@
 #include <utility>
 #include <vector>
 
-#include "lazuli/backends/cpu/runtime/routine.h"
 #include "lazuli/backends/cpu/runtime/workers.h"
+#include "lazuli/backends/cpu/schedule/compiled_kernel.h"
 
 namespace lazuli::cpu {
 
-class CompiledKernel;
-
 /// Copies of an executable's weights in the layouts that its routines like best. All workers share them, and so do
 /// kernels that read the same weights in the same way.
+///
+/// Steady weights are those that stay the same from launch to launch, as in inference. They are packed only when their
+/// version has changed. The others have to be packed in each step, which pays only if several tiles then read them.
 class PackedWeights {
  public:
   static constexpr int kNone = -1;
@@ -25,34 +26,36 @@ class PackedWeights {
     const CompiledKernel* maker = nullptr;
   };
 
-  /// The number of the kernel's copy, or kNone.
+  /// Registers the copy that the kernel would like, and returns its number. It is kNone if the kernel packs no weights.
   int add(const CompiledKernel& compiled, const Plan& plan);
 
-  /// Brings a stage's copies up to date. Steady weights are packed when they have changed, and others if `is_reread`.
-  /// No copy is in `uses` twice, and the first `count` workers have memory for any of their kernels.
+  /// Brings the copies of one stage up to date. Weights that are not steady are packed only if `is_reread`, and else
+  /// read in place. No copy may be in `uses` twice, and the first `count` workers need memory for any of their kernels.
   absl::Status refresh(std::span<const Use> uses, bool is_reread, const Launch& launch, Workers& workers, int count);
 
   /// Whether one of `uses` is of weights that are not steady.
   bool any_changes(std::span<const Use> uses) const;
-  /// The memory of the steady copies, and perhaps of the others.
+  /// The memory of the steady copies, and if `with_changing` of the others too.
   double bytes(bool with_changing) const;
 
-  /// For Call::packed, after a refresh.
+  /// The value for Call::packed, which is null if the last refresh has not made the copy.
   std::byte* find(int copy) const {
     return copy != kNone && copies_[copy].is_valid ? memory_of(copies_[copy]) : nullptr;
   }
 
  private:
   struct Copy {
+    /// In its pool.
     int64_t offset;
     int64_t bytes;
     int64_t parts;
     bool is_steady;
     bool is_valid = false;
+    /// The Launch::weights_version at its last refresh.
     std::optional<uint64_t> version;
   };
 
-  /// Allocated when it is first needed.
+  /// The memory of many copies, which is allocated when the first is needed.
   struct Pool {
     int64_t bytes = 0;
     HostMemory memory;
@@ -63,7 +66,7 @@ class PackedWeights {
   }
 
   std::vector<Copy> copies_;
-  /// By tensor and Packing::layout.
+  /// The number of each copy, by its tensor and Packing::layout.
   std::map<std::pair<int, Sizes>, int> numbers_;
   Pool steady_;
   Pool changing_;

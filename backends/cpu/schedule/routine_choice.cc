@@ -1,10 +1,15 @@
+#include "lazuli/backends/cpu/schedule/routine_choice.h"
+
+#include "lazuli/backends/cpu/conv/routines.h"
 #include "lazuli/backends/cpu/conv/winograd_form.h"
-#include "lazuli/backends/cpu/runtime/routine.h"
+#include "lazuli/backends/cpu/elementwise/routines.h"
+#include "lazuli/backends/cpu/gemm/matmul_routine.h"
+#include "lazuli/backends/cpu/sparse/routines.h"
 
 namespace lazuli::cpu {
 
 std::unique_ptr<Routine> make_routine(const Kernel& kernel, const Primitives& simd) {
-  const bool has_f64 = kernel.uses(DType::kF64);
+  const bool has_f64 = lane_type_of(kernel) == LaneType::kDouble;
   if (const std::optional<WinogradForm> form = find_winograd_form(kernel)) {
     if (form->features == std::ssize(kernel.inputs)) return make_winograd_features_routine(kernel, simd, *form);
     return make_winograd_filters_routine(kernel, simd, *form);
@@ -14,7 +19,10 @@ std::unique_ptr<Routine> make_routine(const Kernel& kernel, const Primitives& si
   if (is_product_sum(kernel, simd)) return make_product_sum_routine(kernel, simd);
   if (kernel.kind == KernelKind::kReduce) return make_reduce_routine(kernel, simd);
   if (kernel.has_formula()) return make_pointwise_routine(kernel, simd);
-  if (kernel.is_sparse()) return has_f64 ? make_f64_sparse_routine(kernel) : make_sparse_routine(kernel, simd);
+  if (kernel.is_sparse() && has_f64) return make_f64_sparse_routine(kernel);
+  if (kernel.kind == KernelKind::kSpmm) return make_spmm_routine(kernel, simd);
+  if (kernel.kind == KernelKind::kSpmmTransposed) return make_spmm_transposed_routine(kernel, simd);
+  if (kernel.kind == KernelKind::kSddmm) return make_sddmm_routine(kernel, simd);
   return kernel.is_check() ? make_check_routine(kernel, simd) : make_indexing_routine(kernel);
 }
 

@@ -1,3 +1,5 @@
+// A stage of one kernel, such as an optimiser's update, or a sum over the batch that is too large for each worker to
+// have a copy. Each worker computes a share of the output.
 #include "lazuli/backends/cpu/schedule/stage.h"
 #include "lazuli/backends/host/host_backend.h"
 #include "lazuli/base/status.h"
@@ -13,9 +15,10 @@ class SplitStage final : public Stage {
     const Stopwatch stopwatch(launch.seconds, 0);
     const Division division = compiled_.divide(workers, launch.batch);
     LZ_RETURN_IF_ERROR(workers.reserve(division.count, compiled_.worker_bytes()));
-    const std::optional<Packing> packing =
-        division.count > 1 ? compiled_.routine().packing(launch.batch) : std::nullopt;
+
+    const std::optional<Packing> packing = packing_for(division.count, launch.batch);
     if (packing) LZ_RETURN_IF_ERROR(pack(launch, workers, division.count, *packing));
+
     workers.run(division.count, [&](int index) {
       Call call = compiled_.whole_call(launch, workers[index]);
       if (packing) call.packed = packed_.get();
@@ -28,12 +31,17 @@ class SplitStage final : public Stage {
   void count_memory(int64_t batch, const Workers& workers, StageMemory& memory) const override {
     const int count = compiled_.divide(workers, batch).count;
     memory.reserve(count, compiled_.worker_bytes());
-    const std::optional<Packing> packing = count > 1 ? compiled_.routine().packing(batch) : std::nullopt;
+    const std::optional<Packing> packing = packing_for(count, batch);
     if (packing) memory.own_bytes += host_allocation_bytes(static_cast<double>(packing->bytes));
   }
 
  private:
-  /// Divides the work that each share would otherwise repeat.
+  /// Several workers would each pack the same input, so they make one copy together beforehand. A single worker does
+  /// better to pack a block at a time, as it goes.
+  std::optional<Packing> packing_for(int workers, int64_t batch) const {
+    return workers > 1 ? compiled_.routine().packing(batch) : std::nullopt;
+  }
+
   absl::Status pack(const Launch& launch, Workers& workers, int count, const Packing& packing) {
     if (packing.bytes > packed_bytes_) {
       LZ_ASSIGN_OR_RETURN(packed_, within("a packed input", allocate_host_memory(packing.bytes)));

@@ -5,7 +5,7 @@
 
 namespace lazuli::cpu {
 
-int64_t least_streamed_batch(const Plan& plan, const Kernel& kernel) {
+int64_t min_streamed_batch(const Plan& plan, const Kernel& kernel) {
   constexpr int64_t kLeastBytes = int64_t{8} << 20;
   if ((kernel.kind != KernelKind::kMap && kernel.kind != KernelKind::kRow) || kernel.outputs.size() != 1)
     return INT64_MAX;

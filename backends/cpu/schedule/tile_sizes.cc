@@ -12,18 +12,20 @@ namespace {
 /// Half of a second-level cache.
 constexpr int64_t kTileBytes = int64_t{256} << 10;
 /// Beyond this a longer tile saves nothing more.
-constexpr int64_t kMaxTileRows = 256;
-/// A product with fewer rows waits for its weights. A tile has this many if they fit in kLargeTileBytes.
-constexpr int64_t kEnoughRows = 64;
+constexpr int64_t kMaxTileSamples = 256;
+/// With fewer samples a matmul is bound by reading its weights. A tile has this many if they fit in kLargeTileBytes.
+constexpr int64_t kEnoughSamples = 64;
 constexpr int64_t kLargeTileBytes = int64_t{8} << 20;
 
-/// What some kernels touch.
+/// The memory that some kernels read and write.
 struct Footprint {
-  /// The weights and sums.
+  /// What is the same for any number of samples: the weights, and the sums over the batch.
   int64_t shared_bytes = 0;
-  /// For a sample: how far they reach into the region in question, and the sizes of the tensors outside it.
+  /// The rest is for each sample. This is how far the kernels reach into the region that is being sized.
   int64_t region_bytes = 0;
+  /// The batched tensors that outlive the tile.
   int64_t arena_bytes = 0;
+  /// The tensors in the other of a tile's two regions.
   int64_t other_tile_bytes = 0;
 };
 
@@ -35,10 +37,11 @@ Footprint measure(const Plan& plan, std::span<const Kernel> kernels, Region regi
       for (const View& view : *views) {
         if (view.tensor == kPositions || !seen.insert(view.tensor).second) continue;
         const TensorType& type = plan.tensors[view.tensor].type;
-        const Placement& place = plan.placements[view.tensor];
-        if (place.region == region) {
-          footprint.region_bytes = std::max(footprint.region_bytes, place.offset + round_up(type.bytes(), kAlignment));
-        } else if (place.region == Region::kTile || place.region == Region::kTilePart) {
+        const Placement& placement = plan.placements[view.tensor];
+        if (placement.region == region) {
+          footprint.region_bytes =
+              std::max(footprint.region_bytes, placement.offset + round_up(type.bytes(), kAlignment));
+        } else if (placement.region == Region::kTile || placement.region == Region::kTilePart) {
           footprint.other_tile_bytes += type.bytes();
         } else {
           (type.shape.batched() ? footprint.arena_bytes : footprint.shared_bytes) += type.bytes();
@@ -49,11 +52,11 @@ Footprint measure(const Plan& plan, std::span<const Kernel> kernels, Region regi
   return footprint;
 }
 
-/// A tile should fit the cache. But each streams through all the weights and sums, so where those are larger, a tile as
-/// large as they are moves fewer bytes.
-int64_t rows_for(int64_t shared_bytes, int64_t bytes_per_sample) {
-  return std::clamp<int64_t>(std::max(kTileBytes, shared_bytes) / std::max<int64_t>(1, bytes_per_sample), 1,
-                             kMaxTileRows);
+/// A tile should fit the cache. But every tile also reads all the weights and sums. If those are larger than the cache,
+/// they evict the tile anyway, and a tile that is as large as they are moves the fewest bytes in all.
+int64_t samples_for(int64_t shared_bytes, int64_t bytes_per_sample) {
+  const int64_t budget = std::max(kTileBytes, shared_bytes);
+  return std::clamp<int64_t>(budget / std::max<int64_t>(1, bytes_per_sample), 1, kMaxTileSamples);
 }
 
 }  // namespace
@@ -61,24 +64,29 @@ int64_t rows_for(int64_t shared_bytes, int64_t bytes_per_sample) {
 TileSizes::TileSizes(const Plan& plan, const Phase& phase) {
   const Footprint whole = measure(plan, phase.kernels, Region::kTile);
   const int64_t bytes_per_sample = std::max<int64_t>(1, whole.region_bytes + whole.arena_bytes);
-  tile = {rows_for(whole.shared_bytes, bytes_per_sample), whole.region_bytes};
-  tile.most_rows = std::max(tile.most_rows, std::min(kEnoughRows, kLargeTileBytes / bytes_per_sample));
+  tile = {samples_for(whole.shared_bytes, bytes_per_sample), whole.region_bytes};
+  tile.max_samples = std::max(tile.max_samples, std::min(kEnoughSamples, kLargeTileBytes / bytes_per_sample));
+
   for (const TileRun& run : phase.runs) {
     const Footprint part = measure(plan, phase.kernels_of(run), Region::kTilePart);
-    const int64_t rows = rows_for(part.shared_bytes, part.region_bytes + part.arena_bytes + part.other_tile_bytes);
-    parts.push_back({run.in_parts ? std::min(rows, tile.most_rows) : tile.most_rows, part.region_bytes});
+    const int64_t samples =
+        samples_for(part.shared_bytes, part.region_bytes + part.arena_bytes + part.other_tile_bytes);
+    parts.push_back({run.in_parts ? std::min(samples, tile.max_samples) : tile.max_samples, part.region_bytes});
   }
-  if (parts.size() == 1 && phase.runs[0].in_parts) tile.most_rows = parts[0].most_rows;
-  uncut.bytes_per_sample = tile.bytes_per_sample;
+  // If the only run goes in parts, a tile that is larger than one of them would gain nothing.
+  if (parts.size() == 1 && phase.runs[0].in_parts) tile.max_samples = parts[0].max_samples;
+
+  whole_batch.bytes_per_sample = tile.bytes_per_sample;
   for (const Size& part : parts) {
-    uncut.bytes_per_sample = std::max(uncut.bytes_per_sample, tile.bytes_per_sample + part.bytes_per_sample);
+    whole_batch.bytes_per_sample =
+        std::max(whole_batch.bytes_per_sample, tile.bytes_per_sample + part.bytes_per_sample);
   }
-  uncut.most_rows =
-      std::clamp<int64_t>(kLargeTileBytes / std::max<int64_t>(1, uncut.bytes_per_sample), 1, kMaxTileRows);
+  whole_batch.max_samples =
+      std::clamp<int64_t>(kLargeTileBytes / std::max<int64_t>(1, whole_batch.bytes_per_sample), 1, kMaxTileSamples);
 }
 
 int64_t TileSizes::bytes(int64_t batch) const {
-  const auto bytes_of = [batch](const Size& size) { return std::min(batch, size.most_rows) * size.bytes_per_sample; };
+  const auto bytes_of = [batch](const Size& size) { return std::min(batch, size.max_samples) * size.bytes_per_sample; };
   int64_t largest_part = 0;
   for (const Size& part : parts) largest_part = std::max(largest_part, bytes_of(part));
   return bytes_of(tile) + largest_part;

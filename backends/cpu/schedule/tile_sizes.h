@@ -9,19 +9,19 @@ namespace lazuli::cpu {
 /// How many samples a tiled phase takes at a time, and the memory for them.
 struct TileSizes {
   struct Size {
-    int64_t most_rows = 1;
+    int64_t max_samples = 1;
     int64_t bytes_per_sample = 0;
   };
 
   TileSizes(const Plan& plan, const Phase& phase);
 
-  /// Region::kTile and then Region::kTilePart, for any batch up to this one.
+  /// What a worker needs for Region::kTile and Region::kTilePart together, at any batch size up to this one.
   int64_t bytes(int64_t batch) const;
 
   Size tile;
-  /// For a batch that goes through every run as one tile.
-  Size uncut;
-  /// For each run of the phase. One that takes whole tiles has as many rows as they have.
+  /// For a batch that goes through every run at once, as one tile, while the workers split each kernel.
+  Size whole_batch;
+  /// For each run of the phase, the parts that it takes a tile in. They are as large as a tile if it takes whole ones.
   std::vector<Size> parts;
 };
 

@@ -1,5 +1,22 @@
-// A worker's memory is laid out as: what the kernels need, its private sums, its tile, a part of it. The first worker
-// sums over the batch straight into the tensor; the others' private sums are added to it afterwards, in order.
+// A tiled phase. Its kernels are all batched, so samples can go through it independently. Each worker gets a share of
+// the batch, and takes one tile of its samples at a time through all of the kernels, often forward and backward. The
+// tensors between the kernels then exist only for that tile, in the worker's own memory, and stay in its cache. There
+// is no barrier until the phase ends.
+//
+//     for each worker, at the same time
+//       for each tile of its share
+//         for each run of kernels         see TileRun
+//           for each part of the tile     a run of light kernels takes smaller parts, and others the whole tile
+//             for each kernel of the run
+//
+// Some kernels sum over the batch, as a weight's gradient does. The first worker sums straight into the tensor. The
+// others keep private sums, which are added to it afterwards in a fixed order, so that the result is repeatable.
+//
+// A worker's memory holds, in this order: the cursors and scratch memory of the current kernel, its private sums, the
+// tensors of Region::kTile, and those of Region::kTilePart.
+//
+// With few samples for each worker, the time would go into every worker reading all of the weights. The stage then
+// runs the whole batch as one tile, and the workers split each kernel, with a barrier after it.
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
@@ -20,202 +37,265 @@ class TiledStage final : public Stage {
  public:
   TiledStage(const Plan& plan, const Phase& phase, const Primitives& simd, PackedWeights& weights)
       : plan_(plan), phase_(phase), simd_(simd), weights_(weights), sizes_(plan, phase) {
-    std::unordered_map<int, int64_t> sum_offsets;
     for (const Kernel& kernel : phase.kernels) {
       Step& step = steps_.emplace_back(Step{CompiledKernel(kernel, simd)});
+      step.min_streamed_batch = min_streamed_batch(plan, kernel);
       kernel_bytes_ = std::max(kernel_bytes_, step.compiled.worker_bytes());
-      step.least_streamed_batch = least_streamed_batch(plan, kernel);
-      if (!kernel.reduces_batch()) continue;
-      const int tensor = kernel.outputs[0].tensor;
-      step.starts_sum = sum_offsets.try_emplace(tensor, sum_bytes_).second;
-      step.sum_offset = sum_offsets[tensor];
-      if (step.starts_sum) sum_bytes_ += round_up(plan.tensors[tensor].type.bytes(), kAlignment);
     }
-    std::unordered_set<int> copies = {PackedWeights::kNone};
-    for (Step& step : steps_) {
-      step.packed = weights.add(step.compiled, plan);
-      if (copies.insert(step.packed).second) packed_uses_.push_back({step.packed, &step.compiled});
-    }
+    place_private_sums();
+    request_packed_weights();
   }
 
   absl::Status run(const Launch& launch, Workers& workers) override {
-    // Memory grows with the batch and with nothing else, so that a smaller batch never allocates.
-    const int useful = workers.count_for(cycles(launch.batch), INT64_MAX);
-    const int64_t most_rows = sizes_.tile.most_rows;
-    if (useful > 1) LZ_RETURN_IF_ERROR(workers.reserve(1, uncut_worker_bytes(launch.batch)));
-    LZ_RETURN_IF_ERROR(workers.reserve(useful, worker_bytes(launch.batch)));
-    const int count = count_sample_shares(launch.batch, useful);
-    const bool is_reread = rereads_weights(launch.batch, useful);
-    LZ_RETURN_IF_ERROR(weights_.refresh(packed_uses_, is_reread, launch, workers, useful));
-    if (useful > 1 && is_faster_divided(workers, launch.batch, count)) {
-      run_divided(launch, workers);
-      return absl::OkStatus();
+    // Memory is reserved for both ways of running. So it grows with the batch alone, and a smaller one never allocates.
+    const int useful_workers = count_useful_workers(workers, launch.batch);
+    if (useful_workers > 1) LZ_RETURN_IF_ERROR(workers.reserve(1, whole_batch_worker_bytes(launch.batch)));
+    LZ_RETURN_IF_ERROR(workers.reserve(useful_workers, worker_bytes(launch.batch)));
+
+    const bool is_reread = rereads_weights(launch.batch, useful_workers);
+    LZ_RETURN_IF_ERROR(weights_.refresh(packed_uses_, is_reread, launch, workers, useful_workers));
+
+    const int shares = count_sample_shares(launch.batch, useful_workers);
+    if (useful_workers > 1 && is_faster_to_split_kernels(workers, launch.batch, shares)) {
+      run_splitting_kernels(launch, workers);
+    } else {
+      run_splitting_batch(launch, workers, shares);
     }
-    const int64_t tiles_each = std::max<int64_t>(1, divide_up(launch.batch, count * most_rows));
-    const int64_t tile_rows = divide_up(launch.batch, count * tiles_each);
-    workers.run(count, [&](int index) {
-      const Share samples(launch.batch, index, count);
-      for (int64_t i = 0; i < tiles_each; ++i) {
-        const Share tile(samples.size, i, tiles_each);
-        run_tile(launch, workers[index], {samples.begin + tile.begin, tile.size, tile_rows, index > 0, i == 0});
-      }
-    });
-    if (count > 1) add_private_sums(launch, workers, count);
     return absl::OkStatus();
   }
 
   void count_memory(int64_t batch, const Workers& workers, StageMemory& memory) const override {
-    const int useful = workers.count_for(cycles(batch), INT64_MAX);
-    if (useful > 1) memory.reserve(1, uncut_worker_bytes(batch));
-    memory.reserve(useful, worker_bytes(batch));
-    if (rereads_weights(batch, useful) && weights_.any_changes(packed_uses_)) memory.packs_changing_weights = true;
+    const int useful_workers = count_useful_workers(workers, batch);
+    if (useful_workers > 1) memory.reserve(1, whole_batch_worker_bytes(batch));
+    memory.reserve(useful_workers, worker_bytes(batch));
+    if (rereads_weights(batch, useful_workers) && weights_.any_changes(packed_uses_)) {
+      memory.packs_changing_weights = true;
+    }
   }
 
  private:
+  /// One kernel of the phase.
   struct Step {
     CompiledKernel compiled;
+    /// Its copy among the PackedWeights.
     int packed = PackedWeights::kNone;
-    int64_t least_streamed_batch = 0;
-    /// For a kernel that sums over the batch: where, among a worker's private sums, and whether it is the first there.
-    int64_t sum_offset = -1;
+    int64_t min_streamed_batch = 0;
+    /// If it sums over the batch, where its output lies among a worker's private sums.
+    std::optional<int64_t> sum_offset;
+    /// Whether it is the first of the kernels that add to that sum.
     bool starts_sum = false;
   };
 
-  struct Tile {
+  /// Consecutive samples. A tile's are counted from the start of the batch, and a part's from the start of its tile.
+  struct Samples {
     int64_t begin;
-    int64_t rows;
+    int64_t count;
+    /// The number of samples that their memory is laid out for, which is at least `count`.
     int64_t capacity;
-    bool sums_privately;
-    bool is_workers_first;
   };
 
-  /// Samples of a tile, counted from its first.
-  struct Part {
-    int64_t begin;
-    int64_t rows;
-    int64_t capacity;
+  struct Tile {
+    Samples samples;
+    bool is_of_first_worker;
+    bool is_first_of_worker;
   };
+
+  // ---- Preparation ----
+
+  void place_private_sums() {
+    std::unordered_map<int, int64_t> offsets_by_tensor;
+    for (Step& step : steps_) {
+      const Kernel& kernel = step.compiled.kernel();
+      if (!kernel.reduces_batch()) continue;
+
+      const int tensor = kernel.outputs[0].tensor;
+      const auto [entry, is_new] = offsets_by_tensor.try_emplace(tensor, sum_bytes_);
+      step.sum_offset = entry->second;
+      step.starts_sum = is_new;
+      if (is_new) sum_bytes_ += round_up(plan_.tensors[tensor].type.bytes(), kAlignment);
+    }
+  }
+
+  void request_packed_weights() {
+    std::unordered_set<int> listed;
+    for (Step& step : steps_) {
+      step.packed = weights_.add(step.compiled, plan_);
+      if (step.packed == PackedWeights::kNone || !listed.insert(step.packed).second) continue;
+      packed_uses_.push_back({step.packed, &step.compiled});
+    }
+  }
+
+  // ---- Choosing how to run a batch ----
 
   int64_t worker_bytes(int64_t batch) const { return kernel_bytes_ + sum_bytes_ + sizes_.bytes(batch); }
 
   /// For the first worker, when it holds the whole batch as one tile.
-  int64_t uncut_worker_bytes(int64_t batch) const {
-    return kernel_bytes_ + sum_bytes_ + std::min(batch, sizes_.uncut.most_rows) * sizes_.uncut.bytes_per_sample;
+  int64_t whole_batch_worker_bytes(int64_t batch) const {
+    const TileSizes::Size& size = sizes_.whole_batch;
+    return kernel_bytes_ + sum_bytes_ + std::min(batch, size.max_samples) * size.bytes_per_sample;
   }
 
-  /// Whether enough tiles read the weights to repay packing them in each step.
-  bool rereads_weights(int64_t batch, int workers) const {
-    return std::min<int64_t>(batch, workers) > 2 || batch > 2 * sizes_.tile.most_rows;
-  }
-
-  double cycles(int64_t batch) const {
+  /// The estimated time of one worker for this many samples.
+  double cycles(int64_t samples) const {
     double total = 0;
-    for (const Step& step : steps_) total += step.compiled.cycles(batch);
+    for (const Step& step : steps_) total += step.compiled.cycles(samples);
     return total;
   }
 
-  /// Where shares are so short that their time goes into reading the weights, half as many finish as soon.
-  int count_sample_shares(int64_t batch, int useful) const {
-    auto count = static_cast<int>(std::clamp<int64_t>(batch, 1, useful));
-    while (count > 1 && cycles(divide_up(batch, count / 2)) < 1.25 * cycles(divide_up(batch, count))) count /= 2;
-    return count;
+  int count_useful_workers(const Workers& workers, int64_t batch) const {
+    return workers.count_for(cycles(batch), INT64_MAX);
   }
 
-  /// Than with `count` workers that each take a few samples, and read all the weights for them.
-  bool is_faster_divided(const Workers& workers, int64_t batch, int count) const {
-    if (batch == 0 || batch > sizes_.uncut.most_rows) return false;
-    double divided = 0;
-    for (const Step& step : steps_) divided += step.compiled.cycles(batch) / step.compiled.divide(workers, batch).count;
-    return divided < 0.9 * cycles(divide_up(batch, count));
+  /// Whether more than two tiles read the weights, which repays packing them anew in each step.
+  bool rereads_weights(int64_t batch, int workers) const {
+    return std::min<int64_t>(batch, workers) > 2 || batch > 2 * sizes_.tile.max_samples;
   }
 
-  /// The whole batch is one tile in the first worker's memory, and the workers meet after each kernel.
-  void run_divided(const Launch& launch, Workers& workers) const {
+  /// Into how many shares to cut the batch. Where shares are so short that their time goes into reading the weights,
+  /// half as many finish nearly as soon.
+  int count_sample_shares(int64_t batch, int useful_workers) const {
+    const auto cycles_with = [&](int shares) { return cycles(divide_up(batch, shares)); };
+    auto shares = static_cast<int>(std::clamp<int64_t>(batch, 1, useful_workers));
+    while (shares > 1 && cycles_with(shares / 2) < 1.25 * cycles_with(shares)) shares /= 2;
+    return shares;
+  }
+
+  /// Whether splitting each kernel beats cutting the batch into `shares`, by enough to pay for the barriers.
+  bool is_faster_to_split_kernels(const Workers& workers, int64_t batch, int shares) const {
+    if (batch == 0 || batch > sizes_.whole_batch.max_samples) return false;
+    double cycles_if_split = 0;
+    for (const Step& step : steps_) {
+      cycles_if_split += step.compiled.cycles(batch) / step.compiled.divide(workers, batch).count;
+    }
+    return cycles_if_split < 0.9 * cycles(divide_up(batch, shares));
+  }
+
+  // ---- Running ----
+
+  /// The whole batch is one tile, in the first worker's memory.
+  void run_splitting_kernels(const Launch& launch, Workers& workers) const {
+    const Samples batch = {0, launch.batch, launch.batch};
     for (const Step& step : steps_) {
       const Stopwatch stopwatch(launch.seconds, &step - steps_.data());
       const Division division = step.compiled.divide(workers, launch.batch);
       workers.run(division.count, [&](int index) {
         Call call = step.compiled.whole_call(launch, workers[index]);
-        point_into_tile(step, workers[0], launch.batch, {0, launch.batch, launch.batch}, call);
+        point_into_tile(step, workers[0], batch, batch, call);
         step.compiled.narrow_to_share(call, division, index);
         step.compiled.run(call);
       });
     }
   }
 
-  /// Moves the cursors of the tensors that live in tiles to `part` of `worker`'s, and supplies the packed weights.
-  void point_into_tile(const Step& step, const Worker& worker, int64_t capacity, const Part& part, Call& call) const {
-    std::byte* const tile_memory = worker.memory.get() + kernel_bytes_ + sum_bytes_;
-    std::byte* const part_memory = tile_memory + capacity * sizes_.tile.bytes_per_sample;
-    const int64_t first_row = part.begin * step.compiled.kernel().extents[0];
-    call.packed = weights_.find(step.packed);
-    for (Cursor* cursor = call.cursors; const View* view : step.compiled.views()) {
-      const Placement place = view->tensor == kPositions ? Placement() : plan_.placements[view->tensor];
-      if (place.region == Region::kTile) {
-        *cursor = {tile_memory + place.offset * capacity, view->offset + first_row * view->strides[0],
-                   view->accumulate};
-      } else if (place.region == Region::kTilePart) {
-        *cursor = {part_memory + place.offset * part.capacity, view->offset, view->accumulate};
+  /// Every worker has the same number of tiles, of nearly equal size. An empty batch has one too, which clears the
+  /// sums.
+  void run_splitting_batch(const Launch& launch, Workers& workers, int shares) const {
+    const int64_t tiles_each = std::max<int64_t>(1, divide_up(launch.batch, shares * sizes_.tile.max_samples));
+    const int64_t capacity = divide_up(launch.batch, shares * tiles_each);
+    workers.run(shares, [&](int index) {
+      const Share share(launch.batch, index, shares);
+      for (int64_t i = 0; i < tiles_each; ++i) {
+        const Share tile(share.size, i, tiles_each);
+        run_tile(launch, workers[index],
+                 {.samples = {share.begin + tile.begin, tile.size, capacity},
+                  .is_of_first_worker = index == 0,
+                  .is_first_of_worker = i == 0});
       }
-      ++cursor;
-    }
-  }
-
-  void* private_sum(const Worker& worker, const Step& step) const {
-    return worker.memory.get() + kernel_bytes_ + step.sum_offset;
+    });
+    if (shares > 1) add_private_sums(launch, workers, shares);
   }
 
   void run_tile(const Launch& launch, Worker& worker, const Tile& tile) const {
+    const int64_t samples = tile.samples.count;
     for (size_t index = 0; index < phase_.runs.size(); ++index) {
       const TileRun& run = phase_.runs[index];
-      const int64_t parts = std::max<int64_t>(1, divide_up(tile.rows, sizes_.parts[index].most_rows));
+      const int64_t parts = std::max<int64_t>(1, divide_up(samples, sizes_.parts[index].max_samples));
       for (int64_t i = 0; i < parts; ++i) {
-        const Share rows(tile.rows, i, parts);
-        const Part part = {rows.begin, rows.size, divide_up(tile.rows, parts)};
+        const Share share(samples, i, parts);
+        const Samples part = {share.begin, share.size, divide_up(samples, parts)};
         for (int step = run.begin; step < run.end; ++step) run_step(launch, worker, step, tile, part);
       }
     }
   }
 
-  void run_step(const Launch& launch, Worker& worker, int index, const Tile& tile, const Part& part) const {
+  void run_step(const Launch& launch, Worker& worker, int index, const Tile& tile, const Samples& part) const {
     const Step& step = steps_[index];
     // The workers have equal shares, so the first one's time stands for all.
-    const Stopwatch stopwatch(tile.sums_privately ? std::span<double>() : launch.seconds, index);
+    const Stopwatch stopwatch(tile.is_of_first_worker ? launch.seconds : std::span<double>(), index);
+
     const int64_t rows_per_sample = step.compiled.kernel().extents[0];
+    const int64_t first_sample = tile.samples.begin + part.begin;
     Call call = step.compiled.whole_call(launch, worker);
-    step.compiled.narrow(call, 0, (tile.begin + part.begin) * rows_per_sample, part.rows * rows_per_sample);
-    point_into_tile(step, worker, tile.capacity, part, call);
-    call.streams_output = launch.batch >= step.least_streamed_batch;
-    if (step.sum_offset >= 0) {
+    step.compiled.narrow(call, /*axis=*/0, first_sample * rows_per_sample, part.count * rows_per_sample);
+    point_into_tile(step, worker, tile.samples, part, call);
+    call.streams_output = launch.batch >= step.min_streamed_batch;
+
+    if (step.sum_offset) {
       Cursor& sum = call.cursors[step.compiled.views().size() - 1];
-      if (tile.sums_privately) sum = {private_sum(worker, step), 0, !step.starts_sum};
-      if (!tile.is_workers_first || part.begin > 0) sum.accumulate = true;
+      if (!tile.is_of_first_worker) sum = {private_sum(worker, step), 0, /*accumulate=*/!step.starts_sum};
+      const bool has_earlier_samples = !tile.is_first_of_worker || part.begin > 0;
+      if (has_earlier_samples) sum.accumulate = true;
     }
     step.compiled.run(call);
   }
 
-  void add_private_sums(const Launch& launch, Workers& workers, int count) const {
-    const int adders = workers.count_for(static_cast<double>(sum_bytes_ * (count - 1)) / 8, count);
+  /// Points the cursors of the tensors that exist only within a tile at `worker`'s memory, and supplies the packed
+  /// weights. A Placement's offset is in bytes for each sample, so it is multiplied by the capacity.
+  void point_into_tile(const Step& step, const Worker& worker, const Samples& tile, const Samples& part,
+                       Call& call) const {
+    std::byte* const tile_memory = worker.memory.get() + kernel_bytes_ + sum_bytes_;
+    std::byte* const part_memory = tile_memory + tile.capacity * sizes_.tile.bytes_per_sample;
+    const int64_t first_row = part.begin * step.compiled.kernel().extents[0];
+    call.packed = weights_.find(step.packed);
+
+    Cursor* cursor = call.cursors;
+    for (const View* view : step.compiled.views()) {
+      const Placement placement = view->tensor == kPositions ? Placement() : plan_.placements[view->tensor];
+      if (placement.region == Region::kTile) {
+        const int64_t offset = view->offset + first_row * view->strides[0];
+        *cursor = {tile_memory + placement.offset * tile.capacity, offset, view->accumulate};
+      } else if (placement.region == Region::kTilePart) {
+        *cursor = {part_memory + placement.offset * part.capacity, view->offset, view->accumulate};
+      }
+      ++cursor;
+    }
+  }
+
+  // ---- Sums over the batch ----
+
+  void* private_sum(const Worker& worker, const Step& step) const {
+    return worker.memory.get() + kernel_bytes_ + *step.sum_offset;
+  }
+
+  /// Adds the sums of workers 1 to `shares` - 1 to the tensors. Here the workers divide the elements of each tensor.
+  void add_private_sums(const Launch& launch, Workers& workers, int shares) const {
+    constexpr double kBytesPerCycle = 8;
+    const int adders = workers.count_for(static_cast<double>(sum_bytes_ * (shares - 1)) / kBytesPerCycle, shares);
     workers.run(adders, [&](int index) {
       for (const Step& step : steps_) {
         if (!step.starts_sum) continue;
         const Kernel& kernel = step.compiled.kernel();
         const int tensor = kernel.outputs[0].tensor;
-        const Share share(plan_.tensors[tensor].type.shape.elements(), index, adders, kMaxLanes);
-        const Cursor total = {host_pointer(launch.tensors[tensor]), share.begin};
-        for (int other = 1; other < count; ++other) {
-          combine_sums(kernel, total, {private_sum(workers[other], step), share.begin}, share.size);
+        const Share elements(plan_.tensors[tensor].type.shape.elements(), index, adders, kMaxLanes);
+        const Cursor total = {host_pointer(launch.tensors[tensor]), elements.begin};
+        for (int other = 1; other < shares; ++other) {
+          combine_sums(kernel, total, {private_sum(workers[other], step), elements.begin}, elements.size);
         }
       }
     });
   }
 
-  void combine_sums(const Kernel& kernel, Cursor total, Cursor part, int64_t count) const {
-    if (kernel.outputs[0].dtype == DType::kF32) {
-      return combine_block(simd_, kernel.combine, {total.floats(), 0, 1, 1, count}, {part.floats()});
+  /// Only floats are reduced, so a lane holds the element's own type.
+  void combine_sums(const Kernel& kernel, Cursor total, Cursor term, int64_t count) const {
+    switch (lane_type_of(kernel.outputs[0].dtype)) {
+      case LaneType::kFloat:
+        combine_block(simd_, kernel.combine, {total.floats(), 0, 1, 1, count}, {term.floats()});
+        break;
+      case LaneType::kDouble:
+        std::transform(total.as<double>(), total.as<double>() + count, term.as<double>(), total.as<double>(),
+                       [&](double a, double b) { return compute_in_f64(kernel.combine, a, b, 0); });
+        break;
     }
-    const auto combine = [&](double a, double b) { return compute_in_f64(kernel.combine, a, b, 0); };
-    std::transform(total.as<double>(), total.as<double>() + count, part.as<double>(), total.as<double>(), combine);
   }
 
   const Plan& plan_;
@@ -225,6 +305,7 @@ class TiledStage final : public Stage {
   TileSizes sizes_;
   std::vector<Step> steps_;
   std::vector<PackedWeights::Use> packed_uses_;
+  /// The sizes of the first two areas of a worker's memory.
   int64_t kernel_bytes_ = 0;
   int64_t sum_bytes_ = 0;
 };

@@ -1,5 +1,8 @@
-// Elementwise loops, for one operation or a pair of them. A row that is not a whole number of vectors ends with a
-// vector that overlaps the one before, so nothing is read or written past its end.
+// The loops that the vector interpreter's instructions run. There is one template, `loop`, and an instance of it for
+// each LoopKind: an operation or a fused pair, a type, and a choice of the sources that are repeated along a row.
+//
+// A row that is not a whole number of vectors ends with a vector that overlaps the one before it. So no loop needs a
+// mask or a scalar tail, and nothing is read or written past the end of a row.
 #include <array>
 #include <bit>
 #include <cmath>
@@ -18,6 +21,8 @@ namespace lazuli::cpu::HWY_NAMESPACE {
 namespace {
 
 HWY_INLINE auto ints(Vector bits) { return hn::BitCast(kInts, bits); }
+
+/// The i32 1 in the lanes of `mask`, and 0 in the others.
 HWY_INLINE Vector truth(hn::Mask<decltype(kInts)> mask) {
   return hn::BitCast(kFloats, hn::IfThenElseZero(mask, hn::Set(kInts, 1)));
 }
@@ -34,7 +39,7 @@ HWY_INLINE auto compare(V a, V b) {
   if constexpr (kOpcode == Opcode::kLessEqual && !std::same_as<V, Vector>) return hn::Not(hn::Lt(b, a));
 }
 
-/// For what has no vector form here.
+/// Applies a scalar function of two T to each lane, for the operations that have no vector form here.
 template <typename T, typename Function>
 HWY_INLINE Vector lane_by_lane(Vector a, Vector b, Function function) {
   const hn::Rebind<T, Floats> tag;
@@ -46,8 +51,9 @@ HWY_INLINE Vector lane_by_lane(Vector a, Vector b, Function function) {
   return hn::BitCast(kFloats, hn::LoadU(tag, first.data()));
 }
 
+/// Applies an opcode to lanes that hold i32. Sums and products are unsigned, so that they wrap around.
 template <Opcode kOpcode>
-HWY_INLINE Vector compute_on_ints(Vector a, [[maybe_unused]] Vector b) {
+HWY_INLINE auto compute_on_ints(Vector a, [[maybe_unused]] Vector b) {
   const hn::RebindToUnsigned<Floats> wrapping;
   [[maybe_unused]] const auto x = hn::BitCast(wrapping, a);
   [[maybe_unused]] const auto y = hn::BitCast(wrapping, b);
@@ -67,14 +73,22 @@ HWY_INLINE Vector compute_on_ints(Vector a, [[maybe_unused]] Vector b) {
   if constexpr (kOpcode == Opcode::kShiftRight) return hn::BitCast(kFloats, x >> hn::And(y, hn::Set(wrapping, 31)));
 }
 
+/// As LZ_CAST. The instruction sets differ on NaN and on overflow, so the conversion itself is given neither.
 HWY_INLINE Vector to_ints(Vector x) {
-  const Vector bounded = hn::Min(hn::Max(hn::IfThenZeroElse(hn::IsNaN(x), x), splat(-0x1p31F)), splat(0x1.fffffep30F));
-  const Vector largest = hn::BitCast(kFloats, hn::Set(kInts, INT32_MAX));
-  return hn::IfThenElse(hn::Gt(x, splat(0x1.fffffep30F)), largest, hn::BitCast(kFloats, hn::ConvertTo(kInts, bounded)));
+  const Vector highest_that_fits = splat(0x1.fffffep30F);
+  const Vector without_nan = hn::IfThenZeroElse(hn::IsNaN(x), x);
+  const Vector bounded = hn::Min(hn::Max(without_nan, splat(-0x1p31F)), highest_that_fits);
+  const Vector truncated = hn::BitCast(kFloats, hn::ConvertTo(kInts, bounded));
+
+  // No float is INT32_MAX, so clamping cannot give it.
+  const Vector saturated = hn::BitCast(kFloats, hn::Set(kInts, INT32_MAX));
+  return hn::IfThenElse(hn::Gt(x, highest_that_fits), saturated, truncated);
 }
 
+/// Applies an opcode to lanes that hold f32. Here and in compute_on_ints the return type is deduced, so that a loop for
+/// an opcode without a line does not compile.
 template <Opcode kOpcode>
-HWY_INLINE Vector compute(Vector a, [[maybe_unused]] Vector b, [[maybe_unused]] Vector c) {
+HWY_INLINE auto compute(Vector a, [[maybe_unused]] Vector b, [[maybe_unused]] Vector c) {
   if constexpr (kOpcode == Opcode::kFloor) return round_down(a);
   if constexpr (kOpcode == Opcode::kCast) return to_ints(a);
   if constexpr (kOpcode == Opcode::kSin) return lane_by_lane<float>(a, a, [](float x, float) { return std::sin(x); });
@@ -99,13 +113,11 @@ HWY_INLINE Vector compute(Vector a, [[maybe_unused]] Vector b, [[maybe_unused]] 
   if constexpr (kOpcode == Opcode::kWhere) return choose(hn::Eq(ints(a), hn::Zero(kInts)), c, b);
 }
 
-constexpr bool is_pair(LoopKind kind) { return kind.inner != Opcode::kLoad; }
-
-/// The sources of a loop, along one row.
+/// The sources of a loop along one row. Those that are repeated are held in vector registers.
 template <LoopKind kKind>
 class Row {
  public:
-  HWY_INLINE Row(const std::array<Source, 4>& sources, int64_t row) {
+  HWY_INLINE Row(const std::array<Source, kMaxLoopSources>& sources, int64_t row) {
 #pragma GCC unroll 4
     for (int i = 0; i < kSources; ++i) {
       starts_[i] = sources[i].data + row * sources[i].row_stride;
@@ -113,16 +125,18 @@ class Row {
     }
   }
 
+  /// The vector of results that starts at column `i`.
   HWY_INLINE Vector result_at(int64_t i) const {
-    if constexpr (kKind.opcode == Opcode::kWhere && is_pair(kKind)) {
-      if constexpr (kKind.dtype == DType::kI32) {
+    if constexpr (kKind.opcode == Opcode::kWhere && kKind.is_pair()) {
+      // The comparison's mask goes straight to the select, without becoming 0 and 1.
+      if constexpr (is_integer(kKind.dtype)) {
         return choose(compare<kKind.inner>(ints(at<0>(i)), ints(at<1>(i))), at<2>(i), at<3>(i));
       } else {
         return choose(compare<kKind.inner>(at<0>(i), at<1>(i)), at<2>(i), at<3>(i));
       }
-    } else if constexpr (is_pair(kKind)) {
+    } else if constexpr (kKind.is_pair()) {
       return compute<kKind.opcode>(compute<kKind.inner>(at<0>(i), at<1>(i), splat(0)), at<2>(i), splat(0));
-    } else if constexpr (kKind.dtype == DType::kI32) {
+    } else if constexpr (is_integer(kKind.dtype)) {
       return compute_on_ints<kKind.opcode>(at<0>(i), at<1>(i));
     } else {
       return compute<kKind.opcode>(at<0>(i), at<1>(i), at<2>(i));
@@ -130,8 +144,8 @@ class Row {
   }
 
  private:
-  static constexpr int kSources = count_sources(kKind);
-  static constexpr bool is_repeated(int source) { return (kKind.repeated >> source & 1) != 0; }
+  static constexpr int kSources = kKind.count_sources();
+  static constexpr bool is_repeated(int source) { return kKind.repeats(source); }
 
   template <int kSource>
   HWY_INLINE Vector at([[maybe_unused]] int64_t i) const {
@@ -142,8 +156,8 @@ class Row {
     }
   }
 
-  std::array<const float*, 4> starts_;
-  std::array<Vector, 4> repeated_;
+  std::array<const float*, kMaxLoopSources> starts_;
+  std::array<Vector, kMaxLoopSources> repeated_;
 };
 
 template <LoopKind kKind>
@@ -153,14 +167,18 @@ void loop(const LoopArguments& arguments) {
   for (int64_t index = 0; index < arguments.rows; ++index) {
     const Row<kKind> row(arguments.sources, index);
     float* const out = arguments.out + index * arguments.out_row_stride;
-    // The overlapping vector is computed first, while its sources are intact.
+
+    // The overlapping vector is computed first, since `out` may be a source, and the loop would overwrite its start.
     const bool is_ragged = (columns & (kLanes - 1)) != 0;
     const Vector last = is_ragged ? row.result_at(columns - kLanes) : splat(0);
+
     int64_t i = 0;
     for (; i + kBlock <= columns; i += kBlock) {
-      for (int64_t line = 0; is_function(kKind.opcode) && line < kBlock; line += kMaxLanes) {
-        __builtin_prefetch(arguments.upcoming[0] + index * columns + i + line);
-        __builtin_prefetch(arguments.upcoming[1] + index * columns + i + line);
+      if constexpr (is_slow_function(kKind.opcode)) {
+        for (int64_t line = 0; line < kBlock; line += kMaxLanes) {
+          __builtin_prefetch(arguments.prefetched[0] + index * columns + i + line);
+          __builtin_prefetch(arguments.prefetched[1] + index * columns + i + line);
+        }
       }
       const Vector a = row.result_at(i);
       const Vector b = row.result_at(i + kLanes);
@@ -177,47 +195,73 @@ void loop(const LoopArguments& arguments) {
   }
 }
 
-/// The loop of `kKind` with these sources repeated.
+/// Turns `repeated` into a template argument, by trying each mask from kRepeated on. Masks that repeat all sources of
+/// the first operation get no instance, since the bytecode computes such a value only once for each row.
 template <LoopKind kKind, unsigned kRepeated = 0>
-ElementwiseLoop variant_of(unsigned repeated) {
-  constexpr unsigned kFirstOperands = (1U << arity_of(is_pair(kKind) ? kKind.inner : kKind.opcode)) - 1;
-  if constexpr (static_cast<int>(std::bit_width(kRepeated)) > count_sources(kKind)) {
+ElementwiseLoop instance_for(unsigned repeated) {
+  constexpr unsigned kFirstOperands = (1U << arity_of(kKind.is_pair() ? kKind.inner : kKind.opcode)) - 1;
+  if constexpr (kRepeated >= 1U << kKind.count_sources()) {
     return nullptr;
   } else {
     if constexpr ((kRepeated & kFirstOperands) != kFirstOperands) {
       if (repeated == kRepeated) return loop<LoopKind{kKind.opcode, kKind.dtype, kKind.inner, kRepeated}>;
     }
-    return variant_of<kKind, kRepeated + 1>(repeated);
+    return instance_for<kKind, kRepeated + 1>(repeated);
   }
 }
 
-template <DType kDType, Opcode kInner, Opcode... kOpcodes>
-ElementwiseLoop find_among(LoopKind kind) {
-  ElementwiseLoop found = nullptr;
-  if (kind.dtype != kDType || kind.inner != kInner) return found;
-  ((found = kind.opcode == kOpcodes ? variant_of<LoopKind{kOpcodes, kDType, kInner}>(kind.repeated) : found), ...);
-  return found;
-}
-
-ElementwiseLoop elementwise(LoopKind kind) {
+/// The operations that are fused in pairs, as {outer, type, inner}. Each costs code for all of its masks.
+constexpr auto kFusedPairs = [] {
   using enum Opcode;
   using enum DType;
-  if (kind.opcode == kWhere && !is_pair(kind)) kind.dtype = kF32;  // It only moves bits.
-  for (const auto find : {
-           find_among<kF32, kLoad, kNeg, kAbs, kFloor, kRound, kCast, kSqrt, kExp, kLog, kSin, kCos, kTanh, kErf>,
-           find_among<kF32, kLoad, kAdd, kSub, kMul, kDiv, kMin, kMax, kPow, kLess, kLessEqual, kEqual, kWhere>,
-           find_among<kI32, kLoad, kCast, kAdd, kSub, kMul, kDiv, kMin, kMax, kLess, kLessEqual, kEqual>,
-           find_among<kI32, kLoad, kAnd, kOr, kXor, kShiftRight>,
-           find_among<kF32, kAdd, kMul>,
-           find_among<kF32, kSub, kMul, kExp>,
-           find_among<kF32, kMul, kAdd, kSub, kMul, kErf>,
-           find_among<kF32, kMax, kMin>,
-           find_among<kF32, kLess, kWhere>,
-           find_among<kF32, kLessEqual, kWhere>,
-           find_among<kF32, kEqual, kWhere>,
-           find_among<kI32, kEqual, kWhere>,
-       }) {
-    if (const ElementwiseLoop found = find(kind)) return found;
+  // clang-format off
+  return std::to_array<LoopKind>({
+      {kMul, kF32, kAdd},          // (a + b) * c
+      {kMul, kF32, kSub},          // (a - b) * c
+      {kExp, kF32, kSub},          // exp(a - b)
+      {kAdd, kF32, kMul},          // a * b + c
+      {kSub, kF32, kMul},          // a * b - c
+      {kMul, kF32, kMul},          // a * b * c
+      {kErf, kF32, kMul},          // erf(a * b)
+      {kMin, kF32, kMax},          // min(max(a, b), c)
+      {kWhere, kF32, kLess},       // where(a < b, c, d)
+      {kWhere, kF32, kLessEqual},  // where(a <= b, c, d)
+      {kWhere, kF32, kEqual},      // where(a == b, c, d)
+      {kWhere, kI32, kEqual},
+  });
+  // clang-format on
+}();
+
+/// Whether the table of opcodes asks for a loop of its own. A select only moves bits, so one serves both types.
+constexpr bool needs_loop(Opcode opcode, DType dtype) {
+  if (opcode == Opcode::kWhere) return dtype == DType::kF32;
+  return takes_operands_of(opcode, dtype) && !reduces_row(opcode);
+}
+
+/// Every loop that is compiled, apart from its masks: each opcode on each of the two types of a lane, and the pairs.
+constexpr auto kLoopKinds = [] {
+  std::array<LoopKind, 2 * kOpcodes.size() + kFusedPairs.size()> kinds{};
+  size_t count = 0;
+  for (const DType dtype : {DType::kF32, DType::kI32}) {
+    for (const OpcodeTraits& row : kOpcodes) {
+      if (needs_loop(row.opcode, dtype)) kinds[count++] = {row.opcode, dtype};
+    }
+  }
+  for (const LoopKind& pair : kFusedPairs) kinds[count++] = pair;
+  return std::pair(kinds, count);
+}();
+
+/// For each of those, the function that chooses among its masks.
+constexpr auto kLoopFinders = []<size_t... kIndices>(std::index_sequence<kIndices...>) {
+  return std::array{&instance_for<kLoopKinds.first[kIndices]>...};
+}(std::make_index_sequence<kLoopKinds.second>());
+
+ElementwiseLoop elementwise(LoopKind kind) {
+  if (kind.opcode == Opcode::kWhere && !kind.is_pair()) kind.dtype = DType::kF32;
+  for (size_t i = 0; i < kLoopFinders.size(); ++i) {
+    const LoopKind& compiled = kLoopKinds.first[i];
+    const bool matches = compiled.opcode == kind.opcode && compiled.dtype == kind.dtype && compiled.inner == kind.inner;
+    if (matches) return kLoopFinders[i](kind.repeated);
   }
   return nullptr;
 }

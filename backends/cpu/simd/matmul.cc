@@ -1,6 +1,12 @@
-// The matmul micro-kernel, which holds a few rows of the product in registers, and the packing of its right-hand
-// matrix. The left-hand rows stay in the first-level cache while the right-hand panels stream past them. They are read
-// one broadcast element at a time, so their layout is free.
+// The GEMM micro-kernel, and the packing of its right matrix.
+//
+// The micro-kernel holds a tile of C in registers, usually 6 rows by one panel of 2 or 4 vectors. For each step of
+// depth it loads one row of the panel, broadcasts one element of each left row, and does a multiply-add for each pair:
+//
+//     sums[row][v] += a[row, k] * b[k, v]
+//
+// The left rows stay in the first-level cache while the panels stream past them. Since they are read one element at a
+// time, they may have any layout.
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -17,7 +23,7 @@ HWY_BEFORE_NAMESPACE();
 namespace lazuli::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Six rows of this many vectors leave just enough registers for the operands, of 32 or of 16.
+/// The sums of six rows of this many vectors leave just enough registers for the operands, whether there are 32 or 16.
 constexpr int kPanelVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 
 template <typename T>
@@ -28,27 +34,30 @@ constexpr int64_t kLanesOf = hn::MaxLanes(TagOf<T>());
 template <typename T>
 constexpr int64_t kPanelColumns = kPanelVectors * kLanesOf<T>;
 
+/// The rows of the left matrix that a tile reads. Element (row, k) is starts[row][depths[k]].
 template <int kRows, typename T>
 struct LeftRows {
+  /// The number of the first one in the block.
   int64_t first;
   std::array<const T*, kRows> starts;
   const int64_t* depths;
 };
 
-/// More than kPanelVectors vectors span several panels.
+/// Computes kRows by kVectors vectors of C, from `column` on. More than kPanelVectors vectors span several panels.
+/// The loops over the tile are unrolled, so that the sums become registers.
 template <int kVectors, int kRows, typename T>
-HWY_INLINE void multiply_tile(const BlockProduct<T>& product, const LeftRows<kRows, T>& left, int64_t column) {
+HWY_INLINE void multiply_tile(const GemmBlock<T>& block, const LeftRows<kRows, T>& left, int64_t column) {
   const TagOf<T> tag;
   constexpr int64_t kStep = kLanesOf<T>;
-  T* const c = product.c + left.first * product.c_row_stride + column;
-  const int64_t c_row_stride = product.c_row_stride;
+  T* const c = block.c + left.first * block.c_row_stride + column;
+  const int64_t c_row_stride = block.c_row_stride;
   std::array<std::array<hn::Vec<TagOf<T>>, kVectors>, kRows> sums;
 #pragma GCC unroll 32
   for (int i = 0; i < kRows * kVectors; ++i) {
     sums[i / kVectors][i % kVectors] = hn::Zero(tag);
-    // The tile's place in c arrives while the sums are taken.
-    if (i % kVectors * kStep * sizeof(T) % 64 == 0)
-      __builtin_prefetch(c + i / kVectors * c_row_stride + i % kVectors * kStep, 1);
+    // Each cache line of C is prefetched, so that it has arrived when the sums are stored.
+    const bool starts_line = i % kVectors * kStep * sizeof(T) % 64 == 0;
+    if (starts_line) __builtin_prefetch(c + i / kVectors * c_row_stride + i % kVectors * kStep, 1);
   }
 
   std::array<const T*, kRows> a = left.starts;
@@ -56,10 +65,11 @@ HWY_INLINE void multiply_tile(const BlockProduct<T>& product, const LeftRows<kRo
   for (int row = 0; row < kRows; ++row) {
     asm("" : "+r"(a[row]));  // Keeps each row's start in a register, where the compiler would add it up anew.
   }
-  const int64_t panel_stride = product.b_panel_stride;
-  const T* b = product.b + column / kPanelColumns<T> * panel_stride;
+
+  const int64_t panel_stride = block.b_panel_stride;
+  const T* b = block.b + column / kPanelColumns<T> * panel_stride;
 #pragma GCC unroll 4
-  for (int64_t k = 0; k < product.depth; ++k, b += product.b_depth_stride) {
+  for (int64_t k = 0; k < block.depth; ++k, b += block.b_depth_stride) {
     const int64_t depth = left.depths[k];
     std::array<hn::Vec<TagOf<T>>, kVectors> right;
 #pragma GCC unroll 8
@@ -74,9 +84,9 @@ HWY_INLINE void multiply_tile(const BlockProduct<T>& product, const LeftRows<kRo
     }
   }
 
-  if (product.addend != nullptr) {
-    const int64_t stride = product.addend_row_stride;
-    const T* const addend = product.addend + left.first * stride + column;
+  if (block.addend != nullptr) {
+    const int64_t stride = block.addend_row_stride;
+    const T* const addend = block.addend + left.first * stride + column;
 #pragma GCC unroll 32
     for (int i = 0; i < kRows * kVectors; ++i) {
       auto& sum = sums[i / kVectors][i % kVectors];
@@ -91,45 +101,56 @@ HWY_INLINE void multiply_tile(const BlockProduct<T>& product, const LeftRows<kRo
 
 /// Takes tiles of kVectors while they fit, and hands the rest of the columns to the next smaller size.
 template <int kVectors, int kRows, typename T>
-HWY_INLINE void multiply_columns(const BlockProduct<T>& product, const LeftRows<kRows, T>& left, int64_t column) {
+HWY_INLINE void multiply_columns(const GemmBlock<T>& block, const LeftRows<kRows, T>& left, int64_t column) {
   constexpr int64_t kWidth = kVectors * kLanesOf<T>;
-  for (; column + kWidth <= product.columns; column += kWidth) multiply_tile<kVectors>(product, left, column);
-  if constexpr (kVectors > 1)
-    multiply_columns<std::min(kVectors - 1, std::max(kVectors / 2, kPanelVectors - 1))>(product, left, column);
+  for (; column + kWidth <= block.columns; column += kWidth) multiply_tile<kVectors>(block, left, column);
+  if constexpr (kVectors > 1) {
+    // Halve the size until it is within a panel, and then go down by one: 8, 4, 3, 2, 1.
+    constexpr int kNextVectors = std::min(kVectors - 1, std::max(kVectors / 2, kPanelVectors - 1));
+    multiply_columns<kNextVectors>(block, left, column);
+  }
 }
 
 /// Takes kRows rows at a time while there are as many, and hands the rest to the next smaller size.
 template <int kRows, typename T>
-void multiply_rows(const BlockProduct<T>& product, int64_t first) {
-  // Each size keeps at least eight independent sums in flight.
+void multiply_rows(const GemmBlock<T>& block, int64_t first) {
+  // Fewer rows take more vectors. It needs eight independent sums to hide the latency of a multiply-add.
   constexpr int kVectors = kRows == 8 ? 1 : std::max(kPanelVectors, 8 / kRows);
+
+  // The rows of a transposed left matrix are copied to a dense [depth, kRows], whose offsets are always these.
   static constexpr std::array<int64_t, kBlockDepth> kCopiedDepths = [] {
     std::array<int64_t, kBlockDepth> depths{};
     for (int64_t k = 0; k < kBlockDepth; ++k) depths[k] = k * kRows;
     return depths;
   }();
   std::array<T, kBlockDepth * kRows> copy;
-  for (; first + kRows <= product.rows; first += kRows) {
-    LeftRows<kRows, T> left = {first, {}, product.a_depths};
-    for (int row = 0; row < kRows; ++row) left.starts[row] = product.a + product.a_rows[first + row];
-    if (product.a_is_transposed) {
+
+  for (; first + kRows <= block.rows; first += kRows) {
+    LeftRows<kRows, T> left = {first, {}, block.a_depths};
+    for (int row = 0; row < kRows; ++row) left.starts[row] = block.a + block.a_rows[first + row];
+    if (block.a_is_transposed) {
 #pragma GCC unroll 4
-      for (int64_t k = 0; k < product.depth; ++k) {
+      for (int64_t k = 0; k < block.depth; ++k) {
         std::memcpy(&copy[k * kRows], left.starts[0] + left.depths[k], kRows * sizeof(T));
       }
       for (int row = 0; row < kRows; ++row) left.starts[row] = &copy[row];
       left.depths = kCopiedDepths.data();
     }
-    multiply_columns<kVectors>(product, left, 0);
+    multiply_columns<kVectors>(block, left, 0);
   }
   if constexpr (kRows > 1) {
-    if (first < product.rows) multiply_rows<(kRows > 4 ? 4 : kRows / 2)>(product, first);
+    if (first < block.rows) multiply_rows<(kRows > 4 ? 4 : kRows / 2)>(block, first);
   }
 }
 
 template <typename T>
-void multiply(const BlockProduct<T>& product) {
-  product.columns == kLanesOf<T> ? multiply_rows<8>(product, 0) : multiply_rows<6>(product, 0);
+void multiply(const GemmBlock<T>& block) {
+  // With a single vector of columns, only more rows can give eight sums.
+  if (block.columns == kLanesOf<T>) {
+    multiply_rows<8>(block, 0);
+  } else {
+    multiply_rows<6>(block, 0);
+  }
 }
 
 template <typename T>
@@ -137,9 +158,11 @@ void pack(T* out, int64_t panel_stride, const T* in, int64_t depth_stride, int64
           int64_t columns) {
   const TagOf<T> tag;
   constexpr int64_t kWidth = kPanelColumns<T>;
-  const int64_t whole = column_stride == 1 ? columns / kWidth : 0;
+
+  // Whole panels of adjacent columns are copied a vector at a time.
+  const int64_t whole_panels = column_stride == 1 ? columns / kWidth : 0;
   for (int64_t k = 0; k < depth; ++k) {
-    for (int64_t panel = 0; panel < whole; ++panel) {
+    for (int64_t panel = 0; panel < whole_panels; ++panel) {
 #pragma GCC unroll 4
       for (int64_t i = 0; i < kWidth; i += kLanesOf<T>) {
         hn::StoreU(hn::LoadU(tag, in + k * depth_stride + panel * kWidth + i), tag,
@@ -147,13 +170,19 @@ void pack(T* out, int64_t panel_stride, const T* in, int64_t depth_stride, int64
       }
     }
   }
-  for (int64_t first = whole * kWidth; first < columns; first += kWidth) {
+
+  // That leaves a last narrow panel, or all panels if the columns are strided.
+  for (int64_t first = whole_panels * kWidth; first < columns; first += kWidth) {
     T* const panel = out + first / kWidth * panel_stride;
     const T* const from = in + first * column_stride;
     const int64_t count = std::min(kWidth, columns - first);
-    for (int64_t k = 0; count % kLanesOf<T> != 0 && k < depth; ++k) {
-      hn::StoreU(hn::Zero(tag), tag, panel + k * kWidth + count / kLanesOf<T> * kLanesOf<T>);
+
+    // The micro-kernel reads whole vectors, so the lanes past the last column are cleared.
+    if (count % kLanesOf<T> != 0) {
+      const int64_t last_vector = count / kLanesOf<T> * kLanesOf<T>;
+      for (int64_t k = 0; k < depth; ++k) hn::StoreU(hn::Zero(tag), tag, panel + k * kWidth + last_vector);
     }
+
     if constexpr (std::same_as<T, float>) {
       if (depth_stride == 1) {
         transpose(panel, kWidth, {from, column_stride}, depth, count);
@@ -167,15 +196,15 @@ void pack(T* out, int64_t panel_stride, const T* in, int64_t depth_stride, int64
 }
 
 template <typename T>
-ProductPrimitives<T> products_of() {
+GemmPrimitives<T> gemm_primitives_of() {
   return {kLanesOf<T>, kPanelColumns<T>, pack<T>, multiply<T>};
 }
 
 }  // namespace
 
 void add_matmul(Primitives* table) {
-  table->f32_products = products_of<float>();
-  table->f64_products = products_of<double>();
+  table->f32_gemm = gemm_primitives_of<float>();
+  table->f64_gemm = gemm_primitives_of<double>();
 }
 
 }  // namespace lazuli::cpu::HWY_NAMESPACE

@@ -1,15 +1,17 @@
-// The vector loops that the CPU back end is made of. The files in this folder compile them once for each instruction
-// set; everything outside it is plain C++ that calls them through this table. A `float` may hold the bits of an i32.
+// The SIMD loops that the CPU back end is made of. The files in this folder compile them once for each instruction set,
+// with Highway. Everything outside it is plain C++ that calls them through the table Primitives.
+//
+// Strides are in elements. A `float` may hold the bits of an i32, since loops that only move data need not know which.
 #pragma once
 
 #include <array>
 #include <cstdint>
 
-#include "lazuli/device/kernel/formula.h"
+#include "lazuli/device/kernel/opcode.h"
 
 namespace lazuli::cpu {
 
-/// The floats in the widest vector.
+/// The floats in the widest vector, which are also those in a cache line.
 inline constexpr int64_t kMaxLanes = 16;
 
 /// Rows of consecutive floats.
@@ -18,51 +20,63 @@ struct Source {
   int64_t row_stride;
 };
 
-/// What an elementwise loop computes.
+// ---- Elementwise loops ----
+
+inline constexpr int kMaxLoopSources = 4;
+
+/// What an elementwise loop computes: one operation, or a fused pair. For example {kAdd, kF32, kMul} is s0 * s1 + s2,
+/// and {kWhere, kF32, kLess} is where(s0 < s1, s2, s3).
 struct LoopKind {
   Opcode opcode;
-  /// Of the first source.
+  /// The type of the first source.
   DType dtype = DType::kF32;
-  /// Unless it is kLoad, this operation takes the first sources, and its result is the first operand of `opcode`.
+  /// In a pair, the operation that takes the first sources, and gives `opcode` its first operand. Otherwise kLoad.
   Opcode inner = Opcode::kLoad;
-  /// A bit for each source that has one value for a whole row. The first operation has a source without.
+  /// Has a bit for each source that is one value for a whole row. It may not include all sources of the first
+  /// operation.
   unsigned repeated = 0;
+
+  constexpr bool is_pair() const { return inner != Opcode::kLoad; }
+  constexpr bool repeats(int source) const { return (repeated >> source & 1) != 0; }
+  constexpr int count_sources() const { return arity_of(opcode) + (is_pair() ? arity_of(inner) - 1 : 0); }
 };
 
-constexpr int count_sources(LoopKind kind) {
-  return arity_of(kind.opcode) + (kind.inner == Opcode::kLoad ? 0 : arity_of(kind.inner) - 1);
+/// Whether it is a function such as exp, whose loop is bound by arithmetic and not by memory.
+constexpr bool is_slow_function(Opcode opcode) {
+  return class_of(opcode) == OpcodeClass::kTranscendental && arity_of(opcode) == 1;
 }
 
-/// Whether it takes many instructions.
-constexpr bool is_function(Opcode opcode) { return opcode >= Opcode::kExp && opcode <= Opcode::kErf; }
-
 struct LoopArguments {
-  /// It may be a source.
+  /// It may be one of the sources.
   float* out;
   int64_t out_row_stride;
   int64_t rows;
-  /// At least a vector's worth.
+  /// At least the lanes of a vector.
   int64_t columns;
-  std::array<Source, 4> sources;
-  /// Memory that is wanted soon. A loop with much arithmetic fetches as much of each as it computes.
-  std::array<const float*, 2> upcoming;
+  std::array<Source, kMaxLoopSources> sources;
+  /// Memory that will be needed soon. The loop of a slow function prefetches as much of each as it computes.
+  std::array<const float*, 2> prefetched;
 };
 
 using ElementwiseLoop = void (*)(const LoopArguments& arguments);
 
-/// The most terms that a BlockProduct sums.
+// ---- GEMM ----
+
+/// The most terms that a GemmBlock sums.
 inline constexpr int64_t kBlockDepth = 256;
 
-/// c = a · b + addend, for a whole number of vectors of columns.
+/// The arguments of the micro-kernel: c[rows, columns] = a[rows, depth] · b[depth, columns] + addend. The columns are a
+/// whole number of vectors.
 template <typename T>
-struct BlockProduct {
-  /// Its element (row, k) is at a_rows[row] + a_depths[k].
+struct GemmBlock {
+  /// Its element (row, k) is a[a_rows[row] + a_depths[k]].
   const T* a;
   const int64_t* a_rows;
   const int64_t* a_depths;
-  /// Whether the rows of `a` are next to each other and its depths far apart, so that a few rows are worth copying.
+  /// Whether consecutive rows of `a` are adjacent in memory, and its steps of depth far apart. The micro-kernel then
+  /// copies the few rows that it is working on, since they would otherwise take a cache line for each step.
   bool a_is_transposed;
-  /// In panels of ProductPrimitives::panel_columns.
+  /// It consists of panels, each GemmPrimitives::panel_columns wide.
   const T* b;
   int64_t b_depth_stride;
   int64_t b_panel_stride;
@@ -77,17 +91,23 @@ struct BlockProduct {
 };
 
 template <typename T>
-struct ProductPrimitives {
+struct GemmPrimitives {
+  /// The elements in a vector of T.
   int64_t lanes;
   int64_t panel_columns;
   /// Copies [depth, columns] to panels of [depth, panel_columns], and fills the last vector of each row with zeros.
   void (*pack)(T* out, int64_t panel_stride, const T* in, int64_t depth_stride, int64_t column_stride, int64_t depth,
                int64_t columns);
-  void (*multiply)(const BlockProduct<T>& product);
+  void (*multiply)(const GemmBlock<T>& block);
 };
 
-/// For each list, row `targets[list]` of `out` (+)= Σ weights[i] * row `sources[i]` of `in`, for i from the end of the
-/// list before up to `ends[list]`.
+// ---- Sums over lists of rows ----
+
+/// A sparse matrix in CSR form, times the dense rows `in`. For each list,
+///
+///     out[targets[list], :] = Σ weights[i] * in[sources[i], :]    for i in [ends[list - 1], ends[list])
+///
+/// where the first list starts at 0. With `accumulate` the sum is added to `out` instead.
 struct RowSums {
   float* out;
   int64_t out_row_stride;
@@ -111,7 +131,8 @@ struct RowDots {
   int64_t width;
 };
 
-/// `width` floats at `out` (+)= Σ the floats at `a + terms[i].a` times those at `b + terms[i].b`, for i below `count`.
+/// out[j] = Σ a[terms[i].a + j] * b[terms[i].b + j], over i below `count`, for each j below `width`. This is the inner
+/// loop of a depthwise convolution. With `accumulate` the sum is added to `out` instead.
 struct ProductSum {
   struct Offsets {
     int64_t a;
@@ -127,7 +148,9 @@ struct ProductSum {
   bool accumulate;
 };
 
-/// Up to 4 × 4 runs of floats.
+// ---- Winograd's transforms ----
+
+/// A grid of up to 4 × 4 positions, each of which has a run of consecutive channels.
 struct Square {
   float* data;
   int64_t row_stride;
@@ -140,10 +163,11 @@ struct Square {
   float* at(int row, int column) const { return data + row * row_stride + column * column_stride; }
 };
 
-/// For runs of `width` floats, which are whole vectors. `out` may be `in`.
+/// Transforms `width` channels, which are a whole number of vectors. `out` may be `in`.
 using SquareTransform = void (*)(const Square& in, const Square& out, int64_t width);
 
-/// Between the 4 × 4 terms of Winograd's method and 4 × 4 of the image, 3 × 3 of the filters or 2 × 2 of the features.
+/// These convert between the 4 × 4 terms of Winograd's F(2 × 2, 3 × 3) and a 4 × 4 patch of the input image, a 3 × 3
+/// filter, or a 2 × 2 patch of the output features.
 struct WinogradPrimitives {
   SquareTransform from_image;
   SquareTransform from_filters;
@@ -152,32 +176,37 @@ struct WinogradPrimitives {
   SquareTransform to_filters;
 };
 
+// ---- The table ----
+
 struct Primitives {
+  /// Its name, for people.
   const char* instruction_set;
+  /// The floats in a vector.
   int64_t lanes;
 
-  /// Every single operation has a loop, and some common pairs do. Null for the other pairs.
+  /// Finds a loop. Every single operation has one, and so do some common pairs. It returns null for the other pairs.
   ElementwiseLoop (*elementwise)(LoopKind kind);
+  /// The loops for kAdd and kMax in f32, which reductions call without a search.
   ElementwiseLoop add;
   ElementwiseLoop maximum;
 
   void (*copy_rows)(float* out, int64_t out_row_stride, Source in, int64_t rows, int64_t columns);
-  /// Copies past the caches. Other threads see the result only after finish_streams.
+  /// Copies with non-temporal stores. Other threads see the result only after finish_streams.
   void (*stream)(float* out, const float* in, int64_t count);
   void (*finish_streams)();
   /// Writes `rows` rows of `columns`, which are the columns of `in`.
   void (*transpose)(float* out, int64_t out_row_stride, Source in, int64_t rows, int64_t columns);
   /// Repeats the first value of each row `columns` times. It may write up to a vector past the end of each row.
-  void (*spread)(float* out, int64_t out_row_stride, Source values, int64_t rows, int64_t columns);
+  void (*broadcast_rows)(float* out, int64_t out_row_stride, Source values, int64_t rows, int64_t columns);
   /// Writes the i32 values first, first + step, and so on. It may write up to a vector past the end.
-  void (*count_up)(float* out, int32_t first, int32_t step, int64_t count);
-  /// Combines each row into one value, with kAdd or kMax. With `resume`, the value that is in `out` takes part.
-  void (*fold_rows)(Opcode combine, float* out, Source in, int64_t rows, int64_t columns, bool resume);
+  void (*iota)(float* out, int32_t first, int32_t step, int64_t count);
+  /// Reduces each row to one value, with kAdd or kMax. With `resume`, the value that is in `out` takes part.
+  void (*reduce_rows)(Opcode combine, float* out, Source in, int64_t rows, int64_t columns, bool resume);
   /// Whether the magnitude of each value is below `limit`, which that of a NaN is not.
   bool (*all_below)(const float* values, int64_t count, float limit);
 
-  ProductPrimitives<float> f32_products;
-  ProductPrimitives<double> f64_products;
+  GemmPrimitives<float> f32_gemm;
+  GemmPrimitives<double> f64_gemm;
   WinogradPrimitives winograd;
 
   void (*sum_rows)(const RowSums& sums);

@@ -1,4 +1,4 @@
-// Copying, filling and folding rows. A row that is not a whole number of vectors ends with a vector that overlaps the
+// Copying, filling and reducing rows. A row that is not a whole number of vectors ends with a vector that overlaps the
 // one before, so nothing is read past its end.
 #include <hwy/cache_control.h>
 
@@ -29,7 +29,7 @@ void copy_rows(float* out, int64_t out_row_stride, Source in, int64_t rows, int6
   constexpr int64_t kRowsAhead = 8;
   const int64_t last = columns - kLanes;
   for (int64_t row = 0; row < rows; ++row, out += out_row_stride, in.data += in.row_stride) {
-    // The processor does not foresee short rows that are far apart.
+    // The hardware's prefetcher does not follow short rows that are far apart.
     for (int64_t i = 0; i < std::min(columns, kShortRow); i += kMaxLanes) {
       __builtin_prefetch(in.data + kRowsAhead * in.row_stride + i);
     }
@@ -39,22 +39,24 @@ void copy_rows(float* out, int64_t out_row_stride, Source in, int64_t rows, int6
 }
 
 void stream(float* out, const float* in, int64_t count) {
-  // Only whole lines, since the rest of a line is written at another time.
-  const auto before = std::min<int64_t>(count, -reinterpret_cast<uintptr_t>(out) / sizeof(float) % kMaxLanes);
+  // Only whole cache lines are streamed. The partial lines at both ends get ordinary stores, since the rest of them is
+  // written at another time.
+  const auto floats_to_next_line = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(out) / sizeof(float) % kMaxLanes);
+  const int64_t before = std::min(count, floats_to_next_line);
   const int64_t end = before + (count - before) / kMaxLanes * kMaxLanes;
   std::copy_n(in, before, out);
   for (int64_t i = before; i < end; i += kLanes) hn::Stream(load(in + i), kFloats, out + i);
   std::copy(in + end, in + count, out + end);
 }
 
-void spread(float* out, int64_t out_row_stride, Source values, int64_t rows, int64_t columns) {
+void broadcast_rows(float* out, int64_t out_row_stride, Source values, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row, out += out_row_stride) {
     const Vector value = splat(values.data[row * values.row_stride]);
     for (int64_t i = 0; i < columns; i += kLanes) store(value, out + i);
   }
 }
 
-void count_up(float* out, int32_t first, int32_t step, int64_t count) {
+void iota(float* out, int32_t first, int32_t step, int64_t count) {
   std::array<uint32_t, kLanes> start;
   for (uint32_t lane = 0; lane < kLanes; ++lane) start[lane] = first + lane * step;
   const hn::RebindToUnsigned<Floats> wrapping;
@@ -72,6 +74,8 @@ HWY_INLINE float sum_of(const float* in, int64_t count) {
     for (int64_t i = 0; i < count; ++i) total += in[i];
     return total;
   }
+
+  // Four sums hide the latency of an addition. The first starts with the last elements, which do not fill a vector.
   const int64_t rest = count % kLanes;
   Vector a = hn::IfThenZeroElse(hn::FirstN(kFloats, kLanes - rest), load(in + count - kLanes));
   Vector b = splat(0);
@@ -88,41 +92,43 @@ HWY_INLINE float sum_of(const float* in, int64_t count) {
   return sum_of_lanes(hn::Add(hn::Add(a, b), hn::Add(c, d)));
 }
 
+/// Highway's Max may drop a NaN, so those are tracked separately.
 HWY_INLINE float max_of(const float* in, int64_t count) {
   if (count < kLanes) {
-    float most = in[0];
+    float largest = in[0];
     bool any_nan = false;
     for (int64_t i = 0; i < count; ++i) {
-      most = std::max(most, in[i]);
+      largest = std::max(largest, in[i]);
       any_nan |= std::isnan(in[i]);
     }
-    return any_nan ? NAN : most;
+    return any_nan ? NAN : largest;
   }
-  Vector most = load(in + count - kLanes);
-  auto is_nan = hn::IsNaN(most);
+  Vector largest = load(in + count - kLanes);
+  auto is_nan = hn::IsNaN(largest);
   int64_t i = 0;
   for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
     const Vector a = load(in + i);
     const Vector b = load(in + i + kLanes);
     const Vector c = load(in + i + 2 * kLanes);
     const Vector d = load(in + i + 3 * kLanes);
-    most = hn::Max(most, hn::Max(hn::Max(a, b), hn::Max(c, d)));
+    largest = hn::Max(largest, hn::Max(hn::Max(a, b), hn::Max(c, d)));
     is_nan = hn::Or(is_nan, hn::Or(hn::Or(hn::IsNaN(a), hn::IsNaN(b)), hn::Or(hn::IsNaN(c), hn::IsNaN(d))));
   }
   for (; i + kLanes <= count; i += kLanes) {
-    most = hn::Max(most, load(in + i));
+    largest = hn::Max(largest, load(in + i));
     is_nan = hn::Or(is_nan, hn::IsNaN(load(in + i)));
   }
-  return hn::AllFalse(kFloats, is_nan) ? hn::GetLane(hn::MaxOfLanes(kFloats, most)) : NAN;
+  return hn::AllFalse(kFloats, is_nan) ? hn::GetLane(hn::MaxOfLanes(kFloats, largest)) : NAN;
 }
 
-void fold_rows(Opcode combine, float* out, Source in, int64_t rows, int64_t columns, bool resume) {
+void reduce_rows(Opcode combine, float* out, Source in, int64_t rows, int64_t columns, bool resume) {
   for (int64_t row = 0; row < rows; ++row, in.data += in.row_stride) {
     if (combine == Opcode::kAdd) {
       const float sum = sum_of(in.data, columns);
       out[row] = resume ? out[row] + sum : sum;
-    } else if (const float most = max_of(in.data, columns); !resume || most > out[row] || std::isnan(most)) {
-      out[row] = most;
+    } else {
+      const float largest = max_of(in.data, columns);
+      if (!resume || largest > out[row] || std::isnan(largest)) out[row] = largest;
     }
   }
 }
@@ -150,9 +156,9 @@ void add_rows(Primitives* table) {
   table->transpose = transpose;
   table->stream = stream;
   table->finish_streams = [] { hwy::FlushStream(); };
-  table->spread = spread;
-  table->count_up = count_up;
-  table->fold_rows = fold_rows;
+  table->broadcast_rows = broadcast_rows;
+  table->iota = iota;
+  table->reduce_rows = reduce_rows;
   table->all_below = all_below;
 }
 

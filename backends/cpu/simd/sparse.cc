@@ -1,4 +1,6 @@
-// Sums of chosen rows and of their products, held in registers, and dot products.
+// The inner loops of SpMM, SDDMM and depthwise convolutions. Each keeps a block of sums in registers while it goes
+// through a list of rows. It starts with the widest block that fits, and a narrower instance of the same template takes
+// what is left.
 #include <algorithm>
 #include <array>
 #include <span>
@@ -16,10 +18,11 @@ namespace lazuli::cpu::HWY_NAMESPACE {
 namespace {
 
 /// A longer sum is taken in parts, which keeps its rounding error small.
-constexpr int64_t kLongestSum = 256;
+constexpr int64_t kMaxTermsOfSum = 256;
+/// In vectors.
 constexpr int kWidestBlock = 8;
 
-/// One list, or a part of it.
+/// One list of a RowSums, or a part of a long one.
 struct RowSum {
   float* out;
   const float* in;
@@ -63,24 +66,27 @@ HWY_INLINE void sum_columns(const RowSum& sum, int64_t column, Tag tag) {
 
 template <bool kWeighted>
 void sum_lists(const RowSums& shared_sums) {
-  const RowSums sums = shared_sums;
+  const RowSums sums = shared_sums;  // Unlike the original, a copy cannot be changed by the stores below.
   constexpr int64_t kListsAhead = 3;
   int64_t start = 0;
   for (int64_t list = 0; list < sums.lists; ++list) {
-    const float* const upcoming =
-        sums.out + sums.targets[std::min(list + kListsAhead, sums.lists - 1)] * sums.out_row_stride;
-    for (int64_t i = 0; i < std::min(sums.width, kWidestBlock * kLanes); i += kMaxLanes)
-      __builtin_prefetch(upcoming + i, 1);
+    // The targets may be scattered over a large table, so the start of a later one is prefetched.
+    const int64_t later_list = std::min(list + kListsAhead, sums.lists - 1);
+    const float* const later_target = sums.out + sums.targets[later_list] * sums.out_row_stride;
+    for (int64_t i = 0; i < std::min(sums.width, kWidestBlock * kLanes); i += kMaxLanes) {
+      __builtin_prefetch(later_target + i, 1);
+    }
 
     RowSum part = {.out = sums.out + sums.targets[list] * sums.out_row_stride,
                    .in = sums.in.data,
                    .in_row_stride = sums.in.row_stride,
                    .width = sums.width,
                    .accumulate = sums.accumulate};
+    // An empty list takes one round too, which writes zeros.
     do {
       part.sources = sums.sources + start;
       if (kWeighted) part.weights = sums.weights + start;
-      part.count = std::min(sums.ends[list] - start, kLongestSum);
+      part.count = std::min(sums.ends[list] - start, kMaxTermsOfSum);
       sum_columns<kWeighted, kWidestBlock>(part, 0, kFloats);
       part.accumulate = true;
       start += part.count;
@@ -120,7 +126,8 @@ void sum_products_from(const ProductSum& sum, int64_t column) {
 
 void sum_products(const ProductSum& sum) { sum_products_from<4>(sum, 0); }
 
-/// Takes kRows at a time while there are as many, which share their loads of `dense`. Fewer rows have more sums each.
+/// Takes kRows rows at a time, which share their loads of `dense`, and hands the rest to the next smaller size. Each
+/// row has kSums partial sums, so that there are always eight to hide the latency of a multiply-add.
 template <int kRows>
 void dot_rows_from(const RowDots& dots, int64_t first) {
   constexpr int kSums = 8 / kRows;
@@ -135,12 +142,14 @@ void dot_rows_from(const RowDots& dots, int64_t first) {
     };
 #pragma GCC unroll 8
     for (int i = 0; i < kRows * kSums; ++i) sums[i] = splat(0);
+
     int64_t column = 0;
     for (; column + kSums * kLanes <= dots.width; column += kSums * kLanes) {
 #pragma GCC unroll 8
       for (int s = 0; s < kSums; ++s) add(column + s * kLanes, s);
     }
     for (; column + kLanes <= dots.width; column += kLanes) add(column, 0);
+
 #pragma GCC unroll 4
     for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 8

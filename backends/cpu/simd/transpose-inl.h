@@ -14,7 +14,8 @@ HWY_BEFORE_NAMESPACE();
 namespace lazuli::cpu::HWY_NAMESPACE {
 
 #if HWY_TARGET != HWY_SCALAR
-/// Four floats from `in`, then four from four rows further on, and so on.
+/// Fills a vector with four floats from `in`, then four from four rows further on, and so on. Shuffles work within each
+/// group of four lanes, so a wide vector then transposes several 4 × 4 blocks at once.
 template <typename Tag>
 HWY_INLINE auto load_fours(Tag tag, const float* in, [[maybe_unused]] int64_t row_stride) {
   constexpr int64_t kHalf = hn::MaxLanes(Tag()) / 2;
@@ -26,7 +27,7 @@ HWY_INLINE auto load_fours(Tag tag, const float* in, [[maybe_unused]] int64_t ro
   }
 }
 
-/// Writes four rows of a vector at a time. The last ones overlap those before.
+/// Writes four rows of `out` by one vector at a time. The last rows and columns overlap those before them.
 template <typename Tag>
 HWY_INLINE void transpose_vectors(Tag tag, float* out, int64_t out_stride, Source in, int64_t rows, int64_t columns) {
   constexpr int64_t kStep = hn::MaxLanes(Tag());
@@ -56,11 +57,14 @@ HWY_INLINE void transpose_vectors(Tag tag, float* out, int64_t out_stride, Sourc
 /// As Primitives::transpose.
 inline void transpose(float* out, int64_t out_row_stride, Source in, int64_t rows, int64_t columns) {
 #if HWY_TARGET != HWY_SCALAR
-  // Rows that are a page apart share a set of the first-level cache, which has eight ways.
-  if (rows >= 4 && columns >= 8)
+  // It reads no more than eight rows at a time, even with wider vectors. Rows that are a page apart share a set of the
+  // first-level cache, which has eight ways.
+  if (rows >= 4 && columns >= 8) {
     return transpose_vectors(hn::CappedTag<float, 8>(), out, out_row_stride, in, rows, columns);
-  if (rows >= 4 && columns >= 4)
+  }
+  if (rows >= 4 && columns >= 4) {
     return transpose_vectors(hn::FixedTag<float, 4>(), out, out_row_stride, in, rows, columns);
+  }
 #endif
   for (int64_t column = 0; column < columns; ++column) {
     for (int64_t row = 0; row < rows; ++row) out[row * out_row_stride + column] = in.data[column * in.row_stride + row];

@@ -34,7 +34,8 @@ HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, kFloats, to);
 HWY_INLINE float sum_of_lanes(Vector value) { return hn::GetLane(hn::SumOfLanes(kFloats, value)); }
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
-// These instructions give b if either is NaN, so only a NaN in a needs a test. A lane of ones is a NaN.
+// Both give NaN if either operand is NaN. x86's instructions give b in that case, so only a NaN in a needs a test. It
+// sets every bit of the lane, which makes a NaN.
 HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::Or(hn::Min(a, b), hn::VecFromMask(kFloats, hn::IsNaN(a))); }
 HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::Or(hn::Max(a, b), hn::VecFromMask(kFloats, hn::IsNaN(a))); }
 #else
@@ -58,12 +59,16 @@ HWY_INLINE Vector exponential(Vector x) {
   const Vector rounder = splat(0x1.8p23F);
   const Vector shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
   const Vector n = hn::Sub(shifted, rounder);
-  // The first part of ln 2 has few enough bits for its product with n to be exact.
+
+  // r = x - n ln 2. The first part of ln 2 has few enough bits for its product with n to be exact.
   constexpr float kLn2High = 0x1.62e4p-1F;
   constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
   const Vector r = hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), x));
+
   const Vector series = polynomial(r, 1, 1.F, 0.49999994F, 0.166664302F, 0.0416680053F, 0.00837418437F, 0.001384362F);
+  // Adding n to the exponent field multiplies by 2^n.
   const auto scaled = hn::Add(hn::BitCast(kInts, series), hn::ShiftLeft<23>(hn::BitCast(kInts, shifted)));
+
   // Beyond these bounds the result is too small or too large for a normal float. NaN fails both tests, and stays.
   const Vector bounded = hn::IfThenZeroElse(hn::Lt(x, splat(-87.33654F)), hn::BitCast(kFloats, scaled));
   return hn::IfThenElse(hn::Lt(x, splat(88.72284F)), bounded, hn::Add(x, splat(kInfinity)));
@@ -76,7 +81,7 @@ HWY_INLINE Vector logarithm(Vector x) {
   return hn::IfThenElse(ordinary, hn::Log(kFloats, hn::IfThenElse(ordinary, x, splat(1))), special);
 }
 
-/// 1 - 2 / (e^2x + 1), except near zero, where that cancels and the Taylor series does not.
+/// tanh(x) = 1 - 2 / (e^2x + 1). Near zero that difference cancels, so the Taylor series is used there.
 HWY_INLINE Vector hyperbolic_tangent(Vector x) {
   const Vector size = hn::Abs(x);
   const Vector far = hn::Sub(splat(1), hn::Div(splat(2), hn::Add(exponential(hn::Add(size, size)), splat(1))));

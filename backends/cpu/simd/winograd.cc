@@ -1,4 +1,5 @@
-// The transforms of Winograd's F(2 × 2, 3 × 3). Each is a small matrix, which is applied down a square and then across.
+// The transforms of Winograd's F(2 × 2, 3 × 3). Each is M X Mᵀ for a small matrix M, which is applied
+// to the columns of a square and then to its rows. The lanes of a vector are channels.
 #include <array>
 
 #include "lazuli/backends/cpu/simd/primitives.h"
@@ -13,11 +14,12 @@ HWY_BEFORE_NAMESPACE();
 namespace lazuli::cpu::HWY_NAMESPACE {
 namespace {
 
-/// A shorter line leaves the last ones unused.
+/// A row or column of a square. One of fewer than four positions leaves the last ones unused.
 using Line = std::array<Vector, 4>;
 
 HWY_INLINE Vector half(Vector x) { return x * splat(0.5F); }
 
+// The matrices, each as the function that multiplies a line by it.
 HWY_INLINE Line from_image(const Line& x) { return {x[0] - x[2], x[1] + x[2], x[2] - x[1], x[1] - x[3]}; }
 HWY_INLINE Line from_filters(const Line& x) { return {x[0], half(x[0] + x[2] + x[1]), half(x[0] + x[2] - x[1]), x[2]}; }
 HWY_INLINE Line from_features(const Line& x) { return {x[0], x[0] + x[1], x[0] - x[1], hn::Neg(x[1])}; }
@@ -29,17 +31,17 @@ HWY_INLINE Line to_filters(const Line& x) {
 template <Line (*kMatrix)(const Line&)>
 HWY_INLINE void transform_vectors(const Square in, const Square out, int64_t width) {
   for (int64_t at = 0; at < width; at += kLanes) {
-    std::array<Line, 4> turned;
+    std::array<Line, 4> columns;
 #pragma GCC unroll 4
     for (int column = 0; column < 4; ++column) {
       Line line;
 #pragma GCC unroll 4
       for (int row = 0; row < 4; ++row) line[row] = in.has(row, column) ? load(in.at(row, column) + at) : splat(0);
-      turned[column] = kMatrix(line);
+      columns[column] = kMatrix(line);
     }
 #pragma GCC unroll 4
     for (int row = 0; row < 4; ++row) {
-      const Line line = kMatrix({turned[0][row], turned[1][row], turned[2][row], turned[3][row]});
+      const Line line = kMatrix({columns[0][row], columns[1][row], columns[2][row], columns[3][row]});
 #pragma GCC unroll 4
       for (int column = 0; column < 4; ++column) {
         if (out.has(row, column)) store(line[column], out.at(row, column) + at);
@@ -48,7 +50,8 @@ HWY_INLINE void transform_vectors(const Square in, const Square out, int64_t wid
   }
 }
 
-/// Whole squares get a loop without tests.
+/// Transforms kFrom × kFrom to kTo × kTo. For a whole square the sizes are constants, which removes the tests for its
+/// edge.
 template <Line (*kMatrix)(const Line&), int kFrom, int kTo>
 void transform(const Square& in, const Square& out, int64_t width) {
   const Square whole_out = {out.data, out.row_stride, out.column_stride, kTo, kTo};

@@ -1,8 +1,9 @@
-// The three sparse kernels in f64, a slot at a time.
+// The three sparse kernels in f64, as plain loops that take one slot at a time. sparse_routine.h has their formulas.
 #include <algorithm>
 #include <numeric>
 
-#include "lazuli/backends/cpu/runtime/routine.h"
+#include "lazuli/backends/cpu/sparse/routines.h"
+#include "lazuli/backends/cpu/sparse/sparse_routine.h"
 
 namespace lazuli::cpu {
 namespace {
@@ -16,32 +17,37 @@ class F64SparseRoutine final : public Routine {
 
   void run(const Call& call) const override {
     if (!call.cursors[output_].accumulate) clear_output(call);
-    constexpr std::array kRowsAndSlots = {0, 1};
+    constexpr std::array kRowsAndSlots = {SparseRoutine::kRows, SparseRoutine::kSlots};
     strides_.for_each_point(call, kRowsAndSlots, [&] { add_slot(call); });
   }
 
  private:
   void clear_output(const Call& call) const {
     const bool is_table = kernel_.kind == KernelKind::kSpmmTransposed;
-    const int64_t rows = is_table ? kernel_.index_limit : call.extents[0];
-    const int64_t row_stride = is_table ? kernel_.index_step : strides_(output_, 0);
-    const int64_t width = call.extents[kernel_.kind == KernelKind::kSddmm ? 1 : 2];
-    for (int64_t row = 0; row < rows; ++row)
-      std::fill_n(call.cursors[output_].as<double>() + row * row_stride, width, 0);
+    const int64_t rows = is_table ? kernel_.index_limit : call.extents[SparseRoutine::kRows];
+    const int64_t row_stride = is_table ? kernel_.index_step : strides_(output_, SparseRoutine::kRows);
+    const int column_axis = kernel_.kind == KernelKind::kSddmm ? SparseRoutine::kSlots : SparseRoutine::kWidth;
+    for (int64_t row = 0; row < rows; ++row) {
+      std::fill_n(call.cursors[output_].as<double>() + row * row_stride, call.extents[column_axis], 0);
+    }
   }
 
   void add_slot(const Call& call) const {
     const int64_t index = *call.cursors[0].ints();
     if (index < 0 || index >= kernel_.index_limit) return;
-    const int64_t width = call.extents[2];
+
+    // The index chooses a row of the table, which is the output or the second input.
+    const int64_t width = call.extents[SparseRoutine::kWidth];
     const bool indexes_output = kernel_.kind == KernelKind::kSpmmTransposed;
     const double* const from = call.cursors[1].as<double>() + (indexes_output ? 0 : index * kernel_.index_step);
     double* const to = call.cursors[output_].as<double>() + (indexes_output ? index * kernel_.index_step : 0);
+
     if (kernel_.kind == KernelKind::kSddmm) {
       *to += std::transform_reduce(from, from + width, call.cursors[2].as<double>(), 0.0);
       return;
     }
-    const double factor = output_ > 2 ? *call.cursors[2].as<double>() : 1;
+    const bool has_values = kernel_.inputs.size() > 2;
+    const double factor = has_values ? *call.cursors[2].as<double>() : 1;
     for (int64_t i = 0; i < width; ++i) to[i] += factor * from[i];
   }
 

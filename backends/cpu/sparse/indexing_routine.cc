@@ -1,29 +1,38 @@
-// Gather and scatter kernels.
+// Gather and scatter kernels. At each point of the domain:
+//
+//     gather    output = source[index], or the kernel's `fill` if the index is absent
+//     scatter   output[index] += source, or nothing if the index is absent
 #include <type_traits>
 
-#include "lazuli/backends/cpu/runtime/routine.h"
 #include "lazuli/backends/cpu/sparse/pending_sums.h"
+#include "lazuli/backends/cpu/sparse/routines.h"
 
 namespace lazuli::cpu {
 namespace {
 
-/// A float that gets at most this many terms one by one stays within about 1e-5.
+/// The views of both kernels.
+constexpr int kIndicesView = 0;
+constexpr int kSourceView = 1;
+constexpr int kOutputView = 2;
+
+/// A float that gets at most this many terms one by one stays within about 1e-5 of their sum. Longer sums go through
+/// PendingSums.
 constexpr int64_t kMaxPlainTerms = 1024;
 
-/// A float also serves for the bits of an i32.
+/// T is the type of a lane, so a float also serves for the bits of an i32.
 template <typename T>
 class IndexingRoutine final : public Routine {
  public:
   IndexingRoutine(const Kernel& kernel, T fill)
       : kernel_(kernel),
         fill_(fill),
-        inner_axis_(kernel.rank() > 0 ? kernel.rank() - 1 : kNoAxis),
+        inner_axis_(last_axis_of(kernel)),
         outer_axes_(other_axes(kernel, {inner_axis_})),
         strides_(kernel) {
     if (kernel.kind != KernelKind::kScatter || !std::is_same_v<T, float>) return;
     int64_t terms = 1;
     for (int axis = 0; axis < kernel.rank(); ++axis) {
-      if (strides_(2, axis) != 0) continue;
+      if (strides_(kOutputView, axis) != 0) continue;
       summed_axes_.push_back(axis);
       terms *= kernel.extents[axis];
     }
@@ -40,7 +49,7 @@ class IndexingRoutine final : public Routine {
         return move_all(call, [&](float* to, float value) { sums.add(to, value); });
       }
     }
-    if (call.cursors[2].accumulate || kernel_.kind == KernelKind::kScatter) {
+    if (call.cursors[kOutputView].accumulate || kernel_.kind == KernelKind::kScatter) {
       move_all(call, [](T* to, T value) { *to += value; });
     } else {
       move_all(call, [](T* to, T value) { *to = value; });
@@ -48,29 +57,34 @@ class IndexingRoutine final : public Routine {
   }
 
  private:
-  /// Calls store(place in the output, value) for each point.
+  /// Calls `store` for each point, with an address in the output and the value for it.
   template <typename Store>
   void move_all(const Call& call, const Store& store) const {
     const int64_t length = call.extents[inner_axis_];
-    const int64_t index_stride = strides_(0, inner_axis_);
+    const int64_t index_stride = strides_(kIndicesView, inner_axis_);
     strides_.for_each_point(call, outer_axes_, [&] {
-      const int32_t* const indices = call.cursors[0].ints();
+      const int32_t* const indices = call.cursors[kIndicesView].ints();
       if (index_stride == 0) return move_run(call, *indices, 0, length, store);
       for (int64_t i = 0; i < length; ++i) move_run(call, indices[i * index_stride], i, 1, store);
     });
   }
 
-  /// `count` points from `first` along the line, which have one index.
+  /// Moves `count` points from `first` on along the inner axis, which all have the same index.
   template <typename Store>
   void move_run(const Call& call, int64_t index, int64_t first, int64_t count, const Store& store) const {
     const bool present = index >= 0 && index < kernel_.index_limit;
     const bool gathers = kernel_.kind == KernelKind::kGather;
     if (!present && !gathers) return;
-    const int64_t from_stride = present ? strides_(1, inner_axis_) : 0;
-    const int64_t to_stride = strides_(2, inner_axis_);
+
+    // An absent index of a gather reads the fill value over and over.
+    const int64_t from_stride = present ? strides_(kSourceView, inner_axis_) : 0;
+    const int64_t to_stride = strides_(kOutputView, inner_axis_);
     const int64_t shift = index * kernel_.index_step;
-    const T* const from = present ? call.cursors[1].as<T>() + first * from_stride + (gathers ? shift : 0) : &fill_;
-    T* const to = call.cursors[2].as<T>() + first * to_stride + (gathers ? 0 : shift);
+    const int64_t from_offset = first * from_stride + (gathers ? shift : 0);
+    const int64_t to_offset = first * to_stride + (gathers ? 0 : shift);
+
+    const T* const from = present ? call.cursors[kSourceView].as<T>() + from_offset : &fill_;
+    T* const to = call.cursors[kOutputView].as<T>() + to_offset;
     for (int64_t i = 0; i < count; ++i) store(to + i * to_stride, from[i * from_stride]);
   }
 
@@ -87,8 +101,13 @@ class IndexingRoutine final : public Routine {
 }  // namespace
 
 std::unique_ptr<Routine> make_indexing_routine(const Kernel& kernel) {
-  if (kernel.uses(DType::kF64)) return std::make_unique<IndexingRoutine<double>>(kernel, kernel.fill);
-  return std::make_unique<IndexingRoutine<float>>(kernel, lane_bits(kernel.fill, kernel.outputs[0].dtype));
+  switch (lane_type_of(kernel)) {
+    case LaneType::kFloat:
+      return std::make_unique<IndexingRoutine<float>>(kernel, lane_bits(kernel.fill, kernel.outputs[0].dtype));
+    case LaneType::kDouble:
+      return std::make_unique<IndexingRoutine<double>>(kernel, kernel.fill);
+  }
+  __builtin_unreachable();
 }
 
 }  // namespace lazuli::cpu

@@ -9,8 +9,9 @@
 
 namespace lazuli::cpu {
 
-/// A direct-mapped cache of sums in double. A float that gets 30,000 equal terms one by one is off by 3e-4. Here it
-/// gets their sum, when another float needs the slot or when this is destroyed.
+/// A direct-mapped cache of sums in double. A float that gets 30,000 equal terms one by one ends up off by 3e-4. Here
+/// its terms are collected in a slot, and it gets their sum at once: when another float needs the slot, or when the
+/// cache is destroyed.
 class PendingSums {
   struct Slot {
     float* target = nullptr;
@@ -21,7 +22,7 @@ class PendingSums {
  public:
   static constexpr int64_t kScratchBytes = kMaxSlots * int64_t{sizeof(Slot)};
 
-  /// `scratch` has kScratchBytes, of which few `terms` use only a part.
+  /// `scratch` has kScratchBytes. If there will be few `terms`, only a part of it is used, which is quicker to clear.
   PendingSums(std::byte* scratch, int64_t terms)
       : slots_(reinterpret_cast<Slot*>(scratch),
                std::bit_floor(static_cast<size_t>(std::clamp<int64_t>(terms, 1, kMaxSlots)))) {
@@ -31,8 +32,8 @@ class PendingSums {
   PendingSums& operator=(const PendingSums&) = delete;
   ~PendingSums() { std::ranges::for_each(slots_, flush); }
 
-  /// Two floats share a slot if their distance is a multiple of the number of slots. So results do not depend on where
-  /// their tensor lies.
+  /// Two floats share a slot if their distance is a multiple of the number of slots. That holds wherever their tensor
+  /// lies in memory, so results are repeatable.
   void add(float* target, float term) {
     Slot& slot = slots_[reinterpret_cast<uintptr_t>(target) / sizeof(float) & (slots_.size() - 1)];
     if (slot.target != target) {

@@ -1,4 +1,14 @@
 // What the routines of the three sparse kernels share.
+//
+// The sparse matrix is in ELL form: `indices` and the optional `values` are [rows, slots], and a slot whose index is
+// out of range is absent. The table is [index_limit, width], and `dense` is [rows, width]. Over the slots that are
+// present:
+//
+//     SpMM              output[row, :]   = Σ over slots           values[row, slot] * table[index, :]
+//     transposed SpMM   output[index, :] = Σ over rows and slots  values[row, slot] * dense[row, :]
+//     SDDMM             output[row, slot] = dense[row, :] · table[index, :]
+//
+// The last two are the gradients of the first, for the table and for the values.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +17,7 @@
 
 namespace lazuli::cpu {
 
-/// A view of [rows, slots].
+/// A view along the first two axes of the domain. One that runs along the width has a slot stride of 0.
 template <typename T>
 struct Slots {
   T* data;
@@ -25,44 +35,55 @@ class SparseRoutine : public Routine {
         output_(static_cast<int>(kernel.inputs.size())),
         slots_(kernel.extents[kSlots]),
         width_(kernel.extents[kWidth]),
-        limit_(static_cast<uint32_t>(std::min(kernel.index_limit, int64_t{INT32_MAX} + 1))),
-        step_(kernel.index_step) {}
+        limit_(unsigned_index_limit(kernel)),
+        table_row_stride_(kernel.index_step) {}
 
+  /// For a narrow table, handling the index takes longer than the arithmetic.
   double cycles_per_point() const override {
     return std::max(1.5 / static_cast<double>(simd_.lanes), 3.0 / static_cast<double>(width_));
   }
 
- protected:
+  /// The axes of the domain.
   static constexpr int kRows = 0;
   static constexpr int kSlots = 1;
   static constexpr int kWidth = 2;
 
+ protected:
   template <typename T = float>
   Slots<T> slots_of(const Call& call, int view, int64_t first_row = 0) const {
     return {call.cursors[view].as<T>() + first_row * strides_(view, kRows), strides_(view, kRows),
             strides_(view, kSlots)};
   }
-  /// As unsigned, an absent index is beyond the limit.
+
+  /// They are read as unsigned, so `index < limit_` says whether a slot is present.
   Slots<uint32_t> indices_of(const Call& call, int64_t first_row = 0) const {
     return slots_of<uint32_t>(call, 0, first_row);
   }
+
+  /// For an SpMM or its transpose. If there are no values, the result must not be read.
+  Slots<float> values_of(const Call& call, int64_t first_row) const {
+    return slots_of(call, has_values() ? 2 : 0, first_row);
+  }
   bool has_values() const { return output_ == 3; }
-  /// Whether each row has one index, and each index one number.
-  bool is_scalar() const { return step_ == 1 && slots_ == 1 && !has_values(); }
-  /// As many rows as `wanted`, unless their lists would be too long.
-  int64_t rows_within_reason(int64_t wanted) const {
-    return std::clamp<int64_t>((int64_t{1} << 18) / slots_, 1, wanted);
+
+  /// Whether the kernel is a plain look-up of numbers: each row has one index, and the table one column.
+  bool is_scalar() const { return table_row_stride_ == 1 && slots_ == 1 && !has_values(); }
+
+  /// How many rows to take at a time: `wanted`, or fewer if their lists of slots would take too much memory.
+  int64_t limit_chunk_rows(int64_t wanted) const {
+    constexpr int64_t kMaxChunkSlots = int64_t{1} << 18;
+    return std::clamp<int64_t>(kMaxChunkSlots / slots_, 1, wanted);
   }
 
   const Primitives& simd_;
   Strides strides_;
+  /// The output's number among the views.
   int output_;
   int64_t slots_;
   int64_t width_;
+  /// The rows of the table.
   uint32_t limit_;
-  int64_t step_;
+  int64_t table_row_stride_;
 };
-
-std::unique_ptr<Routine> make_transposed_routine(const Kernel& kernel, const Primitives& simd);
 
 }  // namespace lazuli::cpu

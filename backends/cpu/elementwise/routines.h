@@ -1,0 +1,22 @@
+// The routines of the kernels that work element by element. Their arguments have to outlive them.
+#pragma once
+
+#include <memory>
+
+#include "lazuli/backends/cpu/runtime/routine.h"
+
+namespace lazuli::cpu {
+
+/// For a map or row kernel whose lanes are floats.
+std::unique_ptr<Routine> make_pointwise_routine(const Kernel& kernel, const Primitives& simd);
+
+/// For a reduce kernel whose lanes are floats.
+std::unique_ptr<Routine> make_reduce_routine(const Kernel& kernel, const Primitives& simd);
+
+/// For a map, row or reduce kernel whose lanes are doubles.
+std::unique_ptr<Routine> make_f64_formula_routine(const Kernel& kernel);
+
+/// For either kind of check, on any type.
+std::unique_ptr<Routine> make_check_routine(const Kernel& kernel, const Primitives& simd);
+
+}  // namespace lazuli::cpu

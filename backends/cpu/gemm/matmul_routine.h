@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "lazuli/backends/cpu/runtime/routine.h"
+
+namespace lazuli::cpu {
+
+/// For a matmul kernel with any strides, and its epilogue. The arguments have to outlive the routine.
+std::unique_ptr<Routine> make_matmul_routine(const Kernel& kernel, const Primitives& simd);
+
+}  // namespace lazuli::cpu
