@@ -35,10 +35,10 @@ cublasOperation_t operation_on(const gpu::Matrices& matrices) {
   return matrices.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
 }
 
-/// With cuBLAS's two functions for elements of type T.
+/// `single` and `stacked` are cuBLAS's plain and strided batched GEMM for elements of type T.
 template <typename T>
 absl::Status multiply_as(cublasHandle_t handle, const gpu::Gemm& gemm, auto single, auto stacked) {
-  const auto& [stack, m, n, k, a, b, c, accumulate, in_f64] = gemm;
+  const auto& [stack, m, n, k, a, b, c, accumulate, dtype] = gemm;
   const auto start = [](const gpu::Matrices& matrices) { return static_cast<T*>(pointer_to(matrices.start)); };
   const T alpha = 1;
   const T beta = accumulate ? 1 : 0;
@@ -70,8 +70,15 @@ absl::Status Blas::start() {
 
 absl::Status Blas::gemm(const gpu::Gemm& gemm) {
   if (handle_ == nullptr) LZ_RETURN_IF_ERROR(start());
-  return gemm.in_f64 ? multiply_as<double>(handle_.get(), gemm, cublasDgemm_64, cublasDgemmStridedBatched_64)
-                     : multiply_as<float>(handle_.get(), gemm, cublasSgemm_64, cublasSgemmStridedBatched_64);
+  switch (gemm.dtype) {
+    case DType::kF32:
+      return multiply_as<float>(handle_.get(), gemm, cublasSgemm_64, cublasSgemmStridedBatched_64);
+    case DType::kF64:
+      return multiply_as<double>(handle_.get(), gemm, cublasDgemm_64, cublasDgemmStridedBatched_64);
+    case DType::kI32:
+      break;
+  }
+  return invalid("cuBLAS has no GEMM for %s", name_of(gemm.dtype));
 }
 
 }  // namespace lazuli::cuda

@@ -7,7 +7,8 @@
 
 namespace lazuli::cuda {
 
-/// Matrix products on a stream that outlives it. cuBLAS starts with the first, so that one must not be captured.
+/// GEMMs by cuBLAS, on a stream that outlives this. The first one starts cuBLAS, so it must not be part of a graph
+/// capture.
 class Blas {
  public:
   Blas(cudaStream_t stream, bool allow_tf32) : stream_(stream), allow_tf32_(allow_tf32) {}

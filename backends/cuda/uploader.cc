@@ -9,7 +9,7 @@ namespace lazuli::cuda {
 namespace {
 
 constexpr size_t kSlotBytes = size_t{2} << 20;
-/// A piece this small crosses the bus about as fast as two streams hand over.
+/// A piece this small is not staged, since copying it takes no longer than synchronising the two streams would.
 constexpr size_t kDirectBytes = size_t{64} << 10;
 
 absl::Status copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
@@ -28,12 +28,12 @@ absl::Status Uploader::upload(void* to, const void* from, size_t bytes) {
 
 absl::Status Uploader::prepare(Slot& slot) {
   if (slot.delivered != nullptr) return checked("cudaEventSynchronize", cudaEventSynchronize(slot.delivered.get()));
-  if (bus_stream_ == nullptr) {
-    LZ_ASSIGN_OR_RETURN(bus_stream_, make_stream());
+  if (copy_stream_ == nullptr) {
+    LZ_ASSIGN_OR_RETURN(copy_stream_, make_stream());
   }
   LZ_ASSIGN_OR_RETURN(slot.pinned, allocate_pinned(kSlotBytes));
-  LZ_ASSIGN_OR_RETURN(slot.landing, allocate_on_device(kSlotBytes));
-  LZ_ASSIGN_OR_RETURN(slot.landed, make_event(cudaEventDisableTiming));
+  LZ_ASSIGN_OR_RETURN(slot.staging, allocate_on_device(kSlotBytes));
+  LZ_ASSIGN_OR_RETURN(slot.staged, make_event(cudaEventDisableTiming));
   LZ_ASSIGN_OR_RETURN(slot.delivered, make_event(cudaEventDisableTiming));
   return absl::OkStatus();
 }
@@ -46,10 +46,10 @@ absl::Status Uploader::upload_piece(void* to, const void* from, size_t bytes) {
   if (bytes <= kDirectBytes) {
     LZ_RETURN_IF_ERROR(copy(to, slot.pinned.get(), bytes, cudaMemcpyHostToDevice, stream_));
   } else {
-    LZ_RETURN_IF_ERROR(copy(slot.landing.get(), slot.pinned.get(), bytes, cudaMemcpyHostToDevice, bus_stream_.get()));
-    LZ_RETURN_IF_ERROR(checked("cudaEventRecord", cudaEventRecord(slot.landed.get(), bus_stream_.get())));
-    LZ_RETURN_IF_ERROR(checked("cudaStreamWaitEvent", cudaStreamWaitEvent(stream_, slot.landed.get(), 0)));
-    LZ_RETURN_IF_ERROR(copy(to, slot.landing.get(), bytes, cudaMemcpyDeviceToDevice, stream_));
+    LZ_RETURN_IF_ERROR(copy(slot.staging.get(), slot.pinned.get(), bytes, cudaMemcpyHostToDevice, copy_stream_.get()));
+    LZ_RETURN_IF_ERROR(checked("cudaEventRecord", cudaEventRecord(slot.staged.get(), copy_stream_.get())));
+    LZ_RETURN_IF_ERROR(checked("cudaStreamWaitEvent", cudaStreamWaitEvent(stream_, slot.staged.get(), 0)));
+    LZ_RETURN_IF_ERROR(copy(to, slot.staging.get(), bytes, cudaMemcpyDeviceToDevice, stream_));
   }
   return checked("cudaEventRecord", cudaEventRecord(slot.delivered.get(), stream_));
 }

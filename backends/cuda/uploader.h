@@ -8,8 +8,9 @@ namespace lazuli::cuda {
 
 /// Uploads that take effect in the order of a stream, without waiting for the work before them.
 ///
-/// A piece goes into pinned memory, and crosses the bus into a landing area on a stream of its own, while the main
-/// stream is still computing. Only the short copy from there to its place has to wait its turn.
+/// Each piece is copied to pinned memory, and from there to a staging buffer on the device. That happens on a second
+/// stream, while the main one is still computing. Only the short copy from the staging buffer to the destination has to
+/// wait its turn on the main stream.
 class Uploader {
  public:
   /// The stream outlives this, and is idle when this is destroyed.
@@ -21,16 +22,19 @@ class Uploader {
  private:
   struct Slot {
     PinnedMemory pinned;
-    DeviceMemory landing;
-    OwnedEvent landed;
+    DeviceMemory staging;
+    /// The piece has reached `staging`.
+    OwnedEvent staged;
+    /// It has reached its destination, so the slot is free again.
     OwnedEvent delivered;
   };
 
+  /// Waits until the slot is free, or on its first use allocates it.
   absl::Status prepare(Slot& slot);
   absl::Status upload_piece(void* to, const void* from, size_t bytes);
 
   cudaStream_t stream_;
-  OwnedStream bus_stream_;
+  OwnedStream copy_stream_;
   std::array<Slot, 32> slots_;
   size_t next_slot_ = 0;
 };

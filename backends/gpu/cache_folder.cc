@@ -18,18 +18,18 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uintmax_t kMaxCacheBytes = uintmax_t{256} << 20;
-/// It keeps a look at every entry down to milliseconds.
+/// With no more than this many, listing the folder takes only milliseconds.
 constexpr size_t kMaxCacheEntries = 4096;
-/// For file systems that have no locks. No write takes this long.
+/// A temporary file that is older than this counts as abandoned, even on a file system without locks.
 constexpr std::chrono::hours kLongestWrite{1};
 
 constexpr size_t kDigestLength = 32;
-/// What mkostemp makes a temporary file's name of, after that of its entry.
+/// A temporary file has its entry's name and this suffix, which mkostemp fills in.
 constexpr std::string_view kTemporarySuffix = ".XXXXXX";
 
 enum class CacheFile : uint8_t { kForeign, kEntry, kTemporary };
 
-CacheFile kind_of(std::string_view name) {
+CacheFile classify_file(std::string_view name) {
   if (name.find_first_not_of("0123456789abcdef") != kDigestLength) return CacheFile::kForeign;
   name.remove_prefix(kDigestLength);
   for (const std::string_view extension : {".cuda", ".opencl"}) {
@@ -65,7 +65,7 @@ void add_to_cache(const fs::path& entry, const std::string& contents) {
   std::string temporary = entry.string().append(kTemporarySuffix);
   const int descriptor = mkostemp(temporary.data(), O_CLOEXEC);
   if (descriptor < 0) return;
-  // If a sweep comes before the lock, it takes the file away, and the renaming fails.
+  // If another process trims the folder before the lock is taken, it removes the file, and the rename fails harmlessly.
   flock(descriptor, LOCK_EX);
   if (write(descriptor, contents.data(), contents.size()) == std::ssize(contents))
     fs::rename(temporary, entry, ignored);
@@ -81,7 +81,7 @@ void trim_cache(const fs::path& folder) {
   std::vector<CacheEntry> entries;
   std::error_code ignored;
   for (fs::directory_iterator file(folder, ignored); file != fs::directory_iterator(); file.increment(ignored)) {
-    const CacheFile kind = kind_of(file->path().filename().string());
+    const CacheFile kind = classify_file(file->path().filename().string());
     if (kind == CacheFile::kForeign) continue;
     std::error_code is_gone;
     const CacheEntry found = {file->path(), file->last_write_time(ignored), file->file_size(is_gone)};

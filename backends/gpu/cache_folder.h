@@ -12,7 +12,7 @@ namespace lazuli::gpu {
 /// Writes the entry whole or not at all, and then trims its folder.
 void add_to_cache(const std::filesystem::path& entry, const std::string& contents);
 
-/// Puts the entry last in the line for removal.
+/// Makes the entry the most recently used, and so the last to be removed.
 void mark_as_used(const std::filesystem::path& entry);
 
 /// Removes the temporary files of writers that have died, and the least recently used entries beyond the cache's

@@ -1,4 +1,6 @@
 // All that differs between one GPU platform and another. A platform's module is this folder and one Driver.
+//
+// A "group" is what CUDA calls a thread block and OpenCL a work-group. A "compute unit" is CUDA's multiprocessor.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -11,14 +13,15 @@
 #include <vector>
 
 #include "lazuli/device/plugin.h"
+#include "lazuli/device/tensor/dtype.h"
 
 namespace lazuli::gpu {
 
-/// What kernels are shaped for.
+/// The sizes of a device that the generated kernels are fitted to.
 struct Geometry {
   /// The threads of every group: a power of two, at most kMaxGroupSize.
   int64_t group_size = 0;
-  /// In one launch.
+  /// The most groups in one launch.
   int64_t max_groups = 0;
   int64_t compute_units = 0;
 
@@ -29,6 +32,7 @@ struct Geometry {
 inline constexpr int64_t kMaxGroupSize = 256;
 
 struct Traits {
+  /// For people.
   std::string description;
   /// Everything but the source that a compiled library depends on.
   std::string identity;
@@ -39,20 +43,21 @@ struct Traits {
   bool has_gemm = false;
 };
 
-/// A row-major stack of matrices. The sizes are in elements.
+/// A stack of matrices, each row-major or, if `transposed`, column-major.
 struct Matrices {
   lz_address start;
   bool transposed = false;
+  /// In elements: the leading dimension, as in BLAS, and the distance from one matrix to the next.
   int64_t leading = 0;
   int64_t stride = 0;
 };
 
-/// c [m, n] takes a [m, k] times b [k, n], `stack` times. No size is 0.
+/// A strided batched GEMM: c[m, n] = a[m, k] · b[k, n], for each of `stack` matrices. No size is 0.
 struct Gemm {
   int64_t stack = 0, m = 0, n = 0, k = 0;
   Matrices a, b, c;
   bool accumulate = false;
-  bool in_f64 = false;
+  DType dtype = DType::kF32;
 };
 
 /// Every parameter of a generated kernel has eight bytes.
@@ -76,19 +81,20 @@ class Library {
   virtual absl::StatusOr<int64_t> max_group_size(void* kernel) const = 0;
 };
 
+/// Launches that have been recorded, so that they can be repeated with one call, as a CUDA graph can.
 class Recording {
  public:
   virtual ~Recording() = default;
   virtual absl::Status replay() = 0;
 };
 
-/// One device, which does its work in order. The calls that plugin.h has too mean the same here.
+/// One device, which does its work in order. A call that has the name of one in plugin.h has the same contract.
 class Driver {
  public:
   virtual ~Driver() = default;
 
   virtual const Traits& traits() const = 0;
-  /// These two stand around each run of other calls, on its thread.
+  /// Each sequence of other calls comes between these two, on the same thread.
   virtual void enter() {}
   virtual void leave() {}
 
@@ -103,14 +109,14 @@ class Driver {
 
   virtual absl::Status launch(void* kernel, int64_t groups, int64_t group_size, std::span<Argument> arguments) = 0;
   virtual absl::Status clear(lz_address start, int64_t bytes) = 0;
-  /// It may add up all of k one term at a time; matmul.h keeps that short.
+  /// It may add up all of k one term at a time, so matmul.h keeps k short.
   virtual absl::Status gemm(const Gemm& gemm) = 0;
   virtual absl::Status finish() = 0;
 
   /// Calls `enqueue` with each index of `seconds`, finishes the work, and stores its time on the device's clock.
   virtual absl::Status time(absl::FunctionRef<absl::Status(size_t)> enqueue, std::span<double> seconds) = 0;
-  /// The launches, clears and products that `enqueue` asks for, none of them run. Null on a platform that has no
-  /// recordings. An error leaves the device as it was.
+  /// Records the launches, clears and GEMMs that `enqueue` asks for, without running them. It returns null on a
+  /// platform that cannot record. An error leaves the device as it was.
   virtual absl::StatusOr<std::unique_ptr<Recording>> record(absl::FunctionRef<absl::Status()> /*enqueue*/) {
     return nullptr;
   }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "lazuli/backends/gpu/cache_folder.h"
+#include "lazuli/backends/gpu/plugin_enums.h"
 #include "lazuli/backends/gpu/program.h"
 #include "lazuli/base/status.h"
 
@@ -15,6 +16,7 @@ struct OpenDevice {
   std::filesystem::path cache_folder;
 };
 
+/// Runs `work`, and turns its failure into plugin.h's kind of error. The only exceptions are failed allocations.
 lz_error reporting(absl::FunctionRef<absl::Status()> work) noexcept {
   thread_local std::string message;
   try {
@@ -35,15 +37,37 @@ lz_error on_device(void* device, absl::FunctionRef<absl::Status(Driver&)> work) 
   return failure;
 }
 
-/// Each set is spelt out to its last member, since the header may come to have more than the skeletons know.
+/// The kernels that have a skeleton. Lazuli decomposes the others for this back end.
+constexpr uint64_t kGeneratedKernels = LZ_REQUIRED_KERNELS | LZ_BIT(LZ_ROW) | LZ_BIT(LZ_SPARSE_PRODUCT) |
+                                       LZ_BIT(LZ_SPARSE_TRANSPOSED) | LZ_BIT(LZ_SAMPLED_PRODUCT);
+
+bool has_type(const Traits& traits, DType dtype) {
+  switch (dtype) {
+    case DType::kF32:
+    case DType::kI32:
+      return true;
+    case DType::kF64:
+      return !traits.f64_spellings.empty();
+  }
+  __builtin_unreachable();
+}
+
 lz_device_info info_of(const Traits& traits) {
-  const auto up_to = [](int last) { return LZ_BIT(last + 1) - 1; };
+  uint64_t dtypes = 0;
+  for (const DTypeTraits& row : kDTypes) {
+    if (has_type(traits, row.dtype)) dtypes |= LZ_BIT(static_cast<int>(row.dtype));
+  }
+
+  // kernel_text.cc has a spelling for each, or it would not compile.
+  uint64_t opcodes = 0;
+  for (const OpcodeTraits& row : kOpcodes) opcodes |= LZ_BIT(static_cast<int>(row.opcode));
+
   return {.description = traits.description.c_str(),
-          .dtypes = up_to(traits.f64_spellings.empty() ? LZ_I32 : LZ_F64),
-          .kernels = up_to(LZ_SAMPLED_PRODUCT) & ~(traits.has_gemm ? 0 : LZ_BIT(LZ_MATMUL)),
-          .opcodes = up_to(LZ_WHERE),
+          .dtypes = dtypes,
+          .kernels = kGeneratedKernels | (traits.has_gemm ? LZ_BIT(LZ_MATMUL) : 0),
+          .opcodes = opcodes,
           .layouts = LZ_BIT(LZ_CHECK_LIMIT),
-          .max_row_length = kTermsInARow * traits.geometry.group_size};
+          .max_row_length = kMaxSerialTerms * traits.geometry.group_size};
 }
 
 lz_error on_count_devices(int32_t* count) {

@@ -1,5 +1,5 @@
-// A file is named by a digest of the driver's identity and the source. It holds a digest of that name and the binary,
-// then the binary: drivers crash on binaries that are not what they expect.
+// A file is named by a digest of the driver's identity and the source. Its first line is a checksum of its name and of
+// the binary that follows. That is verified before loading, because drivers crash on binaries that are damaged.
 #include "lazuli/backends/gpu/kernel_cache.h"
 
 #include <xxhash.h>
@@ -19,22 +19,22 @@ std::string digest_of(const std::string& text) {
   return formatted("%016x%016x", hash.high64, hash.low64);
 }
 
-std::string seal_of(const std::filesystem::path& path, const std::string& binary) {
+std::string checksum_of(const std::filesystem::path& path, const std::string& binary) {
   return digest_of(path.filename().string() + binary);
 }
 
 std::optional<std::string> read_entry(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
-  std::string seal;
+  std::string checksum;
   std::ostringstream binary;
-  if (!std::getline(file, seal) || !(binary << file.rdbuf()) || seal != seal_of(path, binary.str()))
+  if (!std::getline(file, checksum) || !(binary << file.rdbuf()) || checksum != checksum_of(path, binary.str()))
     return std::nullopt;
   return std::move(binary).str();
 }
 
 void write_entry(const std::filesystem::path& path, const Library& library) {
   const absl::StatusOr<std::string> binary = library.binary();
-  if (binary.ok()) add_to_cache(path, seal_of(path, *binary) + '\n' + *binary);
+  if (binary.ok()) add_to_cache(path, checksum_of(path, *binary) + '\n' + *binary);
 }
 
 }  // namespace

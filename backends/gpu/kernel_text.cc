@@ -12,42 +12,47 @@
 namespace lazuli::gpu {
 namespace {
 
-/// With $a, $b and $c for the operands, and $T for the type of the result. source.cc has the functions that neither
-/// language brings.
+/// The spelling of an opcode, with $a, $b and $c for the operands and $T for the type of the result. source.cc defines
+/// the helpers that neither language has. Integer arithmetic goes through `unsigned`, whose overflow wraps around.
 const char* pattern_of(const lz_instruction& instruction, bool takes_integers) {
   // clang-format off
-  switch (instruction.opcode) {
-    case LZ_BATCH_SIZE: return "($T)batch";
-    case LZ_NEG: return "-$a";
-    case LZ_ABS: return "fabs($a)";
-    case LZ_FLOOR: return "floor($a)";
-    case LZ_ROUND: return "rint($a)";
-    case LZ_CAST: return instruction.dtype != LZ_I32 || takes_integers ? "($T)$a" : "TO_INTEGER($a)";
-    case LZ_SQRT: return "sqrt($a)";
-    case LZ_EXP: return "exp($a)";
-    case LZ_LOG: return "log($a)";
-    case LZ_SIN: return "sin($a)";
-    case LZ_COS: return "cos($a)";
-    case LZ_TANH: return "tanh($a)";
-    case LZ_ERF: return "erf($a)";
-    case LZ_ADD: return takes_integers ? "(int)((unsigned)$a + (unsigned)$b)" : "$a + $b";
-    case LZ_SUB: return takes_integers ? "(int)((unsigned)$a - (unsigned)$b)" : "$a - $b";
-    case LZ_MUL: return takes_integers ? "(int)((unsigned)$a * (unsigned)$b)" : "$a * $b";
-    case LZ_DIV: return takes_integers ? "quotient($a, $b)" : "$a / $b";
-    case LZ_MIN: return takes_integers ? "$a < $b ? $a : $b" : "minimum_$T($a, $b)";
-    case LZ_MAX: return takes_integers ? "$a > $b ? $a : $b" : "maximum_$T($a, $b)";
-    case LZ_POW: return "pow($a, $b)";
-    case LZ_LESS: return "$a < $b";
-    case LZ_LESS_EQUAL: return "$a <= $b";
-    case LZ_EQUAL: return "$a == $b";
-    case LZ_AND: return "$a & $b";
-    case LZ_OR: return "$a | $b";
-    case LZ_XOR: return "$a ^ $b";
-    case LZ_SHIFT_RIGHT: return "(int)((unsigned)$a >> ($b & 31))";
-    case LZ_WHERE: return "$a ? $b : $c";
-    default: return "unknown_opcode";
+  switch (opcode_of(instruction)) {
+    case Opcode::kBatchSize: return "($T)batch";
+    case Opcode::kNeg: return "-$a";
+    case Opcode::kAbs: return "fabs($a)";
+    case Opcode::kFloor: return "floor($a)";
+    case Opcode::kRound: return "rint($a)";
+    case Opcode::kCast: return is_float(dtype_of(instruction)) || takes_integers ? "($T)$a" : "TO_INTEGER($a)";
+    case Opcode::kSqrt: return "sqrt($a)";
+    case Opcode::kExp: return "exp($a)";
+    case Opcode::kLog: return "log($a)";
+    case Opcode::kSin: return "sin($a)";
+    case Opcode::kCos: return "cos($a)";
+    case Opcode::kTanh: return "tanh($a)";
+    case Opcode::kErf: return "erf($a)";
+    case Opcode::kAdd: return takes_integers ? "(int)((unsigned)$a + (unsigned)$b)" : "$a + $b";
+    case Opcode::kSub: return takes_integers ? "(int)((unsigned)$a - (unsigned)$b)" : "$a - $b";
+    case Opcode::kMul: return takes_integers ? "(int)((unsigned)$a * (unsigned)$b)" : "$a * $b";
+    case Opcode::kDiv: return takes_integers ? "quotient($a, $b)" : "$a / $b";
+    case Opcode::kMin: return takes_integers ? "$a < $b ? $a : $b" : "minimum_$T($a, $b)";
+    case Opcode::kMax: return takes_integers ? "$a > $b ? $a : $b" : "maximum_$T($a, $b)";
+    case Opcode::kPow: return "pow($a, $b)";
+    case Opcode::kLess: return "$a < $b";
+    case Opcode::kLessEqual: return "$a <= $b";
+    case Opcode::kEqual: return "$a == $b";
+    case Opcode::kAnd: return "$a & $b";
+    case Opcode::kOr: return "$a | $b";
+    case Opcode::kXor: return "$a ^ $b";
+    case Opcode::kShiftRight: return "(int)((unsigned)$a >> ($b & 31))";
+    case Opcode::kWhere: return "$a ? $b : $c";
+
+    // These have no pattern. expression() writes the first two, and the row skeleton the next two. A matmul's result is
+    // read only by an epilogue, and this back end takes none.
+    case Opcode::kConstant: case Opcode::kLoad: case Opcode::kRowSum: case Opcode::kRowMax: case Opcode::kProduct:
+      break;
   }
   // clang-format on
+  return "opcode_without_pattern";
 }
 
 }  // namespace
@@ -58,16 +63,27 @@ std::string fill(const char* skeleton, std::initializer_list<Filling> fillings) 
   return absl::StrReplaceAll(skeleton, pairs);
 }
 
-const char* type_text(int dtype) {
-  if (dtype == LZ_I32) return "int";
-  return dtype == LZ_F32 ? "float" : "double";
+const char* type_text(DType dtype) {
+  // clang-format off
+  switch (dtype) {
+    case DType::kF32: return "float";
+    case DType::kI32: return "int";
+    case DType::kF64: return "double";
+  }
+  // clang-format on
+  __builtin_unreachable();
 }
 
-std::string constant_text(double value, int dtype) {
-  if (dtype == LZ_I32) return formatted("(int)%d", static_cast<int32_t>(value));
-  if (dtype == LZ_F64)
-    return formatted("DOUBLE_FROM_BITS((i64)%#xul /* %.17g */)", std::bit_cast<uint64_t>(value), value);
-  return formatted("FLOAT_FROM_BITS(%#xu /* %.9g */)", std::bit_cast<uint32_t>(static_cast<float>(value)), value);
+std::string constant_text(double value, DType dtype) {
+  switch (dtype) {
+    case DType::kF32:
+      return formatted("FLOAT_FROM_BITS(%#xu /* %.9g */)", std::bit_cast<uint32_t>(static_cast<float>(value)), value);
+    case DType::kI32:
+      return formatted("(int)%d", static_cast<int32_t>(value));
+    case DType::kF64:
+      return formatted("DOUBLE_FROM_BITS((i64)%#xul /* %.17g */)", std::bit_cast<uint64_t>(value), value);
+  }
+  __builtin_unreachable();
 }
 
 Axes KernelText::axes_where(absl::FunctionRef<bool(int axis)> wanted) const {
@@ -93,7 +109,7 @@ std::string KernelText::coordinates(const Axes& axes, const char* number) const 
   int64_t inner = 1;
   for (size_t i = axes.size(); i-- > 0;) {
     const int64_t extent = kernel_.extents[axes[i]];
-    // Unsigned division by a constant is the cheaper.
+    // Division by a constant is cheaper without a sign. The outermost coordinate needs no remainder.
     declarations[i] = formatted("const i64 c%d = (u64)%s / %d", axes[i], number, inner);
     absl::StrAppend(&declarations[i], i == 0 ? ";" : absl::StrCat(" % ", extent, ";"));
     inner *= extent;
@@ -130,25 +146,28 @@ std::string KernelText::index() const {
 }
 
 std::string KernelText::expression(const lz_instruction& instruction) const {
-  if (instruction.opcode == LZ_CONSTANT) return constant_text(instruction.constant, instruction.dtype);
+  if (instruction.opcode == LZ_CONSTANT) return constant_text(instruction.constant, dtype_of(instruction));
   if (instruction.opcode == LZ_LOAD) return input(instruction.input);
   const auto [a, b, c] = instruction.operands;
-  return fill(pattern_of(instruction, a >= 0 && kernel_.instructions[a].dtype == LZ_I32),
-              {{"$a", value(a)}, {"$b", value(b)}, {"$c", value(c)}, {"$T", type_text(instruction.dtype)}});
+  const bool takes_integers = a >= 0 && is_integer(dtype_of(kernel_.instructions[a]));
+  return fill(pattern_of(instruction, takes_integers),
+              {{"$a", value(a)}, {"$b", value(b)}, {"$c", value(c)}, {"$T", type_text(dtype_of(instruction))}});
 }
 
 std::string KernelText::values(std::span<const int32_t> wanted) const {
   std::vector<bool> needed(kernel_.instruction_count);
   for (const int index : wanted) needed[index] = true;
+
+  // Going backwards finds the operands of each value before they are reached.
   std::vector<std::string> declarations;
   for (int index = kernel_.instruction_count - 1; index >= 0; --index) {
     const lz_instruction& instruction = kernel_.instructions[index];
-    if (!needed[index] || reduces_row(instruction)) continue;
+    if (!needed[index] || reduces_row(opcode_of(instruction))) continue;
     for (const int operand : instruction.operands) {
       if (operand >= 0) needed[operand] = true;
     }
-    declarations.push_back(
-        absl::StrCat("const ", type_text(instruction.dtype), " ", value(index), " = ", expression(instruction), ";"));
+    declarations.push_back(absl::StrCat("const ", type_text(dtype_of(instruction)), " ", value(index), " = ",
+                                        expression(instruction), ";"));
   }
   return absl::StrJoin(declarations.rbegin(), declarations.rend(), "\n");
 }

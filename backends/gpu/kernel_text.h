@@ -1,4 +1,15 @@
-// The pieces of source that skeletons are filled with. Only numbers go into them: a kernel knows no user's names.
+// The pieces of source that skeletons are filled with. Only numbers go into them, and never a user's names.
+//
+// Shapes and strides are constants in the source. For max(x + bias, 0) over [batch, 10], the pieces are:
+//
+//     coordinates   const i64 c0 = (u64)point / 10;
+//                   const i64 c1 = (u64)point / 1 % 10;
+//     values        const float v0 = in0[c0 * 10 + c1 * 1];
+//                   const float v1 = in1[c1 * 1];
+//                   const float v2 = v0 + v1;
+//                   const float v3 = FLOAT_FROM_BITS(0u /* 0 */);
+//                   const float v4 = maximum_float(v2, v3);
+//     store         out0[c0 * 10 + c1 * 1] = v4;
 #pragma once
 
 #include <absl/container/inlined_vector.h>
@@ -11,7 +22,7 @@
 #include <string>
 #include <utility>
 
-#include "lazuli/device/plugin.h"
+#include "lazuli/backends/gpu/plugin_enums.h"
 
 namespace lazuli::gpu {
 
@@ -35,11 +46,12 @@ struct Filling {
   std::string text;
 };
 
+/// Replaces each placeholder in `skeleton`. Where one is a prefix of another, the longer wins.
 std::string fill(const char* skeleton, std::initializer_list<Filling> fillings);
 
-const char* type_text(int dtype);
-/// Exact for every value, infinities and NaN included.
-std::string constant_text(double value, int dtype);
+const char* type_text(DType dtype);
+/// A float is written as its bits, which is exact for every value, infinities and NaN included.
+std::string constant_text(double value, DType dtype);
 
 /// In a kernel's source, its views are in0, in1, out0 and so on, the coordinates of a point are c0, c1 and so on, and
 /// the values of its formula are v0, v1 and so on.
@@ -50,10 +62,10 @@ class KernelText {
   Axes axes_where(absl::FunctionRef<bool(int axis)> wanted) const;
   Axes all_axes() const;
   Count count(const Axes& axes) const;
-  /// Declares the coordinates of the point that the variable `number` counts to along `axes`.
+  /// Declares the coordinates along `axes` of the point whose row-major number is in the variable `number`.
   std::string coordinates(const Axes& axes, const char* number) const;
 
-  /// The element at the current point. If `indexed`, it is moved on by the variable `index`.
+  /// The element at the current point. If `indexed`, the variable `index` times the index step is added to its place.
   std::string input(int which, bool indexed = false) const;
   std::string output(int which, bool indexed = false) const;
   /// A statement that overwrites the output or adds to it.
@@ -61,7 +73,8 @@ class KernelText {
   /// Declares `index`, and `present` for whether it is in range.
   std::string index() const;
 
-  /// Declares the `wanted` values and what they depend on, but no row folds: those are in scope already.
+  /// Declares the `wanted` values and what they depend on, except for row reductions, which have to be in scope
+  /// already.
   std::string values(std::span<const int32_t> wanted) const;
   std::string results() const { return values({kernel_.results, static_cast<size_t>(kernel_.output_count)}); }
   std::string result(int output) const { return value(kernel_.results[output]); }
@@ -73,9 +86,5 @@ class KernelText {
 
   const lz_kernel& kernel_;
 };
-
-inline bool reduces_row(const lz_instruction& instruction) {
-  return instruction.opcode == LZ_ROW_SUM || instruction.opcode == LZ_ROW_MAX;
-}
 
 }  // namespace lazuli::gpu

@@ -6,6 +6,7 @@
 
 #include "lazuli/backends/gpu/kernel_cache.h"
 #include "lazuli/backends/gpu/matmul.h"
+#include "lazuli/backends/gpu/plugin_enums.h"
 #include "lazuli/backends/gpu/status_layout.h"
 #include "lazuli/base/status.h"
 
@@ -14,26 +15,29 @@ namespace {
 
 Routine routine_for(const lz_kernel& kernel, const Geometry& geometry) {
   // clang-format off
-  switch (kernel.kind) {
-    case LZ_SCATTER: return scatter_routine(kernel, geometry);
-    case LZ_ROW: return row_routine(kernel, geometry);
-    case LZ_MATMUL: return matmul_routine(kernel, geometry);
-    case LZ_REDUCE:
-    case LZ_SPARSE_PRODUCT:
-    case LZ_SAMPLED_PRODUCT: return fold_routine(kernel, geometry);
-    case LZ_SPARSE_TRANSPOSED: return sparse_transposed_routine(kernel, geometry);
-    case LZ_CHECK_INDICES:
-    case LZ_CHECK_FINITE: return check_routine(kernel, geometry);
-    default: return pointwise_routine(kernel, geometry);
+  switch (kind_of(kernel)) {
+    case KernelKind::kMap:
+    case KernelKind::kGather: return pointwise_routine(kernel, geometry);
+    case KernelKind::kScatter: return scatter_routine(kernel, geometry);
+    case KernelKind::kRow: return row_routine(kernel, geometry);
+    case KernelKind::kMatmul: return matmul_routine(kernel, geometry);
+    case KernelKind::kReduce:
+    case KernelKind::kSpmm:
+    case KernelKind::kSddmm: return reduce_routine(kernel, geometry);
+    case KernelKind::kSpmmTransposed: return spmm_transposed_routine(kernel, geometry);
+    case KernelKind::kCheckIndices:
+    case KernelKind::kCheckFinite: return check_routine(kernel, geometry);
   }
   // clang-format on
+  __builtin_unreachable();  // A back end is given only the kinds that it declares.
 }
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Program>> Program::compile(Driver& driver, std::span<const lz_kernel* const> kernels,
                                                           const std::filesystem::path& cache_folder) {
-  // What a kernel allows is known only once it is compiled, and its source depends on the size of its groups.
+  // The largest group that a kernel allows is known only once it is compiled, but its source depends on the size of its
+  // groups. So if a kernel turns out to allow less, the program is built again for smaller groups.
   Geometry geometry = driver.traits().geometry;
   while (true) {
     std::unique_ptr<Program> program(new Program(driver, geometry));
@@ -59,6 +63,7 @@ absl::Status Program::build(std::span<const lz_kernel* const> kernels, const std
     }
   }
   if (source.size() == 0) return absl::OkStatus();
+
   LZ_ASSIGN_OR_RETURN(library_, build_cached(driver_, source.text(), cache_folder));
   for (int number = 0; number < source.size(); ++number) {
     LZ_ASSIGN_OR_RETURN(functions_.emplace_back(), library_->kernel(Source::name_of(number)));
@@ -77,10 +82,11 @@ absl::StatusOr<int64_t> Program::allowed_group_size() const {
 
 absl::Status Program::allocate_workspace() {
   if (functions_.empty()) return absl::OkStatus();
-  int64_t scratch_bytes = lz_size_of(LZ_F64);
+
+  int64_t scratch_bytes = sizeof(int64_t);  // Every kernel takes the pointer, so it is never empty.
   for (const Step& step : steps_) {
     if (step.routine.scratch_floats == 0) continue;
-    scratch_bytes = std::max(scratch_bytes, step.routine.scratch_floats * lz_size_of(step.kernel->outputs[0].dtype));
+    scratch_bytes = std::max(scratch_bytes, step.routine.scratch_floats * size_of(dtype_of(step.kernel->outputs[0])));
   }
   const int64_t status_bytes = first_finding(std::ssize(checks_)) * int64_t{sizeof(Finding)};
   LZ_ASSIGN_OR_RETURN(workspace_.scratch, driver_.allocate(scratch_bytes));
@@ -115,7 +121,7 @@ absl::Status Program::enqueue(const Step& step, const lz_launch& launch) {
   }
   if (const int64_t floats = step.routine.cleared_floats; floats > 0) {
     LZ_RETURN_IF_ERROR(
-        driver_.clear(start_of(kernel.outputs[0], launch), floats * lz_size_of(kernel.outputs[0].dtype)));
+        driver_.clear(start_of(kernel.outputs[0], launch), floats * size_of(dtype_of(kernel.outputs[0]))));
   }
   return enqueue_passes(step, launch, step.routine.passes(launch.batch));
 }
@@ -142,13 +148,19 @@ absl::Status Program::take_fault(lz_fault& fault) {
   std::vector<Finding> findings(first_finding(std::ssize(checks_)));
   const int64_t bytes = std::ssize(std::as_bytes(std::span(findings)));
   LZ_RETURN_IF_ERROR(driver_.download(findings.data(), {workspace_.status}, bytes));
+
+  // The fault is the first bad element of the first check that has one.
+  const auto position_of = [](const Finding& found) { return found.place == 0 ? INT64_MAX : found.place - 1; };
   for (int check = 0; check < std::ssize(checks_) && fault.raised == 0; ++check) {
-    // Unsigned, a place of 0 comes last.
-    const Finding first = std::ranges::min(std::span(findings).subspan(first_finding(check), kMaxCheckGroups), {},
-                                           [](const Finding& found) { return static_cast<uint64_t>(found.place - 1); });
+    const std::span<const Finding> of_groups = std::span(findings).subspan(first_finding(check), kMaxCheckGroups);
+    const Finding first = std::ranges::min(of_groups, {}, position_of);
     if (first.place == 0) continue;
+
     const lz_kernel& kernel = *checks_[check];
-    fault = {1, check, (first.place - 1) / kernel.extents[1], first.value(kernel.inputs[0].dtype)};
+    fault = {.raised = 1,
+             .check = check,
+             .row = position_of(first) / kernel.extents[1],
+             .value = first.value(dtype_of(kernel.inputs[0]))};
   }
   return driver_.clear({workspace_.status}, bytes);
 }

@@ -25,7 +25,7 @@ class Program {
   struct Step {
     const lz_kernel* kernel = nullptr;
     Routine routine;
-    /// Among functions_, if the routine has a body.
+    /// An index into functions_, if the routine has a body.
     int function = 0;
   };
 
@@ -42,7 +42,7 @@ class Program {
   Driver& driver_;
   Geometry geometry_;
   std::vector<Step> steps_;
-  /// By lz_kernel::check.
+  /// The check kernels, indexed by lz_kernel::check.
   std::vector<const lz_kernel*> checks_;
   std::unique_ptr<Library> library_;
   std::vector<void*> functions_;

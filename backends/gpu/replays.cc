@@ -11,8 +11,8 @@ namespace {
 /// Enough for a full and a short batch in each of two sets of buffers, with their commits.
 constexpr size_t kKeptLaunches = 8;
 /// Another thread can spoil a recording now and then. After this many failures in a row, the cause is taken to last.
-constexpr int64_t kPromptTries = 3;
-/// A try that fails doubles the host's work for its launch, so later ones are this far apart.
+constexpr int64_t kImmediateTries = 3;
+/// After that, tries are rare. One that fails doubles the host's work for its launch.
 constexpr int64_t kLaunchesBetweenLaterTries = 100;
 
 bool same_address(const lz_address& a, const lz_address& b) { return a.memory == b.memory && a.offset == b.offset; }
@@ -47,8 +47,8 @@ std::unique_ptr<Recording> Replays::try_to_record(Driver& driver, absl::Function
     failures_in_a_row_ = 0;
     return *std::move(recording);
   }
-  if (++failures_in_a_row_ >= kPromptTries) launches_before_next_try_ = kLaunchesBetweenLaterTries;
-  if (failures_in_a_row_ == kPromptTries) {
+  if (++failures_in_a_row_ >= kImmediateTries) launches_before_next_try_ = kLaunchesBetweenLaterTries;
+  if (failures_in_a_row_ == kImmediateTries) {
     const std::string note = formatted(
         "lazuli: %s: a step cannot be recorded, so its kernels are launched one by one, which is slower: %s\n",
         backend_name(), recording.status().message());

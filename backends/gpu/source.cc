@@ -20,11 +20,12 @@ constexpr const char* kFloatHelpers = R"(
 FUNCTION $T minimum_$T($T a, $T b) { return a < b || a != a ? a : b; }
 FUNCTION $T maximum_$T($T a, $T b) { return a > b || a != a ? a : b; }
 FUNCTION $T combine_$T(bool is_max, $T a, $T b) { return is_max ? maximum_$T(a, b) : a + b; }
-FUNCTION $T neutral_$T(bool is_max) { return is_max ? FLOAT_FROM_BITS(0xff800000u) : 0.0f; }
+FUNCTION $T identity_$T(bool is_max) { return is_max ? FLOAT_FROM_BITS(0xff800000u) : 0.0f; }
 
-// Gives each of a team's `lanes` threads, which are `step` apart, the fold of their values. The whole group calls it.
-// It reads one half of `shared` while the other is free, so calls can follow each other without a further barrier.
-FUNCTION $T fold_team_$T(bool is_max, $T value, LOCAL $T* shared, int lane, int lanes, int step) {
+// Reduces the values of a team's `lanes` threads, which are `step` apart, and gives each of them the result. The whole
+// group has to call it. Up to 16 leaders first reduce a share each, and then every thread reduces the leaders' results.
+// The two rounds use different halves of `shared`, so calls can follow each other without a further barrier.
+FUNCTION $T reduce_team_$T(bool is_max, $T value, LOCAL $T* shared, int lane, int lanes, int step) {
   if (lanes == 1) return value;
   const int leaders = lanes < 16 ? lanes : 16;
   LOCAL $T* const values = shared + ((int)THREAD_ID - lane * step);
@@ -42,7 +43,8 @@ FUNCTION $T fold_team_$T(bool is_max, $T value, LOCAL $T* shared, int lane, int 
 }
 )";
 
-/// Pointers come with offsets because OpenCL cannot point into a buffer.
+/// A function's parameters and body. Each pointer comes with an offset, because the host cannot point into the middle
+/// of an OpenCL buffer.
 constexpr const char* kDefinition = R"((i64 first_group, i64 batch, i64 setting0, i64 setting1,
 GLOBAL i64* status, GLOBAL i64* scratch$VIEWS) {
 const i64 group = first_group + GROUP_ID;
@@ -50,7 +52,7 @@ const int thread = THREAD_ID;
 $OFFSETS$BODY}
 )";
 
-/// Visits the views that are parameters.
+/// Visits the views that are parameters of the function, which are all but those of positions.
 void for_each_view(const lz_kernel& kernel, absl::FunctionRef<void(const lz_view&, bool is_input, int which)> visit) {
   for (int i = 0; i < kernel.input_count; ++i) {
     if (kernel.inputs[i].tensor != LZ_POSITIONS) visit(kernel.inputs[i], true, i);
@@ -63,7 +65,7 @@ void for_each_view(const lz_kernel& kernel, absl::FunctionRef<void(const lz_view
 Source::Source(const Traits& traits, int64_t group_size)
     : text_(absl::StrCat("#define GROUP_SIZE ", group_size, "\n", traits.spellings, kIntegerHelpers)),
       f64_spellings_(traits.f64_spellings) {
-  text_ += fill(kFloatHelpers, {{"$T", "float"}});
+  text_ += fill(kFloatHelpers, {{"$T", type_text(DType::kF32)}});
 }
 
 int Source::add(const lz_kernel& kernel, const std::string& body) {
@@ -72,21 +74,25 @@ int Source::add(const lz_kernel& kernel, const std::string& body) {
   for_each_view(kernel, [&](const lz_view& view, bool is_input, int which) {
     const std::string name = absl::StrCat(is_input ? "in" : "out", which);
     views +=
-        formatted(",\nGLOBAL %s%s* %s, i64 %s_offset", is_input ? "const " : "", type_text(view.dtype), name, name);
+        formatted(",\nGLOBAL %s%s* %s, i64 %s_offset", is_input ? "const " : "", type_text(dtype_of(view)), name, name);
     offsets += formatted("%s += %s_offset;\n", name, name);
   });
-  const auto [entry, is_new] =
-      numbers_.emplace(fill(kDefinition, {{"$VIEWS", views}, {"$OFFSETS", offsets}, {"$BODY", body}}), size());
-  if (!f64_spellings_.empty() && absl::StrContains(entry->first, "double")) {
-    absl::StrAppend(&text_, std::exchange(f64_spellings_, {}), fill(kFloatHelpers, {{"$T", "double"}}));
+
+  const std::string definition = fill(kDefinition, {{"$VIEWS", views}, {"$OFFSETS", offsets}, {"$BODY", body}});
+  const auto [entry, is_new] = numbers_.emplace(definition, size());
+  const int number = entry->second;
+
+  // What doubles need is added just before the first function that uses them.
+  if (!f64_spellings_.empty() && absl::StrContains(definition, type_text(DType::kF64))) {
+    absl::StrAppend(&text_, std::exchange(f64_spellings_, {}), fill(kFloatHelpers, {{"$T", type_text(DType::kF64)}}));
   }
-  if (is_new) absl::StrAppend(&text_, "\nKERNEL ", name_of(entry->second), entry->first);
-  return entry->second;
+  if (is_new) absl::StrAppend(&text_, "\nKERNEL ", name_of(number), definition);
+  return number;
 }
 
 lz_address start_of(const lz_view& view, const lz_launch& launch) {
   const lz_address& tensor = launch.tensors[view.tensor];
-  return {tensor.memory, tensor.offset + view.offset * lz_size_of(view.dtype)};
+  return {tensor.memory, tensor.offset + view.offset * size_of(dtype_of(view))};
 }
 
 void set_arguments(const lz_kernel& kernel, const lz_launch& launch, const Workspace& workspace, const Pass& pass,
@@ -100,7 +106,7 @@ void set_arguments(const lz_kernel& kernel, const lz_launch& launch, const Works
   for_each_view(kernel, [&](const lz_view& view, bool, int) {
     const lz_address& address = launch.tensors[view.tensor];
     arguments.push_back({.memory = address.memory});
-    arguments.push_back({address.offset / lz_size_of(view.dtype) + view.offset});
+    arguments.push_back({address.offset / size_of(dtype_of(view)) + view.offset});
   });
 }
 

@@ -12,8 +12,8 @@
 //   FLOAT_FROM_BITS(bits)
 //   atomic_add_float(to, value) adds to device memory
 //
-// The table also keeps the compiler from contracting a product and a sum. A second one, for the programs that need it,
-// switches doubles on, and has DOUBLE_FROM_BITS and atomic_add_double.
+// The table also keeps the compiler from contracting a multiplication and an addition. A second one, for the programs
+// that need it, switches doubles on, and has DOUBLE_FROM_BITS and atomic_add_double.
 #pragma once
 
 #include <array>
@@ -33,12 +33,14 @@ struct Workspace {
   void* scratch = nullptr;
 };
 
-/// One run of a kernel's body over groups, which the body sees as `group`. The meaning of the settings is its own.
+/// One launch of a kernel's function. The body sees the number of its group as `group`, and the settings as `setting0`
+/// and `setting1`. They carry what depends on the batch size, and each skeleton says what they mean.
 struct Pass {
   int64_t groups = 0;
   std::array<int64_t, 2> settings{};
 };
 
+/// The text of one program, with a function for each distinct kernel.
 class Source {
  public:
   Source(const Traits& traits, int64_t group_size);
@@ -53,6 +55,7 @@ class Source {
   std::string text_;
   /// Empty once they are in the text.
   std::string f64_spellings_;
+  /// The number of each function, by its definition.
   std::unordered_map<std::string, int> numbers_;
 };
 

@@ -2,8 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 
-#include "lazuli/device/plugin.h"
+#include "lazuli/device/tensor/dtype.h"
 
 namespace lazuli::gpu {
 
@@ -11,23 +12,23 @@ namespace lazuli::gpu {
 struct Finding {
   /// 0, or 1 more than the row-major position of the group's first bad element.
   int64_t place;
-  /// That element.
-  union {
-    float f32;
-    int32_t i32;
-    double f64;
-  };
+  /// That element is at the start of these bytes.
+  int64_t element;
 
-  double value(int dtype) const {
-    if (dtype == LZ_I32) return i32;
-    return dtype == LZ_F32 ? f32 : f64;
+  double value(DType dtype) const {
+    return visit_dtype(dtype, [&]<typename T>(T result) -> double {
+      static_assert(sizeof result <= sizeof(int64_t));
+      std::memcpy(&result, &element, sizeof result);
+      return result;
+    });
   }
 };
 static_assert(sizeof(Finding) == 16);
 
 inline constexpr int64_t kMaxCheckGroups = 256;
 
-/// The memory is an array of findings. In place of the first stands a float that is not 0 if any other is set.
+/// The memory is an array of findings, with kMaxCheckGroups for each check. The first entry is not a finding: it starts
+/// with a float that is not 0 if any finding is set, so that a commit kernel has only one word to look at.
 constexpr int64_t first_finding(int64_t check) { return 1 + check * kMaxCheckGroups; }
 
 }  // namespace lazuli::gpu

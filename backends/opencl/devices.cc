@@ -15,7 +15,8 @@
 namespace lazuli::opencl {
 namespace {
 
-/// OpenCL 1.2 has no atomics for floats. The first guess at the old value is 0, which spares a read that would race.
+/// OpenCL 1.2 has no atomics for floats, so an addition is a compare-and-swap loop. Its first guess at the old value is
+/// 0, which avoids a plain read that would be a data race.
 constexpr const char* kSpellings = R"(
 #pragma OPENCL FP_CONTRACT OFF
 typedef long i64;

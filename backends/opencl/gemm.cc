@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <concepts>
 
 #include "lazuli/base/status.h"
 
@@ -39,7 +40,7 @@ absl::Status checked_blast(clblast::StatusCode code) {
 }
 
 bool is_in_reach(const gpu::Gemm& gemm) {
-  const int64_t element_bytes = lz_size_of(gemm.in_f64 ? LZ_F64 : LZ_F32);
+  const int64_t element_bytes = size_of(gemm.dtype);
   return BlastMatrices(gemm.a, element_bytes).is_in_reach(gemm.stack, gemm.m, gemm.k) &&
          BlastMatrices(gemm.b, element_bytes).is_in_reach(gemm.stack, gemm.k, gemm.n) &&
          BlastMatrices(gemm.c, element_bytes).is_in_reach(gemm.stack, gemm.m, gemm.n);
@@ -61,7 +62,7 @@ absl::Status Blast::enqueue_small(const gpu::Gemm& gemm, Stopwatch* stopwatch) {
                                                       c_stride, gemm.stack, &queue_, next_event_of(stopwatch)));
 }
 
-// CLBlast's stacked routine will not do here. It takes no temporary buffer, and for large products it ignores the
+// CLBlast's stacked routine will not do here. It takes no temporary buffer, and for large matrices it ignores the
 // offset and the stride of a matrix that needs no padding.
 template <typename T>
 absl::Status Blast::enqueue_large(const gpu::Gemm& gemm, Stopwatch* stopwatch) {
@@ -96,24 +97,36 @@ absl::Status Blast::reserve_temporary(size_t bytes) {
   return absl::OkStatus();
 }
 
+template <typename T>
 absl::StatusOr<bool> Blast::is_large(const gpu::Gemm& gemm) {
-  std::optional<double>& least = large_products_[gemm.in_f64 ? 1 : 0];
-  if (!least) {
+  if (!min_large_sizes_.contains(gemm.dtype)) {
+    constexpr auto kPrecision = std::same_as<T, double> ? clblast::Precision::kDouble : clblast::Precision::kSingle;
     std::unordered_map<std::string, size_t> settings;
-    const auto precision = gemm.in_f64 ? clblast::Precision::kDouble : clblast::Precision::kSingle;
-    LZ_RETURN_IF_ERROR(checked_blast(clblast::RetrieveParameters(device_, "GemmRoutine", precision, settings)));
-    least = std::pow(settings["XGEMM_MIN_INDIRECT_SIZE"], 3);
+    LZ_RETURN_IF_ERROR(checked_blast(clblast::RetrieveParameters(device_, "GemmRoutine", kPrecision, settings)));
+    min_large_sizes_[gemm.dtype] = std::pow(settings["XGEMM_MIN_INDIRECT_SIZE"], 3);
   }
-  return static_cast<double>(gemm.m * gemm.n * gemm.k) >= *least;
+  return static_cast<double>(gemm.m * gemm.n * gemm.k) >= min_large_sizes_[gemm.dtype];
+}
+
+template <typename T>
+absl::Status Blast::enqueue_as(const gpu::Gemm& gemm, Stopwatch* stopwatch) {
+  LZ_ASSIGN_OR_RETURN(const bool large, is_large<T>(gemm));
+  return large ? enqueue_large<T>(gemm, stopwatch) : enqueue_small<T>(gemm, stopwatch);
 }
 
 absl::Status Blast::enqueue(const gpu::Gemm& gemm, Stopwatch* stopwatch) {
   if (!is_in_reach(gemm)) {
     return invalid("a matrix product reaches past 2^31 elements of working memory; use a smaller batch");
   }
-  LZ_ASSIGN_OR_RETURN(const bool large, is_large(gemm));
-  if (large) return gemm.in_f64 ? enqueue_large<double>(gemm, stopwatch) : enqueue_large<float>(gemm, stopwatch);
-  return gemm.in_f64 ? enqueue_small<double>(gemm, stopwatch) : enqueue_small<float>(gemm, stopwatch);
+  switch (gemm.dtype) {
+    case DType::kF32:
+      return enqueue_as<float>(gemm, stopwatch);
+    case DType::kF64:
+      return enqueue_as<double>(gemm, stopwatch);
+    case DType::kI32:
+      break;
+  }
+  return invalid("CLBlast has no GEMM for %s", name_of(gemm.dtype));
 }
 
 }  // namespace lazuli::opencl

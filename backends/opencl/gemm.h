@@ -1,7 +1,6 @@
 #pragma once
 
-#include <array>
-#include <optional>
+#include <map>
 
 #include "lazuli/backends/gpu/driver.h"
 #include "lazuli/backends/opencl/handles.h"
@@ -9,7 +8,7 @@
 
 namespace lazuli::opencl {
 
-/// Matrix products by CLBlast, on a queue that outlives this.
+/// GEMMs by CLBlast, on a queue that outlives this.
 class Blast {
  public:
   Blast(cl_device_id device, cl_context context, cl_command_queue queue)
@@ -19,6 +18,8 @@ class Blast {
   absl::Status enqueue(const gpu::Gemm& gemm, Stopwatch* stopwatch);
 
  private:
+  template <typename T>
+  absl::Status enqueue_as(const gpu::Gemm& gemm, Stopwatch* stopwatch);
   /// One kernel for the whole stack, which reads the matrices where they are.
   template <typename T>
   absl::Status enqueue_small(const gpu::Gemm& gemm, Stopwatch* stopwatch);
@@ -26,17 +27,18 @@ class Blast {
   template <typename T>
   absl::Status enqueue_large(const gpu::Gemm& gemm, Stopwatch* stopwatch);
 
+  template <typename T>
   absl::StatusOr<bool> is_large(const gpu::Gemm& gemm);
   absl::Status reserve_temporary(size_t bytes);
 
   cl_device_id device_;
   cl_context context_;
   cl_command_queue queue_;
-  /// Without it CLBlast would allocate for every large product. It grows to what the largest so far has needed.
+  /// Without it CLBlast would allocate for every large GEMM. It grows to what the largest so far has needed.
   OwnedBuffer temporary_;
   size_t temporary_bytes_ = 0;
-  /// For f32 and f64, the m·n·k from which CLBlast changes to its kernels for large products.
-  std::array<std::optional<double>, 2> large_products_;
+  /// For each type that has been used, the m·n·k from which CLBlast changes to its kernels for large matrices.
+  std::map<DType, double> min_large_sizes_;
 };
 
 }  // namespace lazuli::opencl

@@ -7,7 +7,7 @@
 namespace lazuli::opencl {
 namespace {
 
-/// Of the codes that a correct program can meet.
+/// Explains the codes that a correct program can meet. OpenCL has dozens of others, which get no text.
 const char* meaning_of(cl_int code) {
   // clang-format off
   switch (code) {
@@ -50,7 +50,7 @@ absl::StatusOr<OwnedBuffer> make_buffer(cl_context context, cl_command_queue que
   if (status.ok()) status = checked("clWaitForEvents", clWaitForEvents(1, &first_use));
   if (status.ok()) return buffer;
 
-  // Their codes for it vary, and plugin.h goes by the last words.
+  // Drivers differ in the code that they give for a lack of memory. plugin.h recognises it by the message's last words.
   if (absl::EndsWith(status.message(), "out of memory")) return status;
   return error(absl::StatusCode::kResourceExhausted, "%s; out of memory", status.message());
 }

@@ -1,4 +1,7 @@
-// Each thread looks for its first bad element, and the one with a group's first writes that group's finding.
+// Check kernels. Each thread goes through its share of the elements, and notes the first bad one. The thread with the
+// first of its group writes that group's Finding, and raises the flag. status_layout.h describes both.
+//
+// setting0 is the number of groups, and setting1 the place of this check's first finding.
 #include "lazuli/backends/gpu/kernel_text.h"
 #include "lazuli/backends/gpu/skeletons/skeletons.h"
 #include "lazuli/backends/gpu/status_layout.h"
@@ -38,14 +41,14 @@ Routine check_routine(const lz_kernel& kernel, const Geometry& geometry) {
   const Count points = text.count(text.all_axes());
   const std::string is_good =
       kernel.kind == LZ_CHECK_FINITE
-          ? "fabs(value) < " + constant_text(kernel.fill, kernel.inputs[0].dtype)
+          ? "fabs(value) < " + constant_text(kernel.fill, dtype_of(kernel.inputs[0]))
           : absl::StrCat("value >= -1 && value <= ", std::min<int64_t>(kernel.index_limit - 1, INT32_MAX));
   const auto passes = [=, finding = first_finding(kernel.check)](int64_t batch) {
     const int64_t groups = std::min(divide_up(points.at(batch), 4 * geometry.group_size), kMaxCheckGroups);
     return Passes{{groups, {groups, finding}}};
   };
   return {fill(kCheck, {{"$POINTS", points.text()},
-                        {"$TYPE", type_text(kernel.inputs[0].dtype)},
+                        {"$TYPE", type_text(dtype_of(kernel.inputs[0]))},
                         {"$COORDINATES", text.coordinates(text.all_axes(), "point")},
                         {"$ELEMENT", text.input(0)},
                         {"$IS_GOOD", is_good}}),

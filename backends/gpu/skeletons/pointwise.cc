@@ -1,4 +1,5 @@
-// A thread for each point.
+// Map and gather kernels, with a thread for each point. A kernel of the commit phase does nothing if a check has raised
+// the flag, so the host need not wait between the two.
 #include "lazuli/backends/gpu/kernel_text.h"
 #include "lazuli/backends/gpu/skeletons/skeletons.h"
 
@@ -15,7 +16,7 @@ $WORK
 std::string work_at_point(const lz_kernel& kernel) {
   const KernelText text(kernel);
   if (kernel.kind == LZ_GATHER) {
-    const std::string absent = constant_text(kernel.fill, kernel.outputs[0].dtype);
+    const std::string absent = constant_text(kernel.fill, dtype_of(kernel.outputs[0]));
     return text.index() + "\n" + text.store(0, absl::StrCat("present ? ", text.input(1, true), " : ", absent));
   }
   std::string work = text.results();

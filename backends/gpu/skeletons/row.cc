@@ -1,5 +1,8 @@
-// A team of threads for each row, from one thread for a short row to a whole group for a long one. The team sweeps its
-// row once for each depth of folds and once to store, computing anew what it needs: the row is in the cache by then.
+// Row kernels. A team of threads takes each row, from one thread for a short row to a whole group for a long one.
+//
+// The team sweeps its row once for each level of row reductions, and once more to store. Softmax takes three sweeps:
+// the maximum, the sum of exp(x - maximum), and the quotient. Nothing but the reductions is kept between sweeps. Each
+// computes anew what it needs, which is cheap because the row is in the cache by then.
 #include <absl/strings/str_join.h>
 
 #include <set>
@@ -27,28 +30,30 @@ $WORK
 }
 )";
 
-/// The folds of the formula, by how many others they wait for in turn.
-std::vector<std::vector<int32_t>> folds_by_depth(const lz_kernel& kernel) {
-  std::vector<std::vector<int32_t>> folds;
-  std::vector<size_t> depths(kernel.instruction_count);
+/// The row reductions of the formula, grouped by the sweep that computes them. Each depends only on earlier groups.
+std::vector<std::vector<int32_t>> reductions_by_level(const lz_kernel& kernel) {
+  std::vector<std::vector<int32_t>> reductions;
+  // For each value, how many sweeps have to end before it is known.
+  std::vector<size_t> levels(kernel.instruction_count);
   for (int value = 0; value < kernel.instruction_count; ++value) {
     for (const int operand : kernel.instructions[value].operands) {
-      if (operand >= 0) depths[value] = std::max(depths[value], depths[operand]);
+      if (operand >= 0) levels[value] = std::max(levels[value], levels[operand]);
     }
-    if (!reduces_row(kernel.instructions[value])) continue;
-    if (depths[value] == folds.size()) folds.emplace_back();
-    folds[depths[value]++].push_back(value);
+    if (!reduces_row(opcode_of(kernel.instructions[value]))) continue;
+    if (levels[value] == reductions.size()) reductions.emplace_back();
+    reductions[levels[value]].push_back(value);
+    ++levels[value];
   }
-  return folds;
+  return reductions;
 }
 
-/// An array for each type that is folded.
+/// Declares an array in shared memory for each type that is reduced.
 std::string shared_arrays(const lz_kernel& kernel) {
   std::set<std::string> declarations;
   for (const lz_instruction& instruction : std::span(kernel.instructions, kernel.instruction_count)) {
-    if (reduces_row(instruction))
-      declarations.insert(
-          fill("SHARED $REAL shared_$REAL[2 * GROUP_SIZE];", {{"$REAL", type_text(instruction.dtype)}}));
+    if (!reduces_row(opcode_of(instruction))) continue;
+    const char* const type = type_text(dtype_of(instruction));
+    declarations.insert(fill("SHARED $REAL shared_$REAL[2 * GROUP_SIZE];", {{"$REAL", type}}));
   }
   return absl::StrJoin(declarations, "\n");
 }
@@ -57,34 +62,37 @@ std::string sweep(const lz_kernel& kernel, int64_t lanes, const std::string& wor
   return fill(kSweep, {{"$LANES", lanes}, {"$AXIS", kernel.rank - 1}, {"$WORK", work}});
 }
 
-std::string folding_sweep(const lz_kernel& kernel, int64_t lanes, const std::vector<int32_t>& folds) {
+/// Each thread reduces its own columns during the sweep, and the team reduces their totals after it.
+std::string reducing_sweep(const lz_kernel& kernel, int64_t lanes, const std::vector<int32_t>& reductions) {
   std::vector<int32_t> terms;
   std::string before;
   std::string work;
   std::string after;
-  for (const int fold : folds) {
-    terms.push_back(kernel.instructions[fold].operands[0]);
+  for (const int reduction : reductions) {
+    const lz_instruction& instruction = kernel.instructions[reduction];
+    terms.push_back(instruction.operands[0]);
     const auto line = [&](const char* pattern) {
-      return fill(pattern, {{"$FOLD", KernelText::value(fold)},
+      return fill(pattern, {{"$TOTAL", KernelText::value(reduction)},
                             {"$TERM", KernelText::value(terms.back())},
-                            {"$IS_MAX", kernel.instructions[fold].opcode == LZ_ROW_MAX ? "true" : "false"},
+                            {"$IS_MAX", combine_of(opcode_of(instruction)) == Opcode::kMax ? "true" : "false"},
                             {"$LANES", lanes},
-                            {"$REAL", type_text(kernel.instructions[fold].dtype)}});
+                            {"$REAL", type_text(dtype_of(instruction))}});
     };
-    before += line("$REAL $FOLD = neutral_$REAL($IS_MAX);\n");
-    work += line("\n$FOLD = combine_$REAL($IS_MAX, $FOLD, $TERM);");
-    after += line("$FOLD = fold_team_$REAL($IS_MAX, $FOLD, shared_$REAL, lane, $LANES, 1);\n");
+    before += line("$REAL $TOTAL = identity_$REAL($IS_MAX);\n");
+    work += line("\n$TOTAL = combine_$REAL($IS_MAX, $TOTAL, $TERM);");
+    after += line("$TOTAL = reduce_team_$REAL($IS_MAX, $TOTAL, shared_$REAL, lane, $LANES, 1);\n");
   }
   return before + sweep(kernel, lanes, KernelText(kernel).values(terms) + work) + after;
 }
 
-/// For the outputs that have an element for each column, or for those that have one for each row.
+/// Computes and stores the outputs that have an element for each column, or else those that have one for each row.
 std::string stores(const lz_kernel& kernel, bool by_column) {
   const KernelText text(kernel);
   std::vector<int32_t> results;
   std::string statements;
   for (int i = 0; i < kernel.output_count; ++i) {
-    if ((kernel.outputs[i].strides[kernel.rank - 1] != 0) != by_column) continue;
+    const bool has_columns = kernel.outputs[i].strides[kernel.rank - 1] != 0;
+    if (has_columns != by_column) continue;
     results.push_back(kernel.results[i]);
     absl::StrAppend(&statements, "\n", text.store(i, text.result(i)));
   }
@@ -101,7 +109,8 @@ Routine row_routine(const lz_kernel& kernel, const Geometry& geometry) {
   const int64_t lanes = lanes_for(kernel.extents[last], geometry);
 
   std::string sweeps;
-  for (const std::vector<int32_t>& folds : folds_by_depth(kernel)) sweeps += folding_sweep(kernel, lanes, folds);
+  for (const std::vector<int32_t>& reductions : reductions_by_level(kernel))
+    sweeps += reducing_sweep(kernel, lanes, reductions);
   if (const std::string work = stores(kernel, /*by_column=*/false); !work.empty()) {
     absl::StrAppend(&sweeps, "if (lane == 0 && length > 0) {\nconst i64 c", last, " = 0;\n", work, "\n}\n");
   }

@@ -1,7 +1,8 @@
-// A thread for each point, which adds its value atomically.
+// Scatter kernels. A thread takes each point, and adds its value to the target atomically.
 //
-// An element that takes thousands of values one at a time loses accuracy. So where that many points can meet, the
-// threads of a group are given points that can, and those with the same target add their values up first.
+// An element that takes thousands of values one at a time loses accuracy. So if that many points can have the same
+// target, a second form is used. It gives the threads of a group points that can collide, and those that do collide add
+// their values up in shared memory first. setting0 is 1 for that form, since the choice can depend on the batch size.
 #include "lazuli/backends/gpu/kernel_text.h"
 #include "lazuli/backends/gpu/skeletons/skeletons.h"
 
@@ -17,7 +18,8 @@ if (point < $POINTS) {
 }
 )";
 
-/// A term counts along the axes on which points can meet, and a line along the others.
+/// Points can collide along the axes where the output has a stride of 0. `term` counts along those, and `line` along
+/// the others. Of the threads that have the same target, the first adds up the values of all.
 constexpr const char* kScatterInGroups = R"(
 SHARED i64 targets[GROUP_SIZE];
 SHARED $REAL values[GROUP_SIZE];
@@ -56,27 +58,27 @@ if (is_first) {
 
 Routine scatter_routine(const lz_kernel& kernel, const Geometry& geometry) {
   const KernelText text(kernel);
-  const Axes meeting = text.axes_where([&](int axis) { return kernel.outputs[0].strides[axis] == 0; });
+  const Axes colliding = text.axes_where([&](int axis) { return kernel.outputs[0].strides[axis] == 0; });
   const Axes others = text.axes_where([&](int axis) { return kernel.outputs[0].strides[axis] != 0; });
   const Count points = text.count(text.all_axes());
-  const Count terms = text.count(meeting);
+  const Count terms = text.count(colliding);
 
   const auto filled = [&](const char* skeleton, std::string one_by_one) {
     return fill(skeleton, {{"$ONE_BY_ONE", std::move(one_by_one)},
-                           {"$REAL", type_text(kernel.outputs[0].dtype)},
+                           {"$REAL", type_text(dtype_of(kernel.outputs[0]))},
                            {"$POINTS", points.text()},
                            {"$TERMS", terms.text()},
                            {"$COORDINATES", text.coordinates(text.all_axes(), "point")},
                            {"$LINE_COORDINATES", text.coordinates(others, "line")},
-                           {"$TERM_COORDINATES", text.coordinates(meeting, "term")},
+                           {"$TERM_COORDINATES", text.coordinates(colliding, "term")},
                            {"$INDEX", text.index()},
                            {"$TARGET", text.output(0, true)},
                            {"$VALUE", text.input(1)}});
   };
   const std::string one_by_one = filled(kScatter, "");
-  const bool may_be_long = terms.batched || terms.factor > kLongestPlainSum;
+  const bool may_be_long = terms.batched || terms.factor > kMaxPlainSum;
   const auto passes = [=](int64_t batch) {
-    const bool is_long = terms.at(batch) > kLongestPlainSum;
+    const bool is_long = terms.at(batch) > kMaxPlainSum;
     return Passes{{divide_up(points.at(batch), geometry.group_size), {is_long ? 1 : 0}}};
   };
   return {may_be_long ? filled(kScatterInGroups, one_by_one) : one_by_one, passes};
