@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <cfloat>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -38,10 +39,10 @@ struct DTypeTraits {
 /// A row for each DType, in the order of the enum.
 // clang-format off
 inline constexpr auto kDTypes = std::to_array<DTypeTraits>({
-    // dtype      name   file   class                    size digits max_exponent lowest            highest
-    {DType::kF32, "f32", "F32", DTypeClass::kFloat,         4, 24,  128, -0x1.fffffep127,         0x1.fffffep127},
-    {DType::kI32, "i32", "I32", DTypeClass::kSignedInteger, 4, 31,   31, INT32_MIN,               INT32_MAX},
-    {DType::kF64, "f64", "F64", DTypeClass::kFloat,         8, 53, 1024, -0x1.fffffffffffffp1023, 0x1.fffffffffffffp1023},
+    // dtype      name   file   class                       size digits max_exponent lowest     highest
+    {DType::kF32, "f32", "F32", DTypeClass::kFloat,         4,   24,    128,         -FLT_MAX,  FLT_MAX},
+    {DType::kI32, "i32", "I32", DTypeClass::kSignedInteger, 4,   31,    31,          INT32_MIN, INT32_MAX},
+    {DType::kF64, "f64", "F64", DTypeClass::kFloat,         8,   53,    1024,        -DBL_MAX,  DBL_MAX},
 });
 // clang-format on
 

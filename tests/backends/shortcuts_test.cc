@@ -1,7 +1,7 @@
 // Each shortcut of the CPU's routines where it has to be taken, and where it must not.
 #include "lazuli/backends/cpu/conv/winograd_form.h"
 #include "lazuli/backends/cpu/elementwise/bytecode.h"
-#include "lazuli/backends/cpu/gemm/matmul_addend.h"
+#include "lazuli/backends/cpu/gemm/fused_bias.h"
 #include "lazuli/backends/cpu/instruction_set.h"
 #include "lazuli/backends/cpu/schedule/stage.h"
 #include "lazuli/backends/cpu/schedule/streaming.h"
@@ -32,14 +32,14 @@ struct Formulas {
     const cpu::Bytecode code = cpu::translate(kernel, simd, {cpu::kNoAxis, kernel.rank() - 1, false}, kNoValue);
     int found = 0;
     for (const cpu::BytecodePass& pass : code.passes) {
-      for (const int step : pass.by_element) found += code.steps[step].kind == kind ? 1 : 0;
+      for (const int step : pass.by_element) found += code.instructions[step].kind == kind ? 1 : 0;
     }
     return found;
   }
 
   bool has_addend(const std::vector<TensorRef>& outputs) const {
     const Kernel kernel = last_kernel(outputs);
-    return cpu::find_addend(kernel, cpu::choose_roles(kernel, 8), 8).view != kNoValue;
+    return cpu::find_fused_bias(kernel, cpu::choose_roles(kernel, 8), 8).view != kNoValue;
   }
 
   Graph graph;
@@ -60,17 +60,17 @@ TEST_CASE_FIXTURE(Formulas, "two operations share a loop, unless the first one's
 TEST_CASE_FIXTURE(Formulas, "a label costs no loop, unlike a target for each class") {
   const TensorRef labelled = softmax_cross_entropy(x, graph.input("label", {kBatch}, DType::kI32));
   const std::vector both = {labelled, gradient(labelled, x)};
-  CHECK(count(StepKind::kPick, both) == 1);
+  CHECK(count(StepKind::kSelectColumn, both) == 1);
   CHECK(count(StepKind::kPositions, both) == 0);
   CHECK(count(StepKind::kCompute, both) == 2);
-  CHECK(count(StepKind::kPick, {softmax_cross_entropy(x, y)}) == 0);
+  CHECK(count(StepKind::kSelectColumn, {softmax_cross_entropy(x, y)}) == 0);
 }
 
 TEST_CASE_FIXTURE(Formulas, "a result of 8 MB is written past the caches, unless a kernel reads it") {
   const TensorRef spread = softmax(x);
   const auto least_batch = [&](const std::vector<TensorRef>& outputs) {
     const Plan plan = plan_of(outputs);
-    return cpu::least_streamed_batch(plan, plan.phases[0].kernels[0]);
+    return cpu::min_streamed_batch(plan, plan.phases[0].kernels[0]);
   };
   CHECK(least_batch({spread}) == 32768);
   CHECK(least_batch({spread, affine("next", spread, 8)}) == INT64_MAX);
