@@ -12,4 +12,7 @@ std::unique_ptr<Routine> make_winograd_forward_routine(const Kernel& kernel, con
 std::unique_ptr<Routine> make_winograd_backward_filter_routine(const Kernel& kernel, const Primitives& simd);
 std::unique_ptr<Routine> make_depthwise_routine(const Kernel& kernel, const Primitives& simd);
 
+/// `routine`, but skipped while the kernel's guard is clear, if it has one.
+std::unique_ptr<Routine> with_guard(const Kernel& kernel, std::unique_ptr<Routine> routine);
+
 }  // namespace lazuli::cpu

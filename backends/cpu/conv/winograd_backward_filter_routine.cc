@@ -76,12 +76,12 @@ class WinogradBackwardFilterRoutine final : public WinogradRoutine {
                       const ChannelBlock& channels) const {
     for (int term = 0; term < kTerms; ++term) {
       float* const sums = channels.sums + term * filter_terms_.term_stride;
-      simd_.f32_products.multiply({.a = input_terms + term * input_terms_.term_stride,
+      simd_.f32_gemm.multiply({.a = input_terms + term * input_terms_.term_stride,
                                    .a_rows = channel_offsets_.data(),
                                    .a_depths = patch_offsets_.data(),
                                    .b = output_terms + term * output_terms_.term_stride,
                                    .b_depth_stride = output_terms_.row_stride,
-                                   .b_panel_stride = simd_.f32_products.panel_columns,
+                                   .b_panel_stride = simd_.f32_gemm.panel_columns,
                                    .addend = block.begin > 0 ? sums : nullptr,
                                    .addend_row_stride = filter_terms_.row_stride,
                                    .c = sums,

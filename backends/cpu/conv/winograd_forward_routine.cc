@@ -14,7 +14,7 @@ class WinogradForwardRoutine final : public WinogradRoutine {
  public:
   WinogradForwardRoutine(const Kernel& kernel, const Primitives& simd)
       : WinogradRoutine(kernel, simd, /*block_patches=*/48),
-        epilogue_(kernel, simd, kColumnAxis, axes_.output_channel, product_value(kernel)) {}
+        epilogue_(kernel, simd, kColumnAxis, axes_.output_channel, matmul_value(kernel)) {}
 
   int64_t scratch_bytes() const override {
     const int64_t floats = input_terms_.floats() + output_terms_.floats() + kPatchSide * band_row_floats_ +
@@ -48,7 +48,7 @@ class WinogradForwardRoutine final : public WinogradRoutine {
       const int64_t first_channel = panel * panel_width_;
       const int64_t channels = std::min(panel_width_, call.extents[axes_.output_channel] - first_channel);
       for (int position = 0; position < kKernelPositions; ++position) {
-        simd_.f32_products.pack(kernel_position_in(terms, position), 0, filter_at(call, position, first_channel),
+        simd_.f32_gemm.pack(kernel_position_in(terms, position), 0, filter_at(call, position, first_channel),
                                 filter_input_stride_, filter_output_stride_, input_channels_, channels);
       }
       simd_.winograd.from_filters(terms, terms, input_channels_ * panel_width_);
@@ -118,7 +118,7 @@ class WinogradForwardRoutine final : public WinogradRoutine {
     for (int term = 0; term < kTerms; ++term) {
       float* const sums = scratch.output_terms + term * output_terms_.term_stride;
       for (int64_t input_channel = 0; input_channel < input_channels_; input_channel += kBlockDepth) {
-        simd_.f32_products.multiply({.a = scratch.input_terms + term * input_terms_.term_stride + input_channel,
+        simd_.f32_gemm.multiply({.a = scratch.input_terms + term * input_terms_.term_stride + input_channel,
                                      .a_rows = patch_offsets_.data(),
                                      .a_depths = channel_offsets_.data(),
                                      .b = filter_terms + term * term_floats_ + input_channel * panel_width_,
@@ -165,13 +165,13 @@ class WinogradForwardRoutine final : public WinogradRoutine {
       for (int64_t input_channel = 0; input_channel < input_channels_; input_channel += kBlockDepth) {
         const int64_t depth = std::min(kBlockDepth, input_channels_ - input_channel);
         const float* const filter = filter_at(call, position, channels.first) + input_channel * filter_input_stride_;
-        simd_.f32_products.pack(scratch.direct_filter, depth * panel_width_, filter, filter_input_stride_,
+        simd_.f32_gemm.pack(scratch.direct_filter, depth * panel_width_, filter, filter_input_stride_,
                                 filter_output_stride_, depth, channels.count);
 
         const bool is_first_term = position == 0 && input_channel == 0;
         for (int64_t row = 0; row < band.rows; ++row) {
           float* const sums = scratch.band + row * band_row_floats_;
-          simd_.f32_products.multiply({.a = input + row * strides_(views_.input, kRowAxis) + input_channel,
+          simd_.f32_gemm.multiply({.a = input + row * strides_(views_.input, kRowAxis) + input_channel,
                                        .a_rows = column_offsets_.data(),
                                        .a_depths = channel_offsets_.data(),
                                        .b = scratch.direct_filter,
@@ -192,7 +192,7 @@ class WinogradForwardRoutine final : public WinogradRoutine {
   VectorInterpreter epilogue_;
 
   /// The transformed filter has this many panels of this many output channels.
-  int64_t panel_width_ = simd_.f32_products.panel_columns;
+  int64_t panel_width_ = simd_.f32_gemm.panel_columns;
   int64_t panels_ = divide_up(output_channels_, panel_width_);
   /// The size of one term of a panel. An odd number of rows keeps the terms out of each other's cache sets.
   int64_t term_floats_ = (input_channels_ | 1) * panel_width_;

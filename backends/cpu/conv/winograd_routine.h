@@ -161,7 +161,7 @@ class WinogradRoutine : public Routine {
 
     float sum = 0;
     for (int64_t row = 0; row < rows; ++row) {
-      simd_.fold_rows(Opcode::kAdd, &sum, {values.data + row * values.row_stride}, 1, columns, /*resume=*/true);
+      simd_.reduce_rows(Opcode::kAdd, &sum, {values.data + row * values.row_stride}, 1, columns, /*resume=*/true);
     }
     return std::isfinite(sum);
   }
