@@ -30,7 +30,7 @@ lazuli_folder(compiler USES lazuli_ops)
 lazuli_folder(backends EXCEPT "/(gpu|cuda|opencl)/" USES lazuli_device PRIVATELY $<BUILD_INTERFACE:hwy::hwy> Threads::Threads)
 lazuli_folder(io EXCEPT "/onnx/" USES lazuli_compiler PRIVATELY $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
               PkgConfig::lazuli_xxhash PkgConfig::lazuli_zip)
-lazuli_folder(train USES lazuli_io PRIVATELY PkgConfig::lazuli_xxhash Threads::Threads)
+lazuli_folder(train EXCEPT "_transport.cc$" USES lazuli_io PRIVATELY PkgConfig::lazuli_xxhash Threads::Threads)
 lazuli_folder(chess USES lazuli_train PRIVATELY PkgConfig::lazuli_xxhash)
 
 # The CPU back end moves f32 and i32 alike as 32-bit lanes. It has no use for vectors of unknown length, and uses only
@@ -46,7 +46,7 @@ endif()
 include(cmake/library.cmake)
 include(cmake/modules.cmake)
 
-file(GLOB executor_sources CONFIGURE_DEPENDS executor/*.cc)
+file(GLOB_RECURSE executor_sources CONFIGURE_DEPENDS executor/*.cc)
 lazuli_program(lazuli_executor SOURCES ${executor_sources} USES CLI11::CLI11 nlohmann_json::nlohmann_json)
 lazuli_link_abseil_statically(lazuli_executor)
 lazuli_expose(lazuli_executor PRIVATE executor)

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "lazuli/base/text.h"
-#include "lazuli/train/ranges.h"
+#include "lazuli/train/optim/ranges.h"
 
 namespace lazuli::chess {
 namespace {

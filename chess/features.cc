@@ -5,7 +5,7 @@
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/chess/encoder.h"
-#include "lazuli/chess/usual_features.h"
+#include "lazuli/chess/piece_square_features.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/node_reader.h"
 

@@ -10,7 +10,7 @@
 
 #include "lazuli/base/status.h"
 #include "lazuli/chess/position.h"
-#include "lazuli/io/files.h"
+#include "lazuli/io/files/files.h"
 
 namespace lazuli::chess {
 

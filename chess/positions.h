@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "lazuli/chess/features.h"
-#include "lazuli/train/data_source.h"
+#include "lazuli/train/data/data_source.h"
 
 namespace lazuli::chess {
 

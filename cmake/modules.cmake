@@ -83,11 +83,12 @@ else()
   message(STATUS "No ONNX import: it needs ONNX's C++ library and Protobuf")
 endif()
 
-# The file lazuli-<name>.so, from transports/<name>.cc.
+# The file lazuli-<name>.so, from train/distributed/<name>_transport.cc.
 function(lazuli_transport target name)
-  add_library(${target} MODULE ${PROJECT_SOURCE_DIR}/transports/${name}.cc)
+  add_library(${target} MODULE ${PROJECT_SOURCE_DIR}/train/distributed/${name}_transport.cc)
   lazuli_flags(${target})
-  target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/include/lazuli_device
+  target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/include/lazuli_base
+                                               ${PROJECT_BINARY_DIR}/include/lazuli_train
                                                ${PROJECT_BINARY_DIR}/include/lazuli_backends)
   target_link_libraries(${target} PRIVATE ${ARGN})
   target_link_options(${target} PRIVATE ${lazuli_no_undefined} LINKER:--exclude-libs,ALL)

@@ -10,12 +10,12 @@
 #include "lazuli/base/text.h"
 #include "lazuli/compiler/derived_weights.h"
 #include "lazuli/compiler/input_bindings.h"
-#include "lazuli/compiler/joint_update.h"
 #include "lazuli/compiler/memory_count.h"
 #include "lazuli/compiler/parameter_store.h"
 #include "lazuli/compiler/pipeline.h"
 #include "lazuli/device/runtime/runner.h"
 #include "lazuli/device/tensor/samples.h"
+#include "lazuli/train/distributed/joint_update.h"
 
 namespace lazuli {
 namespace {

@@ -6,7 +6,7 @@
 #include <CLI/CLI.hpp>
 #include <string>
 
-#include "lazuli/executor/commands.h"
+#include "lazuli/executor/commands/commands.h"
 
 namespace lazuli::executor {
 

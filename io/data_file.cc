@@ -10,12 +10,12 @@
 #include "lazuli/compiler/parameter_store.h"
 #include "lazuli/device/tensor/samples.h"
 #include "lazuli/graph/graph_data.h"
-#include "lazuli/io/files.h"
+#include "lazuli/io/arrays/npy.h"
+#include "lazuli/io/arrays/npz.h"
+#include "lazuli/io/arrays/safetensors.h"
+#include "lazuli/io/files/files.h"
 #include "lazuli/io/graph_archive.h"
-#include "lazuli/io/npy.h"
-#include "lazuli/io/npz.h"
 #include "lazuli/io/onnx_module.h"
-#include "lazuli/io/safetensors.h"
 #include "lazuli/io/weight_matching.h"
 
 namespace lazuli {

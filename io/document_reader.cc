@@ -6,7 +6,7 @@
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/io/document.h"
-#include "lazuli/io/json.h"
+#include "lazuli/io/files/json.h"
 #include "lazuli/ops/node_reader.h"
 #include "lazuli/ops/registry.h"
 

@@ -7,8 +7,8 @@
 #include "lazuli/base/text.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/io/document.h"
+#include "lazuli/io/files/json.h"
 #include "lazuli/io/graph_file.h"
-#include "lazuli/io/json.h"
 
 namespace lazuli {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "lazuli/compiler/parameters.h"
-#include "lazuli/io/safetensors.h"
+#include "lazuli/io/arrays/safetensors.h"
 
 namespace lazuli {
 

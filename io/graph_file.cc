@@ -8,10 +8,10 @@
 #include "lazuli/device/tensor/samples.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/io/document.h"
-#include "lazuli/io/files.h"
+#include "lazuli/io/files/files.h"
+#include "lazuli/io/files/output_path.h"
 #include "lazuli/io/graph_archive.h"
 #include "lazuli/io/onnx_module.h"
-#include "lazuli/io/output_file.h"
 
 namespace lazuli {
 namespace {

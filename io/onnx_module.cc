@@ -2,12 +2,12 @@
 
 #include <absl/strings/str_split.h>
 
-#include "lazuli/base/platform/modules.h"
+#include "lazuli/base/modules.h"
 #include "lazuli/base/status.h"
 #include "lazuli/io/document.h"
-#include "lazuli/io/files.h"
+#include "lazuli/io/files/files.h"
+#include "lazuli/io/files/output_path.h"
 #include "lazuli/io/graph_archive.h"
-#include "lazuli/io/output_file.h"
 
 namespace lazuli {
 namespace {

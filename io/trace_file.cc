@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "lazuli/base/status.h"
-#include "lazuli/io/files.h"
-#include "lazuli/io/json.h"
+#include "lazuli/io/files/files.h"
+#include "lazuli/io/files/json.h"
 
 namespace lazuli {
 

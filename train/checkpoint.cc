@@ -11,13 +11,13 @@
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/compiler/parameter_store.h"
-#include "lazuli/device/runtime/collectives.h"
-#include "lazuli/io/files.h"
+#include "lazuli/io/arrays/safetensors_reader.h"
+#include "lazuli/io/files/files.h"
+#include "lazuli/io/files/output_path.h"
 #include "lazuli/io/graph_archive.h"
 #include "lazuli/io/graph_file.h"
-#include "lazuli/io/output_file.h"
-#include "lazuli/io/safetensors_reader.h"
-#include "lazuli/train/ranges.h"
+#include "lazuli/train/distributed/collectives.h"
+#include "lazuli/train/optim/ranges.h"
 #include "lazuli/train/trainer.h"
 
 namespace lazuli {

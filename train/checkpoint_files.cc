@@ -5,8 +5,8 @@
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/compiler/parameter_store.h"
-#include "lazuli/io/safetensors.h"
-#include "lazuli/io/safetensors_reader.h"
+#include "lazuli/io/arrays/safetensors.h"
+#include "lazuli/io/arrays/safetensors_reader.h"
 
 namespace lazuli {
 namespace {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "lazuli/base/host_memory.h"
-#include "lazuli/io/output_file.h"
-#include "lazuli/io/replacement_file.h"
+#include "lazuli/io/files/output_path.h"
+#include "lazuli/io/files/replacement_file.h"
 #include "lazuli/train/fit.h"
 
 namespace lazuli {

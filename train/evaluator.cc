@@ -8,7 +8,7 @@
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/loss/objective.h"
 #include "lazuli/ops/nn/batch_statistics.h"
-#include "lazuli/train/parts.h"
+#include "lazuli/train/step/batch_parts.h"
 
 namespace lazuli {
 namespace {

@@ -6,7 +6,7 @@
 #include <exception>
 
 #include "lazuli/base/status.h"
-#include "lazuli/train/batch_kinds.h"
+#include "lazuli/train/data/batch_kinds.h"
 #include "lazuli/train/learnability.h"
 #include "lazuli/train/run_record.h"
 #include "lazuli/train/validation.h"

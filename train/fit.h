@@ -12,8 +12,8 @@
 #include <string_view>
 #include <vector>
 
-#include "lazuli/train/batches.h"
-#include "lazuli/train/schedule.h"
+#include "lazuli/train/data/batches.h"
+#include "lazuli/train/optim/schedule.h"
 #include "lazuli/train/trainer.h"
 
 namespace lazuli {

@@ -10,7 +10,7 @@
 #include "lazuli/device/runtime/buffer_chunks.h"
 #include "lazuli/graph/rewrite.h"
 #include "lazuli/ops/nn/batch_statistics.h"
-#include "lazuli/train/step_graphs.h"
+#include "lazuli/train/step/step_graphs.h"
 
 namespace lazuli {
 namespace {

@@ -10,12 +10,12 @@
 
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
-#include "lazuli/device/runtime/collectives.h"
+#include "lazuli/io/arrays/safetensors_reader.h"
+#include "lazuli/io/files/output_path.h"
 #include "lazuli/io/graph_archive.h"
 #include "lazuli/io/graph_file.h"
-#include "lazuli/io/output_file.h"
-#include "lazuli/io/safetensors_reader.h"
-#include "lazuli/train/batch_kinds.h"
+#include "lazuli/train/data/batch_kinds.h"
+#include "lazuli/train/distributed/collectives.h"
 #include "lazuli/train/run_settings.h"
 
 namespace lazuli {

@@ -5,7 +5,7 @@
 
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
-#include "lazuli/train/batch_kinds.h"
+#include "lazuli/train/data/batch_kinds.h"
 
 namespace lazuli {
 namespace {

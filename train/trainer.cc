@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "lazuli/base/status.h"
-#include "lazuli/compiler/joint_update.h"
 #include "lazuli/compiler/parameter_store.h"
 #include "lazuli/device/runtime/fault_status.h"
 #include "lazuli/ops/loss/objective.h"
 #include "lazuli/ops/nn/batch_statistics.h"
-#include "lazuli/train/ranges.h"
-#include "lazuli/train/ranks.h"
-#include "lazuli/train/step_graphs.h"
+#include "lazuli/train/distributed/joint_update.h"
+#include "lazuli/train/distributed/ranks.h"
+#include "lazuli/train/optim/ranges.h"
+#include "lazuli/train/step/step_graphs.h"
 
 namespace lazuli {
 namespace {

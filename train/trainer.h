@@ -16,7 +16,7 @@
 
 #include "lazuli/compiler/program.h"
 #include "lazuli/device/runtime/group.h"
-#include "lazuli/train/optimizer.h"
+#include "lazuli/train/optim/optimizer.h"
 
 namespace lazuli {
 

@@ -2,15 +2,15 @@
 
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
-#include "lazuli/device/runtime/collectives.h"
 #include "lazuli/device/runtime/fault_status.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/graph/rewrite.h"
 #include "lazuli/ops/loss/mean_over_labels.h"
 #include "lazuli/ops/loss/objective.h"
-#include "lazuli/train/batch_kinds.h"
-#include "lazuli/train/parts.h"
-#include "lazuli/train/step_graphs.h"
+#include "lazuli/train/data/batch_kinds.h"
+#include "lazuli/train/distributed/collectives.h"
+#include "lazuli/train/step/batch_parts.h"
+#include "lazuli/train/step/step_graphs.h"
 
 namespace lazuli {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "lazuli/base/platform/modules.h"
+#include "lazuli/base/modules.h"
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "lazuli/base/status.h"
-#include "lazuli/device/runtime/collectives.h"
+#include "lazuli/train/distributed/collectives.h"
 
 namespace lazuli {
 

@@ -8,9 +8,9 @@
 #include <cstring>
 
 #include "lazuli/base/text.h"
-#include "lazuli/io/files.h"
+#include "lazuli/io/arrays/stored_tensor.h"
+#include "lazuli/io/files/files.h"
 #include "lazuli/io/onnx/weights/equal_parameters.h"
-#include "lazuli/io/stored_tensor.h"
 
 namespace lazuli::onnx_import {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "lazuli/graph/graph_data.h"
-#include "lazuli/io/safetensors.h"
+#include "lazuli/io/arrays/safetensors.h"
 #include "lazuli/ops/registry.h"
 #include "lazuli/tests/chess/games.h"
 #include "lazuli/tests/fuzz/targets.h"

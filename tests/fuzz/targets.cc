@@ -3,9 +3,9 @@
 #include <cstdlib>
 
 #include "lazuli/graph/graph_data.h"
-#include "lazuli/io/npy.h"
+#include "lazuli/io/arrays/npy.h"
+#include "lazuli/io/arrays/safetensors.h"
 #include "lazuli/io/onnx_module.h"
-#include "lazuli/io/safetensors.h"
 #include "lazuli/tests/chess/games.h"
 
 namespace lazuli::fuzzing {

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "lazuli/graph/graph_data.h"
-#include "lazuli/io/safetensors.h"
+#include "lazuli/io/arrays/safetensors.h"
 #include "lazuli/ops/registry.h"
 #include "lazuli/tests/support/every_operation.h"
 

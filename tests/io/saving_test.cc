@@ -7,7 +7,7 @@
 
 #include <csignal>
 
-#include "lazuli/io/descriptor.h"
+#include "lazuli/base/platform/file.h"
 #include "lazuli/tests/support/testing.h"
 
 namespace lazuli::testing {

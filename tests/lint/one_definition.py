@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 # A file that matches is in the program or module that the match names, and in no other. All other files can meet.
-SEPARATE_PROGRAMS = re.compile(r"backends/(cuda|opencl)/|transports/.*|examples/.*\.cc|tests/(?!support/)(.*/)")
+SEPARATE_PROGRAMS = re.compile(r"backends/(cuda|opencl)/|.*_transport\.cc|examples/.*\.cc|tests/(?!support/)(.*/)")
 # Each program has the first, and each back end's library the second.
 ENTRY_POINTS = ("main(", "lazuli_backend(")
 

@@ -1,6 +1,6 @@
 // A rank whose link to the others has failed. It needs no other rank, and no MPI.
-#include "lazuli/device/runtime/collectives.h"
 #include "lazuli/tests/support/standard_error.h"
+#include "lazuli/train/distributed/collectives.h"
 
 namespace lazuli::testing {
 namespace {

@@ -1,5 +1,5 @@
-#include "lazuli/io/safetensors.h"
-#include "lazuli/io/safetensors_reader.h"
+#include "lazuli/io/arrays/safetensors.h"
+#include "lazuli/io/arrays/safetensors_reader.h"
 #include "lazuli/tests/train/small_problems.h"
 
 namespace lazuli::testing {

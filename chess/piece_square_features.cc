@@ -1,0 +1,121 @@
+// This runs for every sample of a run. It takes eight pieces at a time, and never branches on a board, which shuffled
+// positions would mispredict. With at most 64 king buckets an index fits 16 bits.
+#include "lazuli/chess/piece_square_features.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace lazuli::chess {
+namespace {
+
+constexpr int kLanes = 8;
+using Lanes = uint16_t __attribute__((vector_size(2 * kLanes)));
+using SignedLanes = int16_t __attribute__((vector_size(2 * kLanes)));
+using PieceLanes = std::array<Lanes, kMaxPieces / kLanes>;
+
+/// The occupied files of a rank, by its bits.
+struct RankPieces {
+  std::array<uint16_t, kLanes> files;
+  int count;
+};
+constexpr std::array<RankPieces, 256> kRankPieces = [] {
+  std::array<RankPieces, 256> ranks = {};
+  for (unsigned bits = 0; bits < 256; ++bits) {
+    for (int file = 0; file < 8; ++file) {
+      if ((bits >> file & 1) != 0) ranks[bits].files[ranks[bits].count++] = file;
+    }
+  }
+  return ranks;
+}();
+
+/// Each piece's square, in order. Returns how many there are.
+int list_squares(uint64_t occupied, PieceLanes& squares) {
+  std::array<uint16_t, 64 + kLanes> list;
+  std::fill_n(list.begin(), kMaxPieces, 0);
+  int count = 0;
+  for (uint16_t first = 0; first < 64; first += 8) {
+    const RankPieces& rank = kRankPieces[occupied >> first & 255];
+    const Lanes on_rank = std::bit_cast<Lanes>(rank.files) + first;
+    std::memcpy(&list[count], &on_rank, sizeof on_rank);
+    count += rank.count;
+  }
+  std::memcpy(&squares, &list, sizeof squares);
+  return count;
+}
+
+PieceLanes list_codes(const Position& position) {
+  const auto fours = std::bit_cast<Lanes>(position.codes);
+  const Lanes to_top = {4096, 256, 16, 1, 4096, 256, 16, 1};
+  const Lanes low = __builtin_shufflevector(fours, fours, 0, 0, 1, 1, 2, 2, 3, 3);
+  const Lanes high = __builtin_shufflevector(fours, fours, 4, 4, 5, 5, 6, 6, 7, 7);
+  return {__builtin_shufflevector(low, low, 0, 1, 0, 1, 2, 3, 2, 3) * to_top >> 12,
+          __builtin_shufflevector(low, low, 4, 5, 4, 5, 6, 7, 6, 7) * to_top >> 12,
+          __builtin_shufflevector(high, high, 0, 1, 0, 1, 2, 3, 2, 3) * to_top >> 12,
+          __builtin_shufflevector(high, high, 4, 5, 4, 5, 6, 7, 6, 7) * to_top >> 12};
+}
+
+/// What one side makes of a plain index: it flips the square, and adds its king's bucket.
+struct View {
+  uint16_t flip = 0;
+  uint16_t offset = 0;
+};
+
+View view_of(const FeatureSet& set, const PieceLanes& squares, const PieceLanes& codes, bool black) {
+  View view = {.flip = static_cast<uint16_t>(black ? 56 : 0)};
+  if (!set.mirror && set.king_buckets.empty()) return view;
+  const uint16_t code = black ? kKing + Position::kBlack : kKing;
+  Lanes found = {};
+  for (size_t i = 0; i < codes.size(); ++i) found |= squares[i] & std::bit_cast<Lanes>(codes[i] == code);
+  const auto [low, high] = std::bit_cast<std::array<uint64_t, 2>>(found);
+  uint64_t king = (low | high) * 0x0001000100010001 >> 48 & 63;  // The sum of the lanes.
+  view.flip ^= set.mirror ? king % 8 / 4 * 7 : 0;
+  king ^= view.flip;
+  if (!set.king_buckets.empty()) view.offset = 768 * set.king_buckets[set.mirror ? king / 8 * 4 + king % 8 : king];
+  return view;
+}
+
+/// As i32, with -1 in the lanes that are `absent`.
+void store(Lanes plain, View view, Lanes absent, int32_t* indices) {
+  static_assert(std::endian::native == std::endian::little);
+  const Lanes index = ((plain ^ view.flip) + view.offset) | absent;
+  const Lanes first = __builtin_shufflevector(index, absent, 0, 8, 1, 9, 2, 10, 3, 11);
+  const Lanes second = __builtin_shufflevector(index, absent, 4, 12, 5, 13, 6, 14, 7, 15);
+  std::memcpy(indices, &first, sizeof first);
+  std::memcpy(indices + kLanes / 2, &second, sizeof second);
+}
+
+/// Returns the number of pieces.
+int fill_views(const FeatureSet& set, const Position& position, int32_t* white, int32_t* black) {
+  PieceLanes squares;
+  const int count = list_squares(position.occupied, squares);
+  const PieceLanes codes = list_codes(position);
+  const View whites = view_of(set, squares, codes, false);
+  const View blacks = view_of(set, squares, codes, true);
+  SignedLanes past_end = SignedLanes{1, 2, 3, 4, 5, 6, 7, 8} - static_cast<int16_t>(count);
+  for (size_t i = 0; i < codes.size(); ++i, past_end += kLanes) {
+    const Lanes type = codes[i] & 7;
+    const Lanes castles = std::bit_cast<Lanes>(type == Position::kCastlingRook) & (Position::kCastlingRook - kRook);
+    const Lanes own = 64 * (type - castles) + squares[i];
+    const auto is_white = std::bit_cast<Lanes>(type == codes[i]);
+    const auto absent = std::bit_cast<Lanes>(past_end > 0);
+    store(own + (~is_white & 384), whites, absent, white + i * kLanes);
+    store(own + (is_white & 384), blacks, absent, black + i * kLanes);
+  }
+  return count;
+}
+
+}  // namespace
+
+void fill_usual_features(const FeatureSet& set, std::span<const Position> positions, const Arrays& arrays) {
+  int32_t* const stm = arrays.at("stm").values<int32_t>().data();
+  int32_t* const ntm = arrays.at("ntm").values<int32_t>().data();
+  int32_t* const bucket = arrays.at("bucket").values<int32_t>().data();
+  const auto pieces_a_bucket = static_cast<int>((kMaxPieces - 1) / set.output_buckets + 1);
+  for (size_t row = 0; row < positions.size(); ++row) {
+    const std::array sides = {stm + row * kMaxPieces, ntm + row * kMaxPieces};
+    const bool black = positions[row].black_to_move;
+    bucket[row] = (fill_views(set, positions[row], sides[black], sides[!black]) - 2) / pieces_a_bucket;
+  }
+}
+
+}  // namespace lazuli::chess

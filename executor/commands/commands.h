@@ -1,0 +1,110 @@
+// The executor's commands, with their flags as flags.h parses them. Results go to standard output.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lazuli/executor/common/data_files.h"
+#include "lazuli/executor/common/model.h"
+#include "lazuli/executor/common/optimizers.h"
+#include "lazuli/executor/common/outputs.h"
+#include "lazuli/executor/common/with_device.h"
+#include "lazuli/lazuli.h"
+
+namespace lazuli::executor {
+
+struct RunFlags {
+  std::string data;
+  PositionFlags positions;
+  /// Each is NAME=FILE.
+  std::vector<std::string> inputs;
+  std::string out;
+  std::vector<std::string> outputs;
+  bool grads = false;
+  int64_t batch = 0;
+  bool overwrite = false;
+};
+
+struct TrainFlags {
+  std::vector<std::string> data;
+  std::vector<std::string> valid;
+  PositionFlags positions;
+  std::optional<int64_t> shuffle_buffer;
+  std::string init;
+  OptimizerFlags optimizer;
+  Schedule schedule;
+  TrainerOptions trainer;
+  std::string log;
+  int64_t log_every = 1;
+  FitOptions fit;
+  bool distributed = false;
+};
+
+struct BenchFlags {
+  std::string data;
+  PositionFlags positions;
+  std::string mode = "train";
+  int64_t batch = 0;
+  bool json = false;
+};
+
+struct InspectFlags {
+  /// If empty, "infer" for a graph with outputs, else "train".
+  std::string mode;
+  int64_t batch = 128;
+  bool operations = false;
+  bool kernels = false;
+  bool graphviz = false;
+  bool json = false;
+};
+
+struct ConvertFlags {
+  std::string data;
+  std::string out;
+  /// If given, `out` is a copy of this ONNX file.
+  std::string original;
+  bool overwrite = false;
+};
+
+struct ConformanceFlags {
+  /// A part of the names of the cases to run.
+  std::string only;
+};
+
+struct PlotFlags {
+  std::vector<std::string> logs;
+  std::string out;
+  bool overwrite = false;
+};
+
+/// Each command of `lazuli chess` has some of these.
+struct ChessFlags {
+  std::string graph;
+  std::string data;
+  PositionFlags positions;
+  std::string out;
+  std::vector<std::string> fens;
+  std::string output;
+  std::optional<double> eval_scale;
+  std::vector<chess::ExportedTensor> layout;
+  /// For the standard layout, and for the tensors that do not say.
+  bool truncate = false;
+  bool overwrite = false;
+};
+
+absl::Status run(const Device& device, const CommonFlags& common, const RunFlags& flags);
+absl::Status train(const Device& device, const CommonFlags& common, const TrainFlags& flags);
+absl::Status bench(const Device& device, const CommonFlags& common, const BenchFlags& flags);
+absl::Status inspect(const Device& device, const CommonFlags& common, const InspectFlags& flags);
+absl::Status convert(const Device& device, const CommonFlags& common, const ConvertFlags& flags);
+absl::Status conformance(const Device& device, const ConformanceFlags& flags);
+absl::Status devices(const DeviceFlags& flags);
+absl::Status plot(const PlotFlags& flags);
+absl::Status chess_features(const ChessFlags& flags);
+absl::Status chess_eval(const Device& device, const ChessFlags& flags);
+absl::Status chess_export(const Device& device, const ChessFlags& flags);
+absl::Status chess_import(const Device& device, const ChessFlags& flags);
+
+}  // namespace lazuli::executor

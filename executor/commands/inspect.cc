@@ -1,0 +1,61 @@
+#include <nlohmann/json.hpp>
+
+#include "lazuli/executor/commands/commands.h"
+#include "lazuli/executor/commands/memory_report.h"
+
+namespace lazuli::executor {
+namespace {
+
+/// An integer, unless it is too large for one.
+nlohmann::ordered_json bytes_as_json(double bytes) {
+  return bytes < 0x1p63 ? nlohmann::ordered_json(static_cast<int64_t>(bytes)) : nlohmann::ordered_json(bytes);
+}
+
+void print_memory_as_json(const MemoryReport& memory, const Device& device, bool trains, int64_t batch) {
+  nlohmann::ordered_json line = {{"mode", trains ? "train" : "infer"},
+                                 {"device", device.name()},
+                                 {"batch", batch},
+                                 {"peak_bytes", bytes_as_json(memory.peak_bytes())},
+                                 {"device_bytes", bytes_as_json(memory.device_bytes)},
+                                 {"setup_bytes", bytes_as_json(memory.setup_bytes)}};
+  for (const MemoryPart& part : memory.parts) line["memory"][part.key] = bytes_as_json(part.bytes);
+  absl::PrintF("%s\n", line.dump());
+}
+
+void print_program(const Program& program, bool trains, const InspectFlags& flags, Footprints seen) {
+  seen.after_compiling = ProcessMemory::now();
+  const MemoryReport memory = report_memory(program, trains, flags.batch, seen);
+  const Device& device = program.parameters().device();
+  if (flags.json) return print_memory_as_json(memory, device, trains, flags.batch);
+
+  const char* const purpose = trains ? "training with AdamW" : "inference";
+  absl::PrintF("\nMemory for %s at batch %d on %s (%s)\n%s", purpose, flags.batch, device.name(), device.description(),
+               memory.to_string());
+  if (flags.operations) absl::PrintF("\nDeviceOperations for %s\n%s", purpose, program.list_operations());
+  if (flags.kernels) absl::PrintF("\nKernels for %s\n%s", purpose, program.list_kernels());
+}
+
+}  // namespace
+
+absl::Status inspect(const Device& device, const CommonFlags& common, const InspectFlags& flags) {
+  Footprints seen = {.before_loading = ProcessMemory::now()};
+  LZ_ASSIGN_OR_RETURN(const Graph graph, open_graph(common));
+  seen.after_loading = ProcessMemory::now();
+  if (!flags.json) absl::PrintF("%s", flags.graphviz ? to_graphviz(graph) : list_graph(graph));
+  if (flags.graphviz) return absl::OkStatus();
+
+  const bool trains = flags.mode.empty() ? graph.outputs().empty() && graph.loss().valid() : flags.mode == "train";
+  if (!trains && flags.mode.empty() && graph.outputs().empty() && !flags.json) return absl::OkStatus();
+  if (trains) {
+    LZ_ASSIGN_OR_RETURN(const Trainer trainer,
+                        within(common.graph, Trainer::create(graph, device, AdamW(), {.optimize = common.optimize()})));
+    print_program(trainer.program(), trains, flags, seen);
+  } else {
+    LZ_ASSIGN_OR_RETURN(const Program program,
+                        within(common.graph, Program::compile(graph, device, {.optimize = common.optimize()})));
+    print_program(program, trains, flags, seen);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace lazuli::executor

@@ -1,0 +1,44 @@
+// The graph that a command works on.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "lazuli/executor/common/attached_loss.h"
+#include "lazuli/lazuli.h"
+
+namespace lazuli::executor {
+
+struct CommonFlags {
+  std::string graph;
+  std::map<std::string, int64_t> dims;
+  LossFlags loss;
+  uint64_t seed = 0;
+  int optimization = 1;
+
+  bool optimize() const { return optimization > 0; }
+};
+
+/// Where an ONNX model finds the sizes that it leaves open.
+struct DataFiles {
+  std::string file;
+  /// An npy file, by the name of its input.
+  std::map<std::string, std::string> inputs;
+  /// Whether the samples will be taken in batches, so that their number is no size of the model.
+  bool is_cut = false;
+};
+
+struct Model {
+  Graph graph;
+  Parameters parameters;
+};
+
+/// Calls `load` with the sizes of --dim and, if an ONNX model needs more, again with those of the data.
+absl::Status load_with_sizes(const CommonFlags& flags, const DataFiles& data,
+                             absl::FunctionRef<absl::Status(const LoadOptions&)> load);
+
+absl::StatusOr<Graph> open_graph(const CommonFlags& flags, const DataFiles& data = {});
+absl::StatusOr<Model> load_model(const Device& device, const CommonFlags& flags, const DataFiles& data = {});
+
+}  // namespace lazuli::executor

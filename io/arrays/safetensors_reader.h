@@ -1,0 +1,46 @@
+// Reading a safetensors file in chunks, for one that need not fit in memory beside its use.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+#include <span>
+#include <string>
+
+#include "lazuli/base/platform/file.h"
+#include "lazuli/io/arrays/safetensors_header.h"
+
+namespace lazuli {
+
+/// It keeps the file open, so replacing the file does not disturb it. Its errors leave the path to the caller.
+class SafetensorsReader {
+ public:
+  /// Reads the header alone.
+  static absl::StatusOr<SafetensorsReader> open(const std::filesystem::path& path);
+
+  const SafetensorsHeader& header() const { return header_; }
+  /// What parse_header has made that from.
+  const std::string& header_text() const { return header_text_; }
+  int64_t data_bytes() const { return data_bytes_; }
+  /// Reads the whole file, if it has a checksum.
+  absl::Status verify() const;
+
+  /// Whether the file has a tensor `name` that read() can give as `type`.
+  absl::Status check_readable(const std::string& name, const TensorType& type) const;
+  /// Fills `chunk` with the bytes from `offset` on that such a tensor has once it is converted to `dtype`.
+  absl::Status read(const std::string& name, DType dtype, int64_t offset, std::span<std::byte> chunk) const;
+
+ private:
+  SafetensorsReader() = default;
+
+  absl::Status read_data(int64_t offset, std::span<char> bytes) const {
+    return file_.read_at(kHeaderLengthBytes + std::ssize(header_text_) + offset, bytes);
+  }
+
+  Descriptor file_;
+  std::string header_text_;
+  SafetensorsHeader header_;
+  int64_t data_bytes_ = 0;
+};
+
+}  // namespace lazuli

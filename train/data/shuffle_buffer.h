@@ -1,0 +1,54 @@
+// The shuffle buffer. An epoch takes a source's blocks in random order, and cuts that order into windows. Each block is
+// shuffled as it is read, and a window's samples are an even interleaving of its blocks'. So any place in an epoch is
+// reached by reading one window, and records are copied in runs rather than one by one.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "lazuli/train/data/batches.h"
+#include "lazuli/train/data/prefetcher.h"
+
+namespace lazuli {
+
+struct ShuffleWindow {
+  Place begin;
+  Place end;
+  std::vector<DataSource::Block> blocks;
+  int64_t samples = 0;
+
+  /// Appends the runs of records that make up the samples [first, last).
+  void take(int64_t first, int64_t last, size_t record_size, std::vector<DataSource::Block>& runs) const;
+};
+
+class Windows {
+ public:
+  /// They start at the block of options.start.
+  Windows(std::shared_ptr<const DataSource> source, const BatchOptions& options, Workers& workers)
+      : source_(std::move(source)),
+        options_(options),
+        workers_(workers),
+        next_to_take_{options.start.epoch, options.start.block},
+        next_to_read_(next_to_take_) {}
+
+  /// It is never empty.
+  absl::StatusOr<ShuffleWindow> next();
+
+ private:
+  using Read = absl::StatusOr<DataSource::Block>;
+
+  Place after(const Place& place) const;
+  void read_ahead(int64_t blocks);
+
+  std::shared_ptr<const DataSource> source_;
+  BatchOptions options_;
+  Workers& workers_;
+  Place next_to_take_;
+  Place next_to_read_;
+  /// Of the blocks in next_to_read_'s epoch.
+  std::vector<int64_t> order_;
+  std::deque<std::shared_ptr<JobFor<Read>>> reading_;
+};
+
+}  // namespace lazuli

@@ -1,0 +1,81 @@
+#include "lazuli/train/distributed/buckets.h"
+
+#include <absl/strings/numbers.h>
+
+#include <algorithm>
+
+#include "lazuli/base/host_memory.h"
+#include "lazuli/base/status.h"
+
+namespace lazuli {
+
+absl::StatusOr<Buckets> Buckets::create(const Device& device, const Group& group,
+                                        const std::vector<TensorType>& types) {
+  Buckets all(device, group);
+  all.addresses_.resize(types.size());
+  LZ_ASSIGN_OR_RETURN(const std::unique_ptr<Queue> queue, device.backend()->make_queue());
+  for (Bucket& bucket : all.buckets_) {
+    for (size_t i = 0; i < types.size(); ++i) {
+      if (types[i].dtype != bucket.dtype) continue;
+      all.addresses_[i].offset = bucket.bytes;
+      bucket.bytes += round_up(types[i].bytes(), kAlignment);
+    }
+    if (bucket.bytes == 0) continue;
+    LZ_ASSIGN_OR_RETURN(bucket.memory, allocate_shared(device.backend(), bucket.bytes));
+    if (!device.backend()->info().reads_host_memory) {
+      LZ_ASSIGN_OR_RETURN(bucket.on_host, Array::zeros(bucket.dtype, {bucket.bytes / size_of(bucket.dtype)}));
+      LZ_RETURN_IF_ERROR(queue->upload({bucket.memory.get()}, bucket.on_host.bytes()));
+    }
+    for (size_t i = 0; i < types.size(); ++i) {
+      if (types[i].dtype == bucket.dtype) all.addresses_[i].memory = bucket.memory.get();
+    }
+  }
+  LZ_RETURN_IF_ERROR(all.offer(*queue, /*has_values=*/false));  // The gaps between the tensors are summed too.
+  return all;
+}
+
+absl::Status Buckets::connect() {
+  constexpr std::string_view kCuda = "cuda:";
+  int index = 0;
+  const bool is_cuda =
+      device_.name().starts_with(kCuda) && absl::SimpleAtoi(device_.name().substr(kCuda.size()), &index);
+  LZ_RETURN_IF_ERROR(check_same_on_all(group_, "transport", is_cuda ? "NCCL, for CUDA" : "MPI"));
+  if (is_cuda) {
+    LZ_ASSIGN_OR_RETURN(on_device_, Collectives::of(group_).open_nccl(index));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Buckets::offer(Queue& queue, bool has_values) {
+  for (const Bucket& bucket : buckets_) {
+    const std::span<std::byte> copy = bucket.on_host.bytes();
+    if (copy.empty()) {
+      if (!has_values) std::fill_n(static_cast<std::byte*>(bucket.memory.get()), bucket.bytes, std::byte{0});
+    } else if (on_device_ != nullptr) {
+      if (has_values) continue;
+      // The transport has a stream of its own, and only a download waits for the upload to arrive.
+      LZ_RETURN_IF_ERROR(queue.upload({bucket.memory.get()}, copy));
+      LZ_RETURN_IF_ERROR(queue.download(copy.first(1), {bucket.memory.get()}));
+    } else if (has_values) {
+      LZ_RETURN_IF_ERROR(queue.download(copy, {bucket.memory.get()}));
+    } else {
+      std::ranges::fill(copy, std::byte{0});
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Buckets::sum(Queue& queue) {
+  const auto is_copied = [&](const Bucket& bucket) { return !bucket.on_host.bytes().empty() && on_device_ == nullptr; };
+  for (const Bucket& bucket : buckets_) {
+    void* const values = is_copied(bucket) ? bucket.on_host.bytes().data() : bucket.memory.get();
+    LZ_RETURN_IF_ERROR(
+        Collectives::of(group_).sum(values, bucket.bytes / size_of(bucket.dtype), bucket.dtype, on_device_.get()));
+  }
+  for (const Bucket& bucket : buckets_) {
+    if (is_copied(bucket)) LZ_RETURN_IF_ERROR(queue.upload({bucket.memory.get()}, bucket.on_host.bytes()));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace lazuli

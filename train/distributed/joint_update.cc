@@ -1,0 +1,77 @@
+#include "lazuli/train/distributed/joint_update.h"
+
+#include <numeric>
+
+#include "lazuli/base/status.h"
+#include "lazuli/compiler/parameter_store.h"
+#include "lazuli/graph/basic_operations.h"
+#include "lazuli/train/distributed/all_reduce.h"
+
+namespace lazuli {
+
+absl::StatusOr<std::unique_ptr<JointUpdate>> JointUpdate::split_from(OperationList& operations,
+                                                                     const Parameters& parameters, const Group& group,
+                                                                     bool optimize) {
+  std::vector<int> summed;
+  std::vector<TensorType> types;
+  OperationList update = {.steps = operations.steps, .updates = std::exchange(operations.updates, {})};
+  for (size_t i = 0; i < update.steps.size(); ++i) {
+    OperationList::Step& step = operations.steps[i];
+    if (dynamic_cast<const AllReduce*>(step.operation.get()) == nullptr) continue;
+    types.push_back(operations.tensors[step.outputs[0]].type);
+    summed.push_back(operations.add_tensor({.type = types.back(), .role = TensorRole::kExternal}));
+    update.steps[i] = {.operation = std::make_shared<Copy>(), .inputs = {summed.back()}, .outputs = step.outputs};
+    step.outputs = {summed.back()};
+  }
+  update.tensors = operations.tensors;
+  for (TensorInfo& tensor : update.tensors) {
+    if (tensor.role == TensorRole::kResult) tensor.role = TensorRole::kTemporary;
+  }
+  for (const auto& [state, value] : update.updates)
+    std::swap(update.tensors[value].role, operations.tensors[value].role);
+  operations.drop_unread_steps();
+  update.drop_unread_steps();
+  for (const OperationList::Step& step : update.steps) {
+    const auto is_batched = [&](int tensor) { return update.tensors[tensor].type.shape.batched(); };
+    if (std::ranges::any_of(step.inputs, is_batched) || std::ranges::any_of(step.outputs, is_batched))
+      return invalid("with several ranks, an update cannot read the samples");
+  }
+
+  LZ_ASSIGN_OR_RETURN(Buckets buckets, Buckets::create(parameters.device(), group, types));
+  std::unique_ptr<JointUpdate> joint(new JointUpdate(parameters, group, std::move(buckets)));
+  joint->summed_ = std::move(summed);
+  LZ_ASSIGN_OR_RETURN(joint->runner_, Runner::create(parameters.device(), std::move(update), optimize));
+  return joint;
+}
+
+void JointUpdate::attach(Runner& own) {
+  own_ = &own;
+  for (size_t i = 0; i < summed_.size(); ++i) own.bind(summed_[i], buckets_.address_of(i));
+}
+
+absl::StatusOr<double> JointUpdate::run(const absl::StatusOr<double>& own_loss, bool has_samples) {
+  const absl::Status offered = own_loss.ok() ? buckets_.offer(runner_->queue(), has_samples) : own_loss.status();
+  LZ_ASSIGN_OR_RETURN(const auto losses, Collectives::of(group_).gather(offered.ok() ? own_loss : offered));
+  const double loss = std::accumulate(losses.begin(), losses.end(), 0.0);
+  LZ_RETURN_IF_ERROR(group_.agree(compute()));
+  {
+    const auto lock = ParameterStore::of(parameters_).lock_for_writing();
+    LZ_RETURN_IF_ERROR(runner_->commit());
+  }
+  LZ_RETURN_IF_ERROR(runner_->wait());
+  return loss;
+}
+
+absl::Status JointUpdate::compute() {
+  LZ_RETURN_IF_ERROR(buckets_.sum(runner_->queue()));
+  const std::vector<TensorInfo>& tensors = runner_->operations().tensors;
+  for (int tensor = 0; tensor < std::ssize(tensors); ++tensor) {
+    if (tensors[tensor].role == TensorRole::kExternal) runner_->bind(tensor, own_->address_of(tensor));
+  }
+  ParameterStore& store = ParameterStore::of(parameters_);
+  const auto lock = store.lock_for_reading();
+  LZ_RETURN_IF_ERROR(runner_->compute(/*batch=*/0, store.version()));
+  return runner_->wait();
+}
+
+}  // namespace lazuli

@@ -1,0 +1,148 @@
+// These rules use nothing that a user's cannot.
+#include "lazuli/train/optim/optimizer.h"
+
+#include <cmath>
+
+#include "lazuli/base/status.h"
+#include "lazuli/ops/ops.h"
+#include "lazuli/train/optim/ranges.h"
+
+namespace lazuli {
+namespace {
+
+/// The gradient with a weight decay that is a part of it.
+TensorRef penalized_gradient(const Update& update) {
+  return update.weight_decay() == 0 ? update.gradient() : update.gradient() + update.weight_decay() * update.weight();
+}
+
+/// The weight after a decay that is apart from the gradient.
+TensorRef decayed_weight(const Update& update) {
+  return update.weight_decay() == 0 ? update.weight() : update.weight() * (1 - update.rate() * update.weight_decay());
+}
+
+struct Moments {
+  double beta1;
+  double beta2;
+  double epsilon;
+  TensorRef first;
+  TensorRef second;
+};
+
+/// The share of a running average that `step` values have filled.
+double filled_share(double beta, int64_t step) { return 1 - std::pow(beta, step); }
+
+TensorRef corrected_rate(Update& update, double beta1) {
+  return update.rate() * update.by_step("correction1", [=](int64_t step) { return 1 / filled_share(beta1, step); });
+}
+
+TensorRef adam_change(Update& update, const Moments& moments) {
+  const TensorRef scale = update.by_step(
+      "correction2", [beta2 = moments.beta2](int64_t step) { return 1 / std::sqrt(filled_share(beta2, step)); });
+  return corrected_rate(update, moments.beta1) * moments.first / (sqrt(moments.second) * scale + moments.epsilon);
+}
+
+/// RAdam's factor with the second bias correction, or 0 while too few steps stand behind the second moment.
+double rectification(double beta2, int64_t step) {
+  constexpr double kFewest = 5;
+  const double limit = 2 / (1 - beta2) - 1;
+  const double filled = filled_share(beta2, step);
+  const double steps = limit - 2 * static_cast<double>(step) * std::pow(beta2, step) / filled;
+  if (steps <= kFewest) return 0;
+  return std::sqrt(filled * (steps - 4) * (steps - 2) * limit / ((limit - 4) * (limit - 2) * steps));
+}
+
+TensorRef radam_change(Update& update, const Moments& moments) {
+  const TensorRef factor = update.by_step("rectification", std::bind_front(rectification, moments.beta2));
+  const TensorRef adaptive = where(factor, factor / (sqrt(moments.second) + moments.epsilon), 1);
+  return corrected_rate(update, moments.beta1) * moments.first * adaptive;
+}
+
+/// An optimiser that keeps Adam's two moments of gradient(update), and makes the weight next(update, moments).
+template <typename Settings>
+Optimizer with_moments(const char* name, const Settings& settings, TensorRef (*gradient)(const Update&),
+                       std::function<absl::StatusOr<TensorRef>(Update&, const Moments&)> next) {
+  const auto rule = [=, next = std::move(next)](Update& update) -> absl::StatusOr<TensorRef> {
+    LZ_RETURN_IF_ERROR(check_fraction("beta1", settings.beta1));
+    LZ_RETURN_IF_ERROR(check_fraction("beta2", settings.beta2));
+    LZ_RETURN_IF_ERROR(check_size("epsilon", settings.epsilon));
+    const auto average = [&](const std::string& state, double beta, const TensorRef& value) {
+      return update.keep(state, beta * update.state(state) + (1 - beta) * value);
+    };
+    const TensorRef slope = gradient(update);
+    return next(update, {settings.beta1, settings.beta2, settings.epsilon, average("moment1", settings.beta1, slope),
+                         average("moment2", settings.beta2, square(slope))});
+  };
+  // Without an epsilon, a weight whose gradient is 0 changes by 0 / 0.
+  const bool may_divide_by_zero = settings.epsilon < std::numeric_limits<float>::min();
+  return {.name = name,
+          .rate = settings.rate,
+          .weight_decay = settings.weight_decay,
+          .rule = rule,
+          .constants = {{"beta1", settings.beta1}, {"beta2", settings.beta2}, {"epsilon", settings.epsilon}},
+          .check = may_divide_by_zero ? StepCheck::kNewValues : StepCheck::kSquaredGradient};
+}
+
+TensorRef plain_gradient(const Update& update) { return update.gradient(); }
+
+}  // namespace
+
+Sgd::operator Optimizer() const {
+  constexpr double kMaxBoundedMomentum = 0.999;  // The velocity is then at most 1,000 gradients.
+  const auto rule = [*this](Update& update) -> absl::StatusOr<TensorRef> {
+    LZ_RETURN_IF_ERROR(check_fraction("momentum", momentum));
+    TensorRef direction = penalized_gradient(update);
+    if (momentum != 0) direction = update.keep("velocity", momentum * update.state("velocity") + direction);
+    return update.weight() - update.rate() * direction;
+  };
+  return {.name = "sgd",
+          .rate = rate,
+          .weight_decay = weight_decay,
+          .rule = rule,
+          .constants = {{"momentum", momentum}},
+          .check = momentum <= kMaxBoundedMomentum ? StepCheck::kGradient : StepCheck::kNewValues};
+}
+
+Adam::operator Optimizer() const {
+  return with_moments("adam", *this, penalized_gradient, [](Update& update, const Moments& moments) {
+    return update.weight() - adam_change(update, moments);
+  });
+}
+
+AdamW::operator Optimizer() const {
+  return with_moments("adamw", *this, plain_gradient, [](Update& update, const Moments& moments) {
+    const TensorRef decayed = decayed_weight(update);
+    return decayed - adam_change(update, moments);
+  });
+}
+
+RAdam::operator Optimizer() const {
+  return with_moments("radam", *this, penalized_gradient, [](Update& update, const Moments& moments) {
+    return update.weight() - radam_change(update, moments);
+  });
+}
+
+Ranger::operator Optimizer() const {
+  const auto next = [*this](Update& update, const Moments& moments) -> absl::StatusOr<TensorRef> {
+    if (period < 1) return invalid("the period must be at least 1, not %d", period);
+    LZ_RETURN_IF_ERROR(check_share("the share", share));
+    const TensorRef decayed = decayed_weight(update);
+    const TensorRef fast = decayed - radam_change(update, moments);
+    const TensorRef slow = update.state("slow", update.weight());
+    const TensorRef meets = update.by_step("meets", [every = period](int64_t step) { return step % every == 0; });
+    return where(meets, update.keep("slow", where(meets, slow + share * (fast - slow), slow)), fast);
+  };
+  Optimizer optimizer = with_moments("ranger", *this, plain_gradient, next);
+  optimizer.constants.insert({{"period", period}, {"share", share}});
+  return optimizer;
+}
+
+BulletAdamW::operator Optimizer() const {
+  Optimizer optimizer = with_moments("bullet-adamw", *this, plain_gradient, [](Update& update, const Moments& moments) {
+    const TensorRef decayed = decayed_weight(update);
+    return decayed - update.rate() * moments.first / (sqrt(moments.second) + moments.epsilon);
+  });
+  optimizer.clamp = clamp;
+  return optimizer;
+}
+
+}  // namespace lazuli

@@ -1,0 +1,123 @@
+#include "lazuli/train/step/step_graphs.h"
+
+#include <functional>
+
+#include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/graph/graph_data.h"
+#include "lazuli/ops/loss/objective.h"
+#include "lazuli/ops/ops.h"
+#include "lazuli/train/distributed/all_reduce.h"
+#include "lazuli/train/step/accumulation.h"
+#include "lazuli/train/step/batch_parts.h"
+#include "lazuli/train/step/parameter_update.h"
+#include "lazuli/train/step/running_statistics.h"
+
+namespace lazuli {
+namespace {
+
+absl::StatusOr<TensorRef> add_checked_objective(const Graph& graph) {
+  LZ_ASSIGN_OR_RETURN(TensorRef objective, add_objective(graph));
+  GraphData::of(graph).name_internally(kObjectiveName, require_finite(objective, "the objective"));
+  return objective;
+}
+
+/// The gradients for the whole batch: the mean of those of its parts and shares. A part counts by its samples or, in a
+/// mean over labels, by its labels. How many labels there are in all is known only after the last part.
+///
+/// Each part's term is checked, since it is in memory anyway, where the sum can be left to the update's kernel. The
+/// norm that clipping checks is finite only if all squares are, so it is check enough.
+std::vector<TensorRef> add_gradients(TensorRef objective, const std::vector<TrainedParameter>& trained, PartRole role,
+                                     const Optimizer& optimizer, const TrainerOptions& options) {
+  const int ranks = role == PartRole::kEarlier ? 1 : options.group.size();
+  const double terms = static_cast<double>(options.parts) * options.group.size();
+  const auto sum_over_batch = [&](const std::string& name, const TensorRef& own) {
+    const TensorRef on_this_rank = carry(role, name, own, std::plus());
+    return ranks > 1 ? all_reduce(on_this_rank) : on_this_rank;
+  };
+
+  const Graph graph = objective.graph();
+  TensorRef all_labels;
+  if (const TensorRef labels = graph.find(kLabelCountName); labels.valid()) {
+    objective = objective * labels;
+    all_labels = maximum(sum_over_batch("labels", labels), 1);
+  } else if (role != PartRole::kOnly || ranks > 1) {
+    objective = objective * StepValues::node(graph, StepValues::kShare, objective.dtype());
+  }
+
+  std::vector<TensorRef> gradients;
+  for (const TrainedParameter& parameter : trained) {
+    TensorRef own = gradient(objective, graph.find(parameter.name));
+    const double limit = gradient_limit(optimizer, parameter, own.dtype()) / terms;
+    if (!options.clip_norm) own = require_finite(own, "the gradient of " + quote(parameter.name), limit);
+    const TensorRef total = sum_over_batch("gradient_sum." + parameter.name, own);
+    gradients.push_back(all_labels.valid() ? total / cast(all_labels, total.dtype()) : total);
+  }
+  return gradients;
+}
+
+/// As PyTorch's clip_grad_norm_.
+void clip_together(std::vector<TensorRef>& gradients, double largest_norm, DType dtype) {
+  TensorRef squares;
+  for (const TensorRef& gradient : gradients) {
+    const TensorRef own = sum(reshape(square(cast(gradient, dtype)), {gradient.shape().elements()}), {0});
+    squares = squares.valid() ? squares + own : own;
+  }
+  const TensorRef factor = minimum(largest_norm / (require_finite(sqrt(squares), "the gradients' norm") + 1e-6), 1);
+  for (TensorRef& gradient : gradients) gradient = gradient * cast(factor, gradient.dtype());
+}
+
+/// The nodes of the user's that a step computes.
+std::vector<int> step_roots(const GraphData& graph, const TrainerOptions& options) {
+  std::vector<int> roots = {graph.loss};
+  for (const std::string& name : options.outputs) {
+    if (graph.named.contains(name)) roots.push_back(graph.named.at(name));  // Compiling reports one that is missing.
+  }
+  return roots;
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> with_chosen_loss(const Graph& graph, const TrainerOptions& options) {
+  Graph copy = graph.clone();
+  if (options.loss.empty()) return copy;
+  const TensorRef loss = copy.find(options.loss);
+  if (!loss.valid()) return error(absl::StatusCode::kNotFound, "the graph has no tensor %s", quote(options.loss));
+  copy.set_loss({loss, Caller()});
+  return copy;
+}
+
+absl::StatusOr<StepGraphs> build_step_graphs(const Graph& graph, const Optimizer& optimizer,
+                                             const TrainerOptions& options,
+                                             const std::vector<TrainedParameter>& trained, StepValues& values) {
+  StepGraphs graphs;
+  LZ_ASSIGN_OR_RETURN(graphs.last, with_chosen_loss(graph, options));
+  GraphData& last = GraphData::of(graphs.last);
+  LZ_ASSIGN_OR_RETURN(const TensorRef objective, add_checked_objective(graphs.last));
+  values.add_input_to(graphs.last);
+
+  const int ranks = options.group.size();
+  if (options.parts > 1 || ranks > 1) {
+    LZ_RETURN_IF_ERROR(check_divisible(last, {last.loss}));
+    if (const TensorRef labels = add_label_count(graphs.last.loss()); labels.valid())
+      last.name_internally(kLabelCountName, labels);
+  }
+  const std::vector<int> roots = step_roots(last, options);
+  if (options.parts > 1) {
+    graphs.earlier = graphs.last.clone();
+    add_gradients(GraphData::of(*graphs.earlier).ref(GraphData::node_of(objective)), trained, PartRole::kEarlier,
+                  optimizer, options);
+    add_running_statistics(*graphs.earlier, roots, PartRole::kEarlier, /*ranks=*/1);
+  }
+
+  const PartRole role = graphs.earlier ? PartRole::kLast : PartRole::kOnly;
+  std::vector<TensorRef> gradients = add_gradients(objective, trained, role, optimizer, options);
+  if (options.clip_norm && !gradients.empty()) clip_together(gradients, *options.clip_norm, objective.dtype());
+  for (size_t i = 0; i < trained.size(); ++i)
+    LZ_RETURN_IF_ERROR(add_update(optimizer, trained[i], gradients[i], values));
+  add_running_statistics(graphs.last, roots, role, ranks);
+  last.group = options.group;
+  return graphs;
+}
+
+}  // namespace lazuli

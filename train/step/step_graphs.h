@@ -1,0 +1,31 @@
+// The graphs that a Trainer compiles: copies of the user's, with the nodes of a training step added.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lazuli/train/step/step_values.h"
+#include "lazuli/train/step/trained_parameters.h"
+
+namespace lazuli {
+
+/// If the loss is a mean over labels and the batch is cut, this names the number of labels in the part that runs.
+inline constexpr const char* kLabelCountName = "lazuli.label_count";
+
+/// Both name their objective kObjectiveName.
+struct StepGraphs {
+  /// Updates the parameters from a whole batch, or from its last part.
+  Graph last;
+  /// If batches are cut: adds an earlier part's gradients to its state. `last` has inputs of the same names.
+  std::optional<Graph> earlier;
+};
+
+absl::StatusOr<StepGraphs> build_step_graphs(const Graph& graph, const Optimizer& optimizer,
+                                             const TrainerOptions& options,
+                                             const std::vector<TrainedParameter>& trained, StepValues& values);
+
+/// A copy of `graph` whose loss is the one that `options` asks for.
+absl::StatusOr<Graph> with_chosen_loss(const Graph& graph, const TrainerOptions& options);
+
+}  // namespace lazuli

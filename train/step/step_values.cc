@@ -1,0 +1,42 @@
+#include "lazuli/train/step/step_values.h"
+
+#include "lazuli/base/status.h"
+#include "lazuli/graph/graph_data.h"
+#include "lazuli/ops/ops.h"
+
+namespace lazuli {
+namespace {
+
+constexpr const char* kStepValuesName = "lazuli.step_values";
+
+}  // namespace
+
+absl::StatusOr<StepValues> StepValues::create(DType dtype) {
+  LZ_ASSIGN_OR_RETURN(Array values, Array::zeros(dtype, {kFirstByStep + kMaxByStep}));
+  return StepValues(std::move(values));
+}
+
+void StepValues::add_input_to(const Graph& graph) const {
+  GraphData::of(graph).append({.kind = NodeKind::kInput, .type = values_.type(), .name = kStepValuesName});
+}
+
+TensorRef StepValues::node(const Graph& graph, int slot, DType dtype) {
+  return cast(reshape(slice(graph.find(kStepValuesName), 0, slot, slot + 1), {}), dtype);
+}
+
+absl::StatusOr<int> StepValues::slot_of(const std::string& name, std::function<double(int64_t step)> value) {
+  int place = 0;
+  while (place < std::ssize(by_step_) && by_step_[place].first != name) ++place;
+  if (place == kMaxByStep) return invalid("a rule can have at most %d scalars by_step", kMaxByStep);
+  if (!value) return invalid("by_step needs a function");
+  if (place == std::ssize(by_step_)) by_step_.emplace_back(name, std::move(value));
+  return kFirstByStep + place;
+}
+
+absl::Status StepValues::bind_to(Program& program) const { return program.bind(kStepValuesName, values_); }
+
+void StepValues::set_step(int64_t step) const {
+  for (size_t i = 0; i < by_step_.size(); ++i) values_.set(kFirstByStep + i, by_step_[i].second(step));
+}
+
+}  // namespace lazuli
