@@ -22,7 +22,8 @@ set(lazuli_abseil absl::cord absl::function_ref absl::hash absl::inlined_vector 
                   absl::str_format absl::strings)
 
 # Each folder may include only the folders that it names here.
-lazuli_folder(base USES ${lazuli_abseil} PRIVATELY PkgConfig::lazuli_xxhash ${CMAKE_DL_LIBS})
+lazuli_folder(base/platform PRIVATELY ${CMAKE_DL_LIBS})
+lazuli_folder(base EXCEPT "/platform/" USES lazuli_platform ${lazuli_abseil} PRIVATELY PkgConfig::lazuli_xxhash)
 lazuli_folder(device USES lazuli_base)
 lazuli_folder(graph USES lazuli_device)
 lazuli_folder(ops USES lazuli_graph)
@@ -31,7 +32,7 @@ lazuli_folder(backends EXCEPT "/(gpu|cuda|opencl)/" USES lazuli_device PRIVATELY
 lazuli_folder(io EXCEPT "/onnx/" USES lazuli_compiler PRIVATELY $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
               PkgConfig::lazuli_xxhash PkgConfig::lazuli_zip)
 lazuli_folder(train EXCEPT "_transport.cc$" USES lazuli_io PRIVATELY PkgConfig::lazuli_xxhash Threads::Threads)
-lazuli_folder(chess USES lazuli_train PRIVATELY PkgConfig::lazuli_xxhash)
+lazuli_folder(chess USES ${lazuli_abseil} PRIVATELY PkgConfig::lazuli_xxhash)  # And the public headers.
 
 # The CPU back end moves f32 and i32 alike as 32-bit lanes. It has no use for vectors of unknown length, and uses only
 # Highway's headers.
@@ -49,6 +50,8 @@ include(cmake/modules.cmake)
 file(GLOB_RECURSE executor_sources CONFIGURE_DEPENDS executor/*.cc)
 lazuli_program(lazuli_executor SOURCES ${executor_sources} USES CLI11::CLI11 nlohmann_json::nlohmann_json)
 lazuli_link_abseil_statically(lazuli_executor)
+# The executor is ours, so it may use internal headers too.
+target_link_libraries(lazuli_executor PRIVATE lazuli_chess lazuli_train lazuli_backends)
 lazuli_expose(lazuli_executor PRIVATE executor)
 target_compile_definitions(lazuli_executor PRIVATE LAZULI_VERSION="${PROJECT_VERSION}")
 set_target_properties(lazuli_executor PROPERTIES OUTPUT_NAME lazuli)

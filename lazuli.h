@@ -1,5 +1,5 @@
-// All of Lazuli's public interface: the headers that this one reaches, which are those that are installed. What they
-// mark as internal, and the classes that they only declare, may change.
+// Lazuli's public interface. The headers that this one reaches are those that are installed. Of the names in them, the
+// ones that the manual and the examples show are kept in later releases; see "What stays" in docs/getting-started.md.
 //
 // A call that can fail returns a Status. The library throws std::bad_alloc when a small allocation fails, and a
 // std::logic_error when a plain accessor is misused, as by asking an Array for the wrong type or a missing element.
@@ -9,17 +9,16 @@
 #include "lazuli/backends/open_device.h"
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
-#include "lazuli/chess/engine_files.h"
 #include "lazuli/chess/positions.h"
 #include "lazuli/compiler/program.h"
 #include "lazuli/device/runtime/buffer.h"
 #include "lazuli/device/runtime/group.h"
 #include "lazuli/device/runtime/profile.h"
 #include "lazuli/graph/graph.h"
+#include "lazuli/graph/introspection.h"
 #include "lazuli/io/data_file.h"
-#include "lazuli/io/files/output_path.h"
+#include "lazuli/io/files/files.h"
 #include "lazuli/io/graph_file.h"
-#include "lazuli/io/graph_listing.h"
 #include "lazuli/io/trace_file.h"
 #include "lazuli/ops/custom.h"
 #include "lazuli/ops/ops.h"

@@ -5,15 +5,16 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <map>
 #include <memory>
 #include <mutex>
 
 #include "lazuli/backends/cpu/cpu_backend.h"
+#include "lazuli/backends/device_list.h"
 #include "lazuli/backends/plugin/library.h"
 #include "lazuli/backends/plugin/plugin_backend.h"
 #include "lazuli/backends/reference/reference_backend.h"
+#include "lazuli/base/platform/file.h"
 #include "lazuli/base/platform/thread_count.h"
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
@@ -45,7 +46,7 @@ std::vector<std::string> backend_names() {
   return names;
 }
 
-/// `backend` is one of backend_names(), and not built in.
+/// The function table of a module or a plug-in. `backend` is one of backend_names(), and is not built in.
 absl::StatusOr<const lz_backend*> find_table(const std::string& backend) {
   if (is_own(backend)) return plugin::load_module(backend);
   const std::scoped_lock lock(plugins().mutex);
@@ -58,11 +59,8 @@ absl::StatusOr<int> count_devices_of(const std::string& backend) {
 }
 
 std::filesystem::path default_cache_folder() {
-  for (const auto& [variable, below] : {std::pair("XDG_CACHE_HOME", "lazuli"), std::pair("HOME", ".cache/lazuli")}) {
-    const char* const folder = std::getenv(variable);
-    if (folder != nullptr && *folder == '/') return std::filesystem::path(folder) / below;
-  }
-  return {};
+  const std::filesystem::path caches = platform::user_cache_folder();
+  return caches.empty() ? caches : caches / "lazuli";
 }
 
 absl::StatusOr<std::shared_ptr<Backend>> open_numbered(const std::string& backend, std::optional<int> given,
@@ -71,20 +69,24 @@ absl::StatusOr<std::shared_ptr<Backend>> open_numbered(const std::string& backen
   LZ_ASSIGN_OR_RETURN(const int count, plugin::count_devices(*table));
   const int index = given.value_or(options.group.local_rank() % std::max(count, 1));
   if (index >= count) return error(absl::StatusCode::kNotFound, "the last one is %s:%d", backend, count - 1);
+
   const std::string cache_folder = options.cache_folder.value_or(default_cache_folder());
   return plugin::open_backend(*table, {index, options.threads, options.allow_tf32, cache_folder.c_str()});
 }
 
 absl::StatusOr<std::shared_ptr<Backend>> open_named(std::string_view name, const DeviceOptions& options) {
   if (name == "cpu")
-    return cpu::open_backend(options.threads != 0 ? options.threads : default_thread_count(options.group.local_size()));
+    return cpu::open_backend(options.threads != 0 ? options.threads
+                                                  : platform::default_thread_count(options.group.local_size()));
   if (name == "reference") return reference::open_backend();
 
+  // Any other name is BACKEND or BACKEND:N.
   const std::string backend(name.substr(0, name.find(':')));
   const std::vector<std::string> known = backend_names();
   int index = 0;
   const bool has_valid_index =
       name == backend || (absl::SimpleAtoi(std::string(name.substr(backend.size() + 1)), &index) && index >= 0);
+
   if (is_built_in(backend) || std::ranges::count(known, backend) == 0 || !has_valid_index) {
     return error(absl::StatusCode::kNotFound, "there is no device %s; the back ends are %s", quote(name),
                  absl::StrJoin(known, ", "));
@@ -113,6 +115,7 @@ std::vector<DeviceListing> list_devices(const DeviceOptions& options) {
       add(backend, open_named(backend, options));
       continue;
     }
+
     const absl::StatusOr<int> count = count_devices_of(backend);
     if (!count.ok()) add(backend, count.status());
     for (int index = 0; index < count.value_or(0); ++index) {

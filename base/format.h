@@ -8,7 +8,8 @@
 
 namespace lazuli {
 
-/// It is internal. Abseil writes to a sink in a destructor, where a failed allocation would end the program.
+/// Internal: collects the output of `formatted`. Abseil writes to its sink in a destructor, where a failed allocation
+/// would end the program, so this only notes the failure.
 struct TextSink {
   std::string text;
   bool is_whole = true;

@@ -5,26 +5,26 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <memory>
 
 namespace lazuli {
 
-/// Of every allocation and every tensor in an arena: a cache line, and the widest vector.
+/// The alignment of every allocation and of every tensor in an arena. It is a cache line, and the widest vector.
 inline constexpr int64_t kAlignment = 64;
 
 constexpr int64_t divide_up(int64_t value, int64_t unit) { return (value + unit - 1) / unit; }
 constexpr int64_t round_up(int64_t value, int64_t unit) { return divide_up(value, unit) * unit; }
 
 struct FreeHostMemory {
-  void operator()(void* memory) const { std::free(memory); }
+  void operator()(void* memory) const;
 };
 using HostMemory = std::unique_ptr<std::byte, FreeHostMemory>;
 
 /// How much allocate_host_memory takes for a request of `bytes`.
 double host_allocation_bytes(double bytes);
 
-/// Uninitialised memory. A request beyond the machine's memory is refused even if the system would promise it.
+/// Returns uninitialised memory. A request for more than the machine has is refused, even if the system would
+/// overcommit.
 absl::StatusOr<HostMemory> allocate_host_memory(int64_t bytes);
 
 absl::Status out_of_memory(double bytes);

@@ -1,4 +1,4 @@
-// Shared libraries that are loaded on demand.
+// Lazuli's optional parts, and plug-ins, are shared libraries that are loaded on demand.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -8,8 +8,9 @@
 
 namespace lazuli {
 
-/// Where lazuli-NAME.so, one of our own, is. It is looked for in $LAZULI_MODULE_PATH if that is set, and otherwise
-/// beside the running program and then with its libraries, among whose folders lazuli::lazuli puts that of the modules.
+/// Finds our own module lazuli-NAME.so. It is looked for in $LAZULI_MODULE_PATH if that is set. Otherwise it is looked
+/// for beside the running program, and then on the program's run path, to which lazuli::lazuli adds the modules'
+/// folder.
 absl::StatusOr<std::filesystem::path> find_module(std::string_view name);
 
 /// The address of `symbol` in a library, or null if it has none. The library stays loaded until the process ends,

@@ -18,13 +18,14 @@ absl::Status error(absl::StatusCode code, const absl::FormatSpec<Args...>& forma
   return {code, formatted(format, args...)};
 }
 
-/// The same for InvalidArgument.
+/// An InvalidArgument status whose message is formatted.
 template <typename... Args>
 absl::Status invalid(const absl::FormatSpec<Args...>& format, const Args&... args) {
   return absl::InvalidArgumentError(formatted(format, args...));
 }
 
-/// Internal. Payloads hold the row of a bad index, and whether the ranks of a Group have agreed on the error.
+/// Internal: copies the payloads of an error to its reworded form. They hold the row of a bad index, and whether the
+/// ranks of a Group have agreed on the error.
 inline absl::Status with_payloads_of(const absl::Status& original, absl::Status reworded) {
   original.ForEachPayload([&](absl::string_view type, const absl::Cord& value) { reworded.SetPayload(type, value); });
   return reworded;

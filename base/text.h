@@ -1,4 +1,4 @@
-// Internal: how values are spelt in messages and listings.
+// How values are written in messages and listings.
 #pragma once
 
 #include <cstdint>
@@ -9,10 +9,10 @@ namespace lazuli {
 
 /// `text` with quotes, backslashes and control characters escaped, so that it stays on its line.
 std::string printable(std::string_view text);
-/// The same in double quotes.
+/// printable(text), in double quotes.
 std::string quote(std::string_view text);
 
-/// Each of `names` so, with commas between them.
+/// Quotes each of `names`, and joins them with commas.
 template <typename Names>
 std::string quoted_list(const Names& names) {
   std::string list;

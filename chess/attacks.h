@@ -1,4 +1,4 @@
-// The squares that a piece attacks, as a bit for each. Those of kNoSquare are none.
+// Attack tables. A set of squares is a bitboard, with a bit for each square. A piece on kNoSquare attacks nothing.
 #pragma once
 
 #include <array>
@@ -13,7 +13,8 @@ namespace lazuli::chess {
 
 constexpr uint64_t bit_of(int square) { return square == kNoSquare ? 0 : uint64_t{1} << square; }
 
-/// std::popcount is a call into the runtime library unless the build may assume the instruction.
+/// The number of squares in a bitboard. std::popcount would be a call into the runtime library, unless the build may
+/// assume the instruction.
 constexpr int count_of(uint64_t squares) {
   squares -= squares >> 1 & 0x5555555555555555;
   squares = (squares & 0x3333333333333333) + (squares >> 2 & 0x3333333333333333);
@@ -22,7 +23,8 @@ constexpr int count_of(uint64_t squares) {
 
 using AttackTable = std::array<uint64_t, kNoSquare + 1>;
 
-/// What up to `reach` steps of each (files, ranks) lead to.
+/// For each square, the squares that are reached by 1 to `reach` repetitions of one of the `steps`. A step is a number
+/// of files and a number of ranks.
 constexpr AttackTable attack_table(std::initializer_list<std::pair<int, int>> steps, int reach = 1) {
   AttackTable table = {};
   for (int square = 0; square < 64; ++square) {
@@ -44,11 +46,15 @@ inline constexpr AttackTable kKnightAttacks =
 inline constexpr AttackTable kKingAttacks =
     attack_table({{0, 1}, {1, 1}, {1, 0}, {1, -1}, {0, -1}, {-1, -1}, {-1, 0}, {-1, 1}});
 
-/// Along a line, both ways, up to and with the first occupied square. The step leads to higher squares.
+/// The squares that a slider attacks along one line, in both directions, up to and including the first occupied square.
+/// The step (Files, Ranks) must lead to higher squares.
 template <int Files, int Ranks>
 uint64_t line_attacks(int square, uint64_t occupied) {
   static constexpr AttackTable kUp = attack_table({{Files, Ranks}}, 7);
   static constexpr AttackTable kDown = attack_table({{-Files, -Ranks}}, 7);
+
+  // Upwards, x ^ (x - 1) keeps the bits up to the lowest blocker. Downwards, -x keeps those from the highest blocker
+  // on.
   const uint64_t above = kUp[square] & occupied;
   const uint64_t nearest_below = std::bit_floor((kDown[square] & occupied) | 1);
   return (kUp[square] & (above ^ (above - 1))) | (kDown[square] & -nearest_below);

@@ -1,4 +1,6 @@
-// Stockfish's format: chunks of chains. A chain is a whole position, and then a few bits for each one that follows it.
+// Stockfish's binpack format. A file is a list of chunks, and a chunk is a list of chains. A chain starts with a whole
+// position, its stem. Each position after that takes only a few bits: the index of the piece that moves, the index of
+// its destination, and the change in the score.
 #include <algorithm>
 #include <optional>
 
@@ -13,12 +15,12 @@ constexpr int64_t kLargestChunk = 100 << 20;
 /// Writers end a chunk just past 1 MiB. A much larger one is cut up, so that memory stays bounded.
 constexpr int64_t kLargestUncutChunk = 2 << 20;
 
-/// Most significant first. Past the end it gives zeros.
+/// Reads bits, the most significant first. Past the end it reads zeros, which has_overrun() reports.
 class BitReader {
  public:
   explicit BitReader(std::string_view bytes) : bytes_(bytes) {}
 
-  /// At most 8.
+  /// Reads at most 8 bits.
   unsigned bits(int count) {
     const unsigned pair = byte(position_ / 8) << 8 | byte(position_ / 8 + 1);
     const unsigned value = (pair << position_ % 8 & 0xFFFF) >> (16 - count);
@@ -30,7 +32,7 @@ class BitReader {
     for (int i = 0; i < bytes; ++i) value = value << 8 | bits(8);
     return value;
   }
-  /// A number below `choices`, unless the data is bad.
+  /// Reads an index among `choices`, in the fewest bits that can hold one. In bad data it may be too large.
   int choice(int choices) { return static_cast<int>(bits(std::bit_width(std::max(choices, 1) - 1U))); }
 
   int64_t bytes_begun() const { return static_cast<int64_t>((position_ + 7) / 8); }
@@ -43,15 +45,18 @@ class BitReader {
   size_t position_ = 0;
 };
 
+/// Decodes a signed 16-bit number from the order 0, -1, 1, -2, 2 and so on.
 int zigzag(uint64_t value) { return static_cast<int>((value & 0xFFFF) >> 1) ^ -static_cast<int>(value & 1); }
 
-/// kNoSquare if there are too few.
+/// The square with this index in a bitboard, or kNoSquare if there are too few.
 int nth_square(uint64_t squares, int place) {
   for (; place > 0; --place) squares &= squares - 1;
   return std::countr_zero(squares);
 }
 
-/// The code of a Position for one of binpack's, some of which also tell of the game's state.
+/// Translates one of binpack's piece codes to that of a Position. Codes below 12 are 2 * type + colour. The others also
+/// carry state: 12 is a pawn that can be taken en passant, 13 and 14 are rooks that can castle, and 15 is Black's king
+/// when Black is to move.
 int translate_code(int code, int square, Position& position) {
   switch (code) {
     case 12:
@@ -72,6 +77,7 @@ int translate_code(int code, int square, Position& position) {
 absl::StatusOr<Position> read_stem(BitReader& reader) {
   Position stored = {.occupied = reader.big_endian(8)};
   for (uint64_t& word : stored.codes) word = __builtin_bswap64(reader.big_endian(8));
+
   Position stem = {.occupied = stored.occupied};
   int place = 0;
   stored.for_each_code([&](int square, int code) {
@@ -84,6 +90,7 @@ absl::StatusOr<Position> read_stem(BitReader& reader) {
   const auto move = static_cast<int>(reader.big_endian(2));
   stem.move = {move >> 8 & 63, move >> 2 & 63, kKinds[move >> 14], static_cast<PieceType>(kKnight + (move & 3))};
   stem.score = static_cast<int16_t>(zigzag(reader.big_endian(2)));
+
   const uint64_t result_and_ply = reader.big_endian(2);
   const int result = zigzag(result_and_ply >> 14);
   if (result < -1) return invalid("the result must be -1, 0 or 1, not %d", result);
@@ -93,12 +100,13 @@ absl::StatusOr<Position> read_stem(BitReader& reader) {
   return stem;
 }
 
-/// No move if the bits name none.
+/// Returns Move() if the bits name no move.
 Move read_move(BitReader& reader, const Board& board) {
   const int from = nth_square(board.own(), reader.choice(count_of(board.own())));
   if (from == kNoSquare) return {};
   const uint64_t destinations = board.destinations(from);
   const int count = count_of(destinations);
+
   int to = kNoSquare;
   PieceType promotion = kKnight;
   if (board.promotes(from)) {
@@ -114,6 +122,7 @@ Move read_move(BitReader& reader, const Board& board) {
   return to == kNoSquare ? Move() : board.move_to(from, to, promotion);
 }
 
+/// The change is stored in groups of 4 bits, the lowest first, each after a bit that says whether another follows.
 std::optional<int> read_score_change(BitReader& reader) {
   unsigned value = 0;
   for (int shift = 0; shift < 16; shift += 4) {
@@ -124,12 +133,14 @@ std::optional<int> read_score_change(BitReader& reader) {
   return std::nullopt;
 }
 
+/// Reads one chain. Scores and results are from the mover's side, so they change sign with each move.
 absl::Status read_entries(BitReader& reader, std::vector<Position>& positions) {
   LZ_ASSIGN_OR_RETURN(Position entry, read_stem(reader));
   Board board(entry);
   for (uint64_t further = reader.big_endian(2); further > 0; --further) {
     if (!board.play_if_legal(entry.move)) return illegal(entry.move);
     positions.push_back(entry);
+
     entry = board.position();
     entry.move = read_move(reader, board);
     if (entry.move == Move()) return invalid("the bits of a move name none");
@@ -138,6 +149,7 @@ absl::Status read_entries(BitReader& reader, std::vector<Position>& positions) {
     entry.score = static_cast<int16_t>(*change - positions.back().score);
     entry.result = 2 - positions.back().result;
   }
+
   // This move is never played, and some writers have none to give.
   if (!board.is_legal(entry.move)) entry.move = {};
   positions.push_back(entry);
@@ -174,6 +186,7 @@ absl::StatusOr<std::vector<Extent>> cut_binpack(const LargeFile& file) {
     if (!header.starts_with("BINP")) return at_offset(at, invalid("a chunk must start with BINP"));
     const int64_t size = little_endian<uint32_t>(header, 4);
     if (size > kLargestChunk) return at_offset(at, invalid("a chunk has %d bytes; the most is 100 MiB", size));
+
     const Extent chunk = {at + kChunkHeaderBytes, at + kChunkHeaderBytes + size};
     if (chunk.end > file.size())
       return at_offset(at, invalid("it is cut off: a chunk has %d of its %d bytes", file.size() - chunk.begin, size));

@@ -7,9 +7,10 @@
 namespace lazuli::chess {
 namespace {
 
+/// The lowest bit of each of the sixteen 4-bit codes in a word. A multiple of it has one value in every code.
 constexpr uint64_t kEachCode = 0x1111111111111111;
 
-// These two are apart so that the check of each position stays small.
+// These errors are made out of line, so that the check of each position stays small.
 
 [[gnu::cold]] absl::Status too_many_pieces(int pieces) {
   return invalid("the board has %d pieces; the most is %d", pieces, kMaxPieces);
@@ -19,10 +20,10 @@ constexpr uint64_t kEachCode = 0x1111111111111111;
   return invalid("each side needs one king, but they have %d and %d", count_of(white), count_of(black));
 }
 
-/// Both ends included.
+/// The squares from `a` to `b`, with both included.
 uint64_t span_of(int a, int b) { return (bit_of(std::max(a, b)) << 1) - bit_of(std::min(a, b)); }
 
-/// Where the king and the rook end.
+/// The squares on which the king and the rook end after castling.
 std::pair<int, int> castled(Move move) {
   const int rank = move.from() & 56;
   return move.to() < move.from() ? std::pair(rank + 2, rank + 3) : std::pair(rank + 6, rank + 5);
@@ -33,17 +34,22 @@ std::pair<int, int> castled(Move move) {
 absl::Status check_pieces(Position& position, int highest_type) {
   const int pieces = count_of(position.occupied);
   if (pieces > kMaxPieces) return too_many_pieces(pieces);
+
+  // Clear the codes beyond the last piece. The shift is made in two halves because one of 64 bits is undefined.
   const auto first_codes = [](int count) { return (uint64_t{1} << 2 * count << 2 * count) - 1; };
   const int in_first_word = std::min(pieces, 16);
   const uint64_t low = position.codes[0] &= first_codes(in_first_word);
   const uint64_t high = position.codes[1] &= first_codes(pieces - in_first_word);
+
+  // This tests all codes of a word at once. Adding 7 - type to a code's three type bits carries into its fourth bit
+  // exactly if they are above `type`.
   const auto types_above = [](uint64_t word, int type) {
-    return ((word & kEachCode * 7) + kEachCode * (7 - type)) & kEachCode * 8;  // The sum carries into the top bit.
+    return ((word & kEachCode * 7) + kEachCode * (7 - type)) & kEachCode * 8;
   };
   if ((types_above(low, highest_type) | types_above(high, highest_type)) != 0)
     return absl::InvalidArgumentError("the board has a code that is no piece");
 
-  // The two words' bits interleave.
+  // A king is above kQueen but not above kKing. Shifting the low word's flags by one bit lets both words share a mask.
   const uint64_t kings = (types_above(low, kQueen) ^ types_above(low, kKing)) >> 1 |
                          (types_above(high, kQueen) ^ types_above(high, kKing));
   const uint64_t blacks = (low & kEachCode * 8) >> 1 | (high & kEachCode * 8);
@@ -57,11 +63,14 @@ Board::Board(const Position& position) : ply_(position.ply), black_(position.bla
     put(square, code);
     if ((code & 7) == Position::kCastlingRook) castling_ |= bit_of(square);
   });
+
+  // A side can castle only if its king and its rook are on its back rank.
   uint64_t possible = 0;
   if (king(false) / 8 == 0) possible |= sides_[0] & 0xFF;
   if (king(true) / 8 == 7) possible |= sides_[1] & uint64_t{0xFF} << 56;
   lose_castling_rights(~possible);
 
+  // An en-passant square is empty, and has the pawn that has just passed it one rank further on, at square ^ 8.
   const int passed = position.en_passant;
   if (passed / 8 == (black_ ? 2 : 5) && (occupied() & bit_of(passed)) == 0 &&
       (theirs() & types_[kPawn] & bit_of(passed ^ 8)) != 0) {
@@ -111,6 +120,7 @@ bool Board::is_playable(Move move) const {
   const int to = move.to();
   if ((own() & bit_of(from)) == 0 || move != move_to(from, to, move.promotion())) return false;
   if (move.kind() != Move::kCastle) return (destinations(from) & ~types_[kKing] & bit_of(to)) != 0;
+
   const auto [king_to, rook_to] = castled(move);
   const uint64_t in_the_way = (span_of(from, king_to) | span_of(to, rook_to)) & occupied();
   return from == king(black_) && (castling_rooks() & bit_of(to)) != 0 && in_the_way == (bit_of(from) | bit_of(to));
@@ -118,10 +128,13 @@ bool Board::is_playable(Move move) const {
 
 bool Board::play_if_legal(Move move) {
   if (!is_playable(move)) return false;
+
+  // A king may not castle out of, through or into check.
   const uint64_t passed = move.kind() == Move::kCastle ? span_of(move.from(), castled(move).first) : 0;
   for (uint64_t rest = passed; rest != 0; rest &= rest - 1) {
     if (is_attacked(std::countr_zero(rest), !black_)) return false;
   }
+
   play(move);
   return !is_attacked(king(!black_), black_);
 }
@@ -132,6 +145,7 @@ void Board::play(Move move) {
   const PieceType type = type_at(from);
   const int side = black_ ? Position::kBlack : 0;
   lose_castling_rights((type == kKing ? own() : bit_of(from)) | bit_of(to));
+
   clear(from);
   clear(move.kind() == Move::kEnPassant ? to ^ 8 : to);
   if (move.kind() == Move::kCastle) {
@@ -140,6 +154,7 @@ void Board::play(Move move) {
   } else {
     put(to, side + (move.kind() == Move::kPromotion ? move.promotion() : type));
   }
+
   black_ = !black_;
   if (ply_ != Position::kUnknownPly) ++ply_;
   en_passant_ = kNoSquare;

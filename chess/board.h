@@ -31,7 +31,7 @@ class Board {
   /// It drops a castling right or an en-passant square that the pieces rule out.
   explicit Board(const Position& position);
 
-  /// Without a score, a result or a move.
+  /// The result has no score, result or move.
   Position position() const;
 
   bool black_to_move() const { return black_; }
@@ -43,9 +43,9 @@ class Board {
   bool promotes(int from) const { return type_at(from) == kPawn && from / 8 == (black_ ? 1 : 6); }
   bool in_check() const { return is_attacked(king(black_), !black_); }
 
-  /// Where the mover's piece at `from` could go if checks did not count, apart from castling.
+  /// The squares to which the mover's piece at `from` could go if checks did not count. Castling is left out.
   uint64_t destinations(int from) const;
-  /// The move to one of those, or to a castling rook.
+  /// Makes the Move to one of those squares, or to a castling rook.
   Move move_to(int from, int to, PieceType promotion) const;
   /// If the move is not legal, this returns false, and the board is of no further use.
   bool play_if_legal(Move move);
@@ -64,9 +64,10 @@ class Board {
   void put(int square, int code);
   void clear(int square);
 
+  /// Bitboards for White and Black, and for each PieceType.
   std::array<uint64_t, 2> sides_ = {};
   std::array<uint64_t, 6> types_ = {};
-  /// For the occupied squares: as in a Position.
+  /// The code of the piece on each occupied square, as in a Position.
   std::array<uint8_t, 64> codes_ = {};
   uint64_t castling_ = 0;
   int en_passant_ = kNoSquare;

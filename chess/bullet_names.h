@@ -6,8 +6,8 @@
 
 namespace lazuli::chess {
 
-/// What the graph calls bullet's tensor `name`: the same, unless it has only Affine's l0.weight for l0w, or l0.bias for
-/// l0b.
+/// The graph's name for bullet's tensor `name`. That is the same name, unless the graph has only the one that Affine
+/// gives: l0.weight for l0w, and l0.bias for l0b.
 inline std::string name_in(const Graph& graph, const std::string& name) {
   if (graph.find(name).valid() || !(name.ends_with('w') || name.ends_with('b'))) return name;
   const std::string other = name.substr(0, name.size() - 1) + (name.ends_with('w') ? ".weight" : ".bias");

@@ -1,11 +1,11 @@
-// Records of a name, a newline, a 64-bit count and that many floats.
+// Reads the weights.bin of a bullet checkpoint. Each of its records is a name, a newline, a 64-bit count, and that many
+// floats.
 #include <algorithm>
 
 #include "lazuli/base/text.h"
 #include "lazuli/chess/bullet_names.h"
 #include "lazuli/chess/engine_files.h"
 #include "lazuli/chess/formats.h"
-#include "lazuli/graph/graph_data.h"
 
 namespace lazuli::chess {
 namespace {
@@ -17,6 +17,7 @@ absl::Status take_weights(std::string_view& rest, const Graph& graph, Arrays& we
   if (name.size() > kLongestName || std::ranges::any_of(name, [](char letter) { return letter < ' ' || letter > '~'; }))
     return invalid(
         "a record must start with a name and a newline. Lazuli reads weights.bin, not raw.bin or quantised.bin");
+
   if (rest.size() < name.size() + 1 + sizeof(uint64_t)) return invalid("it is cut off in the record %s", quote(name));
   const auto count = little_endian<uint64_t>(rest, name.size() + 1);
   rest.remove_prefix(name.size() + 1 + sizeof count);
@@ -24,11 +25,12 @@ absl::Status take_weights(std::string_view& rest, const Graph& graph, Arrays& we
     return invalid("it is cut off: %s has %d of its %d values", quote(name), rest.size() / sizeof(float), count);
 
   const TensorRef parameter = graph.find(name_in(graph, name));
-  if (!parameter.valid() || GraphData::node_behind(parameter).kind != NodeKind::kParameter)
+  if (!parameter.valid() || std::ranges::count(graph.parameters(), parameter.name(), &TensorRef::name) == 0)
     return invalid("the graph has no parameter %s", quote(name));
   if (weights.contains(parameter.name())) return invalid("%s stands twice", quote(name));
   if (std::cmp_not_equal(count, parameter.shape().elements()))
     return invalid("%s has %d values, but the parameter is %s", quote(name), count, parameter.type().to_string());
+
   LZ_ASSIGN_OR_RETURN(const Array values, Array::zeros(parameter.dtype(), parameter.shape()));
   for (size_t i = 0; i < count; ++i) values.set(i, little_endian<float>(rest, i * sizeof(float)));
   rest.remove_prefix(count * sizeof(float));

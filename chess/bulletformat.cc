@@ -1,4 +1,7 @@
-// Records of 32 bytes, turned so that the mover plays up the board.
+// The bulletformat of the trainer bullet. Each record has 32 bytes, and its board is turned so that the mover plays up
+// the board:
+//
+//   0: occupied squares   8: piece codes   24: score   26: result   27: the mover's king   28: the other king, flipped
 #include "lazuli/chess/board.h"
 #include "lazuli/chess/formats.h"
 

@@ -3,11 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
-#include "lazuli/train/optim/ranges.h"
 
 namespace lazuli::chess {
 namespace {
+
+absl::Status check_wdl(const char* name, double value) {
+  return value >= 0 && value <= 1 ? absl::OkStatus() : invalid("%s must be 0 to 1, not %g", name, value);
+}
 
 absl::Status check_own_features(const Features& features, const Graph& graph) {
   if (features.name.empty() || !features.fill) return invalid("features need a name and a function to fill them");
@@ -26,14 +30,17 @@ absl::StatusOr<Encoder> Encoder::create(const Graph& graph, const PositionOption
   encoder.wdl_ = options.wdl;
   encoder.final_wdl_ = options.final_wdl.value_or(options.wdl);
   encoder.eval_scale_ = options.eval_scale;
-  LZ_RETURN_IF_ERROR(check_share("wdl", encoder.wdl_));
-  LZ_RETURN_IF_ERROR(check_share("the final wdl", encoder.final_wdl_));
-  LZ_RETURN_IF_ERROR(check_positive("the eval scale", encoder.eval_scale_));
+  LZ_RETURN_IF_ERROR(check_wdl("wdl", encoder.wdl_));
+  LZ_RETURN_IF_ERROR(check_wdl("the final wdl", encoder.final_wdl_));
+  const bool has_good_scale = options.eval_scale > 0 && std::isfinite(static_cast<float>(options.eval_scale));
+  if (!has_good_scale) return invalid("the eval scale must be finite and above 0, not %g", options.eval_scale);
+
   if (options.features) LZ_RETURN_IF_ERROR(check_own_features(*options.features, graph));
   LZ_ASSIGN_OR_RETURN(encoder.features_, options.features ? *options.features : features_of(graph));
 
   for (int bits = 0; bits <= UINT16_MAX; ++bits)
     encoder.expected_results_.push_back(1 / (1 + std::exp(-static_cast<int16_t>(bits) / options.eval_scale)));
+
   encoder.inputs_ = encoder.features_.inputs;
   for (const NamedType& label : {NamedType{"target", {DType::kF32, {kBatch, 1}}}, {"score", {DType::kI32, {kBatch}}}}) {
     if (std::ranges::count(encoder.inputs_, label.name, &NamedType::name) == 0) encoder.inputs_.push_back(label);
@@ -48,6 +55,8 @@ std::map<std::string, std::string> Encoder::settings() const {
 }
 
 absl::Status Encoder::encode(std::span<const Position> positions, double progress, const Arrays& wanted) const {
+  // The wanted arrays are features or labels. `fill` needs an array for every feature, so those that are not wanted get
+  // a temporary one.
   Arrays labels = wanted;
   Arrays features;
   for (const auto& [name, type] : features_.inputs) {

@@ -8,7 +8,7 @@
 
 namespace lazuli::chess {
 
-/// The name of the features that a graph has stored; empty if none.
+/// The name of the features that a graph has stored, or an empty string if it has none.
 std::string stored_features(const Graph& graph);
 
 /// Turns positions into a graph's features and labels.
@@ -28,7 +28,7 @@ class Encoder {
   double wdl_ = 0;
   double final_wdl_ = 0;
   double eval_scale_ = 0;
-  /// sigmoid(score / eval_scale), for each score as 16 bits.
+  /// A table of sigmoid(score / eval_scale), indexed by the score's 16 bits.
   std::vector<double> expected_results_;
 };
 

@@ -15,14 +15,14 @@ namespace lazuli::chess {
 
 struct ExportedTensor {
   enum class Type : uint8_t { kI8, kI16, kI32, kF32 };
-  static constexpr std::array<const char*, 4> kTypeNames = {"i8", "i16", "i32", "f32"};  ///< Internal.
+  static constexpr std::array<const char*, 4> kTypeNames = {"i8", "i16", "i32", "f32"};
 
   /// A parameter, or any tensor that depends on no input.
   std::string name;
   Type type = Type::kI16;
-  /// Applied in double.
+  /// The values are multiplied by this, in double, before they are rounded.
   double multiplier = 1;
-  /// Half away from zero. If false, integers are truncated, which gives bullet's bytes.
+  /// Whether to round half away from zero. Otherwise values are truncated, which gives bullet's bytes.
   bool round = true;
   /// For a matrix: [output][input] in place of [input][output].
   bool transpose = false;
@@ -38,7 +38,7 @@ struct Export {
     Shape shape;
     /// The largest magnitude that was written.
     double largest = 0;
-    /// What quantising has changed, before the multiplier.
+    /// How much quantising has changed the values, in the units of the parameter.
     double largest_error = 0;
     double mean_error = 0;
   };
@@ -48,8 +48,8 @@ struct Export {
   std::vector<Entry> entries;
   /// The trainable parameters that the graph's outputs depend on, but no exported tensor does.
   std::vector<std::string> left_out;
-  /// The graph with the values that the engine gets, as its initial ones. Nothing if an exported tensor is not among
-  /// those that its outputs are computed from.
+  /// The graph with the values that the engine gets as its initial ones. It is empty if the graph's outputs do not
+  /// depend on every exported tensor.
   std::optional<Graph> quantized;
 };
 

@@ -1,3 +1,4 @@
+// Quantises a network's weights, and writes them in the layout that an engine loads.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -7,8 +8,7 @@
 #include "lazuli/chess/bullet_names.h"
 #include "lazuli/chess/engine_files.h"
 #include "lazuli/compiler/program.h"
-#include "lazuli/graph/basic_operations.h"
-#include "lazuli/graph/rewrite.h"
+#include "lazuli/graph/introspection.h"
 
 namespace lazuli::chess {
 namespace {
@@ -50,6 +50,7 @@ absl::StatusOr<Export::Entry> quantize(const ExportedTensor& tensor, const Array
       return error(absl::StatusCode::kOutOfRange, "element %d is %g, and %g times that overflows %s", position, value,
                    tensor.multiplier, ExportedTensor::kTypeNames[type]);
     }
+
     values.set(position, *written / tensor.multiplier);
     const double change = std::abs(*written / tensor.multiplier - value);
     entry.largest = std::max(entry.largest, std::abs(*written));
@@ -59,58 +60,73 @@ absl::StatusOr<Export::Entry> quantize(const ExportedTensor& tensor, const Array
   return entry;
 }
 
-/// The node behind any second names.
-int node_named(const GraphData& graph, const std::string& name) {
-  int node = graph.named.at(name);
-  while (lowered_as<Copy>(graph.nodes[node]) != nullptr) node = graph.nodes[node].inputs[0];
-  return node;
+/// The index of the node that has `name`, or of its input if it only passes that on.
+int node_named(const std::vector<NodeInfo>& nodes, const std::string& name) {
+  const auto is_copy = [&](const NodeInfo& node) {
+    if (node.kind == "cast") return node.tensor.dtype() == nodes[node.inputs[0]].tensor.dtype();
+    return node.kind == "identity" || node.kind == "stop_gradient";
+  };
+  int index = 0;
+  while (nodes[index].tensor.name() != name) ++index;
+  while (is_copy(nodes[index])) index = nodes[index].inputs[0];
+  return index;
 }
 
-absl::StatusOr<Graph> with_values(const Graph& graph, const Parameters& parameters,
-                                  const std::map<int, Array>& values) {
-  Graph copy = graph.clone();
-  GraphData& data = GraphData::of(copy);
-  for (int index = 0; index < data.size(); ++index) {
-    Node& node = data.nodes[index];
-    // An engine does not round its weights a second time.
-    const auto found =
-        values.find(is_operation(node, "fake_quantize") && !values.contains(index) ? node.inputs[0] : index);
-    if (found == values.end() && node.kind != NodeKind::kParameter) continue;
-    LZ_ASSIGN_OR_RETURN(const Array array, found == values.end() ? parameters.get(node.name) : found->second);
-    const std::string name = node.name.empty() ? formatted("lazuli.exported.%d", index) : node.name;
-    node = {.kind = NodeKind::kParameter,
-            .type = node.type,
-            .name = name,
-            .initial_values = std::make_shared<Array>(array)};
-    data.named[name] = index;
+/// For each node, whether one of `roots` depends on it.
+std::vector<bool> ancestors_of(const std::vector<NodeInfo>& nodes, const std::vector<int>& roots) {
+  std::vector<bool> is_ancestor(nodes.size());
+  for (const int root : roots) is_ancestor[root] = true;
+  for (size_t index = nodes.size(); index-- > 0;) {
+    if (!is_ancestor[index]) continue;
+    for (const int input : nodes[index].inputs) is_ancestor[input] = true;
   }
-  return copy;
+  return is_ancestor;
+}
+
+/// The graph as the engine computes it: the exported nodes have their `quantized` values, and the other parameters
+/// those of `parameters`.
+absl::StatusOr<Graph> as_engine_sees_it(const Graph& graph, const std::vector<NodeInfo>& nodes,
+                                        const Parameters& parameters, const std::map<int, Array>& quantized) {
+  std::map<int, Array> values = quantized;
+  for (int index = 0; index < std::ssize(nodes); ++index) {
+    const NodeInfo& node = nodes[index];
+    if (quantized.contains(index)) continue;
+    if (node.kind == "parameter") {
+      LZ_ASSIGN_OR_RETURN(values[index], parameters.get(node.tensor.name()));
+    } else if (node.kind == "fake_quantize" && quantized.contains(node.inputs[0])) {
+      values[index] = quantized.at(node.inputs[0]);  // An engine does not round its weights a second time.
+    }
+  }
+  return replace_with_values(graph, values);
 }
 
 /// A node that depends on no input is a weight that the engine needs, or a part of one. If it is made of both an
 /// exported parameter and one that is left out, the engine would run another network than the graph.
-absl::Status check_whole_weights(const GraphData& graph, const std::vector<bool>& is_used,
+absl::Status check_whole_weights(const std::vector<NodeInfo>& nodes, const std::vector<bool>& is_used,
                                  const std::vector<bool>& is_exported) {
+  // What a node depends on: any input, some exported parameter, and some parameter that is left out.
   struct Origin {
     bool has_input = false;
-    int exported = kNoNode;
-    int left_out = kNoNode;
+    std::optional<int> exported;
+    std::optional<int> left_out;
   };
-  std::vector<Origin> origins(graph.size());
-  for (int index = 0; index < graph.size(); ++index) {
-    const Node& node = graph.nodes[index];
+  std::vector<Origin> origins(nodes.size());
+  for (int index = 0; index < std::ssize(nodes); ++index) {
+    const NodeInfo& node = nodes[index];
     Origin& origin = origins[index];
-    origin.has_input = node.kind == NodeKind::kInput;
-    if (node.trainable) (is_exported[index] ? origin.exported : origin.left_out) = index;
+    origin.has_input = node.kind == "input";
+    if (node.tensor.trainable()) (is_exported[index] ? origin.exported : origin.left_out) = index;
     for (const int input : node.inputs) {
       origin.has_input |= origins[input].has_input;
       origin.exported = std::max(origin.exported, origins[input].exported);
       origin.left_out = std::max(origin.left_out, origins[input].left_out);
     }
-    if (!is_used[index] || origin.has_input || origin.exported == kNoNode || origin.left_out == kNoNode) continue;
+
+    if (!is_used[index] || origin.has_input || !origin.exported || !origin.left_out) continue;
+    const std::string name = node.tensor.name();
     return invalid("the parameter %s would be left out, but the network combines it with %s. Export their result%s",
-                   quote(graph.nodes[origin.left_out].name), quote(graph.nodes[origin.exported].name),
-                   node.name.empty() ? "" : ", " + quote(node.name));
+                   quote(nodes[*origin.left_out].tensor.name()), quote(nodes[*origin.exported].tensor.name()),
+                   name.empty() ? "" : ", " + quote(name));
   }
   return absl::OkStatus();
 }
@@ -127,29 +143,36 @@ std::vector<ExportedTensor> standard_layout(const Graph& graph, bool round) {
 absl::StatusOr<Export> export_network(const Graph& graph, const Parameters& parameters,
                                       const std::vector<ExportedTensor>& layout) {
   if (layout.empty()) return invalid("there is no tensor to export");
-  const GraphData& data = GraphData::of(graph);
+  const std::vector<NodeInfo> nodes = nodes_of(graph);
   Export result;
   std::map<int, Array> quantized;
-  std::vector<int> nodes;
+  std::vector<int> exported_nodes;
   for (const ExportedTensor& tensor : layout) {
     const std::string subject = "tensor " + quote(tensor.name);
     LZ_ASSIGN_OR_RETURN(const Array values, within(subject, values_to_export(graph, parameters, tensor.name)));
     LZ_ASSIGN_OR_RETURN(result.entries.emplace_back(), within(subject, quantize(tensor, values, result.bytes)));
-    quantized[nodes.emplace_back(node_named(data, tensor.name))] = values;
+    exported_nodes.push_back(node_named(nodes, tensor.name));
+    quantized[exported_nodes.back()] = values;
   }
   for (size_t i = 0; result.bytes.size() % 64 != 0; ++i) result.bytes += "bullet"[i % 6];
 
-  const std::vector<bool> exported = data.ancestors(nodes);
-  const std::vector<bool> used = data.ancestors(data.outputs);
-  LZ_RETURN_IF_ERROR(check_whole_weights(data, used, exported));
-  for (int index = 0; index < data.size(); ++index) {
-    if (data.nodes[index].trainable && used[index] && !exported[index])
-      result.left_out.push_back(data.nodes[index].name);
+  std::vector<int> outputs;
+  for (int index = 0; index < std::ssize(nodes); ++index) {
+    if (std::ranges::count(graph.outputs(), nodes[index].tensor.name(), &TensorRef::name) > 0) outputs.push_back(index);
   }
-  if (std::ranges::all_of(nodes, [&](int node) { return used[node]; })) {
-    LZ_ASSIGN_OR_RETURN(result.quantized, with_values(graph, parameters, quantized));
+  const std::vector<bool> is_exported = ancestors_of(nodes, exported_nodes);
+  const std::vector<bool> is_used = ancestors_of(nodes, outputs);
+  LZ_RETURN_IF_ERROR(check_whole_weights(nodes, is_used, is_exported));
+
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    const TensorRef& tensor = nodes[index].tensor;
+    if (tensor.trainable() && is_used[index] && !is_exported[index]) result.left_out.push_back(tensor.name());
   }
-  return result;
+  if (std::ranges::all_of(exported_nodes, [&](int node) { return is_used[node]; })) {
+    LZ_ASSIGN_OR_RETURN(result.quantized, as_engine_sees_it(graph, nodes, parameters, quantized));
+  }
+}
+return result;
 }
 
 }  // namespace lazuli::chess

@@ -6,13 +6,12 @@
 #include "lazuli/base/text.h"
 #include "lazuli/chess/encoder.h"
 #include "lazuli/chess/piece_square_features.h"
-#include "lazuli/graph/graph_data.h"
-#include "lazuli/ops/node_reader.h"
+#include "lazuli/graph/introspection.h"
 
 namespace lazuli::chess {
 namespace {
 
-constexpr const char* kUsualKind = "chess";
+constexpr const char* kStandardKind = "chess";
 constexpr const char* kOwnKind = "custom";
 
 absl::Status check_feature_set(const FeatureSet& set) {
@@ -28,68 +27,84 @@ absl::Status check_feature_set(const FeatureSet& set) {
   return invalid("output_buckets must be 1 to %d, not %d", kMaxPieces, set.output_buckets);
 }
 
-/// Or the run would fail when a king first reaches the last bucket, which can be hours away.
-absl::Status check_tables(const FeatureSet& set, const GraphData& graph) {
-  const int64_t features = 768 * (set.king_buckets.empty() ? 1 : 1 + std::ranges::max(set.king_buckets));
-  for (const Node& node : graph.nodes) {
-    if (kind_name(node) != "sparse_matmul") continue;
-    const std::string& indices = graph.nodes[node.inputs[0]].name;
-    const Shape& table = graph.nodes[node.inputs[1]].type.shape;
+/// Checks that the tables have a row for every feature. Otherwise a run would fail only when a king first reaches the
+/// last bucket, which can be hours away.
+absl::Status check_tables(const FeatureSet& set, const Graph& graph) {
+  const int64_t buckets = set.king_buckets.empty() ? 1 : 1 + std::ranges::max(set.king_buckets);
+  const int64_t features = 768 * buckets;
+  const std::vector<NodeInfo> nodes = nodes_of(graph);
+  for (const NodeInfo& node : nodes) {
+    if (node.kind != "sparse_matmul") continue;
+    const std::string indices = nodes[node.inputs[0]].tensor.name();
+    const Shape table = nodes[node.inputs[1]].tensor.shape();
     if ((indices == "stm" || indices == "ntm") && table[0] < features)
       return invalid("there are %d, but %s indexes a table of %s", features, quote(indices), table.to_string());
   }
   return absl::OkStatus();
 }
 
+absl::Status read_feature_setting(const std::string& name, const Attribute& value, FeatureSet& set) {
+  const auto must_be = [&](const char* what) { return invalid("the attribute %s must be %s", quote(name), what); };
+  if (name == "king_buckets") {
+    const auto* const list = std::get_if<Sizes>(&value);
+    if (list == nullptr || std::ranges::count(*list, kBatch) > 0) return must_be("a list of integers");
+    set.king_buckets.assign(list->begin(), list->end());
+  } else if (name == "mirror") {
+    if (!std::holds_alternative<bool>(value)) return must_be("true or false");
+    set.mirror = std::get<bool>(value);
+  } else if (name == "output_buckets") {
+    if (!std::holds_alternative<int64_t>(value)) return must_be("an integer");
+    set.output_buckets = std::get<int64_t>(value);
+  } else {
+    return invalid("unknown key %s; its attributes are: kind, king_buckets, mirror, output_buckets", quote(name));
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<FeatureSet> stored_feature_set(const Graph& graph) {
-  if (const std::string stored = stored_features(graph); !stored.empty() && stored != kUsualKind)
+  if (const std::string stored = stored_features(graph); !stored.empty() && stored != kStandardKind)
     return invalid("the graph is for %s, which only the program that defines them can make", quote(stored));
-  const std::vector<Arg> no_inputs;
-  NodeReader reader(graph, no_inputs, GraphData::of(graph).features);
-  reader.has("kind");
+
   FeatureSet set;
-  if (reader.has("king_buckets")) set.king_buckets = reader.integers("king_buckets");
-  set.mirror = reader.flag("mirror", set.mirror);
-  set.output_buckets = reader.integer("output_buckets", set.output_buckets);
-  LZ_RETURN_IF_ERROR(reader.finish());
+  const FeaturesEntry entry = features_entry(graph);
+  for (const auto& [name, value] : entry.settings) LZ_RETURN_IF_ERROR(read_feature_setting(name, value, set));
   LZ_RETURN_IF_ERROR(check_feature_set(set));
-  LZ_RETURN_IF_ERROR(check_tables(set, GraphData::of(graph)));
+  LZ_RETURN_IF_ERROR(check_tables(set, graph));
   return set;
 }
 
 }  // namespace
 
 std::string stored_features(const Graph& graph) {
-  const Attributes& stored = GraphData::of(graph).features;
-  if (stored.empty()) return "";
-  const auto& kind = std::get<std::string>(stored.front().second);
-  const auto name = std::ranges::find(stored, "name", &Attributes::value_type::first);
-  const auto* const text = name == stored.end() ? nullptr : std::get_if<std::string>(&name->second);
-  return kind == kOwnKind && text != nullptr && !text->empty() ? *text : kind;
+  const FeaturesEntry entry = features_entry(graph);
+  if (entry.kind != kOwnKind) return entry.kind;
+  for (const auto& [key, value] : entry.settings) {
+    const auto* const name = std::get_if<std::string>(&value);
+    if (key == "name" && name != nullptr && !name->empty()) return *name;
+  }
+  return entry.kind;
 }
 
 absl::Status set_features(Graph& graph, const FeatureSet& features) {
   LZ_RETURN_IF_ERROR(check_feature_set(features));
-  GraphData::of(graph).features = {{"kind", kUsualKind},
-                                   {"king_buckets", Sizes(features.king_buckets.begin(), features.king_buckets.end())},
-                                   {"mirror", features.mirror},
-                                   {"output_buckets", features.output_buckets}};
-  return absl::OkStatus();
+  const Attributes settings = {{"king_buckets", Sizes(features.king_buckets.begin(), features.king_buckets.end())},
+                               {"mirror", features.mirror},
+                               {"output_buckets", features.output_buckets}};
+  return set_features_entry(graph, {kStandardKind, settings});
 }
 
 absl::Status set_own_features(Graph& graph, const Features& features) {
-  if (features.name.empty() || features.name == kUsualKind)
+  if (features.name.empty() || features.name == kStandardKind)
     return invalid("features of your own cannot be named %s", quote(features.name));
-  GraphData::of(graph).features = {{"kind", kOwnKind}, {"name", features.name}};
-  return absl::OkStatus();
+  return set_features_entry(graph, {kOwnKind, {{"name", features.name}}});
 }
 
 absl::StatusOr<Features> features_of(const Graph& graph) {
   LZ_ASSIGN_OR_RETURN(const FeatureSet set, within("features", stored_feature_set(graph)));
   const TensorType indices = {DType::kI32, {kBatch, kMaxPieces}};
-  return Features{kUsualKind,
+  return Features{kStandardKind,
                   {{"stm", indices}, {"ntm", indices}, {"bucket", {DType::kI32, {kBatch}}}},
-                  std::bind_front(fill_usual_features, set)};
+                  std::bind_front(fill_piece_square_features, set)};
 }
 
 }  // namespace lazuli::chess

@@ -9,18 +9,19 @@
 #include <vector>
 
 #include "lazuli/chess/position.h"
-#include "lazuli/compiler/program.h"
+#include "lazuli/graph/graph.h"
 
 namespace lazuli::chess {
 
-/// The usual inputs. `stm` and `ntm`, both i32 [batch, 32], have an index for each piece as the mover and the other
-/// side see it, and then -1. A side sees the board from its own end, and has
+/// The standard piece-square inputs of an NNUE. `stm` and `ntm`, both i32 [batch, 32], list an index for each piece as
+/// the side to move and the other side see it, padded with -1. Each side sees the board from its own end:
 ///
-///   768 * bucket of its king + 384 * (the piece is the opponent's) + 64 * type + square.
+///   index = 768 * bucket of its king + 384 * (the piece is the opponent's) + 64 * type + square.
 ///
-/// `bucket`, i32 [batch], is (pieces - 2) / ceil(32 / output_buckets).
+/// `bucket`, i32 [batch], is the output bucket: (pieces - 2) / ceil(32 / output_buckets).
 struct FeatureSet {
-  /// Empty, or the bucket for each square of a side's king: 64, or with `mirror` 32, for the files a to d.
+  /// Either empty, or the bucket for each square of a side's king. It has 64 entries, or with `mirror` 32, for the
+  /// files a to d.
   std::vector<int64_t> king_buckets;
   /// A side whose king is on the files e to h sees the board with left and right swapped.
   bool mirror = false;
@@ -31,7 +32,7 @@ struct FeatureSet {
 struct Features {
   /// Change it when their meaning changes: files and checkpoints know them by it alone.
   std::string name;
-  /// All are batched.
+  /// Every input must be batched.
   std::vector<NamedType> inputs;
   /// Overwrites an array for each of `inputs`, with a row for each position. Several threads call it at once.
   std::function<void(std::span<const Position> positions, const Arrays& arrays)> fill;

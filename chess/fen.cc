@@ -59,6 +59,8 @@ absl::Status mark_castling_rooks(absl::string_view field, Squares& squares) {
     const bool names_file = name >= 'A' && name <= 'H';
     if (!names_file && name != 'K' && name != 'Q')
       return invalid("%s are no castling rights", quote(std::string(field)));
+
+    // Search from the corner towards the king, unless the letter names the file.
     const std::span rank = std::span(squares).subspan(side == 0 ? 0 : 56, 8);
     int file = names_file ? name - 'A' : name == 'K' ? 7 : 0;
     const auto ends_search = [&] { return rank[file] == side + kRook || rank[file] == side + kKing; };
@@ -77,6 +79,7 @@ absl::StatusOr<Position> read_fen(absl::string_view fen) {
     fen.remove_prefix(field.size());
   }
   if (!absl::StripLeadingAsciiWhitespace(fen).empty()) return invalid("it has more than 6 fields");
+
   const auto& [board, mover, castling, passed, clock, number] = fields;
   LZ_ASSIGN_OR_RETURN(Squares squares, read_squares(board));
   if (mover != "w" && mover != "b")
@@ -93,6 +96,7 @@ absl::StatusOr<Position> read_fen(absl::string_view fen) {
       return invalid("%s is no en-passant square", quote(std::string(passed)));
     position.en_passant = 8 * (passed[1] - '1') + passed[0] - 'a';
   }
+
   uint32_t counter = 0;
   if (!absl::SimpleAtoi(clock, &counter) || (!number.empty() && !absl::SimpleAtoi(number, &counter)))
     return invalid("its last two fields must be whole numbers");

@@ -20,9 +20,11 @@ struct Extent {
   int64_t end = 0;
 };
 
-/// How files are cut decides the order of a shuffled run, so a change here would move the places that checkpoints hold.
+/// How files are cut decides the order of a shuffled run. Changing this would invalidate the place in the data that
+/// checkpoints hold.
 inline constexpr int64_t kExtentBytes = 1 << 19;
 
+/// A format is two functions: `cut` divides a file into extents, and `decode` reads the positions of one.
 struct FormatReader {
   absl::StatusOr<std::vector<Extent>> (*cut)(const LargeFile& file);
   absl::StatusOr<std::vector<Position>> (*decode)(const LargeFile& file, Extent extent);

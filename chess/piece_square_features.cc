@@ -1,5 +1,6 @@
-// This runs for every sample of a run. It takes eight pieces at a time, and never branches on a board, which shuffled
-// positions would mispredict. With at most 64 king buckets an index fits 16 bits.
+// Computes the indices of a FeatureSet. This runs for every sample of a run, so it handles eight pieces at a time in
+// 16-bit lanes, and never branches on a board, which shuffled positions would mispredict. With at most 64 king buckets,
+// every index fits in 16 bits.
 #include "lazuli/chess/piece_square_features.h"
 
 #include <algorithm>
@@ -13,7 +14,7 @@ using Lanes = uint16_t __attribute__((vector_size(2 * kLanes)));
 using SignedLanes = int16_t __attribute__((vector_size(2 * kLanes)));
 using PieceLanes = std::array<Lanes, kMaxPieces / kLanes>;
 
-/// The occupied files of a rank, by its bits.
+/// The occupied files of one rank. kRankPieces has an entry for each of the rank's 256 occupancies.
 struct RankPieces {
   std::array<uint16_t, kLanes> files;
   int count;
@@ -28,7 +29,8 @@ constexpr std::array<RankPieces, 256> kRankPieces = [] {
   return ranks;
 }();
 
-/// Each piece's square, in order. Returns how many there are.
+/// Lists the occupied squares in rising order, and returns their number. Each rank stores a whole vector, whose unused
+/// lanes the next rank overwrites.
 int list_squares(uint64_t occupied, PieceLanes& squares) {
   std::array<uint16_t, 64 + kLanes> list;
   std::fill_n(list.begin(), kMaxPieces, 0);
@@ -43,6 +45,8 @@ int list_squares(uint64_t occupied, PieceLanes& squares) {
   return count;
 }
 
+/// Unpacks the 4-bit codes into a lane each. Every 16-bit word of four codes is copied into four lanes. A
+/// multiplication then moves each lane's own code to the top, and a shift brings it down.
 PieceLanes list_codes(const Position& position) {
   const auto fours = std::bit_cast<Lanes>(position.codes);
   const Lanes to_top = {4096, 256, 16, 1, 4096, 256, 16, 1};
@@ -54,28 +58,34 @@ PieceLanes list_codes(const Position& position) {
           __builtin_shufflevector(high, high, 4, 5, 4, 5, 6, 7, 6, 7) * to_top >> 12};
 }
 
-/// What one side makes of a plain index: it flips the square, and adds its king's bucket.
-struct View {
+/// How one side turns a plain index into its own: index = (plain ^ flip) + offset. The flip turns the board for Black
+/// and mirrors it, and the offset selects the king's bucket.
+struct Perspective {
   uint16_t flip = 0;
   uint16_t offset = 0;
 };
 
-View view_of(const FeatureSet& set, const PieceLanes& squares, const PieceLanes& codes, bool black) {
-  View view = {.flip = static_cast<uint16_t>(black ? 56 : 0)};
+Perspective perspective_of(const FeatureSet& set, const PieceLanes& squares, const PieceLanes& codes, bool black) {
+  Perspective view = {.flip = static_cast<uint16_t>(black ? 56 : 0)};
   if (!set.mirror && set.king_buckets.empty()) return view;
+
+  // Only the king's lane keeps its square. Multiplying by 0x0001000100010001 sums four lanes into the top one.
   const uint16_t code = black ? kKing + Position::kBlack : kKing;
   Lanes found = {};
   for (size_t i = 0; i < codes.size(); ++i) found |= squares[i] & std::bit_cast<Lanes>(codes[i] == code);
   const auto [low, high] = std::bit_cast<std::array<uint64_t, 2>>(found);
-  uint64_t king = (low | high) * 0x0001000100010001 >> 48 & 63;  // The sum of the lanes.
+  uint64_t king = (low | high) * 0x0001000100010001 >> 48 & 63;
+
+  // A king on the files e to h mirrors the board, which flips the three bits of the file.
   view.flip ^= set.mirror ? king % 8 / 4 * 7 : 0;
   king ^= view.flip;
   if (!set.king_buckets.empty()) view.offset = 768 * set.king_buckets[set.mirror ? king / 8 * 4 + king % 8 : king];
   return view;
 }
 
-/// As i32, with -1 in the lanes that are `absent`.
-void store(Lanes plain, View view, Lanes absent, int32_t* indices) {
+/// Stores eight indices as i32, with -1 in the lanes that are `absent`. Those lanes are all ones, so interleaving with
+/// `absent` extends the sign.
+void store(Lanes plain, Perspective view, Lanes absent, int32_t* indices) {
   static_assert(std::endian::native == std::endian::little);
   const Lanes index = ((plain ^ view.flip) + view.offset) | absent;
   const Lanes first = __builtin_shufflevector(index, absent, 0, 8, 1, 9, 2, 10, 3, 11);
@@ -84,13 +94,14 @@ void store(Lanes plain, View view, Lanes absent, int32_t* indices) {
   std::memcpy(indices + kLanes / 2, &second, sizeof second);
 }
 
-/// Returns the number of pieces.
-int fill_views(const FeatureSet& set, const Position& position, int32_t* white, int32_t* black) {
+/// Writes the indices of one position for White and for Black, and returns the number of pieces.
+int fill_perspectives(const FeatureSet& set, const Position& position, int32_t* white, int32_t* black) {
   PieceLanes squares;
   const int count = list_squares(position.occupied, squares);
   const PieceLanes codes = list_codes(position);
-  const View whites = view_of(set, squares, codes, false);
-  const View blacks = view_of(set, squares, codes, true);
+  const Perspective whites = perspective_of(set, squares, codes, false);
+  const Perspective blacks = perspective_of(set, squares, codes, true);
+
   SignedLanes past_end = SignedLanes{1, 2, 3, 4, 5, 6, 7, 8} - static_cast<int16_t>(count);
   for (size_t i = 0; i < codes.size(); ++i, past_end += kLanes) {
     const Lanes type = codes[i] & 7;
@@ -106,15 +117,16 @@ int fill_views(const FeatureSet& set, const Position& position, int32_t* white, 
 
 }  // namespace
 
-void fill_usual_features(const FeatureSet& set, std::span<const Position> positions, const Arrays& arrays) {
+void fill_piece_square_features(const FeatureSet& set, std::span<const Position> positions, const Arrays& arrays) {
   int32_t* const stm = arrays.at("stm").values<int32_t>().data();
   int32_t* const ntm = arrays.at("ntm").values<int32_t>().data();
   int32_t* const bucket = arrays.at("bucket").values<int32_t>().data();
-  const auto pieces_a_bucket = static_cast<int>((kMaxPieces - 1) / set.output_buckets + 1);
+  const auto pieces_per_bucket = static_cast<int>((kMaxPieces - 1) / set.output_buckets + 1);
   for (size_t row = 0; row < positions.size(); ++row) {
     const std::array sides = {stm + row * kMaxPieces, ntm + row * kMaxPieces};
     const bool black = positions[row].black_to_move;
-    bucket[row] = (fill_views(set, positions[row], sides[black], sides[!black]) - 2) / pieces_a_bucket;
+    const int pieces = fill_perspectives(set, positions[row], sides[black], sides[!black]);
+    bucket[row] = (pieces - 2) / pieces_per_bucket;
   }
 }
 

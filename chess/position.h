@@ -59,7 +59,7 @@ struct Position {
   int16_t score = 0;
   /// The move that was played, if the file has a legal one.
   Move move;
-  /// From 0.
+  /// The number of half-moves since the start of the game.
   uint16_t ply = kUnknownPly;
   uint8_t en_passant = kNoSquare;
   /// For the mover: 0 is a loss, 1 a draw and 2 a win.
@@ -86,12 +86,12 @@ struct Position {
 /// All fields after the side to move are optional. Castling rights may be Chess960's, as files or as KQkq.
 absl::StatusOr<Position> parse_fen(std::string_view fen);
 
-/// These two are about the side to move.
+/// Both functions are about the side to move.
 std::vector<Move> legal_moves(const Position& position);
 bool in_check(const Position& position);
 
-/// False before ply 16, in check, before a capture or a promotion, and for a score beyond ±10000. A ply or a move that
-/// is not known is no reason.
+/// The usual filter for training data. It is false before ply 16, in check, before a capture or a promotion, and for a
+/// score beyond ±10000. A ply or a move that is not known does not count against a position.
 bool is_quiet(const Position& position);
 
 }  // namespace lazuli::chess

@@ -17,8 +17,8 @@ FormatReader reader_of(Format format) {
   return kReaders[static_cast<size_t>(format)]();
 }
 
-/// Why a file could not be read, if it starts as another kind does. That alone would be no reason to refuse it, since a
-/// board can start with any bytes.
+/// A hint for the error of a file that could not be read, if it starts as another kind of file does. That alone would
+/// be no reason to refuse the file, since a board can start with any bytes.
 std::string likely_cause(std::string_view start, Format format) {
   for (const char* sign : {"\3757zXZ", "\x28\xB5\x2F\xFD", "\x1F\x8B\x08", "BZh"}) {
     if (start.starts_with(sign)) return ". The file looks compressed, and has to be unpacked first";
@@ -37,7 +37,7 @@ absl::Status in_file(const LargeFile& file, Format format, const absl::Status& s
   return error(status.code(), "%s: %s%s", file.path().string(), status.message(), likely_cause(start, format));
 }
 
-/// Of the sizes and of pieces from all over the files, but not of their names, so that they may move.
+/// Hashes the sizes of the files, and pieces from all over them. Their names are left out, so that files may move.
 absl::StatusOr<uint64_t> fingerprint_of(const std::vector<LargeFile>& files) {
   constexpr int64_t kPieces = 16;
   const int64_t piece_bytes = std::max<int64_t>((int64_t{1} << 20) / std::ssize(files), 4096);
@@ -101,7 +101,8 @@ class PositionFiles final : public RecordSource<Position> {
     std::erase_if(*positions, [&](const Position& position) {
       return (skips_unscored_ && position.score == kNoScore) || (filter_ && !filter_->accepts(position));
     });
-    // Or a strict filter would fill the shuffle buffer with empty room.
+
+    // Otherwise a strict filter would fill the shuffle buffer with unused capacity.
     if (positions->size() < positions->capacity() / 4 * 3) positions->shrink_to_fit();
     return positions;
   }

@@ -38,6 +38,7 @@ absl::StatusOr<Position> read_line(absl::string_view line) {
   if (count != fields.size())
     return invalid("expected FEN | score | result, not %s", quote(std::string(line.substr(0, 120))));
   LZ_ASSIGN_OR_RETURN(Position position, parse_fen({fields[0].data(), fields[0].size()}));
+
   int score = 0;
   if (!absl::SimpleAtoi(fields[1], &score) || score < -INT16_MAX || score > INT16_MAX) {
     return invalid("the score must be a whole number of centipawns within ±%d, not %s", INT16_MAX,
@@ -60,11 +61,13 @@ absl::Status at_line(const LargeFile& file, int64_t offset, const absl::Status& 
 }
 
 absl::StatusOr<std::vector<Position>> decode_text(const LargeFile& file, Extent extent) {
+  // Reading starts a byte early, to see whether a line starts exactly at the extent's first byte.
   const int64_t first = std::max<int64_t>(extent.begin - 1, 0);
   LZ_ASSIGN_OR_RETURN(const std::string bytes, file.read(first, std::min(extent.end + kLongestLine, file.size())));
   const auto end_of_line = [&](int64_t from) {
     return static_cast<int64_t>(std::min(bytes.size(), bytes.find('\n', from)));
   };
+
   std::vector<Position> positions;
   bool has_bare_results = false;
   for (int64_t start = extent.begin == 0 ? 0 : end_of_line(0) + 1, end = 0; first + start < extent.end;
@@ -72,13 +75,16 @@ absl::StatusOr<std::vector<Position>> decode_text(const LargeFile& file, Extent 
     end = end_of_line(start);
     if (end - start > kLongestLine)
       return at_line(file, first + start, invalid("it is longer than %d bytes", kLongestLine));
+
     // Files that were joined have a byte-order mark each.
     const absl::string_view line = absl::StripAsciiWhitespace(
         absl::StripPrefix(absl::string_view(bytes).substr(start, end - start), "\xEF\xBB\xBF"));
     if (line.empty()) continue;
     const absl::StatusOr<Position> position = read_line(line);
     if (!position.ok()) return at_line(file, first + start, position.status());
-    // A cut leaves 0 of 0.5, and 1 of 1/2. That shows only if the line has no end, and no other is spelt so.
+
+    // A file that is cut off may end in the 0 of 0.5, or in the 1 of 1/2. That is suspected if the last line has no
+    // newline, and no other line has a result of one character.
     const bool is_bare = absl::StripLeadingAsciiWhitespace(line.substr(line.rfind('|') + 1)).size() == 1;
     if (is_bare && !has_bare_results && !positions.empty() && first + end == file.size())
       return at_line(file, first + start,

@@ -1,4 +1,5 @@
-// Games: a board of 32 bytes, then pairs of a move and a score, then four zero bytes.
+// Viriformat, which stores whole games. A game is a board of 32 bytes, then pairs of a move and White's score, and then
+// four zero bytes.
 #include <algorithm>
 
 #include "lazuli/chess/board.h"
@@ -35,16 +36,18 @@ absl::StatusOr<std::vector<Extent>> cut_viriformat(const LargeFile& file) {
   return extents;
 }
 
-/// The result stays White's.
+/// The position's result is from White's side, as in the file.
 absl::StatusOr<Position> read_game_board(std::string_view game) {
   Position position = {.occupied = little_endian<uint64_t>(game, 0),
                        .codes = little_endian<std::array<uint64_t, 2>>(game, 8)};
   LZ_RETURN_IF_ERROR(check_pieces(position));
+
   const auto state = little_endian<uint8_t>(game, 24);
   position.black_to_move = state >= 128;
   position.en_passant = state & 127;
   if (position.en_passant > kNoSquare) return invalid("%d is no en-passant square", position.en_passant);
   position.ply = 2 * std::clamp<int>(little_endian<uint16_t>(game, 26), 1, 32767) - (position.black_to_move ? 1 : 2);
+
   const auto result = little_endian<uint8_t>(game, 30);
   if (result > 2) return invalid("the result must be 0, 1 or 2, not %d", result);
   position.result = result;
@@ -60,6 +63,7 @@ absl::Status read_game(std::string_view game, int64_t offset, std::vector<Positi
     const int score = little_endian<int16_t>(game, at + 2);
     const Move move(bits & 63, bits >> 6 & 63, static_cast<Move::Kind>(bits >> 14),
                     static_cast<PieceType>(kKnight + (bits >> 12 & 3)));
+
     Position& position = positions.emplace_back(board.position());
     position.move = move;
     position.score = static_cast<int16_t>(position.black_to_move ? std::min(-score, INT16_MAX) : score);

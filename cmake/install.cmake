@@ -7,8 +7,8 @@ foreach(header ${lazuli_public_headers})
   install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/lazuli/${folder})
 endforeach()
 install(TARGETS lazuli EXPORT lazuli INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(TARGETS lazuli_base lazuli_device lazuli_graph lazuli_ops lazuli_compiler lazuli_backends lazuli_io lazuli_train
-                lazuli_chess EXPORT lazuli DESTINATION ${lazuli_module_folder})
+install(TARGETS lazuli_platform lazuli_base lazuli_device lazuli_graph lazuli_ops lazuli_compiler lazuli_backends lazuli_io
+                lazuli_train lazuli_chess EXPORT lazuli DESTINATION ${lazuli_module_folder})
 
 get_target_property(modules lazuli MANUALLY_ADDED_DEPENDENCIES)
 if(modules)

@@ -1,8 +1,8 @@
-# lazuli::lazuli, the one target that users link. It shows them the public headers alone.
+# lazuli::lazuli is the one target that users link. It shows them the public headers and no others.
 include(GNUInstallDirs)
 set(lazuli_module_folder ${CMAKE_INSTALL_LIBDIR}/lazuli)
 
-# Those are the headers that lazuli.h reaches.
+# The public headers are those that lazuli.h reaches.
 set(lazuli_public_headers "")
 set(pending lazuli.h)
 while(pending)
@@ -24,3 +24,7 @@ target_link_libraries(lazuli INTERFACE $<LINK_ONLY:lazuli_chess> $<LINK_ONLY:laz
 # This puts the modules on the run path of whatever links the library, which is where it looks for them.
 target_link_directories(lazuli INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}>
                                          $<INSTALL_INTERFACE:${lazuli_module_folder}>)
+
+# chess/ is a client of the public API: it sees its own headers and the public ones, and only links the rest.
+target_include_directories(lazuli_chess PRIVATE ${PROJECT_BINARY_DIR}/include/lazuli)
+set_property(TARGET lazuli_chess APPEND PROPERTY INTERFACE_LINK_LIBRARIES $<LINK_ONLY:lazuli_train>)

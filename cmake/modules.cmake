@@ -32,7 +32,7 @@ function(lazuli_module_objects folder)
   target_include_directories(lazuli_${folder} PRIVATE ${PROJECT_BINARY_DIR}/include/lazuli_base
                                                       ${PROJECT_BINARY_DIR}/include/lazuli_device
                                                       ${PROJECT_BINARY_DIR}/include/lazuli_backends)
-  target_link_libraries(lazuli_${folder} PUBLIC ${lazuli_abseil} PkgConfig::lazuli_xxhash ${ARGN})
+  target_link_libraries(lazuli_${folder} PUBLIC lazuli_platform ${lazuli_abseil} PkgConfig::lazuli_xxhash ${ARGN})
 endfunction()
 
 # The file lazuli-<folder>.so, in the current build folder.
@@ -87,10 +87,9 @@ endif()
 function(lazuli_transport target name)
   add_library(${target} MODULE ${PROJECT_SOURCE_DIR}/train/distributed/${name}_transport.cc)
   lazuli_flags(${target})
-  target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/include/lazuli_base
-                                               ${PROJECT_BINARY_DIR}/include/lazuli_train
+  target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/include/lazuli_train
                                                ${PROJECT_BINARY_DIR}/include/lazuli_backends)
-  target_link_libraries(${target} PRIVATE ${ARGN})
+  target_link_libraries(${target} PRIVATE lazuli_platform ${ARGN})
   target_link_options(${target} PRIVATE ${lazuli_no_undefined} LINKER:--exclude-libs,ALL)
   set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME lazuli-${name} CXX_VISIBILITY_PRESET hidden)
 endfunction()

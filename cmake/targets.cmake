@@ -39,21 +39,24 @@ function(lazuli_expose target scope)
   target_include_directories(${target} ${scope} $<BUILD_INTERFACE:${root}>)
 endfunction()
 
-# The static library lazuli_<folder>, from every source file in the folder whose path does not match EXCEPT.
+# The static library lazuli_<name>, for the last name in the folder's path, from every source file in the folder whose
+# path does not match EXCEPT.
 function(lazuli_folder folder)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXCEPT" "USES;PRIVATELY")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/${folder}/*.cc)
   if(arg_EXCEPT)
     list(FILTER sources EXCLUDE REGEX ${arg_EXCEPT})
   endif()
-  add_library(lazuli_${folder} STATIC ${sources})
-  lazuli_flags(lazuli_${folder})
-  lazuli_unite(lazuli_${folder})
-  # For an engine's own shared library, and for the ONNX module.
-  set_target_properties(lazuli_${folder} PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
-  target_compile_options(lazuli_${folder} PRIVATE -fno-semantic-interposition)
-  lazuli_expose(lazuli_${folder} PUBLIC ${folder})
-  target_link_libraries(lazuli_${folder} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATELY})
+  cmake_path(GET folder FILENAME name)
+  set(target lazuli_${name})
+  add_library(${target} STATIC ${sources})
+  lazuli_flags(${target})
+  lazuli_unite(${target})
+  # The code is position-independent so that it can go into an engine's own shared library, and into our modules.
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  lazuli_expose(${target} PUBLIC ${folder})
+  target_link_libraries(${target} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATELY})
 endfunction()
 
 # A program that uses the whole library.
@@ -72,7 +75,7 @@ function(lazuli_link_abseil_statically target)
   cmake_path(GET library PARENT_PATH folder)
   file(GLOB archives ${folder}/libabsl_*.a)
   target_link_options(${target} PRIVATE LINKER:--as-needed)
-  foreach(folder chess train io compiler ops graph backends device base)
+  foreach(folder chess train io compiler ops graph backends device base platform)
     target_link_libraries(${target} PRIVATE $<LINK_ONLY:lazuli_${folder}>)
   endforeach()
   target_link_libraries(${target} PRIVATE -Wl,--start-group ${archives} -Wl,--end-group)

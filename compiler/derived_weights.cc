@@ -9,7 +9,8 @@
 namespace lazuli {
 namespace {
 
-/// What a tensor changes with. Constants stay with their readers, in either part, where they become part of a formula.
+/// When a tensor's values change, from the rarest to the most frequent. The steps that compute constants are put in
+/// both parts, so that each part can fuse them into its own kernels.
 enum class Changes : uint8_t { kNever, kWithParameters, kWithRun };
 
 bool reads_batch_size(const OperationList& list, const OperationList::Step& step, Plan& scratch) {
@@ -26,10 +27,11 @@ std::vector<Changes> classify(const OperationList& list, absl::FunctionRef<bool(
   changes.reserve(list.tensors.size());
   for (const TensorInfo& tensor : list.tensors) {
     const bool is_weight = tensor.role == TensorRole::kExternal && is_parameter(tensor);
-    changes.push_back(tensor.role == TensorRole::kTemporary ? Changes::kNever
-                      : is_weight                           ? Changes::kWithParameters
-                                                            : Changes::kWithRun);
+    const Changes if_kept = is_weight ? Changes::kWithParameters : Changes::kWithRun;
+    changes.push_back(tensor.role == TensorRole::kTemporary ? Changes::kNever : if_kept);
   }
+
+  // A step's outputs change as often as the most changeable tensor that it touches.
   Plan scratch = {.tensors = list.tensors};
   for (const OperationList::Step& step : list.steps) {
     Changes most = Changes::kNever;
@@ -48,13 +50,18 @@ absl::StatusOr<std::optional<DerivedWeights>> DerivedWeights::split_from(
   const std::vector<Changes> changes = classify(operations, is_parameter);
   DerivedWeights derived;
   OperationList part = {.tensors = operations.tensors};
+
+  // A program that updates its parameters changes them in every run, so none of them is steady.
   for (size_t tensor = 0; tensor < changes.size() && operations.updates.empty(); ++tensor) {
     operations.tensors[tensor].is_steady = changes[tensor] == Changes::kWithParameters;
   }
+
   for (const OperationList::Step& step : std::exchange(operations.steps, {})) {
     if (changes[step.outputs[0]] != Changes::kWithRun) part.steps.push_back(step);
     if (changes[step.outputs[0]] == Changes::kWithParameters) continue;
     operations.steps.push_back(step);
+
+    // Derived weights that this step reads become results of the derived part, and external tensors here.
     for (const int input : step.inputs) {
       if (changes[input] != Changes::kWithParameters || operations.tensors[input].role == TensorRole::kExternal)
         continue;
@@ -63,6 +70,7 @@ absl::StatusOr<std::optional<DerivedWeights>> DerivedWeights::split_from(
       derived.results_.push_back(input);
     }
   }
+
   if (derived.results_.empty()) return std::nullopt;
   part.drop_unread_steps();
   operations.drop_unread_steps();

@@ -8,13 +8,13 @@
 
 namespace lazuli {
 
-/// The part of an inference program that depends on parameters alone, such as filters in another layout or with a batch
-/// normalisation folded in. It runs only when they have changed.
+/// The part of an inference program that depends on the parameters alone, such as filters in another layout. It runs
+/// only when the parameters have changed.
 class DerivedWeights {
  public:
-  /// Takes that part out of `operations`, where what it computes becomes external. `is_parameter` is asked about the
-  /// external tensors. Nothing if there is no such part. Either way, parameters and what follows from them become
-  /// steady.
+  /// Takes that part out of `operations`, in which its results become external tensors. Returns nothing if there is no
+  /// such part. In both cases the parameters, and all that is computed from them alone, are marked is_steady.
+  /// `is_parameter` is asked about each external tensor.
   static absl::StatusOr<std::optional<DerivedWeights>> split_from(
       OperationList& operations, const Device& device, absl::FunctionRef<bool(const TensorInfo&)> is_parameter);
 

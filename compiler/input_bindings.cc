@@ -50,6 +50,7 @@ absl::Status InputBindings::bind(std::string_view name, Values values, CountSamp
   input->is_uploaded = false;
   if (input->fallback && input->fallback->is_trained)
     return invalid("input %s is a weight that is being trained, so it cannot be fed unless it is frozen", quote(name));
+
   const absl::StatusOr<int64_t> batch = count_samples(input->type);
   if (!batch.ok()) return within("input " + quote(name), batch.status());
   input->values = std::move(values);
@@ -78,7 +79,7 @@ absl::Status InputBindings::upload(std::string_view name, Queue& queue) {
   if (!input->is_bound()) return not_bound(name);
   input->is_uploaded = false;
   if (input->tensor < 0 || input->fallback) return absl::OkStatus();
-  LZ_ASSIGN_OR_RETURN(const Address address, place(*input, 0, input->batch, queue));
+  LZ_ASSIGN_OR_RETURN(const Address address, locate(*input, 0, input->batch, queue));
   input->is_uploaded = address.memory == input->staging.get();
   return absl::OkStatus();
 }
@@ -99,33 +100,35 @@ absl::Status InputBindings::feed(Runner& runner, int64_t begin, int64_t end, Run
     return invalid("the samples from %d up to %d are not among the %d that are bound", begin, end, bound);
   for (Input& input : inputs_) {
     if (input.fallback) {
-      const absl::StatusOr<Address> address = place_optional(input, runner.queue());
+      const absl::StatusOr<Address> address = locate_optional(input, runner.queue());
       if (!address.ok()) return within("input " + quote(input.name), address.status());
       if (input.tensor >= 0) runner.bind(input.tensor, *address);
       if (input.tensor >= 0 && derived != nullptr) derived->bind(input.tensor, *address);
     }
+
     if (!input.required || input.tensor < 0) continue;
-    LZ_ASSIGN_OR_RETURN(const Address address, place(input, begin, end, runner.queue()));
+    LZ_ASSIGN_OR_RETURN(const Address address, locate(input, begin, end, runner.queue()));
     runner.bind(input.tensor, address, input.type.shape.batched() ? end - begin : 0);
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<Address> InputBindings::place(Input& input, int64_t begin, int64_t end, Queue& queue) {
+absl::StatusOr<Address> InputBindings::locate(Input& input, int64_t begin, int64_t end, Queue& queue) {
   const int64_t offset = input.type.shape.batched() ? input.type.bytes(begin) : 0;
   if (std::exchange(input.is_uploaded, false)) return Address{input.staging.get(), offset};
   if (const auto* buffer = std::get_if<Buffer>(&input.values)) return Address{buffer->memory(), offset};
+
   const auto* array = std::get_if<Array>(&input.values);
   const HostBytes all = array != nullptr ? array->bytes() : std::get<HostBytes>(input.values);
-  return place_bytes(input, all.subspan(offset, input.type.bytes(end - begin)), queue);
+  return locate_bytes(input, all.subspan(offset, input.type.bytes(end - begin)), queue);
 }
 
-absl::StatusOr<Address> InputBindings::place_optional(Input& input, Queue& queue) {
+absl::StatusOr<Address> InputBindings::locate_optional(Input& input, Queue& queue) {
   const auto& [parameter, folded, is_trained] = *input.fallback;
   if (!input.is_bound()) return Address{parameter.memory()};
-  if (!folded && input.type == parameter.type()) return place(input, 0, 0, queue);
+  if (!folded && input.type == parameter.type()) return locate(input, 0, 0, queue);
 
-  // The rest looks at each element, on the host.
+  // The values have to be converted to floats, or compared with a folded default. Both are done on the host.
   Array array;
   if (const auto* buffer = std::get_if<Buffer>(&input.values)) {
     LZ_ASSIGN_OR_RETURN(array, buffer->read());
@@ -137,6 +140,7 @@ absl::StatusOr<Address> InputBindings::place_optional(Input& input, Queue& queue
   if (input.as_floats.type() != parameter.type()) {
     LZ_ASSIGN_OR_RETURN(input.as_floats, Array::zeros(parameter.type().dtype, input.type.shape));
   }
+
   for (int64_t i = 0; i < input.type.shape.elements(); ++i) {
     const double value = read_element(elements, input.type.dtype, i);
     if (folded && value != folded->at(i)) {
@@ -145,11 +149,11 @@ absl::StatusOr<Address> InputBindings::place_optional(Input& input, Queue& queue
     }
     input.as_floats.set(i, value);
   }
-  return place_bytes(input, input.as_floats.bytes(), queue);
+  return locate_bytes(input, input.as_floats.bytes(), queue);
 }
 
-absl::StatusOr<Address> InputBindings::place_bytes(Input& input, HostBytes bytes, Queue& queue) {
-  // No kernel writes an input.
+absl::StatusOr<Address> InputBindings::locate_bytes(Input& input, HostBytes bytes, Queue& queue) {
+  // The cast is safe because no kernel writes to an input.
   if (device_.backend()->info().reads_host_memory) return Address{const_cast<std::byte*>(bytes.data())};
 
   if (std::ssize(bytes) > input.staging_bytes) {

@@ -18,14 +18,14 @@ class InputBindings {
  public:
   explicit InputBindings(Device device) : device_(std::move(device)) {}
 
-  /// A `required` input has to be bound, if only for its batch size. `tensor` is -1 if no operation reads it.
+  /// A `required` input has to be bound, even if only its batch size is used. `tensor` is -1 if no operation reads it.
   void declare(const std::string& name, const TensorType& type, bool required, int tensor);
 
   /// What an optional input stands for while nothing is bound to it.
   struct Default {
-    /// The parameter. It holds floats even if the input takes integers.
+    /// The parameter that holds the default. It has floats even if the input takes integers.
     Buffer parameter;
-    /// If the graph was built for the default: its values, which are then the only ones that can be bound.
+    /// If the importer has folded the default into the graph, these are its values, and no others can be bound.
     std::optional<Array> folded;
     /// Whether the program updates the parameter. Then nothing can be bound.
     bool is_trained = false;
@@ -42,12 +42,12 @@ class InputBindings {
   absl::Status bind(std::string_view name, const Array& values);
   absl::Status bind(std::string_view name, const Buffer& values);
 
-  /// Spares the next feed() this input's upload.
+  /// Uploads an input now, so that the next feed() does not have to.
   absl::Status upload(std::string_view name, Queue& queue);
   /// The batch size that the required inputs agree on.
   absl::StatusOr<int64_t> samples() const;
   /// Tells `runner` where the samples [begin, end) of the inputs are, and uploads those that it cannot read in place.
-  /// `derived`, if there is one, computes from parameters, and so is told of the optional inputs too.
+  /// `derived`, unless it is null, computes from the parameters, so it is told about the optional inputs too.
   absl::Status feed(Runner& runner, int64_t begin, int64_t end, Runner* derived = nullptr);
 
  private:
@@ -61,6 +61,7 @@ class InputBindings {
     int tensor = -1;
     Values values;
     int64_t batch = 0;
+    /// Device memory for the values, if the device cannot read them on the host.
     std::shared_ptr<void> staging;
     int64_t staging_bytes = -1;
     /// Whether upload() has put the values in `staging`.
@@ -76,9 +77,10 @@ class InputBindings {
   absl::StatusOr<Input*> find(std::string_view name);
   template <typename CountSamples>
   absl::Status bind(std::string_view name, Values values, CountSamples count_samples);
-  absl::StatusOr<Address> place(Input& input, int64_t begin, int64_t end, Queue& queue);
-  absl::StatusOr<Address> place_optional(Input& input, Queue& queue);
-  absl::StatusOr<Address> place_bytes(Input& input, HostBytes bytes, Queue& queue);
+  /// These three return the device's address of an input's values, and upload them if that is needed.
+  absl::StatusOr<Address> locate(Input& input, int64_t begin, int64_t end, Queue& queue);
+  absl::StatusOr<Address> locate_optional(Input& input, Queue& queue);
+  absl::StatusOr<Address> locate_bytes(Input& input, HostBytes bytes, Queue& queue);
 
   Device device_;
   std::vector<Input> inputs_;

@@ -16,7 +16,7 @@ namespace lazuli {
 
 class ParameterStore {
  public:
-  /// Holds the nodes of `graph` that are of `kind`: its parameters, or its state.
+  /// Allocates the nodes of `graph` that are of `kind`, which selects either its parameters or its state.
   static absl::StatusOr<Parameters> create(const Graph& graph, NodeKind kind, const Device& device, uint64_t seed);
   static ParameterStore& of(const Parameters& parameters) { return *parameters.store_; }
 
@@ -31,7 +31,8 @@ class ParameterStore {
   /// The names of the tensors that an importer has tied to a parameter, because they are copies of it.
   const std::set<std::string>& tied_copies() const { return tied_copies_; }
 
-  /// Both pass a turnstile, which a waiting writer holds shut. Otherwise readers that overlap could starve it.
+  /// Readers and writers both pass a turnstile, which a waiting writer holds shut. Without it, readers that overlap
+  /// could starve the writer.
   std::shared_lock<std::shared_mutex> lock_for_reading() {
     const std::scoped_lock turn(turnstile_);
     return std::shared_lock(values_);
@@ -42,7 +43,7 @@ class ParameterStore {
     ++version_;
     return lock;
   }
-  /// It changes with each lock for writing. The caller holds either lock.
+  /// A number that changes with each lock for writing. The caller must hold one of the locks.
   uint64_t version() const { return version_; }
 
  private:

@@ -12,9 +12,10 @@
 namespace lazuli {
 namespace {
 
-std::string subject(std::string_view name) { return "parameter " + quote(name); }
+std::string parameter_label(std::string_view name) { return "parameter " + quote(name); }
 
-/// The ONNX importer leaves such a copy the name that its exporter has made up.
+/// Whether the ONNX importer has turned a duplicate weight into a view of the weight that it equals. Such a node keeps
+/// the name that the exporter made up for it.
 bool is_tied_copy(const GraphData& graph, const Node& node) {
   return (node.name.starts_with("val_") || node.name.starts_with("onnx::")) && node.inputs.size() == 1 &&
          graph.nodes[node.inputs[0]].kind == NodeKind::kParameter;
@@ -43,7 +44,7 @@ absl::StatusOr<Parameters> ParameterStore::create(const Graph& graph, NodeKind k
   for (const Node& node : GraphData::of(graph).nodes) {
     if (is_tied_copy(GraphData::of(graph), node)) store->tied_copies_.insert(node.name);
     if (node.kind != kind) continue;
-    LZ_ASSIGN_OR_RETURN(Buffer buffer, within(subject(node.name), initial_buffer(node, device, seed)));
+    LZ_ASSIGN_OR_RETURN(Buffer buffer, within(parameter_label(node.name), initial_buffer(node, device, seed)));
     store->buffers_.emplace(node.name, std::move(buffer));
     if (!node.imported.alias.empty()) store->aliases_.emplace(node.name, node.imported.alias);
   }
@@ -52,7 +53,7 @@ absl::StatusOr<Parameters> ParameterStore::create(const Graph& graph, NodeKind k
 
 absl::StatusOr<Buffer> ParameterStore::find(std::string_view name) const {
   const auto found = buffers_.find(name);
-  if (found == buffers_.end()) return error(absl::StatusCode::kNotFound, "there is no %s", subject(name));
+  if (found == buffers_.end()) return error(absl::StatusCode::kNotFound, "there is no %s", parameter_label(name));
   return found->second;
 }
 
@@ -88,7 +89,7 @@ absl::Status Parameters::set(std::string_view name, std::span<const double> valu
 absl::Status Parameters::set_bytes(std::string_view name, DType dtype, std::span<const std::byte> bytes) const {
   LZ_ASSIGN_OR_RETURN(const Buffer buffer, store_->find(name));
   LZ_RETURN_IF_ERROR(
-      within(subject(name), count_samples(buffer.type(), dtype, std::ssize(bytes) / size_of(dtype)).status()));
+      within(parameter_label(name), count_samples(buffer.type(), dtype, std::ssize(bytes) / size_of(dtype)).status()));
   const auto lock = store_->lock_for_writing();
   return buffer.upload(bytes);
 }
@@ -96,7 +97,7 @@ absl::Status Parameters::set_bytes(std::string_view name, DType dtype, std::span
 absl::Status Parameters::set_all(const Arrays& values) const {
   for (const auto& [name, array] : values) {
     LZ_ASSIGN_OR_RETURN(const Buffer buffer, store_->find(name));
-    LZ_RETURN_IF_ERROR(within(subject(name), count_samples(buffer.type(), array.type()).status()));
+    LZ_RETURN_IF_ERROR(within(parameter_label(name), count_samples(buffer.type(), array.type()).status()));
   }
   const auto lock = store_->lock_for_writing();
   for (const auto& [name, array] : values) LZ_RETURN_IF_ERROR(store_->buffers().find(name)->second.write(array));

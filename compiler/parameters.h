@@ -17,23 +17,25 @@ namespace lazuli {
 
 class ParameterStore;
 
-/// Copies of a Parameters are the same values, and so programs share them. Any thread may use them at any time: a run,
-/// or a call below, sees the values before a training step or after it, never a mixture.
+/// A handle to the values of some parameters. Copies refer to the same values, which is how programs share them. Any
+/// thread may use them at any time: a run, or a call below, sees the values before a training step or after it, and
+/// never a mixture.
 class Parameters {
  public:
-  /// Each parameter of `graph`, with the values that it was given or loaded with, or else from its Init and `seed`.
+  /// Allocates each parameter of `graph`. It starts from the values that it was given or loaded with, or else from its
+  /// Init and `seed`.
   static absl::StatusOr<Parameters> create(const Graph& graph, const Device& device, uint64_t seed = 0);
 
   const Device& device() const;
 
-  /// Copies on the host.
+  /// These return copies on the host.
   absl::StatusOr<Array> get(std::string_view name) const;
   absl::StatusOr<Arrays> get_all() const;
 
   /// `values` must fill the parameter exactly.
   absl::Status set(std::string_view name, std::span<const float> values) const;
   absl::Status set(std::string_view name, std::span<const double> values) const;
-  /// Sets those that `values` names, which must have their shapes: all of them, or after an error none.
+  /// Sets each parameter that `values` names. If a name or a shape is wrong, none is set.
   absl::Status set_all(const Arrays& values) const;
 
  private:

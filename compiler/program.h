@@ -19,25 +19,29 @@
 
 namespace lazuli {
 
+class CompiledProgram;
+
 struct CompileOptions {
   /// The names of the tensors to compute. By default, the graph's outputs.
   std::optional<std::vector<std::string>> outputs;
   /// If false, the DeviceOperations run one by one, with no rewriting, fusion or reuse of memory.
   bool optimize = true;
-  /// Dropout drops, and batch normalisation goes by the batch. Only a Trainer moves the running statistics on.
+  /// In training mode dropout is active, and batch normalisation uses the statistics of the batch. Only a Trainer
+  /// updates the running statistics.
   bool training = false;
 };
 
-/// What decides a run's random values, beside the node that draws them.
+/// What decides a run's random values, together with the node that draws them.
 struct RandomKey {
   uint64_t seed = 0;
   /// A Trainer passes the number of steps that it has made.
   int64_t step = 0;
-  /// If the run is a part of a larger batch, the place of its first sample there.
+  /// If the run is a part of a larger batch, this is the index of its first sample in that batch.
   int64_t first_sample = 0;
 };
 
-/// The memory that a program holds on its device once it has run, in bytes. Doubles let no batch size overflow them.
+/// The bytes that a program holds on its device once it has run. They are doubles, so that no batch size overflows
+/// them.
 struct MemoryUse {
   /// All of its Parameters, which other programs may share.
   double parameters = 0;
@@ -47,7 +51,7 @@ struct MemoryUse {
   double working = 0;
   /// What inference derives from the parameters, such as filters in another layout.
   double derived_weights = 0;
-  /// Copies of weights in the layout of the back end's products.
+  /// Copies of weights in the layout that the back end's GEMM reads.
   double packed_weights = 0;
   /// Each thread's tiles, buffers and sums. A plug-in does not report its own, nor its packed weights.
   double scratch = 0;
@@ -61,9 +65,9 @@ struct MemoryUse {
 /// on separate threads. Once its largest batch has run, binding, running and reading into a span allocate nothing.
 class Program {
  public:
-  /// With parameters of its own, as Parameters::create makes them from seed 0.
+  /// Compiles with parameters of its own, which Parameters::create makes from seed 0.
   static absl::StatusOr<Program> compile(const Graph& graph, const Device& device, const CompileOptions& options = {});
-  /// On shared `parameters`, among which it finds its own by name.
+  /// Compiles on shared `parameters`, among which the graph's are found by name.
   static absl::StatusOr<Program> compile(const Graph& graph, const Parameters& parameters,
                                          const CompileOptions& options = {});
 
@@ -73,8 +77,6 @@ class Program {
 
   /// The inputs that the outputs depend on. These have to be bound; binding the graph's others does no harm.
   const std::vector<NamedType>& inputs() const;
-  /// inputs(), and those of the graph's optional inputs that `data` has.
-  std::vector<NamedType> inputs_in(const Arrays& data) const;
   const std::vector<NamedType>& outputs() const;
   const Parameters& parameters() const;
   /// What this program alone keeps from run to run, such as an optimiser's moments.
@@ -85,60 +87,46 @@ class Program {
   absl::Status bind(std::string_view input, std::span<const float> values);
   absl::Status bind(std::string_view input, std::span<const double> values);
   absl::Status bind(std::string_view input, std::span<const int32_t> values);
-  /// A temporary would be gone before the run.
+  /// A temporary vector would be destroyed before the run.
   template <Element T>
   absl::Status bind(std::string_view input, std::vector<T>&& values) = delete;
   /// These two keep the values alive while they are bound.
   absl::Status bind(std::string_view input, const Array& values);
   absl::Status bind(std::string_view input, const Buffer& values);
-  /// Binds each of inputs_in(data) to the array of its name. The other optional inputs get their defaults.
+  /// Binds each input to the array of its name. Optional inputs that `data` lacks get their defaults.
   absl::Status bind(const Arrays& data);
-  /// Gives all optional inputs their defaults again.
-  void use_defaults();
 
   /// Starts to copy what is bound to `input` to the device, so that the next run does not have to. Between launch()
   /// and wait(), binding and uploading the next batch overlaps with the work on this one.
   absl::Status upload(std::string_view input);
 
-  /// Why no run can have this many samples, such as too few for batch normalisation.
-  absl::Status check_batch(int64_t batch) const;
-
-  /// For the runs from now on. The same key gives the same values on every device.
+  /// Sets the key for all later runs. The same key gives the same random values on every device.
   void set_random_key(const RandomKey& key);
 
   /// Computes the outputs. After an error no parameter has changed, and the program can run again.
   absl::Status run();
-  /// run() in two halves. Between them the device may still be working, but it has finished with the host's memory.
+  /// The two halves of run(). Between them the device may still be working, but it has finished with the host's memory.
   absl::Status launch();
   absl::Status wait();
-  /// launch() for the samples [begin, end) of the bound_samples(), which are 0 if no input is batched.
-  absl::Status launch(int64_t begin, int64_t end);
-  absl::StatusOr<int64_t> bound_samples() const;
 
   /// An output of the last run.
   absl::StatusOr<Array> read(std::string_view output);
-  /// The same, into memory of exactly its size.
+  /// Copies an output into memory of exactly its size.
   absl::Status read(std::string_view output, std::span<float> values);
   absl::Status read(std::string_view output, std::span<double> values);
   absl::Status read(std::string_view output, std::span<int32_t> values);
 
-  /// For people: the DeviceOperations, one a line, and the fused kernels that they have become.
+  /// Listings for people: the DeviceOperations, one on each line, and the fused kernels that they have become.
   std::string list_operations() const;
   std::string list_kernels() const;
-  /// The size of the arena, which holds the outputs, derived weights, and the intermediate values that do not stay in a
-  /// thread's tile. It is a double, so that no batch size overflows it.
-  double arena_bytes(int64_t batch) const;
-  /// The arena and everything else, at a batch size.
+  /// How much memory a run at this batch size takes.
   MemoryUse memory_use(int64_t batch) const;
 
  private:
-  friend class JointUpdate;
-  struct Compiled;
-  explicit Program(std::unique_ptr<Compiled> compiled);
+  friend class CompiledProgram;
+  explicit Program(std::unique_ptr<CompiledProgram> compiled);
 
-  absl::Status read_bytes(std::string_view output, DType dtype, std::span<std::byte> bytes);
-
-  std::unique_ptr<Compiled> compiled_;
+  std::unique_ptr<CompiledProgram> compiled_;
 };
 
 }  // namespace lazuli

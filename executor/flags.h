@@ -12,7 +12,8 @@ namespace lazuli::executor {
 
 inline constexpr const char* kDistributedFlag = "--distributed";
 
-/// Decimal, where CLI11 on its own would read 010 as octal, wrap a negative seed and cap a number that is too long.
+/// Accepts a decimal integer from `least` up. On its own, CLI11 would read 010 as octal, wrap a negative seed, and cap
+/// a number that is too long.
 template <typename T>
 CLI::Validator at_least(T least) {
   const auto normalize = [least](std::string& text) {

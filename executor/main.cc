@@ -1,14 +1,18 @@
 // The command line of the `lazuli` executor. It exits with 0, with 1 for bad input or a failed run, or with 2 for wrong
 // usage.
-#include <csignal>
 #include <cstdio>
 #include <exception>
 
+#include "lazuli/backends/device_list.h"
+#include "lazuli/base/platform/signals.h"
 #include "lazuli/executor/flags.h"
+#include "lazuli/io/document.h"
 
 namespace lazuli::executor {
 namespace {
 
+/// Returns the exit status. The other ranks of a distributed run may have parsed their flags, and are told of the
+/// error.
 int report_usage(const CLI::App& app, const CLI::ParseError& failure, const std::vector<std::string>& arguments) {
   if (failure.get_exit_code() == 0) return app.exit(failure);
   const Group group = std::ranges::count(arguments, kDistributedFlag) > 0 ? Group::join().value_or(Group()) : Group();
@@ -17,7 +21,7 @@ int report_usage(const CLI::App& app, const CLI::ParseError& failure, const std:
   return 2;
 }
 
-/// Rank 0 speaks for all.
+/// Returns the exit status. Of several ranks, only rank 0 prints the error.
 int report(const absl::Status& own, const Group& group = {}) {
   const absl::Status status = group.agree(own);
   if (!status.ok() && group.rank() == 0) absl::FPrintF(stderr, "lazuli: %s\n", status.message());
@@ -33,6 +37,7 @@ int execute(int argc, char** argv) {
       "`lazuli COMMAND --help` lists a command's options. For example:\n"
       "  lazuli train net.json --data train.npz --epochs 10 --out net.safetensors\n"
       "  lazuli run net.safetensors --data test.npz --out results.safetensors");
+
   DeviceFlags device_flags;
   CommonFlags common;
   RunFlags run_flags;
@@ -43,6 +48,7 @@ int execute(int argc, char** argv) {
   ConformanceFlags conformance_flags;
   PlotFlags plot_flags;
   ChessFlags chess_flags;
+
   const auto add_graph_command = [&](const char* name, const char* help) -> CLI::App& {
     CLI::App& command = *app.add_subcommand(name, help);
     add_device_flags(command, device_flags);
@@ -63,6 +69,7 @@ int execute(int argc, char** argv) {
   CLI::App& check = *app.add_subcommand("conformance", "Check a back end's kernels against the reference");
   add_device_flags(check, device_flags);
   check.add_option("--only", conformance_flags.only, "Run the cases with this in their names [all]")->type_name("TEXT");
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& failure) {
@@ -75,9 +82,11 @@ int execute(int argc, char** argv) {
 
   if (device_flags.options.threads == 1 && app.get_subcommand("train")->count("--decode-threads") == 0)
     train_flags.fit.decode_threads = 0;
+
   const absl::StatusOr<Group> group = train_flags.distributed ? Group::join() : Group();
   if (!group.ok()) return report(group.status());
   device_flags.options.group = train_flags.trainer.group = *group;
+
   const auto command = [&](const Device& device) {
     if (app.got_subcommand("run")) return run(device, common, run_flags);
     if (app.got_subcommand("train")) return train(device, common, train_flags);
@@ -91,6 +100,7 @@ int execute(int argc, char** argv) {
     if (chess.got_subcommand("import")) return chess_import(device, chess_flags);
     return conformance(device, conformance_flags);
   };
+
   absl::Status status = app.got_subcommand("devices") ? devices(device_flags) : with_device(device_flags, command);
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
     status.Update(absl::UnavailableError("cannot write to standard output"));
@@ -102,7 +112,7 @@ int execute(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   // A file past the size limit and a closed pipe are then errors like a full disk, and cost no training.
-  for (const int number : {SIGXFSZ, SIGPIPE}) std::signal(number, SIG_IGN);
+  lazuli::platform::ignore_write_signals();
   try {
     return lazuli::executor::execute(argc, argv);
   } catch (const std::bad_alloc&) {

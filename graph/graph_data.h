@@ -10,7 +10,6 @@
 #include <unordered_map>
 #include <vector>
 
-#include "lazuli/device/runtime/group.h"
 #include "lazuli/graph/graph.h"
 #include "lazuli/graph/operation.h"
 
@@ -99,8 +98,6 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
   Attributes features;
   /// What a run commits. Only a trainer's own copy of a graph has any.
   std::vector<Update> updates;
-  /// Whose ranks its AllReduces sum over.
-  Group group;
   /// How many nodes draw random numbers. Each has the stream of its place among them.
   int32_t random_streams = 0;
   /// Set in the graph that the compiler is writing.

@@ -21,7 +21,8 @@
 namespace lazuli {
 namespace {
 
-/// How to read each tensor of a file. One that nobody asks for may be of any type.
+/// A function for each tensor of a file, which reads it and converts it to a type. Tensors are read only on demand, so
+/// one that nobody asks for may have a type that we cannot read.
 using Readers = std::map<std::string, std::function<absl::StatusOr<Array>(std::optional<DType>)>>;
 
 absl::StatusOr<Readers> find_tensors(std::string_view bytes) {
@@ -41,12 +42,12 @@ absl::StatusOr<Readers> find_tensors(std::string_view bytes) {
   return readers;
 }
 
-absl::StatusOr<Array> fitting(absl::StatusOr<Array> array, const TensorType& type) {
+absl::StatusOr<Array> if_it_fits(absl::StatusOr<Array> array, const TensorType& type) {
   if (array.ok()) LZ_RETURN_IF_ERROR(count_samples(type, array->type()).status());
   return array;
 }
 
-absl::Status missing(const std::string& name, const Readers& readers) {
+absl::Status missing_input(const std::string& name, const Readers& readers) {
   constexpr size_t kMaxListed = 12;
   std::vector<std::string> names;
   for (const auto& [held, reader] : readers) {
@@ -56,7 +57,7 @@ absl::Status missing(const std::string& name, const Readers& readers) {
                names.empty() ? "no tensors" : absl::StrJoin(names, ", "));
 }
 
-/// With no `inputs`, every tensor.
+/// Reads the `inputs`, and those of the `optional` ones that are there. If `inputs` is null, it reads every tensor.
 absl::StatusOr<Arrays> parse_arrays(std::string_view bytes, const std::vector<NamedType>* inputs,
                                     const std::vector<NamedType>& optional = {}) {
   LZ_ASSIGN_OR_RETURN(const Readers readers, find_tensors(bytes));
@@ -67,13 +68,14 @@ absl::StatusOr<Arrays> parse_arrays(std::string_view bytes, const std::vector<Na
     }
     return arrays;
   }
+
   std::vector<NamedType> wanted = *inputs;
   for (const NamedType& input : optional) {
     if (readers.contains(input.name)) wanted.push_back(input);
   }
   for (const auto& [name, type] : wanted) {
-    if (!readers.contains(name)) return missing(name, readers);
-    LZ_ASSIGN_OR_RETURN(arrays[name], within("input " + quote(name), fitting(readers.at(name)(type.dtype), type)));
+    if (!readers.contains(name)) return missing_input(name, readers);
+    LZ_ASSIGN_OR_RETURN(arrays[name], within("input " + quote(name), if_it_fits(readers.at(name)(type.dtype), type)));
   }
   return arrays;
 }
@@ -95,6 +97,7 @@ absl::StatusOr<WeightsFile> open_weights(const OnnxSource& source, const LoadOpt
     }
     return file;
   }
+
   LZ_ASSIGN_OR_RETURN(file.readers, find_tensors(source.bytes));
   if (!is_safetensors) return file;
   LZ_ASSIGN_OR_RETURN(const Safetensors parsed, parse_safetensors(source.bytes));
@@ -122,6 +125,7 @@ absl::StatusOr<std::vector<std::string>> set_weights(const WeightsFile& file, co
     const auto& read = file.readers.at(sources.at(name));
     LZ_ASSIGN_OR_RETURN(found[name], within("tensor " + quote(name), read(buffer.type().dtype)));
   }
+
   if (found.empty()) return error(absl::StatusCode::kNotFound, "none of its tensors has the name of a parameter");
   LZ_RETURN_IF_ERROR(parameters.set_all(found));
   return others;
@@ -171,17 +175,13 @@ absl::StatusOr<Array> load_npy(const std::filesystem::path& path) { return read_
 
 absl::StatusOr<Array> load_npy(const std::filesystem::path& path, const TensorType& type) {
   LZ_ASSIGN_OR_RETURN(const Array values, read_npy(path, type.dtype));
-  return within(path.string(), fitting(values, type));
+  return within(path.string(), if_it_fits(values, type));
 }
 
 absl::Status save_arrays(const std::filesystem::path& path, const Arrays& arrays) {
   SafetensorsContents contents;
   for (const auto& [name, values] : arrays) contents.add(name, values);
   return write_safetensors(path, contents);
-}
-
-absl::Status save_bytes(const std::filesystem::path& path, std::string_view bytes) {
-  return write_file(path, {&bytes, 1});
 }
 
 }  // namespace lazuli

@@ -8,13 +8,14 @@
 #include <string>
 #include <vector>
 
-#include "lazuli/compiler/program.h"
+#include "lazuli/compiler/parameters.h"
 #include "lazuli/device/tensor/array.h"
 #include "lazuli/io/graph_file.h"
 
 namespace lazuli {
 
-/// Every tensor of a safetensors or npz file: float64 as f64, other floats as f32, integers and bools as i32.
+/// Reads every tensor of a safetensors or npz file. Float64 becomes f64, other floats become f32, and integers and
+/// bools become i32.
 absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path);
 
 /// The tensors for `inputs`, such as Program::inputs(), and no others. Each must be there with its input's shape. It is
@@ -24,7 +25,7 @@ absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path, const std:
 absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path, const std::vector<NamedType>& inputs,
                                    const std::vector<NamedType>& optional);
 
-/// The shapes of the tensors that can be read from such a file.
+/// The shapes of the tensors in a safetensors or npz file, leaving out those that cannot be read.
 absl::StatusOr<std::map<std::string, Shape>> load_shapes(const std::filesystem::path& path);
 
 /// An npy file, in the type that load_arrays would give it.
@@ -40,7 +41,5 @@ absl::StatusOr<std::vector<std::string>> load_weights(const std::filesystem::pat
 
 /// Writes a safetensors file, whole or not at all.
 absl::Status save_arrays(const std::filesystem::path& path, const Arrays& arrays);
-/// Writes any file so.
-absl::Status save_bytes(const std::filesystem::path& path, std::string_view bytes);
 
 }  // namespace lazuli

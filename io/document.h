@@ -13,6 +13,9 @@
 
 namespace lazuli {
 
+/// The version of the graph files and checkpoints that this release writes. It reads all earlier ones too.
+inline constexpr int kFormatVersion = 1;
+
 /// In the order of Init::Kind.
 inline constexpr std::array<const char*, 3> kInitNames = {"constant", "normal", "uniform"};
 

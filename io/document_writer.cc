@@ -1,4 +1,5 @@
-// The document has an entry a line, with its keys in the order in which people read them.
+// Writes a graph document. Each entry has a line of its own, with its keys in the order in which people read them, so
+// the text is put together here and not by the JSON library.
 #include <absl/strings/str_join.h>
 
 #include <cmath>
@@ -60,6 +61,7 @@ Members members_of(const GraphData& graph, int index, const std::vector<std::str
     if (!node.trainable) members.emplace_back("trainable", false);
     return with_imported(std::move(members), node.imported);
   }
+
   Json inputs = Json::array();
   for (const int input : node.inputs) {
     inputs.push_back(names[input].empty() ? Json(constant_value(graph.nodes[input]).value_or(0)) : Json(names[input]));
@@ -85,6 +87,7 @@ std::vector<std::string> document_names(const GraphData& graph) {
   for (const Node& node : graph.nodes) {
     for (const int input : node.inputs) ++uses[input];
   }
+
   std::vector<std::string> names(graph.size());
   for (int index = 0; index < graph.size(); ++index) {
     names[index] = graph.nodes[index].name;
@@ -115,6 +118,7 @@ absl::StatusOr<std::string> graph_document(const Graph& graph) {
     LZ_ASSIGN_OR_RETURN((kind <= NodeKind::kParameter ? leaves : nodes).emplace_back(),
                         line_of(members_of(data, index, names)));
   }
+
   // Every name has been through json_text by now, so dump() cannot throw.
   Json outputs = Json::array();
   for (const int output : data.outputs) outputs.push_back(names[output]);
@@ -122,11 +126,13 @@ absl::StatusOr<std::string> graph_document(const Graph& graph) {
     return lines.empty() ? "[]" : "[\n    " + absl::StrJoin(lines, ",\n    ") + "\n  ]";
   };
   LZ_ASSIGN_OR_RETURN(const std::string features, line_of(with_attributes({}, data.features)));
+
   std::string document = formatted(
       "{\n  \"lazuli\": %d,\n%s  \"inputs\": %s,\n  \"parameters\": %s,\n  \"nodes\": %s,\n  \"outputs\": %s%s\n}\n",
       kFormatVersion, data.features.empty() ? "" : "  \"features\": " + features + ",\n", list(inputs),
       list(parameters), list(nodes), outputs.dump(),
       data.loss == kNoNode ? "" : ",\n  \"loss\": " + Json(names[data.loss]).dump());
+
   LZ_RETURN_IF_ERROR(within("the graph is too large for a file", check_json(document)));
   return document;
 }

@@ -1,4 +1,4 @@
-// The safetensors form of a graph, with the room that a checkpoint needs beside it.
+// The safetensors form of a graph, in the pieces from which checkpoints are made too.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -10,7 +10,7 @@
 
 namespace lazuli {
 
-/// Of the metadata that holds the graph document.
+/// The key of the metadata that holds the graph document.
 inline constexpr const char* kDocumentKey = "lazuli.graph";
 
 /// The values that `parameters` has for those of `graph`.

@@ -1,7 +1,5 @@
 #include "lazuli/io/graph_file.h"
 
-#include <array>
-
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/compiler/parameter_store.h"
@@ -9,6 +7,7 @@
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/io/document.h"
 #include "lazuli/io/files/files.h"
+#include "lazuli/io/files/input_file.h"
 #include "lazuli/io/files/output_path.h"
 #include "lazuli/io/graph_archive.h"
 #include "lazuli/io/onnx_module.h"
@@ -36,6 +35,7 @@ absl::StatusOr<Graph> parse_any_form(std::string_view bytes, const std::filesyst
   const bool is_safetensors = looks_like_safetensors(bytes);
   if (!is_safetensors && (looks_like_onnx(bytes) || path.extension() == ".onnx"))
     return import_onnx({bytes, path}, options);
+
   if (!options.dims.empty())
     return invalid("it has no dimension %s: only ONNX models name theirs", quote(options.dims.begin()->first));
   if (!is_safetensors) return read_document(bytes);
@@ -112,7 +112,7 @@ absl::Status save_graph(const std::filesystem::path& path, const Graph& graph) {
                    path.string(), quote(node.name));
   }
   LZ_ASSIGN_OR_RETURN(const std::string document, graph_document(graph));
-  return write_file(path, std::array<std::string_view, 1>{document});
+  return write_file(path, document);
 }
 
 }  // namespace lazuli

@@ -15,15 +15,12 @@
 
 namespace lazuli {
 
-/// Of the graph files and checkpoints that this release writes. It reads all earlier ones too.
-inline constexpr int kFormatVersion = 1;
-
 /// The sizes of an ONNX model's symbolic dimensions. A first dimension that `dims` does not name becomes the batch, if
 /// the model allows.
 struct LoadOptions {
-  /// By the dimension's name. One without a name is called INPUT:AXIS.
+  /// Sizes by the dimension's name. A dimension without a name is called INPUT:AXIS.
   std::map<std::string, int64_t> dims;
-  /// Those of the data, by input, for what `dims` leaves open. kBatch gives no size.
+  /// The shapes of the data, by input. They give the sizes that `dims` leaves open. kBatch in a shape gives no size.
   std::map<std::string, Shape> shapes;
 };
 
@@ -44,9 +41,9 @@ absl::StatusOr<std::vector<std::string>> save_onnx(const std::filesystem::path& 
                                                    const std::filesystem::path& original, const Graph& graph,
                                                    const Parameters& parameters);
 
-/// The safetensors form, in memory.
+/// Returns the safetensors form, in memory.
 absl::StatusOr<std::string> serialize_graph(const Graph& graph, const Parameters& parameters);
-/// The JSON document. Tensors without a name get one.
+/// Returns the JSON document, in which tensors without a name are given one.
 absl::StatusOr<std::string> graph_document(const Graph& graph);
 
 }  // namespace lazuli

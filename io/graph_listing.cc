@@ -65,6 +65,7 @@ std::string list_graph(const Graph& graph) {
     if (node.trainable) trainable += node.type.shape.elements();
     if (node.imported.frozen_as == FrozenAs::kDoubtful) doubtful.push_back(node.name);
   }
+
   text += formatted("\nparameters: %d (%d trainable), %s\n", values, trainable, bytes_text(static_cast<double>(bytes)));
   if (!doubtful.empty()) text += formatted("in doubt, and so frozen: %s\n", quoted_list(doubtful));
   return text;
@@ -76,6 +77,7 @@ std::string to_graphviz(const Graph& graph) {
   const auto escaped = [](const std::string& text) {
     return absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}, {"&", "&amp;"}});
   };
+
   std::string text = "digraph lazuli {\n";
   for (int index = 0; index < data.size(); ++index) {
     const Node& node = data.nodes[index];

@@ -49,9 +49,11 @@ absl::StatusOr<std::vector<std::string>> save_onnx(const std::filesystem::path& 
   LZ_ASSIGN_OR_RETURN(const Arrays weights, values_of_parameters(graph, parameters));
   LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(original));
   LZ_ASSIGN_OR_RETURN(const OnnxModule* const module, load_onnx_module());
+
   const OnnxReply reply = module->write_back({bytes, original}, weights);
   LZ_RETURN_IF_ERROR(within(original.string(), status_of(reply)));
-  LZ_RETURN_IF_ERROR(write_file(path, {{reply.text}}));
+  LZ_RETURN_IF_ERROR(write_file(path, reply.text));
+
   std::vector<std::string> left_out;
   for (const auto& [name, values] : reply.arrays) {
     if (!name.starts_with(kComputedConstantPrefix)) left_out.push_back(name);

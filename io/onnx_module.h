@@ -12,7 +12,7 @@
 
 namespace lazuli {
 
-/// It changes with any of these types.
+/// The number in this name has to go up whenever one of the types below changes.
 inline constexpr const char* kOnnxModuleSymbol = "lazuli_onnx_2";
 
 struct OnnxSource {
@@ -37,7 +37,7 @@ struct OnnxModule {
   OnnxReply (*list_external_files)(const OnnxSource& source);
 };
 
-/// A model starts with the version of its format.
+/// A model starts with the protobuf tag of its first field, ir_version.
 inline bool looks_like_onnx(std::string_view bytes) { return bytes.starts_with('\x08'); }
 
 /// Translates a model, in the module.

@@ -1,7 +1,6 @@
 #include "lazuli/io/trace_file.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "lazuli/base/status.h"
@@ -14,6 +13,7 @@ absl::Status save_trace(const std::filesystem::path& path, const Profile& profil
   const std::vector<Profile::Event> events = profile.events();
   const std::vector<Profile::Entry> entries = profile.entries();  // Second, so that it covers the events.
   const auto nanoseconds = [](double seconds) { return std::round(seconds * 1e9); };
+
   Json slices = Json::array();
   double last_end = 0;
   for (const Profile::Event& event : events) {
@@ -30,7 +30,7 @@ absl::Status save_trace(const std::filesystem::path& path, const Profile& profil
                       {"args", {{"operations", entry.operations}, {"batch", event.batch}}}});
   }
   LZ_ASSIGN_OR_RETURN(const std::string text, json_text({{"traceEvents", std::move(slices)}}));
-  return write_file(path, std::array<std::string_view, 1>{text});
+  return write_file(path, text);
 }
 
 }  // namespace lazuli

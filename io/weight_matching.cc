@@ -1,6 +1,7 @@
-// An exporter renames a weight when it rearranges it, most often by transposing. The importer gives it its module's
-// name again, but not the module's layout. So two tensors of one name need not be alike, and if they are square no
-// shape would show it.
+// When an exporter rearranges a weight, most often by transposing it, it also gives it a new name such as val_92. Our
+// importer restores the name of the weight's module, and keeps the exporter's as an alias, but it does not restore the
+// module's layout. So two tensors of one name need not have the same layout, and if they are square, their shapes would
+// not show the difference.
 #include "lazuli/io/weight_matching.h"
 
 #include <algorithm>
@@ -22,17 +23,20 @@ Aliases aliases_in(const Graph& graph) {
   return aliases;
 }
 
-/// A weight whose alias is another's name has only been split from that one, and lies as it did in its module.
+/// Whether the importer has replaced the exporter's name. An alias that is still some other weight's name means only
+/// that this weight was split from that one.
 bool is_renamed(const std::string& name, const Aliases& aliases, const auto& all_names) {
   return aliases.contains(name) && !all_names.contains(aliases.at(name));
 }
 
-/// So does a tied table, whose alias is its name in a second module.
+/// Whether the weight's layout may differ from its module's. That of a tied table does not: its alias is just its name
+/// in a second module.
 bool is_rearranged(const std::string& name, const Aliases& aliases, const auto& all_names) {
   return is_renamed(name, aliases, all_names) && !aliases.at(name).ends_with(".weight");
 }
 
-/// Whether the shapes in a file without a graph show that it has the rearranged weights as `store` does.
+/// For a file without a graph: whether its shapes prove that it has the rearranged weights in the layout of `store`.
+/// One matrix that is not square and has our shape is taken as proof for the square ones.
 bool shows_same_layout(const ParameterStore& store, const std::set<std::string>& held,
                        absl::FunctionRef<std::optional<Shape>(const std::string&)> shape_of) {
   bool has_square = false;
@@ -41,7 +45,9 @@ bool shows_same_layout(const ParameterStore& store, const std::set<std::string>&
     if (!held.contains(name) || !is_rearranged(name, store.aliases(), store.buffers())) continue;
     const Shape& shape = buffer.type().shape;
     if (shape_of(name) != shape) return false;
-    if (shape.rank() == 2) (shape[0] == shape[1] ? has_square : has_oblong) = true;
+    if (shape.rank() != 2) continue;
+    has_square |= shape[0] == shape[1];
+    has_oblong |= shape[0] != shape[1];
   }
   return has_oblong || !has_square;
 }
@@ -58,23 +64,26 @@ absl::StatusOr<std::map<std::string, std::string>> match_weights(
         "it has trained %s apart from the weight that it is tied to; go on with the file itself as the graph",
         quote(name));
   }
+
   const Aliases& ours = store.aliases();
   const Aliases theirs = graph ? aliases_in(*graph) : Aliases();
   const bool shares_layout = !graph && shows_same_layout(store, held, shape_of);
   // A weight that was split from another takes that one's values only from a file in which none is split.
   const bool has_model_names =
       std::ranges::none_of(ours, [&](const auto& entry) { return held.contains(entry.first); });
+
   Aliases held_by_alias;
   for (const auto& [name, alias] : theirs) {
     if (held.contains(name)) held_by_alias.try_emplace(alias, name);
   }
 
+  // Try our name in the file, then our alias in the file, and then our name among the file's aliases.
   std::map<std::string, std::string> sources;
   for (const auto& [name, buffer] : store.buffers()) {
     const bool is_ours_renamed = is_renamed(name, ours, store.buffers());
-    const bool lies_alike = is_rearranged(name, ours, store.buffers()) == is_rearranged(name, theirs, held);
+    const bool has_same_layout = is_rearranged(name, ours, store.buffers()) == is_rearranged(name, theirs, held);
     if (held.contains(name)) {
-      if (lies_alike || shares_layout) sources[name] = name;
+      if (has_same_layout || shares_layout) sources[name] = name;
     } else if (ours.contains(name) && held.contains(ours.at(name)) && (is_ours_renamed || has_model_names)) {
       sources[name] = ours.at(name);
     } else if (held_by_alias.contains(name)) {

@@ -13,9 +13,12 @@
 
 namespace lazuli {
 
-/// For each of `parameters` that a file has values for, the name of the tensor among those that are `held`. `graph` is
-/// the file's, if it has one. `shape_of` gives the shape of a tensor that is held and can be read. It is an error
-/// if that graph has a parameter where ours has only a tied copy, since its values would be lost.
+/// Maps each of `parameters` for which a file has values to the name of that tensor in the file. `held` are the names
+/// in the file, and `graph` is its graph, if it has one. `shape_of` gives the shape of a held tensor, if it can be
+/// read.
+///
+/// It is an error if the file's graph has a trained parameter where ours has only a tied copy, since those values would
+/// be lost.
 absl::StatusOr<std::map<std::string, std::string>> match_weights(
     const Parameters& parameters, const std::set<std::string>& held, const std::optional<Graph>& graph,
     absl::FunctionRef<std::optional<Shape>(const std::string&)> shape_of);

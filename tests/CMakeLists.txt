@@ -6,7 +6,7 @@ lazuli_flags(lazuli_testing)
 lazuli_unite(lazuli_testing)
 target_compile_options(lazuli_testing PRIVATE -O1)
 lazuli_expose(lazuli_testing PUBLIC tests)
-target_link_libraries(lazuli_testing PUBLIC lazuli::lazuli lazuli_chess lazuli_backends doctest::doctest)
+target_link_libraries(lazuli_testing PUBLIC lazuli::lazuli lazuli_chess lazuli_train lazuli_backends doctest::doctest)
 target_compile_definitions(lazuli_testing PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                            LAZULI_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}"
                            PRIVATE LAZULI_EXECUTOR="$<TARGET_FILE:lazuli_executor>")
@@ -193,6 +193,7 @@ endif()
 if(NOT LAZULI_SANITIZE)
   lazuli_test(gpu_check/check_test COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/gpu_check/check_test.py)
   lazuli_test(lint/one_definition_test COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/lint/one_definition_test.py)
+  lazuli_test(package/platform COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/platform.sh)
   lazuli_test(package/run_paths COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/run_paths.sh ${PROJECT_BINARY_DIR})
 endif()
 

@@ -12,6 +12,7 @@
 #include "lazuli/base/text.h"
 #include "lazuli/compiler/parameter_store.h"
 #include "lazuli/io/arrays/safetensors_reader.h"
+#include "lazuli/io/file_kind.h"
 #include "lazuli/io/files/files.h"
 #include "lazuli/io/files/output_path.h"
 #include "lazuli/io/graph_archive.h"
@@ -40,14 +41,17 @@ absl::Status cannot_resume(std::string_view reason) {
   return error(absl::StatusCode::kFailedPrecondition, "cannot resume: %s", reason);
 }
 
+/// This release writes both documents, so how the saved one was spelt in its file makes no difference.
 absl::Status check_same_graph(const Graph& saved, const Graph& now) {
   LZ_ASSIGN_OR_RETURN(const std::string saved_text, graph_document(saved));
   LZ_ASSIGN_OR_RETURN(const std::string text, graph_document(now));
   const std::vector<std::string> saved_lines = absl::StrSplit(saved_text, '\n');
   const std::vector<std::string> lines = absl::StrSplit(text, '\n');
-  // Both end in the same lines, which stand nowhere else, so a difference lies within both.
+
+  // Both documents end in the same lines, which stand nowhere else. So if they differ, they do before either ends.
   const auto [saved_line, line] = std::ranges::mismatch(saved_lines, lines);
   if (saved_line == saved_lines.end() || line == lines.end()) return absl::OkStatus();
+
   const auto bare = [](const std::string& entry) {
     return std::string(absl::StripSuffix(absl::StripAsciiWhitespace(entry), ","));
   };
@@ -75,7 +79,7 @@ bool all_finite(std::span<const std::byte> bytes) {
   return any_bad == 0;
 }
 
-/// Has reading `tensor` end in `refusal` if one of its values is infinite or NaN.
+/// Makes reading `tensor` fail with `refusal` if one of its values is infinite or NaN.
 void refuse_unless_finite(SafetensorsContents::Tensor& tensor, const absl::Status& refusal) {
   if (!is_float(tensor.type.dtype)) return;
   const auto is_good = tensor.type.dtype == DType::kF64 ? all_finite<double> : all_finite<float>;
@@ -97,31 +101,35 @@ absl::StatusOr<Counters> counters_in(Metadata metadata) {
       !absl::SimpleAtoi(metadata[kSeedKey], &counters.seed) || !absl::SimpleAtod(metadata[kRateKey], &counters.rate)) {
     return invalid("cannot resume: it is a graph file with no training state");
   }
-  LZ_RETURN_IF_ERROR(check_size("its rate", counters.rate));
+  LZ_RETURN_IF_ERROR(check_non_negative("its rate", counters.rate));
   return counters;
 }
 
-absl::Status check_same_run(Metadata saved, const Trainer& trainer, const Trainer::Texts& settings) {
+absl::Status check_same_run(Metadata saved, const Trainer& trainer, const Trainer::Texts& changed_settings) {
   std::vector<std::string> differences;
   const auto compare = [&](std::string_view what, const std::string& key, const std::string& value) {
     if (saved[key] != value) differences.push_back(difference(what, saved[key], value));
   };
   compare("the optimizer", kOptimizerKey, trainer.optimizer().name);
   compare("the name of the loss", kLossKey, trainer.options().loss);
-  for (const auto& [name, value] : settings) compare(name, kSettingPrefix + name, value);
+  for (const auto& [name, value] : changed_settings) {
+    differences.push_back(difference(name, saved[kSettingPrefix + name], value));
+  }
   return differences.empty() ? absl::OkStatus() : cannot_resume(absl::StrJoin(differences, "; "));
 }
 
 /// Makes every check that restoring `trainer` could fail, so that it changes nothing unless it will succeed.
 absl::StatusOr<SafetensorsReader> open_checkpoint(const std::filesystem::path& path, const Trainer& trainer,
-                                                  const Trainer::Texts& settings, bool with_changes) {
+                                                  absl::FunctionRef<Trainer::Texts(const Trainer::Texts&)> find_changes,
+                                                  bool with_changes) {
   LZ_ASSIGN_OR_RETURN(SafetensorsReader file, SafetensorsReader::open(path));
   LZ_RETURN_IF_ERROR(file.verify());
   const Metadata& metadata = file.header().metadata;
   LZ_ASSIGN_OR_RETURN(const Graph saved, document_in(metadata));
   LZ_RETURN_IF_ERROR(counters_in(metadata).status());
   LZ_RETURN_IF_ERROR(check_same_graph(saved, trainer.graph()));
-  LZ_RETURN_IF_ERROR(check_same_run(metadata, trainer, settings));
+  LZ_RETURN_IF_ERROR(check_same_run(metadata, trainer, find_changes(under_prefix(metadata, kSettingPrefix))));
+
   for (const TensorRef& parameter : saved.parameters()) {
     LZ_RETURN_IF_ERROR(ParameterStore::of(trainer.parameters()).find(parameter.name()).status());
     LZ_RETURN_IF_ERROR(file.check_readable(parameter.name(), parameter.type()));
@@ -133,7 +141,7 @@ absl::StatusOr<SafetensorsReader> open_checkpoint(const std::filesystem::path& p
   return file;
 }
 
-/// The header of `file`, which rank 0 alone has, on every rank.
+/// Only rank 0 has `file`. This returns its header on every rank.
 absl::StatusOr<SafetensorsHeader> share_header(const Group& group, const SafetensorsReader* file) {
   if (group.size() == 1) return file->header();
   LZ_ASSIGN_OR_RETURN(const std::string text, from_rank_0(group, [&] { return file->header_text(); }));
@@ -160,6 +168,7 @@ absl::Status fill_with_zeros(int64_t /*offset*/, std::span<std::byte> chunk) {
 
 absl::StatusOr<SafetensorsContents> Trainer::checkpoint_contents(const Texts& settings) const {
   LZ_ASSIGN_OR_RETURN(SafetensorsContents archive, archive_graph(graph_, parameters()));
+
   // A step checks its gradients, but a user may have set such values, and a vast rate can overflow a weight.
   const auto guard = [&](const char* kind, const std::string& name) {
     refuse_unless_finite(archive.tensors.at(name),
@@ -172,6 +181,7 @@ absl::StatusOr<SafetensorsContents> Trainer::checkpoint_contents(const Texts& se
     archive.add(name, buffer);
     guard("the state", name);
   }
+
   archive.metadata[kStepsKey] = std::to_string(steps_);
   archive.metadata[kSeedKey] = std::to_string(options_.seed);
   archive.metadata[kRateKey] = exact_text(rate_);
@@ -190,18 +200,27 @@ absl::Status Trainer::save(const std::filesystem::path& path, const Texts& setti
 }
 
 absl::Status Trainer::restore(const std::filesystem::path& path, const Texts& settings) {
-  return restore_from(path, settings, /*with_changes=*/false);
+  // The caller's own settings are texts, and so are compared as texts.
+  const auto find_changes = [&](const Texts& saved) {
+    Texts changed = settings;
+    std::erase_if(changed, [&](const auto& setting) {
+      const auto found = saved.find(setting.first);
+      return found == saved.end() ? setting.second.empty() : found->second == setting.second;
+    });
+    return changed;
+  };
+  return restore_from(path, find_changes, /*with_changes=*/false);
 }
 
 absl::Status Trainer::restore_with_changes(const std::filesystem::path& path) {
-  return restore_from(path, {}, /*with_changes=*/true);
+  return restore_from(path, [](const Texts& /*saved*/) { return Texts(); }, /*with_changes=*/true);
 }
 
-absl::Status Trainer::restore_from(const std::filesystem::path& path, const Texts& settings, bool with_changes) {
+absl::Status Trainer::restore_from(const std::filesystem::path& path, FindChanges find_changes, bool with_changes) {
   const auto restore_here = [&]() -> absl::Status {
     if (options_.group.rank() != 0) return load_checkpoint(nullptr, with_changes);
     LZ_ASSIGN_OR_RETURN(const SafetensorsReader file,
-                        within(path.string(), open_checkpoint(path, *this, settings, with_changes)));
+                        within(path.string(), open_checkpoint(path, *this, find_changes, with_changes)));
     LZ_RETURN_IF_ERROR(within(path.string(), load_checkpoint(&file, with_changes)));
     own_checkpoints_[canonical_path(path)] = checksum_in(file.header());
     return absl::OkStatus();
@@ -228,6 +247,7 @@ absl::Status Trainer::load_checkpoint(const SafetensorsReader* file, bool with_c
     LZ_ASSIGN_OR_RETURN(const Buffer buffer, weights.find(parameter.name()));
     LZ_RETURN_IF_ERROR(load_tensor(group, file, parameter.name(), buffer));
   }
+
   unstarted_.clear();
   for (const auto& [name, buffer] : ParameterStore::of(program_.state()).buffers()) {
     const bool is_saved = header.entries.contains(name);

@@ -7,17 +7,19 @@
 #include "lazuli/compiler/parameter_store.h"
 #include "lazuli/io/arrays/safetensors.h"
 #include "lazuli/io/arrays/safetensors_reader.h"
+#include "lazuli/io/files/output_path.h"
+#include "lazuli/train/stored_settings.h"
 
 namespace lazuli {
 namespace {
 
-/// For what a header gains in the course of a run: notes, and digits.
+/// An allowance for what a header gains during a run, in notes and in longer numbers.
 constexpr int64_t kHeaderGrowth = 2048;
 /// Saving needs a chunk, and the header as a tree of JSON values.
 constexpr int64_t kSavingMemory = 8 * kChunkBytes;
 constexpr int64_t kSavingMemoryPerHeaderByte = 32;
 
-/// Empty unless the file has one.
+/// The checksum of the file at `path`, or an empty string if it has none.
 std::string checksum_at(const std::filesystem::path& path) {
   const absl::StatusOr<SafetensorsReader> file = SafetensorsReader::open(path);
   return file.ok() ? checksum_in(file->header()) : "";
@@ -36,14 +38,16 @@ absl::Status CheckpointFiles::prepare(const Trainer::Texts& settings, int64_t to
   LZ_ASSIGN_OR_RETURN(const SafetensorsSize size, measure_safetensors(contents));
   header_bytes_ = size.header_bytes;
   file_bytes_ = size.file_bytes + kHeaderGrowth;
+
+  // Reading a tensor fails if it is not finite, so this finds out now whether the weights can be saved at all.
   {
     const auto lock = ParameterStore::of(trainer_.parameters()).lock_for_reading();
     for (const auto& [name, tensor] : contents.tensors)
       LZ_RETURN_IF_ERROR(tensor.read([](std::span<const std::byte>) { return absl::OkStatus(); }));
   }
 
-  // A file is replaced only when its successor is whole, so one that is written twice needs room for two. The others'
-  // room is taken only to see that it is there.
+  // A file is replaced only when its successor is whole, so a path that is written twice needs room for two files. Room
+  // for the next checkpoint is held from now on. The rest is reserved only briefly, to see that it is there.
   LZ_RETURN_IF_ERROR(hold_room());
   const int64_t every = options_.checkpoint_every;
   const bool saves_midway = every > 0 && (total_steps - 1) / every > trainer_.steps() / every;
@@ -79,10 +83,12 @@ absl::Status CheckpointFiles::save_best(const Trainer::Texts& settings) {
   return absl::OkStatus();
 }
 
-absl::Status CheckpointFiles::save_numbered(const Trainer::Texts& settings) {
+absl::Status CheckpointFiles::save_numbered(const RunSettings& settings) {
   const int64_t step = trainer_.steps();
-  LZ_RETURN_IF_ERROR(replace(numbered(step), settings));
-  // A run that was killed may have written it before. By the end it may have been removed, so this cannot wait.
+  LZ_RETURN_IF_ERROR(replace(numbered(step), encode_settings(settings)));
+
+  // A run that was killed may have written the same file before. That is checked now, because by the end of the run the
+  // new file may have been removed.
   if (!kept_.empty() && kept_.back().original() == numbered(step)) kept_.back().drop_if_redundant();
   if (step / options_.checkpoint_every > options_.keep)
     remove_numbered(step - options_.keep * options_.checkpoint_every, settings);
@@ -138,7 +144,7 @@ absl::Status CheckpointFiles::replace(const std::filesystem::path& path, const T
   return absl::OkStatus();
 }
 
-/// Left beside this run's checkpoint, it would pass for this run's best when that is resumed.
+/// Another run's best checkpoint must not stay beside this run's last one, or resuming would take it for this run's.
 absl::Status CheckpointFiles::clear_other_runs_best() {
   if (options_.best.empty() || std::exchange(best_is_settled_, true)) return absl::OkStatus();
   if (options_.overwrite) {
@@ -151,11 +157,11 @@ absl::Status CheckpointFiles::clear_other_runs_best() {
 }
 
 /// A file of that name may also be another run's, if this one has been resumed with other options.
-void CheckpointFiles::remove_numbered(int64_t step, const Trainer::Texts& settings) {
+void CheckpointFiles::remove_numbered(int64_t step, const RunSettings& settings) {
   const std::filesystem::path path = numbered(step);
   const bool was_written_here = owns(path);
   trainer_.own_checkpoints_.erase(canonical_path(path));
-  if (!was_written_here && Trainer::settings_in(path).value_or(Trainer::Texts()) != settings) return;
+  if (!was_written_here && !are_same_settings(settings, Trainer::settings_in(path).value_or(Trainer::Texts()))) return;
   std::error_code ignored;  // One more old file is no reason to end a run.
   std::filesystem::remove(path, ignored);
 }

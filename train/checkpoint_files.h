@@ -1,24 +1,25 @@
-// The files that a run of fit() writes. This holds room for them, and keeps what other runs have left in their places.
+// The checkpoint files of a run of fit(). This holds room for them on the disk, and keeps the files that other runs
+// have left at their paths.
 #pragma once
 
 #include <optional>
 #include <vector>
 
 #include "lazuli/base/host_memory.h"
-#include "lazuli/io/files/output_path.h"
+#include "lazuli/io/files/kept_file.h"
 #include "lazuli/io/files/replacement_file.h"
-#include "lazuli/train/fit.h"
+#include "lazuli/train/run_settings.h"
 
 namespace lazuli {
 
-/// Only rank 0 has one. The `settings` of each call are those of Trainer::save.
+/// Only rank 0 has one of these. Settings that are passed as texts are written as Trainer::save takes them.
 class CheckpointFiles {
  public:
   /// Both have to outlive this.
   CheckpointFiles(Trainer& trainer, const FitOptions& options) : trainer_(trainer), options_(options) {}
 
-  /// Says that the file at FitOptions::best is the one to beat, so that it stays until a better one comes. If it
-  /// `is_own`, from an earlier part of this very run, it is not kept then.
+  /// Declares the file at FitOptions::best to be the one to beat, so that it stays until a better one comes. `is_own`
+  /// says that an earlier part of this very run wrote it, and that it need not be kept when it is replaced.
   void adopt_best(bool is_own);
   /// Fails if a run of `total_steps` could not be saved: for lack of room, or because its weights are not finite.
   absl::Status prepare(const Trainer::Texts& settings, int64_t total_steps);
@@ -30,23 +31,24 @@ class CheckpointFiles {
   absl::Status save_last(const Trainer::Texts& settings);
   absl::Status save_best(const Trainer::Texts& settings);
   /// Writes NAME-STEP, and removes the oldest such file if there are more than FitOptions::keep.
-  absl::Status save_numbered(const Trainer::Texts& settings);
+  absl::Status save_numbered(const RunSettings& settings);
   /// Keeps this run's last checkpoint, which is from `step`, as NAME-STEP. Its path is empty if there is none.
   absl::StatusOr<KeptFile> keep_last(int64_t step);
 
-  /// At the end of the run. It drops the kept files that the run has only written again, and reports the others.
+  /// Is called at the end of the run. It removes each kept file whose contents the run has written again, and reports
+  /// the others.
   void finish();
 
  private:
   /// Whether the trainer has written or read the file that is at `path` now. Another process may have replaced it.
   bool owns(const std::filesystem::path& path) const;
   std::filesystem::path numbered(int64_t step) const;
-  /// How many more numbered checkpoints than now will be on the disk at once.
+  /// The most numbered checkpoints that will be on the disk at once, less those that are there now.
   int64_t count_new_numbered(int64_t total_steps) const;
   absl::StatusOr<ReplacementFile> reserve(const std::filesystem::path& path, int64_t files) const;
   absl::Status replace(const std::filesystem::path& path, const Trainer::Texts& settings);
   absl::Status clear_other_runs_best();
-  void remove_numbered(int64_t step, const Trainer::Texts& settings);
+  void remove_numbered(int64_t step, const RunSettings& settings);
 
   Trainer& trainer_;
   const FitOptions& options_;

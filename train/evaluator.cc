@@ -5,6 +5,7 @@
 
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
+#include "lazuli/compiler/compiled_program.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/loss/objective.h"
 #include "lazuli/ops/nn/batch_statistics.h"
@@ -13,9 +14,9 @@
 namespace lazuli {
 namespace {
 
-/// What the program calls a gradient, before NAME.grad. No user's name starts so.
+/// The program's name for a gradient is this and then NAME.grad. No user's name can start so.
 constexpr std::string_view kGradientPrefix = "lazuli.gradient:";
-/// The same for the number of labels that a result is a mean over.
+/// Starts the name of the number of labels over which a result is a mean.
 constexpr std::string_view kLabelsPrefix = "lazuli.labels:";
 
 /// Puts the results of the parts together.
@@ -23,7 +24,7 @@ class Results {
  public:
   explicit Results(int64_t samples) : samples_(samples) {}
 
-  /// The samples of the parts follow each other. What has none is the same for every part.
+  /// Appends a part's samples to the result. An unbatched result is the same for every part.
   absl::Status append(const std::string& name, const TensorType& type, const Array& values, const Part& part) {
     Array& whole = arrays_[name];
     if (part.share == 1 || !type.shape.batched()) {
@@ -85,6 +86,7 @@ absl::StatusOr<Evaluator> Evaluator::create(const Graph& graph, const Parameters
     roots.push_back(data.named[name]);
     weight_by_labels(name, add_label_count(extended.find(name)));
   }
+
   if (options.gradients) {
     LZ_ASSIGN_OR_RETURN(const TensorRef objective, add_objective(extended));
     roots.push_back(data.loss);
@@ -103,6 +105,7 @@ absl::StatusOr<Evaluator> Evaluator::create(const Graph& graph, const Parameters
   if (options.gradients) {
     for (const int node : batch_normalizations(data, roots)) divisible.Update(mixes_samples(data.nodes[node]));
   }
+
   LZ_ASSIGN_OR_RETURN(Program program, Program::compile(extended, parameters,
                                                         {names, options.optimize, /*training=*/options.gradients}));
   return Evaluator(std::move(program), std::move(label_counts), std::move(divisible), options.seed);
@@ -110,8 +113,9 @@ absl::StatusOr<Evaluator> Evaluator::create(const Graph& graph, const Parameters
 
 absl::StatusOr<Arrays> Evaluator::run(const Arrays& data, int64_t batch) {
   if (batch < 0) return invalid("a batch cannot have %d samples", batch);
-  program_.use_defaults();
-  LZ_ASSIGN_OR_RETURN(const DataSet set, DataSet::create(data, program_.inputs_in(data)));
+  CompiledProgram& compiled = CompiledProgram::of(program_);
+  compiled.use_defaults();
+  LZ_ASSIGN_OR_RETURN(const DataSet set, DataSet::create(data, compiled.inputs_in(data)));
   const int64_t samples = set.samples().value_or(0);
   const bool is_cut = batch > 0 && batch < samples;
   if (is_cut) LZ_RETURN_IF_ERROR(divisible_);

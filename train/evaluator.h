@@ -33,8 +33,8 @@ class Evaluator {
   /// What the data has to hold.
   const std::vector<NamedType>& inputs() const { return program_.inputs(); }
 
-  /// The results for all of `data` as one batch. A `batch` other than 0 saves memory by taking that many samples at a
-  /// time. That never changes a result: if a node that is needed mixes samples, it is refused.
+  /// Returns the results that all of `data` would give as one batch. A `batch` other than 0 saves memory by running
+  /// that many samples at a time. That never changes a result: it is refused if a node that is needed mixes samples.
   absl::StatusOr<Arrays> run(const Arrays& data, int64_t batch = 0);
 
  private:
@@ -45,9 +45,9 @@ class Evaluator {
         seed_(seed) {}
 
   Program program_;
-  /// For each output that is a mean over labels, the output that counts them.
+  /// For each output that is a mean over labels, the name of the output that counts those labels.
   std::map<std::string, std::string> label_counts_;
-  /// Why the batch cannot be cut, if it cannot.
+  /// OK if the batch can be cut into parts, and otherwise the reason why not.
   absl::Status divisible_;
   uint64_t seed_;
 };

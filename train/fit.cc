@@ -6,6 +6,7 @@
 #include <exception>
 
 #include "lazuli/base/status.h"
+#include "lazuli/compiler/compiled_program.h"
 #include "lazuli/train/data/batch_kinds.h"
 #include "lazuli/train/learnability.h"
 #include "lazuli/train/run_record.h"
@@ -24,19 +25,23 @@ absl::Status check_options(const FitOptions& options) {
   return options.schedule ? options.schedule->rate_at(1, 1, 1).status() : absl::OkStatus();
 }
 
-/// Where the size of an epoch is known, this also refuses a last batch that could not run.
+/// The number of the run's last step. If the size of an epoch is known, this also refuses a last batch that could not
+/// run.
 absl::StatusOr<int64_t> total_steps(const Trainer& trainer, const Data& data, const FitOptions& options,
                                     RunRecord& record) {
   if (options.steps && !std::holds_alternative<Arrays>(data)) return *options.steps;
   LZ_ASSIGN_OR_RETURN(const int64_t samples, within("training data", record.epoch_samples(data)));
   const int64_t per_epoch = (samples - 1) / options.batch + 1;
-  const int64_t epochs_left = std::min(options.epochs - record.place().epoch, INT64_MAX / 2 / per_epoch);
   const int64_t in_this_epoch = (samples - record.samples_into_epoch() - 1) / options.batch + 1;
-  const int64_t total =
-      options.steps.value_or(trainer.steps() + (epochs_left > 0 ? in_this_epoch + (epochs_left - 1) * per_epoch : 0));
+  const int64_t max_epochs = INT64_MAX / 2 / per_epoch;  // More would overflow the number of steps.
+  const int64_t epochs_left = std::min(options.epochs - record.place().epoch, max_epochs);
+  const int64_t steps_left = epochs_left > 0 ? in_this_epoch + (epochs_left - 1) * per_epoch : 0;
+  const int64_t total = options.steps.value_or(trainer.steps() + steps_left);
+
+  // An epoch's last batch may be too short for batch normalisation. That matters only if the run gets so far.
   const int64_t last_batch = (samples - 1) % options.batch + 1;
-  const absl::Status runs = trainer.program().check_batch(
-      std::max<int64_t>(1, last_batch / trainer.options().group.size() / trainer.options().parts));
+  const int64_t smallest_part = last_batch / trainer.options().group.size() / trainer.options().parts;
+  const absl::Status runs = CompiledProgram::of(trainer.program()).check_batch(std::max<int64_t>(1, smallest_part));
   if (runs.ok() || total - trainer.steps() < in_this_epoch) return total;
   return within(
       formatted("%d samples in batches of %d end each epoch with a batch of %d", samples, options.batch, last_batch),
@@ -48,7 +53,8 @@ class Loop {
   Loop(Trainer& trainer, const FitOptions& options, Validation* validation, RunRecord& record, int64_t total)
       : trainer_(trainer), options_(options), validation_(validation), record_(record), total_(total) {}
 
-  /// A run that was stopped, or whose validation failed, may have been saved without it. A run of no steps has none.
+  /// Makes a validation that is due before the first step. A run that was stopped, or whose validation failed, may have
+  /// been saved without it, and a run of no steps has had none.
   absl::Status catch_up() {
     const bool is_finished = trainer_.steps() >= total_;
     if (!is_finished && (trainer_.steps() == 0 || options_.best.empty())) return absl::OkStatus();
@@ -57,7 +63,7 @@ class Loop {
     return record_.save_if_best(progress);
   }
 
-  /// However it ends, the last good step is saved.
+  /// Makes the steps. However they end, the last good one is saved.
   absl::Status run(Batches& batches) {
     try {
       const absl::Status status = group_.agree(make_steps(batches));
@@ -68,7 +74,7 @@ class Loop {
     }
   }
 
-  /// Weights that give no number for the validation data are not what the run was for.
+  /// A run fails if its final weights give no finite loss on the validation data.
   absl::Status check_last_validation() const {
     if (std::isfinite(last_validation_loss_.value_or(0))) return absl::OkStatus();
     const std::string saved =
@@ -92,7 +98,8 @@ class Loop {
         LZ_RETURN_IF_ERROR(trainer_.set_rate(rate));
       }
 
-      // An exception waits until the step is counted, since the weights may have changed already.
+      // The next batch is fed while the device works on this one. An exception from that is held back until the step
+      // has been counted, since the weights may have changed already.
       std::exception_ptr thrown;
       const auto feed_ahead = [&] {
         try {
@@ -133,16 +140,20 @@ class Loop {
     const int64_t step = trainer_.steps();
     Progress progress = {step, total_, batch.begin.epoch + 1, trainer_.loss(), trainer_.rate()};
     LZ_RETURN_IF_ERROR(validate_if_due(progress));
-    progress.samples = samples_ += batch.samples;
+
+    samples_ += batch.samples;
+    progress.samples = samples_;
     progress.seconds = std::chrono::duration<double>(Clock::now() - start_).count();
     progress.samples_per_second = static_cast<double>(samples_) / progress.seconds;
     progress.seconds_left = progress.seconds / static_cast<double>(step - first_) * static_cast<double>(total_ - step);
-    // Before saving, so that a checkpoint has the rate that it sets, and never runs ahead of a log.
+
+    // on_step comes before saving, so that a checkpoint has the rate that it sets, and is never ahead of a log.
     absl::Status verdict = options_.on_step ? options_.on_step(progress) : absl::OkStatus();
     const bool is_complete = step == total_ && (validation_ == nullptr || progress.validation_loss);
     if (!is_complete && options_.should_stop && options_.should_stop())
       verdict.Update(error(absl::StatusCode::kCancelled, "stopped after step %d of %d", step, total_));
     verdict = group_.agree(verdict);
+
     const absl::Status saved = record_.save_due(progress);
     return verdict.ok() ? saved : verdict;
   }
@@ -183,6 +194,7 @@ absl::Status run_to_end(Trainer& trainer, const Data& data, const FitOptions& op
     LZ_RETURN_IF_ERROR(record.save());
     return loop.check_last_validation();
   }
+
   if (trainer.steps() == 0) LZ_RETURN_IF_ERROR(check_can_learn(trainer));
   LZ_RETURN_IF_ERROR(record.prepare(total));
   LZ_ASSIGN_OR_RETURN(const auto batches, open_batches(trainer, data, options, record.place(), total));
@@ -196,6 +208,7 @@ absl::Status fit_on_this_rank(Trainer& trainer, const Data& data, const FitOptio
   if (options.validation) {
     LZ_ASSIGN_OR_RETURN(validation, within("validation data", Validation::create(trainer, options)));
   }
+
   LZ_ASSIGN_OR_RETURN(RunRecord record,
                       RunRecord::open(trainer, data, validation ? validation->identity() : "", options));
   absl::Status status = run_to_end(trainer, data, options, validation ? &*validation : nullptr, record);

@@ -25,14 +25,14 @@ struct Progress {
   int64_t epoch = 0;  ///< From 1.
   double loss = 0;    ///< The objective of this step's batch, before its update.
   double rate = 0;
-  /// If this step was followed by validation.
+  /// Is set if validation followed this step.
   std::optional<double> validation_loss;
-  /// With it, each of FitOptions::metrics.
+  /// The value of each of FitOptions::metrics, if validation followed this step.
   std::map<std::string, double> metrics;
-  /// These two are averages since fit() made its first step.
+  /// These two are computed from the average speed since this call of fit() made its first step.
   double samples_per_second = 0;
   double seconds_left = 0;
-  /// Since then too.
+  /// The samples and the time since that step.
   int64_t samples = 0;
   double seconds = 0;
 };
@@ -40,9 +40,9 @@ struct Progress {
 struct FitOptions {
   /// The last batch of an epoch may be shorter.
   int64_t batch = 128;
-  /// Totals, which include the trainer's earlier passes over this data, or its earlier steps: to train further in a
-  /// second call, raise them. `steps` takes the place of `epochs`, for which a source that does not know its size is
-  /// first read through.
+  /// The length of the run. Both are totals that include the trainer's earlier epochs on this data, or its earlier
+  /// steps, so a second call trains further only if it raises them. If `steps` is set, `epochs` is ignored. To count
+  /// epochs, a source that does not know its size is first read through once.
   int64_t epochs = 1;
   std::optional<int64_t> steps;
   /// Sets each step's rate from the optimiser's. Without one, the trainer's rate is left alone.
@@ -54,17 +54,17 @@ struct FitOptions {
   int64_t shuffle_buffer = BatchOptions().shuffle_buffer;
   int decode_threads = BatchOptions().decode_threads;
 
-  /// Its loss is the objective, in inference mode, of each batch, averaged by their sizes. It is taken at the end, and
-  /// after every `validate_every` steps or, if that is 0, every epoch. If the last one is not finite, the run
-  /// is saved and fails.
+  /// The validation loss is the mean of the objective over this data, in inference mode. It is measured at the end, and
+  /// after every `validate_every` steps or, if that is 0, after every epoch. If the last one is not finite, the run is
+  /// saved and then fails.
   std::optional<Data> validation;
   int64_t validate_every = 0;
   /// Named tensors, such as an `accuracy`. Validation reports the mean of each one's elements, leaving out those of
-  /// absent labels. One that mixes samples, other than by a last mean, is refused unless the data is one batch.
+  /// absent labels. A metric that mixes samples, other than by a final mean, is refused unless the data is one batch.
   std::vector<std::string> metrics;
 
-  /// If not empty, written at the end, after every `checkpoint_every` steps unless that is 0, after
-  /// `checkpoint_seconds`, and after the last good step of a run that fails. A run that has no room for its
+  /// If this is not empty, a checkpoint is written there at the end, after every `checkpoint_every` steps unless that
+  /// is 0, after `checkpoint_seconds`, and after the last good step of a run that fails. A run that has no room for its
   /// checkpoints does not start.
   std::filesystem::path checkpoint;
   int64_t checkpoint_every = 0;
@@ -75,8 +75,8 @@ struct FitOptions {
   /// Goes on from `checkpoint` if it exists, to the same bits as an unbroken run where the device is repeatable.
   /// A difference in anything that decides the weights is an error that names it.
   bool resume = false;
-  /// Lets a resumed run differ in all but the graph, the loss and the kind of optimiser. Other data is
-  /// taken from its first epoch, and another order starts the epoch again.
+  /// Lets a resumed run differ in all but the graph, the loss and the kind of optimiser. Other data is taken from its
+  /// first epoch, and another order starts the current epoch again.
   bool allow_changes = false;
 
   /// Called after each step. It may set the next step's rate, but not bind inputs. An error, such as

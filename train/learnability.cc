@@ -1,3 +1,5 @@
+// Each tensor is classified by what is known of it before the first step, in one pass over the graph. The question is
+// whether anything breaks the symmetry between the units of a layer.
 #include "lazuli/train/learnability.h"
 
 #include <algorithm>
@@ -20,15 +22,16 @@ constexpr const char* kInitAdvice =
 
 /// What is known of a tensor before the first step.
 struct Symmetry {
+  /// A result has the last of these kinds that any of its inputs has.
   enum class Kind : uint8_t {
     kUniform,      ///< A number, or a parameter that has one value throughout. It tells no units apart.
     kZeroWeights,  ///< A trained matrix of zeros, or what is made of those and kUniform tensors alone.
-    kBlank,        ///< What a layer of kZeroWeights gives: the same for all its units, whatever its input.
+    kSymmetric,    ///< What a layer of kZeroWeights gives: the same for all its units, whatever its input.
     kVaried,
   };
 
   Kind kind = Kind::kVaried;
-  /// For kZeroWeights and kBlank, the node of such a matrix.
+  /// For kZeroWeights and kSymmetric, the node of such a matrix.
   int matrix = kNoNode;
   /// Whether every element is 0 for every input.
   bool is_zero = false;
@@ -59,7 +62,8 @@ bool gives_zeros(const Node& node, const std::vector<Symmetry>& known) {
   return keeps_zeros && std::ranges::all_of(inputs, is_zero);
 }
 
-/// The derivative of a rectifier is 0 at 0. So zeros that reach the loss only through rectified zeros never change.
+/// The derivative of a rectifier is 0 at 0. So zeros that reach the loss only through a rectifier of zeros never
+/// change.
 absl::Status check_zeros_get_gradients(const GraphData& graph, const std::vector<Symmetry>& known,
                                        const std::set<std::string>& trained) {
   std::vector<bool> gets_gradient(graph.size());
@@ -70,6 +74,7 @@ absl::Status check_zeros_get_gradients(const GraphData& graph, const std::vector
     if (!gets_gradient[index] || is_dead) continue;
     for (const int input : node.inputs) gets_gradient[input] = true;
   }
+
   std::vector<std::string> stuck;
   for (int index = 0; index < graph.size(); ++index) {
     const std::string& name = graph.nodes[index].name;
@@ -83,6 +88,8 @@ absl::Status check_zeros_get_gradients(const GraphData& graph, const std::vector
 absl::StatusOr<Symmetry> symmetry_of_parameter(const Buffer& buffer, int node, bool is_trained) {
   const auto size = static_cast<size_t>(size_of(buffer.type().dtype));
   std::vector<std::byte> first;
+
+  // A chunk repeats one value if it equals itself shifted by one element. Reading stops at the first that does not.
   const absl::Status is_uniform = read_in_chunks(buffer, [&](std::span<const std::byte> chunk) {
     if (first.empty()) first.assign(chunk.begin(), chunk.begin() + size);
     const bool repeats = std::ranges::equal(chunk.first(size), first) &&
@@ -91,13 +98,14 @@ absl::StatusOr<Symmetry> symmetry_of_parameter(const Buffer& buffer, int node, b
   });
   if (absl::IsCancelled(is_uniform)) return Symmetry{};
   LZ_RETURN_IF_ERROR(is_uniform);
+
   const bool is_zero = std::ranges::count(first, std::byte{0}) == std::ssize(first);
   if (is_zero && is_trained && buffer.type().shape.rank() >= 2)
     return Symmetry{Symmetry::Kind::kZeroWeights, node, is_zero};
   return Symmetry{Symmetry::Kind::kUniform, kNoNode, is_zero};
 }
 
-absl::Status stays_blank(const GraphData& graph, int first, int second) {
+absl::Status stays_symmetric(const GraphData& graph, int first, int second) {
   return invalid(
       "the network cannot learn: %s and %s are both all zeros, so the units between them can never differ. %s",
       quote(graph.nodes[first].name), quote(graph.nodes[second].name), kInitAdvice);
@@ -113,20 +121,22 @@ absl::StatusOr<Symmetry> symmetry_of_operation(const GraphData& graph, const Nod
       if (known[weights].kind != kZeroWeights) continue;
       const bool has_units = graph.nodes[features].type.shape.elements() > 1;
       if (known[features].matrix != kNoNode && has_units)
-        return stays_blank(graph, known[features].matrix, known[weights].matrix);
+        return stays_symmetric(graph, known[features].matrix, known[weights].matrix);
       const bool has_varied_bias =
           is_convolution(node) && node.inputs.size() > 2 && known[node.inputs[2]].kind == kVaried;
-      return has_varied_bias ? Symmetry{} : Symmetry{kBlank, known[weights].matrix};
+      return has_varied_bias ? Symmetry{} : Symmetry{kSymmetric, known[weights].matrix};
     }
   }
-  // The factors of a factorisation: each one's gradient is the other.
+
+  // In a product of two layers of zeros, each one's gradient is a multiple of the other, and so stays 0.
   const auto is_zero_layer = [&](int input) {
-    return known[input].kind == kBlank && applies_weights(graph.nodes[input]);
+    return known[input].kind == kSymmetric && applies_weights(graph.nodes[input]);
   };
   if ((applies_weights(node) || is_operation(node, "mul")) && std::ranges::all_of(node.inputs, is_zero_layer))
-    return stays_blank(graph, known[node.inputs[0]].matrix, known[node.inputs[1]].matrix);
+    return stays_symmetric(graph, known[node.inputs[0]].matrix, known[node.inputs[1]].matrix);
 
-  if (is_operation(node, "select")) return known[node.inputs[0]];  // Every bucket is as blank as the others.
+  if (is_operation(node, "select")) return known[node.inputs[0]];  // Every bucket is as symmetric as the others.
+
   Symmetry most_varied = {kUniform};
   for (const int input : node.inputs) {
     if (known[input].kind > most_varied.kind) most_varied = known[input];

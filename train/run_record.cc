@@ -16,7 +16,7 @@
 #include "lazuli/io/graph_file.h"
 #include "lazuli/train/data/batch_kinds.h"
 #include "lazuli/train/distributed/collectives.h"
-#include "lazuli/train/run_settings.h"
+#include "lazuli/train/stored_settings.h"
 
 namespace lazuli {
 namespace {
@@ -32,7 +32,8 @@ constexpr const char* kBestSetting = "best_loss";
 /// under 1%, even if one save takes twice as long as the one before.
 constexpr double kTrainingPerSaving = 200;
 
-/// A note is a key and some numbers. The key stands for what they hold for, since a trainer may move on to other data.
+/// A note is a key and then some numbers. The key is a hash of the context in which the numbers are valid, since a
+/// trainer may move on to other data.
 std::string key_for(const std::string& context) {
   return formatted("%016x", XXH3_64bits(context.data(), context.size()));
 }
@@ -77,7 +78,7 @@ bool holds_graph(const fs::path& checkpoint, const Graph& graph) {
   return saved.ok() && graph_document(*saved) == graph_document(graph);
 }
 
-/// All that decides which collective calls a rank makes, and with what.
+/// Describes all that decides which collective calls a rank makes, and with what. The ranks compare these texts.
 std::string outline_of(const Trainer::Texts& settings, const std::string& validation, const FitOptions& options) {
   return formatted(
       "%s\nlength: %d %s\nvalidation data: %s\nvalidation every %d steps\nmetrics: %s\nbest: %d, resume: %d, "
@@ -96,20 +97,29 @@ absl::StatusOr<RunRecord> RunRecord::open(Trainer& trainer, const Data& data, co
     LZ_RETURN_IF_ERROR(check_checkpoint_options(trainer.graph(), options));
     record.files_ = std::make_unique<CheckpointFiles>(trainer, options);
   }
+
   LZ_ASSIGN_OR_RETURN(record.settings_, run_settings(trainer, data, options));
-  record.data_key_ = key_for(record.settings_["data"]);
-  record.order_key_ = key_for(record.settings_["data"] + record.settings_["order"]);
+  record.stored_settings_ = encode_settings(record.settings_);
+
+  // Checkpoints hold these keys, so the way in which they are made is a part of the file format.
+  record.data_key_ = key_for(record.stored_settings_["data"]);
+  record.order_key_ = key_for(record.stored_settings_["data"] + record.stored_settings_["order"]);
   record.validation_key_ = key_for(validation_identity);
-  LZ_RETURN_IF_ERROR(
-      check_same_on_all(trainer.options().group, "run", outline_of(record.settings_, validation_identity, options)));
+  LZ_RETURN_IF_ERROR(check_same_on_all(trainer.options().group, "run",
+                                       outline_of(record.stored_settings_, validation_identity, options)));
+
   LZ_RETURN_IF_ERROR(record.resume());
   record.saved_steps_ = trainer.steps();
   LZ_RETURN_IF_ERROR(record.read_best_loss());
 
   const Trainer::Texts& notes = trainer.notes();
   if (const auto epoch = read_note<int64_t>(notes, kEpochNote, record.data_key_)) record.place_.epoch = epoch->front();
-  if (const auto place = read_note<int64_t, 3>(notes, kPlaceNote, record.order_key_))
-    std::tie(record.place_.block, record.place_.sample, record.samples_into_epoch_) = std::tuple_cat(*place);
+  if (const auto place = read_note<int64_t, 3>(notes, kPlaceNote, record.order_key_)) {
+    const auto [block, sample, samples_into_epoch] = *place;
+    record.place_.block = block;
+    record.place_.sample = sample;
+    record.samples_into_epoch_ = samples_into_epoch;
+  }
   if (const auto samples = read_note<int64_t>(notes, kSamplesNote, record.data_key_); samples && samples->front() > 0)
     record.samples_ = samples->front();
   return record;
@@ -123,20 +133,25 @@ absl::Status RunRecord::resume() {
                         return std::string(fs::exists(path, ignored) ? "found" : "");
                       }));
   if (found.empty()) return absl::OkStatus();
-  return options_->allow_changes ? trainer_->restore_with_changes(path) : trainer_->restore(path, settings_);
+  if (options_->allow_changes) return trainer_->restore_with_changes(path);
+
+  const auto find_changes = [&](const Trainer::Texts& saved) { return changed_settings(settings_, saved); };
+  return trainer_->restore_from(path, find_changes, /*with_changes=*/false);
 }
 
 absl::Status RunRecord::read_best_loss() {
   std::error_code ignored;
   if (!files_ || trainer_->steps() == 0 || options_->best.empty() || !fs::exists(options_->best, ignored))
     return absl::OkStatus();
+
   LZ_ASSIGN_OR_RETURN(Trainer::Texts settings, Trainer::settings_in(options_->best));
   const auto loss = read_note<double>(settings, kBestSetting, validation_key_);
   if (loss && holds_graph(options_->best, trainer_->graph())) {
     best_loss_ = loss->front();
     settings.erase(kBestSetting);
-    files_->adopt_best(/*is_own=*/settings == settings_);
+    files_->adopt_best(/*is_own=*/are_same_settings(settings_, settings));
   }
+
   if (loss || options_->allow_changes || !options_->resume) return absl::OkStatus();
   return error(absl::StatusCode::kFailedPrecondition,
                "%s: cannot resume: it was not chosen as the best by this validation data", options_->best.string());
@@ -158,14 +173,15 @@ absl::Status RunRecord::prepare(int64_t total_steps) {
   saved_at_ = Clock::now();
   if (!files_) return absl::OkStatus();
   write_notes();
-  return files_->prepare(settings_, total_steps);
+  return files_->prepare(stored_settings_, total_steps);
 }
 
 absl::Status RunRecord::save_if_best(const Progress& progress) {
   const bool is_best = progress.validation_loss.value_or(INFINITY) < best_loss_.value_or(INFINITY);
   if (!files_ || options_->best.empty() || !is_best) return absl::OkStatus();
+
   best_loss_ = progress.validation_loss;
-  Trainer::Texts settings = settings_;
+  Trainer::Texts settings = stored_settings_;
   settings[kBestSetting] = validation_key_ + ' ' + exact_text(*best_loss_);
   write_notes();
   return files_->save_best(settings);
@@ -180,11 +196,13 @@ absl::Status RunRecord::save_due(const Progress& progress) {
   // The main checkpoint comes last. A run that is killed before it then writes the others again.
   LZ_RETURN_IF_ERROR(save_if_best(progress));
   if (!files_ || options_->checkpoint.empty()) return absl::OkStatus();
+
   const bool is_periodic = options_->checkpoint_every > 0 && progress.step % options_->checkpoint_every == 0;
   if (is_periodic && options_->keep > 0) {
     write_notes();
     LZ_RETURN_IF_ERROR(files_->save_numbered(settings_));
   }
+
   if (progress.step == progress.total_steps) return save();
   if (!is_periodic && !is_time_to_save()) return absl::OkStatus();
   LZ_RETURN_IF_ERROR(save());
@@ -195,7 +213,7 @@ absl::Status RunRecord::save() {
   write_notes();
   if (!files_ || options_->checkpoint.empty()) return absl::OkStatus();
   const Clock::time_point start = Clock::now();
-  LZ_RETURN_IF_ERROR(files_->save_last(settings_));
+  LZ_RETURN_IF_ERROR(files_->save_last(stored_settings_));
   has_saved_ = true;
   saved_steps_ = trainer_->steps();
   saved_at_ = Clock::now();
@@ -213,6 +231,7 @@ absl::Status RunRecord::save_after(const absl::Status& failure) {
     if (absl::IsAborted(failure)) earlier = files_->keep_last(earlier_steps).value_or(KeptFile());
     const absl::Status saved = save();
     earlier.drop_if_redundant();
+
     if (saved.message() == failure.message()) return failure;
     if (!saved.ok())
       return with_payloads_of(failure, error(saved.code(), "%s. %s", failure.message(), saved.message()));

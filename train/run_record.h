@@ -19,8 +19,8 @@ class RunRecord {
   static absl::StatusOr<RunRecord> open(Trainer& trainer, const Data& data, const std::string& validation_identity,
                                         const FitOptions& options);
 
-  /// Where the trainer left off in this data and order. In another order it is the start of that epoch, and in other
-  /// data the very start.
+  /// Where the trainer has left off. If the order of the data has changed, it is the start of that epoch, and if the
+  /// data itself has, it is the very start.
   const Place& place() const { return place_; }
   /// How many samples of its epoch lie before that.
   int64_t samples_into_epoch() const { return samples_into_epoch_; }
@@ -28,18 +28,18 @@ class RunRecord {
   /// The samples of an epoch. They are counted once for a whole run.
   absl::StatusOr<int64_t> epoch_samples(const Data& data);
 
-  /// Before the first of the steps that are left. It fails if their results could not be saved.
+  /// Is called before the remaining steps. It fails if their results could not be saved.
   absl::Status prepare(int64_t total_steps);
   absl::Status save_if_best(const Progress& progress);
   /// Writes the checkpoints that are due after a step.
   absl::Status save_due(const Progress& progress);
   /// Brings the trainer's notes up to date, and writes the main checkpoint, if there is one.
   absl::Status save();
-  /// The first half of that.
+  /// Only brings the trainer's notes up to date.
   void write_notes();
-  /// Saves the steps that no checkpoint has yet. Returns `failure`, with what has become of them.
+  /// Saves the steps that no checkpoint has yet, and returns `failure` with a sentence on where they are.
   absl::Status save_after(const absl::Status& failure);
-  /// The last call.
+  /// Is called once, at the end of the run.
   void finish();
 
  private:
@@ -53,14 +53,17 @@ class RunRecord {
 
   Trainer* trainer_;
   const FitOptions* options_;
-  Trainer::Texts settings_;
-  /// What the place, the number of samples and the best loss each hold for.
+  RunSettings settings_;
+  /// The same settings, as checkpoints hold them.
+  Trainer::Texts stored_settings_;
+  /// Hashes of what the notes are valid for: the place for an order of the data, the number of samples for the data,
+  /// and the best loss for the validation data.
   std::string order_key_;
   std::string data_key_;
   std::string validation_key_;
   /// Null on the ranks that write nothing.
   std::unique_ptr<CheckpointFiles> files_;
-  /// Of the last save, or of the start: the trainer's steps, the time at its end, and how long it took.
+  /// These describe the last save, or the start of the run if there has been none.
   bool has_saved_ = false;
   int64_t saved_steps_ = 0;
   Clock::time_point saved_at_;

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
 #include "lazuli/compiler/parameter_store.h"
 #include "lazuli/device/runtime/fault_status.h"
+#include "lazuli/io/graph_file.h"
 #include "lazuli/ops/loss/objective.h"
 #include "lazuli/ops/nn/batch_statistics.h"
 #include "lazuli/train/distributed/joint_update.h"
@@ -17,7 +19,7 @@ namespace {
 
 absl::Status check_trainer_options(const Optimizer& optimizer, const TrainerOptions& options) {
   if (optimizer.name.empty() || !optimizer.rule) return invalid("an optimiser needs a name and a rule");
-  LZ_RETURN_IF_ERROR(within(optimizer.name, check_size("the rate", optimizer.rate)));
+  LZ_RETURN_IF_ERROR(within(optimizer.name, check_non_negative("the rate", optimizer.rate)));
   if (options.clip_norm) LZ_RETURN_IF_ERROR(check_positive("the norm to clip to", *options.clip_norm));
   if (options.parts < 1) return invalid("a batch cannot be cut into %d parts", options.parts);
   if ((options.parts > 1 || options.group.size() > 1) && !options.outputs.empty())
@@ -25,7 +27,7 @@ absl::Status check_trainer_options(const Optimizer& optimizer, const TrainerOpti
   return absl::OkStatus();
 }
 
-/// An output of the objective's type, which is the last of them.
+/// Reads a scalar output that has the type of the objective, which is the program's last output.
 absl::StatusOr<double> read_scalar(Program& program, std::string_view output) {
   if (program.outputs().back().type.dtype == DType::kF64) {
     double value = 0;
@@ -51,10 +53,24 @@ absl::StatusOr<Trainer> Trainer::create(const Graph& graph, const Parameters& pa
   absl::StatusOr<Trainer> trainer = compile(graph, parameters, optimizer, options);
   if (options.group.size() == 1) return trainer;
   LZ_RETURN_IF_ERROR(options.group.agree(trainer.status()));
-  LZ_RETURN_IF_ERROR(options.group.agree(start_together(*trainer, trainer->program_)));
+  LZ_RETURN_IF_ERROR(options.group.agree(trainer->start_together()));
   LZ_ASSIGN_OR_RETURN(const bool are_alike, have_like_devices(options.group, parameters.device()));
   trainer->ranks_may_drift_ = !are_alike;
   return trainer;
+}
+
+absl::Status Trainer::start_together() {
+  const Group& group = options_.group;
+  const std::string settings =
+      formatted("optimizer %s\nrate %s\nseed %d", optimizer_.name, exact_text(rate_), options_.seed);
+
+  // A graph with operations of the user's own has no document, but those operations show in the listing of the step.
+  LZ_RETURN_IF_ERROR(check_same_on_all(group, "graph", graph_document(graph_).value_or("")));
+  LZ_RETURN_IF_ERROR(check_same_on_all(group, "trainer", settings));
+  LZ_RETURN_IF_ERROR(check_same_on_all(group, "step", program_.list_operations()));
+
+  LZ_RETURN_IF_ERROR(joint_update_->buckets().connect());
+  return broadcast_parameters(group, graph_, parameters());
 }
 
 absl::StatusOr<Trainer> Trainer::compile(const Graph& graph, const Parameters& parameters, const Optimizer& optimizer,
@@ -62,6 +78,7 @@ absl::StatusOr<Trainer> Trainer::compile(const Graph& graph, const Parameters& p
   LZ_RETURN_IF_ERROR(graph.status());
   LZ_RETURN_IF_ERROR(check_trainer_options(optimizer, options));
   LZ_ASSIGN_OR_RETURN(const std::vector<TrainedParameter> trained, trained_parameters(graph, optimizer, options));
+
   const bool has_f64 = std::ranges::count(graph.parameters(), DType::kF64, &TensorRef::dtype) > 0;
   LZ_ASSIGN_OR_RETURN(StepValues values, StepValues::create(has_f64 ? DType::kF64 : DType::kF32));
   LZ_ASSIGN_OR_RETURN(const StepGraphs graphs, build_step_graphs(graph, optimizer, options, trained, values));
@@ -70,15 +87,28 @@ absl::StatusOr<Trainer> Trainer::compile(const Graph& graph, const Parameters& p
   const bool weighs_by_labels = graphs.last.find(kLabelCountName).valid();
   if (weighs_by_labels) compile.outputs->emplace_back(kLabelCountName);
   compile.outputs->emplace_back(kObjectiveName);
-  LZ_ASSIGN_OR_RETURN(Program program, Program::compile(graphs.last, parameters, compile));
+
+  // With several ranks the step is cut at its AllReduces, and run_step sums the gradients between the two parts.
+  JointUpdate* joint_update = nullptr;
+  const auto cut = [&](OperationList& operations) -> absl::StatusOr<std::unique_ptr<ProgramTail>> {
+    if (options.group.size() == 1) return std::unique_ptr<ProgramTail>();
+    LZ_ASSIGN_OR_RETURN(auto tail, JointUpdate::split_from(operations, parameters, options.group, options.optimize));
+    joint_update = tail.get();
+    return std::unique_ptr<ProgramTail>(std::move(tail));
+  };
+  LZ_ASSIGN_OR_RETURN(Program program, CompiledProgram::compile(graphs.last, parameters, compile, cut));
   Trainer trainer(graph, optimizer, options, std::move(program));
+  trainer.joint_update_ = joint_update;
   LZ_RETURN_IF_ERROR(values.bind_to(trainer.program_));
+
+  // The earlier parts accumulate their gradients in their program's state, which the last part reads as inputs.
   if (graphs.earlier) {
     LZ_ASSIGN_OR_RETURN(trainer.earlier_parts_, Program::compile(*graphs.earlier, parameters, compile));
     LZ_RETURN_IF_ERROR(values.bind_to(*trainer.earlier_parts_));
     for (const auto& [name, sum] : ParameterStore::of(trainer.earlier_parts_->state()).buffers())
       LZ_RETURN_IF_ERROR(trainer.program_.bind(name, sum));
   }
+
   trainer.values_ = std::make_shared<StepValues>(std::move(values));
   for (const TrainedParameter& parameter : trained) trainer.trained_.push_back(parameter.name);
   trainer.rate_ = optimizer.rate;
@@ -90,7 +120,7 @@ absl::StatusOr<Trainer> Trainer::compile(const Graph& graph, const Parameters& p
 }
 
 absl::Status Trainer::set_rate(double rate) {
-  LZ_RETURN_IF_ERROR(check_size("the rate", rate));
+  LZ_RETURN_IF_ERROR(check_non_negative("the rate", rate));
   rate_ = rate;
   return absl::OkStatus();
 }
@@ -104,18 +134,21 @@ absl::Status Trainer::step(absl::FunctionRef<void()> meanwhile) {
   loss_ = *loss;
   ++steps_;
   unstarted_.clear();
-  return ranks_may_drift_ ? undo_drift(*this) : absl::OkStatus();
+  return ranks_may_drift_ ? undo_drift(options_.group, graph_, parameters()) : absl::OkStatus();
 }
 
 absl::StatusOr<double> Trainer::run_step(absl::FunctionRef<void()> meanwhile) {
-  LZ_ASSIGN_OR_RETURN(const Share share, find_share(options_.group, program_.bound_samples()));
+  LZ_ASSIGN_OR_RETURN(const Share share, find_share(options_.group, CompiledProgram::of(program_).bound_samples()));
   values_->set(StepValues::kSamples, static_cast<double>(share.whole_batch));
   values_->set(StepValues::kRank, options_.group.rank());
   double labels = 0;
   absl::StatusOr<double> loss = run_parts(share, meanwhile, labels);
-  if (options_.group.size() > 1)
-    loss = JointUpdate::of(program_).run(loss, /*has_samples=*/share.samples > 0 || share.whole_batch == 0);
+  if (joint_update_ != nullptr) {
+    const bool has_samples = share.samples > 0 || share.whole_batch == 0;
+    loss = joint_update_->run(loss, has_samples);
+  }
   if (!loss.ok() || !weighs_by_labels_) return loss;
+
   LZ_RETURN_IF_ERROR(sum_on_all(options_.group, {&labels, 1}));
   return *loss / std::max(labels, 1.0);
 }
@@ -126,17 +159,22 @@ absl::StatusOr<double> Trainer::run_parts(const Share& share, absl::FunctionRef<
   for (int64_t left = std::clamp<int64_t>(share.samples, 1, options_.parts); left > 0; --left) {
     const int64_t size = (share.samples - begin) / left;
     const int64_t first = share.first + begin;
+
     // Without samples, as when no input is batched, every rank computes the same.
     const double weight = share.whole_batch == 0 ? 1.0 / options_.group.size()
                                                  : static_cast<double>(size) / static_cast<double>(share.whole_batch);
     values_->set(StepValues::kShare, weight);
-    values_->set(StepValues::kCarries, begin > 0 ? 1 : 0);
+    values_->set(StepValues::kHasEarlierParts, begin > 0 ? 1 : 0);
+
+    // A rank with an empty share computes nothing, but its update still needs the unbatched inputs.
     Program& program = left > 1 ? *earlier_parts_ : program_;
+    CompiledProgram& compiled = CompiledProgram::of(program);
     program.set_random_key({options_.seed, steps_, first});
-    LZ_RETURN_IF_ERROR(weight > 0 ? program.launch(begin, begin + size) : JointUpdate::feed_only(program));
+    LZ_RETURN_IF_ERROR(weight > 0 ? compiled.launch(begin, begin + size) : compiled.feed_without_samples());
     if (left == 1) meanwhile();
     LZ_RETURN_IF_ERROR(renumber_sample(program.wait(), [&](int64_t row) { return first + row; }));
     if (weight == 0) break;
+
     LZ_ASSIGN_OR_RETURN(const double objective, read_scalar(program, kObjectiveName));
     LZ_ASSIGN_OR_RETURN(const double own_labels, weighs_by_labels_ ? read_scalar(program, kLabelCountName) : 0.0);
     loss += (weighs_by_labels_ ? own_labels : weight) * objective;

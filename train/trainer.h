@@ -15,51 +15,16 @@
 #include <vector>
 
 #include "lazuli/compiler/program.h"
-#include "lazuli/device/runtime/group.h"
 #include "lazuli/train/optim/optimizer.h"
+#include "lazuli/train/step/trainer_options.h"
 
 namespace lazuli {
 
+class JointUpdate;
 class SafetensorsReader;
 class StepValues;
 struct SafetensorsContents;
 struct Share;
-
-/// Departures from the optimiser's settings, for some parameters.
-struct ParameterSettings {
-  /// A parameter's name, or a pattern as in a shell, such as "*.bias". It has to match one.
-  std::string pattern;
-  std::optional<double> rate_factor;
-  std::optional<double> weight_decay;
-  /// To ± this after each update; infinity for not at all.
-  std::optional<double> clamp;
-  std::optional<bool> frozen;
-};
-
-struct TrainerOptions {
-  /// Named tensors to compute in each step too, from the parameters before its update.
-  std::vector<std::string> outputs;
-  /// As in CompileOptions.
-  bool optimize = true;
-  /// Decides what dropout drops in each step, and the initial values of parameters that the trainer makes itself.
-  uint64_t seed = 0;
-  /// The name of the tensor to minimise, in place of the graph's loss.
-  std::string loss;
-  /// If not empty, only the parameters that one of these patterns matches are trained.
-  std::vector<std::string> parameters;
-  /// Later entries override earlier ones.
-  std::vector<ParameterSettings> settings;
-  /// Scales all gradients down, if their joint Euclidean norm is above this.
-  std::optional<double> clip_norm;
-  /// Saves memory by cutting each batch into this many parts, and accumulating their gradients. The step stays the
-  /// same: a loss that mixes samples is refused. Batch normalisation is the exception. It normalises by each part's own
-  /// statistics, but moves its running ones by those of the whole batch. There can be no `outputs`.
-  int64_t parts = 1;
-  /// Makes each step with these ranks. Each binds its own share of the batch, which may be empty, and the shares are
-  /// parts as above. Creating, stepping, restoring and fit() are then collective, and every rank has the parameters of
-  /// rank 0.
-  Group group;
-};
 
 /// Minimises the objective of a graph's loss. One thread uses a Trainer at a time, but programs and other trainers may
 /// share its parameters, on any thread. Once its largest batch has run, a step allocates nothing.
@@ -67,7 +32,7 @@ class Trainer {
  public:
   using Texts = std::map<std::string, std::string>;
 
-  /// With parameters of its own, as Parameters::create makes them from the options' seed.
+  /// Creates a trainer with parameters of its own, which Parameters::create makes from the options' seed.
   static absl::StatusOr<Trainer> create(const Graph& graph, const Device& device, const Optimizer& optimizer,
                                         const TrainerOptions& options = {});
   static absl::StatusOr<Trainer> create(const Graph& graph, const Parameters& parameters, const Optimizer& optimizer,
@@ -91,7 +56,7 @@ class Trainer {
   absl::Status step(absl::FunctionRef<void()> meanwhile = [] {});
   /// How many steps have succeeded.
   int64_t steps() const { return steps_; }
-  /// The objective in the last of them, before its update.
+  /// The objective in the last successful step, before its update.
   double loss() const { return loss_; }
   /// One of TrainerOptions::outputs; see Program::read.
   template <typename... Args>
@@ -108,11 +73,11 @@ class Trainer {
   /// state is not finite, it fails and leaves the file as it was. It needs no memory for copies of them.
   /// Of several ranks, rank 0 alone writes it, and alone reads it back.
   absl::Status save(const std::filesystem::path& path, const Texts& settings = {}) const;
-  /// Goes on from a checkpoint, with its weights, state, steps, rate, seed and notes. If its graph, loss, kind of
-  /// optimiser or one of `settings` differs, it says how and changes nothing.
+  /// Continues from a checkpoint, with its weights, state, steps, rate, seed and notes. If its graph, loss, kind of
+  /// optimiser or one of `settings` differs, the error says how, and nothing changes.
   absl::Status restore(const std::filesystem::path& path, const Texts& settings = {});
-  /// The same without settings, for a run that is meant to differ. The rate and the seed stay this trainer's, and
-  /// state that the checkpoint lacks, as for a parameter that was frozen, starts afresh.
+  /// Restores for a run that is meant to differ, and so compares no settings. The rate and the seed stay this
+  /// trainer's. State that the checkpoint lacks, such as that of a parameter which was frozen, starts afresh.
   absl::Status restore_with_changes(const std::filesystem::path& path);
   /// The settings in a checkpoint. Other graph files have none.
   static absl::StatusOr<Texts> settings_in(const std::filesystem::path& path);
@@ -129,6 +94,10 @@ class Trainer {
 
  private:
   friend class CheckpointFiles;
+  friend class RunRecord;
+
+  /// Given the settings in a checkpoint, returns those of this run that differ from them.
+  using FindChanges = absl::FunctionRef<Texts(const Texts& saved)>;
 
   Trainer(const Graph& graph, Optimizer optimizer, TrainerOptions options, Program program)
       : graph_(graph.clone()),
@@ -138,31 +107,36 @@ class Trainer {
 
   static absl::StatusOr<Trainer> compile(const Graph& graph, const Parameters& parameters, const Optimizer& optimizer,
                                          const TrainerOptions& options);
-  /// The objective of the whole batch.
+  /// Collective. Checks that all ranks would make the same step, connects them, and gives them rank 0's parameters.
+  absl::Status start_together();
+
+  /// Makes a step, and returns the objective of the whole batch.
   absl::StatusOr<double> run_step(absl::FunctionRef<void()> meanwhile);
-  /// This rank's term of it: the parts' objectives, each times its share or, in a mean over labels, its labels. Those
+  /// Runs the parts of this rank's share, and returns its term of that objective. That is the sum of the parts'
+  /// objectives, each times its fraction of the batch or, in a mean over labels, its number of labels. Those numbers
   /// are added to `labels`.
   absl::StatusOr<double> run_parts(const Share& share, absl::FunctionRef<void()> meanwhile, double& labels);
 
   /// What save() writes. Reading a tensor of it fails if that should be finite and is not.
   absl::StatusOr<SafetensorsContents> checkpoint_contents(const Texts& settings) const;
-  absl::Status restore_from(const std::filesystem::path& path, const Texts& settings, bool with_changes);
-  /// The rest of that. `file` is null on the ranks other than 0.
+  absl::Status restore_from(const std::filesystem::path& path, FindChanges find_changes, bool with_changes);
+  /// Loads a checkpoint that has passed its checks. `file` is null on the ranks other than 0.
   absl::Status load_checkpoint(const SafetensorsReader* file, bool with_changes);
 
   Graph graph_;
   Optimizer optimizer_;
   TrainerOptions options_;
   Program program_;
-  /// For each part of a batch but the last.
+  /// The program for each part of a batch but the last.
   std::optional<Program> earlier_parts_;
+  /// With several ranks, the tail of program_, which owns it. Otherwise null.
+  JointUpdate* joint_update_ = nullptr;
   std::shared_ptr<const StepValues> values_;
   std::vector<std::string> trained_;
-  /// Until the next step: the state that restore_with_changes has found no values for.
+  /// The state tensors for which restore_with_changes has found no values. The next step starts them afresh.
   std::vector<std::string> unstarted_;
   Texts notes_;
-  /// By their canonical paths, the checksums of the files that this has been restored from, or that fit() has saved it
-  /// to.
+  /// The checksum of each file that this trainer was restored from or that fit() has saved it to, by canonical path.
   std::map<std::filesystem::path, std::string> own_checkpoints_;
   bool weighs_by_labels_ = false;
   bool normalizes_by_parts_ = false;

@@ -22,7 +22,8 @@ double mean_of(const Array& values) {
   return sum / static_cast<double>(count);
 }
 
-/// The parts' results are averaged by their sizes, which is right for a mean over the batch too.
+/// Refuses a metric that mixes samples. A final mean is allowed, since averaging the batches' results by their sizes
+/// gives the same.
 absl::Status check_metrics(const Graph& graph, const std::vector<std::string>& metrics) {
   std::vector<int> roots;
   for (const std::string& name : metrics) {
@@ -33,8 +34,8 @@ absl::Status check_metrics(const Graph& graph, const std::vector<std::string>& m
   return check_divisible(GraphData::of(graph), roots);
 }
 
-/// If the samples reach `loss` through one mean over labels alone, as when a penalty is added to it, that mean.
-/// Otherwise `loss`.
+/// If the samples reach `loss` only through one mean over labels, as when a penalty is added to it, returns that mean.
+/// Otherwise it returns `loss`.
 TensorRef sole_mean_over_labels(const TensorRef& loss) {
   GraphData& graph = *GraphData::of(loss);
   std::vector<bool> is_reached(graph.size());
@@ -94,6 +95,7 @@ absl::StatusOr<Validation> Validation::create(const Trainer& trainer, const FitO
   }
   LZ_ASSIGN_OR_RETURN(Program program,
                       Program::compile(graph, trainer.parameters(), {outputs, trainer.options().optimize}));
+
   const Data& data = *options.validation;
   const Group& group = trainer.options().group;
   const BatchOptions batching = {.batch = (options.batch - 1) / trainer.options().parts + 1,
@@ -115,7 +117,8 @@ absl::StatusOr<Validation> Validation::create(const Trainer& trainer, const FitO
 }
 
 absl::Status Validation::measure(Progress& progress, const std::function<bool()>& should_stop) {
-  // For each quantity a weighted sum and its weight, and then the number of ranks that have broken off.
+  // One all-reduce sums everything: a weighted sum and its weight for each quantity, and last the number of ranks that
+  // were told to stop.
   std::vector<double> sums(2 * quantities_.size() + 1);
   LZ_ASSIGN_OR_RETURN(const auto batches, Batches::open(data_, inputs_in(data_, program_), batching_));
   for (Batch batch; !batch.ends_epoch() && sums.back() == 0;) {
@@ -123,6 +126,7 @@ absl::Status Validation::measure(Progress& progress, const std::function<bool()>
     if (batch.share_end > batch.share_begin) LZ_RETURN_IF_ERROR(add_share(batch, sums));
     if (!batch.ends_epoch() && should_stop && should_stop()) sums.back() = 1;
   }
+
   LZ_RETURN_IF_ERROR(sum_on_all(group_, sums));
   if (sums.back() > 0) return absl::OkStatus();
   for (size_t i = 0; i < quantities_.size(); ++i) progress.metrics[quantities_[i].name] = sums[2 * i] / sums[2 * i + 1];

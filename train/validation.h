@@ -11,14 +11,14 @@ namespace lazuli {
 /// An inference program for the objective and some metrics, on a trainer's parameters, with its data.
 class Validation {
  public:
-  /// `options` has validation data. The first batch is run now, so that a wrong file or a lack of memory is found
-  /// before the work.
+  /// `options` must have validation data. Its first batch is run now, so that a wrong file or a lack of memory is found
+  /// before any training.
   static absl::StatusOr<Validation> create(const Trainer& trainer, const FitOptions& options);
 
-  /// Text that differs if the losses could not be compared.
+  /// A fingerprint of the data. Two validation losses can be compared only if it is the same.
   const std::string& identity() const { return identity_; }
-  /// Fills in the validation loss and the metrics, unless `should_stop`, which may be empty, breaks it off. It is
-  /// collective, but may leave an error to the caller's Group::agree.
+  /// Fills in the validation loss and the metrics, unless `should_stop`, which may be empty, interrupts it. The call is
+  /// collective, but it may leave an error for the caller to pass to Group::agree.
   absl::Status measure(Progress& progress, const std::function<bool()>& should_stop);
 
  private:
@@ -27,7 +27,8 @@ class Validation {
     std::string name;
     /// The program's output whose mean it is.
     std::string values;
-    /// If not empty, the output that counts the labels of a batch, by which batches then weigh in place of their sizes.
+    /// If this is not empty, it names the output that counts a batch's labels. Batches are then weighted by that count
+    /// instead of by their sizes.
     std::string labels;
   };
 

@@ -39,8 +39,9 @@ class CpuBackend final : public HostBackend {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Backend>> open_backend(int threads, InstructionSet set) {
-  if (threads < 0 || threads > kMaxThreads) return invalid("threads must be 0 to %d, not %d", kMaxThreads, threads);
-  if (threads == 0) threads = default_thread_count();
+  if (threads < 0 || threads > platform::kMaxThreads)
+    return invalid("threads must be 0 to %d, not %d", platform::kMaxThreads, threads);
+  if (threads == 0) threads = platform::default_thread_count();
   LZ_ASSIGN_OR_RETURN(std::unique_ptr<ThreadPool> pool, ThreadPool::create(threads));
   return std::make_shared<CpuBackend>(primitives_for(set), std::move(pool));
 }

@@ -1,9 +1,12 @@
-// The NCCL transport includes this too, so it needs nothing but the CUDA toolkit.
+// The NCCL transport includes this too, so it needs nothing but the CUDA toolkit and base/platform.
 #pragma once
 
 #include <cuda.h>
 #include <cuda_runtime_api.h>
-#include <dlfcn.h>
+
+#include <string>
+
+#include "lazuli/base/platform/libraries.h"
 
 namespace lazuli::cuda {
 
@@ -35,10 +38,11 @@ class DeviceGuard {
   /// The runtime has no calls for contexts. The driver is not linked, so that a machine without one can be told so.
   static const DriverCalls& driver() {
     static const DriverCalls calls = []() -> DriverCalls {
-      void* const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+      std::string reason;
+      void* const library = platform::open_library("libcuda.so.1", reason);
       if (library == nullptr) return {};
-      return {reinterpret_cast<decltype(&cuCtxGetCurrent)>(dlsym(library, "cuCtxGetCurrent")),
-              reinterpret_cast<decltype(&cuCtxSetCurrent)>(dlsym(library, "cuCtxSetCurrent"))};
+      return {reinterpret_cast<decltype(&cuCtxGetCurrent)>(platform::find_symbol(library, "cuCtxGetCurrent")),
+              reinterpret_cast<decltype(&cuCtxSetCurrent)>(platform::find_symbol(library, "cuCtxSetCurrent"))};
     }();
     return calls;
   }

@@ -1,16 +1,12 @@
 #include "lazuli/backends/gpu/cache_folder.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
-#include <cstdlib>
 #include <string_view>
 #include <vector>
+
+#include "lazuli/base/platform/file.h"
 
 namespace lazuli::gpu {
 namespace {
@@ -24,7 +20,7 @@ constexpr size_t kMaxCacheEntries = 4096;
 constexpr std::chrono::hours kLongestWrite{1};
 
 constexpr size_t kDigestLength = 32;
-/// What mkostemp makes a temporary file's name of, after that of its entry.
+/// What File::create_unique makes a temporary file's name of, after that of its entry.
 constexpr std::string_view kTemporarySuffix = ".XXXXXX";
 
 enum class CacheFile : uint8_t { kForeign, kEntry, kTemporary };
@@ -44,11 +40,8 @@ CacheFile kind_of(std::string_view name) {
 /// A writer holds a lock on its temporary file, and the system lifts that however the writer ends.
 bool is_abandoned(const fs::path& temporary, fs::file_time_type written) {
   if (fs::file_time_type::clock::now() - written > kLongestWrite) return true;
-  const int descriptor = open(temporary.c_str(), O_RDWR | O_CLOEXEC);
-  if (descriptor < 0) return false;
-  const bool is_unlocked = flock(descriptor, LOCK_EX | LOCK_NB) == 0;
-  close(descriptor);
-  return is_unlocked;
+  platform::File file;
+  return !file.open(temporary, platform::File::Mode::kLock) && file.try_lock();
 }
 
 struct CacheEntry {
@@ -63,19 +56,17 @@ void add_to_cache(const fs::path& entry, const std::string& contents) {
   std::error_code ignored;
   fs::create_directories(entry.parent_path(), ignored);
   std::string temporary = entry.string().append(kTemporarySuffix);
-  const int descriptor = mkostemp(temporary.data(), O_CLOEXEC);
-  if (descriptor < 0) return;
+  platform::File file;
+  if (file.create_unique(temporary)) return;
   // If a sweep comes before the lock, it takes the file away, and the renaming fails.
-  flock(descriptor, LOCK_EX);
-  if (write(descriptor, contents.data(), contents.size()) == std::ssize(contents))
-    fs::rename(temporary, entry, ignored);
-  unlink(temporary.c_str());
-  close(descriptor);
+  file.lock();
+  if (!file.write_at(0, contents)) fs::rename(temporary, entry, ignored);
+  fs::remove(temporary, ignored);
   trim_cache(entry.parent_path());
 }
 
 // Times of access are not kept on most file systems, so that of modification stands for the last use.
-void mark_as_used(const fs::path& entry) { utimensat(AT_FDCWD, entry.c_str(), nullptr, 0); }
+void mark_as_used(const fs::path& entry) { platform::touch(entry); }
 
 void trim_cache(const fs::path& folder) {
   std::vector<CacheEntry> entries;

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <csignal>
 
-namespace lazuli::executor {
+namespace lazuli::platform {
 namespace {
 
 std::atomic<bool> has_had_stop_signal = false;
@@ -26,4 +26,8 @@ void catch_stop_signals() {
 
 bool is_told_to_stop() { return has_had_stop_signal; }
 
-}  // namespace lazuli::executor
+void ignore_write_signals() {
+  for (const int number : {SIGXFSZ, SIGPIPE}) std::signal(number, SIG_IGN);
+}
+
+}  // namespace lazuli::platform

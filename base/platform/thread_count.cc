@@ -8,10 +8,11 @@
 #include <string>
 #include <thread>
 
-namespace lazuli {
+namespace lazuli::platform {
 namespace {
 
-/// Version 2 has both numbers in cpu.max, or "max" for no quota. Version 1 has a file each, or -1.
+/// Cgroups version 2 has the quota and its period in cpu.max, with "max" for no quota. Version 1 has a file for each,
+/// with -1 for no quota.
 std::optional<int> quota_in(const std::filesystem::path& folder) {
   double quota = 0;
   double period = 0;
@@ -27,6 +28,8 @@ std::optional<int> quota_in(const std::filesystem::path& folder) {
 
 std::optional<int> cgroup_cpu_quota(const std::filesystem::path& root) {
   std::optional<int> tightest;
+
+  // Each line is ID:CONTROLLERS:PATH. In version 2 the list of controllers is empty.
   std::ifstream memberships(root / "proc/self/cgroup");
   std::string id;
   std::string controllers;
@@ -34,6 +37,7 @@ std::optional<int> cgroup_cpu_quota(const std::filesystem::path& root) {
   while (std::getline(memberships, id, ':') && std::getline(memberships, controllers, ':') &&
          std::getline(memberships, path)) {
     if (!controllers.empty() && (',' + controllers + ',').find(",cpu,") == std::string::npos) continue;
+
     const std::filesystem::path mount = root / "sys/fs/cgroup" / controllers;
     for (auto group = std::filesystem::path(path).relative_path();; group = group.parent_path()) {
       if (const std::optional<int> quota = quota_in(mount / group))
@@ -48,8 +52,9 @@ int default_thread_count(int processes) {
   const auto machine = static_cast<int>(std::thread::hardware_concurrency());
   cpu_set_t allowed;
   const int processors = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : machine;
+
   const int shared = std::min(machine, cgroup_cpu_quota("/").value_or(machine));
   return std::clamp(std::min(processors, shared / processes), 1, kMaxThreads);
 }
 
-}  // namespace lazuli
+}  // namespace lazuli::platform

@@ -4,15 +4,16 @@
 #include <filesystem>
 #include <optional>
 
-namespace lazuli {
+namespace lazuli::platform {
 
 inline constexpr int kMaxThreads = 1024;
 
-/// The processors in the calling thread's affinity mask, but no more than its part of the machine or the cgroup's
-/// quota, which this many processes share.
+/// The number of processors in the calling thread's affinity mask. It is capped at an equal share, among `processes`,
+/// of the machine and of the cgroup's quota.
 int default_thread_count(int processes = 1);
 
-/// The tightest CPU quota, rounded up, of this process's cgroup and those above it, by the files under `root`.
+/// The tightest CPU quota of this process's cgroup and its ancestors, rounded up to whole processors. The cgroup's
+/// files are looked for under `root`.
 std::optional<int> cgroup_cpu_quota(const std::filesystem::path& root);
 
-}  // namespace lazuli
+}  // namespace lazuli::platform

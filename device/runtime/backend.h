@@ -16,7 +16,8 @@ namespace lazuli {
 /// A place in device memory: what Backend::allocate returned, and an offset in bytes.
 using Address = lz_address;
 
-/// What a check kernel found. Of several, a queue keeps the one with the lowest check, then the first in its tensor.
+/// A bad value that a check kernel has found. If there are several, a queue keeps the one of the lowest-numbered check,
+/// and of those the one that comes first in its tensor.
 struct Fault {
   int check = 0;
   int64_t row = 0;
@@ -34,26 +35,29 @@ class Executable {
  public:
   virtual ~Executable() = default;
 
-  /// In bytes, once it has run at this batch size. A plug-in has no way to say.
+  /// The bytes that the back end holds once it has run at this batch size. A plug-in cannot report them.
   virtual BackendMemory memory(int64_t /*batch*/) const { return {}; }
 };
 
 struct Launch {
   int64_t batch = 0;
-  /// For each tensor of the plan, other than those that live in tiles.
+  /// The address of each tensor of the plan. Tensors that exist only in a thread's tile have none.
   std::span<const Address> tensors;
   /// Whether to run the commit phase alone, or all the others.
   bool commit = false;
-  /// While this stays the same, a back end may keep what it has made of the steady tensors.
+  /// While this stays the same, the tensors that are marked is_steady do not change, so a back end may keep copies that
+  /// it has packed from them.
   uint64_t weights_version = 0;
-  /// Empty unless profiling. Then the launch finishes its work, and adds each kernel's time to its place here. Kernels
-  /// are counted through all phases.
+  /// This is empty unless the device is profiling. Then the launch waits for its work, and adds each kernel's time to
+  /// that kernel's element here. Kernels are numbered through all phases.
   std::span<double> seconds;
 };
 
-/// Work in order. A launch may return before its work is done, but an upload or download has finished with the host's
-/// memory. One thread uses a queue at a time, for one Executable. Work on different queues of a device that is enqueued
-/// in a known order, under a lock for instance, takes effect in that order.
+/// An ordered stream of work. A launch may return before its work is done, but an upload or a download has finished
+/// with the host's memory when it returns.
+///
+/// One thread uses a queue at a time, for one Executable. If work on different queues of a device is enqueued in a
+/// known order, for instance under a lock, it takes effect in that order.
 class Queue {
  public:
   virtual ~Queue() = default;

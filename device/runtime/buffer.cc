@@ -1,6 +1,7 @@
 #include "lazuli/device/runtime/buffer.h"
 
 #include <algorithm>
+
 #include "lazuli/base/status.h"
 #include "lazuli/device/runtime/backend.h"
 #include "lazuli/device/runtime/runner.h"
@@ -23,9 +24,9 @@ absl::StatusOr<Buffer> Buffer::filled(const Device& device, const TensorType& ty
 
   constexpr int64_t kPieceElements = int64_t{1} << 16;
   const int64_t elements = type.shape.elements(batch);
-  LZ_ASSIGN_OR_RETURN(const Array room, Array::zeros(type.dtype, {std::min(elements, kPieceElements)}));
+  LZ_ASSIGN_OR_RETURN(const Array staging, Array::zeros(type.dtype, {std::min(elements, kPieceElements)}));
   for (int64_t first = 0; first < elements; first += kPieceElements) {
-    LZ_ASSIGN_OR_RETURN(const Array piece, room.rows(0, std::min(kPieceElements, elements - first)));
+    LZ_ASSIGN_OR_RETURN(const Array piece, staging.rows(0, std::min(kPieceElements, elements - first)));
     fill(piece);
     LZ_RETURN_IF_ERROR(queue->upload({memory.get(), first * size_of(type.dtype)}, piece.bytes()));
   }
@@ -69,6 +70,7 @@ absl::Status Buffer::upload(std::span<const std::byte> bytes) const {
 
 absl::Status run(const DeviceOperation& operation, const std::vector<Buffer>& inputs, const Buffer& output,
                  Write write) {
+  // Make a list of one step, whose tensors are the inputs in order and then the output.
   OperationList list;
   OperationList::Step step{.operation = {std::shared_ptr<void>(), &operation},
                            .accumulate = write == Write::kAccumulate};
@@ -78,17 +80,20 @@ absl::Status run(const DeviceOperation& operation, const std::vector<Buffer>& in
     if (input.memory() == output.memory()) return invalid("%s: %s is also the output", operation.name(), origin);
     step.inputs.push_back(list.add_tensor({.type = input.type(), .role = TensorRole::kExternal, .origin = origin}));
   }
+
   const int output_tensor = list.add_tensor({.type = output.type(), .role = TensorRole::kExternal});
   step.outputs = {output_tensor};
   list.steps.push_back(step);
 
-  LZ_ASSIGN_OR_RETURN(const std::unique_ptr<Runner> runner, Runner::create(output.device(), std::move(list), true));
+  LZ_ASSIGN_OR_RETURN(const std::unique_ptr<Runner> runner,
+                      Runner::create(output.device(), std::move(list), /*optimize=*/true));
   int64_t batch = 0;
   for (int tensor = 0; tensor <= output_tensor; ++tensor) {
     const Buffer& buffer = tensor == output_tensor ? output : inputs[tensor];
     runner->bind(tensor, {buffer.memory()}, buffer.batch());
     if (buffer.type().shape.batched()) batch = buffer.batch();
   }
+
   LZ_RETURN_IF_ERROR(runner->compute(batch));
   return within(operation.name(), runner->wait());
 }

@@ -18,7 +18,7 @@ namespace lazuli {
 /// A tensor on a device. If its shape is batched, it holds a known number of samples. Copies share the memory.
 class Buffer {
  public:
-  /// With `batch` samples if `type` is batched.
+  /// A buffer of zeros. If `type` is batched, it has `batch` samples.
   static absl::StatusOr<Buffer> zeros(const Device& device, const TensorType& type, int64_t batch = 0);
 
   /// A copy of `values`, which must have `shape`. They decide the size of its batch, if it has one.
@@ -41,11 +41,11 @@ class Buffer {
   // The rest is internal.
   /// The back end's handle to the memory.
   void* memory() const { return memory_.get(); }
-  /// A buffer whose values `fill` writes a piece at a time, in order, so that the host never holds them all. Each piece
-  /// is a list of values that starts as the one before ended, and at first as zeros.
+  /// Makes a buffer whose values `fill` writes one piece at a time, in order, so that the host never holds them all.
+  /// The pieces are flat, and share their memory, which starts as zeros.
   static absl::StatusOr<Buffer> filled(const Device& device, const TensorType& type, int64_t batch,
                                        absl::FunctionRef<void(const Array& piece)> fill);
-  /// `bytes` has the size of the whole buffer.
+  /// Replaces all values. `bytes` has the size of the whole buffer.
   absl::Status upload(std::span<const std::byte> bytes) const;
 
  private:

@@ -9,7 +9,7 @@
 namespace lazuli {
 namespace {
 
-/// Calls `move` with each chunk's place in `buffer`, and host memory of the chunk's size.
+/// Calls `move` with each chunk's address in `buffer`, and host memory of the chunk's size.
 absl::Status for_each_chunk(const Buffer& buffer,
                             absl::FunctionRef<absl::Status(Queue&, Address, std::span<std::byte>)> move) {
   const int64_t bytes = buffer.type().bytes(buffer.batch());
@@ -25,16 +25,16 @@ absl::Status for_each_chunk(const Buffer& buffer,
 }  // namespace
 
 absl::Status read_in_chunks(const Buffer& buffer, ChunkSink sink) {
-  return for_each_chunk(buffer, [&](Queue& queue, Address place, std::span<std::byte> chunk) {
-    LZ_RETURN_IF_ERROR(queue.download(chunk, place));
+  return for_each_chunk(buffer, [&](Queue& queue, Address address, std::span<std::byte> chunk) {
+    LZ_RETURN_IF_ERROR(queue.download(chunk, address));
     return sink(chunk);
   });
 }
 
 absl::Status write_in_chunks(const Buffer& buffer, ChunkSource source) {
-  return for_each_chunk(buffer, [&](Queue& queue, Address place, std::span<std::byte> chunk) {
-    LZ_RETURN_IF_ERROR(source(place.offset, chunk));
-    return queue.upload(place, chunk);
+  return for_each_chunk(buffer, [&](Queue& queue, Address address, std::span<std::byte> chunk) {
+    LZ_RETURN_IF_ERROR(source(address.offset, chunk));
+    return queue.upload(address, chunk);
   });
 }
 

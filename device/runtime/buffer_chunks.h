@@ -9,7 +9,7 @@
 
 namespace lazuli {
 
-/// Takes the next bytes of a tensor, which are whole elements.
+/// Receives the next bytes of a tensor. A chunk always holds whole elements.
 using ChunkSink = absl::FunctionRef<absl::Status(std::span<const std::byte> chunk)>;
 /// Fills `chunk` with the bytes of a tensor from `offset` on.
 using ChunkSource = absl::FunctionRef<absl::Status(int64_t offset, std::span<std::byte> chunk)>;

@@ -13,9 +13,9 @@ class Profile;
 /// uses it. Any number of threads may share one.
 class Device {
  public:
-  /// As open_device takes it: "cpu", "cuda:0".
+  /// The name as open_device takes it, such as "cpu" or "cuda:0".
   const std::string& name() const;
-  /// For people: "AVX-512, 2 threads".
+  /// A description for people, such as "AVX-512, 2 threads".
   const std::string& description() const;
   /// Null unless the device was opened with DeviceOptions::profile.
   Profile* profile() const { return profile_.get(); }

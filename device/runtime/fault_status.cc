@@ -26,6 +26,7 @@ absl::Status status_of_cast(const Fault& fault, const Check& check) {
 
 absl::Status status_of(const Fault& fault, const Check& check) {
   if (check.is_of_cast) return status_of_cast(fault, check);
+
   if (check.index_limit == 0) {
     // A subject that ends in a full stop is the whole message.
     if (check.subject.ends_with('.')) return absl::AbortedError(check.subject.substr(0, check.subject.size() - 1));
@@ -42,6 +43,7 @@ absl::Status renumber_sample(const absl::Status& status, absl::FunctionRef<int64
   const auto payload = status.GetPayload(kRowPayload);
   int64_t row = 0;
   if (!payload || !absl::SimpleAtoi(std::string(*payload), &row)) return status;
+
   std::string message(status.message());
   const int64_t sample = sample_at(row);
   absl::Status renumbered(status.code(),

@@ -1,4 +1,5 @@
-// Processes that train together.
+// Processes that train together. This handle is here because open_device takes it. All that communicates, including
+// join() and agree(), is defined in train/distributed.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -16,7 +17,7 @@ class Collectives;
 class Group {
  public:
   /// This process alone, without MPI.
-  Group();
+  Group() = default;
 
   /// All processes that mpirun or srun has started. Unless the program has initialised MPI, this does, and finalises
   /// it at exit. It is collective.
@@ -24,22 +25,35 @@ class Group {
   /// The same for MPI_Comm_c2f(communicator). The group talks on a duplicate of it.
   static absl::StatusOr<Group> join(int communicator);
 
-  int rank() const;
-  int size() const;
-  /// The same among the ranks on this machine.
-  int local_rank() const;
-  int local_size() const;
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+  /// The rank and the number of ranks, counting only those on this machine.
+  int local_rank() const { return local_rank_; }
+  int local_size() const { return local_size_; }
 
-  /// OK if `own` is on every rank, and else the lowest such rank's error. It is collective, but an error may also meet
-  /// whichever collective call the others make next. An error that came from such a call is returned at once. So
-  /// `group.agree(train())` ends all ranks with one message, wherever one of them fails.
+  /// Returns OK if `own` is OK on every rank, and otherwise the error of the lowest rank that has one.
+  ///
+  /// The call is collective, but a rank that has failed may make it while the others are in any other collective call.
+  /// An error that came from a collective call is returned at once. So `group.agree(train())` ends all ranks with one
+  /// message, wherever one of them fails.
   absl::Status agree(const absl::Status& own) const;
 
  private:
   friend class Collectives;
-  explicit Group(std::shared_ptr<Collectives> collectives);
+
+  /// Internal: where a process stands in its job, and among the job's processes on its machine.
+  struct Ranks {
+    int rank = 0;
+    int size = 1;
+    int local_rank = 0;
+    int local_size = 1;
+  };
 
   std::shared_ptr<Collectives> collectives_;
+  int rank_ = 0;
+  int size_ = 1;
+  int local_rank_ = 0;
+  int local_size_ = 1;
 };
 
 }  // namespace lazuli

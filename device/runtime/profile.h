@@ -14,27 +14,28 @@ class Profile {
  public:
   /// One fused kernel, summed over its runs.
   struct Entry {
-    /// "matmul [batch, 784, 256]".
+    /// The kernel's kind and sizes, such as "matmul [batch, 784, 256]".
     std::string kernel;
     /// The DeviceOperations behind it.
     std::string operations;
     int64_t runs = 0;
     double seconds = 0;
-    /// Counted from the kernel, not measured: each element that it reads or writes once, and a function as one FLOP.
+    /// These are counted from the kernel, and not measured. Each element that it reads or writes counts once, and a
+    /// function such as exp counts as one FLOP.
     double bytes = 0;
     double flops = 0;
   };
 
-  /// One run of a kernel. Those of a launch lie end to end.
+  /// One run of a kernel. The events of one launch follow each other without gaps.
   struct Event {
     int entry = 0;
     int64_t batch = 0;
-    /// Since the device was opened.
+    /// In seconds since the device was opened.
     double start = 0;
     double seconds = 0;
   };
 
-  /// Later runs still count in the entries.
+  /// Runs beyond this number make no events, but still count in the entries.
   static constexpr size_t kMaxEvents = 200'000;
 
   std::vector<Entry> entries() const;

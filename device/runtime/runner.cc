@@ -16,6 +16,7 @@ absl::StatusOr<std::unique_ptr<Runner>> Runner::create(const Device& device, Ope
   LZ_ASSIGN_OR_RETURN(runner->plan_, make_plan(runner->operations_, backend.info().limits, optimize));
   LZ_ASSIGN_OR_RETURN(runner->executable_, backend.compile(runner->plan_));
   LZ_ASSIGN_OR_RETURN(runner->queue_, backend.make_queue());
+
   if (device.profile() != nullptr) runner->profiler_.emplace(*device.profile(), runner->plan_, runner->operations_);
   runner->addresses_.resize(runner->plan_.tensors.size());
   runner->bound_batches_.resize(runner->plan_.tensors.size());
@@ -69,17 +70,20 @@ absl::Status Runner::check_operations(int64_t batch) const {
 }
 
 absl::Status Runner::place_tensors(int64_t batch) {
+  // The arena holds the unbatched tensors and then the batched ones, whose offsets scale with the batch size.
   int64_t bytes = 0;
   if (__builtin_mul_overflow(plan_.bytes_per_sample, batch, &bytes) ||
       __builtin_add_overflow(plan_.fixed_bytes, bytes, &bytes)) {
     return out_of_memory(static_cast<double>(plan_.bytes_per_sample) * static_cast<double>(batch));
   }
+
   if (bytes > arena_bytes_) {
-    arena_.reset();
+    arena_.reset();  // The old arena goes first, so that the two are never held at once.
     arena_bytes_ = -1;
     LZ_ASSIGN_OR_RETURN(arena_, allocate_shared(device_.backend(), bytes));
     arena_bytes_ = bytes;
   }
+
   for (size_t tensor = 0; tensor < addresses_.size(); ++tensor) {
     const auto [region, offset] = plan_.placements[tensor];
     if (region == Region::kFixed) addresses_[tensor] = {arena_.get(), offset};

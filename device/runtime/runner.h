@@ -28,7 +28,7 @@ class Runner {
   /// Says where an external tensor is and, if it is batched, how many samples it has.
   void bind(int tensor, Address address, int64_t batch = 0);
 
-  /// Enqueues every phase but the commit. If a batch size has changed, each operation checks its operands first.
+  /// Enqueues every phase but the commit. If the batch size has changed, each operation first checks its operands.
   absl::Status compute(int64_t batch, uint64_t weights_version = 0);
   /// Enqueues the commit of the last compute().
   absl::Status commit();
@@ -56,7 +56,7 @@ class Runner {
 
   std::vector<Address> addresses_;
   std::vector<int64_t> bound_batches_;
-  /// The batch size that the operands are checked and placed for, or -1.
+  /// The batch size for which the operands have been checked and the arena has been laid out, or -1.
   int64_t ready_batch_ = -1;
   uint64_t weights_version_ = 0;
 };

@@ -2,6 +2,7 @@
 #include <chrono>
 #include <nlohmann/json.hpp>
 
+#include "lazuli/compiler/compiled_program.h"
 #include "lazuli/executor/commands/commands.h"
 
 namespace lazuli::executor {
@@ -21,12 +22,14 @@ absl::StatusOr<double> seconds_for(const Step& step, int64_t count) {
 }
 
 absl::StatusOr<double> median_seconds(const Step& step) {
+  // The warm-up also finds how many steps make a lap.
   int64_t lap = 1;
   for (double spent = 0; spent < kWarmUpSeconds;) {
     LZ_ASSIGN_OR_RETURN(const double seconds, seconds_for(step, lap));
     spent += seconds;
     if (seconds < kLapSeconds / 2) lap *= 2;
   }
+
   std::vector<double> laps;
   for (double spent = 0; spent < kTimedSeconds || laps.size() < 3; spent += laps.back()) {
     LZ_ASSIGN_OR_RETURN(laps.emplace_back(), seconds_for(step, lap));
@@ -72,12 +75,13 @@ absl::Status measure(Target& target, const Graph& graph, const Program& program,
   LZ_ASSIGN_OR_RETURN(const Arrays data, load_data(flags.data, flags.positions, graph, program.inputs(),
                                                    flags.batch > 0 ? flags.batch : INT64_MAX));
   int64_t batch = flags.batch;
-  for (const auto& [name, type] : program.inputs_in(data)) {
+  for (const auto& [name, type] : CompiledProgram::of(program).inputs_in(data)) {
     if (batch == 0 && type.shape.batched()) batch = data.at(name).shape()[0];
     LZ_ASSIGN_OR_RETURN(const Array samples, within(flags.data, first_samples(data.at(name), type, batch)));
     LZ_ASSIGN_OR_RETURN(const Buffer buffer, Buffer::from(device, type.shape, samples));
     LZ_RETURN_IF_ERROR(target.bind(name, buffer));
   }
+
   LZ_ASSIGN_OR_RETURN(const double seconds, median_seconds(step));
   report(device, flags, batch, seconds);
   return absl::OkStatus();

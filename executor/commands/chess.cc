@@ -4,11 +4,12 @@
 #include <cmath>
 
 #include "lazuli/executor/commands/commands.h"
+#include "lazuli/train/data/batch_kinds.h"
 
 namespace lazuli::executor {
 namespace {
 
-/// Of a graph with the values that it has.
+/// Makes an evaluator for the graph's score, with the weights that the graph was loaded with.
 absl::StatusOr<Evaluator> scorer(const Graph& graph, const Device& device, const std::string& output) {
   if (output.empty() && graph.outputs().empty()) return invalid("the graph has no outputs");
   const std::string name = output.empty() ? graph.outputs()[0].name() : output;
@@ -24,7 +25,7 @@ absl::StatusOr<Array> scores_of(Evaluator& evaluator, const Arrays& inputs) {
   return outputs.begin()->second;
 }
 
-/// Such a graph has only initial weights. Other files may have been trained.
+/// A JSON document has only initial weights, while other graph files may have been trained.
 bool is_document(const std::string& path) { return kind_of_file(path) == FileKind::kGraphDocument; }
 
 /// The flag, or else what the network was trained with.
@@ -46,6 +47,7 @@ absl::StatusOr<std::string> score_changes(const Device& device, const ChessFlags
   LZ_ASSIGN_OR_RETURN(const Array before, scores_of(exact, inputs));
   LZ_ASSIGN_OR_RETURN(const Array after, scores_of(quantized, inputs));
   LZ_ASSIGN_OR_RETURN(const double scale, eval_scale_of(flags));
+
   const int64_t count = before.shape().elements();
   double sum = 0;
   double largest = 0;
@@ -121,7 +123,7 @@ absl::Status chess_export(const Device& device, const ChessFlags& flags) {
   }
   LZ_ASSIGN_OR_RETURN(const std::string changes,
                       flags.data.empty() ? "" : score_changes(device, flags, graph, exported));
-  LZ_RETURN_IF_ERROR(write_output(out, [&] { return save_bytes(flags.out, exported.bytes); }));
+  LZ_RETURN_IF_ERROR(write_output(out, [&] { return write_file(flags.out, exported.bytes); }));
   print_entries(layout, exported);
   absl::PrintF("%s", changes);
   return absl::OkStatus();

@@ -1,4 +1,5 @@
-// The executor's commands, with their flags as flags.h parses them. Results go to standard output.
+// The executor's commands, and the structs into which executor/flags.h parses their flags. Results go to standard
+// output.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "lazuli/chess/engine_files.h"
 #include "lazuli/executor/common/data_files.h"
 #include "lazuli/executor/common/model.h"
 #include "lazuli/executor/common/optimizers.h"

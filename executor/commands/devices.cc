@@ -1,3 +1,4 @@
+#include "lazuli/backends/device_list.h"
 #include "lazuli/executor/commands/commands.h"
 
 namespace lazuli::executor {

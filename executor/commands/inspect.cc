@@ -2,6 +2,7 @@
 
 #include "lazuli/executor/commands/commands.h"
 #include "lazuli/executor/commands/memory_report.h"
+#include "lazuli/io/graph_listing.h"
 
 namespace lazuli::executor {
 namespace {
@@ -23,7 +24,7 @@ void print_memory_as_json(const MemoryReport& memory, const Device& device, bool
 }
 
 void print_program(const Program& program, bool trains, const InspectFlags& flags, Footprints seen) {
-  seen.after_compiling = ProcessMemory::now();
+  seen.after_compiling = platform::ProcessMemory::now();
   const MemoryReport memory = report_memory(program, trains, flags.batch, seen);
   const Device& device = program.parameters().device();
   if (flags.json) return print_memory_as_json(memory, device, trains, flags.batch);
@@ -38,9 +39,9 @@ void print_program(const Program& program, bool trains, const InspectFlags& flag
 }  // namespace
 
 absl::Status inspect(const Device& device, const CommonFlags& common, const InspectFlags& flags) {
-  Footprints seen = {.before_loading = ProcessMemory::now()};
+  Footprints seen = {.before_loading = platform::ProcessMemory::now()};
   LZ_ASSIGN_OR_RETURN(const Graph graph, open_graph(common));
-  seen.after_loading = ProcessMemory::now();
+  seen.after_loading = platform::ProcessMemory::now();
   if (!flags.json) absl::PrintF("%s", flags.graphviz ? to_graphviz(graph) : list_graph(graph));
   if (flags.graphviz) return absl::OkStatus();
 

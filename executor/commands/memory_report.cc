@@ -1,8 +1,6 @@
 #include "lazuli/executor/commands/memory_report.h"
 
 #include <algorithm>
-#include <fstream>
-#include <sstream>
 
 namespace lazuli::executor {
 namespace {
@@ -20,20 +18,6 @@ std::string memory_line(const char* label, double bytes) {
 }
 
 }  // namespace
-
-ProcessMemory ProcessMemory::now() {
-  // Unlike getrusage, this leaves out the process that started ours.
-  std::ifstream status("/proc/self/status");
-  ProcessMemory memory;
-  for (std::string line; std::getline(status, line);) {
-    std::string key;
-    double kibibytes = 0;
-    std::istringstream(line) >> key >> kibibytes;
-    if (key == "VmRSS:") memory.current = kibibytes * 1024;
-    if (key == "VmHWM:") memory.peak = kibibytes * 1024;
-  }
-  return memory;
-}
 
 double MemoryReport::peak_bytes() const { return std::max(running_bytes, setup_bytes); }
 

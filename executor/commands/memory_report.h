@@ -5,27 +5,21 @@
 #include <string>
 #include <vector>
 
+#include "lazuli/base/platform/memory.h"
 #include "lazuli/lazuli.h"
 
 namespace lazuli::executor {
 
-/// The resident memory of this process, in bytes. It is zeros where the system does not tell.
-struct ProcessMemory {
-  static ProcessMemory now();
-
-  double current = 0;
-  double peak = 0;
-};
-
-/// What `inspect` has seen of its own process on the way to a program, which other commands go too.
+/// The memory of this process at three points on the way to a compiled program. Other commands take the same way, so
+/// these stand for them too.
 struct Footprints {
-  ProcessMemory before_loading;
-  ProcessMemory after_loading;
-  ProcessMemory after_compiling;
+  platform::ProcessMemory before_loading;
+  platform::ProcessMemory after_loading;
+  platform::ProcessMemory after_compiling;
 };
 
 struct MemoryPart {
-  /// For JSON, and for people.
+  /// The part's key in JSON, and its label for people.
   const char* key;
   const char* label;
   double bytes;

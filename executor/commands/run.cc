@@ -31,6 +31,7 @@ absl::StatusOr<Arrays> load_inputs(const Graph& graph, std::vector<NamedType> ne
     LZ_ASSIGN_OR_RETURN(data[name], within("input " + quote(name), load_npy(file, input->type)));
     needed.erase(input);
   }
+
   if (flags.data.empty()) {
     if (needed.empty()) return data;
     return invalid("input %s is missing; give it with --data or --input", quote(needed[0].name));
@@ -46,6 +47,7 @@ void print_values(const Array& values) {
   const int digits = values.dtype() == DType::kF32 ? 7 : 15;
   for (int64_t i = 0; i < std::min(count, kShown); ++i) absl::PrintF(" %.*g", digits, values.at(i));
   if (count <= kShown) return;
+
   double least = INFINITY;
   double most = -least;
   double sum = 0;
@@ -83,6 +85,7 @@ absl::Status run(const Device& device, const CommonFlags& common, const RunFlags
   if (!flags.outputs.empty()) options.outputs = flags.outputs;
   LZ_ASSIGN_OR_RETURN(Evaluator evaluator,
                       within(common.graph, Evaluator::create(model.graph, model.parameters, options)));
+
   LZ_ASSIGN_OR_RETURN(const Arrays data, load_inputs(model.graph, evaluator.inputs(), files, flags));
   LZ_ASSIGN_OR_RETURN(const Arrays results, evaluator.run(data, flags.batch));
   if (!flags.out.empty()) return write_arrays(out, results);

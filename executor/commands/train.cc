@@ -58,46 +58,51 @@ absl::StatusOr<FitOptions> fit_options(const Trainer& trainer, const CommonFlags
 absl::Status train(const Device& device, const CommonFlags& common, const TrainFlags& flags) {
   // The other ranks get their weights from this one, and write nothing.
   const Group& group = flags.trainer.group;
-  const bool leads = group.rank() == 0;
-  if (leads) LZ_RETURN_IF_ERROR(check_train_outputs(common, flags));
+  const bool is_rank_0 = group.rank() == 0;
+  if (is_rank_0) LZ_RETURN_IF_ERROR(check_train_outputs(common, flags));
+
   const DataFiles files = {.file = flags.data[0], .is_cut = true};
   LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common, files));
   std::error_code ignored;
-  const bool resumes = leads && flags.fit.resume && std::filesystem::exists(flags.fit.checkpoint, ignored);
-  if (leads && !flags.init.empty() && !resumes)
+  const bool resumes = is_rank_0 && flags.fit.resume && std::filesystem::exists(flags.fit.checkpoint, ignored);
+  if (is_rank_0 && !flags.init.empty() && !resumes)
     LZ_RETURN_IF_ERROR(start_from(flags.init, model.parameters, common, files));
+
   TrainerOptions trainer_options = flags.trainer;
   trainer_options.optimize = common.optimize();
   trainer_options.seed = common.seed;
   LZ_ASSIGN_OR_RETURN(Trainer trainer,
                       within(common.graph, Trainer::create(model.graph, model.parameters,
                                                            optimizer_from(flags.optimizer), trainer_options)));
-  if (leads) report_parameters(trainer);
+  if (is_rank_0) report_parameters(trainer);
+
   LZ_ASSIGN_OR_RETURN(const Data data, open_data(flags.data, flags.positions, model.graph, trainer.program().inputs()));
   LZ_ASSIGN_OR_RETURN(FitOptions options, fit_options(trainer, common, flags));
   std::optional<TrainingLog> log;
-  if (leads && !flags.log.empty()) {
+  if (is_rank_0 && !flags.log.empty()) {
     LZ_ASSIGN_OR_RETURN(log, TrainingLog::open(flags.log, flags.log_every, flags.fit.overwrite));
   }
 
   ProgressLine line;
   bool has_stepped = false;
-  if (leads) warn_of_old_checkpoint(options);
-  if (leads && trainer.normalizes_by_parts())
+  if (is_rank_0) warn_of_old_checkpoint(options);
+  if (is_rank_0 && trainer.normalizes_by_parts())
     absl::FPrintF(stderr, "The batch is cut, so batch normalisation goes by the statistics of each part\n");
-  options.should_stop = is_told_to_stop;
+  options.should_stop = platform::is_told_to_stop;
   options.on_kept = report_kept;
   options.on_step = [&](const Progress& progress) {
     if (!std::exchange(has_stepped, true)) {
-      catch_stop_signals();  // Until now there was nothing to save, and a signal should end a long count at once.
-      if (leads && flags.distributed)
+      // Until now there was nothing to save, and a signal had to end a long count of the data at once.
+      platform::catch_stop_signals();
+      if (is_rank_0 && flags.distributed)
         absl::FPrintF(stderr, "ranks: %d. Rank 0 has %s (%s)\n", group.size(), device.name(), device.description());
       if (resumes)
         absl::FPrintF(stderr, "resuming from step %d of %s\n", progress.step - 1, options.checkpoint.string());
     }
-    if (leads) line.update(progress);
+    if (is_rank_0) line.update(progress);
     return log ? log->record(progress) : absl::OkStatus();
   };
+
   absl::Status status = fit(trainer, data, options);
   const std::string out = options.checkpoint.string();
   if (absl::IsCancelled(status)) return with_advice(status, "--resume goes on from there");

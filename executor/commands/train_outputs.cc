@@ -21,6 +21,8 @@ absl::Status check_train_outputs(const CommonFlags& common, const TrainFlags& fl
   LZ_RETURN_IF_ERROR(check_output(checkpoint("--best", fit.best), needed));
 
   needed.insert(needed.end(), {fit.best, flags.log});
+
+  // A needed file that is called NAME-STEP could be overwritten or removed by --keep.
   for (const std::string& file : needed) {
     const std::string stem = canonical_path(file).stem();
     const std::string step = stem.substr(stem.rfind('-') + 1);

@@ -6,15 +6,18 @@
 #include <system_error>
 #include <utility>
 
+#include "lazuli/base/platform/file.h"
 #include "lazuli/executor/common/outputs.h"
+#include "lazuli/io/files/kept_file.h"
 
 namespace lazuli::executor {
 namespace {
 
 struct EarlierLines {
-  /// Of the lines at the start of the file that are about steps before the run's first.
+  /// The size of the lines at the start of the file that are about steps before the run's first.
   uintmax_t bytes = 0;
-  /// False if the rest is only half a line, or goes on with the very step that a resumed run has just made again.
+  /// Whether dropping the rest of the file would lose anything. It would not if the rest is only half a line, or if it
+  /// starts with the very step that a resumed run has just made again.
   bool would_lose_rest = false;
 };
 
@@ -48,6 +51,7 @@ absl::Status TrainingLog::record(const Progress& progress) {
   if (progress.step % every_ != 0 && progress.step != progress.total_steps && !progress.validation_loss) {
     return absl::OkStatus();
   }
+
   nlohmann::ordered_json line = {{"step", progress.step},
                                  {"epoch", progress.epoch},
                                  {"loss", progress.loss},
@@ -55,16 +59,18 @@ absl::Status TrainingLog::record(const Progress& progress) {
                                  {"samples_per_second", static_cast<double>(progress.samples - last_.samples) /
                                                             (progress.seconds - last_.seconds)}};
   if (every_ > 1) line["mean_loss"] = loss_sum_ / static_cast<double>(progress.step - last_.step);
-  last_ = progress;
-  loss_sum_ = 0;
   if (progress.validation_loss) line["validation_loss"] = *progress.validation_loss;
   if (!progress.metrics.empty()) line["metrics"] = progress.metrics;
+
+  last_ = progress;
+  loss_sum_ = 0;
+
   file_ << line.dump() << '\n' << std::flush;
   return file_status();
 }
 
 absl::Status TrainingLog::begin_with(const Progress& first) {
-  if (is_stream(path_) || kind_of_file(path_) == FileKind::kNothing) return absl::OkStatus();
+  if (platform::is_stream(path_) || kind_of_file(path_) == FileKind::kNothing) return absl::OkStatus();
   const EarlierLines earlier = read_earlier_lines(path_, first);
   std::error_code failure;
   if (!overwrite_ && earlier.would_lose_rest) {

@@ -7,7 +7,7 @@
 
 namespace lazuli::executor {
 
-/// A JSON object a line, flushed as it is written.
+/// The file of --log. It has one JSON object on each line, and is flushed after each.
 class TrainingLog {
  public:
   /// Checks that the file can be written, and changes nothing in it yet.
@@ -30,7 +30,7 @@ class TrainingLog {
   bool overwrite_;
   std::ofstream file_;
   bool has_begun_ = false;
-  /// At the line before, and the sum of the losses since.
+  /// The progress at the last line, and the sum of the losses since then.
   Progress last_;
   double loss_sum_ = 0;
 };

@@ -41,6 +41,7 @@ absl::StatusOr<int64_t> find_class_axis(const TensorRef& prediction, const LossF
   }
   if (flags.class_axis || shape.rank() < 3) return axis;
 
+  // Otherwise the shape of the labels decides. It is the prediction's shape without the axis of classes.
   const Sizes for_axis_1 = sizes_without(shape, 1);
   const Sizes given = shape_in_data(labels).value_or(Shape()).sizes();
   const bool is_image_without_labels = shape.rank() > 3 && given.empty();
@@ -67,8 +68,8 @@ absl::StatusOr<TensorRef> add_target(Graph graph, const std::string& name, const
   return invalid("the graph has a tensor %s already; --target gives the targets another name", quote(name));
 }
 
-/// `tensor`, under `name` unless that is taken.
-TensorRef offer(const char* name, const TensorRef& tensor) {
+/// Gives `tensor` this name, unless the name is taken.
+TensorRef name_if_free(const char* name, const TensorRef& tensor) {
   Graph graph = tensor.graph();
   return graph.find(name).valid() ? tensor : graph.name(name, tensor);
 }
@@ -83,7 +84,7 @@ absl::StatusOr<TensorRef> add_loss_of_classes(const TensorRef& prediction, const
 
   const TensorRef labels = where(equal(target, kPyTorchPadding), -1, target);
   const TensorRef scores = with_axis_last(prediction, axis);
-  offer("accuracy", mean_over_labels(accuracy(scores, labels), labels));
+  name_if_free("accuracy", mean_over_labels(accuracy(scores, labels), labels));
   const bool has_logits = flags.kind == LossKind::kCrossEntropy;
   return mean_over_labels(has_logits ? softmax_cross_entropy(scores, labels) : nll_loss(scores, labels), labels);
 }
@@ -110,7 +111,7 @@ absl::Status attach_loss(Graph graph, const LossFlags& flags, FindShape shape_in
   }
   LZ_ASSIGN_OR_RETURN(const TensorRef loss, has_classes ? add_loss_of_classes(prediction, flags, shape_in_data)
                                                         : add_loss_of_values(prediction, flags));
-  graph.set_loss(offer("loss", loss));
+  graph.set_loss(name_if_free("loss", loss));
   return graph.status();
 }
 

@@ -19,7 +19,8 @@ struct PositionFlags {
 absl::StatusOr<Data> open_data(const std::vector<std::string>& files, const PositionFlags& positions,
                                const Graph& graph, const std::vector<NamedType>& inputs);
 
-/// A file's `inputs` in memory. Of positions there are at most `most`, those without a score included.
+/// Reads a file's `inputs` into memory. From a file of positions it reads at most `most`, including those without a
+/// score.
 absl::StatusOr<Arrays> load_data(const std::string& file, PositionFlags positions, const Graph& graph,
                                  const std::vector<NamedType>& inputs, int64_t most = INT64_MAX);
 

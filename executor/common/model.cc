@@ -14,6 +14,7 @@ absl::StatusOr<std::map<std::string, Shape>> shapes_in(const DataFiles& data) {
     LZ_ASSIGN_OR_RETURN(const Array values, within("input " + quote(name), load_npy(file)));
     shapes[name] = values.shape();
   }
+
   for (auto& [name, shape] : shapes) {
     if (!data.is_cut || shape.rank() == 0) continue;
     Sizes sizes = shape.sizes();
@@ -42,6 +43,7 @@ absl::StatusOr<Graph> open_graph(const CommonFlags& flags, const DataFiles& data
     LZ_ASSIGN_OR_RETURN(graph, load_graph(flags.graph, sizes));
     return absl::OkStatus();
   }));
+
   if (!graph.optional_inputs().empty()) {
     // The data may give such an input a shape that its default does not have. Chess positions have no shapes.
     const auto shapes = shapes_in(data).value_or(std::map<std::string, Shape>());
@@ -52,6 +54,7 @@ absl::StatusOr<Graph> open_graph(const CommonFlags& flags, const DataFiles& data
       LZ_ASSIGN_OR_RETURN(graph, load_graph(flags.graph, {flags.dims, shapes}));
     }
   }
+
   const auto shape_in_data = [&](const std::string& name) -> std::optional<Shape> {
     // Data that cannot be read is reported when it is loaded.
     const auto shapes = shapes_in(data).value_or(std::map<std::string, Shape>());

@@ -1,9 +1,11 @@
 #include "lazuli/executor/common/outputs.h"
 
+#include "lazuli/io/files/kept_file.h"
+
 namespace lazuli::executor {
 namespace {
 
-/// Null for the kinds that hold no network.
+/// Describes a kind of file for a message, or returns null if that kind holds no network.
 const char* network_description(FileKind kind) {
   if (kind == FileKind::kGraphDocument) return "a graph";
   if (kind == FileKind::kGraphWithWeights) return "a network's weights";
@@ -56,13 +58,6 @@ absl::Status write_arrays(Output output, const Arrays& arrays) {
 
 void report_kept(const std::filesystem::path& place, const std::filesystem::path& kept_as) {
   absl::FPrintF(stderr, "The earlier %s is kept as %s\n", place.string(), kept_as.string());
-}
-
-bool is_stream(const std::filesystem::path& path) {
-  std::error_code ignored;
-  const std::filesystem::path folder = path.lexically_normal().parent_path();
-  return folder == "/dev" || folder == "/dev/fd" || folder == "/proc/self/fd" ||
-         std::filesystem::is_other(path, ignored);
 }
 
 }  // namespace lazuli::executor

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "lazuli/io/file_kind.h"
+#include "lazuli/io/files/output_path.h"
 #include "lazuli/lazuli.h"
 
 namespace lazuli::executor {
@@ -28,14 +30,11 @@ absl::Status check_is_not_among(const char* flag, const std::filesystem::path& w
 /// Finds out before a command's work whether its output breaks a rule or cannot be written.
 absl::Status check_output(const Output& output, const std::vector<std::string>& inputs);
 
-/// Calls `write` once the file that it replaces has been kept, and says where.
+/// Keeps the file that is in the way, calls `write`, and tells the user where the old file is.
 absl::Status write_output(const Output& output, absl::FunctionRef<absl::Status()> write);
 /// The same for arrays. Those of an earlier run of the command are not kept.
 absl::Status write_arrays(Output output, const Arrays& arrays);
 
 void report_kept(const std::filesystem::path& place, const std::filesystem::path& kept_as);
-
-/// Whether `path` is a device or a pipe, or stands for an open one, as /dev/stdout does.
-bool is_stream(const std::filesystem::path& path);
 
 }  // namespace lazuli::executor

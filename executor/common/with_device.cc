@@ -1,5 +1,8 @@
 #include "lazuli/executor/common/with_device.h"
 
+#include "lazuli/io/file_kind.h"
+#include "lazuli/io/files/output_path.h"
+
 namespace lazuli::executor {
 namespace {
 

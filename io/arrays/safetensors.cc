@@ -22,7 +22,9 @@ absl::Status encode_safetensors(const SafetensorsContents& contents,
     return contents.tensors.at(name).read([&](std::span<const std::byte> chunk) {
       const std::string_view bytes(reinterpret_cast<const char*>(chunk.data()), chunk.size());
       add_to_checksum(bytes);
-      return write_at(std::exchange(offset, offset + std::ssize(bytes)), bytes);
+      const int64_t begin = offset;
+      offset += std::ssize(bytes);
+      return write_at(begin, bytes);
     });
   };
   const SafetensorsHeader header = header_for(contents);

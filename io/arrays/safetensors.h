@@ -14,7 +14,7 @@
 
 namespace lazuli {
 
-/// It points into the bytes that it was parsed from.
+/// A parsed file. Its tensors point into the bytes that it was parsed from.
 struct Safetensors {
   std::map<std::string, StoredTensor> tensors;
   Metadata metadata;
@@ -42,10 +42,10 @@ struct SafetensorsSize {
   int64_t file_bytes = 0;
 };
 
-/// It fails if the header cannot be written.
+/// Works out the sizes without reading any tensor. It fails if the header cannot be written.
 absl::StatusOr<SafetensorsSize> measure_safetensors(const SafetensorsContents& contents);
 absl::StatusOr<std::string> serialize_safetensors(const SafetensorsContents& contents);
-/// Whole or not at all. A path whose extension promises another format is refused.
+/// Writes the file whole or not at all. A path whose extension promises another format is refused.
 absl::Status write_safetensors(const std::filesystem::path& path, const SafetensorsContents& contents);
 
 }  // namespace lazuli

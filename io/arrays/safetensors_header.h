@@ -29,9 +29,9 @@ struct SafetensorsHeader {
   std::map<std::string, Entry> entries;
   Metadata metadata;
 
-  /// Adds an entry behind the others, for a name that is greater than theirs.
+  /// Adds an entry whose data follows that of the others. Its name must sort after theirs.
   void append(const std::string& name, const TensorType& type);
-  /// Of a header that append() has made.
+  /// The size of all data, for a header that append() has built.
   int64_t data_bytes() const { return entries.empty() ? 0 : entries.rbegin()->second.end; }
 };
 
@@ -40,21 +40,21 @@ bool looks_like_safetensors(std::string_view bytes);
 
 /// The length of the header in a file of `file_bytes` that begins with `start`.
 absl::StatusOr<int64_t> header_length(std::string_view start, int64_t file_bytes);
-/// The entries have to fill the `data_bytes` that follow `text`.
+/// Parses the JSON of a header, and checks that its entries fill the `data_bytes` that follow it.
 absl::StatusOr<SafetensorsHeader> parse_header(std::string_view text, int64_t data_bytes);
-/// All that precedes the data. Its size does not depend on `checksum`.
+/// Returns all bytes that precede the data. Their number does not depend on `checksum`.
 absl::StatusOr<std::string> encode_header(const SafetensorsHeader& header, uint64_t checksum);
 
 /// Passes the data of one entry to `add`, in any number of pieces.
 using EntryReader = absl::FunctionRef<absl::Status(const std::string& name, const SafetensorsHeader::Entry& entry,
                                                    absl::FunctionRef<void(std::string_view piece)> add)>;
 
-/// It covers the contents but not their order in the file, so another tool may save them again. docs/file-format.md
-/// specifies it. `read` is called once for each entry, in order.
+/// The checksum covers the contents but not their order in the file, so it survives being saved again by another tool.
+/// docs/file-format.md specifies it. `read` is called once for each entry, in the order of the names.
 absl::StatusOr<uint64_t> compute_checksum(const SafetensorsHeader& header, EntryReader read);
-/// OK also if the header has no checksum.
+/// A header without a checksum passes.
 absl::Status verify_checksum(const SafetensorsHeader& header, EntryReader read);
-/// Empty if there is none. Every file that Lazuli writes has one.
+/// Returns the header's checksum, or an empty string. Every file that Lazuli writes has one.
 std::string checksum_in(const SafetensorsHeader& header);
 
 }  // namespace lazuli

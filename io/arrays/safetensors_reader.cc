@@ -1,8 +1,5 @@
 #include "lazuli/io/arrays/safetensors_reader.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <vector>
 
@@ -16,19 +13,16 @@
 namespace lazuli {
 
 absl::StatusOr<SafetensorsReader> SafetensorsReader::open(const std::filesystem::path& path) {
-  Descriptor file(path, O_RDONLY | O_NONBLOCK);
-  struct stat info{};
-  if (!file.is_open() || fstat(file.number(), &info) != 0) return system_failure("read");
-  if (!S_ISREG(info.st_mode)) return invalid("cannot read: it is not a regular file");
+  LZ_ASSIGN_OR_RETURN(InputFile file, InputFile::open(path));
 
-  std::string text(std::min<int64_t>(info.st_size, kHeaderLengthBytes), '\0');
+  std::string text(std::min<int64_t>(file.size(), kHeaderLengthBytes), '\0');
   LZ_RETURN_IF_ERROR(file.read_at(0, text));
-  LZ_ASSIGN_OR_RETURN(const int64_t length, header_length(text, info.st_size));
+  LZ_ASSIGN_OR_RETURN(const int64_t length, header_length(text, file.size()));
   text.resize(std::min(length, kMaxJsonBytes + 1));  // Parsing refuses a longer one.
   LZ_RETURN_IF_ERROR(file.read_at(kHeaderLengthBytes, text));
 
   SafetensorsReader reader;
-  reader.data_bytes_ = info.st_size - kHeaderLengthBytes - length;
+  reader.data_bytes_ = file.size() - kHeaderLengthBytes - length;
   LZ_ASSIGN_OR_RETURN(reader.header_, parse_header(text, reader.data_bytes_));
   reader.header_text_ = std::move(text);
   reader.file_ = std::move(file);
@@ -72,6 +66,7 @@ absl::Status SafetensorsReader::read(const std::string& name, DType dtype, int64
   const int64_t count = std::ssize(chunk) / size_of(dtype);
   std::string stored(count * entry.type.bytes, '\0');
   LZ_RETURN_IF_ERROR(read_data(entry.begin + first * entry.type.bytes, stored));
+
   const absl::StatusOr<Array> values = convert({.type = entry.type, .shape = {count}, .bytes = stored}, dtype);
   if (!values.ok()) return within(formatted("tensor %s, from element %d on", quote(name), first), values.status());
   std::ranges::copy(values->bytes(), chunk.begin());

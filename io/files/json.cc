@@ -10,8 +10,7 @@
 namespace lazuli {
 namespace {
 
-/// The safetensors format's own limit for a header.
-/// Parsed, a value takes about a hundred bytes.
+/// A parsed value takes about a hundred bytes, so this bounds the memory that a file can demand.
 constexpr size_t kMaxValues = 10'000'000;
 constexpr size_t kMaxDepth = 32;
 
@@ -21,6 +20,7 @@ std::string message_of(const Json::exception& failure) {
   return std::string(text.substr(text.find("] ") + 2, 240));
 }
 
+/// Checks the limits and looks for repeated keys while the text is parsed, without building any values.
 class Validator final : public Json::json_sax_t {
  public:
   const absl::Status& status() const { return status_; }

@@ -12,12 +12,13 @@ namespace lazuli {
 
 using Json = nlohmann::json;
 
+/// This is the safetensors format's own limit for a header.
 inline constexpr int64_t kMaxJsonBytes = 100'000'000;
 
-/// Also refuses a key that stands twice in an object, of which one would be lost, and what is past the limits in
-/// docs/file-format.md. Writers call it too, so that no file is written that cannot be read.
+/// Checks the syntax and the limits in docs/file-format.md. It also refuses a key that stands twice in an object, since
+/// one of its values would be lost. Writers call it too, so that no file is written that cannot be read.
 absl::Status check_json(std::string_view text);
-/// After that check.
+/// Parses text that passes check_json.
 absl::StatusOr<Json> parse_json(std::string_view text);
 
 /// Compact text. It fails on a string that is not UTF-8.
@@ -26,7 +27,7 @@ absl::StatusOr<std::string> json_text(const Json& value);
 /// The value of a whole number that an int64_t holds, other than kBatch.
 std::optional<int64_t> integer_in(const Json& value);
 
-/// A member of an object; null if it is missing, or if `object` is none.
+/// Returns a member of an object, or JSON's null if it is missing or if `object` is not an object.
 const Json& member(const Json& object, const char* key);
 
 }  // namespace lazuli

@@ -1,14 +1,9 @@
 #include "lazuli/io/files/replacement_file.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <random>
 
 #include "lazuli/base/status.h"
+#include "lazuli/io/files/input_file.h"
 
 namespace lazuli {
 namespace {
@@ -17,8 +12,6 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kTemporaryPrefix = ".lazuli-";
 constexpr std::string_view kTemporarySuffix = ".tmp";
-/// A file without a name gets one through its entry in this folder.
-constexpr const char* kOwnDescriptors = "/proc/self/fd";
 
 fs::path new_temporary_path(const fs::path& folder) {
   return folder / formatted("%s%08x%s", kTemporaryPrefix, std::random_device()(), kTemporarySuffix);
@@ -29,9 +22,9 @@ bool has_temporary_name(const fs::path& path) {
   return name.starts_with(kTemporaryPrefix) && name.ends_with(kTemporarySuffix);
 }
 
-bool has_been_removed(const Descriptor& file) {
-  struct stat info{};
-  return fstat(file.number(), &info) == 0 && info.st_nlink == 0;
+bool has_been_removed(const platform::File& file) {
+  platform::FileInfo info;
+  return !file.get_info(info) && info.is_removed;
 }
 
 }  // namespace
@@ -50,77 +43,81 @@ void remove_abandoned_files(const fs::path& folder) {
   std::error_code failure;
   for (fs::directory_iterator entry(folder, failure); !failure && entry != end(entry); entry.increment(failure)) {
     if (!has_temporary_name(entry->path())) continue;
-    const Descriptor file(entry->path(), O_WRONLY | O_NOFOLLOW | O_NONBLOCK);
-    if (file.is_open() && flock(file.number(), LOCK_EX | LOCK_NB) == 0) unlink(entry->path().c_str());
+
+    platform::File file;
+    std::error_code ignored;
+    const bool is_abandoned = !file.open(entry->path(), platform::File::Mode::kLock) && file.try_lock();
+    if (is_abandoned) fs::remove(entry->path(), ignored);
   }
 }
 
 absl::StatusOr<ReplacementFile> ReplacementFile::create(const fs::path& path) {
   ReplacementFile file(path, behind_links(path));
-  struct stat old{};
-  const bool exists = stat(file.target_.c_str(), &old) == 0;
-  if (file.target_.filename().empty() || (exists && !S_ISREG(old.st_mode))) {
+  std::error_code lookup;
+  const fs::file_status old = fs::status(file.target_, lookup);
+  const bool exists = !lookup;
+  if (file.target_.filename().empty() || (exists && !fs::is_regular_file(old))) {
     return invalid("%s: cannot write: it is not a regular file", path.string());
   }
-  // A name that is too long, for instance, would otherwise show only in commit().
-  if (exists ? access(file.target_.c_str(), W_OK) != 0 : errno != ENOENT) return file.failure();
+
+  // Find out now what would otherwise show only in commit(), such as a name that is too long.
+  if (exists) LZ_RETURN_IF_ERROR(file.status_of_write(platform::check_writable(file.target_)));
+  if (lookup != std::errc::no_such_file_or_directory) LZ_RETURN_IF_ERROR(file.status_of_write(lookup));
+
   LZ_RETURN_IF_ERROR(file.open_temporary());
-  if (exists) fchmod(file.file_.number(), old.st_mode & 0777);
+  if (exists) file.file_.set_permissions(old.permissions() & fs::perms::all);
   return file;
 }
 
 absl::Status ReplacementFile::open_temporary() {
   const fs::path folder = target_.parent_path();
-  if (access(kOwnDescriptors, X_OK) == 0) file_ = Descriptor(folder, O_WRONLY | O_TMPFILE);
-  if (file_.is_open()) {
-    flock(file_.number(), LOCK_EX);  // For the moment in commit() when it has a temporary name.
+  if (!file_.open(folder, platform::File::Mode::kCreateUnnamed)) {
+    file_.lock();  // This protects it for the moment in commit() when it has a temporary name.
     return absl::OkStatus();
   }
 
   remove_abandoned_files(folder);
   do {
     temporary_ = new_temporary_path(folder);
-    file_ = Descriptor(temporary_, O_WRONLY | O_CREAT | O_EXCL);
-    if (!file_.is_open()) return failure();
-    flock(file_.number(), LOCK_EX);
+    LZ_RETURN_IF_ERROR(status_of_write(file_.open(temporary_, platform::File::Mode::kCreate)));
+    file_.lock();
   } while (has_been_removed(file_));  // Until it was locked, another process could take it for abandoned.
   return absl::OkStatus();
 }
 
 ReplacementFile::~ReplacementFile() {
-  if (file_.is_open() && !temporary_.empty()) unlink(temporary_.c_str());
+  std::error_code ignored;
+  if (file_.is_open() && !temporary_.empty()) fs::remove(temporary_, ignored);
 }
 
-absl::Status ReplacementFile::failure() const {
-  const absl::Status status = system_failure("write");
-  return within(path_.string(), status);
+absl::Status ReplacementFile::status_of_write(std::error_code failure) const {
+  return failure ? within(path_.string(), status_of_call("write", failure)) : absl::OkStatus();
 }
 
-absl::Status ReplacementFile::reserve(int64_t bytes) const {
-  do {
-    errno = posix_fallocate(file_.number(), 0, bytes);
-  } while (errno == EINTR);
-  return errno == 0 ? absl::OkStatus() : failure();
-}
+absl::Status ReplacementFile::reserve(int64_t bytes) const { return status_of_write(file_.reserve(bytes)); }
 
 absl::Status ReplacementFile::write_at(int64_t offset, std::string_view bytes) const {
-  return within(path_.native(), file_.write_at(offset, bytes));
+  return status_of_write(file_.write_at(offset, bytes));
 }
 
 absl::Status ReplacementFile::commit() {
   const fs::path folder = target_.parent_path();
-  if (fsync(file_.number()) != 0) return failure();
-  // A link cannot replace a file, so the way leads through a temporary name.
+  LZ_RETURN_IF_ERROR(status_of_write(file_.sync()));
+
+  // A link cannot replace a file, so an unnamed file first gets a temporary name.
   if (temporary_.empty()) {
-    const std::string unnamed = formatted("%s/%d", kOwnDescriptors, file_.number());
     fs::path named = new_temporary_path(folder);
-    if (linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, named.c_str(), AT_SYMLINK_FOLLOW) != 0) return failure();
+    LZ_RETURN_IF_ERROR(status_of_write(file_.link_as(named)));
     temporary_ = std::move(named);
   }
-  if (rename(temporary_.c_str(), target_.c_str()) != 0) return failure();
+
+  std::error_code failure;
+  fs::rename(temporary_, target_, failure);
+  LZ_RETURN_IF_ERROR(status_of_write(failure));
   temporary_.clear();
+
   // The new file is in place by now, so a file system that cannot sync a folder is no reason to fail.
-  fsync(Descriptor(folder, O_RDONLY | O_DIRECTORY).number());
+  platform::sync_folder(folder);
   return absl::OkStatus();
 }
 

@@ -10,11 +10,12 @@
 
 namespace lazuli {
 
-/// The next contents of a path, in a temporary file in its folder. Whatever happens, the path has either its old
-/// contents or all the new. A symbolic link is followed, and permissions are kept. Errors start with the path.
+/// Collects the new contents of a path in a temporary file in the same folder, and then renames that over the path.
+/// Whatever happens, the path has either its old contents or all of the new. A symbolic link is followed, and
+/// permissions are kept. Errors start with the path.
 ///
-/// The temporary file has no name where the file system allows that, so a killed process leaves nothing behind.
-/// Elsewhere it is locked while it is in use, and remove_abandoned_files can tell when it no longer is.
+/// Where the file system allows it, the temporary file has no name, so a killed process leaves nothing behind.
+/// Elsewhere the file is locked while it is in use, which lets remove_abandoned_files tell when it no longer is.
 class ReplacementFile {
  public:
   static absl::StatusOr<ReplacementFile> create(const std::filesystem::path& path);
@@ -35,14 +36,14 @@ class ReplacementFile {
       : path_(std::move(path)), target_(std::move(target)) {}
 
   absl::Status open_temporary();
-  absl::Status failure() const;
+  absl::Status status_of_write(std::error_code failure) const;
 
-  /// As the user has spelt it, and with its links followed.
+  /// The path as the user has written it, and the same path with its links followed.
   std::filesystem::path path_;
   std::filesystem::path target_;
   /// Empty while the file has no name.
   std::filesystem::path temporary_;
-  Descriptor file_;
+  platform::File file_;
 };
 
 /// The absolute path that writing to `path` replaces, which need not exist.

@@ -10,6 +10,7 @@
 #include "lazuli/base/text.h"
 #include "lazuli/io/arrays/stored_tensor.h"
 #include "lazuli/io/files/files.h"
+#include "lazuli/io/files/input_file.h"
 #include "lazuli/io/onnx/weights/equal_parameters.h"
 
 namespace lazuli::onnx_import {

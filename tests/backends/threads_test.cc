@@ -27,19 +27,19 @@ TEST_CASE("an affinity of one CPU gives one thread, and one thread starts no wor
 
 TEST_CASE("the quota is the tightest of the cgroup and its parents") {
   const Folder root;
-  CHECK(cgroup_cpu_quota(root.path()) == std::nullopt);
+  CHECK(platform::cgroup_cpu_quota(root.path()) == std::nullopt);
   root.write("proc/self/cgroup", "0::/pod/job\n");
   root.write("sys/fs/cgroup/pod/job/cpu.max", "max 100000\n");
-  CHECK(cgroup_cpu_quota(root.path()) == std::nullopt);
+  CHECK(platform::cgroup_cpu_quota(root.path()) == std::nullopt);
   root.write("sys/fs/cgroup/cpu.max", "200000 100000\n");
-  CHECK(cgroup_cpu_quota(root.path()) == 2);
+  CHECK(platform::cgroup_cpu_quota(root.path()) == 2);
   root.write("sys/fs/cgroup/pod/cpu.max", "50000 100000\n");
-  CHECK(cgroup_cpu_quota(root.path()) == 1);
+  CHECK(platform::cgroup_cpu_quota(root.path()) == 1);
 
   root.write("proc/self/cgroup", "5:cpuset:/\n4:cpu,cpuacct:/docker/abc\n");
   root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "250000\n");
   root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
-  CHECK(cgroup_cpu_quota(root.path()) == 3);
+  CHECK(platform::cgroup_cpu_quota(root.path()) == 3);
 }
 
 TEST_CASE("the pool runs each task once, whether its workers spin or sleep") {

@@ -46,6 +46,18 @@ TEST_CASE_FIXTURE(FormatOne,
   }
 }
 
+TEST_CASE_FIXTURE(FormatOne, "a checkpoint refuses to resume with any changed setting") {
+  const std::string train = "train net.json --data samples.safetensors --steps 12 --resume --out adamw-5.safetensors ";
+  const std::map<std::string, std::string> changes = {
+      {"batch", "--batch 3 --seed 3 --warmup 8 --lr 0.01"},
+      {"order", "--batch 4 --seed 4 --warmup 8 --lr 0.01"},
+      {"schedule", "--batch 4 --seed 3 --warmup 9 --lr 0.01"},
+      {"rate", "--batch 4 --seed 3 --warmup 8 --lr 0.010000001"},
+      {"clip_norm", "--batch 4 --seed 3 --warmup 8 --lr 0.01 --clip-norm 1"},
+      {"parameters", "--batch 4 --seed 3 --warmup 8 --lr 0.01 --lr-factor '*=2'"}};
+  for (const auto& [name, flags] : changes) check_fails(1, train + flags, {"cannot resume: " + name + " differs"});
+}
+
 TEST_CASE_FIXTURE(FormatOne, "each command keeps its flags") {
   for (const std::string& line :
        std::vector<std::string>(absl::StrSplit(contents_of(path() / "flags.txt"), '\n', absl::SkipEmpty()))) {

@@ -27,7 +27,7 @@ extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
   if (std::filesystem::create_directory(corpus)) {
     int number = 0;
     for (const std::string& seed : target->seeds())
-      lazuli::testing::must(lazuli::save_bytes(corpus / std::to_string(number++), seed));
+      lazuli::testing::must(lazuli::write_file(corpus / std::to_string(number++), seed));
   }
   target->run("");  // A module has to be loaded by now for its coverage to count.
   return 0;

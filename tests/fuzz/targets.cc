@@ -2,9 +2,11 @@
 
 #include <cstdlib>
 
+#include "lazuli/chess/engine_files.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/io/arrays/npy.h"
 #include "lazuli/io/arrays/safetensors.h"
+#include "lazuli/io/graph_listing.h"
 #include "lazuli/io/onnx_module.h"
 #include "lazuli/tests/chess/games.h"
 
@@ -31,7 +33,7 @@ void compile_and_run(const Graph& graph) {
   for (const TensorRef& input : graph.inputs())
     data[input.name()] = *Array::zeros(input.dtype(), input.shape().at_batch(2));
   const auto run = [&](auto& runner, const Program& program, auto step) {
-    if (program.arena_bytes(2) < 1e6 && runner.bind(data).ok()) step().IgnoreError();
+    if (program.memory_use(2).working < 1e6 && runner.bind(data).ok()) step().IgnoreError();
   };
   absl::StatusOr<Program> program = Program::compile(graph, *parameters);
   insist(!absl::IsInternal(program.status()), program.status().ToString());

@@ -1,6 +1,4 @@
 // A file is written whole or not at all.
-#include <fcntl.h>
-#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -56,8 +54,9 @@ TEST_CASE("the old file survives a full disk, and a kill halfway") {
 TEST_CASE("temporary files that no process holds are removed, and nothing else") {
   const Folder folder;
   for (const char* name : {".lazuli-0000dead.tmp", ".lazuli-000011fe.tmp", "mine.tmp"}) folder.write(name, "half");
-  const Descriptor in_use(folder / ".lazuli-000011fe.tmp", O_WRONLY);
-  REQUIRE(flock(in_use.number(), LOCK_EX) == 0);
+  platform::File in_use;
+  REQUIRE(!in_use.open(folder / ".lazuli-000011fe.tmp", platform::File::Mode::kLock));
+  REQUIRE(in_use.try_lock());
   must(check_output_path(folder / "next.safetensors", OutputFormat::kSafetensors));
   CHECK(files_in(folder) == std::vector<std::string>{".lazuli-000011fe.tmp", "mine.tmp"});
 }

@@ -122,7 +122,8 @@ TEST_CASE("a long row sums accurately, also past the length of a row kernel") {
 TEST_CASE("a tensor past 2^31 elements is planned at its whole size") {
   Graph graph;
   graph.add_output("y", graph.input("x", {kBatch, 1}) * graph.input("row", {32'768}));
-  for_each_setup([&](const Setup& setup) { CHECK(setup.compile(graph).arena_bytes(65'537) >= 65'537.0 * 32'768 * 4); });
+  for_each_setup(
+      [&](const Setup& setup) { CHECK(setup.compile(graph).memory_use(65'537).working >= 65'537.0 * 32'768 * 4); });
 }
 
 TEST_CASE("names never become a kernel's source") {

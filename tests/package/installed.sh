@@ -1,6 +1,7 @@
 #!/bin/sh
 # Usage: installed.sh BUILD
-# Installs, moves the tree, and uses it as an outsider does. Then it runs a graph file with each package.
+# Installs, moves the tree, and uses it as an outsider does, with the examples of the first release among other things.
+# Then it runs a graph file with each package.
 set -eu
 source=$(realpath "$(dirname "$0")/../..")
 build=$(realpath "$1")
@@ -25,8 +26,24 @@ cmake --build outside
 "$source/tests/package/run_paths.sh" outside
 outside/user . "$model"
 
-# The example back end must conform, and not with a kernel broken.
-cp -r "$source/examples/plugin" plugin
+# The examples of the first release must build unchanged, and run. A tree without that history uses its own.
+release=69e86a46cd40358698cd4865e1a62bf25dd72e16
+if git -C "$source" archive -o "$work/release.tar" $release examples 2>/dev/null; then
+  tar -xf release.tar
+else
+  echo "This tree lacks the history of the first release, so its own examples are used."
+  cp -r "$source/examples" examples
+fi
+cmake -S "$source/tests/package/examples" -B built -DEXAMPLES="$work/examples" -DCMAKE_PREFIX_PATH="$work/moved"
+cmake --build built -j 2
+built/first_graph | grep '^0.0 1.0 1.0 0.0 '
+built/device_operations | grep 'mismatched batch sizes'
+built/custom_operation | grep -x 'y: 200.000 0.000 -0.632'
+built/transformer "$source/README.md" --steps 1 --write 2 | grep -a 'validation loss'
+built/policy examples/chess/train.binpack examples/chess/valid.binpack policy.safetensors | grep 'move played in 2'
+
+# That release's back end must conform, and must not once a kernel is broken.
+cp -r examples/plugin plugin
 cmake -S plugin -B plugin/build -DCMAKE_PREFIX_PATH="$work/moved"
 cmake --build plugin/build
 moved/bin/lazuli conformance --plugin plugin/build/loops.so --device loops

@@ -11,6 +11,10 @@
 #include <string>
 #include <vector>
 
+#include "lazuli/chess/engine_files.h"
+#include "lazuli/io/file_kind.h"
+#include "lazuli/io/files/output_path.h"
+#include "lazuli/io/graph_listing.h"
 #include "lazuli/lazuli.h"
 
 namespace lazuli::testing {

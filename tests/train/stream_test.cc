@@ -4,6 +4,7 @@
 #include <set>
 
 #include "lazuli/tests/support/testing.h"
+#include "lazuli/train/data/batch_kinds.h"
 
 namespace lazuli::testing {
 namespace {

@@ -1,3 +1,4 @@
+// Batches of arrays in memory.
 #include <algorithm>
 
 #include "lazuli/base/status.h"
@@ -24,15 +25,20 @@ class ArrayBatches final : public Batches {
                    .begin = place_,
                    .end = end == samples_ ? Place{epoch + 1} : Place{epoch, 0, end},
                    .rows = {order_.begin() + begin, order_.begin() + end}};
+    choose_share(batch, options_);
+
+    // Shuffled rows have to be gathered into a copy. Rows in the data's order are only referred to.
     const auto add = [&](const std::string& input, const Array& values) {
       batch.inputs[input] = values;
       return absl::OkStatus();
     };
-    choose_share(batch, options_);
-    const auto share = std::span(batch.rows).first(batch.share_end).subspan(batch.share_begin);
-    LZ_RETURN_IF_ERROR(options_.shuffle && !share.empty()
-                           ? data_.bind_chosen(share, add)
-                           : data_.bind_range(begin + batch.share_begin, begin + batch.share_end, add));
+    const auto own_rows = std::span(batch.rows).first(batch.share_end).subspan(batch.share_begin);
+    if (options_.shuffle && !own_rows.empty()) {
+      LZ_RETURN_IF_ERROR(data_.bind_chosen(own_rows, add));
+    } else {
+      LZ_RETURN_IF_ERROR(data_.bind_range(begin + batch.share_begin, begin + batch.share_end, add));
+    }
+
     place_ = batch.end;
     return batch;
   }

@@ -9,6 +9,7 @@
 #include "lazuli/base/random.h"
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
+#include "lazuli/compiler/compiled_program.h"
 #include "lazuli/device/runtime/fault_status.h"
 #include "lazuli/train/data/batch_kinds.h"
 #include "lazuli/train/data/data_set.h"
@@ -62,6 +63,11 @@ absl::StatusOr<std::unique_ptr<Batches>> Batches::open(const Data& data, const s
   return open_stream(std::get<SharedSource>(data), inputs, options);
 }
 
+std::vector<NamedType> inputs_in(const Data& data, const Program& program) {
+  const auto* const arrays = std::get_if<Arrays>(&data);
+  return arrays != nullptr ? CompiledProgram::of(program).inputs_in(*arrays) : program.inputs();
+}
+
 absl::StatusOr<Arrays> read_all(std::shared_ptr<const DataSource> source, const std::vector<NamedType>& inputs) {
   LZ_ASSIGN_OR_RETURN(const auto batches,
                       Batches::open(std::move(source), inputs,
@@ -75,6 +81,7 @@ absl::StatusOr<std::string> identity_of(const Data& data, const std::vector<Name
     LZ_RETURN_IF_ERROR(check_source(*source, inputs));
     return (*source)->identity();
   }
+
   LZ_ASSIGN_OR_RETURN(const int64_t samples, count_epoch(data, inputs, 0));
   uint64_t hash = 0;
   for (const NamedType& input : inputs) {
@@ -89,20 +96,23 @@ absl::StatusOr<int64_t> count_epoch(const Data& data, const std::vector<NamedTyp
     LZ_ASSIGN_OR_RETURN(const DataSet set, DataSet::create_nonempty(*arrays, inputs));
     return set.samples().value_or(1);
   }
+
   const auto& source = std::get<SharedSource>(data);
   if (const std::optional<int64_t> samples = source->samples(); samples > 0) return *samples;
+
   const BatchOptions options = {.shuffle = false, .decode_threads = threads, .epochs = 1};
   LZ_RETURN_IF_ERROR(check_batch_options(options));
-  LZ_ASSIGN_OR_RETURN(const auto workers, Workers::start(threads));
-  Windows windows(source, options, *workers);
+  LZ_ASSIGN_OR_RETURN(const auto prefetcher, Prefetcher::start(threads));
+  ShuffleBuffer shuffle_buffer(source, options, *prefetcher);
   int64_t samples = 0;
   for (ShuffleWindow window; window.end.epoch == 0; samples += window.samples) {
-    LZ_ASSIGN_OR_RETURN(window, windows.next());
+    LZ_ASSIGN_OR_RETURN(window, shuffle_buffer.next());
   }
   return samples;
 }
 
 void choose_share(Batch& batch, const BatchOptions& options) {
+  // The first samples % ranks shares have one sample more than the others.
   const auto start = [&](int64_t rank) {
     return batch.samples / options.ranks * rank + std::min(rank, batch.samples % options.ranks);
   };
@@ -118,6 +128,7 @@ std::vector<int64_t> order_in_epoch(int64_t count, int64_t epoch, const BatchOpt
   std::vector<int64_t> order(count);
   std::iota(order.begin(), order.end(), 0);
   if (!options.shuffle) return order;
+
   Random random(options.seed, "lazuli.epoch." + std::to_string(epoch));
   for (int64_t last = count - 1; last > 0; --last) std::swap(order[last], order[random.below(last + 1)]);
   return order;

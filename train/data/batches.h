@@ -12,9 +12,9 @@
 
 namespace lazuli {
 
-/// A place between two batches. It holds for the same data, seed and shuffling.
+/// A position in the data, between two batches. It is valid only for the same data, seed and shuffling.
 struct Place {
-  int64_t epoch = 0;  ///< The epochs that are done, so from 0.
+  int64_t epoch = 0;  ///< The number of epochs that are done.
   int64_t block = 0;
   int64_t sample = 0;
 };
@@ -33,19 +33,19 @@ struct BatchOptions {
   Place start;
   /// No batch follows this many epochs.
   int64_t epochs = std::numeric_limits<int64_t>::max();
-  /// For a source's `progress`: the steps before `start`, and those of the whole run.
+  /// The number of steps before `start`, and in the whole run. A source's `progress` is computed from them.
   int64_t steps_done = 0;
   int64_t total_steps = 0;
-  /// Each batch is cut into this many runs of samples, as evenly as it can be, and only that of `rank` is made.
+  /// Each batch is cut into `ranks` consecutive shares, as evenly as possible, and only the share of `rank` is made.
   int ranks = 1;
   int rank = 0;
 };
 
 struct Batch {
-  /// Their values last until the next batch is asked for.
+  /// The values stay valid until the next batch is asked for.
   Arrays inputs;
   int64_t samples = 0;
-  /// Those of them that `inputs` hold: all, or a rank's share.
+  /// The range of those samples that `inputs` hold: all of them, or one rank's share.
   int64_t share_begin = 0;
   int64_t share_end = 0;
   Place begin;
@@ -57,7 +57,7 @@ struct Batch {
   bool ends_epoch() const { return end.epoch > begin.epoch; }
 };
 
-/// Only the library derives from it.
+/// An iterator over batches. Only the library derives from this class.
 class Batches {
  public:
   /// Batches of `inputs`, such as Program::inputs(). Data without samples is an error.
@@ -68,8 +68,5 @@ class Batches {
   /// OutOfRange after the last epoch. After any error, every call gives that error.
   virtual absl::StatusOr<Batch> next() = 0;
 };
-
-/// All of a source's samples, in its order, in memory.
-absl::StatusOr<Arrays> read_all(std::shared_ptr<const DataSource> source, const std::vector<NamedType>& inputs);
 
 }  // namespace lazuli

@@ -44,14 +44,18 @@ absl::Status DataSet::bind_chosen(std::span<const int64_t> chosen, Bind bind) {
       LZ_RETURN_IF_ERROR(bind(column.name, column.values));
       continue;
     }
+
+    // The copy only grows, so later batches allocate nothing.
     const Shape shape = with_size(column.values.shape(), 0, std::ssize(chosen));
     if (column.gathered.shape()[0] < shape[0]) {
       LZ_ASSIGN_OR_RETURN(column.gathered, Array::zeros(column.values.dtype(), shape));
     }
-    const int64_t bytes = without_axis(shape, 0).elements() * size_of(column.values.dtype());
+
+    const int64_t row_bytes = without_axis(shape, 0).elements() * size_of(column.values.dtype());
     std::byte* out = column.gathered.bytes().data();
     const std::byte* const all = column.values.bytes().data();
-    for (const int64_t sample : chosen) out = std::copy_n(all + sample * bytes, bytes, out);
+    for (const int64_t sample : chosen) out = std::copy_n(all + sample * row_bytes, row_bytes, out);
+
     LZ_ASSIGN_OR_RETURN(const Array values, column.gathered.rows(0, shape[0]));
     LZ_RETURN_IF_ERROR(bind(column.name, values));
   }

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "lazuli/compiler/program.h"
+#include "lazuli/graph/graph.h"
 
 namespace lazuli {
 

@@ -14,7 +14,7 @@
 #include <variant>
 #include <vector>
 
-#include "lazuli/compiler/program.h"
+#include "lazuli/graph/graph.h"
 
 namespace lazuli {
 
@@ -32,14 +32,14 @@ class DataSource {
 
   /// The inputs that it can fill. All are batched.
   virtual std::vector<NamedType> inputs() const = 0;
-  /// Thousands of samples make a good block. One may be empty.
+  /// The number of blocks. A good block has thousands of samples, but a block may also be empty.
   virtual int64_t blocks() const = 0;
-  /// Text that differs if the records do. A resumed run has to repeat it.
+  /// A fingerprint of the records, as text. Resuming is refused if it has changed.
   virtual std::string identity() const = 0;
 
   /// The number of records, if it is known without reading them.
   virtual std::optional<int64_t> samples() const { return std::nullopt; }
-  /// What decides the inputs beside the records, by name. A resumed run has to repeat these too.
+  /// Named settings that decide how records become inputs. Resuming is refused if one of them has changed.
   virtual std::map<std::string, std::string> settings() const { return {}; }
   /// Whether the inputs depend on `progress`, and so on the length of the run.
   virtual bool follows_progress() const { return false; }
@@ -51,7 +51,8 @@ class DataSource {
                                     const Arrays& inputs) const = 0;
 };
 
-/// A sample is a Record while it is shuffled, so that should be small. It becomes inputs when its batch is made.
+/// A source whose samples are Records while they are shuffled, so a Record should be small. A sample is turned into
+/// inputs only when its batch is made.
 template <typename Record>
 class RecordSource : public DataSource {
   static_assert(std::is_trivially_copyable_v<Record> && alignof(Record) <= alignof(std::max_align_t));

@@ -6,17 +6,17 @@
 
 namespace lazuli {
 
-absl::StatusOr<std::unique_ptr<Workers>> Workers::start(int threads) {
-  std::unique_ptr<Workers> workers(new Workers());
+absl::StatusOr<std::unique_ptr<Prefetcher>> Prefetcher::start(int threads) {
+  std::unique_ptr<Prefetcher> prefetcher(new Prefetcher());
   try {
-    while (workers->threads() < threads) workers->threads_.emplace_back(&Workers::serve, workers.get());
+    while (prefetcher->threads() < threads) prefetcher->threads_.emplace_back(&Prefetcher::serve, prefetcher.get());
   } catch (const std::system_error& failure) {
     return error(absl::StatusCode::kResourceExhausted, "cannot start %d threads: %s", threads, failure.what());
   }
-  return workers;
+  return prefetcher;
 }
 
-Workers::~Workers() {
+Prefetcher::~Prefetcher() {
   {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;
@@ -25,7 +25,7 @@ Workers::~Workers() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-void Workers::enqueue(Need need, std::weak_ptr<Job> job) {
+void Prefetcher::enqueue(Need need, std::weak_ptr<Job> job) {
   if (threads_.empty()) return;
   {
     const std::scoped_lock lock(mutex_);
@@ -34,12 +34,13 @@ void Workers::enqueue(Need need, std::weak_ptr<Job> job) {
   wake_.notify_one();
 }
 
-void Workers::serve() {
+void Prefetcher::serve() {
   auto& [soon, later] = waiting_;
   while (true) {
     std::unique_lock lock(mutex_);
     while (!stopping_ && soon.empty() && later.empty()) wake_.wait(lock);
     if (stopping_) return;
+
     auto& queue = soon.empty() ? later : soon;
     const std::shared_ptr<Job> job = queue.front().lock();
     queue.pop_front();

@@ -1,4 +1,5 @@
-// Work that threads may do ahead of its need. Who does it changes nothing but the time.
+// Threads that compute results before they are needed. Whoever needs a result that is not ready computes it, so the
+// threads change nothing but the time.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -19,7 +20,7 @@ namespace lazuli {
 class Job {
  public:
   virtual ~Job() = default;
-  /// Does the work, unless it is done. If another thread is at it, this waits.
+  /// Does the work, unless it is done. If another thread is doing it, this waits.
   virtual void finish() = 0;
 };
 
@@ -45,17 +46,17 @@ class JobFor final : public Job {
   std::optional<Result> result_;
 };
 
-class Workers {
+class Prefetcher {
  public:
   enum class Need : uint8_t { kSoon, kLater };
 
-  static absl::StatusOr<std::unique_ptr<Workers>> start(int threads);
+  static absl::StatusOr<std::unique_ptr<Prefetcher>> start(int threads);
   /// Waits for the jobs that have begun.
-  ~Workers();
+  ~Prefetcher();
 
   int threads() const { return static_cast<int>(threads_.size()); }
 
-  /// Jobs begin in the order of their need, and then of these calls. One that nobody holds any more is dropped.
+  /// Jobs begin in the order of their need, and then of these calls. A job that nobody holds any more is dropped.
   template <typename Result>
   std::shared_ptr<JobFor<Result>> add(Need need, std::function<Result()> work) {
     auto job = std::make_shared<JobFor<Result>>(std::move(work));
@@ -64,7 +65,7 @@ class Workers {
   }
 
  private:
-  Workers() = default;
+  Prefetcher() = default;
 
   void enqueue(Need need, std::weak_ptr<Job> job);
   void serve();

@@ -21,12 +21,15 @@ void swap_records(std::byte* a, std::byte* b, int64_t size) {
   for (; size > 0; --size) std::swap(*a++, *b++);
 }
 
-/// Fisher and Yates's. The partners are drawn some at a time, so that they can be fetched together.
+/// A Fisher-Yates shuffle. It draws several partners at a time, so that their cache misses overlap.
 void shuffle_records(std::span<std::byte> bytes, int64_t size, Random random) {
   std::array<std::byte*, 32> partners;
   for (int64_t left = std::ssize(bytes) / size; left > 1;) {
     const int64_t count = std::min(std::ssize(partners), left - 1);
-    for (int64_t i = 0; i < count; ++i) __builtin_prefetch(partners[i] = &bytes[random.below(left - i) * size]);
+    for (int64_t i = 0; i < count; ++i) {
+      partners[i] = &bytes[random.below(left - i) * size];
+      __builtin_prefetch(partners[i]);
+    }
     for (int64_t i = 0; i < count; ++i) swap_records(&bytes[--left * size], partners[i], size);
   }
 }
@@ -34,8 +37,9 @@ void shuffle_records(std::span<std::byte> bytes, int64_t size, Random random) {
 }  // namespace
 
 void ShuffleWindow::take(int64_t first, int64_t last, size_t record_size, std::vector<DataSource::Block>& runs) const {
-  // Of the first n samples, a block has its share, rounded down, and the blocks after it divide the rest. Both grow
-  // with n, so every record is taken once, however the window is cut.
+  // Of the window's first n samples, the first block provides n * count / left, rounded down, and the later blocks
+  // divide the rest in the same way. Both numbers grow with n, so every record is taken exactly once, however the
+  // window is cut into batches.
   int64_t left = samples;
   for (const auto& [bytes, owner] : blocks) {
     const auto count = static_cast<int64_t>(bytes.size() / record_size);
@@ -48,14 +52,16 @@ void ShuffleWindow::take(int64_t first, int64_t last, size_t record_size, std::v
   }
 }
 
-absl::StatusOr<ShuffleWindow> Windows::next() {
+absl::StatusOr<ShuffleWindow> ShuffleBuffer::next() {
   if (next_to_take_.epoch >= options_.epochs) return absl::OutOfRangeError("the last epoch has ended");
   if (next_to_take_.block >= source_->blocks()) return invalid("the place to start from lies outside the data");
+
   const int64_t wanted = options_.shuffle ? options_.shuffle_buffer : 1;
   ShuffleWindow window = {.begin = next_to_take_};
   while (next_to_take_.epoch == window.begin.epoch) {
-    read_ahead(workers_.threads() + 1);
+    read_ahead(prefetcher_.threads() + 1);
     const Read& block = reading_.front()->result();
+
     // A full window still takes empty blocks, or an epoch could end in a window of nothing else.
     const bool is_empty = block.ok() && block->bytes.empty();
     if (window.samples >= wanted && !is_empty) break;
@@ -66,19 +72,21 @@ absl::StatusOr<ShuffleWindow> Windows::next() {
     next_to_take_ = after(next_to_take_);
   }
   if (window.samples == 0) return invalid("there are no samples");
+
   window.end = next_to_take_;
   read_ahead(std::ssize(window.blocks));
   return window;
 }
 
-Place Windows::after(const Place& place) const {
+Place ShuffleBuffer::after(const Place& place) const {
   return place.block + 1 == source_->blocks() ? Place{place.epoch + 1} : Place{place.epoch, place.block + 1};
 }
 
-void Windows::read_ahead(int64_t blocks) {
+void ShuffleBuffer::read_ahead(int64_t blocks) {
   for (; std::ssize(reading_) < blocks && next_to_read_.epoch < options_.epochs; next_to_read_ = after(next_to_read_)) {
     const int64_t epoch = next_to_read_.epoch;
     if (next_to_read_.block == 0 || order_.empty()) order_ = order_in_epoch(source_->blocks(), epoch, options_);
+
     const auto read = [source = source_, options = options_, epoch, number = order_[next_to_read_.block]] {
       Read block = source->read_block(number);
       if (!block.ok() || !options.shuffle) return block;
@@ -86,7 +94,7 @@ void Windows::read_ahead(int64_t blocks) {
                       Random(options.seed, formatted("lazuli.epoch.%d.block.%d", epoch, number)));
       return block;
     };
-    reading_.push_back(workers_.add<Read>(Workers::Need::kLater, read));
+    reading_.push_back(prefetcher_.add<Read>(Prefetcher::Need::kLater, read));
   }
 }
 

@@ -1,6 +1,7 @@
-// The shuffle buffer. An epoch takes a source's blocks in random order, and cuts that order into windows. Each block is
-// shuffled as it is read, and a window's samples are an even interleaving of its blocks'. So any place in an epoch is
-// reached by reading one window, and records are copied in runs rather than one by one.
+// The shuffle buffer. An epoch takes a source's blocks in random order, and cuts that order into windows of about
+// BatchOptions::shuffle_buffer samples. Each block is shuffled as it is read, and a window interleaves the samples of
+// its blocks evenly. So any place in an epoch is reached by reading one window, and records are copied in runs instead
+// of one by one.
 #pragma once
 
 #include <deque>
@@ -22,17 +23,17 @@ struct ShuffleWindow {
   void take(int64_t first, int64_t last, size_t record_size, std::vector<DataSource::Block>& runs) const;
 };
 
-class Windows {
+class ShuffleBuffer {
  public:
-  /// They start at the block of options.start.
-  Windows(std::shared_ptr<const DataSource> source, const BatchOptions& options, Workers& workers)
+  /// The first window starts at the block of options.start.
+  ShuffleBuffer(std::shared_ptr<const DataSource> source, const BatchOptions& options, Prefetcher& prefetcher)
       : source_(std::move(source)),
         options_(options),
-        workers_(workers),
+        prefetcher_(prefetcher),
         next_to_take_{options.start.epoch, options.start.block},
         next_to_read_(next_to_take_) {}
 
-  /// It is never empty.
+  /// Returns the next window, which is never empty.
   absl::StatusOr<ShuffleWindow> next();
 
  private:
@@ -43,10 +44,10 @@ class Windows {
 
   std::shared_ptr<const DataSource> source_;
   BatchOptions options_;
-  Workers& workers_;
+  Prefetcher& prefetcher_;
   Place next_to_take_;
   Place next_to_read_;
-  /// Of the blocks in next_to_read_'s epoch.
+  /// The order of the blocks in the epoch of next_to_read_.
   std::vector<int64_t> order_;
   std::deque<std::shared_ptr<JobFor<Read>>> reading_;
 };

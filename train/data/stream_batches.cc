@@ -1,4 +1,5 @@
-// The caller's thread decides which records make each batch, so the order owes nothing to the workers that encode them.
+// Batches of a DataSource. The caller's thread decides which records make each batch, and other threads only encode
+// them, so the order does not depend on threads or timing.
 #include <algorithm>
 
 #include "lazuli/base/status.h"
@@ -17,6 +18,7 @@ struct BatchMemory {
 absl::StatusOr<Batch> encode_batch(const DataSource& source, const std::vector<NamedType>& inputs,
                                    const std::vector<DataSource::Block>& runs, double progress, BatchMemory& memory,
                                    Batch batch) {
+  // Copy this rank's share of the records into one piece of memory.
   const int64_t samples = batch.share_end - batch.share_begin;
   const size_t bytes = samples * source.record_size();
   size_t skipped = batch.share_begin * source.record_size();
@@ -28,6 +30,8 @@ absl::StatusOr<Batch> encode_batch(const DataSource& source, const std::vector<N
     memory.records.insert(memory.records.end(), own.begin(), own.end());
     skipped -= run.bytes.size() - rest.size();
   }
+
+  // Encode them into arrays that only grow.
   for (const auto& [name, type] : inputs) {
     Array& values = memory.inputs[name];
     if (values.shape()[0] < std::max<int64_t>(samples, 1)) {
@@ -42,17 +46,17 @@ absl::StatusOr<Batch> encode_batch(const DataSource& source, const std::vector<N
 class StreamBatches final : public Batches {
  public:
   StreamBatches(std::shared_ptr<const DataSource> source, std::vector<NamedType> inputs, const BatchOptions& options,
-                std::unique_ptr<Workers> workers)
+                std::unique_ptr<Prefetcher> prefetcher)
       : source_(std::move(source)),
         inputs_(std::move(inputs)),
         options_(options),
-        memories_(workers->threads() + 1),
-        workers_(std::move(workers)),
-        windows_(source_, options, *workers_),
+        memories_(prefetcher->threads() + 1),
+        prefetcher_(std::move(prefetcher)),
+        shuffle_buffer_(source_, options, *prefetcher_),
         place_(options.start) {}
 
   absl::StatusOr<Batch> next() override {
-    // The batch that was given out last is free now, so each memory can be in use.
+    // The batch that was returned last is no longer needed, so every memory can hold a planned batch.
     while (planning_.ok() && planned_.size() < memories_.size()) planning_ = plan_batch();
     if (planned_.empty()) return planning_;
     absl::StatusOr<Batch> batch = planned_.front()->result();
@@ -61,12 +65,13 @@ class StreamBatches final : public Batches {
   }
 
  private:
+  /// Chooses the records of the next batch, and has a thread encode them.
   absl::Status plan_batch() {
     Batch batch = {.begin = place_};
     std::vector<DataSource::Block> runs;
     while (batch.samples < options_.batch && place_.epoch == batch.begin.epoch) {
       if (window_.blocks.empty()) {
-        LZ_ASSIGN_OR_RETURN(window_, windows_.next());
+        LZ_ASSIGN_OR_RETURN(window_, shuffle_buffer_.next());
         if (place_.sample >= window_.samples) return invalid("the place to start from lies outside the data");
       }
       const int64_t count = std::min(options_.batch - batch.samples, window_.samples - place_.sample);
@@ -77,33 +82,35 @@ class StreamBatches final : public Batches {
       place_ = window_.end;
       window_ = {};
     }
+
     batch.end = place_;
     choose_share(batch, options_);
 
     const int64_t done = options_.steps_done + batches_;
     const int64_t last = options_.total_steps - 1;
     const double progress = done < last ? static_cast<double>(done) / static_cast<double>(last) : 1;
+
     BatchMemory& memory = memories_[batches_++ % memories_.size()];
-    planned_.push_back(workers_->add<absl::StatusOr<Batch>>(
-        Workers::Need::kSoon, [this, runs = std::move(runs), progress, &memory, batch] {
+    planned_.push_back(prefetcher_->add<absl::StatusOr<Batch>>(
+        Prefetcher::Need::kSoon, [this, runs = std::move(runs), progress, &memory, batch] {
           return encode_batch(*source_, inputs_, runs, progress, memory, batch);
         }));
     return absl::OkStatus();
   }
 
-  // Jobs use these, so they stand before the workers and outlive them.
+  // Jobs use these, so they stand before the prefetcher and outlive them.
   std::shared_ptr<const DataSource> source_;
   std::vector<NamedType> inputs_;
   BatchOptions options_;
   std::vector<BatchMemory> memories_;
 
-  std::unique_ptr<Workers> workers_;
-  Windows windows_;
+  std::unique_ptr<Prefetcher> prefetcher_;
+  ShuffleBuffer shuffle_buffer_;
   ShuffleWindow window_;
   Place place_;
   int64_t batches_ = 0;
   std::deque<std::shared_ptr<JobFor<absl::StatusOr<Batch>>>> planned_;
-  /// Why no batch follows those.
+  /// The error, or the end of the data, that follows the planned batches.
   absl::Status planning_;
 };
 
@@ -112,8 +119,8 @@ class StreamBatches final : public Batches {
 absl::StatusOr<std::unique_ptr<Batches>> open_stream(std::shared_ptr<const DataSource> source,
                                                      const std::vector<NamedType>& inputs,
                                                      const BatchOptions& options) {
-  LZ_ASSIGN_OR_RETURN(auto workers, Workers::start(options.decode_threads));
-  return std::make_unique<StreamBatches>(std::move(source), inputs, options, std::move(workers));
+  LZ_ASSIGN_OR_RETURN(auto prefetcher, Prefetcher::start(options.decode_threads));
+  return std::make_unique<StreamBatches>(std::move(source), inputs, options, std::move(prefetcher));
 }
 
 }  // namespace lazuli

@@ -4,7 +4,8 @@
 
 namespace lazuli {
 
-/// The sum of a tensor over the ranks. Its kernel puts this rank's term in a bucket, and a JointUpdate does the rest.
+/// The sum of a tensor over the ranks. Its kernel only copies this rank's term into a bucket. A JointUpdate cuts the
+/// step there, and does the summing.
 class AllReduce final : public DeviceOperation {
  public:
   AllReduce() : DeviceOperation("AllReduce") {}
@@ -12,7 +13,7 @@ class AllReduce final : public DeviceOperation {
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
 };
 
-/// For a trainer's updates alone. Ranks whose share of the batch is empty add nothing.
+/// Only a trainer's updates may depend on the result. A rank whose share of the batch is empty adds nothing.
 TensorRef all_reduce(const TensorRef& x);
 
 }  // namespace lazuli

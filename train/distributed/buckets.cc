@@ -20,6 +20,7 @@ absl::StatusOr<Buckets> Buckets::create(const Device& device, const Group& group
       all.addresses_[i].offset = bucket.bytes;
       bucket.bytes += round_up(types[i].bytes(), kAlignment);
     }
+
     if (bucket.bytes == 0) continue;
     LZ_ASSIGN_OR_RETURN(bucket.memory, allocate_shared(device.backend(), bucket.bytes));
     if (!device.backend()->info().reads_host_memory) {
@@ -40,6 +41,7 @@ absl::Status Buckets::connect() {
   const bool is_cuda =
       device_.name().starts_with(kCuda) && absl::SimpleAtoi(device_.name().substr(kCuda.size()), &index);
   LZ_RETURN_IF_ERROR(check_same_on_all(group_, "transport", is_cuda ? "NCCL, for CUDA" : "MPI"));
+
   if (is_cuda) {
     LZ_ASSIGN_OR_RETURN(on_device_, Collectives::of(group_).open_nccl(index));
   }
@@ -50,8 +52,10 @@ absl::Status Buckets::offer(Queue& queue, bool has_values) {
   for (const Bucket& bucket : buckets_) {
     const std::span<std::byte> copy = bucket.on_host.bytes();
     if (copy.empty()) {
+      // The bucket is in host memory, and is summed where it is.
       if (!has_values) std::fill_n(static_cast<std::byte*>(bucket.memory.get()), bucket.bytes, std::byte{0});
     } else if (on_device_ != nullptr) {
+      // The bucket is summed on the device, so it only has to be cleared if it has no values.
       if (has_values) continue;
       // The transport has a stream of its own, and only a download waits for the upload to arrive.
       LZ_RETURN_IF_ERROR(queue.upload({bucket.memory.get()}, copy));

@@ -10,19 +10,20 @@
 
 namespace lazuli {
 
-/// Tensors that are summed over the ranks. Those of one element type lie together, so a step needs few messages.
+/// Memory for the tensors that are all-reduced. Those of one element type lie together in one bucket, so that a step
+/// needs few messages.
 class Buckets {
  public:
   static absl::StatusOr<Buckets> create(const Device& device, const Group& group, const std::vector<TensorType>& types);
 
-  /// Of the tensor with this place among `types`.
+  /// The address of the tensor with this index in `types`.
   Address address_of(size_t tensor) const { return addresses_[tensor]; }
 
-  /// Collective. After it the sums take the memory of a CUDA device as it is, where others go through the host.
+  /// Collective. On CUDA it opens NCCL, which sums the device's memory directly. Other devices sum through the host.
   absl::Status connect();
-  /// Gets this rank's values ready for sum(), or zeros in their place. All work on them has finished.
+  /// Prepares this rank's values for sum(), or zeros if it has none. All work on them must have finished.
   absl::Status offer(Queue& queue, bool has_values);
-  /// Collective, and as Collectives::sum.
+  /// Collective. Sums the buckets over the ranks. Like Collectives::sum, it has to follow a successful exchange.
   absl::Status sum(Queue& queue);
 
  private:
@@ -30,7 +31,7 @@ class Buckets {
     DType dtype = DType::kF32;
     int64_t bytes = 0;
     std::shared_ptr<void> memory;
-    /// Where the device's memory is not the host's. With a transport for that, it stays all zeros.
+    /// A copy on the host, if the device's memory is not the host's. With a device's own transport it stays all zeros.
     Array on_host;
   };
 

@@ -15,18 +15,19 @@
 namespace lazuli {
 namespace {
 
+/// The health of a rank that has destroyed its group.
 constexpr double kLeft = -1;
-/// It marks an error that every rank has.
+/// This payload marks an error that every rank has already.
 constexpr const char* kAgreedPayload = "lazuli/agreed";
-/// Enough to hide a network's latency, and it bounds the memory that MPI takes for a sum.
-constexpr int64_t kBucketBytes = int64_t{32} << 20;
+/// Messages of this size hide a network's latency, and the limit bounds the memory that MPI takes for a sum.
+constexpr int64_t kMaxMessageBytes = int64_t{32} << 20;
 
 absl::Status agreed(absl::Status status) {
   status.SetPayload(kAgreedPayload, {});
   return status;
 }
 
-/// The row that an index error is about, if any, and on the next line the message.
+/// An error as it is sent to other ranks: the row that it is about, if any, then a newline, then the message.
 std::string text_of(const absl::Status& status) {
   return formatted("%s\n%s", status.GetPayload(kRowPayload).value_or(absl::Cord()), status.message());
 }
@@ -39,7 +40,7 @@ absl::StatusOr<Open> find_transport(const std::string& name) {
   return *static_cast<Open*>(symbol);
 }
 
-/// The use of a communicator that the group owns.
+/// Uses a communicator that the group owns, for as long as that exists.
 class BorrowedTransport final : public Transport {
  public:
   explicit BorrowedTransport(std::weak_ptr<Transport> owned) : owned_(std::move(owned)) {}
@@ -56,12 +57,28 @@ class BorrowedTransport final : public Transport {
 
 }  // namespace
 
+absl::StatusOr<Group> Group::join() { return Collectives::join(std::nullopt); }
+absl::StatusOr<Group> Group::join(int communicator) { return Collectives::join(communicator); }
+
+absl::Status Group::agree(const absl::Status& own) const { return collectives_ ? collectives_->agree(own) : own; }
+
 absl::StatusOr<Group> Collectives::join(std::optional<int> communicator) {
   LZ_ASSIGN_OR_RETURN(const OpenMpi open, within("several ranks need MPI", find_transport<OpenMpi>("mpi")));
   std::unique_ptr<HostTransport> host;
   if (const TransportFailure failure = open(communicator, host); !failure.empty())
     return absl::UnavailableError(failure);
-  return host->ranks().size > 1 ? Group(std::make_shared<Collectives>(std::move(host))) : Group();
+
+  // A process on its own needs no transport.
+  Group group;
+  const Ranks ranks = host->ranks();
+  if (ranks.size == 1) return group;
+
+  group.collectives_ = std::make_shared<Collectives>(std::move(host));
+  group.rank_ = ranks.rank;
+  group.size_ = ranks.size;
+  group.local_rank_ = ranks.local_rank;
+  group.local_size_ = ranks.local_size;
+  return group;
 }
 
 Collectives::Collectives(std::unique_ptr<HostTransport> host)
@@ -71,6 +88,7 @@ Collectives::Collectives(std::unique_ptr<HostTransport> host)
 Collectives::~Collectives() { exchange(0, kLeft).IgnoreError(); }
 
 absl::Status Collectives::exchange(double number, double health) {
+  // Each rank puts its numbers among zeros, so a sum over the ranks gathers them.
   std::ranges::fill(exchanged_, 0);
   exchanged_[ranks().rank] = number;
   exchanged_[ranks().size + ranks().rank] = health;
@@ -79,17 +97,24 @@ absl::Status Collectives::exchange(double number, double health) {
 
 absl::StatusOr<std::span<const double>> Collectives::gather(const absl::StatusOr<double>& own) {
   const absl::Status& status = own.status();
+
+  // The others know of an agreed error already, and cannot be reached if the group is closed.
   if (status.GetPayload(kAgreedPayload) || (!status.ok() && !closed_.ok())) return status;
+
   LZ_RETURN_IF_ERROR(own.ok() ? exchange(*own, 0)
                               : exchange(status.raw_code(), static_cast<double>(text_of(status).size())));
   const std::span<const double> healths = std::span(exchanged_).last(ranks().size);
+
   if (const auto left = std::ranges::find(healths, kLeft); left != healths.end()) {
     closed_ = agreed(error(absl::StatusCode::kUnavailable, "rank %d has left the group", left - healths.begin()));
     communicators_.clear();
     return own.ok() ? closed_ : status;
   }
+
   const auto failed = std::ranges::find_if(healths, [](double health) { return health > 0; });
   if (failed == healths.end()) return std::span<const double>(exchanged_).first(ranks().size);
+
+  // The lowest failed rank sends its error. The message names that rank unless all have failed.
   const int rank = static_cast<int>(failed - healths.begin());
   const absl::Status failure = agreed(failure_of(rank, status));
   return std::ranges::count(healths, 0) == 0 ? failure : within(formatted("rank %d", rank), failure);
@@ -99,6 +124,7 @@ absl::Status Collectives::failure_of(int rank, const absl::Status& own) {
   std::string text = text_of(own);
   text.resize(static_cast<size_t>(exchanged_[ranks().size + rank]));
   LZ_RETURN_IF_ERROR(send_from(rank, std::as_writable_bytes(std::span(text))));
+
   const size_t row_length = text.find('\n');
   absl::Status failure(static_cast<absl::StatusCode>(exchanged_[rank]), text.substr(row_length + 1));
   if (row_length > 0) set_row_payload(failure, text.substr(0, row_length));
@@ -115,8 +141,8 @@ absl::Status Collectives::broadcast(std::span<std::byte> bytes) {
 }
 
 absl::Status Collectives::send_from(int rank, std::span<std::byte> bytes) {
-  for (int64_t done = 0; done < std::ssize(bytes); done += kBucketBytes) {
-    const auto count = static_cast<int>(std::min(kBucketBytes, std::ssize(bytes) - done));
+  for (int64_t done = 0; done < std::ssize(bytes); done += kMaxMessageBytes) {
+    const auto count = static_cast<int>(std::min(kMaxMessageBytes, std::ssize(bytes) - done));
     LZ_RETURN_IF_ERROR(close_if_failed(host_->broadcast(&bytes[done], count, rank)));
   }
   return absl::OkStatus();
@@ -125,11 +151,11 @@ absl::Status Collectives::send_from(int rank, std::span<std::byte> bytes) {
 absl::Status Collectives::sum(void* values, int64_t count, DType dtype, Transport* through) {
   LZ_RETURN_IF_ERROR(closed_);
   Transport& transport = through != nullptr ? *through : *host_;
-  const int64_t most = kBucketBytes / size_of(dtype);
-  for (int64_t done = 0; done < count; done += most) {
+  const int64_t max_count = kMaxMessageBytes / size_of(dtype);
+  for (int64_t done = 0; done < count; done += max_count) {
     const TransportFailure failure =
         transport.sum(static_cast<std::byte*>(values) + done * size_of(dtype),
-                      static_cast<int>(std::min(most, count - done)), dtype == DType::kF64);
+                      static_cast<int>(std::min(max_count, count - done)), dtype == DType::kF64);
     LZ_RETURN_IF_ERROR(through != nullptr ? agree_on_device_call(failure) : close_if_failed(failure));
   }
   return absl::OkStatus();
@@ -154,6 +180,7 @@ absl::StatusOr<std::unique_ptr<Transport>> Collectives::open_nccl(int device) {
 absl::Status Collectives::agree_on_device_call(const TransportFailure& failure) {
   if (!failure.empty()) LZ_RETURN_IF_ERROR(close_if_failed(host_->raise_alarm()));
   absl::Status outcome = agree(failure.empty() ? absl::OkStatus() : absl::UnavailableError(failure));
+
   if (outcome.ok() || !closed_.ok()) return outcome;
   communicators_.clear();
   outcome.Update(close_if_failed(host_->clear_alarms()));
@@ -163,10 +190,12 @@ absl::Status Collectives::agree_on_device_call(const TransportFailure& failure) 
 absl::Status Collectives::close_if_failed(const TransportFailure& failure) {
   if (failure.empty()) return closed_;
   closed_ = agreed(error(absl::StatusCode::kUnavailable, "rank %d: %s", ranks().rank, failure));
-  // Rank 0 speaks for all, but it cannot be told of this.
+
+  // Normally only rank 0 prints errors, but it cannot be told of this one.
   if (ranks().rank != 0) std::fputs(formatted("lazuli: %s\n", closed_.message()).c_str(), stderr);
-  // Nor can the others be asked to end the communicators, and ending one alone might never return. So they are left
-  // to the end of the process.
+
+  // The others cannot be asked to end the communicators, and ending one alone might never return. So they are leaked on
+  // purpose.
   if (!communicators_.empty()) new std::vector(std::exchange(communicators_, {}));
   return closed_;
 }
@@ -185,6 +214,7 @@ absl::StatusOr<std::string> from_rank_0(const Group& group, absl::FunctionRef<ab
 absl::Status check_same_on_all(const Group& group, std::string_view subject, const std::string& text) {
   LZ_ASSIGN_OR_RETURN(const std::string first, from_rank_0(group, [&] { return text; }));
   if (first == text) return group.agree(absl::OkStatus());
+
   const std::vector<std::string> ours = absl::StrSplit(text, '\n');
   const std::vector<std::string> theirs = absl::StrSplit(first, '\n');
   const auto [our_line, their_line] = std::ranges::mismatch(ours, theirs);

@@ -12,6 +12,8 @@ namespace lazuli {
 absl::StatusOr<std::unique_ptr<JointUpdate>> JointUpdate::split_from(OperationList& operations,
                                                                      const Parameters& parameters, const Group& group,
                                                                      bool optimize) {
+  // Both parts start with all steps. In the head, each AllReduce writes to a new external tensor. In the update, a copy
+  // from that tensor takes its place.
   std::vector<int> summed;
   std::vector<TensorType> types;
   OperationList update = {.steps = operations.steps, .updates = std::exchange(operations.updates, {})};
@@ -23,6 +25,9 @@ absl::StatusOr<std::unique_ptr<JointUpdate>> JointUpdate::split_from(OperationLi
     update.steps[i] = {.operation = std::make_shared<Copy>(), .inputs = {summed.back()}, .outputs = step.outputs};
     step.outputs = {summed.back()};
   }
+
+  // The program's outputs stay results of the head, and the values to commit become results of the update. Each part
+  // then drops the steps that lead to none of its own results.
   update.tensors = operations.tensors;
   for (TensorInfo& tensor : update.tensors) {
     if (tensor.role == TensorRole::kResult) tensor.role = TensorRole::kTemporary;
@@ -31,6 +36,7 @@ absl::StatusOr<std::unique_ptr<JointUpdate>> JointUpdate::split_from(OperationLi
     std::swap(update.tensors[value].role, operations.tensors[value].role);
   operations.drop_unread_steps();
   update.drop_unread_steps();
+
   for (const OperationList::Step& step : update.steps) {
     const auto is_batched = [&](int tensor) { return update.tensors[tensor].type.shape.batched(); };
     if (std::ranges::any_of(step.inputs, is_batched) || std::ranges::any_of(step.outputs, is_batched))
@@ -44,15 +50,17 @@ absl::StatusOr<std::unique_ptr<JointUpdate>> JointUpdate::split_from(OperationLi
   return joint;
 }
 
-void JointUpdate::attach(Runner& own) {
-  own_ = &own;
-  for (size_t i = 0; i < summed_.size(); ++i) own.bind(summed_[i], buckets_.address_of(i));
+void JointUpdate::attach(Runner& head) {
+  head_ = &head;
+  for (size_t i = 0; i < summed_.size(); ++i) head.bind(summed_[i], buckets_.address_of(i));
 }
 
 absl::StatusOr<double> JointUpdate::run(const absl::StatusOr<double>& own_loss, bool has_samples) {
   const absl::Status offered = own_loss.ok() ? buckets_.offer(runner_->queue(), has_samples) : own_loss.status();
   LZ_ASSIGN_OR_RETURN(const auto losses, Collectives::of(group_).gather(offered.ok() ? own_loss : offered));
   const double loss = std::accumulate(losses.begin(), losses.end(), 0.0);
+
+  // No rank commits unless the checks of the update have passed on all of them.
   LZ_RETURN_IF_ERROR(group_.agree(compute()));
   {
     const auto lock = ParameterStore::of(parameters_).lock_for_writing();
@@ -64,10 +72,13 @@ absl::StatusOr<double> JointUpdate::run(const absl::StatusOr<double>& own_loss, 
 
 absl::Status JointUpdate::compute() {
   LZ_RETURN_IF_ERROR(buckets_.sum(runner_->queue()));
+
+  // The update finds its parameters, state, inputs and buckets where the head has them.
   const std::vector<TensorInfo>& tensors = runner_->operations().tensors;
   for (int tensor = 0; tensor < std::ssize(tensors); ++tensor) {
-    if (tensors[tensor].role == TensorRole::kExternal) runner_->bind(tensor, own_->address_of(tensor));
+    if (tensors[tensor].role == TensorRole::kExternal) runner_->bind(tensor, head_->address_of(tensor));
   }
+
   ParameterStore& store = ParameterStore::of(parameters_);
   const auto lock = store.lock_for_reading();
   LZ_RETURN_IF_ERROR(runner_->compute(/*batch=*/0, store.version()));

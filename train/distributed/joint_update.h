@@ -3,32 +3,31 @@
 #include <memory>
 #include <vector>
 
-#include "lazuli/compiler/program.h"
+#include "lazuli/compiler/compiled_program.h"
 #include "lazuli/device/runtime/runner.h"
 #include "lazuli/train/distributed/buckets.h"
 
 namespace lazuli {
 
-/// The part of a training step that follows its AllReduces, and is the same on every rank. A program that has one
-/// commits nothing itself.
-class JointUpdate {
+/// The part of a data-parallel step that follows its AllReduces, and is the same on every rank:
+///
+///   each rank:  forward -> backward -> gradients into buckets      (the program)
+///   together:   sum the buckets -> optimiser -> commit             (this)
+///
+/// The program from which it has been cut commits nothing itself.
+class JointUpdate final : public ProgramTail {
  public:
   /// Takes that part out of `operations`, and has the AllReduces write to external tensors.
   static absl::StatusOr<std::unique_ptr<JointUpdate>> split_from(OperationList& operations,
                                                                  const Parameters& parameters, const Group& group,
                                                                  bool optimize);
-  /// Of a program whose graph has a group of several ranks.
-  static JointUpdate& of(Program& program);
-  /// In place of its launch(), for an empty share. The update still needs the unbatched inputs.
-  static absl::Status feed_only(Program& program);
 
-  /// Gives `own`, which runs the rest and outlives this, the buckets to write to.
-  void attach(Runner& own);
-  const Runner& runner() const { return *runner_; }
+  void attach(Runner& head) override;
+  const Runner& runner() const override { return *runner_; }
   Buckets& buckets() { return buckets_; }
 
-  /// Collective. `own_loss` is this rank's term of the loss, or its error. It sums the loss and the buckets, and
-  /// commits on all ranks or on none.
+  /// Collective. `own_loss` is this rank's term of the loss, or its error. This sums the loss and the buckets, runs the
+  /// update, and commits it on all ranks or on none. It returns the whole loss.
   absl::StatusOr<double> run(const absl::StatusOr<double>& own_loss, bool has_samples);
 
  private:
@@ -40,9 +39,9 @@ class JointUpdate {
   Parameters parameters_;
   Group group_;
   Buckets buckets_;
-  /// Both runners number their tensors alike.
+  /// The tensors that lie in the buckets. Both runners number their tensors alike.
   std::vector<int> summed_;
-  Runner* own_ = nullptr;
+  Runner* head_ = nullptr;
   std::unique_ptr<Runner> runner_;
 };
 

@@ -10,9 +10,9 @@
 namespace lazuli {
 namespace {
 
-/// MPI_Finalize waits for all ranks. While a transport is open or broken they may be waiting for this one instead, and
-/// only an exit without it makes the launcher end them.
-std::atomic<int> unfinished = 0;
+/// Counts the transports that are open or broken. MPI_Finalize waits for all ranks, which may be waiting for this one
+/// in such a transport. So the process then exits without finalising, which makes the launcher end the others.
+std::atomic<int> open_transports = 0;
 
 bool is_finalized() {
   int finalized = 0;
@@ -21,19 +21,19 @@ bool is_finalized() {
 }
 
 constexpr const char* kFinalized = "MPI has been finalised";
-/// Of an alarm, which is an empty message. There are no other messages between two ranks.
+/// The tag of an alarm, which is an empty message. Two ranks send each other no other messages.
 constexpr int kAlarmTag = 1;
 
 class Mpi final : public HostTransport {
  public:
-  Mpi() { ++unfinished; }
+  Mpi() { ++open_transports; }
   Mpi(const Mpi&) = delete;
   Mpi& operator=(const Mpi&) = delete;
 
   ~Mpi() override {
     if (is_broken_ || is_finalized()) return;
     if (all_ != MPI_COMM_NULL) MPI_Comm_free(&all_);
-    --unfinished;
+    --open_transports;
   }
 
   TransportFailure start(MPI_Comm given) {
@@ -43,6 +43,8 @@ class Mpi final : public HostTransport {
     MPI_Comm_set_errhandler(all_, MPI_ERRORS_RETURN);
     MPI_Comm_rank(all_, &ranks_.rank);
     MPI_Comm_size(all_, &ranks_.size);
+
+    // The ranks that can share memory are those on this machine.
     MPI_Comm local = MPI_COMM_NULL;
     const int code = MPI_Comm_split_type(all_, MPI_COMM_TYPE_SHARED, ranks_.rank, MPI_INFO_NULL, &local);
     if (code != MPI_SUCCESS) return checked("MPI_Comm_split_type", code);
@@ -79,6 +81,7 @@ class Mpi final : public HostTransport {
   }
 
   TransportFailure clear_alarms() override {
+    // Each rank that has raised an alarm has sent one message to every other. Count them, and receive them all.
     const int own = sent_alarms_.empty() ? 0 : 1;
     int raised = 0;
     int code = MPI_Allreduce(&own, &raised, 1, MPI_INT, MPI_SUM, all_);
@@ -109,7 +112,7 @@ class Mpi final : public HostTransport {
 };
 
 void finalize() {
-  if (unfinished == 0 && !is_finalized()) MPI_Finalize();
+  if (open_transports == 0 && !is_finalized()) MPI_Finalize();
 }
 
 TransportFailure open_mpi(std::optional<int> communicator, std::unique_ptr<HostTransport>& opened) {
@@ -122,6 +125,7 @@ TransportFailure open_mpi(std::optional<int> communicator, std::unique_ptr<HostT
     if (MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided) != MPI_SUCCESS) return "MPI_Init failed";
     std::atexit(finalize);
   }
+
   auto transport = std::make_unique<Mpi>();
   TransportFailure failure = transport->start(communicator ? MPI_Comm_f2c(*communicator) : MPI_COMM_WORLD);
   opened = std::move(transport);

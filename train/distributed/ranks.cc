@@ -6,11 +6,9 @@
 #include <numeric>
 
 #include "lazuli/base/status.h"
-#include "lazuli/base/text.h"
 #include "lazuli/compiler/parameter_store.h"
 #include "lazuli/device/runtime/buffer_chunks.h"
-#include "lazuli/io/graph_file.h"
-#include "lazuli/train/distributed/joint_update.h"
+#include "lazuli/train/distributed/collectives.h"
 
 namespace lazuli {
 namespace {
@@ -21,11 +19,11 @@ absl::StatusOr<bool> is_same_on_all(const Group& group, uint64_t hash) {
   return std::ranges::count(all, own) == group.size();
 }
 
-absl::StatusOr<uint64_t> hash_parameters(const Trainer& trainer) {
-  ParameterStore& store = ParameterStore::of(trainer.parameters());
+absl::StatusOr<uint64_t> hash_parameters(const Graph& graph, const Parameters& parameters) {
+  ParameterStore& store = ParameterStore::of(parameters);
   const auto lock = store.lock_for_reading();
   uint64_t hash = 0;
-  for (const TensorRef& parameter : trainer.graph().parameters()) {
+  for (const TensorRef& parameter : graph.parameters()) {
     LZ_ASSIGN_OR_RETURN(const Buffer buffer, store.find(parameter.name()));
     LZ_RETURN_IF_ERROR(read_in_chunks(buffer, [&](std::span<const std::byte> chunk) {
       hash = XXH3_64bits_withSeed(chunk.data(), chunk.size(), hash);
@@ -35,13 +33,13 @@ absl::StatusOr<uint64_t> hash_parameters(const Trainer& trainer) {
   return hash;
 }
 
-/// Gives every rank the parameters of rank 0.
-absl::Status broadcast_parameters(const Trainer& trainer) {
-  const Group& group = trainer.options().group;
-  ParameterStore& store = ParameterStore::of(trainer.parameters());
+}  // namespace
+
+absl::Status broadcast_parameters(const Group& group, const Graph& graph, const Parameters& parameters) {
+  ParameterStore& store = ParameterStore::of(parameters);
   const auto lock = store.lock_for_writing();
   std::vector<std::byte> copy;
-  for (const TensorRef& parameter : trainer.graph().parameters()) {
+  for (const TensorRef& parameter : graph.parameters()) {
     LZ_ASSIGN_OR_RETURN(const Buffer buffer, store.find(parameter.name()));
     const auto send = [&](std::span<const std::byte> chunk) {
       copy.assign(chunk.begin(), chunk.end());
@@ -53,8 +51,6 @@ absl::Status broadcast_parameters(const Trainer& trainer) {
   return absl::OkStatus();
 }
 
-}  // namespace
-
 absl::StatusOr<Share> find_share(const Group& group, const absl::StatusOr<int64_t>& own_samples) {
   if (!own_samples.ok()) return group.agree(own_samples.status());
   if (group.size() == 1) return Share{0, *own_samples, *own_samples};
@@ -65,29 +61,16 @@ absl::StatusOr<Share> find_share(const Group& group, const absl::StatusOr<int64_
   return Share{before(group.rank()), *own_samples, before(group.size())};
 }
 
-absl::Status start_together(const Trainer& trainer, Program& step) {
-  const Group& group = trainer.options().group;
-  // Operations of the user's own leave a graph without a document, but they show in the step.
-  LZ_RETURN_IF_ERROR(check_same_on_all(group, "graph", graph_document(trainer.graph()).value_or("")));
-  LZ_RETURN_IF_ERROR(check_same_on_all(group, "trainer",
-                                       formatted("optimizer %s\nrate %s\nseed %d", trainer.optimizer().name,
-                                                 exact_text(trainer.rate()), trainer.options().seed)));
-  LZ_RETURN_IF_ERROR(check_same_on_all(group, "step", step.list_operations()));
-  LZ_RETURN_IF_ERROR(JointUpdate::of(step).buckets().connect());
-  return broadcast_parameters(trainer);
-}
-
 absl::StatusOr<bool> have_like_devices(const Group& group, const Device& device) {
   const std::string& description = device.description();
   return is_same_on_all(group, XXH3_64bits(description.data(), description.size()));
 }
 
-absl::Status undo_drift(const Trainer& trainer) {
-  const Group& group = trainer.options().group;
-  const absl::StatusOr<uint64_t> hash = hash_parameters(trainer);
+absl::Status undo_drift(const Group& group, const Graph& graph, const Parameters& parameters) {
+  const absl::StatusOr<uint64_t> hash = hash_parameters(graph, parameters);
   if (!hash.ok()) return group.agree(hash.status());
   LZ_ASSIGN_OR_RETURN(const bool is_same, is_same_on_all(group, *hash));
-  return is_same ? absl::OkStatus() : group.agree(broadcast_parameters(trainer));
+  return is_same ? absl::OkStatus() : group.agree(broadcast_parameters(group, graph, parameters));
 }
 
 }  // namespace lazuli

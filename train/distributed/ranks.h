@@ -1,7 +1,8 @@
-// What a Trainer has to settle with the other ranks. All of it is collective.
+// What the ranks of a data-parallel run have to settle among themselves. Every function here is collective.
 #pragma once
 
-#include "lazuli/train/trainer.h"
+#include "lazuli/compiler/parameters.h"
+#include "lazuli/device/runtime/group.h"
 
 namespace lazuli {
 
@@ -14,12 +15,13 @@ struct Share {
 
 absl::StatusOr<Share> find_share(const Group& group, const absl::StatusOr<int64_t>& own_samples);
 
-/// Checks that all ranks would make the same step, connects them, and gives them the parameters of rank 0.
-absl::Status start_together(const Trainer& trainer, Program& step);
+/// Gives every rank the values that rank 0 has for the parameters of `graph`.
+absl::Status broadcast_parameters(const Group& group, const Graph& graph, const Parameters& parameters);
 
-/// Collective. Whether every rank's device has the same description, which names its instructions and its threads.
+/// Whether every rank's device has the same description, which names its instruction set and its number of threads.
+/// Devices that differ may round the same update differently.
 absl::StatusOr<bool> have_like_devices(const Group& group, const Device& device);
-/// Collective. If the ranks' parameters differ in any bit, all take those of rank 0.
-absl::Status undo_drift(const Trainer& trainer);
+/// If the ranks' parameters differ in any bit, gives them all those of rank 0.
+absl::Status undo_drift(const Group& group, const Graph& graph, const Parameters& parameters);
 
 }  // namespace lazuli

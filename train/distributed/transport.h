@@ -1,4 +1,4 @@
-// How ranks reach each other. Each transport is a module, from the folder transports/.
+// How ranks reach each other. Each transport is a module, built from a file NAME_transport.cc in this folder.
 #pragma once
 
 #include <memory>
@@ -7,7 +7,8 @@
 
 namespace lazuli {
 
-/// Empty after a success. Modules have no Abseil.
+/// The message of a failure, or an empty string after a success. It is not a Status because the transports do not link
+/// Abseil.
 using TransportFailure = std::string;
 
 /// Every rank makes the same calls in the same order, and each returns when it is done.
@@ -26,7 +27,7 @@ struct Ranks {
   int local_size = 1;
 };
 
-/// One for host memory, which also tells the ranks apart.
+/// A transport for host memory, which also numbers the ranks.
 class HostTransport : public Transport {
  public:
   virtual const Ranks& ranks() const = 0;
@@ -34,7 +35,7 @@ class HostTransport : public Transport {
 
   /// Tells the other ranks to stop waiting for this one in a device's transport. It is not collective.
   virtual TransportFailure raise_alarm() = 0;
-  /// Whether another rank has done so. It is not collective, and does not wait.
+  /// Whether another rank has raised an alarm. It is not collective, and does not wait.
   virtual bool has_alarm() = 0;
   /// Ends all ranks' alarms.
   virtual TransportFailure clear_alarms() = 0;

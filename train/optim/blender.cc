@@ -17,7 +17,8 @@ TensorRef find_or_add_leaf(const Graph& graph, NodeKind kind, const std::string&
   return found.valid() ? found : GraphData::of(graph).append({.kind = kind, .type = type, .name = name});
 }
 
-/// As for training, since that derives no weights. A program needs some output.
+/// Compiles a graph that only commits updates. Training mode keeps the compiler from deriving weights, and the constant
+/// is there because a program needs an output.
 absl::StatusOr<Program> compile_updates(Graph graph, const Parameters& parameters) {
   constexpr const char* kNothing = "lazuli.nothing";
   GraphData::of(graph).name_internally(kNothing, graph.constant(0));
@@ -33,6 +34,9 @@ absl::StatusOr<Blender> Blender::create(const Parameters& from, const Parameters
   const auto& targets = ParameterStore::of(to).buffers();
   const bool has_f64 =
       std::ranges::any_of(targets, [](const auto& each) { return each.second.type().dtype == DType::kF64; });
+
+  // `blending` runs on `to`. Between two sets, `fetching` runs on `from` and copies the sources into its state, which
+  // `blending` reads as inputs.
   const Graph blending;
   const Graph fetching;
   const TensorRef share =
@@ -47,12 +51,14 @@ absl::StatusOr<Blender> Blender::create(const Parameters& from, const Parameters
       return invalid("parameter %s is %s, but its source %s is %s", quote(name), type.to_string(), quote(source_name),
                      values.type().to_string());
     }
+
     TensorRef source = find_or_add_leaf(is_one_set ? blending : fetching, NodeKind::kParameter, source_name, type);
     if (!is_one_set) {
       const std::string copy_name = "lazuli.fetched." + name;
       GraphData::commit(find_or_add_leaf(fetching, NodeKind::kState, copy_name, type), source);
       source = find_or_add_leaf(blending, NodeKind::kInput, copy_name, type);
     }
+
     const TensorRef target = find_or_add_leaf(blending, NodeKind::kParameter, name, type);
     const TensorRef part = cast(share, type.dtype);
     GraphData::commit(target, where(equal(part, 1), source, target + part * (source - target)));
@@ -64,6 +70,7 @@ absl::StatusOr<Blender> Blender::create(const Parameters& from, const Parameters
   LZ_ASSIGN_OR_RETURN(const Array share_value, Array::zeros(share.dtype(), {}));
   Blender blender(std::move(program), share_value);
   LZ_RETURN_IF_ERROR(blender.program_.bind(kShareName, share_value));
+
   if (is_one_set) return blender;
   LZ_ASSIGN_OR_RETURN(blender.fetch_, compile_updates(fetching, from));
   for (const auto& [name, copy] : ParameterStore::of(blender.fetch_->state()).buffers())
@@ -72,7 +79,7 @@ absl::StatusOr<Blender> Blender::create(const Parameters& from, const Parameters
 }
 
 absl::Status Blender::blend(double share) {
-  LZ_RETURN_IF_ERROR(check_share("the share", share));
+  LZ_RETURN_IF_ERROR(check_unit_interval("the share", share));
   share_.set(0, share);
   if (fetch_) LZ_RETURN_IF_ERROR(fetch_->run());
   return program_.run();

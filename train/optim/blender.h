@@ -11,7 +11,7 @@
 
 namespace lazuli {
 
-/// The values stay on their device. Other threads may use both sets meanwhile, and see all of a change or none.
+/// The values stay on their device. Other threads may use both sets meanwhile, and see all of a change or none of it.
 class Blender {
  public:
   /// Pairs each parameter of `to` whose name starts with `to_prefix` with the one of `from` that has `from_prefix` in
@@ -21,7 +21,7 @@ class Blender {
 
   /// to += share * (from - to), for a share of 0 to 1.
   absl::Status blend(double share);
-  /// Exactly, whatever `to` holds.
+  /// Copies exactly, even if `to` holds values that are not finite.
   absl::Status copy() { return blend(1); }
 
  private:
@@ -29,7 +29,8 @@ class Blender {
 
   Program program_;
   Array share_;
-  /// Copies another set's values first, so that no thread ever holds the locks of two.
+  /// If `from` is another set than `to`, this program first copies its values, so that no thread ever holds the locks
+  /// of two sets.
   std::optional<Program> fetch_;
 };
 

@@ -1,4 +1,4 @@
-// These rules use nothing that a user's cannot.
+// The built-in optimisers. Their rules use only what a user's rule can use too.
 #include "lazuli/train/optim/optimizer.h"
 
 #include <cmath>
@@ -10,12 +10,12 @@
 namespace lazuli {
 namespace {
 
-/// The gradient with a weight decay that is a part of it.
+/// L2 regularisation: the weight decay is added to the gradient.
 TensorRef penalized_gradient(const Update& update) {
   return update.weight_decay() == 0 ? update.gradient() : update.gradient() + update.weight_decay() * update.weight();
 }
 
-/// The weight after a decay that is apart from the gradient.
+/// Decoupled weight decay, as in AdamW: the weight shrinks, and the gradient is left alone.
 TensorRef decayed_weight(const Update& update) {
   return update.weight_decay() == 0 ? update.weight() : update.weight() * (1 - update.rate() * update.weight_decay());
 }
@@ -28,27 +28,30 @@ struct Moments {
   TensorRef second;
 };
 
-/// The share of a running average that `step` values have filled.
-double filled_share(double beta, int64_t step) { return 1 - std::pow(beta, step); }
+/// 1 - beta^step. A moving average that starts at 0 is too small by this factor.
+double bias_correction(double beta, int64_t step) { return 1 - std::pow(beta, step); }
 
 TensorRef corrected_rate(Update& update, double beta1) {
-  return update.rate() * update.by_step("correction1", [=](int64_t step) { return 1 / filled_share(beta1, step); });
+  return update.rate() * update.by_step("correction1", [=](int64_t step) { return 1 / bias_correction(beta1, step); });
 }
 
+/// rate * m / (sqrt(v) + epsilon), where m and v are the moments with their bias corrected.
 TensorRef adam_change(Update& update, const Moments& moments) {
   const TensorRef scale = update.by_step(
-      "correction2", [beta2 = moments.beta2](int64_t step) { return 1 / std::sqrt(filled_share(beta2, step)); });
+      "correction2", [beta2 = moments.beta2](int64_t step) { return 1 / std::sqrt(bias_correction(beta2, step)); });
   return corrected_rate(update, moments.beta1) * moments.first / (sqrt(moments.second) * scale + moments.epsilon);
 }
 
-/// RAdam's factor with the second bias correction, or 0 while too few steps stand behind the second moment.
+/// RAdam's variance rectification r_t, times the root of the second moment's bias correction. It is 0 while the second
+/// moment is an average of too few steps, and the update is then plain momentum. In the usual notation, `limit` is
+/// rho_infinity and `steps` is rho_t.
 double rectification(double beta2, int64_t step) {
   constexpr double kFewest = 5;
   const double limit = 2 / (1 - beta2) - 1;
-  const double filled = filled_share(beta2, step);
-  const double steps = limit - 2 * static_cast<double>(step) * std::pow(beta2, step) / filled;
+  const double correction = bias_correction(beta2, step);
+  const double steps = limit - 2 * static_cast<double>(step) * std::pow(beta2, step) / correction;
   if (steps <= kFewest) return 0;
-  return std::sqrt(filled * (steps - 4) * (steps - 2) * limit / ((limit - 4) * (limit - 2) * steps));
+  return std::sqrt(correction * (steps - 4) * (steps - 2) * limit / ((limit - 4) * (limit - 2) * steps));
 }
 
 TensorRef radam_change(Update& update, const Moments& moments) {
@@ -57,21 +60,29 @@ TensorRef radam_change(Update& update, const Moments& moments) {
   return corrected_rate(update, moments.beta1) * moments.first * adaptive;
 }
 
-/// An optimiser that keeps Adam's two moments of gradient(update), and makes the weight next(update, moments).
+/// Makes an optimiser that keeps Adam's two moments of g = gradient(update):
+///
+///   m = beta1 * m + (1 - beta1) * g
+///   v = beta2 * v + (1 - beta2) * g^2
+///
+/// The next weight is next(update, moments).
 template <typename Settings>
 Optimizer with_moments(const char* name, const Settings& settings, TensorRef (*gradient)(const Update&),
                        std::function<absl::StatusOr<TensorRef>(Update&, const Moments&)> next) {
   const auto rule = [=, next = std::move(next)](Update& update) -> absl::StatusOr<TensorRef> {
     LZ_RETURN_IF_ERROR(check_fraction("beta1", settings.beta1));
     LZ_RETURN_IF_ERROR(check_fraction("beta2", settings.beta2));
-    LZ_RETURN_IF_ERROR(check_size("epsilon", settings.epsilon));
+    LZ_RETURN_IF_ERROR(check_non_negative("epsilon", settings.epsilon));
+
     const auto average = [&](const std::string& state, double beta, const TensorRef& value) {
       return update.keep(state, beta * update.state(state) + (1 - beta) * value);
     };
-    const TensorRef slope = gradient(update);
-    return next(update, {settings.beta1, settings.beta2, settings.epsilon, average("moment1", settings.beta1, slope),
-                         average("moment2", settings.beta2, square(slope))});
+    const TensorRef g = gradient(update);
+    const TensorRef first = average("moment1", settings.beta1, g);
+    const TensorRef second = average("moment2", settings.beta2, square(g));
+    return next(update, {settings.beta1, settings.beta2, settings.epsilon, first, second});
   };
+
   // Without an epsilon, a weight whose gradient is 0 changes by 0 / 0.
   const bool may_divide_by_zero = settings.epsilon < std::numeric_limits<float>::min();
   return {.name = name,
@@ -124,12 +135,16 @@ RAdam::operator Optimizer() const {
 Ranger::operator Optimizer() const {
   const auto next = [*this](Update& update, const Moments& moments) -> absl::StatusOr<TensorRef> {
     if (period < 1) return invalid("the period must be at least 1, not %d", period);
-    LZ_RETURN_IF_ERROR(check_share("the share", share));
+    LZ_RETURN_IF_ERROR(check_unit_interval("the share", share));
     const TensorRef decayed = decayed_weight(update);
     const TensorRef fast = decayed - radam_change(update, moments);
+
+    // Lookahead: every `period` steps the slow weights move towards the fast ones, and then replace them.
     const TensorRef slow = update.state("slow", update.weight());
-    const TensorRef meets = update.by_step("meets", [every = period](int64_t step) { return step % every == 0; });
-    return where(meets, update.keep("slow", where(meets, slow + share * (fast - slow), slow)), fast);
+    const TensorRef synchronizes =
+        update.by_step("meets", [every = period](int64_t step) { return step % every == 0; });
+    const TensorRef next_slow = where(synchronizes, slow + share * (fast - slow), slow);
+    return where(synchronizes, update.keep("slow", next_slow), fast);
   };
   Optimizer optimizer = with_moments("ranger", *this, plain_gradient, next);
   optimizer.constants.insert({{"period", period}, {"share", share}});

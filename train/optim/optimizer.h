@@ -13,35 +13,35 @@
 
 namespace lazuli {
 
-/// What a rule makes one parameter's next value from. Its tensors have that parameter's dtype. Only the library derives
-/// from it.
+/// The values from which a rule builds one parameter's next value. Its tensors have that parameter's dtype. Only the
+/// library derives from this class.
 class Update {
  public:
   virtual ~Update() = default;
 
   /// The parameter before this step.
   virtual TensorRef weight() const = 0;
-  /// Of the whole batch, after any clipping.
+  /// The gradient for the whole batch, after any clipping.
   virtual TensorRef gradient() const = 0;
   /// A scalar: this step's rate, times the parameter's factor.
   virtual TensorRef rate() const = 0;
-  /// The optimiser's, or what ParameterSettings has put in its place. The rule applies it.
+  /// The optimiser's weight decay, unless ParameterSettings has overridden it. Applying it is up to the rule.
   virtual double weight_decay() const = 0;
 
-  /// What keep() was given under this name in the step before. In the first step it is zeros of the weight's shape,
-  /// or `start`. A checkpoint holds it as lazuli.NAME.PARAMETER.
+  /// Reads a state tensor: the value that keep() was given under this name in the step before. In the first step it is
+  /// `start`, or else zeros of the weight's shape. A checkpoint holds it as lazuli.NAME.PARAMETER.
   virtual TensorRef state(const std::string& name) = 0;
   virtual TensorRef state(const std::string& name, const TensorRef& start) = 0;
-  /// Returns `value`.
+  /// Makes `value` the state for the next step, and returns it.
   virtual TensorRef keep(const std::string& name, const TensorRef& value) = 0;
 
-  /// A scalar that the host works out, in double, from the number of each step, which counts from 1. Parameters share
-  /// it by its name. `value` is kept as long as the Trainer. A rule has at most 16 names.
+  /// A scalar that the host computes, in double, from the step's number, which counts from 1. All parameters share the
+  /// scalar of one name, and a rule can have 16 names. The Trainer keeps the function `value`.
   virtual TensorRef by_step(const std::string& name, std::function<double(int64_t step)> value) = 0;
 };
 
-/// What a step looks at before it commits, so that no weight or state becomes infinite or NaN. A parameter whose rate
-/// or decay is above 10, or their product above 1, has its new values checked in any case.
+/// What a step checks before it commits, so that no weight or state becomes infinite or NaN. If a parameter's rate or
+/// decay is above 10, or their product is above 1, its new values are checked whatever this says.
 enum class StepCheck : uint8_t {
   /// The gradient and every new value. It suits any rule, but the new values are then stored and copied.
   kNewValues,
@@ -51,7 +51,7 @@ enum class StepCheck : uint8_t {
   kSquaredGradient,
 };
 
-/// The structs below convert to this, and optimizer.cc shows how to write another.
+/// Any optimiser. The structs below convert to this, and docs/training.md shows how to write another.
 struct Optimizer {
   std::string name;
   double rate = 1e-3;

@@ -13,12 +13,12 @@ absl::Status check_schedule(const Schedule& schedule) {
   if (schedule.warmup < 0) return invalid("the warm-up cannot have %d steps", schedule.warmup);
   if (schedule.steps && *schedule.steps < 1) return invalid("the decay cannot take %d steps", *schedule.steps);
   if (schedule.kind == Schedule::Kind::kStep) {
-    return schedule.steps ? check_share("the factor", schedule.factor)
+    return schedule.steps ? check_unit_interval("the factor", schedule.factor)
                           : invalid("a step schedule needs the number of steps between its drops");
   }
   if (schedule.kind == Schedule::Kind::kExponential)
     return check_positive("an exponential schedule's final rate", schedule.final_rate);
-  return check_size("the final rate", schedule.final_rate);
+  return check_non_negative("the final rate", schedule.final_rate);
 }
 
 double decayed_rate(const Schedule& schedule, double rate, int64_t steps_done, int64_t length) {

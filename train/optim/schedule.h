@@ -18,17 +18,17 @@ struct Schedule {
     kCosine,
     kExponential,
   };
-  /// Internal.
+  /// Internal: the kinds as flags and checkpoints spell them.
   static constexpr std::array<const char*, 5> kNames = {"constant", "step", "linear", "cosine", "exponential"};
 
   Kind kind = Kind::kConstant;
-  /// Each step up to this one has only step / warmup of its rate.
+  /// During this many first steps, the rate is multiplied by step / warmup.
   int64_t warmup = 0;
   double final_rate = 0;
   std::optional<int64_t> steps;
   double factor = 0.1;
 
-  /// For a `step` from 1, in a run of `total_steps` whose optimiser has `rate`.
+  /// The rate at `step`, which counts from 1, in a run of `total_steps` whose optimiser has `rate`.
   absl::StatusOr<double> rate_at(double rate, int64_t step, int64_t total_steps) const;
 };
 

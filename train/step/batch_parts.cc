@@ -27,7 +27,9 @@ absl::Status run_in_parts(Program& program, const DataSet& data, int64_t batch, 
   Part part;
   do {
     const int64_t size = batch == 0 ? samples : std::min(batch, samples - part.end);
-    part = {part.end, part.end + size, size == samples ? 1 : static_cast<double>(size) / static_cast<double>(samples)};
+    const double share = size == samples ? 1 : static_cast<double>(size) / static_cast<double>(samples);
+    part = {.begin = part.end, .end = part.end + size, .share = share};
+
     LZ_RETURN_IF_ERROR(data.bind_range(part.begin, part.end, bind));
     program.set_random_key({.seed = seed, .first_sample = part.begin});
     LZ_RETURN_IF_ERROR(renumber_sample(program.run(), [&](int64_t row) { return part.begin + row; }));
@@ -46,6 +48,7 @@ absl::Status check_divisible(const GraphData& graph, const std::vector<int>& roo
       per_sample.push_back(root);
     }
   }
+
   const std::vector<bool> needed = graph.ancestors(per_sample);
   for (int index = 0; index < graph.size(); ++index) {
     const Node& node = graph.nodes[index];

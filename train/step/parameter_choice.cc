@@ -1,10 +1,9 @@
 #include "lazuli/train/step/parameter_choice.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <set>
 
+#include "lazuli/base/platform/file.h"
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/graph/graph_data.h"
@@ -15,10 +14,11 @@ namespace {
 
 /// A name matches itself, even if it has brackets.
 bool matches(const std::string& pattern, const std::string& name) {
-  return !name.empty() && (pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0);
+  return !name.empty() && (pattern == name || platform::matches_wildcards(pattern, name));
 }
 
-/// A tied weight has a name in each of its modules. The second is its alias, or the name of an identity of it.
+/// A tied weight has a name in each module that uses it. The second name is either its alias, or the name of an
+/// identity node that reads it. This returns, for each node, whether `pattern` matches such a name.
 std::vector<bool> matched_by_second_name(const GraphData& graph, const std::string& pattern) {
   const auto is_match = [&](const std::string& name) { return name.ends_with(".weight") && matches(pattern, name); };
   std::vector<bool> matched(graph.size());
@@ -75,7 +75,7 @@ class Unfreezing {
     }
   }
 
-  /// Why the parameter at `index` cannot be unfrozen. Null if it can.
+  /// Says why the parameter at `index` cannot be unfrozen, or returns null if it can.
   const char* obstacle(int index) const {
     const Node& node = graph_.nodes[index];
     if (node.trainable) return nullptr;
@@ -94,6 +94,7 @@ class Unfreezing {
       return node.imported.frozen_as == FrozenAs::kConstant || (!node.trainable && kept_statistics_.contains(index));
     };
     if (!std::ranges::all_of(matched, is_constant)) std::erase_if(matched, is_constant);
+
     const int first = matched[0];
     std::erase_if(matched, [&](int index) { return obstacle(index) != nullptr; });
     if (!matched.empty()) return matched;

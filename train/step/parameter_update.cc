@@ -22,7 +22,7 @@ StepCheck check_for(const Optimizer& optimizer, const TrainedParameter& paramete
   return is_ordinary ? optimizer.check : StepCheck::kNewValues;
 }
 
-/// One parameter's update. Mistakes of the rule become the graph's error.
+/// Builds one parameter's update. A mistake in the rule becomes the graph's error.
 class GraphUpdate final : public Update {
  public:
   GraphUpdate(const Optimizer& optimizer, const TrainedParameter& settings, TensorRef gradient, StepValues& values)
@@ -50,7 +50,7 @@ class GraphUpdate final : public Update {
   }
 
   TensorRef keep(const std::string& name, const TensorRef& value) override {
-    const auto open = unkept_.extract(name);
+    const auto open = pending_state_.extract(name);
     if (open.empty()) return fail("keep", invalid("%s must follow one call of state() for it", quote(name)));
     return commit("keep", open.mapped(), value, "the next " + printable(name));
   }
@@ -64,7 +64,8 @@ class GraphUpdate final : public Update {
     LZ_ASSIGN_OR_RETURN(const TensorRef next, optimizer_.rule(*this));
     const TensorRef clamped = std::isinf(settings_.clamp) ? next : clamp(next, -settings_.clamp, settings_.clamp);
     commit("the next weight", weight_, clamped, "the next value");
-    if (!unkept_.empty()) fail("state", invalid("keep() is never called for %s", quote(unkept_.begin()->first)));
+    if (!pending_state_.empty())
+      fail("state", invalid("keep() is never called for %s", quote(pending_state_.begin()->first)));
     return graph_.status();
   }
 
@@ -72,12 +73,12 @@ class GraphUpdate final : public Update {
   TensorRef fail(const char* call, const absl::Status& cause) { return GraphData::of(graph_).fail(call, cause, {}); }
 
   TensorRef state_of(const std::string& name, const TensorType& type) {
-    if (unkept_.contains(name)) return unkept_[name];
+    if (pending_state_.contains(name)) return pending_state_[name];
     const std::string full_name = name + '.' + settings_.name;
     if (graph_.find(std::string(kReservedPrefix) + full_name).valid())
       return fail("state", invalid("%s has been kept already, or its name is taken", quote(name)));
     if (type.shape.batched()) return fail("state", invalid("%s cannot have a batch", quote(name)));
-    return unkept_[name] = add_reserved_leaf(graph_, NodeKind::kState, full_name, type);
+    return pending_state_[name] = add_reserved_leaf(graph_, NodeKind::kState, full_name, type);
   }
 
   TensorRef commit(const char* call, const TensorRef& state, const TensorRef& value, const std::string& subject) {
@@ -95,7 +96,8 @@ class GraphUpdate final : public Update {
   TensorRef weight_;
   TensorRef gradient_;
   StepValues& values_;
-  std::map<std::string, TensorRef> unkept_;
+  /// The state tensors that the rule has read, and has not yet called keep() for.
+  std::map<std::string, TensorRef> pending_state_;
 };
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace lazuli {
 /// The magnitude from which a gradient of `dtype` could make the optimiser's rule overflow.
 double gradient_limit(const Optimizer& optimizer, const TrainedParameter& parameter, DType dtype);
 
-/// Has the graph of `gradient` commit the weight and the state that the optimiser's rule makes of it.
+/// Applies the optimiser's rule in the graph of `gradient`, and has each run commit the new weight and state.
 absl::Status add_update(const Optimizer& optimizer, const TrainedParameter& parameter, const TensorRef& gradient,
                         StepValues& values);
 

@@ -27,7 +27,12 @@ TensorRef summary_of(const BatchStatistics& statistics) {
   return concat({broadcast_to(share, row), reshape(statistics.mean, row), reshape(statistics.variance, row)}, 1);
 }
 
-/// One summary of all that lie along the first axis. The variance is that within them plus that between their means.
+/// Merges the summaries that lie along the first axis. By the law of total variance,
+///
+///   mean = sum(w * means)
+///   variance = sum(w * (variances + (means - mean)^2))
+///
+/// where w are their shares, scaled to sum to 1.
 TensorRef pooled(const TensorRef& summaries) {
   const TensorRef shares = row_of(summaries, kShareRow);
   const TensorRef means = row_of(summaries, kMeanRow);
@@ -39,7 +44,7 @@ TensorRef pooled(const TensorRef& summaries) {
   return concat({share, average, sum(weights * spread, {0}, /*keepdims=*/true)}, 1);
 }
 
-/// Every rank's summary. Each puts its own among zeros, so the sum over the ranks is exact.
+/// An all-gather of every rank's summary. Each rank puts its own among zeros, so the sum over the ranks is exact.
 TensorRef gathered(const TensorRef& summary, int ranks) {
   const Graph graph = summary.graph();
   const TensorRef is_own =
@@ -50,7 +55,7 @@ TensorRef gathered(const TensorRef& summary, int ranks) {
 /// Replaces the mean and the variance of one part with those of the whole batch.
 void pool_over_batch(BatchStatistics& statistics, const std::string& name, PartRole role, int ranks) {
   if (role == PartRole::kOnly && ranks == 1) return;
-  TensorRef summary = carry(role, name, summary_of(statistics), [](const TensorRef& before, const TensorRef& own) {
+  TensorRef summary = accumulate(role, name, summary_of(statistics), [](const TensorRef& before, const TensorRef& own) {
     return pooled(concat({before, own}, 0));
   });
   if (ranks > 1) summary = pooled(gathered(summary, ranks));
@@ -72,7 +77,9 @@ TensorRef unbiased_variance(const BatchStatistics& statistics) {
 
 void add_running_statistics(const Graph& graph, const std::vector<int>& roots, PartRole role, int ranks) {
   GraphData& data = GraphData::of(graph);
-  // By the parameter's node. Layers that share running statistics move them one after another.
+
+  // The next value of each running statistic, by its parameter's node. Layers that share running statistics update them
+  // one after another.
   std::map<int, TensorRef> next_values;
   const auto move = [&](const TensorRef& running, const TensorRef& towards, double momentum) {
     TensorRef& value = next_values.try_emplace(GraphData::node_of(running), running).first->second;

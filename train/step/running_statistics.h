@@ -1,4 +1,4 @@
-// Moving batch normalisation's running statistics on in a training step.
+// Updating batch normalisation's running statistics in a training step.
 #pragma once
 
 #include <vector>

@@ -22,17 +22,21 @@ absl::StatusOr<TensorRef> add_checked_objective(const Graph& graph) {
   return objective;
 }
 
-/// The gradients for the whole batch: the mean of those of its parts and shares. A part counts by its samples or, in a
-/// mean over labels, by its labels. How many labels there are in all is known only after the last part.
+/// Adds the gradients for the whole batch, which are weighted means of those of its parts on all ranks:
 ///
-/// Each part's term is checked, since it is in memory anyway, where the sum can be left to the update's kernel. The
-/// norm that clipping checks is finite only if all squares are, so it is check enough.
+///   gradient = sum over parts of (weight of the part * gradient of the part)
+///
+/// A part's weight is its fraction of the samples. If the loss is a mean over labels, it is its fraction of the labels
+/// instead. Their total is known only after the last part, so the division by it comes last.
+///
+/// Each part's term is checked to be finite, since it is in memory anyway, while the sum may exist only inside the
+/// update's kernel. With clipping no check is needed here: the norm is checked, and is finite only if every term is.
 std::vector<TensorRef> add_gradients(TensorRef objective, const std::vector<TrainedParameter>& trained, PartRole role,
                                      const Optimizer& optimizer, const TrainerOptions& options) {
   const int ranks = role == PartRole::kEarlier ? 1 : options.group.size();
   const double terms = static_cast<double>(options.parts) * options.group.size();
   const auto sum_over_batch = [&](const std::string& name, const TensorRef& own) {
-    const TensorRef on_this_rank = carry(role, name, own, std::plus());
+    const TensorRef on_this_rank = accumulate(role, name, own, std::plus());
     return ranks > 1 ? all_reduce(on_this_rank) : on_this_rank;
   };
 
@@ -56,14 +60,16 @@ std::vector<TensorRef> add_gradients(TensorRef objective, const std::vector<Trai
   return gradients;
 }
 
-/// As PyTorch's clip_grad_norm_.
-void clip_together(std::vector<TensorRef>& gradients, double largest_norm, DType dtype) {
+/// Scales all gradients by min(1, largest_norm / their joint norm), as PyTorch's clip_grad_norm_ does.
+void clip_by_global_norm(std::vector<TensorRef>& gradients, double largest_norm, DType dtype) {
   TensorRef squares;
   for (const TensorRef& gradient : gradients) {
     const TensorRef own = sum(reshape(square(cast(gradient, dtype)), {gradient.shape().elements()}), {0});
     squares = squares.valid() ? squares + own : own;
   }
-  const TensorRef factor = minimum(largest_norm / (require_finite(sqrt(squares), "the gradients' norm") + 1e-6), 1);
+
+  const TensorRef norm = require_finite(sqrt(squares), "the gradients' norm");
+  const TensorRef factor = minimum(largest_norm / (norm + 1e-6), 1);
   for (TensorRef& gradient : gradients) gradient = gradient * cast(factor, gradient.dtype());
 }
 
@@ -102,21 +108,21 @@ absl::StatusOr<StepGraphs> build_step_graphs(const Graph& graph, const Optimizer
     if (const TensorRef labels = add_label_count(graphs.last.loss()); labels.valid())
       last.name_internally(kLabelCountName, labels);
   }
+
   const std::vector<int> roots = step_roots(last, options);
   if (options.parts > 1) {
     graphs.earlier = graphs.last.clone();
-    add_gradients(GraphData::of(*graphs.earlier).ref(GraphData::node_of(objective)), trained, PartRole::kEarlier,
-                  optimizer, options);
+    const TensorRef cloned_objective = GraphData::of(*graphs.earlier).ref(GraphData::node_of(objective));
+    add_gradients(cloned_objective, trained, PartRole::kEarlier, optimizer, options);
     add_running_statistics(*graphs.earlier, roots, PartRole::kEarlier, /*ranks=*/1);
   }
 
   const PartRole role = graphs.earlier ? PartRole::kLast : PartRole::kOnly;
   std::vector<TensorRef> gradients = add_gradients(objective, trained, role, optimizer, options);
-  if (options.clip_norm && !gradients.empty()) clip_together(gradients, *options.clip_norm, objective.dtype());
+  if (options.clip_norm && !gradients.empty()) clip_by_global_norm(gradients, *options.clip_norm, objective.dtype());
   for (size_t i = 0; i < trained.size(); ++i)
     LZ_RETURN_IF_ERROR(add_update(optimizer, trained[i], gradients[i], values));
   add_running_statistics(graphs.last, roots, role, ranks);
-  last.group = options.group;
   return graphs;
 }
 

@@ -13,11 +13,11 @@ namespace lazuli {
 /// If the loss is a mean over labels and the batch is cut, this names the number of labels in the part that runs.
 inline constexpr const char* kLabelCountName = "lazuli.label_count";
 
-/// Both name their objective kObjectiveName.
+/// In both graphs the objective is named kObjectiveName.
 struct StepGraphs {
   /// Updates the parameters from a whole batch, or from its last part.
   Graph last;
-  /// If batches are cut: adds an earlier part's gradients to its state. `last` has inputs of the same names.
+  /// Exists only if batches are cut. It adds an earlier part's gradients to its state, which `last` reads as inputs.
   std::optional<Graph> earlier;
 };
 

@@ -25,12 +25,12 @@ TensorRef StepValues::node(const Graph& graph, int slot, DType dtype) {
 }
 
 absl::StatusOr<int> StepValues::slot_of(const std::string& name, std::function<double(int64_t step)> value) {
-  int place = 0;
-  while (place < std::ssize(by_step_) && by_step_[place].first != name) ++place;
-  if (place == kMaxByStep) return invalid("a rule can have at most %d scalars by_step", kMaxByStep);
+  int index = 0;
+  while (index < std::ssize(by_step_) && by_step_[index].first != name) ++index;
+  if (index == kMaxByStep) return invalid("a rule can have at most %d scalars by_step", kMaxByStep);
   if (!value) return invalid("by_step needs a function");
-  if (place == std::ssize(by_step_)) by_step_.emplace_back(name, std::move(value));
-  return kFirstByStep + place;
+  if (index == std::ssize(by_step_)) by_step_.emplace_back(name, std::move(value));
+  return kFirstByStep + index;
 }
 
 absl::Status StepValues::bind_to(Program& program) const { return program.bind(kStepValuesName, values_); }

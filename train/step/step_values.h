@@ -17,10 +17,10 @@ class StepValues {
  public:
   enum Slot : uint8_t {
     kRate,
-    kShare,        ///< Of the batch, for the part that runs.
-    kCarries,      ///< Whether parts have run before it.
-    kStartsState,  ///< Whether Update::state gives its `start`.
-    kSamples,      ///< Of the whole batch.
+    kShare,            ///< The fraction of the batch that the running part is.
+    kHasEarlierParts,  ///< Whether other parts have run before it in this step.
+    kStartsState,      ///< Whether Update::state gives its `start`.
+    kSamples,          ///< The size of the whole batch.
     kRank,
     kFirstByStep,
   };
@@ -31,9 +31,9 @@ class StepValues {
   void add_input_to(const Graph& graph) const;
   /// The scalar in a graph that has the input.
   static TensorRef node(const Graph& graph, int slot, DType dtype);
-  /// The slot of Update::by_step's `name`, which is new if the name is.
+  /// Returns the slot for a name of Update::by_step, and assigns one if the name is new.
   absl::StatusOr<int> slot_of(const std::string& name, std::function<double(int64_t step)> value);
-  /// Every run of `program` then reads the values of that moment.
+  /// After this, each run of `program` reads the values as they are at that moment.
   absl::Status bind_to(Program& program) const;
 
   void set(Slot slot, double value) const { values_.set(slot, value); }

@@ -3,7 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "lazuli/train/trainer.h"
+#include "lazuli/train/optim/optimizer.h"
+#include "lazuli/train/step/trainer_options.h"
 
 namespace lazuli {
 
@@ -15,7 +16,7 @@ struct TrainedParameter {
   double clamp = 0;
 };
 
-/// Those of choose_parameters, in the graph's order.
+/// The parameters that choose_parameters trains, in the graph's order.
 absl::StatusOr<std::vector<TrainedParameter>> trained_parameters(const Graph& graph, const Optimizer& optimizer,
                                                                  const TrainerOptions& options);
 
