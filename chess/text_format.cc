@@ -15,7 +15,7 @@ namespace {
 
 constexpr int64_t kLongestLine = 4096;
 
-/// In half points.
+/// Returns White's result in half points.
 absl::StatusOr<int> read_result(absl::string_view field) {
   absl::string_view text = field;
   if (text.size() > 2 && text.front() == '[' && text.back() == ']')

@@ -9,6 +9,7 @@
 #include "lazuli/compiler/parameter_store.h"
 #include "lazuli/compiler/pipeline.h"
 #include "lazuli/device/tensor/samples.h"
+#include "lazuli/graph/basic_operations.h"
 
 namespace lazuli {
 namespace {
@@ -34,7 +35,7 @@ absl::StatusOr<Program> CompiledProgram::compile(const Graph& graph, const Param
   if (outputs.empty()) return invalid("there is nothing to compute: the graph has no outputs");
 
   // Run the graph passes, and lower the result to DeviceOperations.
-  const CompileMode mode = {options.training, options.optimize, device.backend()->info().limits.tiles};
+  const CompileMode mode = {options.training, options.optimize, device.backend()->info().limits};
   LZ_ASSIGN_OR_RETURN(Lowered lowered, compile_graph(graph, outputs, mode));
 
   // Split off what is computed before a run, and what is computed after it.

@@ -14,7 +14,9 @@ std::vector<NodeInfo> nodes_of(const Graph& graph) {
   nodes.reserve(data.size());
   for (int index = 0; index < data.size(); ++index) {
     const Node& node = data.nodes[index];
-    nodes.push_back({data.ref(index), kind_name(node), {node.inputs.begin(), node.inputs.end()}});
+    const bool is_custom = node.operation != nullptr && node.operation->is_custom;
+    nodes.push_back(
+        {data.ref(index), is_custom ? "custom" : kind_name(node), {node.inputs.begin(), node.inputs.end()}});
   }
   return nodes;
 }

@@ -13,7 +13,8 @@ namespace lazuli {
 struct NodeInfo {
   /// The tensor that the node computes, which has its name and its type.
   TensorRef tensor;
-  /// "input", "parameter", or the operation as a graph document spells it, such as "matmul".
+  /// "input", "parameter", "custom" for an operation of the user's own, or else the operation as a graph document
+  /// spells it, such as "matmul".
   std::string kind;
   /// Indices into the list of nodes. Each is less than this node's own.
   std::vector<int> inputs;

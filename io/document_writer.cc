@@ -114,24 +114,34 @@ absl::StatusOr<std::string> graph_document(const Graph& graph) {
       return invalid("a graph file cannot hold the custom operation %s; save the parameters with save_arrays instead",
                      quote(kind_name(data.nodes[index])));
     }
-    std::vector<std::string>& leaves = kind == NodeKind::kInput ? inputs : parameters;
-    LZ_ASSIGN_OR_RETURN((kind <= NodeKind::kParameter ? leaves : nodes).emplace_back(),
-                        line_of(members_of(data, index, names)));
+
+    LZ_ASSIGN_OR_RETURN(std::string line, line_of(members_of(data, index, names)));
+    if (kind == NodeKind::kInput) {
+      inputs.push_back(std::move(line));
+    } else if (kind == NodeKind::kParameter) {
+      parameters.push_back(std::move(line));
+    } else {
+      nodes.push_back(std::move(line));
+    }
   }
 
   // Every name has been through json_text by now, so dump() cannot throw.
   Json outputs = Json::array();
   for (const int output : data.outputs) outputs.push_back(names[output]);
+  LZ_ASSIGN_OR_RETURN(const std::string features, line_of(with_attributes({}, data.features)));
+
   const auto list = [](const std::vector<std::string>& lines) {
     return lines.empty() ? "[]" : "[\n    " + absl::StrJoin(lines, ",\n    ") + "\n  ]";
   };
-  LZ_ASSIGN_OR_RETURN(const std::string features, line_of(with_attributes({}, data.features)));
+  std::vector<std::string> sections = {formatted(R"("lazuli": %d)", kFormatVersion)};
+  if (!data.features.empty()) sections.push_back(R"("features": )" + features);
+  sections.push_back(R"("inputs": )" + list(inputs));
+  sections.push_back(R"("parameters": )" + list(parameters));
+  sections.push_back(R"("nodes": )" + list(nodes));
+  sections.push_back(R"("outputs": )" + outputs.dump());
+  if (data.loss != kNoNode) sections.push_back(R"("loss": )" + Json(names[data.loss]).dump());
 
-  std::string document = formatted(
-      "{\n  \"lazuli\": %d,\n%s  \"inputs\": %s,\n  \"parameters\": %s,\n  \"nodes\": %s,\n  \"outputs\": %s%s\n}\n",
-      kFormatVersion, data.features.empty() ? "" : "  \"features\": " + features + ",\n", list(inputs),
-      list(parameters), list(nodes), outputs.dump(),
-      data.loss == kNoNode ? "" : ",\n  \"loss\": " + Json(names[data.loss]).dump());
+  std::string document = "{\n  " + absl::StrJoin(sections, ",\n  ") + "\n}\n";
 
   LZ_RETURN_IF_ERROR(within("the graph is too large for a file", check_json(document)));
   return document;

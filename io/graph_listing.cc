@@ -27,7 +27,7 @@ std::string parameter_text(const Node& node) {
 /// "input", "frozen parameter", "div(x, 255)".
 std::string definition_of(const GraphData& graph, const Node& node, const std::vector<std::string>& names) {
   if (node.kind == NodeKind::kParameter) return parameter_text(node);
-  if (node.kind <= NodeKind::kParameter) return kind_name(node);
+  if (node.kind == NodeKind::kInput) return kind_name(node);
   if (const std::optional<double> value = constant_value(node)) return exact_text(*value);
   const auto append = [&](std::string* text, int input) {
     *text +=

@@ -64,7 +64,8 @@ absl::Status CheckpointFiles::hold_room() {
   if (options_.checkpoint.empty() || held_disk_) return absl::OkStatus();
   LZ_ASSIGN_OR_RETURN(ReplacementFile room, reserve(options_.checkpoint, 1));
   held_disk_.emplace(std::move(room));
-  // It is never touched, so it takes only address space.
+
+  // The held memory is never touched, so it takes only address space.
   const int64_t memory = kSavingMemory + kSavingMemoryPerHeaderByte * header_bytes_;
   LZ_ASSIGN_OR_RETURN(held_memory_, within("saving", allocate_host_memory(memory)));
   return absl::OkStatus();

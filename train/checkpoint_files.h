@@ -15,7 +15,7 @@ namespace lazuli {
 /// Only rank 0 has one of these. Settings that are passed as texts are written as Trainer::save takes them.
 class CheckpointFiles {
  public:
-  /// Both have to outlive this.
+  /// Both arguments have to outlive this object.
   CheckpointFiles(Trainer& trainer, const FitOptions& options) : trainer_(trainer), options_(options) {}
 
   /// Declares the file at FitOptions::best to be the one to beat, so that it stays until a better one comes. `is_own`

@@ -21,7 +21,7 @@ struct EvaluatorOptions {
   bool gradients = false;
   /// As in CompileOptions.
   bool optimize = true;
-  /// For dropout, which drops what it would in a trainer's first step with this seed.
+  /// Dropout drops what it would in the first step of a trainer with this seed.
   uint64_t seed = 0;
 };
 

@@ -91,7 +91,7 @@ struct ChessFlags {
   std::string output;
   std::optional<double> eval_scale;
   std::vector<chess::ExportedTensor> layout;
-  /// For the standard layout, and for the tensors that do not say.
+  /// Applies to the standard layout, and to each tensor that says neither "round" nor "truncate".
   bool truncate = false;
   bool overwrite = false;
 };

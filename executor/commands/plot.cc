@@ -11,7 +11,7 @@
 namespace lazuli::executor {
 namespace {
 
-/// By the key of a log's lines.
+/// The points of each curve, by its key in the log's lines.
 using Series = std::map<std::string, std::vector<Curve::Point>>;
 
 absl::StatusOr<Series> read_log(const std::string& path) {

@@ -26,7 +26,7 @@ struct Chart {
   bool starts_at_zero = false;
 };
 
-/// All texts may be any bytes.
+/// Returns an SVG document. Names and titles may hold any bytes, and are escaped.
 std::string draw_charts(const std::vector<std::string>& runs, std::vector<Chart> charts);
 
 }  // namespace lazuli::executor

@@ -20,7 +20,7 @@ class DataSet {
   static absl::StatusOr<DataSet> create(const Arrays& data, const std::vector<NamedType>& inputs);
   static absl::StatusOr<DataSet> create_nonempty(const Arrays& data, const std::vector<NamedType>& inputs);
 
-  /// Nothing if no input is batched.
+  /// The number of samples, or nothing if no input is batched.
   std::optional<int64_t> samples() const { return samples_; }
 
   /// Binds the samples [begin, end), without a copy.

@@ -65,7 +65,7 @@ class Collectives {
   absl::Status agree_on_device_call(const TransportFailure& failure);
 
   std::unique_ptr<HostTransport> host_;
-  /// All ranks have the same number of them.
+  /// NCCL's communicators. Every rank has the same number of them.
   std::vector<Communicator> communicators_;
   /// Each rank's number, and then each rank's health. A health is 0 for a rank that is well, kLeft for one that has
   /// left, and otherwise the length of its error's text. The number of a failed rank is its status code.
