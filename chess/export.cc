@@ -171,8 +171,7 @@ absl::StatusOr<Export> export_network(const Graph& graph, const Parameters& para
   if (std::ranges::all_of(exported_nodes, [&](int node) { return is_used[node]; })) {
     LZ_ASSIGN_OR_RETURN(result.quantized, as_engine_sees_it(graph, nodes, parameters, quantized));
   }
-}
-return result;
+  return result;
 }
 
 }  // namespace lazuli::chess
