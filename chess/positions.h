@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "lazuli/chess/features.h"
-#include "lazuli/train/data_source.h"
+#include "lazuli/train/data/data_source.h"
 
 namespace lazuli::chess {
 
@@ -36,7 +36,7 @@ struct PositionOptions {
   /// If set, wdl goes linearly to this at a run's last step. Outside training it is this.
   std::optional<double> final_wdl;
   double eval_scale = 400;
-  /// In place of the graph's FeatureSet.
+  /// If set, these replace the graph's FeatureSet.
   std::optional<Features> features;
   std::optional<Filter> filter;
   /// Whether to read binpack's positions that have no score, too.
@@ -49,7 +49,7 @@ absl::StatusOr<std::shared_ptr<const RecordSource<Position>>> open_positions(
     const std::vector<std::filesystem::path>& files, Format format, const Graph& graph,
     const PositionOptions& options = {});
 
-/// All inputs for positions in memory.
+/// Computes all inputs for positions that are in memory.
 absl::StatusOr<Arrays> encode_positions(std::span<const Position> positions, const Graph& graph,
                                         const PositionOptions& options = {});
 

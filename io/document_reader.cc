@@ -1,3 +1,4 @@
+// Reads a graph document. It builds the graph through the same calls as a program does, so both get the same checks.
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
@@ -6,7 +7,7 @@
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/io/document.h"
-#include "lazuli/io/json.h"
+#include "lazuli/io/files/json.h"
 #include "lazuli/ops/node_reader.h"
 #include "lazuli/ops/registry.h"
 
@@ -91,6 +92,7 @@ absl::StatusOr<Imported> read_imported(const Json& entry, DType dtype) {
     if (input != "i32" && input != name_of(dtype)) return invalid(R"("input" must be "i32" or "%s")", name_of(dtype));
     imported.input = input == "i32" ? DType::kI32 : dtype;
   }
+
   const Json& folded = member(entry, "folded");
   if (!folded.is_null() && (!folded.is_boolean() || !imported.input))
     return invalid(R"("folded" must be true or false, and needs "input")");
@@ -116,6 +118,7 @@ class DocumentReader {
     LZ_RETURN_IF_ERROR(read_entries(document, "parameters", "parameter", &DocumentReader::read_parameter));
     LZ_RETURN_IF_ERROR(check_optional_inputs());
     LZ_RETURN_IF_ERROR(read_entries(document, "nodes", "node", &DocumentReader::read_node));
+
     LZ_RETURN_IF_ERROR(check_list(document, "outputs"));
     for (const Json& name : member(document, "outputs")) {
       LZ_ASSIGN_OR_RETURN(const TensorRef output, within("outputs", find(name)));
@@ -132,7 +135,7 @@ class DocumentReader {
  private:
   using EntryReader = absl::Status (DocumentReader::*)(const std::string& name, const Json& entry);
 
-  /// The builder's error, without a line of this file.
+  /// The graph's first error. Unlike Graph::status, it does not point to a line of this source file.
   const absl::Status& builder_status() const { return GraphData::of(graph_).failure; }
 
   /// An optional input goes by its parameter's alias, which the graph has not checked as it does a name.
@@ -186,15 +189,19 @@ class DocumentReader {
     LZ_ASSIGN_OR_RETURN(const DType dtype, read_dtype(member(entry, "dtype")));
     LZ_ASSIGN_OR_RETURN(const Sizes sizes, read_sizes(member(entry, "shape"), "shape"));
     LZ_ASSIGN_OR_RETURN(const Init init, read_init(member(entry, "init")));
+
     const Json& trainable = member(entry, "trainable");
     if (!trainable.is_null() && !trainable.is_boolean()) return invalid("\"trainable\" must be true or false");
     LZ_ASSIGN_OR_RETURN(const Imported imported, read_imported(entry, dtype));
+
     const TensorRef parameter = graph_.parameter(name, Shape(sizes), init, dtype);
     if (parameter.valid()) GraphData::of(graph_).nodes[GraphData::node_of(parameter)].imported = imported;
     if (trainable == false) graph_.freeze(parameter);
     return absl::OkStatus();
   }
 
+  /// A number beside a tensor stays a plain number, which takes that tensor's type. Numbers on their own become
+  /// constants.
   absl::StatusOr<std::vector<Arg>> read_arguments(const Json& list) {
     const bool has_tensor = !std::ranges::all_of(list, &Json::is_number);
     std::vector<Arg> arguments;
@@ -215,6 +222,7 @@ class DocumentReader {
     if (!operation.is_string()) return invalid("it needs an \"op\" that is a string: %.200s", entry.dump());
     LZ_RETURN_IF_ERROR(check_list(entry, "inputs"));
     LZ_ASSIGN_OR_RETURN(const std::vector<Arg> inputs, read_arguments(member(entry, "inputs")));
+
     Attributes attributes;
     for (const auto& [key, value] : entry.items()) {
       if (key == "name" || key == "op" || key == "inputs") continue;

@@ -26,6 +26,7 @@ absl::Status status_of_cast(const Fault& fault, const Check& check) {
 
 absl::Status status_of(const Fault& fault, const Check& check) {
   if (check.is_of_cast) return status_of_cast(fault, check);
+
   if (check.index_limit == 0) {
     if (check.message) return absl::AbortedError(*check.message);
     return error(absl::StatusCode::kAborted, "%s is not finite: it is %g", check.subject, fault.value);
@@ -41,6 +42,7 @@ absl::Status renumber_sample(const absl::Status& status, absl::FunctionRef<int64
   const auto payload = status.GetPayload(kRowPayload);
   int64_t row = 0;
   if (!payload || !absl::SimpleAtoi(std::string(*payload), &row)) return status;
+
   std::string message(status.message());
   const int64_t sample = sample_at(row);
   absl::Status renumbered(status.code(),

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "lazuli/compiler/compiled_program.h"
+#include "lazuli/device/runtime/runner.h"
+#include "lazuli/train/distributed/buckets.h"
+
+namespace lazuli {
+
+/// The part of a data-parallel step that follows its AllReduces, and is the same on every rank:
+///
+///   each rank:  forward -> backward -> gradients into buckets      (the program)
+///   together:   sum the buckets -> optimiser -> commit             (this)
+///
+/// The program from which it has been cut commits nothing itself.
+class JointUpdate final : public ProgramTail {
+ public:
+  /// Takes that part out of `operations`, and has the AllReduces write to external tensors.
+  static absl::StatusOr<std::unique_ptr<JointUpdate>> split_from(OperationList& operations,
+                                                                 const Parameters& parameters, const Group& group,
+                                                                 bool optimize);
+
+  void attach(Runner& head) override;
+  const Runner& runner() const override { return *runner_; }
+  Buckets& buckets() { return buckets_; }
+
+  /// Collective. `own_loss` is this rank's term of the loss, or its error. This sums the loss and the buckets, runs the
+  /// update, and commits it on all ranks or on none. It returns the whole loss.
+  absl::StatusOr<double> run(const absl::StatusOr<double>& own_loss, bool has_samples);
+
+ private:
+  JointUpdate(Parameters parameters, Group group, Buckets buckets)
+      : parameters_(std::move(parameters)), group_(std::move(group)), buckets_(std::move(buckets)) {}
+
+  absl::Status compute();
+
+  Parameters parameters_;
+  Group group_;
+  Buckets buckets_;
+  /// The tensors that lie in the buckets. Both runners number their tensors alike.
+  std::vector<int> summed_;
+  Runner* head_ = nullptr;
+  std::unique_ptr<Runner> runner_;
+};
+
+}  // namespace lazuli
