@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "lazuli/io/onnx/model.h"
+#include "lazuli/io/onnx/model/model.h"
 
 namespace lazuli::onnx_import {
 

@@ -19,27 +19,27 @@ namespace {
 
 /// With a batch if the model allows, and else with the data's.
 Graph import_with(const Model& model, const LoadOptions& options, Defaults defaults) {
-  const Findings surveyed = survey(model);
+  const Diagnostics surveyed = check_support(model);
   const InputShapes shapes(model, options);
   if (surveyed.empty() && !shapes.missing().empty()) ask_for_sizes(shapes.missing(), "");
   const Weights weights(model);
-  Findings with_batch = surveyed;
+  Diagnostics with_batch = surveyed;
   Graph graph = translate(model, weights, shapes.with_batch(kBatch), defaults, with_batch);
   if (with_batch.empty()) return graph;
 
-  Findings findings = with_batch;
+  Diagnostics diagnostics = with_batch;
   if (!shapes.batch_symbols().empty()) {
     constexpr int64_t kTrialBatch = 1;  // It tells the faults of the model from those that a fixed batch mends.
-    findings = surveyed;
-    graph =
-        translate(model, weights, shapes.with_batch(shapes.batch_in_data().value_or(kTrialBatch)), defaults, findings);
-    if (findings.empty() && shapes.batch_in_data()) return graph;
+    diagnostics = surveyed;
+    graph = translate(model, weights, shapes.with_batch(shapes.batch_in_data().value_or(kTrialBatch)), defaults,
+                      diagnostics);
+    if (diagnostics.empty() && shapes.batch_in_data()) return graph;
     // The data's own size may suit the model where the trial's does not.
-    if (surveyed.empty() && !shapes.batch_in_data() && (findings.empty() || options.shapes.empty()))
+    if (surveyed.empty() && !shapes.batch_in_data() && (diagnostics.empty() || options.shapes.empty()))
       ask_for_sizes(shapes.batch_symbols(),
-                    ", which cannot be left open:" + (findings.empty() ? with_batch : findings).to_string());
+                    ", which cannot be left open:" + (diagnostics.empty() ? with_batch : diagnostics).to_string());
   }
-  throw Refusal(absl::UnimplementedError("it cannot be imported:" + findings.to_string()));
+  throw Refusal(absl::UnimplementedError("it cannot be imported:" + diagnostics.to_string()));
 }
 
 /// A model may import only if its defaults are known, as when one of them indexes a shape that holds the batch size.

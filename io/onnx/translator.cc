@@ -16,7 +16,7 @@ namespace {
 std::vector<Value> outputs_of(const Operator& op, const Call& call) {
   const auto is_merged = [](const std::optional<Value>& input) { return input && input->is_merged; };
   const auto found = std::ranges::find_if(call.inputs, is_merged);
-  if (found == call.inputs.end() || op.merged == Merged::kKnows) return op.translate(call).values;
+  if (found == call.inputs.end() || op.merged == Merged::kHandled) return op.translate(call).values;
 
   const Value& merged = **found;
   const auto has_its_rows = [&](const Value& x) {
@@ -26,7 +26,7 @@ std::vector<Value> outputs_of(const Operator& op, const Call& call) {
     return !x || (x->is_merged ? has_its_rows(*x) : !x->shape().batched() && x->rank() < merged.rank());
   };
   std::vector<Value> outputs;
-  if (op.merged == Merged::kKeeps && std::ranges::all_of(call.inputs, fits)) outputs = op.translate(call).values;
+  if (op.merged == Merged::kRowWise && std::ranges::all_of(call.inputs, fits)) outputs = op.translate(call).values;
   if (outputs.empty() || !std::ranges::all_of(outputs, has_its_rows)) refuse("the batch is merged with another axis");
   for (Value& output : outputs) output.is_merged = true;
   return outputs;
@@ -54,8 +54,8 @@ void annotate(const onnx::NodeProto& node, const Call& call, std::vector<Value>&
 
 class Translator {
  public:
-  Translator(const Model& model, const Weights& weights, Defaults defaults, Findings& findings)
-      : model_(model), weights_(weights), defaults_(defaults), findings_(findings) {
+  Translator(const Model& model, const Weights& weights, Defaults defaults, Diagnostics& diagnostics)
+      : model_(model), weights_(weights), defaults_(defaults), diagnostics_(diagnostics) {
     note_reads(model.graph());
   }
 
@@ -74,7 +74,7 @@ class Translator {
       for (const std::string& name : node.output()) {
         const std::optional<Value>& value = values_[name];
         if (!value || value->is_known() || name.empty() || is_parameter(node)) continue;
-        if (!findings_.attempt(node, [&] { static_cast<void>(Value(graph_.name(name, value->tensor()))); }))
+        if (!diagnostics_.attempt(node, [&] { static_cast<void>(Value(graph_.name(name, value->tensor()))); }))
           forget_failure();
       }
     }
@@ -97,7 +97,7 @@ class Translator {
   void forget_failure() { GraphData::of(graph_).failure = absl::OkStatus(); }
 
   void attempt(const char* role, const auto& tensor, absl::FunctionRef<void()> work) {
-    if (!findings_.has_refused(tensor) && !findings_.attempt(role, tensor, work)) forget_failure();
+    if (!diagnostics_.has_refused(tensor) && !diagnostics_.attempt(role, tensor, work)) forget_failure();
   }
 
   void add_input(const onnx::ValueInfoProto& input, const Shape& shape) {
@@ -142,7 +142,7 @@ class Translator {
   Value constant_default(const Weight& weight) {
     const Type type = type_of(weight.tensor->data_type());
     const Array& elements = model_.elements(*weight.tensor);
-    const bool is_folded = weight.is_setting || defaults_ == Defaults::kFolded;
+    const bool is_folded = weight.is_static || defaults_ == Defaults::kFolded;
     const std::string name = (is_float_type(type) ? "" : std::string(kComputedConstantPrefix)) + weight.name;
     const TensorRef parameter = add_parameter(name, elements, Role::kConstant,
                                               {.alias = weight.name, .input = dtype_of(type), .is_folded = is_folded});
@@ -180,7 +180,7 @@ class Translator {
     return values_[name];
   }
 
-  Setting setting_of(const onnx::AttributeProto& attribute) const {
+  Attribute setting_of(const onnx::AttributeProto& attribute) const {
     if (names_type(attribute)) return type_named_by(attribute);
     if (attribute.has_t()) return constant_from(attribute.t());
     if (attribute.has_s()) return attribute.s();
@@ -193,7 +193,7 @@ class Translator {
 
   void add_node(const onnx::NodeProto& node) {
     std::vector<std::optional<Value>> outputs;
-    if (!findings_.has_refused(node) && !findings_.attempt(node, [&] { outputs = translate_node(node); }))
+    if (!diagnostics_.has_refused(node) && !diagnostics_.attempt(node, [&] { outputs = translate_node(node); }))
       forget_failure();
     outputs.resize(node.output_size());
     for (int i = 0; i < node.output_size(); ++i) {
@@ -211,7 +211,7 @@ class Translator {
     for (const std::string& name : node.input())
       is_whole &= call.inputs.emplace_back(name.empty() ? std::nullopt : find(name)) || name.empty();
     if (!is_whole) return {};
-    if (node.op_type() == "If") return follow_branch(node, only_number(call[0]).plain() != 0);
+    if (node.op_type() == "If") return follow_branch(node, single_number(call[0]).plain() != 0);
 
     for (const onnx::AttributeProto& attribute : node.attribute()) {
       if (!is_unset(attribute)) call.attributes.emplace(attribute.name(), setting_of(attribute));
@@ -219,7 +219,7 @@ class Translator {
     for (const std::string& name : node.output()) call.wanted.push_back(read_.contains(name));
     std::vector<Value> outputs = outputs_of(*all_operators().at(node.op_type()), call);
     annotate(node, call, outputs);
-    if (const std::optional<size_t> input = call.overlooked_input()) refuse("input %d is not supported", *input + 1);
+    if (const std::optional<size_t> input = call.unread_input()) refuse("input %d is not supported", *input + 1);
     for (size_t output = outputs.size(); output < call.wanted.size(); ++output) {
       if (call.wants(output)) refuse("output %d is not supported", output + 1);
     }
@@ -244,7 +244,7 @@ class Translator {
   const Model& model_;
   const Weights& weights_;
   Defaults defaults_;
-  Findings& findings_;
+  Diagnostics& diagnostics_;
   Graph graph_;
   std::set<std::string> read_;
   std::set<std::string> optional_inputs_;
@@ -254,8 +254,8 @@ class Translator {
 }  // namespace
 
 Graph translate(const Model& model, const Weights& weights, const std::map<std::string, Shape>& input_shapes,
-                Defaults defaults, Findings& findings) {
-  return Translator(model, weights, defaults, findings).run(input_shapes);
+                Defaults defaults, Diagnostics& diagnostics) {
+  return Translator(model, weights, defaults, diagnostics).run(input_shapes);
 }
 
 }  // namespace lazuli::onnx_import

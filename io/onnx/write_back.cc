@@ -7,7 +7,7 @@
 
 #include "lazuli/base/text.h"
 #include "lazuli/device/kernel/arithmetic.h"
-#include "lazuli/io/onnx/weights/weights.h"
+#include "lazuli/io/onnx/model/weights.h"
 #include "lazuli/ops/elementwise/round_to.h"
 
 namespace lazuli::onnx_import {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lazuli/io/onnx/model.h"
+#include "lazuli/io/onnx/model/model.h"
 
 namespace lazuli::onnx_import {
 

@@ -5,7 +5,7 @@
 #include <list>
 #include <set>
 
-#include "lazuli/io/onnx/model.h"
+#include "lazuli/io/onnx/model/model.h"
 #include "lazuli/tests/support/testing.h"
 
 namespace lazuli::testing {

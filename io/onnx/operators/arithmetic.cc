@@ -9,28 +9,28 @@ namespace {
 
 template <Opcode kOpcode>
 Outputs of_one(In in) {
-  return computed(kOpcode, in[0]);
+  return unary(kOpcode, in[0]);
 }
 
 template <Opcode kOpcode>
 Outputs of_two(In in) {
-  return computed(kOpcode, in[0], second_operand(in));
+  return binary(kOpcode, in[0], second_operand(in));
 }
 
 template <Opcode kOpcode>
 Outputs of_all(In in) {
   const std::vector<Value> all = in.all_inputs();
   Value result = all[0];
-  for (const Value& next : std::span(all).subspan(1)) result = computed(kOpcode, result, next);
+  for (const Value& next : std::span(all).subspan(1)) result = binary(kOpcode, result, next);
   return result;
 }
 
-Value ceiling(const Value& x) { return computed(Opcode::kNeg, computed(Opcode::kFloor, computed(Opcode::kNeg, x))); }
+Value ceiling(const Value& x) { return unary(Opcode::kNeg, unary(Opcode::kFloor, unary(Opcode::kNeg, x))); }
 
 Outputs square_root(In in) {
   const Value& x = in[0];
   const bool is_norm = x.is_float() && !x.is_known() && is_sum_of_powers(x.tensor());
-  return is_norm ? root_of_squares(x.tensor()) : computed(Opcode::kSqrt, x);
+  return is_norm ? norm_from_squares(x.tensor()) : unary(Opcode::kSqrt, x);
 }
 
 Outputs power(In in) {
@@ -46,12 +46,12 @@ Outputs power(In in) {
       return where(is_zero, 0, pow(where(is_zero, 1, x.tensor()), *exponent.uniform()));
     }
   }
-  if (!x.is_float() && !exponent.is_float()) return computed(Opcode::kPow, x, exponent);
+  if (!x.is_float() && !exponent.is_float()) return binary(Opcode::kPow, x, exponent);
   // In f32, a large integer would lose its parity, and a double its digits.
   const std::optional<double> only = exponent.uniform();
   const bool fits = dtype_of(exponent.type()) == DType::kF32 || (only && *only == static_cast<float>(*only));
   const Type type = x.is_float() && fits ? x.type() : Type::kDouble;
-  return cast_to(computed(Opcode::kPow, cast_to(x, type), cast_to(exponent, type)), x.type());
+  return cast_to(binary(Opcode::kPow, cast_to(x, type), cast_to(exponent, type)), x.type());
 }
 
 Outputs remainder(In in) { return remainder_of(in[0], in[1], /*follows_divisor=*/!in.flag("fmod")); }
@@ -59,19 +59,19 @@ Outputs remainder(In in) { return remainder_of(in[0], in[1], /*follows_divisor=*
 Outputs sign(In in) {
   const Value& x = in[0];
   const Value rest = x.is_float() && !x.is_known() ? Value(stop_gradient(x.tensor())) : x;  // 0 or NaN.
-  return chosen(computed(Opcode::kLess, in.scalar(0), x), in.scalar(1),
-                chosen(computed(Opcode::kLess, x, 0), in.scalar(-1), rest));
+  return selected(binary(Opcode::kLess, in.scalar(0), x), in.scalar(1),
+                  selected(binary(Opcode::kLess, x, 0), in.scalar(-1), rest));
 }
 
 Outputs clip(In in) {
-  const std::optional<Value> low = in.setting("min", 1);
-  const std::optional<Value> high = in.setting("max", 2);
+  const std::optional<Value> low = in.attribute_or_input("min", 1);
+  const std::optional<Value> high = in.attribute_or_input("max", 2);
   const std::optional<double> least = low ? low->uniform() : -INFINITY;
   const std::optional<double> most = high ? high->uniform() : INFINITY;
   if (in[0].is_float() && !in[0].is_known() && least && most && *least <= *most)
     return clamp(in.tensor(0), *least, *most);
-  const Value raised = low ? computed(Opcode::kMax, in[0], *low) : in[0];
-  return high ? computed(Opcode::kMin, raised, *high) : raised;
+  const Value raised = low ? binary(Opcode::kMax, in[0], *low) : in[0];
+  return high ? binary(Opcode::kMin, raised, *high) : raised;
 }
 
 /// The logarithm of the rounded sum, corrected by what the rounding has lost. The gradient is the logarithm's alone.
@@ -106,41 +106,42 @@ Outputs area_cosine(In in) {
 }
 
 constexpr auto kArithmetic = std::to_array<Operator>({
-    {"Abs", of_one<Opcode::kAbs>, "", Merged::kKeeps},
-    {"Acosh", area_cosine, "", Merged::kKeeps},
-    {"Add", of_two<Opcode::kAdd>, kOldBroadcast, Merged::kKeeps},
-    {"Asinh", area_sine, "", Merged::kKeeps},
+    {"Abs", of_one<Opcode::kAbs>, "", Merged::kRowWise},
+    {"Acosh", area_cosine, "", Merged::kRowWise},
+    {"Add", of_two<Opcode::kAdd>, kOldBroadcast, Merged::kRowWise},
+    {"Asinh", area_sine, "", Merged::kRowWise},
     {"Atanh", [](In in) -> Outputs { return 0.5 * (log_of_one_plus(in.tensor(0)) - log_of_one_plus(-in.tensor(0))); },
-     "", Merged::kKeeps},
-    {"Ceil", [](In in) -> Outputs { return ceiling(in[0]); }, "", Merged::kKeeps},
-    {"Clip", clip, "max min", Merged::kKeeps},
-    {"Cos", of_one<Opcode::kCos>, "", Merged::kKeeps},
-    {"Cosh", [](In in) -> Outputs { return hyperbolic_cosine(in.tensor(0)); }, "", Merged::kKeeps},
-    {"Div", of_two<Opcode::kDiv>, kOldBroadcast, Merged::kKeeps},
-    {"Erf", of_one<Opcode::kErf>, "", Merged::kKeeps},
-    {"Exp", of_one<Opcode::kExp>, "", Merged::kKeeps},
-    {"Expm1", [](In in) -> Outputs { return exp_minus_one(in.tensor(0)); }, "", Merged::kKeeps},
-    {"Floor", of_one<Opcode::kFloor>, "", Merged::kKeeps},
-    {"Log", of_one<Opcode::kLog>, "", Merged::kKeeps},
-    {"Log1p", [](In in) -> Outputs { return log_of_one_plus(in.tensor(0)); }, "", Merged::kKeeps},
-    {"Max", of_all<Opcode::kMax>, "", Merged::kKeeps},
+     "", Merged::kRowWise},
+    {"Ceil", [](In in) -> Outputs { return ceiling(in[0]); }, "", Merged::kRowWise},
+    {"Clip", clip, "max min", Merged::kRowWise},
+    {"Cos", of_one<Opcode::kCos>, "", Merged::kRowWise},
+    {"Cosh", [](In in) -> Outputs { return hyperbolic_cosine(in.tensor(0)); }, "", Merged::kRowWise},
+    {"Div", of_two<Opcode::kDiv>, kOldBroadcast, Merged::kRowWise},
+    {"Erf", of_one<Opcode::kErf>, "", Merged::kRowWise},
+    {"Exp", of_one<Opcode::kExp>, "", Merged::kRowWise},
+    {"Expm1", [](In in) -> Outputs { return exp_minus_one(in.tensor(0)); }, "", Merged::kRowWise},
+    {"Floor", of_one<Opcode::kFloor>, "", Merged::kRowWise},
+    {"Log", of_one<Opcode::kLog>, "", Merged::kRowWise},
+    {"Log1p", [](In in) -> Outputs { return log_of_one_plus(in.tensor(0)); }, "", Merged::kRowWise},
+    {"Max", of_all<Opcode::kMax>, "", Merged::kRowWise},
     {"Mean",
-     [](In in) -> Outputs { return computed(Opcode::kDiv, of_all<Opcode::kAdd>(in).values[0], in.inputs.size()); }, "",
-     Merged::kKeeps},
-    {"Min", of_all<Opcode::kMin>, "", Merged::kKeeps},
-    {"Mod", remainder, "fmod", Merged::kKeeps},
-    {"Mul", of_two<Opcode::kMul>, kOldBroadcast, Merged::kKeeps},
-    {"Neg", of_one<Opcode::kNeg>, "", Merged::kKeeps},
-    {"Pow", power, kOldBroadcast, Merged::kKeeps},
-    {"Reciprocal", [](In in) -> Outputs { return computed(Opcode::kDiv, in.scalar(1), in[0]); }, "", Merged::kKeeps},
-    {"Round", of_one<Opcode::kRound>, "", Merged::kKeeps},
-    {"Sign", sign, "", Merged::kKeeps},
-    {"Sin", of_one<Opcode::kSin>, "", Merged::kKeeps},
-    {"Sinh", [](In in) -> Outputs { return tanh(in.tensor(0)) * hyperbolic_cosine(in.tensor(0)); }, "", Merged::kKeeps},
-    {"Sqrt", square_root, "", Merged::kKeeps},
-    {"Sub", of_two<Opcode::kSub>, kOldBroadcast, Merged::kKeeps},
-    {"Sum", of_all<Opcode::kAdd>, "", Merged::kKeeps},
-    {"Tan", [](In in) -> Outputs { return sin(in.tensor(0)) / cos(in.tensor(0)); }, "", Merged::kKeeps},
+     [](In in) -> Outputs { return binary(Opcode::kDiv, of_all<Opcode::kAdd>(in).values[0], in.inputs.size()); }, "",
+     Merged::kRowWise},
+    {"Min", of_all<Opcode::kMin>, "", Merged::kRowWise},
+    {"Mod", remainder, "fmod", Merged::kRowWise},
+    {"Mul", of_two<Opcode::kMul>, kOldBroadcast, Merged::kRowWise},
+    {"Neg", of_one<Opcode::kNeg>, "", Merged::kRowWise},
+    {"Pow", power, kOldBroadcast, Merged::kRowWise},
+    {"Reciprocal", [](In in) -> Outputs { return binary(Opcode::kDiv, in.scalar(1), in[0]); }, "", Merged::kRowWise},
+    {"Round", of_one<Opcode::kRound>, "", Merged::kRowWise},
+    {"Sign", sign, "", Merged::kRowWise},
+    {"Sin", of_one<Opcode::kSin>, "", Merged::kRowWise},
+    {"Sinh", [](In in) -> Outputs { return tanh(in.tensor(0)) * hyperbolic_cosine(in.tensor(0)); }, "",
+     Merged::kRowWise},
+    {"Sqrt", square_root, "", Merged::kRowWise},
+    {"Sub", of_two<Opcode::kSub>, kOldBroadcast, Merged::kRowWise},
+    {"Sum", of_all<Opcode::kAdd>, "", Merged::kRowWise},
+    {"Tan", [](In in) -> Outputs { return sin(in.tensor(0)) / cos(in.tensor(0)); }, "", Merged::kRowWise},
 });
 
 }  // namespace
@@ -160,7 +161,7 @@ TensorRef exp_minus_one(const TensorRef& x) {
   return where(abs(x) < 1, tanh(0.5 * small) * (exp(small) + 1), exp(x) - 1);
 }
 
-TensorRef root_of_squares(const TensorRef& total) {
+TensorRef norm_from_squares(const TensorRef& total) {
   const TensorRef is_zero = equal(total, 0);
   return where(is_zero, 0, sqrt(where(is_zero, 1, total)));
 }

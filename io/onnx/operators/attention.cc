@@ -30,31 +30,31 @@ Value for_each_head(const Value& x, int64_t heads) {
 
 Value masked_scores(In in, Value scores, int64_t past) {
   const Value hidden = in.scalar(-INFINITY);
-  const auto bias_of = [&](const Value& is_seen) { return chosen(is_seen, in.scalar(0), hidden); };
+  const auto bias_of = [&](const Value& is_seen) { return selected(is_seen, in.scalar(0), hidden); };
   if (in.has(3)) {
     // Only bools say what is seen. Numbers of any other type are added.
     const Value bias = in[3].type() == Type::kBool ? bias_of(in[3]) : cast_to(in[3], scores.type());
     Sizes missing(bias.rank(), 0);
     if (bias.size(-1) > 1) missing.back() = std::max<int64_t>(scores.size(3) - bias.size(-1), 0);
-    scores = computed(Opcode::kAdd, scores, bordered(bias, Sizes(bias.rank(), 0), missing, hidden));
+    scores = binary(Opcode::kAdd, scores, padded(bias, Sizes(bias.rank(), 0), missing, hidden));
   }
-  const Value keys = counting(in.graph, scores.size(3));
-  Value offset = scalar_value(in.graph, Type::kInteger, static_cast<double>(past));
+  const Value keys = arange(in.graph, scores.size(3));
+  Value offset = scalar_value(in.graph, Type::kInt64, static_cast<double>(past));
   if (in.has(6)) {
     const Value lengths = reshaped(in[6], {in[6].size(0), 1, 1, 1});
-    scores = computed(Opcode::kAdd, scores, bias_of(computed(Opcode::kLess, keys, lengths)));
-    offset = computed(Opcode::kSub, lengths, scores.size(2));
+    scores = binary(Opcode::kAdd, scores, bias_of(binary(Opcode::kLess, keys, lengths)));
+    offset = binary(Opcode::kSub, lengths, scores.size(2));
   }
   if (!in.flag("is_causal")) return scores;
-  const Value last_keys = computed(Opcode::kAdd, along(counting(in.graph, scores.size(2)), 0, 2), offset);
-  return computed(Opcode::kAdd, scores, bias_of(computed(Opcode::kLessEqual, keys, last_keys)));
+  const Value last_keys = binary(Opcode::kAdd, along_axis(arange(in.graph, scores.size(2)), 0, 2), offset);
+  return binary(Opcode::kAdd, scores, bias_of(binary(Opcode::kLessEqual, keys, last_keys)));
 }
 
 Outputs dot_product_attention(In in) {
   const Value q = with_heads(in, in[0], "q_num_heads");
   const auto with_past = [&](size_t now, size_t past) {
     const Value x = with_heads(in, in[now], "kv_num_heads");
-    return in.has(past) ? joined({{in[past], x}}, 2) : x;
+    return in.has(past) ? concatenated({{in[past], x}}, 2) : x;
   };
   const Value k = with_past(1, 4);
   const Value v = with_past(2, 5);
@@ -86,7 +86,7 @@ Outputs rotary_embedding(In in) {
   const Shape one = with_axis(a.shape(), pair_axis, 1);
   const Value pairs = concat({reshape(a * cosine - b * sine, one), reshape(a * sine + b * cosine, one)}, pair_axis);
   const Value rotated = reshaped(pairs, with_size(x.shape(), 3, 2 * half));
-  return in_form_of_input(in, joined({{rotated, sliced(x, 3, 2 * half, x.size(3) - 2 * half)}}, 3));
+  return in_form_of_input(in, concatenated({{rotated, sliced(x, 3, 2 * half, x.size(3) - 2 * half)}}, 3));
 }
 
 // "qk_matmul_output_mode" concerns only the fourth output, which is refused.

@@ -28,7 +28,7 @@ std::vector<Value> Call::all_inputs() const {
   return all;
 }
 
-std::optional<size_t> Call::overlooked_input() const {
+std::optional<size_t> Call::unread_input() const {
   asked_.resize(inputs.size());
   for (size_t input = 0; input < inputs.size(); ++input) {
     if (inputs[input] && !asked_[input]) return input;
@@ -48,7 +48,7 @@ int Call::axis(int64_t otherwise) const {
   return 1 + require(resolve_fixed_axis(integer("axis", otherwise), without_axis(x.shape(), 1)));
 }
 
-std::optional<Value> Call::setting(std::string_view name, size_t input) const {
+std::optional<Value> Call::attribute_or_input(std::string_view name, size_t input) const {
   const auto found = attributes.find(name);
   if (found == attributes.end()) return has(input) ? std::optional((*this)[input]) : std::nullopt;
   if (const auto* const value = std::get_if<double>(&found->second)) return scalar(*value);
@@ -56,8 +56,8 @@ std::optional<Value> Call::setting(std::string_view name, size_t input) const {
     return list_of(graph, Type::kFloat, *values);
   const auto values = get<Sizes>(name);
   std::vector<double> held(values.size());
-  std::ranges::transform(values, held.begin(), held_integer);
-  return list_of(graph, Type::kInteger, held);
+  std::ranges::transform(values, held.begin(), int64_as_double);
+  return list_of(graph, Type::kInt64, held);
 }
 
 Sizes Call::integers(std::string_view name, size_t input) const {
@@ -71,12 +71,12 @@ Sizes integers_of(const Value& list) {
   return values;
 }
 
-Number only_number(const Value& x) {
+Number single_number(const Value& x) {
   if (x.numbers().size() != 1 || x.shape().batched()) refuse("%s should be one number", x.shape().to_string());
   return x.numbers()[0];
 }
 
-Shape shape_in(const Value& list) {
+Shape shape_from(const Value& list) {
   Sizes sizes;
   for (const Number& size : list.numbers())
     sizes.push_back(size == Number{1, Unit::kBatchSize} ? kBatch : size.integer());

@@ -12,14 +12,14 @@
 namespace lazuli::onnx_import {
 
 /// An attribute. Those that name an element type hold a Type.
-using Setting = std::variant<int64_t, double, std::string, Sizes, std::vector<double>, Value, Type>;
+using Attribute = std::variant<int64_t, double, std::string, Sizes, std::vector<double>, Value, Type>;
 
 class Call {
  public:
   Graph graph;
   int64_t opset = 0;
   std::vector<std::optional<Value>> inputs;
-  std::map<std::string, Setting, std::less<>> attributes;
+  std::map<std::string, Attribute, std::less<>> attributes;
   /// For each output, whether anything reads it.
   std::vector<bool> wanted;
 
@@ -30,7 +30,7 @@ class Call {
   /// Of an operator that takes any number.
   std::vector<Value> all_inputs() const;
   /// An input that the translation did not ask for.
-  std::optional<size_t> overlooked_input() const;
+  std::optional<size_t> unread_input() const;
   bool wants(size_t output) const { return output < wanted.size() && wanted[output]; }
 
   template <typename T>
@@ -58,7 +58,7 @@ class Call {
   int axis(int64_t otherwise) const;
 
   /// What older opsets have as the attribute `name`, and newer ones as an input.
-  std::optional<Value> setting(std::string_view name, size_t input) const;
+  std::optional<Value> attribute_or_input(std::string_view name, size_t input) const;
   /// The same for a list of integers that has to be known. It is empty if there is none.
   Sizes integers(std::string_view name, size_t input) const;
 
@@ -70,8 +70,8 @@ class Call {
 
 /// The elements of a known value.
 Sizes integers_of(const Value& list);
-Number only_number(const Value& x);
+Number single_number(const Value& x);
 /// As sizes, of which the first may be the batch.
-Shape shape_in(const Value& list);
+Shape shape_from(const Value& list);
 
 }  // namespace lazuli::onnx_import

@@ -1,13 +1,13 @@
 #include <algorithm>
 
 #include "lazuli/io/onnx/operators/operators.h"
-#include "lazuli/io/onnx/operators/sliding.h"
+#include "lazuli/io/onnx/operators/window_geometry.h"
 #include "lazuli/ops/shape/windows.h"
 
 namespace lazuli::onnx_import {
 namespace {
 
-Sliding sliding_of_filters(In in) {
+WindowGeometry sliding_of_filters(In in) {
   if (in[1].rank() != 3 && in[1].rank() != 4)
     refuse("only 1 and 2 spatial axes are supported, but the weights are %s", in[1].shape().to_string());
   const Sizes kernel(in[1].shape().sizes().begin() + 2, in[1].shape().sizes().end());
@@ -15,14 +15,14 @@ Sliding sliding_of_filters(In in) {
   return {in, kernel};
 }
 
-ConvOptions options_of(In in, const Sliding& sliding, const Sizes& padding) {
+ConvOptions options_of(In in, const WindowGeometry& sliding, const Sizes& padding) {
   return {PerAxis(sliding.stride), PerAxis(padding), PerAxis(sliding.dilation), in.integer("group", 1)};
 }
 
 Outputs convolution(In in) {
-  const Sliding sliding = sliding_of_filters(in);
+  const WindowGeometry sliding = sliding_of_filters(in);
   const bool is_even = sliding.before == sliding.after;
-  const TensorRef x = (is_even ? in[0] : with_spatial_border(in[0], sliding.before, sliding.after, 0)).tensor();
+  const TensorRef x = (is_even ? in[0] : spatially_padded(in[0], sliding.before, sliding.after, 0)).tensor();
   const TensorRef w = in.tensor(1);
   const ConvOptions options = options_of(in, sliding, is_even ? sliding.before : Sizes{0});
   if (sliding.axes() == 1) return in.has(2) ? conv1d(x, w, in.tensor(2), options) : conv1d(x, w, options);
@@ -31,7 +31,7 @@ Outputs convolution(In in) {
 
 /// Its padding is what is cut from the ends of the full result.
 Outputs transposed_convolution(In in) {
-  Sliding sliding = sliding_of_filters(in);
+  WindowGeometry sliding = sliding_of_filters(in);
   const int axes = sliding.axes();
   const Sizes extra = per_axis(in, "output_padding", axes, 0);
   const bool has_shape = in.find<Sizes>("output_shape") != nullptr;
@@ -56,10 +56,10 @@ Outputs transposed_convolution(In in) {
   Value y = axes == 1 ? conv_transpose1d(in.tensor(0), in.tensor(1), options)
                       : conv_transpose2d(in.tensor(0), in.tensor(1), options);
   if (!is_even) {
-    y = with_spatial_border(y, Sizes(axes, 0), beyond, 0);
+    y = spatially_padded(y, Sizes(axes, 0), beyond, 0);
     for (int axis = 0; axis < axes; ++axis) y = sliced(y, 2 + axis, sliding.before[axis], sizes[axis]);
   }
-  return in.has(2) ? computed(Opcode::kAdd, y, along(in[2], 1, y.rank())) : y;
+  return in.has(2) ? binary(Opcode::kAdd, y, along_axis(in[2], 1, y.rank())) : y;
 }
 
 constexpr auto kConvolutions = std::to_array<Operator>({

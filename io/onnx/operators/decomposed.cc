@@ -69,7 +69,7 @@ std::optional<TensorRef> factor_of_square(const TensorRef& y, const TensorRef& x
   return std::nullopt;
 }
 
-/// with_bounded_cube for the spelling (s x) (1 + k x²), as in BLOOM. Nothing for any other.
+/// clamp_gelu_argument for the spelling (s x) (1 + k x²), as in BLOOM. Nothing for any other.
 std::optional<TensorRef> with_bounded_factors(const TensorRef& argument) {
   for (int which = 0; which < 2 && is_kind(argument, "mul"); ++which) {
     const std::optional<Multiple> linear = as_multiple(operand(argument, which));
@@ -97,7 +97,7 @@ bool is_sum_of_powers(const TensorRef& x) {
   return is_kind(terms, "mul") && (is_square(terms, operand(terms, 0)) || is_cube(terms, operand(terms, 1)));
 }
 
-TensorRef with_bounded_cube(const TensorRef& argument) {
+TensorRef clamp_gelu_argument(const TensorRef& argument) {
   if (const std::optional<TensorRef> bounded = with_bounded_factors(argument)) return *bounded;
   const std::optional<Multiple> whole = as_multiple(argument);
   if (!whole || !is_kind(whole->rest, "add")) return argument;

@@ -11,6 +11,6 @@ bool is_sum_of_powers(const TensorRef& x);
 
 /// The argument of a tanh. If it is GELU's c * (x + k * x³), it is built again from an x that is clamped to where the
 /// tanh is flat anyway. Otherwise the gradient of a large x would be 0 times an infinite x².
-TensorRef with_bounded_cube(const TensorRef& argument);
+TensorRef clamp_gelu_argument(const TensorRef& argument);
 
 }  // namespace lazuli::onnx_import

@@ -8,7 +8,7 @@ double epsilon_of(In in) { return in.number("epsilon", 1e-5); }
 /// x with the axes from `first` on as one.
 TensorRef as_rows(const Value& x, int first) {
   Sizes sizes(x.shape().sizes().begin(), x.shape().sizes().begin() + first);
-  sizes.push_back(joint_size(x.shape(), first, x.rank()));
+  sizes.push_back(flattened_size(x.shape(), first, x.rank()));
   return reshaped(x, Shape(sizes)).tensor();
 }
 
@@ -48,8 +48,8 @@ Value like_first(In in, size_t input) { return cast_to(in[input], in[0].type());
 /// By inputs 1 and 2, which have a number for each place along axis 1.
 Value scaled_and_shifted(In in, const Value& x) {
   const int axis = x.axis(1);
-  return x.tensor() * along(like_first(in, 1), axis, x.rank()).tensor() +
-         along(like_first(in, 2), axis, x.rank()).tensor();
+  return x.tensor() * along_axis(like_first(in, 1), axis, x.rank()).tensor() +
+         along_axis(like_first(in, 2), axis, x.rank()).tensor();
 }
 
 Outputs batch_normalization(In in) {
@@ -76,7 +76,7 @@ Outputs batch_normalization(In in) {
 Value standardized_groups(In in, int64_t groups) {
   const Value x = stashed(in);
   if (groups < 1 || x.size(1) % groups != 0) refuse("%d groups do not divide %d channels", groups, x.size(1));
-  const Value rows = reshaped(x, {x.size(0), groups, joint_size(x.shape(), 1, x.rank()) / groups});
+  const Value rows = reshaped(x, {x.size(0), groups, flattened_size(x.shape(), 1, x.rank()) / groups});
   return cast_to(Standardized(rows.tensor(), {-1}, epsilon_of(in)).result, in[0].type());
 }
 
@@ -109,13 +109,13 @@ Outputs rms_normalization(In in) {
 
 Outputs mean_variance_normalization(In in) {
   auto axes = in.get<Sizes>("axes", Sizes{0, 2, 3});
-  if (axes.empty()) axes = integers_of(counting(in.graph, in[0].rank()));
+  if (axes.empty()) axes = integers_of(arange(in.graph, in[0].rank()));
   const Standardized x(in.tensor(0), {axes.begin(), axes.end()}, 0);
-  return x.centered / (root_of_squares(x.variance) + in.number("epsilon", 1e-9));
+  return x.centered / (norm_from_squares(x.variance) + in.number("epsilon", 1e-9));
 }
 
 Outputs lp_normalization(In in) {
-  const TensorRef x = in.tensor(0) / scale_along(in.tensor(0), {in.axis(-1)});
+  const TensorRef x = in.tensor(0) / rescaling_factor(in.tensor(0), {in.axis(-1)});
   const bool is_euclidean = in.integer("p", 2) == 2;
   const TensorRef total = sum(is_euclidean ? square(x) : abs(x), {in.axis(-1)}, /*keepdims=*/true);
   const TensorRef safe = where(equal(total, 0), 1, total);
@@ -130,7 +130,7 @@ Outputs local_response_normalization(In in) {
   Sizes after = before;
   before[x.axis(1)] = (size - 1) / 2;
   after[1] = size / 2;
-  const Value squares = bordered(square(x.tensor()), before, after, in.scalar(0));
+  const Value squares = padded(square(x.tensor()), before, after, in.scalar(0));
   TensorRef total = sliced(squares, 1, 0, x.size(1)).tensor();
   for (int64_t start = 1; start < size; ++start) total = total + sliced(squares, 1, start, x.size(1)).tensor();
   const double scale = in.number("alpha", 1e-4) / static_cast<double>(size);
@@ -145,11 +145,11 @@ constexpr auto kNormalizations = std::to_array<Operator>({
        return scaled_and_shifted(in, reshaped(standardized_groups(in, in[0].size(1)), in[0].shape()));
      },
      "epsilon"},
-    {"LayerNormalization", layer_normalization, "axis epsilon stash_type=1|10|11|16", Merged::kKeeps},
-    {"LpNormalization", lp_normalization, "axis p=1|2", Merged::kKeeps},
+    {"LayerNormalization", layer_normalization, "axis epsilon stash_type=1|10|11|16", Merged::kRowWise},
+    {"LpNormalization", lp_normalization, "axis p=1|2", Merged::kRowWise},
     {"LRN", local_response_normalization, "alpha beta bias size"},
     {"MeanVarianceNormalization", mean_variance_normalization, "axes epsilon"},
-    {"RMSNormalization", rms_normalization, "axis epsilon stash_type=1|10|11|16", Merged::kKeeps},
+    {"RMSNormalization", rms_normalization, "axis epsilon stash_type=1|10|11|16", Merged::kRowWise},
 });
 
 }  // namespace

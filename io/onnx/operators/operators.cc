@@ -8,7 +8,7 @@ const std::map<std::string_view, const Operator*>& all_operators() {
     for (const std::span<const Operator> family :
          {activation_operators(), arithmetic_operators(), attention_operators(), constant_operators(),
           convolution_operators(), indexing_operators(), logic_operators(), normalization_operators(), pool_operators(),
-          product_operators(), reduction_operators(), resize_operators(), sequence_operators(), shape_operators(),
+          matmul_operators(), reduction_operators(), resize_operators(), sequence_operators(), shape_operators(),
           slicing_operators(), softmax_operators()}) {
       for (const Operator& each : family) named[each.name] = &each;
     }

@@ -34,9 +34,10 @@ inline constexpr std::string_view kOldBroadcast = "axis broadcast";
 
 /// What an operator makes of a value whose first axis is the batch merged with another, as in [batch·length, width].
 enum class Merged : uint8_t {
-  kRefuses,
-  kKeeps,  ///< It works within rows, so the translation can treat the two axes as they are, and its outputs are merged.
-  kKnows,  ///< The translation looks itself.
+  kRefused,
+  kRowWise,  ///< It works within rows, so the translation can treat the two axes as they are, and its outputs are
+             ///< merged.
+  kHandled,  ///< The translation looks itself.
 };
 
 struct Operator {
@@ -44,7 +45,7 @@ struct Operator {
   Outputs (*translate)(In in);
   /// Those that the translation honours, as in "axis mode=edge|wrap". Any other, or any other value, is refused.
   std::string_view attributes;
-  Merged merged = Merged::kRefuses;
+  Merged merged = Merged::kRefused;
 };
 
 std::span<const Operator> activation_operators();
@@ -56,7 +57,7 @@ std::span<const Operator> indexing_operators();
 std::span<const Operator> logic_operators();
 std::span<const Operator> normalization_operators();
 std::span<const Operator> pool_operators();
-std::span<const Operator> product_operators();
+std::span<const Operator> matmul_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> resize_operators();
 std::span<const Operator> sequence_operators();
@@ -70,15 +71,15 @@ const std::map<std::string_view, const Operator*>& all_operators();
 // What several families share.
 
 template <TensorRef (*kBuild)(const Arg&)>
-Outputs of_tensor(In in) {
+Outputs unary_builder(In in) {
   return kBuild(in.tensor(0));
 }
 
 /// The root of a sum of squares. Where that is 0 its gradient is 0, as that of a norm is.
-TensorRef root_of_squares(const TensorRef& total);
+TensorRef norm_from_squares(const TensorRef& total);
 /// For each group along `axes`, a positive number with no gradient. Dividing by it keeps squares from overflowing
 /// or vanishing.
-TensorRef scale_along(const TensorRef& x, const std::vector<int64_t>& axes);
+TensorRef rescaling_factor(const TensorRef& x, const std::vector<int64_t>& axes);
 /// x in the type that the attribute `name` asks a computation to be done in, if that is more precise than its own.
 Value in_precision(In in, const char* name, const Value& x);
 /// eˣ - 1, which is exact near 0 too.
@@ -86,7 +87,7 @@ TensorRef exp_minus_one(const TensorRef& x);
 /// The second input, which before opset 7 may start at "axis" of the first instead of ending with it.
 Value second_operand(In in);
 /// Indices that count from the end of an axis of `size`, counted from its start. Those out of range stay so.
-Value from_start(const Value& indices, int64_t size);
+Value normalized_indices(const Value& indices, int64_t size);
 /// The shape as the model sees it.
 std::vector<Number> onnx_sizes(const Value& x);
 /// ONNX's Gather.

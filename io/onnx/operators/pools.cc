@@ -3,15 +3,15 @@
 #include <numeric>
 
 #include "lazuli/io/onnx/operators/operators.h"
-#include "lazuli/io/onnx/operators/sliding.h"
+#include "lazuli/io/onnx/operators/window_geometry.h"
 
 namespace lazuli::onnx_import {
 namespace {
 
 enum class Pooling : uint8_t { kMax, kMean };
 
-struct Windows : Sliding {
-  explicit Windows(In in) : Sliding(in, in.get<Sizes>("kernel_shape")), reach(after) {
+struct Windows : WindowGeometry {
+  explicit Windows(In in) : WindowGeometry(in, in.get<Sizes>("kernel_shape")), reach(after) {
     for (int axis = 0; axis < axes(); ++axis) {
       const int64_t end = before[axis] + in[0].size(2 + axis);
       const int64_t room = end + after[axis] - span(axis) + (in.flag("ceil_mode") ? stride[axis] - 1 : 0);
@@ -34,7 +34,7 @@ Value side_by_side(const Value& x, const Windows& windows, int axis) {
     return Number{static_cast<double>(at[0] * windows.stride[axis] + at[1] * windows.dilation[axis])};
   };
   const Shape places = {windows.counts[axis], windows.kernel[axis]};
-  return gathered(x, Value::tabulate(x.graph(), Type::kInteger, places, source), 2 + axis);
+  return gathered(x, Value::tabulate(x.graph(), Type::kInt64, places, source), 2 + axis);
 }
 
 Value pooled_by_axes(Pooling kind, Value x, const Windows& windows) {
@@ -51,7 +51,7 @@ Value pooled(Pooling kind, const Value& x, const Windows& windows) {
   bool pads_itself = windows.axes() == 2 && is_dense && windows.before == windows.reach;
   for (int axis = 0; pads_itself && axis < 2; ++axis) pads_itself = 2 * windows.before[axis] <= windows.kernel[axis];
   const double outside = kind == Pooling::kMax ? -INFINITY : 0;
-  const Value image = pads_itself ? x : with_spatial_border(x, windows.before, windows.reach, outside);
+  const Value image = pads_itself ? x : spatially_padded(x, windows.before, windows.reach, outside);
   if (windows.axes() > 2 || !is_dense) return pooled_by_axes(kind, image, windows);
 
   const auto pool = kind == Pooling::kMax ? max_pool2d : avg_pool2d;
@@ -82,7 +82,7 @@ Outputs average_pool(In in) {
       };
       return Number{static_cast<double>(taps) / static_cast<double>(taps_before(end) - taps_before(begin))};
     });
-    if (factors.uniform() != 1) y = computed(Opcode::kMul, y, along(factors, 2 + axis, y.rank()));
+    if (factors.uniform() != 1) y = binary(Opcode::kMul, y, along_axis(factors, 2 + axis, y.rank()));
   }
   return y;
 }
@@ -107,8 +107,7 @@ Outputs norm_pool(In in) {
   bool can_list_places = true;
   for (int axis = 0; axis < windows.axes(); ++axis)
     can_list_places &= can_be_known({windows.counts[axis], windows.kernel[axis]});
-  if (can_list_places)
-    return norms_by_axes(with_spatial_border(in[0], windows.before, windows.reach, 0), windows, power);
+  if (can_list_places) return norms_by_axes(spatially_padded(in[0], windows.before, windows.reach, 0), windows, power);
   const double taps = std::accumulate(windows.kernel.begin(), windows.kernel.end(), 1.0, std::multiplies());
   return abs_pow(pooled(Pooling::kMean, abs_pow(in.tensor(0), power), windows).tensor() * taps, 1 / power);
 }

@@ -22,8 +22,8 @@ Value by_halves(Opcode opcode, Value x, int axis) {
     return expanded(scalar_value(x.graph(), x.type(), neutral_of(opcode, x.type())), with_size(x.shape(), axis, 1));
   for (int64_t size = x.size(axis); size > 1; size = x.size(axis)) {
     const int64_t half = size / 2;
-    const Value pairs = computed(opcode, sliced(x, axis, 0, half), sliced(x, axis, half, half));
-    x = joined({{pairs, sliced(x, axis, 2 * half, size % 2)}}, axis);
+    const Value pairs = binary(opcode, sliced(x, axis, 0, half), sliced(x, axis, half, half));
+    x = concatenated({{pairs, sliced(x, axis, 2 * half, size % 2)}}, axis);
   }
   return x;
 }
@@ -42,20 +42,20 @@ Value combined(const Value& x, const Axes& axes) {
     const TensorRef terms = exact_operand(x);
     return integers_from_sums(sum(terms, axes, /*keepdims=*/true), sum(abs(terms), axes, /*keepdims=*/true), x.type());
   }
-  return x.moved_to(reduce(x.wide_tensor(), axes, /*keepdims=*/true));
+  return x.rearranged_as(reduce(x.wide_tensor(), axes, /*keepdims=*/true));
 }
 
 Value summed(const Value& x, const Axes& axes) { return combined<Opcode::kAdd>(x, axes); }
-Value summed_sizes(const Value& x, const Axes& axes) { return summed(computed(Opcode::kAbs, x), axes); }
-Value summed_squares(const Value& x, const Axes& axes) { return summed(computed(Opcode::kMul, x, x), axes); }
-Value log_of_sum(const Value& x, const Axes& axes) { return computed(Opcode::kLog, summed(x, axes)); }
+Value summed_sizes(const Value& x, const Axes& axes) { return summed(unary(Opcode::kAbs, x), axes); }
+Value summed_squares(const Value& x, const Axes& axes) { return summed(binary(Opcode::kMul, x, x), axes); }
+Value log_of_sum(const Value& x, const Axes& axes) { return unary(Opcode::kLog, summed(x, axes)); }
 
 Value length(const Value& x, const Axes& axes) {
-  if (axes.empty()) return computed(Opcode::kAbs, x);
+  if (axes.empty()) return unary(Opcode::kAbs, x);
   if (!x.is_float() || x.is_known())
-    return cast_to(computed(Opcode::kSqrt, summed_squares(cast_to(x, Type::kDouble), axes)), x.type());
-  const TensorRef scale = scale_along(x.tensor(), axes);
-  return scale * root_of_squares(sum(square(x.tensor() / scale), axes, /*keepdims=*/true));
+    return cast_to(unary(Opcode::kSqrt, summed_squares(cast_to(x, Type::kDouble), axes)), x.type());
+  const TensorRef scale = rescaling_factor(x.tensor(), axes);
+  return scale * norm_from_squares(sum(square(x.tensor() / scale), axes, /*keepdims=*/true));
 }
 
 Value averaged(const Value& x, const Axes& axes) {
@@ -63,12 +63,12 @@ Value averaged(const Value& x, const Axes& axes) {
   const bool takes_batch = std::ranges::any_of(axes, [&](int64_t axis) { return x.size(axis) == kBatch; });
   if (x.is_float() && (!x.is_known() || takes_batch)) return mean(x.tensor(), axes, /*keepdims=*/true);
   // Integers are summed in 64 bits, and divided exactly.
-  const Value terms = cast_to(x, x.is_float() ? Type::kDouble : Type::kInteger);
+  const Value terms = cast_to(x, x.is_float() ? Type::kDouble : Type::kInt64);
   const Value ones = expanded(scalar_value(x.graph(), terms.type(), 1), x.shape());
   const auto total = [&](const Value& each) {
-    return summed(takes_batch ? Value(each.type(), each.held_tensor()) : each, axes);
+    return summed(takes_batch ? Value(each.type(), each.storage_tensor()) : each, axes);
   };
-  return cast_to(computed(Opcode::kDiv, total(terms), total(ones)), x.type());
+  return cast_to(binary(Opcode::kDiv, total(terms), total(ones)), x.type());
 }
 
 Value log_of_summed_exp(const Value& x, const Axes& axes) {
@@ -115,15 +115,15 @@ Outputs place_of_extreme(In in) {
 /// Each round doubles the number of earlier elements that a place has taken in.
 template <Opcode kOpcode>
 Outputs cumulative(In in) {
-  const int axis = in[0].axis(only_number(in[1]).integer());
+  const int axis = in[0].axis(single_number(in[1]).integer());
   const int64_t size = in[0].fixed_size(axis);
   const auto shifted = [&](const Value& x, int64_t by) {
     const Value start = expanded(in.scalar(neutral_of(kOpcode, x.type())), with_size(x.shape(), axis, by));
-    return joined({{start, sliced(x, axis, 0, size - by)}}, axis);
+    return concatenated({{start, sliced(x, axis, 0, size - by)}}, axis);
   };
   Value x = in.flag("reverse") ? reversed(in[0], axis) : in[0];
   if (in.flag("exclusive") && size > 0) x = shifted(x, 1);
-  for (int64_t by = 1; by < size; by *= 2) x = computed(kOpcode, x, shifted(x, by));
+  for (int64_t by = 1; by < size; by *= 2) x = binary(kOpcode, x, shifted(x, by));
   return in.flag("reverse") ? reversed(x, axis) : x;
 }
 
@@ -150,7 +150,7 @@ constexpr auto kReductions = std::to_array<Operator>({
 
 std::span<const Operator> reduction_operators() { return kReductions; }
 
-TensorRef scale_along(const TensorRef& x, const std::vector<int64_t>& axes) {
+TensorRef rescaling_factor(const TensorRef& x, const std::vector<int64_t>& axes) {
   // Where no square overflows or vanishes the scale is 1, so that dividing by it rounds nothing.
   const TensorRef largest = stop_gradient(max(abs(x), axes, /*keepdims=*/true));
   const TensorRef is_large = where(largest > 0x1p40, largest < INFINITY, 0);

@@ -45,7 +45,7 @@ class Resampler {
     };
     const auto taken = [&](auto place_of) {
       const auto within = [&](double source, double) { return std::clamp(place_of(source), 0.0, stretch.from - 1); };
-      return picked(x, stretch.axis, integers_of(table(Type::kInteger, within)));
+      return index_selected(x, stretch.axis, integers_of(table(Type::kInt64, within)));
     };
     std::optional<Value> y;
     if (mode_ == "nearest") y = taken([&](double source) { return nearest_to(source, stretch); });
@@ -54,15 +54,16 @@ class Resampler {
         return total == 0 ? 0 : weight_of(source, tap, stretch) / total;
       });
       if (weights.uniform() == 0) continue;
-      const Value term = computed(Opcode::kMul, taken([&](double source) { return std::floor(source) + tap; }),
-                                  along(weights, stretch.axis, x.rank()));
-      y = y ? computed(Opcode::kAdd, *y, term) : term;
+      const Value term = binary(Opcode::kMul, taken([&](double source) { return std::floor(source) + tap; }),
+                                along_axis(weights, stretch.axis, x.rank()));
+      y = y ? binary(Opcode::kAdd, *y, term) : term;
     }
     if (!y) refuse("no element of axis %d has any weight", stretch.axis);
     if (!crops()) return *y;
     const Value is_inside =
         table(Type::kBool, [&](double at, double) { return at >= 0 && at <= stretch.from - 1 ? 1.0 : 0; });
-    return chosen(along(is_inside, stretch.axis, x.rank()), *y, in_.scalar(in_.number("extrapolation_value", 0)));
+    return selected(along_axis(is_inside, stretch.axis, x.rank()), *y,
+                    in_.scalar(in_.number("extrapolation_value", 0)));
   }
 
  private:
@@ -129,9 +130,9 @@ void keep_aspect_ratio(In in, std::vector<Stretch>& stretches) {
 
 std::vector<Stretch> stretches_of(In in, bool crops) {
   const Value& x = in[0];
-  const auto axes = in.get<Sizes>("axes", integers_of(counting(in.graph, x.rank())));
+  const auto axes = in.get<Sizes>("axes", integers_of(arange(in.graph, x.rank())));
   require(resolve_axes(axes, x.shape()));
-  const std::optional<Value> scales = in.setting("scales", in.opset < 11 ? 1 : 2);
+  const std::optional<Value> scales = in.attribute_or_input("scales", in.opset < 11 ? 1 : 2);
   const bool has_sizes = in.has(3) && in[3].shape().elements() > 0;
   if (!has_sizes && !scales) refuse("it has neither scales nor sizes");
   const std::span<const Number> targets = (has_sizes ? in[3] : *scales).numbers();

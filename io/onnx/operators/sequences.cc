@@ -7,7 +7,7 @@ namespace lazuli::onnx_import {
 namespace {
 
 Value sequence_of(In in, std::vector<Value> items) {
-  Value sequence = scalar_value(in.graph, Type::kInteger, 0);
+  Value sequence = scalar_value(in.graph, Type::kInt64, 0);
   sequence.items = std::make_shared<std::vector<Value>>(std::move(items));
   return sequence;
 }
@@ -23,7 +23,7 @@ Outputs split_to_sequence(In in) {
     lengths.assign(size / each, each);
     if (size % each != 0) lengths.push_back(size % each);
   }
-  std::vector<Value> parts = cut_up(x, axis, lengths);
+  std::vector<Value> parts = split_into(x, axis, lengths);
   if (!in.has(1) && !in.flag("keepdims", true)) {
     for (Value& part : parts) part = reshaped(part, without_axis(part.shape(), axis));
   }
@@ -32,7 +32,7 @@ Outputs split_to_sequence(In in) {
 
 Outputs sequence_at(In in) {
   const std::vector<Value>& items = in.sequence(0);
-  const int64_t place = only_number(in[1]).integer();
+  const int64_t place = single_number(in[1]).integer();
   if (place < -std::ssize(items) || place >= std::ssize(items))
     refuse("position %d is out of range for %d tensors", place, items.size());
   return items[place < 0 ? place + std::ssize(items) : place];
@@ -46,7 +46,7 @@ Outputs concat_from_sequence(In in) {
     const int axis = require(resolve_axis(in.integer("axis"), with_axis(item.shape(), item.rank(), 1)));
     item = reshaped(item, with_axis(item.shape(), axis, 1));
   }
-  return joined(items, items[0].axis(in.integer("axis")));
+  return concatenated(items, items[0].axis(in.integer("axis")));
 }
 
 constexpr auto kSequences = std::to_array<Operator>({

@@ -27,7 +27,7 @@ Number product_of_sizes(std::span<const Number> sizes) {
 
 Outputs given_shape(In in) {
   const std::vector<Number> old = onnx_sizes(in[0]);
-  const Value target = in.opset < 5 && in.attributes.contains("shape") ? *in.setting("shape", 1) : in[1];
+  const Value target = in.opset < 5 && in.attributes.contains("shape") ? *in.attribute_or_input("shape", 1) : in[1];
   std::vector<Number> sizes(target.numbers().begin(), target.numbers().end());
   for (size_t axis = 0; axis < std::min(sizes.size(), old.size()) && !in.flag("allowzero"); ++axis) {
     if (sizes[axis] == Number{0}) sizes[axis] = old[axis];
@@ -74,7 +74,7 @@ Outputs unsqueezed(In in) {
 }
 
 Outputs permuted(In in) {
-  Sizes backwards = integers_of(counting(in.graph, in[0].rank() - (in[0].is_merged ? 1 : 0)));
+  Sizes backwards = integers_of(arange(in.graph, in[0].rank() - (in[0].is_merged ? 1 : 0)));
   std::ranges::reverse(backwards);
   auto axes = in.get<Sizes>("perm", backwards);
   if (!in[0].is_merged) return transposed(in[0], axes);
@@ -85,14 +85,14 @@ Outputs permuted(In in) {
 }
 
 Outputs tiled(In in) {
-  const Shape times = shape_in(in[1]);
+  const Shape times = shape_from(in[1]);
   if (times.rank() != in[0].rank()) refuse("%s needs %d repeats", in[0].shape().to_string(), in[0].rank());
   Value y = in[0];
   for (int axis = 0; axis < y.rank(); ++axis) {
     if (times[axis] == 1) continue;
     const Shape one = with_axis(y.shape(), axis, 1);
     const Value copies = expanded(reshaped(y, one), with_size(one, axis, times[axis]));
-    y = reshaped(copies, with_size(y.shape(), axis, joint_size(copies.shape(), axis, axis + 2)));
+    y = reshaped(copies, with_size(y.shape(), axis, flattened_size(copies.shape(), axis, axis + 2)));
   }
   return y;
 }
@@ -123,14 +123,14 @@ Outputs space_to_depth(In in) {
 
 constexpr auto kShapes = std::to_array<Operator>({
     {"DepthToSpace", depth_to_space, "blocksize mode=DCR|CRD"},
-    {"Expand", [](In in) -> Outputs { return expanded(in[0], shape_in(in[1])); }},
-    {"Flatten", flattened, "axis", Merged::kKnows},
-    {"Identity", [](In in) -> Outputs { return in[0]; }, "", Merged::kKnows},
-    {"Reshape", given_shape, "allowzero shape", Merged::kKnows},
+    {"Expand", [](In in) -> Outputs { return expanded(in[0], shape_from(in[1])); }},
+    {"Flatten", flattened, "axis", Merged::kHandled},
+    {"Identity", [](In in) -> Outputs { return in[0]; }, "", Merged::kHandled},
+    {"Reshape", given_shape, "allowzero shape", Merged::kHandled},
     {"SpaceToDepth", space_to_depth, "blocksize mode=DCR|CRD"},
     {"Squeeze", squeezed, "axes"},
     {"Tile", tiled},
-    {"Transpose", permuted, "perm", Merged::kKeeps},
+    {"Transpose", permuted, "perm", Merged::kRowWise},
     {"Unsqueeze", unsqueezed, "axes"},
 });
 

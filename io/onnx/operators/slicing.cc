@@ -21,11 +21,11 @@ Value slice_along(const Value& x, int axis, Number first, Number limit, int64_t 
 }
 
 Outputs slices(In in) {
-  const std::optional<Value> starts = in.setting("starts", 1);
-  const std::optional<Value> ends = in.setting("ends", 2);
+  const std::optional<Value> starts = in.attribute_or_input("starts", 1);
+  const std::optional<Value> ends = in.attribute_or_input("ends", 2);
   if (!starts || !ends) refuse("its starts or ends are missing");
   const size_t count = starts->numbers().size();
-  const Sizes axes = integers_of(in.setting("axes", 3).value_or(counting(in.graph, count)));
+  const Sizes axes = integers_of(in.attribute_or_input("axes", 3).value_or(arange(in.graph, count)));
   const Sizes steps = in.has(4) ? integers_of(in[4]) : Sizes(count, 1);
   if (ends->numbers().size() != count || axes.size() != count || steps.size() != count)
     refuse("its starts, ends, axes and steps differ in number");
@@ -45,13 +45,13 @@ Outputs parts(In in) {
   const int64_t each = (size + count - 1) / count;
   for (int64_t i = std::ssize(lengths); i < count; ++i)
     lengths.push_back(std::clamp<int64_t>(size - i * each, 0, each));
-  return cut_up(in[0], axis, lengths);
+  return split_into(in[0], axis, lengths);
 }
 
 Outputs concatenation(In in) {
   const std::vector<Value> all = in.all_inputs();
   const Value& widest = *std::ranges::max_element(all, {}, &Value::rank);
-  return joined(all, widest.axis(in.opset < 4 ? in.integer("axis", 1) : in.integer("axis")));
+  return concatenated(all, widest.axis(in.opset < 4 ? in.integer("axis", 1) : in.integer("axis")));
 }
 
 /// x with `before` and `after` more elements along `axis`, taken from within it.
@@ -59,18 +59,18 @@ Value continued(const Value& x, int axis, int64_t before, int64_t after, const s
   const int64_t size = x.fixed_size(axis);
   if (size == 0) refuse("axis %d has no elements to repeat", axis);
   const int64_t period = mode == "wrap" ? size : std::max<int64_t>(2 * size - 2, 1);
-  Sizes places = integers_of(counting(x.graph(), before + size + after));
+  Sizes places = integers_of(arange(x.graph(), before + size + after));
   for (int64_t& place : places) {
     const int64_t phase = ((place - before) % period + period) % period;
     place = mode == "edge" ? std::clamp<int64_t>(place - before, 0, size - 1) : (phase < size ? phase : period - phase);
   }
-  return picked(x, axis, places);
+  return index_selected(x, axis, places);
 }
 
 Outputs padding(In in) {
   Value x = in[0];
   const Sizes widths = in.integers(in.attributes.contains("paddings") ? "paddings" : "pads", 1);
-  const Sizes axes = integers_of(in.has(3) ? in[3] : counting(in.graph, x.rank()));
+  const Sizes axes = integers_of(in.has(3) ? in[3] : arange(in.graph, x.rank()));
   require(resolve_axes(axes, x.shape()));
   if (widths.size() != 2 * axes.size()) refuse("it has %d pads for %d axes", widths.size(), axes.size());
   const std::string mode = in.text("mode", "constant");
@@ -89,9 +89,9 @@ Outputs padding(In in) {
     after[axis] = std::max<int64_t>(last, 0);
     if (mode != "constant") x = continued(x, axis, before[axis], after[axis], mode);
   }
-  const std::optional<Value> fill = in.setting("value", 2);
+  const std::optional<Value> fill = in.attribute_or_input("value", 2);
   if (mode != "constant") return x;
-  return bordered(x, before, after, fill && fill->shape().elements() > 0 ? reshaped(*fill, {}) : in.scalar(0));
+  return padded(x, before, after, fill && fill->shape().elements() > 0 ? reshaped(*fill, {}) : in.scalar(0));
 }
 
 constexpr auto kSlicing = std::to_array<Operator>({

@@ -11,7 +11,7 @@ TensorRef probabilities(const Value& x, int axis) { return softmax(x.tensor(), a
 TensorRef log_probabilities(const Value& x, int axis) { return log_softmax(x.tensor(), axis, EmptyRow::kNan); }
 
 TensorRef first_maximum(const Value& x, int axis) {
-  const Value places = along(counting(x.graph(), x.fixed_size(axis)), axis, x.rank());
+  const Value places = along_axis(arange(x.graph(), x.fixed_size(axis)), axis, x.rank());
   return cast(equal(places.tensor(), argmax(x.tensor(), axis, /*keepdims=*/true)), dtype_of(x.type()));
 }
 
@@ -22,16 +22,16 @@ Outputs over_axis(In in) {
   if (in.opset >= 13) return kAlong(x, in.axis(-1));
   const int axis = in.axis(1);
   Sizes rows(x.shape().sizes().begin(), x.shape().sizes().begin() + axis);
-  rows.push_back(joint_size(x.shape(), axis, x.rank()));
+  rows.push_back(flattened_size(x.shape(), axis, x.rank()));
   return reshaped(kAlong(reshaped(x, Shape(rows)), axis), x.shape());
 }
 
 /// The labels counted from the first class, and -1 where they are ignored.
 TensorRef labels_of(In in) {
-  const Value labels = from_start(in[1], in[0].size(1));
+  const Value labels = normalized_indices(in[1], in[0].size(1));
   const auto* const ignored = in.find<int64_t>("ignore_index");
   if (ignored == nullptr) return labels.tensor();
-  return chosen(computed(Opcode::kEqual, in[1], *ignored), scalar_value(in.graph, labels.type(), -1), labels).tensor();
+  return selected(binary(Opcode::kEqual, in[1], *ignored), scalar_value(in.graph, labels.type(), -1), labels).tensor();
 }
 
 Value likelihood_loss(In in, const Value& logs, const TensorRef& labels) {
@@ -65,11 +65,11 @@ Outputs cross_entropy_loss(In in) {
 }
 
 constexpr auto kSoftmaxes = std::to_array<Operator>({
-    {"Hardmax", over_axis<first_maximum>, "axis", Merged::kKeeps},
-    {"LogSoftmax", over_axis<log_probabilities>, "axis", Merged::kKeeps},
+    {"Hardmax", over_axis<first_maximum>, "axis", Merged::kRowWise},
+    {"LogSoftmax", over_axis<log_probabilities>, "axis", Merged::kRowWise},
     {"NegativeLogLikelihoodLoss", [](In in) -> Outputs { return likelihood_loss(in, in[0], labels_of(in)); },
      "ignore_index reduction=none|sum|mean"},
-    {"Softmax", over_axis<probabilities>, "axis", Merged::kKeeps},
+    {"Softmax", over_axis<probabilities>, "axis", Merged::kRowWise},
     {"SoftmaxCrossEntropyLoss", cross_entropy_loss, "ignore_index reduction=none|sum|mean"},
 });
 

@@ -24,7 +24,7 @@ TensorRef apply(Opcode opcode, const TensorRef& x) {
   switch (opcode) {
     case Opcode::kNeg: return neg(x);
     case Opcode::kAbs: return abs(x);
-    case Opcode::kFloor: return rounded_down(x);
+    case Opcode::kFloor: return floored(x);
     case Opcode::kRound: return rounded(x);
     case Opcode::kSqrt: return sqrt(x);
     case Opcode::kExp: return exp(x);
@@ -56,7 +56,7 @@ TensorRef apply(Opcode opcode, const TensorRef& a, const TensorRef& b) {
 
 Number fold_comparison(Opcode opcode, bool of_floats, Number a, Number b) {
   if (of_floats) return fold(opcode, a, b);
-  const bool is_lost = std::isnan(a.value) || std::isnan(b.value) || are_confused(a.value, b.value);
+  const bool is_lost = std::isnan(a.value) || std::isnan(b.value) || is_order_ambiguous(a.value, b.value);
   return is_lost ? Number{NAN} : fold(opcode, a, b);
 }
 
@@ -67,7 +67,7 @@ Value comparison(Opcode opcode, const Value& a, const Value& b) {
   const TensorRef y = b.wide_tensor();
   const TensorRef both = maximum(x, y);
   const TensorRef result = where(equal(both, both), cast(apply(opcode, x, y), DType::kF64), NAN);
-  return {Type::kBool, a.is_wide() && b.is_wide() ? where(are_confused(x, y), NAN, result) : result};
+  return {Type::kBool, a.is_wide() && b.is_wide() ? where(is_order_ambiguous(x, y), NAN, result) : result};
 }
 
 Value integer_extreme(Opcode opcode, const Value& a, const Value& b) {
@@ -80,7 +80,7 @@ Value integer_extreme(Opcode opcode, const Value& a, const Value& b) {
 Value choice(const Value& condition, const Value& then, const Value& otherwise) {
   if (then.is_float() || (!condition.is_wide() && !then.is_wide() && !otherwise.is_wide()))
     return where(condition.tensor(), then.tensor(), otherwise.tensor());
-  const TensorRef test = condition.held_tensor();
+  const TensorRef test = condition.storage_tensor();
   const TensorRef taken = where(test, then.wide_tensor(), otherwise.wide_tensor());
   return {then.type(), condition.is_wide() ? where(equal(test, test), taken, NAN) : taken};
 }
@@ -98,7 +98,7 @@ Value rounded_for(Type type, const Value& x) {
 
 }  // namespace
 
-Value computed(Opcode opcode, const Value& x) {
+Value unary(Opcode opcode, const Value& x) {
   const auto element = [&](const Sizes& place) {
     return x.is_float() ? fold(opcode, x.at(place)) : fold_integers(opcode, x.type(), x.at(place));
   };
@@ -108,7 +108,7 @@ Value computed(Opcode opcode, const Value& x) {
   });
 }
 
-Value computed(Opcode opcode, const Value& a, const Value& b) {
+Value binary(Opcode opcode, const Value& a, const Value& b) {
   if (dtype_of(a.type()) != dtype_of(b.type()))
     refuse("its operands mix %s and %s", name_of(dtype_of(a.type())), name_of(dtype_of(b.type())));
   const auto element = [&](const Sizes& place) {
@@ -124,11 +124,11 @@ Value computed(Opcode opcode, const Value& a, const Value& b) {
   });
 }
 
-Value computed(Opcode opcode, const Value& a, double b) {
-  return computed(opcode, a, scalar_value(a.graph(), a.type(), b));
+Value binary(Opcode opcode, const Value& a, double b) {
+  return binary(opcode, a, scalar_value(a.graph(), a.type(), b));
 }
 
-Value chosen(const Value& condition, const Value& then, const Value& otherwise) {
+Value selected(const Value& condition, const Value& then, const Value& otherwise) {
   const auto element = [&](const Sizes& place) {
     const Number test = condition.at(place);
     if (!test.is_plain()) return kUnknownNumber;
@@ -139,11 +139,11 @@ Value chosen(const Value& condition, const Value& then, const Value& otherwise) 
   return mapped(then.type(), {condition, then, otherwise}, element, [&] { return choice(condition, then, otherwise); });
 }
 
-Value negated(const Value& condition) { return computed(Opcode::kEqual, condition, 0); }
+Value logical_not(const Value& condition) { return binary(Opcode::kEqual, condition, 0); }
 
 Value cast_to(const Value& x, Type type) {
   if (x.type() == type) return x;
-  if (type == Type::kBool) return negated(negated(x));
+  if (type == Type::kBool) return logical_not(logical_not(x));
   if (!is_float_type(type)) {
     return mapped(
         type, {x}, [&](const Sizes& place) { return as_integer(x.at(place), type, x.is_float()); },
@@ -159,7 +159,7 @@ Value cast_to(const Value& x, Type type) {
                 [&] { return cast(x.is_wide() ? x.checked_wide_tensor() : x.tensor(), dtype_of(type)); });
 }
 
-Value cast_and_rounded(const Value& x, Type type) {
+Value cast_with_rounding(const Value& x, Type type) {
   // What was computed in f32 in place of 16 bits is rounded as it leaves them.
   const Value given = rounded_for(x.type(), x);
   if (x.type() == type || (type != Type::kFloat16 && type != Type::kBfloat16)) return cast_to(given, type);
@@ -182,7 +182,8 @@ Value remainder_of(const Value& a, const Value& b, bool follows_divisor) {
   };
   return mapped(a.type(), {a, b}, element, [&]() -> Value {
     const TensorRef rest = exact_remainder(a, b, follows_divisor);
-    return a.is_float() ? cast(rest, dtype_of(a.type())) : undefined_without_divisor(integers_from(rest, a.type()), b);
+    return a.is_float() ? cast(rest, dtype_of(a.type()))
+                        : undefined_if_divisor_is_zero(integers_from(rest, a.type()), b);
   });
 }
 

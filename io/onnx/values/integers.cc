@@ -64,7 +64,7 @@ double wrapped(double whole, const IntegerRange& range) {
 }
 
 TensorRef wrapped(const TensorRef& whole, const IntegerRange& range) {
-  const TensorRef rest = whole - rounded_down(whole / range.count) * range.count;
+  const TensorRef rest = whole - floored(whole / range.count) * range.count;
   return range.least == 0 ? rest : where(rest >= range.end(), rest - range.count, rest);
 }
 
@@ -73,7 +73,7 @@ TensorRef lost_from(double limit, const TensorRef& x) { return where(abs(x) < li
 /// A product of two 32-bit integers may be too large for f64, so this takes each half of b on its own.
 TensorRef wrapped_product(const TensorRef& a, const TensorRef& b, const IntegerRange& range) {
   constexpr double kHalf = 0x1p16;
-  const TensorRef high = rounded_down(b / kHalf);
+  const TensorRef high = floored(b / kHalf);
   return wrapped(a * high, range) * kHalf + a * (b - high * kHalf);
 }
 
@@ -92,7 +92,7 @@ Number fold_integers(Opcode opcode, Type type, Number a, Number b) {
   // Exporters write the largest int64 for "to the end", and compute with it. That is harmless while the result is huge.
   const bool has_inexact_operand = is_inexact(a.value) || is_inexact(b.value);
   if (has_inexact_operand ? !is_inexact(result.value) : std::abs(result.value) >= 0x1p63) return {NAN};
-  return as_integer({off_the_ends(std::trunc(result.value))}, type, /*is_from_float=*/false);
+  return as_integer({avoid_int64_limits(std::trunc(result.value))}, type, /*is_from_float=*/false);
 }
 
 Number as_integer(Number x, Type type, bool is_from_float) {
@@ -108,18 +108,18 @@ Number as_integer(Number x, Type type, bool is_from_float) {
   return {whole >= range.least && whole <= range.end() ? whole : NAN};
 }
 
-bool are_confused(double a, double b) {
+bool is_order_ambiguous(double a, double b) {
   const bool are_one_end = a == b && std::abs(a) == 0x1p63;
   return is_inexact(a) && is_inexact(b) && std::abs(a - b) < kConfusion * std::abs(a) && !are_one_end;
 }
 
-TensorRef are_confused(const TensorRef& a, const TensorRef& b) {
+TensorRef is_order_ambiguous(const TensorRef& a, const TensorRef& b) {
   const TensorRef are_one_end = where(equal(a, b), equal(abs(a), 0x1p63), 0);
   const TensorRef are_close = where(minimum(abs(a), abs(b)) >= kExactLimit, abs(a - b) < kConfusion * abs(a), 0);
   return where(are_one_end, 0, are_close);
 }
 
-Value undefined_without_divisor(const Value& result, const Value& divisor) {
+Value undefined_if_divisor_is_zero(const Value& result, const Value& divisor) {
   if (divisor.is_known() && std::ranges::count(divisor.numbers(), Number{0}) == 0) return result;
   return {result.type(), where(equal(divisor.wide_tensor(), 0), kUndefinedInteger, result.wide_tensor())};
 }
@@ -147,7 +147,7 @@ Value integer_arithmetic(Opcode opcode, const Value& a, const Value& b) {
   if (opcode == Opcode::kSub) return integers_from(x - y, a.type());
   // An inexact divisor gives 0 whatever its digits are. An inexact factor gives 0, or a product that is lost.
   if (opcode == Opcode::kDiv)
-    return undefined_without_divisor(integers_from(truncated(x / b.wide_tensor()), a.type()), b);
+    return undefined_if_divisor_is_zero(integers_from(truncated(x / b.wide_tensor()), a.type()), b);
   if (opcode == Opcode::kMul) {
     const bool needs_halves = range.count == 0x1p32;
     return integers_from(needs_halves ? wrapped_product(x, y, range) : a.wide_tensor() * b.wide_tensor(), a.type());
@@ -159,7 +159,7 @@ Value integer_arithmetic(Opcode opcode, const Value& a, const Value& b) {
 Value cast_to_integers(const Value& x, Type type) {
   if (!x.is_float()) {
     const bool fits =
-        range_of(type).contains(range_of(x.is_wide() || x.type() != Type::kInteger ? x.type() : Type::kInt32));
+        range_of(type).contains(range_of(x.is_wide() || x.type() != Type::kInt64 ? x.type() : Type::kInt32));
     return fits ? x.retyped(type) : integers_from(x.wide_tensor(), type);
   }
   const IntegerRange castable = castable_to(type);
@@ -172,11 +172,11 @@ Value cast_to_integers(const Value& x, Type type) {
 
 TensorRef rounded(const TensorRef& x) { return stop_gradient(fake_quantize(x, 1)); }
 
-TensorRef rounded_down(const TensorRef& x) {
+TensorRef floored(const TensorRef& x) {
   const TensorRef nearest = rounded(x);
   return where(nearest > x, nearest - 1, nearest);
 }
 
-TensorRef truncated(const TensorRef& x) { return where(x < 0, -rounded_down(-x), rounded_down(x)); }
+TensorRef truncated(const TensorRef& x) { return where(x < 0, -floored(-x), floored(x)); }
 
 }  // namespace lazuli::onnx_import

@@ -22,10 +22,10 @@ Number fold_integers(Opcode opcode, Type type, Number a, Number b = {});
 Number as_integer(Number x, Type type, bool is_from_float);
 
 /// Whether two integers are so large and so close that f64 cannot tell their order. The ends of int64 are exact.
-bool are_confused(double a, double b);
-TensorRef are_confused(const TensorRef& a, const TensorRef& b);
+bool is_order_ambiguous(double a, double b);
+TensorRef is_order_ambiguous(const TensorRef& a, const TensorRef& b);
 /// `result` of a division or a remainder, made undefined where the divisor is 0.
-Value undefined_without_divisor(const Value& result, const Value& divisor);
+Value undefined_if_divisor_is_zero(const Value& result, const Value& divisor);
 
 /// x in f64, for arithmetic. A constant from 2^53 on is not exact, and so is lost.
 TensorRef exact_operand(const Value& x);
@@ -41,7 +41,7 @@ Value cast_to_integers(const Value& x, Type type);
 
 /// These three have no gradient.
 TensorRef rounded(const TensorRef& x);
-TensorRef rounded_down(const TensorRef& x);
+TensorRef floored(const TensorRef& x);
 TensorRef truncated(const TensorRef& x);
 
 }  // namespace lazuli::onnx_import

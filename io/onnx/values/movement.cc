@@ -21,10 +21,10 @@ Value moved_along(const Value& x, int axis, int64_t count, absl::FunctionRef<int
       return x.at(place);
     });
   }
-  const Value places = Value::tabulate(x.graph(), Type::kInteger, {count}, [&](const Sizes& place) {
+  const Value places = Value::tabulate(x.graph(), Type::kInt64, {count}, [&](const Sizes& place) {
     return Number{static_cast<double>(source(place[0]))};
   });
-  return x.moved_to(index_select(x.held_tensor(), places.tensor(), axis));
+  return x.rearranged_as(index_select(x.storage_tensor(), places.tensor(), axis));
 }
 
 }  // namespace
@@ -32,7 +32,7 @@ Value moved_along(const Value& x, int axis, int64_t count, absl::FunctionRef<int
 Value reshaped(const Value& x, const Shape& shape) {
   if (x.shape() == shape) return x;
   if (!moves_at_once(x, shape) || x.shape().elements() != shape.elements() || x.shape().batched() != shape.batched())
-    return x.moved_to(reshape(x.held_tensor(), shape));
+    return x.rearranged_as(reshape(x.storage_tensor(), shape));
   size_t next = 0;
   return Value::tabulate(x.graph(), x.type(), shape, [&](const Sizes&) { return x.numbers()[next++]; });
 }
@@ -42,7 +42,8 @@ Value transposed(const Value& x, const Sizes& axes) {
   require(resolve_axes(axes, x.shape()));
   Sizes sizes;
   for (const int64_t axis : axes) sizes.push_back(x.size(axis));
-  if (!moves_at_once(x, Shape(sizes))) return x.moved_to(transpose(x.held_tensor(), {axes.begin(), axes.end()}));
+  if (!moves_at_once(x, Shape(sizes)))
+    return x.rearranged_as(transpose(x.storage_tensor(), {axes.begin(), axes.end()}));
   Sizes source(x.rank());
   return Value::tabulate(x.graph(), x.type(), Shape(sizes), [&](const Sizes& place) {
     for (int axis = 0; axis < x.rank(); ++axis) source[from_front(axes[axis], x.shape())] = place[axis];
@@ -57,17 +58,17 @@ Value expanded(const Value& x, const Shape& shape) {
     return Value::tabulate(x.graph(), x.type(), result, [&](const Sizes& place) { return x.at(place); });
   Shape aligned = x.shape();
   while (aligned.rank() < result.rank()) aligned = with_axis(aligned, 0, 1);
-  return x.moved_to(repeated_to(reshaped(x, aligned).held_tensor(), result));
+  return x.rearranged_as(repeated_to(reshaped(x, aligned).storage_tensor(), result));
 }
 
 Value sliced(const Value& x, int axis, int64_t start, int64_t count, int64_t step) {
   if (count == x.fixed_size(axis) && step == 1) return x;
   if (x.is_known() || count == 0 || (step != 1 && count > 1))
     return moved_along(x, axis, count, [&](int64_t place) { return start + place * step; });
-  return x.moved_to(slice(x.held_tensor(), axis, start, start + count));
+  return x.rearranged_as(slice(x.storage_tensor(), axis, start, start + count));
 }
 
-Value picked(const Value& x, int axis, std::span<const int64_t> places) {
+Value index_selected(const Value& x, int axis, std::span<const int64_t> places) {
   const auto breaks_run = [](int64_t a, int64_t b) { return b != a + 1; };
   if (std::ranges::adjacent_find(places, breaks_run) == places.end())
     return sliced(x, axis, places.empty() ? 0 : places[0], std::ssize(places));
@@ -75,7 +76,7 @@ Value picked(const Value& x, int axis, std::span<const int64_t> places) {
   return moved_along(x, axis, std::ssize(places), [&](int64_t place) { return places[place]; });
 }
 
-std::vector<Value> cut_up(const Value& x, int axis, const Sizes& lengths) {
+std::vector<Value> split_into(const Value& x, int axis, const Sizes& lengths) {
   std::vector<Value> parts;
   int64_t left = x.fixed_size(axis);
   for (const int64_t length : lengths) {
@@ -88,7 +89,7 @@ std::vector<Value> cut_up(const Value& x, int axis, const Sizes& lengths) {
   return parts;
 }
 
-Value joined(std::span<const Value> parts, int axis) {
+Value concatenated(std::span<const Value> parts, int axis) {
   const Value& first = parts[0];
   std::vector<Value> full;
   std::vector<int64_t> starts = {0};
@@ -114,27 +115,27 @@ Value joined(std::span<const Value> parts, int axis) {
   return {first.type(), concat(tensors, axis)};
 }
 
-Value bordered(const Value& x, const Sizes& before, const Sizes& after, const Value& fill) {
+Value padded(const Value& x, const Sizes& before, const Sizes& after, const Value& fill) {
   std::vector<int64_t> widths;
   for (int axis = x.rank() - 1; axis >= 0; --axis) widths.insert(widths.end(), {before[axis], after[axis]});
   if (std::ranges::count(widths, 0) == std::ssize(widths)) return x;
   if (const std::optional<double> value = fill.uniform(); value && !x.is_known() && !fill.is_wide())
-    return x.moved_to(pad(x.held_tensor(), widths, PadMode::kConstant, *value));
+    return x.rearranged_as(pad(x.storage_tensor(), widths, PadMode::kConstant, *value));
   Value result = x;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const auto side = [&](int64_t width) { return expanded(fill, with_size(result.shape(), axis, width)); };
-    if (before[axis] + after[axis] > 0) result = joined({{side(before[axis]), result, side(after[axis])}}, axis);
+    if (before[axis] + after[axis] > 0) result = concatenated({{side(before[axis]), result, side(after[axis])}}, axis);
   }
   return result;
 }
 
-Value along(const Value& list, int axis, int rank) {
+Value along_axis(const Value& list, int axis, int rank) {
   Sizes sizes(rank - axis, 1);
   sizes[0] = list.shape().elements();
   return reshaped(list, Shape(sizes));
 }
 
-int64_t joint_size(const Shape& shape, int begin, int end) {
+int64_t flattened_size(const Shape& shape, int begin, int end) {
   const Shape part(Sizes(shape.sizes().begin() + begin, shape.sizes().begin() + end));
   if (part.batched() && part.elements() != 1) refuse("it joins the batch of %s to other axes", shape.to_string());
   return part.batched() ? kBatch : part.elements();

@@ -56,11 +56,11 @@ int64_t Number::integer() const {
   return static_cast<int64_t>(std::clamp(value, -0x1p61, 0x1p61));
 }
 
-double off_the_ends(double integer) { return std::abs(integer) == 0x1p63 ? std::nextafter(integer, 0) : integer; }
+double avoid_int64_limits(double integer) { return std::abs(integer) == 0x1p63 ? std::nextafter(integer, 0) : integer; }
 
-double held_integer(int64_t integer) {
+double int64_as_double(int64_t integer) {
   const auto nearest = static_cast<double>(integer);
-  return integer == INT64_MAX || integer == INT64_MIN ? nearest : off_the_ends(nearest);
+  return integer == INT64_MAX || integer == INT64_MIN ? nearest : avoid_int64_limits(nearest);
 }
 
 Number fold(Opcode opcode, Number a, Number b) {

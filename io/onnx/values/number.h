@@ -11,8 +11,8 @@ namespace lazuli::onnx_import {
 enum class Unit : uint8_t {
   kOne,
   kBatchSize,
-  kSample,   ///< The place in the batch of the sample that holds the element.
-  kUnknown,  ///< It depends on the batch in some other way. That does no harm until its value is needed.
+  kSampleIndex,  ///< The place in the batch of the sample that holds the element.
+  kUnknown,      ///< It depends on the batch in some other way. That does no harm until its value is needed.
 };
 
 struct Number {
@@ -30,9 +30,9 @@ struct Number {
 inline constexpr Number kUnknownNumber = {0, Unit::kUnknown};
 
 /// An integer that has been rounded to f64, and may not be an end of int64. Only those are held as ±2^63.
-double off_the_ends(double integer);
+double avoid_int64_limits(double integer);
 /// An integer of the model in f64, by that rule.
-double held_integer(int64_t integer);
+double int64_as_double(int64_t integer);
 
 /// Any opcode of one or two operands. It takes the batch to have at least one sample.
 Number fold(Opcode opcode, Number a, Number b = {});

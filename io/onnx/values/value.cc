@@ -16,7 +16,7 @@ namespace lazuli::onnx_import {
 namespace {
 
 Type type_of(DType dtype) {
-  if (dtype == DType::kI32) return Type::kInteger;
+  if (dtype == DType::kI32) return Type::kInt64;
   return dtype == DType::kF32 ? Type::kFloat : Type::kDouble;
 }
 
@@ -175,7 +175,7 @@ TensorRef Value::checked_wide_tensor() const {
   return is_wide() ? check_finite(wide_tensor(), lost_integer_text(origin, 53)) : wide_tensor();
 }
 
-Value Value::moved_to(const TensorRef& tensor) const {
+Value Value::rearranged_as(const TensorRef& tensor) const {
   Value moved(type_, tensor);
   moved.origin = origin;
   return moved;
@@ -191,8 +191,8 @@ Value scalar_value(const Graph& graph, Type type, double value) {
   return Value::tabulate(graph, type, {}, [&](const Sizes&) { return Number{value}; });
 }
 
-Value counting(const Graph& graph, int64_t count) {
-  return Value::tabulate(graph, Type::kInteger, {count},
+Value arange(const Graph& graph, int64_t count) {
+  return Value::tabulate(graph, Type::kInt64, {count},
                          [](const Sizes& place) { return Number{static_cast<double>(place[0])}; });
 }
 

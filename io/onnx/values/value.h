@@ -22,7 +22,7 @@ enum class Type : uint8_t {
   kFloat16,
   kBfloat16,
   kDouble,
-  kInteger,  ///< int64.
+  kInt64,  ///< int64.
   kBool,
   kInt8,
   kInt16,
@@ -84,9 +84,9 @@ class Value {
   /// The elements in f64, with no check.
   TensorRef wide_tensor() const;
   /// One of those two, whichever holds the elements as they are. It serves for moving them.
-  TensorRef held_tensor() const { return is_wide() ? wide_tensor() : tensor(); }
+  TensorRef storage_tensor() const { return is_wide() ? wide_tensor() : tensor(); }
   /// `tensor`, which holds these elements in other places, as a value of this type.
-  Value moved_to(const TensorRef& tensor) const;
+  Value rearranged_as(const TensorRef& tensor) const;
   /// The same elements as another type that has the same dtype.
   Value retyped(Type type) const;
   /// wide_tensor(), but a run fails at an integer that has been lost.
@@ -118,7 +118,7 @@ class Value {
 
 /// A known scalar, and the list 0, 1, ..., count - 1.
 Value scalar_value(const Graph& graph, Type type, double value);
-Value counting(const Graph& graph, int64_t count);
+Value arange(const Graph& graph, int64_t count);
 /// A known list.
 Value list_of(const Graph& graph, Type type, std::span<const double> values);
 

@@ -18,7 +18,7 @@ enum class UseKind : uint8_t {
   kWeight,     ///< The weight or bias of a layer, or the right side of a product with the data.
   kTable,      ///< Gather takes from it.
   kStatistic,  ///< A batch normalisation's running mean or variance.
-  kSetting,    ///< A shape, an axis or the like follows from it, so it has to be known at import.
+  kStatic,     ///< A shape, an axis or the like follows from it, so it has to be known at import.
 };
 
 struct Use {

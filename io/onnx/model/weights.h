@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "lazuli/io/onnx/weights/judge.h"
+#include "lazuli/io/onnx/model/roles.h"
 
 namespace lazuli::onnx_import {
 
@@ -21,7 +21,7 @@ struct Weight {
   std::string tied_to;
   bool is_transposed_copy = false;
   /// Whether a shape, an axis or the like follows from it.
-  bool is_setting = false;
+  bool is_static = false;
 };
 
 class Weights {

@@ -1,11 +1,11 @@
-#include "lazuli/io/onnx/weights/equal_parameters.h"
+#include "lazuli/io/onnx/model/equal_parameters.h"
 
 #include <algorithm>
 #include <set>
 
 #include "lazuli/base/format.h"
-#include "lazuli/io/onnx/weights/torch_record.h"
-#include "lazuli/io/onnx/weights/uses.h"
+#include "lazuli/io/onnx/model/torch_record.h"
+#include "lazuli/io/onnx/model/uses.h"
 
 namespace lazuli::onnx_import {
 namespace {
@@ -72,7 +72,7 @@ class Splitter {
   void replace_identities() {
     const auto is_copy = [&](const onnx::NodeProto& node) {
       return node.op_type() == "Identity" && node.input_size() == 1 && node.output_size() == 1 &&
-             initializers_.contains(node.input(0)) && call_behind(node).empty();
+             initializers_.contains(node.input(0)) && recorded_call(node).empty();
     };
     for (const onnx::NodeProto& node : graph_.node()) {
       if (is_copy(node)) (*graph_.add_initializer() = *initializers_[node.input(0)]).set_name(node.output(0));
@@ -87,7 +87,7 @@ class Splitter {
   std::string target_meant_by(const Reader& reader, const std::vector<std::string>& own) const {
     const onnx::NodeProto& node = *reader.node;
     // The scale and bias of a group normalisation are applied after its InstanceNormalization.
-    if (node.op_type() == "InstanceNormalization" && call_behind(node).find("group_norm") != std::string::npos)
+    if (node.op_type() == "InstanceNormalization" && recorded_call(node).find("group_norm") != std::string::npos)
       return "";
     std::vector<std::string> passed = record_.targets_passed_to(node);
     const bool has_fixed_roles = is_layer(node) && reader.input > 0;
@@ -105,7 +105,7 @@ class Splitter {
 
     // The parameter has gone through calls that were folded. Then it is its namesake in the reader's module.
     if (own.size() != 1) return "";
-    if (std::ranges::count(arguments_behind(node), node.input(reader.input)) > 0) return own[0];
+    if (std::ranges::count(recorded_arguments(node), node.input(reader.input)) > 0) return own[0];
     const std::string namesake = module_of(node).value_or("") + '.' + last_component(own[0]);
     return passed.empty() && !has_fixed_roles && record_.is_parameter(namesake).has_value() ? namesake : "";
   }

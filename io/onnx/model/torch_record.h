@@ -41,9 +41,9 @@ void record_folded(onnx::GraphProto& graph, const onnx::TensorProto& initializer
 void record_constant(onnx::GraphProto& graph, const onnx::TensorProto& initializer);
 
 /// The text of the PyTorch call that `node` is a part of. Empty if it is not recorded.
-std::string call_behind(const onnx::NodeProto& node);
+std::string recorded_call(const onnx::NodeProto& node);
 /// The names of the tensors that were passed to that call, in its own spelling.
-std::vector<std::string> arguments_behind(const onnx::NodeProto& node);
+std::vector<std::string> recorded_arguments(const onnx::NodeProto& node);
 /// The module whose code `node` came from, as in "bert.pooler.dense", by its metadata or its name. That of the whole
 /// model is empty.
 std::optional<std::string> module_of(const onnx::NodeProto& node);

@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "lazuli/io/onnx/model.h"
+#include "lazuli/io/onnx/model/model.h"
 
 namespace lazuli::onnx_import {
 

@@ -6,9 +6,9 @@
 namespace lazuli::onnx_import {
 
 /// Each list has a number for each spatial axis of the first input.
-struct Sliding {
+struct WindowGeometry {
   /// With the padding that "pads" gives, or that "auto_pad" gives a window which slides over that input.
-  Sliding(const Call& in, Sizes kernel_sizes);
+  WindowGeometry(const Call& in, Sizes kernel_sizes);
 
   int axes() const { return static_cast<int>(kernel.size()); }
   int64_t span(int axis) const { return (kernel[axis] - 1) * dilation[axis] + 1; }
@@ -28,6 +28,6 @@ struct Sliding {
 Sizes per_axis(const Call& in, const char* name, int count, int64_t least);
 
 /// An image within a border along its spatial axes.
-Value with_spatial_border(const Value& x, Sizes before, Sizes after, double fill);
+Value spatially_padded(const Value& x, Sizes before, Sizes after, double fill);
 
 }  // namespace lazuli::onnx_import

@@ -1,4 +1,4 @@
-#include "lazuli/io/onnx/model.h"
+#include "lazuli/io/onnx/model/model.h"
 
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
@@ -9,7 +9,7 @@
 
 #include "lazuli/base/text.h"
 #include "lazuli/io/files.h"
-#include "lazuli/io/onnx/weights/equal_parameters.h"
+#include "lazuli/io/onnx/model/equal_parameters.h"
 #include "lazuli/io/stored_tensor.h"
 
 namespace lazuli::onnx_import {
@@ -22,7 +22,7 @@ struct DataType {
   const char* name;
   Kind kind = Kind::kUnsupported;
   int bytes = 0;
-  Type type = Type::kInteger;
+  Type type = Type::kInt64;
 };
 
 /// In the order of TensorProto::DataType, some of which are newer than the library.
@@ -34,7 +34,7 @@ constexpr auto kDataTypes = std::to_array<DataType>({
     {"uint16", Kind::kUnsigned, 2, Type::kUint16},
     {"int16", Kind::kSigned, 2, Type::kInt16},
     {"int32", Kind::kSigned, 4, Type::kInt32},
-    {"int64", Kind::kSigned, 8, Type::kInteger},
+    {"int64", Kind::kSigned, 8, Type::kInt64},
     {"string"},
     {"bool", Kind::kBool, 1, Type::kBool},
     {"float16", Kind::kFloat, 2, Type::kFloat16},
@@ -183,7 +183,7 @@ const Array& Model::elements(const onnx::TensorProto& tensor) const {
     int64_t exact = 0;
     std::memcpy(&exact, stored.bytes.data() + i * width, sizeof(exact));
     // The negative ones of those are large values of uint64.
-    values.set(i, exact < 0 && type == Type::kUint64 ? off_the_ends(values.at(i)) : held_integer(exact));
+    values.set(i, exact < 0 && type == Type::kUint64 ? avoid_int64_limits(values.at(i)) : int64_as_double(exact));
   }
   return elements_[&tensor] = std::move(values);
 }

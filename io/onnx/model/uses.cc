@@ -1,9 +1,9 @@
-#include "lazuli/io/onnx/weights/uses.h"
+#include "lazuli/io/onnx/model/uses.h"
 
 #include <algorithm>
 #include <ranges>
 
-#include "lazuli/io/onnx/weights/torch_record.h"
+#include "lazuli/io/onnx/model/torch_record.h"
 
 namespace lazuli::onnx_import {
 namespace {
@@ -15,7 +15,7 @@ bool is_among(const onnx::NodeProto& node, std::initializer_list<std::string_vie
 bool is_product(const onnx::NodeProto& node) { return is_among(node, {"MatMul", "Gemm", "Conv", "ConvTranspose"}); }
 
 /// The inputs whose translations ask for their numbers.
-bool is_setting(const onnx::NodeProto& node, int input) {
+bool is_static(const onnx::NodeProto& node, int input) {
   if (is_among(node, {"ConstantOfShape", "If", "Range"})) return true;
   if (node.op_type() == "OneHot") return input == 1;
   if (node.op_type() == "Pad") return input == 1 || input == 3;
@@ -85,14 +85,14 @@ void Uses::note_uses(const onnx::GraphProto& graph) {
 
 Use Uses::use_by(const onnx::NodeProto& node, int input) const {
   if (!reads_values(node, input)) return {};
-  if (is_setting(node, input)) return {UseKind::kSetting, &node, input};
+  if (is_static(node, input)) return {UseKind::kStatic, &node, input};
   Use later;
   for (const std::string& output : node.output()) {
     if (!output.empty() && of(output).kind > later.kind) later = of(output);
   }
   const bool joins_data = node.op_type() == "Concat" && !node.output().empty() && depends_on_data(node.output(0));
   later.is_repeated |= is_among(node, {"Expand", "Tile"});
-  if (later.kind == UseKind::kSetting || (only_rearranges(node) && !joins_data)) return later;
+  if (later.kind == UseKind::kStatic || (only_rearranges(node) && !joins_data)) return later;
 
   UseKind kind = is_literal(node, input) ? UseKind::kLiteral : UseKind::kOperand;
   if (node.op_type() == "Add") kind = kind_of_addend(node, input);

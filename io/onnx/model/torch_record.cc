@@ -1,4 +1,4 @@
-#include "lazuli/io/onnx/weights/torch_record.h"
+#include "lazuli/io/onnx/model/torch_record.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
@@ -112,7 +112,7 @@ std::vector<std::string> TorchRecord::targets_of(const std::string& initializer)
 
 std::vector<std::string> TorchRecord::targets_passed_to(const onnx::NodeProto& node) const {
   std::vector<std::string> targets;
-  for (const std::string& argument : arguments_behind(node)) {
+  for (const std::string& argument : recorded_arguments(node)) {
     if (targets_by_placeholder_.contains(argument)) targets.push_back(targets_by_placeholder_.at(argument));
   }
   return targets;
@@ -126,11 +126,13 @@ void record_constant(onnx::GraphProto& graph, const onnx::TensorProto& initializ
   add_value_info(graph, initializer, kKindKey, "CONSTANT_TENSOR");
 }
 
-std::string call_behind(const onnx::NodeProto& node) { return metadata_of(node, kNodeMetadata, kCallKey).value_or(""); }
+std::string recorded_call(const onnx::NodeProto& node) {
+  return metadata_of(node, kNodeMetadata, kCallKey).value_or("");
+}
 
 /// A call is as in "%mul : [num_users=1] = call_function[target=...](args = (%x, %p_gain), kwargs = {})".
-std::vector<std::string> arguments_behind(const onnx::NodeProto& node) {
-  const std::vector<std::string> pieces = absl::StrSplit(call_behind(node), '%');
+std::vector<std::string> recorded_arguments(const onnx::NodeProto& node) {
+  const std::vector<std::string> pieces = absl::StrSplit(recorded_call(node), '%');
   std::vector<std::string> arguments;
   for (size_t i = 2; i < pieces.size(); ++i) arguments.push_back(pieces[i].substr(0, pieces[i].find_first_of(",)]} ")));
   return arguments;

@@ -1,4 +1,4 @@
-#include "lazuli/io/onnx/findings.h"
+#include "lazuli/io/onnx/diagnostics.h"
 
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
@@ -36,34 +36,34 @@ void check_attribute(const onnx::AttributeProto& attribute, std::string_view kno
   refuse("the attribute %s is not supported", printable(name));
 }
 
-void survey_graph(const onnx::GraphProto& graph, Findings& findings) {
+void survey_graph(const onnx::GraphProto& graph, Diagnostics& diagnostics) {
   for (const onnx::ValueInfoProto& input : graph.input()) {
-    findings.attempt("input", input, [&] {
+    diagnostics.attempt("input", input, [&] {
       if (!input.type().has_tensor_type()) refuse("sequences, maps and optional values are not supported");
       type_of(input.type().tensor_type().elem_type());
     });
   }
   for (const onnx::TensorProto& tensor : graph.initializer())
-    findings.attempt("initializer", tensor, [&] { type_of(tensor.data_type()); });
+    diagnostics.attempt("initializer", tensor, [&] { type_of(tensor.data_type()); });
   for (const onnx::SparseTensorProto& tensor : graph.sparse_initializer())
-    findings.attempt("initializer", tensor.values(), [] { refuse("sparse tensors are not supported"); });
+    diagnostics.attempt("initializer", tensor.values(), [] { refuse("sparse tensors are not supported"); });
 
   for (const onnx::NodeProto& node : graph.node()) {
     const auto found = all_operators().find(node.op_type());
-    const bool is_known = findings.attempt(node, [&] {
+    const bool is_known = diagnostics.attempt(node, [&] {
       if (!is_standard(node.domain()) || found == all_operators().end()) refuse("the operator is not supported");
     });
     for (const onnx::AttributeProto& attribute : node.attribute()) {
-      if (is_known) findings.attempt(node, [&] { check_attribute(attribute, found->second->attributes); });
-      survey_graph(attribute.g(), findings);
+      if (is_known) diagnostics.attempt(node, [&] { check_attribute(attribute, found->second->attributes); });
+      survey_graph(attribute.g(), diagnostics);
     }
   }
 }
 
 }  // namespace
 
-bool Findings::attempt(const google::protobuf::MessageLite& part, const std::string& subject, const std::string& name,
-                       absl::FunctionRef<void()> work) {
+bool Diagnostics::attempt(const google::protobuf::MessageLite& part, const std::string& subject,
+                          const std::string& name, absl::FunctionRef<void()> work) {
   try {
     work();
     return true;
@@ -76,12 +76,12 @@ bool Findings::attempt(const google::protobuf::MessageLite& part, const std::str
   }
 }
 
-bool Findings::attempt(const onnx::NodeProto& node, absl::FunctionRef<void()> work) {
+bool Diagnostics::attempt(const onnx::NodeProto& node, absl::FunctionRef<void()> work) {
   return attempt(node, is_standard(node.domain()) ? node.op_type() : node.domain() + '.' + node.op_type(),
                  label_of(node), work);
 }
 
-std::string Findings::to_string() const {
+std::string Diagnostics::to_string() const {
   constexpr size_t kMaxNames = 8;
   std::string text;
   for (const std::string& reason : reasons_) {
@@ -97,12 +97,12 @@ const std::string& label_of(const onnx::NodeProto& node) {
   return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
 }
 
-Findings survey(const Model& model) {
+Diagnostics check_support(const Model& model) {
   if (model.opset() < 1 || model.opset() > kNewestOpset)
     refuse("it uses opset %d, but this release of Lazuli knows 1 to %d", model.opset(), kNewestOpset);
-  Findings findings;
-  survey_graph(model.graph(), findings);
-  return findings;
+  Diagnostics diagnostics;
+  survey_graph(model.graph(), diagnostics);
+  return diagnostics;
 }
 
 }  // namespace lazuli::onnx_import

@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "lazuli/io/onnx/model.h"
+#include "lazuli/io/onnx/model/model.h"
 
 namespace lazuli::onnx_import {
 
-class Findings {
+class Diagnostics {
  public:
   /// These run `work`, and note a refusal under the operator, or under `role`. They return whether there was none.
   bool attempt(const onnx::NodeProto& node, absl::FunctionRef<void()> work);
@@ -39,6 +39,6 @@ class Findings {
 const std::string& label_of(const onnx::NodeProto& node);
 
 /// What can be found without translating: the operators, attributes and types that we lack.
-Findings survey(const Model& model);
+Diagnostics check_support(const Model& model);
 
 }  // namespace lazuli::onnx_import

@@ -21,7 +21,7 @@ Value numpy_product(const Value& a, const Value& b) {
 }
 
 Value with_last_axes_swapped(const Value& x) {
-  Sizes axes = integers_of(counting(x.graph(), x.rank()));
+  Sizes axes = integers_of(arange(x.graph(), x.rank()));
   std::swap(axes[x.rank() - 2], axes.back());
   return transposed(x, axes);
 }
@@ -34,19 +34,19 @@ Outputs general_product(In in) {
   const auto scaled = [&](const Value& x, const char* name) {
     const double factor = in.number(name, 1);
     if (!x.is_float() && factor != 1) refuse("%s is not supported for integers", name);
-    return factor == 1 ? x : computed(Opcode::kMul, x, factor);
+    return factor == 1 ? x : binary(Opcode::kMul, x, factor);
   };
   const Value product = scaled(numpy_product(matrix(0, "transA"), matrix(1, "transB")), "alpha");
-  return in.has(2) && in.number("beta", 1) != 0 ? computed(Opcode::kAdd, product, scaled(in[2], "beta")) : product;
+  return in.has(2) && in.number("beta", 1) != 0 ? binary(Opcode::kAdd, product, scaled(in[2], "beta")) : product;
 }
 
 constexpr auto kProducts = std::to_array<Operator>({
-    {"Gemm", general_product, "alpha beta broadcast transA transB", Merged::kKeeps},
-    {"MatMul", [](In in) -> Outputs { return numpy_product(in[0], in[1]); }, "", Merged::kKeeps},
+    {"Gemm", general_product, "alpha beta broadcast transA transB", Merged::kRowWise},
+    {"MatMul", [](In in) -> Outputs { return numpy_product(in[0], in[1]); }, "", Merged::kRowWise},
 });
 
 }  // namespace
 
-std::span<const Operator> product_operators() { return kProducts; }
+std::span<const Operator> matmul_operators() { return kProducts; }
 
 }  // namespace lazuli::onnx_import

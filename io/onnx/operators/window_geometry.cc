@@ -1,4 +1,4 @@
-#include "lazuli/io/onnx/operators/sliding.h"
+#include "lazuli/io/onnx/operators/window_geometry.h"
 
 #include <algorithm>
 #include <utility>
@@ -8,7 +8,7 @@
 
 namespace lazuli::onnx_import {
 
-Sliding::Sliding(const Call& in, Sizes kernel_sizes)
+WindowGeometry::WindowGeometry(const Call& in, Sizes kernel_sizes)
     : kernel(std::move(kernel_sizes)),
       stride(per_axis(in, "strides", axes(), 1)),
       dilation(per_axis(in, "dilations", axes(), 1)),
@@ -25,7 +25,7 @@ Sliding::Sliding(const Call& in, Sizes kernel_sizes)
   }
 }
 
-void Sliding::divide_padding(int axis, int64_t total) {
+void WindowGeometry::divide_padding(int axis, int64_t total) {
   // What an output has beyond the full result is at its end.
   before[axis] = total < 0 ? 0 : (automatic == "SAME_UPPER" ? total / 2 : total - total / 2);
   after[axis] = total - before[axis];
@@ -37,10 +37,10 @@ Sizes per_axis(const Call& in, const char* name, int count, int64_t least) {
   return values;
 }
 
-Value with_spatial_border(const Value& x, Sizes before, Sizes after, double fill) {
+Value spatially_padded(const Value& x, Sizes before, Sizes after, double fill) {
   before.insert(before.begin(), 2, 0);
   after.insert(after.begin(), 2, 0);
-  return bordered(x, before, after, scalar_value(x.graph(), x.type(), fill));
+  return padded(x, before, after, scalar_value(x.graph(), x.type(), fill));
 }
 
 }  // namespace lazuli::onnx_import

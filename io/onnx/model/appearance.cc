@@ -1,4 +1,4 @@
-#include "lazuli/io/onnx/weights/appearance.h"
+#include "lazuli/io/onnx/model/appearance.h"
 
 #include <algorithm>
 #include <cmath>
@@ -102,7 +102,7 @@ bool are_waves(const Lines& lines) {
 
 }  // namespace
 
-bool is_list(const Array& values) {
+bool is_vector(const Array& values) {
   return values.shape().rank() > 0 &&
          std::ranges::count_if(values.shape().sizes(), [](int64_t size) { return size > 1; }) <= 1;
 }
@@ -124,7 +124,7 @@ bool looks_like_sines(const Array& values) {
          has_element(values, [](double value) { return value != std::trunc(value); });
 }
 
-bool looks_made(const Array& values) {
+bool looks_constructed(const Array& values) {
   const Shape& shape = values.shape();
   if (shape.rank() < 2 || shape.elements() < kLeastPatternSize || is_uniform(values)) return false;
   if (has_few_values(values) || has_many_zeros(values) || is_symmetric(values)) return true;

@@ -1,4 +1,4 @@
-#include "lazuli/io/onnx/weights/weights.h"
+#include "lazuli/io/onnx/model/weights.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
@@ -36,7 +36,7 @@ bool is_later_call(const std::string& later, const std::string& first) {
 }
 
 /// A tensor that cannot be read is refused where a node needs it, together with the model's other faults.
-Role role_if_readable(const Judge& judge, const Model::Stored& stored) {
+Role role_if_readable(const RoleClassifier& judge, const Model::Stored& stored) {
   try {
     return judge.role_of(stored);
   } catch (const Refusal&) {
@@ -47,7 +47,7 @@ Role role_if_readable(const Judge& judge, const Model::Stored& stored) {
 }  // namespace
 
 Weights::Weights(const Model& model) : model_(model), record_(model.graph()), uses_(model.graph()) {
-  const Judge judge(model, record_, uses_);
+  const RoleClassifier judge(model, record_, uses_);
   std::set<std::string> taken = tensor_names(model.graph());
   for (const Model::Stored& stored : model.stored()) {
     const std::string source = model.split_from(stored.name);
@@ -55,7 +55,7 @@ Weights::Weights(const Model& model) : model_(model), record_(model.graph()), us
                      .role = role_if_readable(judge, stored),
                      .name = stored.name,
                      .name_in_file = source.empty() ? stored.name : source,
-                     .is_setting = uses_.of(stored.name).kind == UseKind::kSetting};
+                     .is_static = uses_.of(stored.name).kind == UseKind::kStatic};
     std::string name = weight.role >= Role::kDoubtful ? name_in_module(stored.name, weight.role) : "";
     if (const std::string table = name_of_tied_table(stored.name); !table.empty() && !taken.contains(table))
       name = table;

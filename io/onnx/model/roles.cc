@@ -1,4 +1,4 @@
-#include "lazuli/io/onnx/weights/judge.h"
+#include "lazuli/io/onnx/model/roles.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "lazuli/io/onnx/weights/appearance.h"
+#include "lazuli/io/onnx/model/appearance.h"
 
 namespace lazuli::onnx_import {
 namespace {
@@ -29,7 +29,7 @@ bool is_named_like_literal(const std::string& name) {
 
 }  // namespace
 
-Judge::Judge(const Model& model, const TorchRecord& record, const Uses& uses)
+RoleClassifier::RoleClassifier(const Model& model, const TorchRecord& record, const Uses& uses)
     : model_(model), record_(record), uses_(uses) {
   const std::set<std::string> linear = {"Add", "Cast", "Constant", "Gemm", "Identity", "MatMul", "Transpose"};
   for (const onnx::NodeProto& node : model.graph().node()) {
@@ -43,11 +43,10 @@ Judge::Judge(const Model& model, const TorchRecord& record, const Uses& uses)
   }
 }
 
-Role Judge::role_of(const Model::Stored& stored) const {
+Role RoleClassifier::role_of(const Model::Stored& stored) const {
   const std::string& name = stored.name;
   const Use use = uses_.of(name);
-  if (use.kind == UseKind::kNone || use.kind == UseKind::kSetting ||
-      !is_float_type(type_of(stored.tensor->data_type())))
+  if (use.kind == UseKind::kNone || use.kind == UseKind::kStatic || !is_float_type(type_of(stored.tensor->data_type())))
     return Role::kFolded;
   const Array& values = model_.elements(*stored.tensor);
   const int64_t count = values.shape().elements();
@@ -76,7 +75,7 @@ Role Judge::role_of(const Model::Stored& stored) const {
   return is_surely_weight(name, values, use) ? Role::kWeight : Role::kDoubtful;
 }
 
-std::optional<Role> Judge::recorded_role(const std::string& name, const Array& values, const Use& use) const {
+std::optional<Role> RoleClassifier::recorded_role(const std::string& name, const Array& values, const Use& use) const {
   if (const std::optional<bool> is_parameter = record_.is_parameter(name))
     return *is_parameter ? Role::kWeight : Role::kConstant;
   if (!record_.is_folded(name)) return std::nullopt;
@@ -102,20 +101,20 @@ std::optional<Role> Judge::recorded_role(const std::string& name, const Array& v
 
 /// PyTorch's older exporter writes the numbers in a model's code as nodes, and keeps the names of parameters and
 /// buffers. Other tools name numbers too, but those have no axes.
-bool Judge::is_attribute_of_module(const std::string& name, const Array& values, const Use& use) const {
+bool RoleClassifier::is_attribute_of_module(const std::string& name, const Array& values, const Use& use) const {
   if (!model_.is_from_pytorch() || is_generated_name(name)) return false;
   if (name.starts_with("scalar_tensor") || name.starts_with("ortshared")) return false;
   return values.shape().rank() > 0 || (use.node != nullptr && use.node->name().starts_with('/'));
 }
 
 /// Whether the name of a product's right side, or a bias beside it, shows a layer.
-bool Judge::is_of_layer(const std::string& name, const onnx::NodeProto& product) const {
+bool RoleClassifier::is_of_layer(const std::string& name, const onnx::NodeProto& product) const {
   if (last_component(name) == "weight" || (product.input_size() > 2 && !product.input(2).empty())) return true;
   const std::string bias = uses_.bias_after(product);
   return !bias.empty() && !uses_.is_added_from_outside(bias);
 }
 
-bool Judge::is_surely_weight(const std::string& name, const Array& values, const Use& use) const {
+bool RoleClassifier::is_surely_weight(const std::string& name, const Array& values, const Use& use) const {
   if (use.node == nullptr || values.shape().rank() == 0) return false;
   const onnx::NodeProto& node = *use.node;
   if (use.kind == UseKind::kWeight && node.op_type().ends_with("Normalization")) return true;
@@ -126,7 +125,7 @@ bool Judge::is_surely_weight(const std::string& name, const Array& values, const
   switch (use.kind) {
     case UseKind::kWeight:
       if (use.input == 1 && node.op_type() != "PRelu" && !is_of_layer(name, node)) {
-        if (looks_made(values) || (use.is_repeated && !is_named_like_weight(name))) return false;
+        if (looks_constructed(values) || (use.is_repeated && !is_named_like_weight(name))) return false;
       }
       if (node.op_type() == "Gemm" && node.input_size() == 2 && !is_named_like_weight(name))
         return !looks_like_adjacency(values);
@@ -137,18 +136,19 @@ bool Judge::is_surely_weight(const std::string& name, const Array& values, const
     }
     case UseKind::kBias:
       if (uses_.is_added_from_outside(name) && !is_named_like_scale_or_shift(name)) return false;
-      return is_list(values) && !looks_like_mask(values);
+      return is_vector(values) && !looks_like_mask(values);
     case UseKind::kOperand: {
       if (node.op_type() != "Mul" && node.op_type() != "Add") return false;
       const bool is_of_group_norm = is_generated_name(name) && group_norms_.contains(module_of(node).value_or(""));
-      return is_list(values) && !looks_like_mask(values) && (is_named_like_scale_or_shift(name) || is_of_group_norm);
+      return is_vector(values) && !looks_like_mask(values) && (is_named_like_scale_or_shift(name) || is_of_group_norm);
     }
     default:
       return false;
   }
 }
 
-bool Judge::is_weight_of_product(const std::string& name, const Array& values, const onnx::NodeProto& product) const {
+bool RoleClassifier::is_weight_of_product(const std::string& name, const Array& values,
+                                          const onnx::NodeProto& product) const {
   if (is_named_like_weight(name)) return true;
   if (looks_like_adjacency(values)) return false;
   // The exporter renames whatever it transposes, buffers too. Only in a linear layer is that surely a weight.

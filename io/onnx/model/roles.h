@@ -5,9 +5,9 @@
 #include <set>
 #include <string>
 
-#include "lazuli/io/onnx/model.h"
-#include "lazuli/io/onnx/weights/torch_record.h"
-#include "lazuli/io/onnx/weights/uses.h"
+#include "lazuli/io/onnx/model/model.h"
+#include "lazuli/io/onnx/model/torch_record.h"
+#include "lazuli/io/onnx/model/uses.h"
 
 namespace lazuli::onnx_import {
 
@@ -18,10 +18,10 @@ enum class Role : uint8_t {
   kWeight,
 };
 
-class Judge {
+class RoleClassifier {
  public:
   /// All three outlive it.
-  Judge(const Model& model, const TorchRecord& record, const Uses& uses);
+  RoleClassifier(const Model& model, const TorchRecord& record, const Uses& uses);
 
   /// It refuses a tensor that cannot be read.
   Role role_of(const Model::Stored& stored) const;
