@@ -12,31 +12,41 @@
 namespace lazuli::onnx_import {
 namespace {
 
-/// Without quotes, but with nothing in it that a terminal would act on.
+/// Escapes control characters as quote() does, but adds no quotation marks.
 std::string printable(std::string_view text) {
   const std::string quoted = quote(text);
   return quoted.substr(1, quoted.size() - 2);
 }
 
-void check_attribute(const onnx::AttributeProto& attribute, std::string_view known) {
+/// Refuses an attribute's value if it is not among `allowed`. If that is empty, any value of a supported type is
+/// allowed.
+void check_attribute_value(const onnx::AttributeProto& attribute, std::span<const std::string> allowed) {
+  if (is_unset(attribute)) return;
+
+  // These calls refuse an unsupported element type.
+  if (attribute.has_t()) type_of(attribute.t().data_type());
+  if (names_type(attribute)) type_named_by(attribute);
+
+  const std::string value = attribute.has_s() ? attribute.s() : std::to_string(attribute.i());
+  if (!allowed.empty() && std::ranges::count(allowed, value) == 0)
+    refuse("%s=%s is not supported", attribute.name(), printable(value));
+}
+
+/// `supported` is an Operator's list of attributes, such as "axis mode=edge|wrap".
+void check_attribute(const onnx::AttributeProto& attribute, std::string_view supported) {
   const std::string& name = attribute.name();
-  if (name == "consumed_inputs") return;  // A hint about memory, in opset 1.
-  if (name.starts_with("__")) return;     // ONNX leaves these to the tools that write them.
-  for (const std::string& entry :
-       std::vector<std::string>(absl::StrSplit(std::string(known), ' ', absl::SkipEmpty()))) {
-    const std::vector<std::string> words = absl::StrSplit(entry, absl::ByAnyChar("=|"));
-    if (words[0] != name) continue;
-    if (is_unset(attribute)) return;
-    if (attribute.has_t()) type_of(attribute.t().data_type());
-    if (names_type(attribute)) type_named_by(attribute);
-    const std::string value = attribute.has_s() ? attribute.s() : std::to_string(attribute.i());
-    if (words.size() == 1 || std::count(words.begin() + 1, words.end(), value) > 0) return;
-    refuse("%s=%s is not supported", name, printable(value));
+  if (name == "consumed_inputs") return;  // In opset 1, this is a hint about memory.
+  if (name.starts_with("__")) return;     // ONNX reserves these for the tools that write them.
+
+  const std::vector<std::string> entries = absl::StrSplit(std::string(supported), ' ', absl::SkipEmpty());
+  for (const std::string& entry : entries) {
+    const std::vector<std::string> name_and_values = absl::StrSplit(entry, absl::ByAnyChar("=|"));
+    if (name_and_values[0] == name) return check_attribute_value(attribute, std::span(name_and_values).subspan(1));
   }
   refuse("the attribute %s is not supported", printable(name));
 }
 
-void survey_graph(const onnx::GraphProto& graph, Diagnostics& diagnostics) {
+void check_graph(const onnx::GraphProto& graph, Diagnostics& diagnostics) {
   for (const onnx::ValueInfoProto& input : graph.input()) {
     diagnostics.attempt("input", input, [&] {
       if (!input.type().has_tensor_type()) refuse("sequences, maps and optional values are not supported");
@@ -50,12 +60,12 @@ void survey_graph(const onnx::GraphProto& graph, Diagnostics& diagnostics) {
 
   for (const onnx::NodeProto& node : graph.node()) {
     const auto found = all_operators().find(node.op_type());
-    const bool is_known = diagnostics.attempt(node, [&] {
+    const bool is_supported = diagnostics.attempt(node, [&] {
       if (!is_standard(node.domain()) || found == all_operators().end()) refuse("the operator is not supported");
     });
     for (const onnx::AttributeProto& attribute : node.attribute()) {
-      if (is_known) diagnostics.attempt(node, [&] { check_attribute(attribute, found->second->attributes); });
-      survey_graph(attribute.g(), diagnostics);
+      if (is_supported) diagnostics.attempt(node, [&] { check_attribute(attribute, found->second->attributes); });
+      check_graph(attribute.g(), diagnostics);  // A subgraph, such as a branch of If. For other attributes it is empty.
     }
   }
 }
@@ -69,26 +79,26 @@ bool Diagnostics::attempt(const google::protobuf::MessageLite& part, const std::
     return true;
   } catch (const Refusal& refusal) {
     const std::string reason = printable(subject) + ": " + refusal.what();
-    if (!names_.contains(reason)) reasons_.push_back(reason);
-    names_[reason].push_back(quote(name));
+    if (!names_by_reason_.contains(reason)) reasons_.push_back(reason);
+    names_by_reason_[reason].push_back(quote(name));
     refused_.insert(&part);
     return false;
   }
 }
 
 bool Diagnostics::attempt(const onnx::NodeProto& node, absl::FunctionRef<void()> work) {
-  return attempt(node, is_standard(node.domain()) ? node.op_type() : node.domain() + '.' + node.op_type(),
-                 label_of(node), work);
+  const std::string op = is_standard(node.domain()) ? node.op_type() : node.domain() + '.' + node.op_type();
+  return attempt(node, op, label_of(node), work);
 }
 
 std::string Diagnostics::to_string() const {
   constexpr size_t kMaxNames = 8;
   std::string text;
   for (const std::string& reason : reasons_) {
-    const std::span<const std::string> names = names_.at(reason);
+    const std::span<const std::string> names = names_by_reason_.at(reason);
     const size_t shown = std::min(names.size(), kMaxNames);
-    text += formatted("\n  %s (at %s%s)", reason, absl::StrJoin(names.first(shown), ", "),
-                      names.size() > shown ? formatted(" and %d more", names.size() - shown) : "");
+    const std::string more = names.size() > shown ? formatted(" and %d more", names.size() - shown) : "";
+    text += formatted("\n  %s (at %s%s)", reason, absl::StrJoin(names.first(shown), ", "), more);
   }
   return text;
 }
@@ -101,7 +111,7 @@ Diagnostics check_support(const Model& model) {
   if (model.opset() < 1 || model.opset() > kNewestOpset)
     refuse("it uses opset %d, but this release of Lazuli knows 1 to %d", model.opset(), kNewestOpset);
   Diagnostics diagnostics;
-  survey_graph(model.graph(), diagnostics);
+  check_graph(model.graph(), diagnostics);
   return diagnostics;
 }
 

@@ -1,4 +1,12 @@
-// The entry points of lazuli-onnx.so.
+// The entry points of lazuli-onnx.so, and the order of an import:
+//
+//   1. Model parses the file, and undoes the exporter's merging of equal parameters.
+//   2. check_support finds unsupported operators, attributes and types.
+//   3. InputShapes gives the inputs' symbolic dimensions their sizes, and finds the batch.
+//   4. Weights decides which stored tensors are trainable, and what they are called.
+//   5. translate builds the Graph, one node at a time, with the table in operators/.
+//
+// The result goes back to the library as a graph document and arrays, so it passes the same checks as any file.
 #include <google/protobuf/stubs/logging.h>
 
 #include <algorithm>
@@ -17,32 +25,39 @@ namespace {
   throw Refusal(error(absl::StatusCode::kFailedPrecondition, "it needs a size for %s%s", quoted_list(symbols), reason));
 }
 
-/// With a batch if the model allows, and else with the data's.
-Graph import_with(const Model& model, const LoadOptions& options, Defaults defaults) {
-  const Diagnostics surveyed = check_support(model);
-  const InputShapes shapes(model, options);
-  if (surveyed.empty() && !shapes.missing().empty()) ask_for_sizes(shapes.missing(), "");
-  const Weights weights(model);
-  Diagnostics with_batch = surveyed;
-  Graph graph = translate(model, weights, shapes.with_batch(kBatch), defaults, with_batch);
-  if (with_batch.empty()) return graph;
-
-  Diagnostics diagnostics = with_batch;
-  if (!shapes.batch_symbols().empty()) {
-    constexpr int64_t kTrialBatch = 1;  // It tells the faults of the model from those that a fixed batch mends.
-    diagnostics = surveyed;
-    graph = translate(model, weights, shapes.with_batch(shapes.batch_in_data().value_or(kTrialBatch)), defaults,
-                      diagnostics);
-    if (diagnostics.empty() && shapes.batch_in_data()) return graph;
-    // The data's own size may suit the model where the trial's does not.
-    if (surveyed.empty() && !shapes.batch_in_data() && (diagnostics.empty() || options.shapes.empty()))
-      ask_for_sizes(shapes.batch_symbols(),
-                    ", which cannot be left open:" + (diagnostics.empty() ? with_batch : diagnostics).to_string());
-  }
-  throw Refusal(absl::UnimplementedError("it cannot be imported:" + diagnostics.to_string()));
+[[noreturn]] void refuse_model(const Diagnostics& errors) {
+  throw Refusal(absl::UnimplementedError("it cannot be imported:" + errors.to_string()));
 }
 
-/// A model may import only if its defaults are known, as when one of them indexes a shape that holds the batch size.
+/// Translates the model with a variable batch. If a node cannot take that, it tries again with the data's batch size.
+Graph import_with(const Model& model, const LoadOptions& options, Defaults defaults) {
+  const Diagnostics unsupported = check_support(model);
+  const InputShapes shapes(model, options);
+  if (unsupported.empty() && !shapes.missing().empty()) ask_for_sizes(shapes.missing(), "");
+  const Weights weights(model);
+
+  Diagnostics variable_errors = unsupported;
+  Graph graph = translate(model, weights, shapes.with_batch(kBatch), defaults, variable_errors);
+  if (variable_errors.empty()) return graph;
+  if (shapes.batch_symbols().empty()) refuse_model(variable_errors);
+
+  // Without data, a trial with one sample shows whether a fixed batch would help.
+  Diagnostics fixed_errors = unsupported;
+  const std::optional<int64_t> batch = shapes.batch_in_data();
+  graph = translate(model, weights, shapes.with_batch(batch.value_or(1)), defaults, fixed_errors);
+  if (fixed_errors.empty() && batch) return graph;
+
+  // Even if the trial has failed, a caller that has given no data yet may have data whose size suits the model.
+  const bool size_may_help = fixed_errors.empty() || options.shapes.empty();
+  if (unsupported.empty() && !batch && size_may_help) {
+    const Diagnostics& errors = fixed_errors.empty() ? variable_errors : fixed_errors;
+    ask_for_sizes(shapes.batch_symbols(), ", which cannot be left open:" + errors.to_string());
+  }
+  refuse_model(fixed_errors);
+}
+
+/// Prefers to keep optional inputs feedable. But some models import only if their defaults are folded, for example when
+/// a default indexes a shape that holds the batch size.
 Graph import_graph(const Model& model, const LoadOptions& options) {
   const auto has_default = [&](const onnx::ValueInfoProto& input) {
     return model.initializer(input.name()) != nullptr;
@@ -55,6 +70,7 @@ Graph import_graph(const Model& model, const LoadOptions& options) {
   }
 }
 
+/// Turns the exceptions of `work` into an error reply, since they must not leave the module.
 OnnxReply guarded(absl::FunctionRef<OnnxReply()> work) {
   const google::protobuf::LogSilencer quiet;
   try {

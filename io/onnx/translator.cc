@@ -1,3 +1,5 @@
+// The translator walks the model's nodes in their order, and keeps a Value for each ONNX tensor by name. Stored tensors
+// are added when a node first reads them, so those that nothing reads never enter the graph.
 #include "lazuli/io/onnx/translator.h"
 
 #include <algorithm>
@@ -12,43 +14,62 @@
 namespace lazuli::onnx_import {
 namespace {
 
-/// Runs a translation, with the rules of Merged around it.
-std::vector<Value> outputs_of(const Operator& op, const Call& call) {
+/// Runs an operator's translation. If an input has the batch merged with another axis, this applies op.merged.
+std::vector<Value> run_translation(const Operator& op, const Call& call) {
   const auto is_merged = [](const std::optional<Value>& input) { return input && input->is_merged; };
   const auto found = std::ranges::find_if(call.inputs, is_merged);
   if (found == call.inputs.end() || op.merged == Merged::kHandled) return op.translate(call).values;
 
+  // The merged input is [batch, n, ...]. Other merged inputs and all outputs must start with the same two axes. An
+  // input that is not merged must have so few axes that it cannot broadcast along the batch.
   const Value& merged = **found;
-  const auto has_its_rows = [&](const Value& x) {
+  const auto has_same_rows = [&](const Value& x) {
     return x.rank() > 1 && x.shape().batched() && x.size(1) == merged.size(1);
   };
-  const auto fits = [&](const std::optional<Value>& x) {
-    return !x || (x->is_merged ? has_its_rows(*x) : !x->shape().batched() && x->rank() < merged.rank());
+  const auto is_compatible = [&](const std::optional<Value>& input) {
+    if (!input) return true;
+    if (input->is_merged) return has_same_rows(*input);
+    return !input->shape().batched() && input->rank() < merged.rank();
   };
+
   std::vector<Value> outputs;
-  if (op.merged == Merged::kRowWise && std::ranges::all_of(call.inputs, fits)) outputs = op.translate(call).values;
-  if (outputs.empty() || !std::ranges::all_of(outputs, has_its_rows)) refuse("the batch is merged with another axis");
+  if (op.merged == Merged::kRowWise && std::ranges::all_of(call.inputs, is_compatible))
+    outputs = op.translate(call).values;
+  if (outputs.empty() || !std::ranges::all_of(outputs, has_same_rows)) refuse("the batch is merged with another axis");
+
   for (Value& output : outputs) output.is_merged = true;
   return outputs;
 }
 
-/// Gives the outputs of a node what its translation does not track: their type of 16 bits, and their origin.
-void annotate(const onnx::NodeProto& node, const Call& call, std::vector<Value>& outputs) {
-  constexpr size_t kLongestOrigin = 160;
-  std::optional<Type> float_type;
-  std::string earlier;
-  for (const std::optional<Value>& input : call.inputs) {
-    if (input && input->is_float() && !float_type) float_type = input->type();
-    if (input && earlier.empty()) earlier = input->origin;
-  }
-  const bool chooses_type = node.op_type().starts_with("Cast") || call.attributes.contains("dtype");
-  const bool is_short = !chooses_type && (float_type == Type::kFloat16 || float_type == Type::kBfloat16);
+/// Translations compute floats of 16 bits in f32, and lose track of their ONNX type. This restores it: the outputs get
+/// the type of the first float input, unless the node chooses a type itself.
+void restore_16_bit_types(const onnx::NodeProto& node, const Call& call, std::vector<Value>& outputs) {
+  if (node.op_type().starts_with("Cast") || call.attributes.contains("dtype")) return;
+
+  const auto is_float_input = [](const std::optional<Value>& input) { return input && input->is_float(); };
+  const auto first_float = std::ranges::find_if(call.inputs, is_float_input);
+  if (first_float == call.inputs.end()) return;
+  const Type type = (*first_float)->type();
+  if (!is_16_bit_float(type)) return;
 
   for (Value& output : outputs) {
-    if (is_short && output.type() == Type::kFloat) output = output.retyped(*float_type);
+    if (output.type() == Type::kFloat) output = output.retyped(type);
+  }
+}
+
+/// Sets Value::origin on the wide integers that `node` has computed, so that an overflow at run time can name the node.
+void record_origin(const onnx::NodeProto& node, const Call& call, std::vector<Value>& outputs) {
+  constexpr size_t kMaxOriginLength = 160;
+  std::string earlier;
+  for (const std::optional<Value>& input : call.inputs) {
+    if (input && earlier.empty()) earlier = input->origin;
+  }
+  if (earlier.size() >= kMaxOriginLength) earlier = "a node before it";
+
+  for (Value& output : outputs) {
     if (output.is_known() || !output.is_wide() || !output.origin.empty()) continue;
     output.origin = node.op_type() + ' ' + quote(label_of(node));
-    if (!earlier.empty()) output.origin += " or " + (earlier.size() < kLongestOrigin ? earlier : "a node before it");
+    if (!earlier.empty()) output.origin += " or " + earlier;
   }
 }
 
@@ -60,24 +81,17 @@ class Translator {
   }
 
   Graph run(const std::map<std::string, Shape>& shapes) {
-    for (const onnx::ValueInfoProto& input : model_.graph().input()) {
-      if (model_.initializer(input.name()) != nullptr && !shapes.contains(input.name())) {
-        optional_inputs_.insert(input.name());
-        continue;
-      }
-      values_[input.name()] = std::nullopt;
-      if (shapes.contains(input.name())) attempt("input", input, [&] { add_input(input, shapes.at(input.name())); });
-    }
-    for (const onnx::SparseTensorProto& tensor : model_.graph().sparse_initializer()) values_[tensor.values().name()];
+    add_inputs(shapes);
+
+    // check_support has already refused these.
+    for (const onnx::SparseTensorProto& tensor : model_.graph().sparse_initializer())
+      values_.try_emplace(tensor.values().name());
+
     for (const onnx::NodeProto& node : model_.graph().node()) {
       add_node(node);
-      for (const std::string& name : node.output()) {
-        const std::optional<Value>& value = values_[name];
-        if (!value || value->is_known() || name.empty() || is_parameter(node)) continue;
-        if (!diagnostics_.attempt(node, [&] { static_cast<void>(Value(graph_.name(name, value->tensor()))); }))
-          forget_failure();
-      }
+      name_outputs(node);
     }
+
     for (const onnx::ValueInfoProto& output : model_.graph().output())
       attempt("output", output, [&] { add_output(output.name()); });
     return graph_;
@@ -93,18 +107,50 @@ class Translator {
     read_.erase("");
   }
 
-  /// The graph would keep its first error, and fail all that follows.
+  /// A Graph keeps its first error, and fails every later call. Clearing it lets us find the model's other errors.
   void forget_failure() { GraphData::of(graph_).failure = absl::OkStatus(); }
 
   void attempt(const char* role, const auto& tensor, absl::FunctionRef<void()> work) {
     if (!diagnostics_.has_refused(tensor) && !diagnostics_.attempt(role, tensor, work)) forget_failure();
   }
 
+  void add_inputs(const std::map<std::string, Shape>& shapes) {
+    for (const onnx::ValueInfoProto& input : model_.graph().input()) {
+      const std::string& name = input.name();
+      if (shapes.contains(name)) {
+        values_[name] = std::nullopt;
+        attempt("input", input, [&] { add_input(input, shapes.at(name)); });
+      } else if (model_.initializer(name) != nullptr) {
+        optional_inputs_.insert(name);
+      } else {
+        values_[name] = std::nullopt;  // One of its sizes is missing.
+      }
+    }
+  }
+
   void add_input(const onnx::ValueInfoProto& input, const Shape& shape) {
     const Type type = type_of(input.type().tensor_type().elem_type());
-    const bool is_empty = can_be_known(shape) && shape.elements() == 0;  // As a cache of past keys is at first.
-    values_[input.name()] = is_empty ? Value::tabulate(graph_, type, shape, [](const Sizes&) { return Number(); })
-                                     : Value(type, graph_.input(input.name(), shape, dtype_of(type)));
+
+    // The graph has no empty tensors, so an empty input, such as a decoder's first key-value cache, is a known value.
+    if (can_be_known(shape) && shape.elements() == 0) {
+      values_[input.name()] = Value::tabulate(graph_, type, shape, [](const Sizes&) { return Number(); });
+    } else {
+      values_[input.name()] = Value(type, graph_.input(input.name(), shape, dtype_of(type)));
+    }
+  }
+
+  /// Gives the graph's tensors their ONNX names, so that users can find them.
+  void name_outputs(const onnx::NodeProto& node) {
+    for (const std::string& name : node.output()) {
+      const std::optional<Value>& value = values_[name];
+      if (!value || value->is_known() || name.empty() || is_parameter(node)) continue;
+
+      const auto give_name = [&] {
+        graph_.name(name, value->tensor());
+        require(GraphData::of(graph_).failure);
+      };
+      if (!diagnostics_.attempt(node, give_name)) forget_failure();
+    }
   }
 
   void add_output(const std::string& name) {
@@ -120,10 +166,10 @@ class Translator {
     return Value::stored(graph_, type_of(tensor.data_type()), model_.elements(tensor));
   }
 
-  /// Whether `node` is a Constant whose value may be a weight.
+  /// Whether `node` is a Constant that becomes a parameter, because its value may be a weight.
   bool is_parameter(const onnx::NodeProto& node) const {
-    const Weight* const weight =
-        node.op_type() == "Constant" && node.output_size() == 1 ? weights_.find(node.output(0)) : nullptr;
+    if (node.op_type() != "Constant" || node.output_size() != 1) return false;
+    const Weight* const weight = weights_.find(node.output(0));
     return weight != nullptr && weight->role != Role::kFolded;
   }
 
@@ -138,49 +184,64 @@ class Translator {
     return parameter;
   }
 
-  /// A default that would otherwise be folded. If it has to be, its parameter only serves to refuse other values.
-  Value constant_default(const Weight& weight) {
+  /// Adds an optional input whose default is not a weight. The default becomes a frozen parameter that a run may
+  /// replace. If it has to be folded, no node reads that parameter, which then serves only to refuse other values.
+  Value add_constant_default(const Weight& weight) {
     const Type type = type_of(weight.tensor->data_type());
     const Array& elements = model_.elements(*weight.tensor);
     const bool is_folded = weight.is_static || defaults_ == Defaults::kFolded;
-    const std::string name = (is_float_type(type) ? "" : std::string(kComputedConstantPrefix)) + weight.name;
-    const TensorRef parameter = add_parameter(name, elements, Role::kConstant,
-                                              {.alias = weight.name, .input = dtype_of(type), .is_folded = is_folded});
+
+    // A parameter stores integers as floats, so it does not take the input's own name, which stays as its alias.
+    const std::string prefix = is_float_type(type) ? "" : std::string(kComputedConstantPrefix);
+    const Imported imported = {.alias = weight.name, .input = dtype_of(type), .is_folded = is_folded};
+    const TensorRef parameter = add_parameter(prefix + weight.name, elements, Role::kConstant, imported);
     if (is_folded) return constant_from(*weight.tensor);
+
     const bool fits_i32 =
         !is_float_type(type) && can_be_known(elements.shape()) && !constant_from(*weight.tensor).is_wide();
     return {type, fits_i32 ? cast(parameter, DType::kI32) : parameter};
   }
 
-  Value initial_value(const std::string& name, const Weight& weight) {
+  /// Expresses the stored tensor `name`, which is a tied copy, in terms of its original.
+  TensorRef add_tied_copy(const std::string& name, const Weight& copy, const Value& original) {
+    if (!copy.is_transposed_copy) return graph_.name(name, original.tensor());
+
+    // Give a tied table the output layer's name too, so that patterns can match it by either.
+    if (copy.name != name && copy.name.ends_with(".weight")) graph_.name(copy.name, original.tensor());
+    return graph_.name(name, transpose(original.tensor(), {1, 0}));
+  }
+
+  /// Turns a stored tensor into a constant, a parameter or a view of another parameter, as Weights has decided.
+  Value add_stored(const std::string& name, const Weight& weight) {
     const Type type = type_of(weight.tensor->data_type());
     const Array& elements = model_.elements(*weight.tensor);
     const bool is_input = optional_inputs_.contains(name) && elements.shape().elements() > 0;
-    if (weight.role == Role::kFolded) return is_input ? constant_default(weight) : constant_from(*weight.tensor);
-    // An input can be fed other values than its copy has, so it stays a tensor of its own.
-    const bool is_tied = !weight.tied_to.empty() && !is_input && !optional_inputs_.contains(weight.tied_to);
-    if (const std::optional<Value> tied = is_tied ? find(weight.tied_to) : std::nullopt) {
-      if (!weight.is_transposed_copy) return {type, graph_.name(name, tied->tensor())};
-      // Patterns reach the table by the output layer's name too.
-      if (weight.name != name && weight.name.ends_with(".weight")) graph_.name(weight.name, tied->tensor());
-      return {type, graph_.name(name, transpose(tied->tensor(), {1, 0}))};
+    if (weight.role == Role::kFolded) return is_input ? add_constant_default(weight) : constant_from(*weight.tensor);
+
+    // If either side of a tie is an input, a run can feed it other values, so the two stay separate.
+    if (!weight.tied_to.empty() && !is_input && !optional_inputs_.contains(weight.tied_to)) {
+      if (const std::optional<Value> original = find(weight.tied_to))
+        return {type, add_tied_copy(name, weight, *original)};
     }
-    const std::optional<DType> input = is_input ? std::optional(dtype_of(type)) : std::nullopt;
-    return {type, add_parameter(weight.name, elements, weight.role, {.alias = weight.name_in_file, .input = input})};
+
+    Imported imported = {.alias = weight.name_in_file};
+    if (is_input) imported.input = dtype_of(type);
+    return {type, add_parameter(weight.name, elements, weight.role, std::move(imported))};
   }
 
-  /// Nothing if it follows from something that was refused.
+  /// The value of an ONNX tensor, or nothing if it depends on something that was refused.
   std::optional<Value> find(const std::string& name) {
     if (!values_.contains(name)) {
       const Weight* const weight = weights_.find(name);
       if (weight == nullptr) refuse("no tensor %s stands before it", quote(name));
       values_[name] = std::nullopt;
-      attempt("initializer", *weight->tensor, [&] { values_[name] = initial_value(name, *weight); });
+      attempt("initializer", *weight->tensor, [&] { values_[name] = add_stored(name, *weight); });
     }
     return values_[name];
   }
 
-  Attribute setting_of(const onnx::AttributeProto& attribute) const {
+  /// Old models omit an attribute's `type`, and some writers omit a value of 0, so this looks at both.
+  Attribute read_attribute(const onnx::AttributeProto& attribute) const {
     if (names_type(attribute)) return type_named_by(attribute);
     if (attribute.has_t()) return constant_from(attribute.t());
     if (attribute.has_s()) return attribute.s();
@@ -202,23 +263,32 @@ class Translator {
     }
   }
 
+  /// Returns no outputs if an input depends on something that was refused.
   std::vector<std::optional<Value>> translate_node(const onnx::NodeProto& node) {
     if (is_parameter(node)) return {find(node.output(0))};
+
     Call call;
     call.graph = graph_;
     call.opset = model_.opset();
-    bool is_whole = true;
-    for (const std::string& name : node.input())
-      is_whole &= call.inputs.emplace_back(name.empty() ? std::nullopt : find(name)) || name.empty();
-    if (!is_whole) return {};
-    if (node.op_type() == "If") return follow_branch(node, single_number(call[0]).plain() != 0);
+    bool has_refused_input = false;
+    for (const std::string& name : node.input()) {
+      // An empty name is an optional input that is left out.
+      call.inputs.push_back(name.empty() ? std::nullopt : find(name));
+      if (!name.empty() && !call.inputs.back()) has_refused_input = true;
+    }
+    if (has_refused_input) return {};
+    if (node.op_type() == "If") return inline_branch(node, single_number(call[0]).plain() != 0);
 
     for (const onnx::AttributeProto& attribute : node.attribute()) {
-      if (!is_unset(attribute)) call.attributes.emplace(attribute.name(), setting_of(attribute));
+      if (!is_unset(attribute)) call.attributes.emplace(attribute.name(), read_attribute(attribute));
     }
     for (const std::string& name : node.output()) call.wanted.push_back(read_.contains(name));
-    std::vector<Value> outputs = outputs_of(*all_operators().at(node.op_type()), call);
-    annotate(node, call, outputs);
+
+    std::vector<Value> outputs = run_translation(*all_operators().at(node.op_type()), call);
+    restore_16_bit_types(node, call, outputs);
+    record_origin(node, call, outputs);
+
+    // Ignoring an input or an output would silently change the model.
     if (const std::optional<size_t> input = call.unread_input()) refuse("input %d is not supported", *input + 1);
     for (size_t output = outputs.size(); output < call.wanted.size(); ++output) {
       if (call.wants(output)) refuse("output %d is not supported", output + 1);
@@ -226,11 +296,14 @@ class Translator {
     return {outputs.begin(), outputs.end()};
   }
 
-  std::vector<std::optional<Value>> follow_branch(const onnx::NodeProto& node, bool condition) {
+  /// Translates an If, whose condition is known, by adding the nodes of the branch that it takes.
+  std::vector<std::optional<Value>> inline_branch(const onnx::NodeProto& node, bool condition) {
     const char* const name = condition ? "then_branch" : "else_branch";
     const auto branch = std::ranges::find(node.attribute(), name, &onnx::AttributeProto::name);
     if (branch == node.attribute().end() || branch->g().output_size() != node.output_size())
       refuse("it needs a %s with %d outputs", name, node.output_size());
+
+    // Weights does not know an initializer whose name both branches use, so such a one is a constant.
     for (const onnx::TensorProto& tensor : branch->g().initializer()) {
       const Weight* const weight = weights_.find(tensor.name());
       if (weight == nullptr || weight->tensor != &tensor) values_[tensor.name()] = constant_from(tensor);
@@ -246,8 +319,11 @@ class Translator {
   Defaults defaults_;
   Diagnostics& diagnostics_;
   Graph graph_;
+  /// The names of the tensors that some node or output reads.
   std::set<std::string> read_;
+  /// The inputs that fall back on their initializer.
   std::set<std::string> optional_inputs_;
+  /// By ONNX name. An entry without a value was refused, or depends on something that was.
   std::map<std::string, std::optional<Value>> values_;
 };
 

@@ -1,4 +1,4 @@
-// One pass over a model's nodes, for given shapes of its inputs.
+// Translates the nodes of an ONNX model into a Graph, in one pass, for given shapes of its inputs.
 #pragma once
 
 #include <map>
@@ -9,11 +9,15 @@
 
 namespace lazuli::onnx_import {
 
-/// What becomes of the defaults of inputs, where they are integers or single numbers that are not settings.
-enum class Defaults : uint8_t { kFeedable, kFolded };
+/// How to treat an optional input whose default would otherwise be a plain constant, such as integers or a single
+/// number. A default that a shape or an axis depends on is always folded.
+enum class Defaults : uint8_t {
+  kFeedable,  ///< The default becomes a frozen parameter, and a run may feed other values.
+  kFolded,    ///< The default is constant-folded, and feeding other values is an error.
+};
 
-/// It goes on after a refusal, with the nodes that do not depend on it, so that `diagnostics` gets all that can be
-/// found. The graph is whole only if that stays empty.
+/// After an error, the translation continues with the nodes that do not depend on the failed one, so that `diagnostics`
+/// receives as many errors as possible. The graph is usable only if `diagnostics` stays empty.
 Graph translate(const Model& model, const Weights& weights, const std::map<std::string, Shape>& input_shapes,
                 Defaults defaults, Diagnostics& diagnostics);
 

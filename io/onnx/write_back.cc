@@ -13,34 +13,40 @@
 namespace lazuli::onnx_import {
 namespace {
 
-/// The bits of the nearest float of 16 bits, `fraction_bits` of which follow the point.
-uint16_t short_float(double value, int fraction_bits) {
-  const int most_exponent = (1 << (14 - fraction_bits)) - 1;
-  const int infinity = (2 * most_exponent + 1) << fraction_bits;
-  int bits = std::isnan(value) ? infinity + (1 << (fraction_bits - 1)) : infinity;
-  if (std::isfinite(value)) {
-    const int exponent = std::max(std::ilogb(value), 1 - most_exponent);
-    const auto digits = static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent)));
-    bits = std::min(((exponent + most_exponent - 1) << fraction_bits) + digits, infinity);
-  }
-  return static_cast<uint16_t>(bits | (std::signbit(value) ? 0x8000 : 0));
+/// Rounds `value` to a float of 16 bits with the given width of fraction, and returns its encoding.
+uint16_t encode_16_bit_float(double value, int fraction_bits) {
+  const int exponent_bits = 15 - fraction_bits;
+  const int bias = (1 << (exponent_bits - 1)) - 1;
+  const int infinity = ((1 << exponent_bits) - 1) << fraction_bits;
+  const int sign = std::signbit(value) ? 0x8000 : 0;
+
+  if (std::isnan(value)) return static_cast<uint16_t>(sign | infinity | (1 << (fraction_bits - 1)));
+  if (std::isinf(value)) return static_cast<uint16_t>(sign | infinity);
+
+  // The significand includes its leading 1, which adds one to the exponent field. This also handles denormals, which
+  // have no leading 1, and a significand that rounds up to the next power of two.
+  const int exponent = std::max(std::ilogb(value), 1 - bias);
+  const auto significand = static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent)));
+  const int magnitude = ((exponent + bias - 1) << fraction_bits) + significand;
+  return static_cast<uint16_t>(sign | std::min(magnitude, infinity));
 }
 
 void check_fits_type(const std::string& name, const Array& values, Type type) {
-  for (int64_t i = 0; i < values.shape().elements() && type != Type::kDouble; ++i) {
+  if (type == Type::kDouble) return;
+
+  const ShortFloat format = type == Type::kFloat16 ? ShortFloat::kF16 : ShortFloat::kBf16;
+  for (int64_t i = 0; i < values.shape().elements(); ++i) {
     const double value = values.at(i);
-    const double stored = type == Type::kFloat
-                              ? converted(value, DType::kF32)
-                              : rounded_to(value, type == Type::kFloat16 ? ShortFloat::kF16 : ShortFloat::kBf16);
+    const double stored = type == Type::kFloat ? converted(value, DType::kF32) : rounded_to(value, format);
     if (std::isfinite(value) && !std::isfinite(stored))
       refuse("parameter %s holds %g, which is too large for the type that the model has it in", quote(name), value);
   }
 }
 
-/// Among `weights`, the one for the stored tensor `name`. A graph that was imported before such tensors were renamed
-/// or split has it under its name in the file.
+/// Finds the new values for the stored tensor `name`. A checkpoint may have them under the name in the file instead of
+/// the importer's name, if it comes from a release that did not rename or split such tensors.
 Arrays::const_iterator find_weight(const Arrays& weights, const std::string& name, const Weight& weight) {
-  // A tied copy has no values but its own.
+  // A tied copy is matched only by its own name. Otherwise it takes the values of its original.
   if (!weight.tied_to.empty()) return weights.find(name);
   for (const std::string& candidate : {weight.name, name, weight.name_in_file}) {
     if (const auto found = weights.find(candidate); found != weights.end()) return found;
@@ -48,18 +54,25 @@ Arrays::const_iterator find_weight(const Arrays& weights, const std::string& nam
   return weights.end();
 }
 
+/// The raw data of an ONNX tensor of `data_type` that holds `values`, or their transpose.
 std::string encoded(const Array& values, int data_type, bool is_transposed) {
   std::string bytes;
   const auto append = [&](auto value) { bytes.append(reinterpret_cast<const char*>(&value), sizeof(value)); };
+  const auto transposed_offset = [&](int64_t i) {
+    const int64_t rows = values.shape()[0];
+    const int64_t columns = values.shape()[1];
+    return i % rows * columns + i / rows;
+  };
+
   for (int64_t i = 0; i < values.shape().elements(); ++i) {
-    const double value =
-        values.at(is_transposed ? i % values.shape()[0] * values.shape()[1] + i / values.shape()[0] : i);
+    const double value = values.at(is_transposed ? transposed_offset(i) : i);
     if (data_type == onnx::TensorProto::DOUBLE) {
       append(value);
     } else if (data_type == onnx::TensorProto::FLOAT) {
       append(static_cast<float>(value));
     } else {
-      append(short_float(value, data_type == onnx::TensorProto::FLOAT16 ? 10 : 7));
+      const int fraction_bits = data_type == onnx::TensorProto::FLOAT16 ? 10 : 7;
+      append(encode_16_bit_float(value, fraction_bits));
     }
   }
   return bytes;
@@ -74,16 +87,16 @@ void set_bytes(onnx::TensorProto& tensor, std::string bytes) {
   tensor.set_raw_data(std::move(bytes));
 }
 
-/// The copy may be in another folder than the files that the model refers to.
-void take_in_external_tensors(const Model& model, onnx::GraphProto& graph) {
-  const auto take_in = [&](onnx::TensorProto& tensor) {
+/// Moves the data of external tensors into the model, since its copy may be saved in another folder than their files.
+void inline_external_tensors(const Model& model, onnx::GraphProto& graph) {
+  const auto make_inline = [&](onnx::TensorProto& tensor) {
     if (tensor.data_location() == onnx::TensorProto::EXTERNAL) set_bytes(tensor, model.external_bytes(tensor));
   };
-  for (onnx::TensorProto& tensor : *graph.mutable_initializer()) take_in(tensor);
+  for (onnx::TensorProto& tensor : *graph.mutable_initializer()) make_inline(tensor);
   for (onnx::NodeProto& node : *graph.mutable_node()) {
     for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_t()) take_in(*attribute.mutable_t());
-      if (attribute.has_g()) take_in_external_tensors(model, *attribute.mutable_g());
+      if (attribute.has_t()) make_inline(*attribute.mutable_t());
+      if (attribute.has_g()) inline_external_tensors(model, *attribute.mutable_g());
     }
   }
 }
@@ -92,10 +105,12 @@ void take_in_external_tensors(const Model& model, onnx::GraphProto& graph) {
 
 Arrays write_back(Model& model, Arrays weights) {
   const Weights original(model);
-  // Ties are told from the old values, so nothing changes until all are known.
+
+  // Ties are recognised from the old values, so no tensor changes until all new values are known.
   std::vector<std::pair<onnx::TensorProto*, std::string>> changes;
-  std::vector<std::string> placed;
+  std::vector<std::string> written;
   for (const auto& [name, tensor, is_in_node] : model.stored()) {
+    // Follow the chain of ties until it reaches a tensor that has new values.
     const Weight* source = original.find(name);
     auto found = find_weight(weights, name, *source);
     bool is_transposed = false;
@@ -109,17 +124,18 @@ Arrays write_back(Model& model, Arrays weights) {
 
     const auto& [parameter, values] = *found;
     const Type type = type_of(tensor->data_type());
-    if (values.shape() != Shape(Sizes(source->tensor->dims().begin(), source->tensor->dims().end())) ||
-        !is_float_type(type))
+    if (values.shape() != shape_of(*source->tensor) || !is_float_type(type))
       refuse("its %s is not floats of the parameter's shape, %s", quote(name), values.shape().to_string());
     check_fits_type(parameter, values, type);
     changes.emplace_back(tensor, encoded(values, tensor->data_type(), is_transposed));
-    placed.push_back(parameter);
+    written.push_back(parameter);
   }
   if (changes.empty()) refuse("none of its initializers has the name of a parameter");
+
   for (auto& [tensor, bytes] : changes) set_bytes(*tensor, std::move(bytes));
-  for (const std::string& name : placed) weights.erase(name);
-  take_in_external_tensors(model, *model.proto().mutable_graph());
+  inline_external_tensors(model, *model.proto().mutable_graph());
+
+  for (const std::string& name : written) weights.erase(name);
   return weights;
 }
 

@@ -1,5 +1,9 @@
-// PyTorch's exporters store equal tensors once. Training would then tie parameters that only happen to be equal, such
-// as the untouched scales of a new network, to each other and to constants. A bias of zeros may be left out altogether.
+// Undoes two optimisations of PyTorch's exporters that are harmless for inference, but would change training:
+//
+//   - Equal tensors are stored only once. Training would then tie parameters that merely happen to be equal, such as
+//   the
+//     untouched scales of a new network, to each other and to constants.
+//   - A bias of zeros is dropped, so it could not be trained.
 #pragma once
 
 #include <map>
@@ -9,8 +13,8 @@
 
 namespace lazuli::onnx_import {
 
-/// Gives each such tensor an initializer of its own. Returns, for each copy whose name is not in the file, the name of
-/// the one that it copies.
+/// Edits the model's graph so that each such parameter has its own initializer. Returns a map from each copy whose name
+/// is not in the file to the initializer that it copies.
 std::map<std::string, std::string> split_equal_parameters(Model& model);
 
 }  // namespace lazuli::onnx_import

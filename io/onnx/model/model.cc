@@ -25,7 +25,8 @@ struct DataType {
   Type type = Type::kInt64;
 };
 
-/// In the order of TensorProto::DataType, some of which are newer than the library.
+/// Indexed by TensorProto::DataType. The list is our own because the ONNX library may be older than some of these
+/// types. An entry with only a name is not supported.
 constexpr auto kDataTypes = std::to_array<DataType>({
     {"undefined"},
     {"float", Kind::kFloat, 4, Type::kFloat},
@@ -59,7 +60,8 @@ const DataType& data_type_of(int64_t number) {
   return kDataTypes[number];
 }
 
-/// The bytes of a tensor that has its values in a list. Narrow ones lie in the low bytes of wider numbers.
+/// The raw data of a tensor that stores its values in one of the typed lists instead. ONNX keeps narrow types in the
+/// low bytes of wider numbers, so this takes `width` bytes of each.
 std::string listed_bytes(const onnx::TensorProto& tensor, size_t width) {
   std::string bytes;
   const auto append = [&](const auto& list) {
@@ -78,18 +80,32 @@ bool lies_within(const fs::path& file, const fs::path& folder) {
   return !relative.empty() && *relative.begin() != "..";
 }
 
-/// A link may lead to where the model's own link does, as in a hub's cache.
-fs::path file_beside(const fs::path& model, const std::string& location) {
+/// Resolves the location of an external tensor. A model must not be able to read arbitrary files, so the location has
+/// to lie within the model's folder. If it is a symbolic link, its target must lie either there, or in the folder that
+/// the model itself links to, as in a model hub's cache.
+fs::path external_path(const fs::path& model, const std::string& location) {
   if (model.empty()) refuse("its values are in the file %s, which a model in memory cannot reach", quote(location));
+
   std::error_code ignored;
   const auto real = [&](const fs::path& path) { return fs::weakly_canonical(fs::absolute(path, ignored), ignored); };
   const fs::path folder = real(model.parent_path() / ".");
   const fs::path file = (folder / location).lexically_normal();
-  const bool is_inside = lies_within(real(file), folder) || lies_within(real(file), real(model).parent_path());
-  if (fs::path(location).is_absolute() || location.find('\0') != std::string::npos || !lies_within(file, folder) ||
-      !is_inside)
+
+  const bool is_relative_path = !fs::path(location).is_absolute() && location.find('\0') == std::string::npos;
+  const bool target_is_allowed = lies_within(real(file), folder) || lies_within(real(file), real(model).parent_path());
+  if (!is_relative_path || !lies_within(file, folder) || !target_is_allowed)
     refuse("its values are in %s, which is outside the model's folder", quote(location));
   return file;
+}
+
+/// Converts the 64-bit integers in `bytes` again, so that only INT64_MIN and INT64_MAX become ±2^63 in `values`.
+void keep_int64_limits_distinct(Type type, std::string_view bytes, Array& values) {
+  for (int64_t i = 0; i < values.shape().elements(); ++i) {
+    int64_t exact = 0;
+    std::memcpy(&exact, bytes.data() + i * sizeof(exact), sizeof(exact));
+    const bool is_large_unsigned = type == Type::kUint64 && exact < 0;
+    values.set(i, is_large_unsigned ? avoid_int64_limits(values.at(i)) : int64_as_double(exact));
+  }
 }
 
 void collect_stored(onnx::GraphProto& graph, std::vector<Model::Stored>& stored) {
@@ -107,6 +123,8 @@ void collect_stored(onnx::GraphProto& graph, std::vector<Model::Stored>& stored)
 
 Type type_of(int64_t data_type) { return data_type_of(data_type).type; }
 
+Shape shape_of(const onnx::TensorProto& tensor) { return Shape(Sizes(tensor.dims().begin(), tensor.dims().end())); }
+
 bool names_type(const onnx::AttributeProto& attribute) {
   return attribute.name() == "to" || attribute.name() == "dtype";
 }
@@ -121,7 +139,8 @@ Type type_named_by(const onnx::AttributeProto& attribute) {
 
 bool is_unset(const onnx::AttributeProto& attribute) {
   if (attribute.has_s() || attribute.type() == onnx::AttributeProto::STRING) return attribute.s().empty();
-  // For these, an empty list is a value.
+
+  // For these attributes, an empty list is a meaningful value.
   if (attribute.name().starts_with("value") || attribute.name() == "shape" || attribute.name() == "axes") return false;
   return attribute.type() == onnx::AttributeProto::INTS && attribute.ints().empty();
 }
@@ -137,23 +156,31 @@ bool is_standard(const std::string& domain) { return domain.empty() || domain ==
 
 Model::Model(const OnnxSource& source) : path_(source.path) {
   if (source.bytes.size() > INT32_MAX) refuse("an ONNX file has at most 2 GiB; larger weights go in external files");
-  if (!proto_.ParseFromArray(source.bytes.data(), static_cast<int>(source.bytes.size())) || !proto_.has_graph() ||
-      (proto_.opset_import().empty() && proto_.ir_version() >= 3)) {
+
+  // Protobuf accepts a file that is cut off between two fields. The opsets follow the graph, so they are lost first.
+  const bool is_parsed = proto_.ParseFromArray(source.bytes.data(), static_cast<int>(source.bytes.size()));
+  const bool lacks_opsets = proto_.opset_import().empty() && proto_.ir_version() >= 3;
+  if (!is_parsed || !proto_.has_graph() || lacks_opsets) {
     throw Refusal(absl::DataLossError(looks_like_onnx(source.bytes) ? "the ONNX file is cut off or damaged"
                                                                     : "it is not an ONNX file"));
   }
+
   opset_ = 1;
   for (const onnx::OperatorSetIdProto& set : proto_.opset_import()) {
     if (is_standard(set.domain())) opset_ = set.version();
   }
+
+  // Up to IR version 3, every initializer must also be an input, so none can be added.
   if (is_from_pytorch() && proto_.ir_version() > 3) split_from_ = split_equal_parameters(*this);
   for (const onnx::TensorProto& tensor : graph().initializer()) initializers_[tensor.name()] = &tensor;
 
   collect_stored(*proto_.mutable_graph(), stored_);
   std::map<std::string, int> counts;
   for (const Stored& each : stored_) ++counts[each.name];
-  std::erase_if(stored_,
-                [&](const Stored& each) { return counts[each.name] > 1 && initializer(each.name) != each.tensor; });
+  const auto is_ambiguous = [&](const Stored& each) {
+    return counts[each.name] > 1 && initializer(each.name) != each.tensor;
+  };
+  std::erase_if(stored_, is_ambiguous);
 }
 
 std::string Model::split_from(const std::string& name) const {
@@ -168,23 +195,20 @@ const onnx::TensorProto* Model::initializer(const std::string& name) const {
 
 const Array& Model::elements(const onnx::TensorProto& tensor) const {
   if (const auto found = elements_.find(&tensor); found != elements_.end()) return found->second;
+
   const auto [name, kind, width, type] = data_type_of(tensor.data_type());
-  std::string own;
+  std::string other_bytes;
   if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
-    own = external_bytes(tensor);
+    other_bytes = external_bytes(tensor);
   } else if (!tensor.has_raw_data()) {
-    own = listed_bytes(tensor, width);
+    other_bytes = listed_bytes(tensor, width);
   }
+
   const StoredTensor stored = {.type = {name, kind, width},
-                               .shape = Shape(Sizes(tensor.dims().begin(), tensor.dims().end())),
-                               .bytes = own.empty() ? tensor.raw_data() : own};
+                               .shape = shape_of(tensor),
+                               .bytes = other_bytes.empty() ? tensor.raw_data() : other_bytes};
   Array values = require(convert(stored, dtype_of(type) == DType::kF32 ? DType::kF32 : DType::kF64));
-  for (int64_t i = 0; width == 8 && !is_float_type(type) && i < values.shape().elements(); ++i) {
-    int64_t exact = 0;
-    std::memcpy(&exact, stored.bytes.data() + i * width, sizeof(exact));
-    // The negative ones of those are large values of uint64.
-    values.set(i, exact < 0 && type == Type::kUint64 ? avoid_int64_limits(values.at(i)) : int64_as_double(exact));
-  }
+  if (type == Type::kInt64 || type == Type::kUint64) keep_int64_limits_distinct(type, stored.bytes, values);
   return elements_[&tensor] = std::move(values);
 }
 
@@ -192,7 +216,7 @@ std::set<fs::path> Model::external_files() const {
   std::set<fs::path> files;
   for (const Stored& each : stored_) {
     for (const onnx::StringStringEntryProto& entry : each.tensor->external_data()) {
-      if (entry.key() == "location") files.insert(file_beside(path_, entry.value()));
+      if (entry.key() == "location") files.insert(external_path(path_, entry.value()));
     }
   }
   return files;
@@ -201,8 +225,9 @@ std::set<fs::path> Model::external_files() const {
 std::string Model::external_bytes(const onnx::TensorProto& tensor) const {
   std::map<std::string, std::string> entries;
   for (const onnx::StringStringEntryProto& entry : tensor.external_data()) entries[entry.key()] = entry.value();
-  const fs::path path = file_beside(path_, entries["location"]);
+  const fs::path path = external_path(path_, entries["location"]);
   const LargeFile file = require(within(path.string(), LargeFile::open(path)));
+
   const auto number = [&](const char* key, int64_t otherwise) {
     int64_t value = otherwise;
     if (entries.contains(key) && (!absl::SimpleAtoi(entries[key], &value) || value < 0))
@@ -211,7 +236,9 @@ std::string Model::external_bytes(const onnx::TensorProto& tensor) const {
   };
   const int64_t offset = number("offset", 0);
   const int64_t length = number("length", file.size() - offset);
+
   if (length < 0 || length > file.size() - offset) {
+    // The file may be short because it is only a placeholder for the real one, such as a Git LFS pointer.
     const std::string start = require(within(path.string(), file.read(0, std::min<int64_t>(file.size(), 64))));
     require(within(path.string(), check_is_not_placeholder(start)));
     refuse("%s is cut off: it has only %d bytes", path.string(), file.size());

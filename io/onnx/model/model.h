@@ -1,4 +1,4 @@
-// A parsed model, and the values of its tensors.
+// A parsed ONNX model, and access to the tensors that it stores, whether in the file itself or in external files.
 #pragma once
 
 #include <onnx/onnx_pb.h>
@@ -15,33 +15,36 @@ namespace lazuli::onnx_import {
 
 class Model {
  public:
-  /// Refuses what is not a whole model.
+  /// Refuses bytes that are not a complete model. In a model from PyTorch, it splits the parameters that the exporter
+  /// has merged (see equal_parameters.h), so graph() may have more initializers than the file.
   explicit Model(const OnnxSource& source);
 
   const onnx::GraphProto& graph() const { return proto_.graph(); }
   onnx::ModelProto& proto() { return proto_; }
-  /// Of the standard operators.
+  /// The opset version of the standard operators.
   int64_t opset() const { return opset_; }
   bool is_from_pytorch() const { return proto_.producer_name() == "pytorch"; }
-  /// Of the main graph. Null if there is none.
+  /// The main graph's initializer of that name, or null.
   const onnx::TensorProto* initializer(const std::string& name) const;
 
-  /// A tensor that the file holds, under the name that nodes read it by.
+  /// A tensor that the model stores, under the name by which nodes read it.
   struct Stored {
     std::string name;
     onnx::TensorProto* tensor;
+    /// True for the value of a Constant node, and false for an initializer.
     bool is_in_node;
   };
-  /// The initializers of all graphs, and the values of Constant nodes. A name that two branches use is left out.
+  /// The initializers and Constant values of the main graph and all subgraphs. A name that two subgraphs use is
+  /// ambiguous, and is left out.
   const std::vector<Stored>& stored() const { return stored_; }
-  /// If the file has no tensor `name`, which was split from an initializer with equal values: that one's name.
+  /// If the initializer `name` was made by splitting, the name of the one that it copies. Otherwise empty.
   std::string split_from(const std::string& name) const;
 
-  /// Floats in the type that we compute them in, and the others as f64. They are read once.
+  /// Decodes a tensor, and caches the result. Floats come in the dtype that we compute them in, and integers as f64.
   const Array& elements(const onnx::TensorProto& tensor) const;
-  /// The bytes of a tensor that is kept in another file.
+  /// Reads the raw data of a tensor that is stored in an external file.
   std::string external_bytes(const onnx::TensorProto& tensor) const;
-  /// All such files.
+  /// The paths of all such files.
   std::set<std::filesystem::path> external_files() const;
 
  private:
@@ -54,18 +57,21 @@ class Model {
   mutable std::map<const onnx::TensorProto*, Array> elements_;
 };
 
-/// For a TensorProto::DataType. It refuses one that we have no type for.
+/// Converts a TensorProto::DataType, and refuses one that is not supported.
 Type type_of(int64_t data_type);
+Shape shape_of(const onnx::TensorProto& tensor);
 
-/// Whether an attribute's number is such a type.
+/// Whether an attribute holds an element type, as Cast's "to" does.
 bool names_type(const onnx::AttributeProto& attribute);
-/// That type. Opset 1 spells its name.
+/// The type that such an attribute holds. It is a number, or in opset 1 a name.
 Type type_named_by(const onnx::AttributeProto& attribute);
-/// Exporters write an empty string or list for an attribute that keeps its default.
+/// Whether an attribute keeps its default. Exporters write an empty string or list for that.
 bool is_unset(const onnx::AttributeProto& attribute);
 
+/// Whether all elements are equal.
 bool is_uniform(const Array& values);
 
+/// Whether `domain` is that of ONNX's standard operators.
 bool is_standard(const std::string& domain);
 
 }  // namespace lazuli::onnx_import

@@ -16,11 +16,13 @@ constexpr const char* kFoldedKey = "pkg.onnxscript.optimizer.folded_from";
 constexpr const char* kCallKey = "pkg.torch.onnx.fx_node";
 constexpr const char* kScopesKey = "pkg.torch.onnx.name_scopes";
 
-// The number of the field metadata_props in each message. Older releases of ONNX's library do not know it.
+// The protobuf field number of metadata_props in each kind of message.
 constexpr int kValueInfoMetadata = 4;
 constexpr int kNodeMetadata = 9;
 constexpr int kGraphMetadata = 16;
 
+/// Looks up `key` in a message's metadata_props. Older releases of the ONNX library do not have that field, and
+/// Protobuf then keeps its entries among the unknown fields, under the number `field`.
 template <typename Message>
 std::optional<std::string> metadata_of(const Message& message, [[maybe_unused]] int field, const char* key) {
   if constexpr (requires { message.metadata_props(); }) {
@@ -39,8 +41,10 @@ std::optional<std::string> metadata_of(const Message& message, [[maybe_unused]] 
   return std::nullopt;
 }
 
+/// Adds a ValueInfoProto for `initializer` with one entry of metadata.
 void add_value_info(onnx::GraphProto& graph, const onnx::TensorProto& initializer, const char* key,
                     const std::string& value) {
+  // The entry is serialised and parsed again, which works whether or not the library knows the field.
   onnx::StringStringEntryProto entry;
   entry.set_key(key);
   entry.set_value(value);
@@ -58,7 +62,7 @@ void add_value_info(onnx::GraphProto& graph, const onnx::TensorProto& initialize
   for (const int64_t size : initializer.dims()) shape.add_dim()->set_dim_value(size);
 }
 
-/// The strings in Python's text for a list of them.
+/// The single-quoted strings in `text`, such as the items of the Python list "['a', 'b']".
 std::vector<std::string> strings_in(const std::string& text) {
   const std::vector<std::string> pieces = absl::StrSplit(text, '\'');
   std::vector<std::string> strings;
@@ -80,15 +84,19 @@ TorchRecord::TorchRecord(const onnx::GraphProto& graph) {
   }
 }
 
-/// Its lines are as in "p_head_bias: PARAMETER target='head.bias'".
+/// The signature has one line for each input of the exported program, such as "p_head_bias: PARAMETER
+/// target='head.bias'".
 void TorchRecord::read_signature(const std::string& signature) {
   for (const absl::string_view line : absl::StrSplit(signature, '\n')) {
     if (line == "# outputs") return;
     const std::vector<std::string> words = absl::StrSplit(line, absl::ByAnyChar(": "), absl::SkipEmpty());
     const std::vector<std::string> targets = strings_in(std::string(line));
     if (words.size() < 3 || targets.empty()) continue;
-    targets_by_placeholder_[words[0]] = targets[0];
-    is_parameter_[targets[0]] = words[1] == "PARAMETER";
+
+    const std::string& placeholder = words[0];
+    const std::string& kind = words[1];
+    targets_by_placeholder_[placeholder] = targets[0];
+    is_parameter_[targets[0]] = kind == "PARAMETER";
   }
 }
 
@@ -130,21 +138,26 @@ std::string recorded_call(const onnx::NodeProto& node) {
   return metadata_of(node, kNodeMetadata, kCallKey).value_or("");
 }
 
-/// A call is as in "%mul : [num_users=1] = call_function[target=...](args = (%x, %p_gain), kwargs = {})".
 std::vector<std::string> recorded_arguments(const onnx::NodeProto& node) {
+  // A call reads "%mul : [num_users=1] = call_function[target=...](args = (%x, %p_gain), kwargs = {})". Each name
+  // starts with a percent sign, and the first is that of the result.
   const std::vector<std::string> pieces = absl::StrSplit(recorded_call(node), '%');
   std::vector<std::string> arguments;
-  for (size_t i = 2; i < pieces.size(); ++i) arguments.push_back(pieces[i].substr(0, pieces[i].find_first_of(",)]} ")));
+  for (size_t i = 2; i < pieces.size(); ++i) {
+    const size_t name_end = pieces[i].find_first_of(",)]} ");
+    arguments.push_back(pieces[i].substr(0, name_end));
+  }
   return arguments;
 }
 
 std::optional<std::string> module_of(const onnx::NodeProto& node) {
-  // The scopes are as in ['', 'bert', 'bert.pooler', 'linear'], where the last one is the call.
+  // The newer exporter lists scopes, as in ['', 'bert', 'bert.pooler', 'linear']. The last one is the call itself.
   const std::vector<std::string> scopes = strings_in(metadata_of(node, kNodeMetadata, kScopesKey).value_or(""));
   if (scopes.size() > 1) return scopes[scopes.size() - 2];
   if (!node.name().starts_with('/')) return std::nullopt;
 
-  // The name is as in "/net/layer1/layer1.0/conv1/Conv", where an item of a container repeats the container's name.
+  // The older one names the node by its path, as in "/net/layer1/layer1.0/conv1/Conv" for "net.layer1.0.conv1". An item
+  // of a container repeats the container's name, so that is dropped.
   std::vector<std::string> parts = absl::StrSplit(node.name().substr(1), '/');
   parts.pop_back();
   std::vector<std::string> path;

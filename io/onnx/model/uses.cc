@@ -12,10 +12,12 @@ bool is_among(const onnx::NodeProto& node, std::initializer_list<std::string_vie
   return std::ranges::count(operators, node.op_type()) > 0;
 }
 
-bool is_product(const onnx::NodeProto& node) { return is_among(node, {"MatMul", "Gemm", "Conv", "ConvTranspose"}); }
+bool is_matmul_or_convolution(const onnx::NodeProto& node) {
+  return is_among(node, {"MatMul", "Gemm", "Conv", "ConvTranspose"});
+}
 
-/// The inputs whose translations ask for their numbers.
-bool is_static(const onnx::NodeProto& node, int input) {
+/// Whether the operator's translation needs the values of this input at import.
+bool is_static_input(const onnx::NodeProto& node, int input) {
   if (is_among(node, {"ConstantOfShape", "If", "Range"})) return true;
   if (node.op_type() == "OneHot") return input == 1;
   if (node.op_type() == "Pad") return input == 1 || input == 3;
@@ -30,7 +32,8 @@ bool only_rearranges(const onnx::NodeProto& node) {
                          "Squeeze", "Tile", "Transpose", "Unsqueeze"});
 }
 
-bool is_literal(const onnx::NodeProto& node, int input) {
+/// Whether this input is usually a number from the model's code.
+bool is_literal_input(const onnx::NodeProto& node, int input) {
   if (is_among(node, {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "OneHot", "Where"})) return true;
   return input > 0 && is_among(node, {"Clip", "NegativeLogLikelihoodLoss", "Pad", "Pow", "SoftmaxCrossEntropyLoss"});
 }
@@ -40,43 +43,52 @@ bool is_literal(const onnx::NodeProto& node, int input) {
 Uses::Uses(const onnx::GraphProto& graph) {
   for (const onnx::ValueInfoProto& input : graph.input()) from_data_.insert(input.name());
   for (const onnx::TensorProto& tensor : graph.initializer()) from_data_.erase(tensor.name());
-  follow_data(graph);
-  note_uses(graph);
+
+  forward_pass(graph);
+  backward_pass(graph);
 }
 
-void Uses::follow_data(const onnx::GraphProto& graph) {
+void Uses::forward_pass(const onnx::GraphProto& graph) {
   for (const onnx::NodeProto& node : graph.node()) {
     bool reads_data = false;
     for (int input = 0; input < node.input_size(); ++input)
       reads_data |= reads_values(node, input) && depends_on_data(node.input(input));
     for (const onnx::AttributeProto& attribute : node.attribute()) {
-      follow_data(attribute.g());
+      forward_pass(attribute.g());
       for (const onnx::ValueInfoProto& output : attribute.g().output()) reads_data |= depends_on_data(output.name());
     }
     if (reads_data) from_data_.insert(node.output().begin(), node.output().end());
 
-    if (node.op_type() == "Sqrt") under_roots_.insert(node.input().begin(), node.input().end());
+    if (node.op_type() == "Sqrt") sqrt_inputs_.insert(node.input().begin(), node.input().end());
     if (node.input_size() < 2 || node.output().empty()) continue;
-    if (is_product(node) && reads_data && !depends_on_data(node.input(1))) {
-      biases_[node.output(0)];
-      modules_of_products_[node.output(0)] = module_of(node).value_or("");
-    }
-    for (int input = 0; input < 2 && node.op_type() == "Add"; ++input) {
-      const auto product = biases_.find(node.input(1 - input));
-      if (product == biases_.end() || depends_on_data(node.input(input))) continue;
-      product->second = node.input(input);
-      const std::string& layer = modules_of_products_.at(product->first);
-      if (!layer.empty() && module_of(node).value_or(layer) != layer) added_from_outside_.insert(node.input(input));
+
+    if (is_matmul_or_convolution(node) && reads_data && !depends_on_data(node.input(1)))
+      linear_maps_[node.output(0)].module = module_of(node).value_or("");
+    if (node.op_type() == "Add") {
+      note_bias(node, 0);
+      note_bias(node, 1);
     }
   }
 }
 
-void Uses::note_uses(const onnx::GraphProto& graph) {
+/// Records this input of an Add as a bias, if the other input is the result of a linear map.
+void Uses::note_bias(const onnx::NodeProto& add, int input) {
+  const std::string& bias = add.input(input);
+  const auto found = linear_maps_.find(add.input(1 - input));
+  if (found == linear_maps_.end() || depends_on_data(bias)) return;
+
+  LinearMap& map = found->second;
+  map.bias = bias;
+  if (!map.module.empty() && module_of(add).value_or(map.module) != map.module) added_from_outside_.insert(bias);
+}
+
+void Uses::backward_pass(const onnx::GraphProto& graph) {
   for (const onnx::ValueInfoProto& output : graph.output()) uses_.try_emplace(output.name(), Use{UseKind::kOperand});
+
   for (const onnx::NodeProto& node : std::views::reverse(graph.node())) {
-    for (const onnx::AttributeProto& attribute : node.attribute()) note_uses(attribute.g());
+    for (const onnx::AttributeProto& attribute : node.attribute()) backward_pass(attribute.g());
     for (int input = 0; input < node.input_size(); ++input) {
-      // The nodes come last to first, so of uses of one kind the first one remains.
+      // Among uses of the same kind, the earliest in the model is visited last, and so wins.
       const Use use = use_by(node, input);
       if (use.kind >= of(node.input(input)).kind) uses_[node.input(input)] = use;
     }
@@ -85,27 +97,35 @@ void Uses::note_uses(const onnx::GraphProto& graph) {
 
 Use Uses::use_by(const onnx::NodeProto& node, int input) const {
   if (!reads_values(node, input)) return {};
-  if (is_static(node, input)) return {UseKind::kStatic, &node, input};
-  Use later;
-  for (const std::string& output : node.output()) {
-    if (!output.empty() && of(output).kind > later.kind) later = of(output);
-  }
-  const bool joins_data = node.op_type() == "Concat" && !node.output().empty() && depends_on_data(node.output(0));
-  later.is_repeated |= is_among(node, {"Expand", "Tile"});
-  if (later.kind == UseKind::kStatic || (only_rearranges(node) && !joins_data)) return later;
+  if (is_static_input(node, input)) return {UseKind::kStatic, &node, input};
 
-  UseKind kind = is_literal(node, input) ? UseKind::kLiteral : UseKind::kOperand;
-  if (node.op_type() == "Add") kind = kind_of_addend(node, input);
-  if (node.op_type() == "Gather" && input == 0) kind = UseKind::kTable;
-  if (input > 0 && (is_layer(node) || (node.op_type() == "MatMul" && depends_on_data(node.input(0)))))
-    kind = node.op_type() == "BatchNormalization" && input >= 3 ? UseKind::kStatistic : UseKind::kWeight;
-  return {kind, &node, input};
+  Use of_outputs;
+  for (const std::string& output : node.output()) {
+    if (!output.empty() && of(output).kind > of_outputs.kind) of_outputs = of(output);
+  }
+  of_outputs.is_repeated |= is_among(node, {"Expand", "Tile"});
+
+  // Whatever a static value is computed from is static too. And a node that only rearranges a tensor passes on the use
+  // of its result, unless it concatenates the tensor with the data, as with a class token.
+  const bool joins_data = node.op_type() == "Concat" && !node.output().empty() && depends_on_data(node.output(0));
+  if (of_outputs.kind == UseKind::kStatic || (only_rearranges(node) && !joins_data)) return of_outputs;
+  return {direct_use_by(node, input), &node, input};
 }
 
-UseKind Uses::kind_of_addend(const onnx::NodeProto& node, int input) const {
-  if (node.input_size() != 2 || node.output().empty()) return UseKind::kOperand;
-  if (under_roots_.contains(node.output(0))) return UseKind::kLiteral;
-  return biases_.contains(node.input(1 - input)) ? UseKind::kBias : UseKind::kOperand;
+UseKind Uses::direct_use_by(const onnx::NodeProto& node, int input) const {
+  const std::string& op = node.op_type();
+  if (op == "BatchNormalization" && input >= 3) return UseKind::kStatistic;
+  if (input > 0 && is_layer(node)) return UseKind::kWeight;
+  if (input > 0 && op == "MatMul" && depends_on_data(node.input(0))) return UseKind::kWeight;
+  if (op == "Gather" && input == 0) return UseKind::kTable;
+  if (op == "Add") return use_by_add(node, input);
+  return is_literal_input(node, input) ? UseKind::kLiteral : UseKind::kOperand;
+}
+
+UseKind Uses::use_by_add(const onnx::NodeProto& add, int input) const {
+  if (add.input_size() != 2 || add.output().empty()) return UseKind::kOperand;
+  if (sqrt_inputs_.contains(add.output(0))) return UseKind::kLiteral;  // The epsilon in sqrt(variance + epsilon).
+  return linear_maps_.contains(add.input(1 - input)) ? UseKind::kBias : UseKind::kOperand;
 }
 
 Use Uses::of(const std::string& tensor) const {
@@ -113,9 +133,10 @@ Use Uses::of(const std::string& tensor) const {
   return found == uses_.end() ? Use() : found->second;
 }
 
-std::string Uses::bias_after(const onnx::NodeProto& product) const {
-  const auto found = product.output().empty() ? biases_.end() : biases_.find(product.output(0));
-  return found == biases_.end() ? "" : found->second;
+std::string Uses::bias_after(const onnx::NodeProto& node) const {
+  if (node.output().empty()) return "";
+  const auto found = linear_maps_.find(node.output(0));
+  return found == linear_maps_.end() ? "" : found->second.bias;
 }
 
 bool is_layer(const onnx::NodeProto& node) {

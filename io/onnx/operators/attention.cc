@@ -1,4 +1,5 @@
-// The operators of transformers, since opset 23.
+// The transformer operators of opset 23: Attention and RotaryEmbedding. Their inputs are either [n, heads, length,
+// depth], or [n, length, heads * depth] with the number of heads in an attribute.
 #include <cmath>
 
 #include "lazuli/io/onnx/operators/operators.h"
@@ -6,95 +7,142 @@
 namespace lazuli::onnx_import {
 namespace {
 
-/// [n, length, heads·depth] as [n, heads, length, depth], unless it has that form.
-Value with_heads(In in, const Value& x, const char* attribute) {
+// The inputs of Attention.
+constexpr size_t kQueriesInput = 0;
+constexpr size_t kKeysInput = 1;
+constexpr size_t kValuesInput = 2;
+constexpr size_t kMaskInput = 3;
+constexpr size_t kPastKeysInput = 4;
+constexpr size_t kPastValuesInput = 5;
+constexpr size_t kKeyLengthsInput = 6;
+
+/// Brings x into the form [n, heads, length, depth].
+Value split_heads(In in, const Value& x, const char* heads_attribute) {
   if (x.rank() == 4) return x;
-  const int64_t heads = in.integer(attribute);
+
+  const int64_t heads = in.integer(heads_attribute);
   if (heads < 1 || x.size(2) % heads != 0) refuse("%d heads do not divide %s", heads, x.shape().to_string());
-  return transposed(reshaped(x, {x.size(0), x.size(1), heads, x.size(2) / heads}), {0, 2, 1, 3});
+  const Value by_position = reshaped(x, {x.size(0), x.size(1), heads, x.size(2) / heads});
+  return transposed(by_position, {0, 2, 1, 3});
 }
 
-/// The reverse, if the first input had no axis of heads.
-Value in_form_of_input(In in, const Value& y) {
+/// Brings a result back into the form of the first input.
+Value merge_heads(In in, const Value& y) {
   if (in[0].rank() == 4) return y;
   return reshaped(transposed(y, {0, 2, 1, 3}), {y.size(0), y.size(2), y.size(1) * y.size(3)});
 }
 
-/// Each head of keys or values, once for each head of queries in its group.
-Value for_each_head(const Value& x, int64_t heads) {
+/// In grouped-query attention, several heads of queries share one head of keys and values. This repeats each head of x
+/// for its group, to give `heads` in all.
+Value repeat_heads(const Value& x, int64_t heads) {
   if (x.size(1) == 0 || heads % x.size(1) != 0)
     refuse("%d heads of keys do not divide %d of queries", x.size(1), heads);
-  const Value groups = expanded(reshaped(x, with_axis(x.shape(), 2, 1)), {heads / x.size(1), 1, 1});
+
+  const int64_t group_size = heads / x.size(1);
+  const Value groups = expanded(reshaped(x, with_axis(x.shape(), 2, 1)), {group_size, 1, 1});
   return reshaped(groups, with_size(x.shape(), 1, heads));
 }
 
-Value masked_scores(In in, Value scores, int64_t past) {
-  const Value hidden = in.scalar(-INFINITY);
-  const auto bias_of = [&](const Value& is_seen) { return selected(is_seen, in.scalar(0), hidden); };
-  if (in.has(3)) {
-    // Only bools say what is seen. Numbers of any other type are added.
-    const Value bias = in[3].type() == Type::kBool ? bias_of(in[3]) : cast_to(in[3], scores.type());
-    Sizes missing(bias.rank(), 0);
-    if (bias.size(-1) > 1) missing.back() = std::max<int64_t>(scores.size(3) - bias.size(-1), 0);
-    scores = binary(Opcode::kAdd, scores, padded(bias, Sizes(bias.rank(), 0), missing, hidden));
-  }
-  const Value keys = arange(in.graph, scores.size(3));
-  Value offset = scalar_value(in.graph, Type::kInt64, static_cast<double>(past));
-  if (in.has(6)) {
-    const Value lengths = reshaped(in[6], {in[6].size(0), 1, 1, 1});
-    scores = binary(Opcode::kAdd, scores, bias_of(binary(Opcode::kLess, keys, lengths)));
-    offset = binary(Opcode::kSub, lengths, scores.size(2));
+/// Turns bools into an additive mask, which is 0 for a visible key and -inf for a hidden one.
+Value additive_mask(In in, const Value& is_visible) { return selected(is_visible, in.scalar(0), in.scalar(-INFINITY)); }
+
+/// The node's own mask, as an additive one. If it covers fewer than `key_count` keys, the remaining ones are hidden.
+Value explicit_mask(In in, Type type, int64_t key_count) {
+  const Value& given = in[kMaskInput];
+  const Value mask = given.type() == Type::kBool ? additive_mask(in, given) : cast_to(given, type);
+
+  const Sizes before(mask.rank(), 0);
+  Sizes after = before;
+  if (mask.size(-1) > 1) after.back() = std::max<int64_t>(key_count - mask.size(-1), 0);
+  return padded(mask, before, after, in.scalar(-INFINITY));
+}
+
+/// Applies all of the node's masks to scores of shape [n, heads, queries, keys].
+Value masked_scores(In in, Value scores) {
+  const int64_t query_count = scores.size(2);
+  const int64_t key_count = scores.size(3);
+  if (in.has(kMaskInput)) scores = binary(Opcode::kAdd, scores, explicit_mask(in, scores.type(), key_count));
+
+  // Among the keys, the first query stands after those of the cache.
+  const Value key_positions = arange(in.graph, key_count);
+  const int64_t past_length = in.has(kPastKeysInput) ? in[kPastKeysInput].size(2) : 0;
+  Value first_query = scalar_value(in.graph, Type::kInt64, static_cast<double>(past_length));
+
+  // If each sample has its own number of keys, the rest is padding, and the queries are the last of the real ones.
+  if (in.has(kKeyLengthsInput)) {
+    const Value lengths = reshaped(in[kKeyLengthsInput], {in[kKeyLengthsInput].size(0), 1, 1, 1});
+    scores = binary(Opcode::kAdd, scores, additive_mask(in, binary(Opcode::kLess, key_positions, lengths)));
+    first_query = binary(Opcode::kSub, lengths, query_count);
   }
   if (!in.flag("is_causal")) return scores;
-  const Value last_keys = binary(Opcode::kAdd, along_axis(arange(in.graph, scores.size(2)), 0, 2), offset);
-  return binary(Opcode::kAdd, scores, bias_of(binary(Opcode::kLessEqual, keys, last_keys)));
+
+  const Value query_positions = binary(Opcode::kAdd, along_axis(arange(in.graph, query_count), 0, 2), first_query);
+  const Value is_visible = binary(Opcode::kLessEqual, key_positions, query_positions);
+  return binary(Opcode::kAdd, scores, additive_mask(in, is_visible));
 }
 
-Outputs dot_product_attention(In in) {
-  const Value q = with_heads(in, in[0], "q_num_heads");
-  const auto with_past = [&](size_t now, size_t past) {
-    const Value x = with_heads(in, in[now], "kv_num_heads");
-    return in.has(past) ? concatenated({{in[past], x}}, 2) : x;
+/// softmax(scale * q kᵀ + masks) v. The second and third outputs are the keys and values, with the cache in front.
+Outputs translate_attention(In in) {
+  const auto with_cache = [&](size_t input, size_t past_input) {
+    const Value x = split_heads(in, in[input], "kv_num_heads");
+    return in.has(past_input) ? concatenated({{in[past_input], x}}, 2) : x;
   };
-  const Value k = with_past(1, 4);
-  const Value v = with_past(2, 5);
-  TensorRef scores = matmul(q.tensor(), transposed(for_each_head(k, q.size(1)), {0, 1, 3, 2}).tensor()) *
-                     in.number("scale", 1 / std::sqrt(q.size(3)));
+  const Value q = split_heads(in, in[kQueriesInput], "q_num_heads");
+  const Value k = with_cache(kKeysInput, kPastKeysInput);
+  const Value v = with_cache(kValuesInput, kPastValuesInput);
+  const int64_t heads = q.size(1);
+
+  const double scale = in.number("scale", 1 / std::sqrt(q.size(3)));
+  const TensorRef k_transposed = transposed(repeat_heads(k, heads), {0, 1, 3, 2}).tensor();
+  TensorRef scores = matmul(q.tensor(), k_transposed) * scale;
   if (const double cap = in.number("softcap", 0); cap > 0) scores = cap * tanh(scores / cap);
-  const Value masked = masked_scores(in, scores, in.has(4) ? in[4].size(2) : 0);
-  const Value weights = cast_to(softmax(in_precision(in, "softmax_precision", masked).tensor()), v.type());
-  const Value y = matmul(weights.tensor(), for_each_head(v, q.size(1)).tensor());
-  return std::vector{in_form_of_input(in, cast_to(y, q.type())), k, v};
+
+  const Value logits = in_precision(in, "softmax_precision", masked_scores(in, scores));
+  const Value probabilities = cast_to(softmax(logits.tensor()), v.type());
+  const Value y = matmul(probabilities.tensor(), repeat_heads(v, heads).tensor());
+  return std::vector{merge_heads(in, cast_to(y, q.type())), k, v};
 }
 
-Outputs rotary_embedding(In in) {
-  const Value x = with_heads(in, in[0], "num_heads");
-  const int64_t given = in.integer("rotary_embedding_dim", 0);
-  const int64_t half = (given == 0 ? x.size(3) : given) / 2;
-  if (half < 1 || 2 * half > x.size(3)) refuse("it cannot rotate %d of %d elements", given, x.size(3));
-  const auto factors = [&](size_t input) {
+/// Rotates pairs (a, b) of each head's first elements to (a cos - b sin, a sin + b cos). The pairs are neighbours if
+/// the node is "interleaved". Otherwise a comes from the first half of the rotated elements, and b from the second.
+Outputs translate_rotary_embedding(In in) {
+  const Value x = split_heads(in, in[0], "num_heads");
+  const int64_t depth = x.size(3);
+  const int64_t requested = in.integer("rotary_embedding_dim", 0);
+  const int64_t pairs = (requested == 0 ? depth : requested) / 2;
+  if (pairs < 1 || 2 * pairs > depth) refuse("it cannot rotate %d of %d elements", requested, depth);
+
+  const bool is_interleaved = in.flag("interleaved");
+  const int64_t step = is_interleaved ? 2 : 1;
+  const TensorRef a = sliced(x, 3, 0, pairs, step).tensor();
+  const TensorRef b = sliced(x, 3, is_interleaved ? 1 : pairs, pairs, step).tensor();
+
+  // Inputs 1 and 2 hold the cosines and sines. If input 3 gives positions, they are tables to look those up in.
+  const auto for_all_heads = [&](size_t input) {
     const Value all = in.has(3) ? gathered(in[input], in[3], 0) : in[input];
-    if (all.size(2) < half) refuse("%s has too few angles", in[input].shape().to_string());
-    return reshaped(sliced(all, 2, 0, half), {all.size(0), 1, all.size(1), half}).tensor();
+    if (all.size(2) < pairs) refuse("%s has too few angles", in[input].shape().to_string());
+    return reshaped(sliced(all, 2, 0, pairs), {all.size(0), 1, all.size(1), pairs}).tensor();
   };
-  const bool interleaves = in.flag("interleaved");
-  const TensorRef a = sliced(x, 3, 0, half, interleaves ? 2 : 1).tensor();
-  const TensorRef b = sliced(x, 3, interleaves ? 1 : half, half, interleaves ? 2 : 1).tensor();
-  const TensorRef cosine = factors(1);
-  const TensorRef sine = factors(2);
-  const int pair_axis = interleaves ? 4 : 3;
-  const Shape one = with_axis(a.shape(), pair_axis, 1);
-  const Value pairs = concat({reshape(a * cosine - b * sine, one), reshape(a * sine + b * cosine, one)}, pair_axis);
-  const Value rotated = reshaped(pairs, with_size(x.shape(), 3, 2 * half));
-  return in_form_of_input(in, concatenated({{rotated, sliced(x, 3, 2 * half, x.size(3) - 2 * half)}}, 3));
+  const TensorRef cosine = for_all_heads(1);
+  const TensorRef sine = for_all_heads(2);
+
+  // Stacking on a new axis, after or before that of the pairs, puts each element back where it came from.
+  const int stack_axis = is_interleaved ? 4 : 3;
+  const Shape stackable = with_axis(a.shape(), stack_axis, 1);
+  const TensorRef new_a = reshape(a * cosine - b * sine, stackable);
+  const TensorRef new_b = reshape(a * sine + b * cosine, stackable);
+  const Value rotated = reshaped(concat({new_a, new_b}, stack_axis), with_size(x.shape(), 3, 2 * pairs));
+
+  const Value unrotated = sliced(x, 3, 2 * pairs, depth - 2 * pairs);
+  return merge_heads(in, concatenated({{rotated, unrotated}}, 3));
 }
 
-// "qk_matmul_output_mode" concerns only the fourth output, which is refused.
+// "qk_matmul_output_mode" affects only the fourth output, which is refused.
 constexpr auto kAttention = std::to_array<Operator>({
-    {"Attention", dot_product_attention,
+    {"Attention", translate_attention,
      "is_causal kv_num_heads left_window_size=-1 q_num_heads qk_matmul_output_mode right_window_size=-1 scale softcap "
      "softmax_precision=1|10|11|16"},
-    {"RotaryEmbedding", rotary_embedding, "interleaved num_heads rotary_embedding_dim"},
+    {"RotaryEmbedding", translate_rotary_embedding, "interleaved num_heads rotary_embedding_dim"},
 });
 
 }  // namespace

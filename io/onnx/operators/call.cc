@@ -45,19 +45,23 @@ double Call::number(std::string_view name, double otherwise) const {
 int Call::axis(int64_t otherwise) const {
   const Value& x = (*this)[0];
   if (!x.is_merged) return x.axis(integer("axis", otherwise));
+
+  // ONNX's axis 0 is the merged one, which is refused. Its later axes are one further on in our shape.
   return 1 + require(resolve_fixed_axis(integer("axis", otherwise), without_axis(x.shape(), 1)));
 }
 
 std::optional<Value> Call::attribute_or_input(std::string_view name, size_t input) const {
   const auto found = attributes.find(name);
   if (found == attributes.end()) return has(input) ? std::optional((*this)[input]) : std::nullopt;
+
   if (const auto* const value = std::get_if<double>(&found->second)) return scalar(*value);
   if (const auto* const values = std::get_if<std::vector<double>>(&found->second))
     return list_of(graph, Type::kFloat, *values);
+
   const auto values = get<Sizes>(name);
-  std::vector<double> held(values.size());
-  std::ranges::transform(values, held.begin(), int64_as_double);
-  return list_of(graph, Type::kInt64, held);
+  std::vector<double> doubles(values.size());
+  std::ranges::transform(values, doubles.begin(), int64_as_double);
+  return list_of(graph, Type::kInt64, doubles);
 }
 
 Sizes Call::integers(std::string_view name, size_t input) const {

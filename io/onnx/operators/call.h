@@ -1,4 +1,5 @@
-// One node of a model, as its operator's translation sees it. Asking for what is not there is a refusal.
+// One node of a model, as its operator's translation sees it: inputs as Values, and typed attributes. Asking for an
+// input or attribute that is missing, or has the wrong type, throws a Refusal, so translations need no checks for that.
 #pragma once
 
 #include <map>
@@ -11,28 +12,34 @@
 
 namespace lazuli::onnx_import {
 
-/// An attribute. Those that name an element type hold a Type.
+/// A tensor attribute holds a Value, and one that names an element type holds a Type.
 using Attribute = std::variant<int64_t, double, std::string, Sizes, std::vector<double>, Value, Type>;
 
 class Call {
  public:
   Graph graph;
   int64_t opset = 0;
+  /// An optional input that the node leaves out has no value.
   std::vector<std::optional<Value>> inputs;
   std::map<std::string, Attribute, std::less<>> attributes;
   /// For each output, whether anything reads it.
   std::vector<bool> wanted;
 
+  // Inputs and outputs.
+
   bool has(size_t input) const;
   const Value& operator[](size_t input) const;
   TensorRef tensor(size_t input) const { return (*this)[input].tensor(); }
   const std::vector<Value>& sequence(size_t input) const;
-  /// Of an operator that takes any number.
+  /// For a variadic operator, which has at least one.
   std::vector<Value> all_inputs() const;
-  /// An input that the translation did not ask for.
+  /// An input that the node has, but that the translation has never asked about.
   std::optional<size_t> unread_input() const;
   bool wants(size_t output) const { return output < wanted.size() && wanted[output]; }
 
+  // Attributes.
+
+  /// Null if the node does not have the attribute.
   template <typename T>
   const T* find(std::string_view name) const {
     const auto found = attributes.find(name);
@@ -51,27 +58,31 @@ class Call {
 
   int64_t integer(std::string_view name, std::optional<int64_t> otherwise = {}) const { return get(name, otherwise); }
   bool flag(std::string_view name, bool otherwise = false) const { return integer(name, otherwise ? 1 : 0) != 0; }
-  /// Exporters also write a whole number as an integer.
+  /// A float attribute. It may also be an integer, as some exporters write whole numbers.
   double number(std::string_view name, double otherwise) const;
   std::string text(std::string_view name, const char* otherwise) const { return get<std::string>(name, otherwise); }
-  /// The attribute "axis", as an axis of the first input's tensor. A merged one has an axis more than ONNX counts.
+  /// The attribute "axis", as an axis of the first input's shape(). If that input is merged, it has one more axis than
+  /// ONNX counts, and the result allows for that.
   int axis(int64_t otherwise) const;
 
-  /// What older opsets have as the attribute `name`, and newer ones as an input.
+  /// An operand that older opsets give as the attribute `name`, and newer ones as an input.
   std::optional<Value> attribute_or_input(std::string_view name, size_t input) const;
-  /// The same for a list of integers that has to be known. It is empty if there is none.
+  /// The same for a list of integers, which must be known. The result is empty if the node has neither.
   Sizes integers(std::string_view name, size_t input) const;
 
+  /// A known scalar of the first input's type.
   Value scalar(double value) const { return scalar_value(graph, (*this)[0].type(), value); }
 
  private:
+  /// For each input, whether has() has been called for it.
   mutable std::vector<bool> asked_;
 };
 
-/// The elements of a known value.
+// These read a value that must be known.
+
 Sizes integers_of(const Value& list);
 Number single_number(const Value& x);
-/// As sizes, of which the first may be the batch.
+/// Reads a list of sizes, in which the batch size becomes kBatch.
 Shape shape_from(const Value& list);
 
 }  // namespace lazuli::onnx_import

@@ -1,4 +1,6 @@
-// ONNX's operators. docs/onnx.md lists them, and a test compares the two.
+// The table of ONNX operators. Each family has a source file with its translations and its part of the table. To add an
+// operator, write a translation, give it a row there, and list it in docs/onnx.md, which a test compares with the
+// table.
 #pragma once
 
 #include <array>
@@ -14,9 +16,10 @@
 
 namespace lazuli::onnx_import {
 
-/// The newest opset whose definitions the translations have been held against.
+/// The newest opset against whose definitions the translations have been checked.
 inline constexpr int64_t kNewestOpset = 29;
 
+/// What a translation returns. It converts from a single result, which is the usual case.
 struct Outputs {
   // NOLINTBEGIN(google-explicit-constructor)
   Outputs(const TensorRef& only) : values{Value(only)} {}
@@ -27,23 +30,26 @@ struct Outputs {
   std::vector<Value> values;
 };
 
+/// The parameter of every translation. in[0] is the node's first input, and in.integer("axis") is an attribute.
 using In = const Call&;
 
-/// The attributes with which operators of two inputs broadcast before opset 7.
+/// The attributes with which binary operators broadcast before opset 7.
 inline constexpr std::string_view kOldBroadcast = "axis broadcast";
 
-/// What an operator makes of a value whose first axis is the batch merged with another, as in [batch·length, width].
+/// How an operator treats an input in which the batch is merged with another axis; see Value::is_merged.
 enum class Merged : uint8_t {
   kRefused,
-  kRowWise,  ///< It works within rows, so the translation can treat the two axes as they are, and its outputs are
-             ///< merged.
-  kHandled,  ///< The translation looks itself.
+  /// The operator works within each row, so the translation can ignore the merge. Its outputs are merged too.
+  kRowWise,
+  /// The translation handles is_merged itself.
+  kHandled,
 };
 
 struct Operator {
   std::string_view name;
   Outputs (*translate)(In in);
-  /// Those that the translation honours, as in "axis mode=edge|wrap". Any other, or any other value, is refused.
+  /// The supported attributes, separated by spaces. One may list its supported values, as in "axis mode=edge|wrap". Any
+  /// other attribute or value is refused before the translation runs.
   std::string_view attributes;
   Merged merged = Merged::kRefused;
 };
@@ -55,9 +61,10 @@ std::span<const Operator> constant_operators();
 std::span<const Operator> convolution_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> logic_operators();
+std::span<const Operator> matmul_operators();
 std::span<const Operator> normalization_operators();
 std::span<const Operator> pool_operators();
-std::span<const Operator> matmul_operators();
+
 std::span<const Operator> reduction_operators();
 std::span<const Operator> resize_operators();
 std::span<const Operator> sequence_operators();
@@ -65,32 +72,39 @@ std::span<const Operator> shape_operators();
 std::span<const Operator> slicing_operators();
 std::span<const Operator> softmax_operators();
 
-/// By name.
+/// The operators of all families, by name.
 const std::map<std::string_view, const Operator*>& all_operators();
 
-// What several families share.
+// Helpers that several families use.
 
+/// The translation of an operator that is exactly one of the graph's unary operations.
 template <TensorRef (*kBuild)(const Arg&)>
 Outputs unary_builder(In in) {
   return kBuild(in.tensor(0));
 }
 
-/// The root of a sum of squares. Where that is 0 its gradient is 0, as that of a norm is.
-TensorRef norm_from_squares(const TensorRef& total);
-/// For each group along `axes`, a positive number with no gradient. Dividing by it keeps squares from overflowing
-/// or vanishing.
-TensorRef rescaling_factor(const TensorRef& x, const std::vector<int64_t>& axes);
-/// x in the type that the attribute `name` asks a computation to be done in, if that is more precise than its own.
-Value in_precision(In in, const char* name, const Value& x);
-/// eˣ - 1, which is exact near 0 too.
-TensorRef exp_minus_one(const TensorRef& x);
-/// The second input, which before opset 7 may start at "axis" of the first instead of ending with it.
+/// The second input of a binary operator. Before opset 7, its axes may be aligned with the first input's from the
+/// attribute "axis" on, instead of from the end. This reshapes it so that ordinary broadcasting does the same.
 Value second_operand(In in);
-/// Indices that count from the end of an axis of `size`, counted from its start. Those out of range stay so.
+/// eˣ - 1, accurate also near 0.
+TensorRef exp_minus_one(const TensorRef& x);
+/// The square root of a sum of squares. Its gradient at 0 is 0, as that of a norm is.
+TensorRef norm_from_squares(const TensorRef& total);
+
+/// For each group of elements along `axes`, a positive number without a gradient. Dividing x by it keeps the squares of
+/// the elements from overflowing or underflowing.
+TensorRef rescaling_factor(const TensorRef& x, const std::vector<int64_t>& axes);
+/// Casts x to f64 if the attribute `name`, such as "stash_type", asks for double. Less precision than x has is never
+/// used.
+Value in_precision(In in, const char* name, const Value& x);
+
+/// Adds `size` to negative indices, which ONNX counts from the end of an axis. Indices out of range are left as they
+/// are, so that the operation which uses them reports them.
 Value normalized_indices(const Value& indices, int64_t size);
-/// The shape as the model sees it.
-std::vector<Number> onnx_sizes(const Value& x);
 /// ONNX's Gather.
 Value gathered(const Value& x, const Value& indices, int axis);
+
+/// The shape of x as the model sees it, in which a merged batch is a single axis.
+std::vector<Number> onnx_sizes(const Value& x);
 
 }  // namespace lazuli::onnx_import

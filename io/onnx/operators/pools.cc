@@ -1,3 +1,5 @@
+// Pooling operators. The graph's pools have two spatial axes, no dilation, and symmetric padding. Other padding becomes
+// a separate step, and other windows are gathered and reduced one axis at a time.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -10,117 +12,155 @@ namespace {
 
 enum class Pooling : uint8_t { kMax, kMean };
 
-struct Windows : WindowGeometry {
-  explicit Windows(In in) : WindowGeometry(in, in.get<Sizes>("kernel_shape")), reach(after) {
+struct PoolWindows : WindowGeometry {
+  explicit PoolWindows(In in) : WindowGeometry(in, in.get<Sizes>("kernel_shape")), extended_after(after) {
+    // With ceil_mode, a last window may overhang the padding, as long as it does not start in it.
+    const bool rounds_up = in.flag("ceil_mode");
     for (int axis = 0; axis < axes(); ++axis) {
-      const int64_t end = before[axis] + in[0].size(2 + axis);
-      const int64_t room = end + after[axis] - span(axis) + (in.flag("ceil_mode") ? stride[axis] - 1 : 0);
-      if (room < 0) refuse("no window fits along axis %d of %s", 2 + axis, in[0].shape().to_string());
-      int64_t last = room / stride[axis];
-      if (in.flag("ceil_mode") && last * stride[axis] >= end) --last;  // It would start in the padding.
-      counts.push_back(last + 1);
-      reach[axis] = std::max(after[axis], last * stride[axis] + span(axis) - end);
+      const int64_t input_end = before[axis] + in[0].size(2 + axis);
+      const int64_t overhang = rounds_up ? stride[axis] - 1 : 0;
+      const int64_t latest_start = input_end + after[axis] + overhang - dilated_size(axis);
+      if (latest_start < 0) refuse("no window fits along axis %d of %s", 2 + axis, in[0].shape().to_string());
+
+      int64_t last_window = latest_start / stride[axis];
+      if (rounds_up && last_window * stride[axis] >= input_end) --last_window;
+      counts.push_back(last_window + 1);
+
+      const int64_t last_end = last_window * stride[axis] + dilated_size(axis);
+      extended_after[axis] = std::max(after[axis], last_end - input_end);
     }
   }
 
+  /// The number of windows along each axis.
   Sizes counts;
-  /// The padding at the end, with what a last window takes beyond it.
-  Sizes reach;
+  /// The padding at the end of each axis, extended to cover a last window that overhangs it.
+  Sizes extended_after;
 };
 
-/// A copy of x that has the elements of each window along the spatial `axis` side by side, on a new axis after it.
-Value side_by_side(const Value& x, const Windows& windows, int axis) {
-  const auto source = [&](const Sizes& at) {
-    return Number{static_cast<double>(at[0] * windows.stride[axis] + at[1] * windows.dilation[axis])};
+/// Like torch.Tensor.unfold, this replaces a spatial axis of x, which is already padded, by [windows, kernel size].
+Value unfolded(const Value& x, const PoolWindows& windows, int axis) {
+  const auto source = [&](const Sizes& index) {
+    const int64_t window_start = index[0] * windows.stride[axis];
+    return Number{static_cast<double>(window_start + index[1] * windows.dilation[axis])};
   };
-  const Shape places = {windows.counts[axis], windows.kernel[axis]};
-  return gathered(x, Value::tabulate(x.graph(), Type::kInt64, places, source), 2 + axis);
+  const Shape shape = {windows.counts[axis], windows.kernel[axis]};
+  return gathered(x, Value::tabulate(x.graph(), Type::kInt64, shape, source), 2 + axis);
 }
 
-Value pooled_by_axes(Pooling kind, Value x, const Windows& windows) {
+Value pooled_axis_by_axis(Pooling kind, Value x, const PoolWindows& windows) {
   for (int axis = 0; axis < windows.axes(); ++axis) {
-    const Value all = side_by_side(x, windows, axis);
-    x = kind == Pooling::kMax ? max(all.tensor(), {3 + axis}) : mean(all.tensor(), {3 + axis});
+    const TensorRef elements = unfolded(x, windows, axis).tensor();
+    const int kernel_axis = 3 + axis;
+    x = kind == Pooling::kMax ? max(elements, {kernel_axis}) : mean(elements, {kernel_axis});
   }
   return x;
 }
 
+/// Whether the graph's two-dimensional pools accept this padding: it must be symmetric, and at most half a window.
+bool has_native_padding(const PoolWindows& windows) {
+  if (windows.axes() != 2 || windows.before != windows.extended_after) return false;
+  return 2 * windows.before[0] <= windows.kernel[0] && 2 * windows.before[1] <= windows.kernel[1];
+}
+
 /// A mean counts the padding as zeros.
-Value pooled(Pooling kind, const Value& x, const Windows& windows) {
-  const bool is_dense = std::ranges::count(windows.dilation, 1) == windows.axes();
-  bool pads_itself = windows.axes() == 2 && is_dense && windows.before == windows.reach;
-  for (int axis = 0; pads_itself && axis < 2; ++axis) pads_itself = 2 * windows.before[axis] <= windows.kernel[axis];
-  const double outside = kind == Pooling::kMax ? -INFINITY : 0;
-  const Value image = pads_itself ? x : spatially_padded(x, windows.before, windows.reach, outside);
-  if (windows.axes() > 2 || !is_dense) return pooled_by_axes(kind, image, windows);
+Value pooled(Pooling kind, const Value& x, const PoolWindows& windows) {
+  const bool is_dilated = std::ranges::count(windows.dilation, 1) != windows.axes();
+  const bool pool_pads = !is_dilated && has_native_padding(windows);
+  const double fill = kind == Pooling::kMax ? -INFINITY : 0;
+  const Value image = pool_pads ? x : spatially_padded(x, windows.before, windows.extended_after, fill);
+  if (windows.axes() > 2 || is_dilated) return pooled_axis_by_axis(kind, image, windows);
 
   const auto pool = kind == Pooling::kMax ? max_pool2d : avg_pool2d;
   Value y = image;
   if (windows.axes() == 2) {
-    y = pool(image.tensor(), PerAxis(windows.kernel),
-             {PerAxis(windows.stride), pads_itself ? PerAxis(windows.before) : 0});
+    const PerAxis padding = pool_pads ? PerAxis(windows.before) : 0;
+    y = pool(image.tensor(), PerAxis(windows.kernel), {PerAxis(windows.stride), padding});
   } else {
-    y = pool(reshape(image.tensor(), with_axis(image.shape(), 2, 1)), {1, windows.kernel[0]}, {windows.stride[0]});
+    // One spatial axis is an image of height 1.
+    const TensorRef row_image = reshape(image.tensor(), with_axis(image.shape(), 2, 1));
+    y = pool(row_image, {1, windows.kernel[0]}, {windows.stride[0]});
     y = reshaped(y, without_axis(y.shape(), 2));
   }
+
+  // Drop a last window that starts in the padding.
   for (int axis = 0; axis < windows.axes(); ++axis) y = sliced(y, 2 + axis, 0, windows.counts[axis]);
   return y;
 }
 
-Outputs average_pool(In in) {
-  const Windows windows(in);
+/// `pooled` divides by the whole kernel size, but ONNX divides by the number of elements that count. Padding counts
+/// only with "count_include_pad", and the overhang of ceil_mode never does. Each axis corrects that with a factor per
+/// window.
+Outputs translate_average_pool(In in) {
+  const PoolWindows windows(in);
   const bool counts_padding = in.flag("count_include_pad");
   Value y = pooled(Pooling::kMean, in[0], windows);
+
   for (int axis = 0; axis < windows.axes(); ++axis) {
-    const int64_t taps = windows.kernel[axis];
-    const int64_t gap = windows.dilation[axis];
+    const int64_t kernel = windows.kernel[axis];
+    const int64_t dilation = windows.dilation[axis];
+
+    // The elements that count are [begin, end) of the padded axis.
+    const int64_t input_end = windows.before[axis] + in[0].size(2 + axis);
     const int64_t begin = counts_padding ? 0 : windows.before[axis];
-    const int64_t end = windows.before[axis] + in[0].size(2 + axis) + (counts_padding ? windows.after[axis] : 0);
-    const Value factors = Value::tabulate(in.graph, y.type(), {windows.counts[axis]}, [&](const Sizes& at) {
-      const auto taps_before = [&](int64_t place) {
-        return std::clamp<int64_t>((place - at[0] * windows.stride[axis] + gap - 1) / gap, 0, taps);
+    const int64_t end = counts_padding ? input_end + windows.after[axis] : input_end;
+
+    const auto factor = [&](const Sizes& index) {
+      const int64_t start = index[0] * windows.stride[axis];
+      const auto elements_before = [&](int64_t position) {
+        return std::clamp<int64_t>((position - start + dilation - 1) / dilation, 0, kernel);
       };
-      return Number{static_cast<double>(taps) / static_cast<double>(taps_before(end) - taps_before(begin))};
-    });
+      const int64_t counted = elements_before(end) - elements_before(begin);
+      return Number{static_cast<double>(kernel) / static_cast<double>(counted)};
+    };
+    const Value factors = Value::tabulate(in.graph, y.type(), {windows.counts[axis]}, factor);
     if (factors.uniform() != 1) y = binary(Opcode::kMul, y, along_axis(factors, 2 + axis, y.rank()));
   }
   return y;
 }
 
-/// The norm of a window is the norm of the norms of its rows. Each row is divided by its largest element, so that no
-/// power overflows or vanishes.
-Value norms_by_axes(Value x, const Windows& windows, double power) {
+/// The p-norm of a window is the p-norm of the p-norms of its rows, so it can be taken one axis at a time. Each row is
+/// first divided by its largest magnitude, so that no power overflows or underflows.
+Value norms_axis_by_axis(Value x, const PoolWindows& windows, double power) {
   for (int axis = 0; axis < windows.axes(); ++axis) {
-    const TensorRef rows = side_by_side(x, windows, axis).tensor();
-    const TensorRef largest = stop_gradient(max(abs(rows), {3 + axis}, /*keepdims=*/true));
-    const TensorRef scale = where(where(largest > 0, largest < INFINITY, 0), largest, 1);
-    const TensorRef total = sum(abs_pow(rows / scale, power), {3 + axis}, /*keepdims=*/true);
+    const int kernel_axis = 3 + axis;
+    const TensorRef rows = unfolded(x, windows, axis).tensor();
+
+    const TensorRef largest = stop_gradient(max(abs(rows), {kernel_axis}, /*keepdims=*/true));
+    const TensorRef is_usable = where(largest > 0, largest < INFINITY, 0);
+    const TensorRef scale = where(is_usable, largest, 1);
+
+    const TensorRef total = sum(abs_pow(rows / scale, power), {kernel_axis}, /*keepdims=*/true);
     const Value norms = scale * abs_pow(total, 1 / power);
-    x = reshaped(norms, without_axis(norms.shape(), 3 + axis));
+    x = reshaped(norms, without_axis(norms.shape(), kernel_axis));
   }
   return x;
 }
 
-Outputs norm_pool(In in) {
-  const Windows windows(in);
+Outputs translate_lp_pool(In in) {
+  const PoolWindows windows(in);
   const double power = in.number("p", 2);
-  bool can_list_places = true;
+
+  bool can_unfold = true;
   for (int axis = 0; axis < windows.axes(); ++axis)
-    can_list_places &= can_be_known({windows.counts[axis], windows.kernel[axis]});
-  if (can_list_places) return norms_by_axes(spatially_padded(in[0], windows.before, windows.reach, 0), windows, power);
-  const double taps = std::accumulate(windows.kernel.begin(), windows.kernel.end(), 1.0, std::multiplies());
-  return abs_pow(pooled(Pooling::kMean, abs_pow(in.tensor(0), power), windows).tensor() * taps, 1 / power);
+    can_unfold &= can_be_known({windows.counts[axis], windows.kernel[axis]});
+  if (can_unfold)
+    return norms_axis_by_axis(spatially_padded(in[0], windows.before, windows.extended_after, 0), windows, power);
+
+  // The table of indices would be too large, so take the root of an average pool of powers, without rescaling.
+  const double kernel_elements = std::accumulate(windows.kernel.begin(), windows.kernel.end(), 1.0, std::multiplies());
+  const Value mean_power = pooled(Pooling::kMean, abs_pow(in.tensor(0), power), windows);
+  return abs_pow(mean_power.tensor() * kernel_elements, 1 / power);
 }
 
-// "storage_order" concerns only MaxPool's second output, which is refused.
+// "storage_order" affects only MaxPool's second output, which is refused.
 constexpr auto kPools = std::to_array<Operator>({
-    {"AveragePool", average_pool,
+    {"AveragePool", translate_average_pool,
      "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER ceil_mode count_include_pad dilations kernel_shape pads strides"},
     {"GlobalAveragePool", [](In in) -> Outputs { return global_avg_pool(in.tensor(0), /*keepdims=*/true); }},
     {"GlobalMaxPool", [](In in) -> Outputs { return global_max_pool(in.tensor(0), /*keepdims=*/true); }},
-    {"LpPool", norm_pool,
+    {"LpPool", translate_lp_pool,
      "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER ceil_mode dilations kernel_shape p pads strides"},
-    {"MaxPool", [](In in) -> Outputs { return pooled(Pooling::kMax, in[0], Windows(in)); },
+    {"MaxPool", [](In in) -> Outputs { return pooled(Pooling::kMax, in[0], PoolWindows(in)); },
      "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER ceil_mode dilations kernel_shape pads storage_order strides"},
 });
 

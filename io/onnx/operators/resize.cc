@@ -1,4 +1,8 @@
-// One axis after the other: each new element is a weighted sum of a few old ones, whose places are known at import.
+// Resize and Upsample. Their filters are separable, so the axes are resized one after another.
+//
+// Along one axis, output element i maps to a fractional source coordinate s(i). It is a weighted sum of the input
+// elements floor(s(i)) + offset, for a few offsets around 0. All indices and weights are known at import, so each
+// offset becomes one gather and one multiplication.
 #include <algorithm>
 #include <cmath>
 
@@ -7,176 +11,236 @@
 namespace lazuli::onnx_import {
 namespace {
 
-struct Stretch {
+/// How one axis is resized.
+struct AxisResize {
   int axis;
-  double from;
-  double to;
+  double input_size;
+  double output_size;
   double scale;
-  /// The region that is resized, as shares of the axis.
+  /// The region of interest, in fractions of the input's axis.
   double start = 0;
   double end = 1;
+
+  bool covers_whole_axis() const { return start == 0 && end == 1; }
 };
 
 class Resampler {
  public:
-  /// Before opset 11 there was no choice of coordinates or rounding.
+  /// Before opset 11, there was no choice of coordinates or rounding.
   explicit Resampler(In in)
       : in_(in),
         mode_(in.text("mode", "nearest")),
         coordinates_(in.text("coordinate_transformation_mode", in.opset < 11 ? "asymmetric" : "half_pixel")),
         rounding_(in.text("nearest_mode", "round_prefer_floor")),
-        cubic_(in.number("cubic_coeff_a", -0.75)),
+        cubic_a_(in.number("cubic_coeff_a", -0.75)),
         antialiases_(in.flag("antialias")),
         excludes_outside_(in.flag("exclude_outside")) {}
 
+  /// Whether the region of interest is used.
   bool crops() const { return coordinates_ == "tf_crop_and_resize"; }
 
-  Value apply(const Value& x, const Stretch& stretch) const {
-    const int reach = reach_of(stretch);
-    std::vector<double> sources(static_cast<size_t>(stretch.to));
-    std::vector<double> totals(sources.size());
-    for (size_t i = 0; i < sources.size(); ++i) {
-      sources[i] = source_of(static_cast<double>(i), stretch);
-      for (int tap = 1 - reach; tap <= reach; ++tap) totals[i] += weight_of(sources[i], tap, stretch);
-    }
-    const auto table = [&](Type type, auto element) {
-      return Value::tabulate(x.graph(), type, {std::ssize(sources)},
-                             [&](const Sizes& place) { return Number{element(sources[place[0]], totals[place[0]])}; });
-    };
-    const auto taken = [&](auto place_of) {
-      const auto within = [&](double source, double) { return std::clamp(place_of(source), 0.0, stretch.from - 1); };
-      return index_selected(x, stretch.axis, integers_of(table(Type::kInt64, within)));
-    };
-    std::optional<Value> y;
-    if (mode_ == "nearest") y = taken([&](double source) { return nearest_to(source, stretch); });
-    for (int tap = 1 - reach; tap <= reach; ++tap) {
-      const Value weights = table(x.type(), [&](double source, double total) {
-        return total == 0 ? 0 : weight_of(source, tap, stretch) / total;
-      });
-      if (weights.uniform() == 0) continue;
-      const Value term = binary(Opcode::kMul, taken([&](double source) { return std::floor(source) + tap; }),
-                                along_axis(weights, stretch.axis, x.rank()));
-      y = y ? binary(Opcode::kAdd, *y, term) : term;
-    }
-    if (!y) refuse("no element of axis %d has any weight", stretch.axis);
-    if (!crops()) return *y;
-    const Value is_inside =
-        table(Type::kBool, [&](double at, double) { return at >= 0 && at <= stretch.from - 1 ? 1.0 : 0; });
-    return selected(along_axis(is_inside, stretch.axis, x.rank()), *y,
-                    in_.scalar(in_.number("extrapolation_value", 0)));
+  Value apply(const Value& x, const AxisResize& resize) const {
+    const int radius = filter_radius(resize);
+    std::vector<double> sources(static_cast<size_t>(resize.output_size));
+    for (size_t i = 0; i < sources.size(); ++i) sources[i] = source_coordinate(static_cast<double>(i), resize);
+
+    const Value y = mode_ == "nearest" ? nearest(x, resize, sources) : interpolated(x, resize, sources, radius);
+    if (!crops()) return y;
+
+    // The region may extend beyond the input, where the output is a constant.
+    const Value is_inside = per_output(Type::kBool, resize, [&](size_t i) {
+      return sources[i] >= 0 && sources[i] <= resize.input_size - 1 ? 1.0 : 0.0;
+    });
+    return selected(along_axis(is_inside, resize.axis, x.rank()), y, in_.scalar(in_.number("extrapolation_value", 0)));
   }
 
  private:
-  double source_of(double place, const Stretch& stretch) const {
-    const auto [axis, from, to, scale, start, end] = stretch;
-    if (coordinates_ == "asymmetric") return place / scale;
-    if (coordinates_ == "tf_half_pixel_for_nn") return (place + 0.5) / scale;
-    if (coordinates_ == "align_corners") return to > 1 ? place * (from - 1) / (to - 1) : 0;
-    if (crops()) return (from - 1) * (to > 1 ? start + place * (end - start) / (to - 1) : (start + end) / 2);
-    if (coordinates_ == "pytorch_half_pixel" && to <= 1) return 0;
-    const double offset = coordinates_ == "half_pixel_symmetric" ? (from - to / scale) / 2 : 0;
-    return offset + (place + 0.5) / scale - 0.5;
+  using OfOutput = absl::FunctionRef<double(size_t output)>;
+
+  /// A known vector with one element for each output along the axis.
+  Value per_output(Type type, const AxisResize& resize, OfOutput element) const {
+    const Shape shape = {static_cast<int64_t>(resize.output_size)};
+    return Value::tabulate(in_.graph, type, shape, [&](const Sizes& index) { return Number{element(index[0])}; });
   }
 
-  double nearest_to(double exact, const Stretch& stretch) const {
-    const auto source = static_cast<float>(exact);  // A place that falls on a border must not miss it by a hair.
-    if (in_.opset < 11) return stretch.scale < 1 ? std::ceil(source) : std::floor(source);
+  /// For each output, the element of x at input_index(output). An index beyond either end reads the edge.
+  Value read_clamped(const Value& x, const AxisResize& resize, OfOutput input_index) const {
+    const auto clamped = [&](size_t i) { return std::clamp(input_index(i), 0.0, resize.input_size - 1); };
+    return index_selected(x, resize.axis, integers_of(per_output(Type::kInt64, resize, clamped)));
+  }
+
+  Value nearest(const Value& x, const AxisResize& resize, const std::vector<double>& sources) const {
+    return read_clamped(x, resize, [&](size_t i) { return nearest_index(sources[i], resize); });
+  }
+
+  Value interpolated(const Value& x, const AxisResize& resize, const std::vector<double>& sources, int radius) const {
+    // The weights of each output are normalised so that they sum to 1.
+    std::vector<double> totals(sources.size());
+    for (size_t i = 0; i < sources.size(); ++i) {
+      for (int offset = 1 - radius; offset <= radius; ++offset) totals[i] += filter_weight(sources[i], offset, resize);
+    }
+
+    std::optional<Value> y;
+    for (int offset = 1 - radius; offset <= radius; ++offset) {
+      const Value weights = per_output(x.type(), resize, [&](size_t i) {
+        return totals[i] == 0 ? 0 : filter_weight(sources[i], offset, resize) / totals[i];
+      });
+      if (weights.uniform() == 0) continue;
+
+      const Value neighbours = read_clamped(x, resize, [&](size_t i) { return std::floor(sources[i]) + offset; });
+      const Value term = binary(Opcode::kMul, neighbours, along_axis(weights, resize.axis, x.rank()));
+      y = y ? binary(Opcode::kAdd, *y, term) : term;
+    }
+    if (!y) refuse("no element of axis %d has any weight", resize.axis);
+    return *y;
+  }
+
+  /// The input coordinate of an output element, by the formulas of ONNX's "coordinate_transformation_mode".
+  double source_coordinate(double output, const AxisResize& resize) const {
+    const auto [axis, input_size, output_size, scale, start, end] = resize;
+    const bool has_one_output = output_size <= 1;
+
+    if (coordinates_ == "asymmetric") return output / scale;
+    if (coordinates_ == "tf_half_pixel_for_nn") return (output + 0.5) / scale;
+    if (coordinates_ == "align_corners") return has_one_output ? 0 : output * (input_size - 1) / (output_size - 1);
+    if (crops()) {
+      const double fraction = has_one_output ? (start + end) / 2 : start + output * (end - start) / (output_size - 1);
+      return (input_size - 1) * fraction;
+    }
+
+    // The remaining modes are variants of "half_pixel".
+    if (coordinates_ == "pytorch_half_pixel" && has_one_output) return 0;
+    const double shift = coordinates_ == "half_pixel_symmetric" ? (input_size - output_size / scale) / 2 : 0;
+    return shift + (output + 0.5) / scale - 0.5;
+  }
+
+  double nearest_index(double exact_source, const AxisResize& resize) const {
+    // Rounding to float removes the tiny errors by which a coordinate could miss an exact integer or half.
+    const auto source = static_cast<float>(exact_source);
+    if (in_.opset < 11) return resize.scale < 1 ? std::ceil(source) : std::floor(source);
     if (rounding_ == "floor") return std::floor(source);
     if (rounding_ == "ceil") return std::ceil(source);
     return rounding_ == "round_prefer_ceil" ? std::floor(source + 0.5) : std::ceil(source - 0.5);
   }
 
-  /// Against aliasing, the filter widens as the image shrinks.
-  double sharpness(const Stretch& stretch) const { return antialiases_ ? std::min(stretch.scale, 1.0) : 1; }
+  /// Distances are multiplied by this. To prevent aliasing, it widens the filter as much as the image shrinks.
+  double filter_scale(const AxisResize& resize) const { return antialiases_ ? std::min(resize.scale, 1.0) : 1; }
 
-  /// How many old elements on each side a new one takes.
-  int reach_of(const Stretch& stretch) const {
-    constexpr double kMaxReach = 128;
-    const double reach = mode_ == "nearest" ? 0 : std::ceil((mode_ == "cubic" ? 2 : 1) / sharpness(stretch));
-    if (reach > kMaxReach) refuse("antialias would take over %g elements for each", 2 * kMaxReach);
-    if (const double weights = stretch.to * std::max(2 * reach, 1.0); weights > kMaxKnownElements)
-      refuse("axis %d would need %.0f weights; the limit is 2^20", stretch.axis, weights);
-    return static_cast<int>(reach);
+  /// How many input elements on each side contribute to an output. Refuses a filter whose tables would be too large.
+  int filter_radius(const AxisResize& resize) const {
+    constexpr double kMaxRadius = 128;
+    const double support = mode_ == "cubic" ? 2 : 1;
+    const double radius = mode_ == "nearest" ? 0 : std::ceil(support / filter_scale(resize));
+    if (radius > kMaxRadius) refuse("antialias would take over %g elements for each", 2 * kMaxRadius);
+
+    const double weights = resize.output_size * std::max(2 * radius, 1.0);
+    if (weights > kMaxKnownElements) refuse("axis %d would need %.0f weights; the limit is 2^20", resize.axis, weights);
+    return static_cast<int>(radius);
   }
 
-  double weight_of(double source, int tap, const Stretch& stretch) const {
-    const double place = std::floor(source) + tap;
-    if ((place < 0 || place >= stretch.from) && excludes_outside_) return 0;
-    const double d = std::abs(place - source) * sharpness(stretch);
+  /// The weight of the input element floor(source) + offset, before normalisation.
+  double filter_weight(double source, int offset, const AxisResize& resize) const {
+    const double index = std::floor(source) + offset;
+    if (excludes_outside_ && (index < 0 || index >= resize.input_size)) return 0;
+
+    const double d = std::abs(index - source) * filter_scale(resize);
     if (mode_ != "cubic") return std::max(1 - d, 0.0);
-    if (d <= 1) return ((cubic_ + 2) * d - (cubic_ + 3)) * d * d + 1;
-    return d < 2 ? cubic_ * (((d - 5) * d + 8) * d - 4) : 0;
+
+    // Keys' cubic convolution kernel.
+    if (d <= 1) return ((cubic_a_ + 2) * d - (cubic_a_ + 3)) * d * d + 1;
+    return d < 2 ? cubic_a_ * (((d - 5) * d + 8) * d - 4) : 0;
   }
 
   In in_;
   std::string mode_;
   std::string coordinates_;
   std::string rounding_;
-  double cubic_;
+  double cubic_a_;
   bool antialiases_;
   bool excludes_outside_;
 };
 
-/// With "sizes", the policy may ask for one scale on all axes.
-void keep_aspect_ratio(In in, std::vector<Stretch>& stretches) {
-  const std::string policy = in.text("keep_aspect_ratio_policy", "stretch");
-  if (policy == "stretch" || stretches.empty()) return;
-  const auto [least, most] = std::ranges::minmax(stretches, {}, &Stretch::scale);
-  for (Stretch& stretch : stretches) {
-    stretch.scale = (policy == "not_larger" ? least : most).scale;
-    stretch.to = std::floor(stretch.scale * stretch.from + 0.5);
+std::string aspect_ratio_policy(In in) { return in.text("keep_aspect_ratio_policy", "stretch"); }
+
+/// If the node gives sizes, its policy may treat them as bounds, and ask for the same scale on all axes.
+void keep_aspect_ratio(In in, std::vector<AxisResize>& resizes) {
+  const std::string policy = aspect_ratio_policy(in);
+  if (policy == "stretch" || resizes.empty()) return;
+
+  const auto [smallest, largest] = std::ranges::minmax(resizes, {}, &AxisResize::scale);
+  const double scale = policy == "not_larger" ? smallest.scale : largest.scale;
+  for (AxisResize& resize : resizes) {
+    resize.scale = scale;
+    resize.output_size = std::floor(scale * resize.input_size + 0.5);
   }
 }
 
-std::vector<Stretch> stretches_of(In in, bool crops) {
+/// Reads the node's scales or sizes. The inputs are x, the region, the scales and the sizes, or before opset 11 only x
+/// and the scales.
+std::vector<AxisResize> axis_resizes(In in, bool crops) {
   const Value& x = in[0];
   const auto axes = in.get<Sizes>("axes", integers_of(arange(in.graph, x.rank())));
   require(resolve_axes(axes, x.shape()));
+
   const std::optional<Value> scales = in.attribute_or_input("scales", in.opset < 11 ? 1 : 2);
   const bool has_sizes = in.has(3) && in[3].shape().elements() > 0;
   if (!has_sizes && !scales) refuse("it has neither scales nor sizes");
   const std::span<const Number> targets = (has_sizes ? in[3] : *scales).numbers();
+  // The region lists all the starts, and then all the ends.
   const std::span<const Number> region = in.has(1) && crops ? in[1].numbers() : std::span<const Number>();
   if (targets.size() != axes.size() || (!region.empty() && region.size() != 2 * axes.size()))
     refuse("its sizes, scales or region are not for %d axes", axes.size());
 
-  std::vector<Stretch> stretches;
+  std::vector<AxisResize> resizes;
   for (size_t i = 0; i < axes.size(); ++i) {
-    Stretch stretch = {x.axis(axes[i])};
-    if (!region.empty())
-      stretch = {.axis = stretch.axis, .start = region[i].plain(), .end = region[axes.size() + i].plain()};
-    const bool stays =
-        stretch.start == 0 && stretch.end == 1 && targets[i] == Number{1, has_sizes ? Unit::kBatchSize : Unit::kOne};
-    if (x.size(axes[i]) == kBatch && stays && in.text("keep_aspect_ratio_policy", "stretch") == "stretch") continue;
-    stretch.from = static_cast<double>(x.fixed_size(axes[i]));
-    stretch.scale = has_sizes ? targets[i].plain() / stretch.from : targets[i].plain();
-    stretch.to = has_sizes ? targets[i].plain() : std::floor(static_cast<float>(stretch.from * stretch.scale));
-    stretches.push_back(stretch);
+    AxisResize resize = {x.axis(axes[i])};
+    if (!region.empty()) {
+      resize.start = region[i].plain();
+      resize.end = region[axes.size() + i].plain();
+    }
+
+    // The batch may be listed, provided that it is left as it is.
+    const Number unchanged_batch = {1, has_sizes ? Unit::kBatchSize : Unit::kOne};
+    const bool is_unchanged = resize.covers_whole_axis() && targets[i] == unchanged_batch;
+    if (x.size(resize.axis) == kBatch && is_unchanged && aspect_ratio_policy(in) == "stretch") continue;
+
+    resize.input_size = static_cast<double>(x.fixed_size(axes[i]));
+    if (has_sizes) {
+      resize.output_size = targets[i].plain();
+      resize.scale = resize.output_size / resize.input_size;
+    } else {
+      resize.scale = targets[i].plain();
+      resize.output_size = std::floor(static_cast<float>(resize.input_size * resize.scale));
+    }
+    resizes.push_back(resize);
   }
-  if (has_sizes) keep_aspect_ratio(in, stretches);
-  return stretches;
+
+  if (has_sizes) keep_aspect_ratio(in, resizes);
+  return resizes;
 }
 
-Outputs resampled(In in) {
+Outputs translate_resize(In in) {
   if (!in[0].is_float() && in.text("mode", "nearest") != "nearest") refuse("only floats can be interpolated");
+
   const Resampler resampler(in);
   Value y = in[0];
-  for (const Stretch& stretch : stretches_of(in, resampler.crops())) {
-    const bool is_sound =
-        stretch.from >= 1 && stretch.to >= 1 && std::isfinite(stretch.start) && std::isfinite(stretch.end);
-    if (!is_sound) refuse("axis %d cannot go from %g to %g elements", stretch.axis, stretch.from, stretch.to);
-    if (stretch.scale != 1 || stretch.start != 0 || stretch.end != 1) y = resampler.apply(y, stretch);
+  for (const AxisResize& resize : axis_resizes(in, resampler.crops())) {
+    const bool is_valid =
+        resize.input_size >= 1 && resize.output_size >= 1 && std::isfinite(resize.start) && std::isfinite(resize.end);
+    if (!is_valid)
+      refuse("axis %d cannot go from %g to %g elements", resize.axis, resize.input_size, resize.output_size);
+    if (resize.scale != 1 || !resize.covers_whole_axis()) y = resampler.apply(y, resize);
   }
   return y;
 }
 
 constexpr auto kResizing = std::to_array<Operator>({
-    {"Resize", resampled,
+    {"Resize", translate_resize,
      "antialias axes coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|"
      "asymmetric|tf_crop_and_resize|tf_half_pixel_for_nn cubic_coeff_a exclude_outside extrapolation_value "
      "keep_aspect_ratio_policy=stretch|not_larger|not_smaller mode=nearest|linear|cubic "
      "nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil"},
-    {"Upsample", resampled, "mode=nearest|linear|bilinear scales"},
+    {"Upsample", translate_resize, "mode=nearest|linear|bilinear scales"},
 });
 
 }  // namespace

@@ -14,20 +14,25 @@ WindowGeometry::WindowGeometry(const Call& in, Sizes kernel_sizes)
       dilation(per_axis(in, "dilations", axes(), 1)),
       before(per_axis(in, "pads", 2 * axes(), 0)),
       after(before.begin() + axes(), before.end()),
-      automatic(in.text("auto_pad", "NOTSET")) {
-  before.resize(axes());
+      auto_pad(in.text("auto_pad", "NOTSET")) {
+  before.resize(axes());  // "pads" lists all the starts, and then all the ends.
   if (in[0].rank() < 3) refuse("%s has no spatial axis", in[0].shape().to_string());
   require(check_per_axis("the kernel's shape", kernel, in[0].rank() - 2, 1));
-  for (int axis = 0; axis < axes() && automatic != "NOTSET"; ++axis) {
+  if (auto_pad == "NOTSET") return;
+
+  // SAME pads just enough for ceil(size / stride) windows, and VALID does not pad.
+  for (int axis = 0; axis < axes(); ++axis) {
     const int64_t size = in[0].size(2 + axis);
-    const int64_t reach = (size - 1) / stride[axis] * stride[axis] + span(axis);
-    divide_padding(axis, is_automatic() ? std::max<int64_t>(reach - size, 0) : 0);
+    const int64_t last_start = (size - 1) / stride[axis] * stride[axis];
+    const int64_t overhang = std::max<int64_t>(last_start + dilated_size(axis) - size, 0);
+    divide_padding(axis, pads_to_same_size() ? overhang : 0);
   }
 }
 
 void WindowGeometry::divide_padding(int axis, int64_t total) {
-  // What an output has beyond the full result is at its end.
-  before[axis] = total < 0 ? 0 : (automatic == "SAME_UPPER" ? total / 2 : total - total / 2);
+  // The total is negative if a transposed convolution is asked for more than its full result. That extends the end.
+  const int64_t divided = std::max<int64_t>(total, 0);
+  before[axis] = auto_pad == "SAME_UPPER" ? divided / 2 : divided - divided / 2;
   after[axis] = total - before[axis];
 }
 

@@ -1,4 +1,6 @@
-// The same elements in other places. Known ones move at once; for others these add nodes.
+// Operations that rearrange the elements of a Value without changing them. They are constant-folded on known values,
+// and add nodes otherwise. Their names are participles, such as `reshaped`, to set them apart from the graph's
+// builders.
 #pragma once
 
 #include <span>
@@ -8,22 +10,26 @@
 namespace lazuli::onnx_import {
 
 Value reshaped(const Value& x, const Shape& shape);
+/// Axis i of the result is axis axes[i] of x.
 Value transposed(const Value& x, const Sizes& axes);
-/// x broadcast with `shape`.
+/// ONNX's Expand. The result has the shape to which both x and `shape` broadcast.
 Value expanded(const Value& x, const Shape& shape);
-/// `count` elements along `axis`, which are all in range.
+
+/// The `count` elements start, start + step, ... along `axis`. The caller ensures that they are in range.
 Value sliced(const Value& x, int axis, int64_t start, int64_t count, int64_t step = 1);
-/// The elements at `places` along `axis`, which are all in range.
-Value index_selected(const Value& x, int axis, std::span<const int64_t> places);
-/// Parts of these lengths, which have to make up the axis.
+/// The elements at `indices` along `axis`. The caller ensures that they are in range.
+Value index_selected(const Value& x, int axis, std::span<const int64_t> indices);
+/// Splits x along `axis`. Refuses lengths that do not add up to the size of that axis.
 std::vector<Value> split_into(const Value& x, int axis, const Sizes& lengths);
+/// Parts that are empty along `axis` are ignored.
 Value concatenated(std::span<const Value> parts, int axis);
-/// x within a border of the scalar `fill`. Each axis has a width before and after it, none of them negative.
+/// Pads x with the scalar `fill`. `before` and `after` have a width for each axis, and none may be negative.
 Value padded(const Value& x, const Sizes& before, const Sizes& after, const Value& fill);
 
-/// A list as a tensor of `rank` that runs along `axis`.
-Value along_axis(const Value& list, int axis, int rank);
-/// The size of axes [begin, end) as one. It may be the batch, if the others have size 1.
+/// Reshapes a vector to [n, 1, ..., 1], so that it runs along `axis` when it is broadcast with a tensor of `rank`.
+Value along_axis(const Value& vector, int axis, int rank);
+/// The size of the axis that flattening the axes [begin, end) gives. They may include the batch only if the others have
+/// size 1, and the result is then kBatch.
 int64_t flattened_size(const Shape& shape, int begin, int end);
 
 }  // namespace lazuli::onnx_import

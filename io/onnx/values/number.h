@@ -1,5 +1,9 @@
-// An element of a tensor that is known at import. It may be a multiple of the batch size, so that computations on
-// shapes fold without fixing the batch.
+// One element of a tensor that is known at import, and constant folding on such elements.
+//
+// Exported models compute their shapes at run time, with chains such as Shape -> Gather -> Mul -> Reshape. These have
+// to be folded, although the batch size is not known yet. So a Number is symbolic: it is `value` times a unit, and the
+// unit may be the batch size. For an input of shape [batch, 128], Shape gives {1, kBatchSize} and {128, kOne}, and
+// their product is {128, kBatchSize}.
 #pragma once
 
 #include <cstdint>
@@ -9,10 +13,10 @@
 namespace lazuli::onnx_import {
 
 enum class Unit : uint8_t {
-  kOne,
-  kBatchSize,
-  kSampleIndex,  ///< The place in the batch of the sample that holds the element.
-  kUnknown,      ///< It depends on the batch in some other way. That does no harm until its value is needed.
+  kOne,          ///< A plain number.
+  kBatchSize,    ///< The number of samples in the batch.
+  kSampleIndex,  ///< The index, within the batch, of the sample that holds the element.
+  kUnknown,      ///< Some other function of the batch. This is an error only once the value is needed.
 };
 
 struct Number {
@@ -20,8 +24,9 @@ struct Number {
   Unit unit = Unit::kOne;
 
   bool is_plain() const { return unit == Unit::kOne; }
-  /// These two refuse a number that depends on the batch. Integers saturate at ±2^61, so that two can be added.
+  /// Returns the value, and refuses one that depends on the batch.
   double plain() const;
+  /// Like plain(), but also refuses a fraction or NaN. The result saturates at ±2^61, so that adding two is safe.
   int64_t integer() const;
 
   bool operator==(const Number& other) const = default;
@@ -29,12 +34,13 @@ struct Number {
 
 inline constexpr Number kUnknownNumber = {0, Unit::kUnknown};
 
-/// An integer that has been rounded to f64, and may not be an end of int64. Only those are held as ±2^63.
-double avoid_int64_limits(double integer);
-/// An integer of the model in f64, by that rule.
+/// Converts an int64 of the model to a double. Exporters use INT64_MIN and INT64_MAX as sentinels, such as "slice to
+/// the end". Only those two become ±2^63, so that they can be told from their neighbours.
 double int64_as_double(int64_t integer);
+/// Moves an integer that was merely rounded to ±2^63 to the next double towards zero, as int64_as_double does.
+double avoid_int64_limits(double integer);
 
-/// Any opcode of one or two operands. It takes the batch to have at least one sample.
+/// Constant-folds an opcode of one or two operands, in double precision. It assumes that the batch is not empty.
 Number fold(Opcode opcode, Number a, Number b = {});
 
 }  // namespace lazuli::onnx_import

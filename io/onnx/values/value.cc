@@ -20,7 +20,7 @@ Type type_of(DType dtype) {
   return dtype == DType::kF32 ? Type::kFloat : Type::kDouble;
 }
 
-Shape ones(int rank) { return Shape(Sizes(rank, 1)); }
+Shape shape_of_ones(int rank) { return Shape(Sizes(rank, 1)); }
 
 bool fits_i32(double value) { return value >= INT32_MIN && value <= INT32_MAX; }
 
@@ -30,46 +30,68 @@ void check_fits(double value, DType dtype) {
   refuse("%.0f does not fit in 32 bits", value);
 }
 
-/// Parameters are floats, so integers are kept in the narrowest that holds them. The name follows from the contents,
-/// so that no file of weights can give one constant the values of another.
-TensorRef frozen_parameter(Graph graph, DType dtype, const Array& elements) {
-  DType kept = is_float(dtype) ? dtype : DType::kF32;
-  for (int64_t i = 0; !is_float(dtype) && i < elements.shape().elements(); ++i) {
+/// Parameters are always floats, so integers are stored in the narrowest float type that holds all of them exactly.
+DType parameter_dtype(DType dtype, const Array& elements) {
+  if (is_float(dtype)) return dtype;
+
+  DType narrowest = DType::kF32;
+  for (int64_t i = 0; i < elements.shape().elements(); ++i) {
     check_fits(elements.at(i), dtype);
-    if (converted(elements.at(i), DType::kF32) != elements.at(i)) kept = DType::kF64;
+    if (converted(elements.at(i), DType::kF32) != elements.at(i)) narrowest = DType::kF64;
   }
-  Array values = elements;
-  if (kept != elements.dtype()) {
-    values = require(Array::zeros(kept, elements.shape()));
-    for (int64_t i = 0; i < values.shape().elements(); ++i) values.set(i, elements.at(i));
-  }
+  return narrowest;
+}
+
+/// A constant is named by a hash of its contents, so that a file of weights can never give it the values of another.
+std::string name_for_constant(const Array& values) {
   const std::string type = values.type().to_string();
   const uint64_t seed = XXH3_64bits(type.data(), type.size());
   const uint64_t hash = XXH3_64bits_withSeed(values.bytes().data(), values.bytes().size(), seed);
-  const std::string name = formatted("%s%016x", std::string(kComputedConstantPrefix), hash);
+  return formatted("%s%016x", std::string(kComputedConstantPrefix), hash);
+}
+
+/// A constant tensor of `dtype`. The graph's own constants are scalars, so this one is a frozen parameter.
+TensorRef frozen_parameter(Graph graph, DType dtype, const Array& elements) {
+  const DType stored_dtype = parameter_dtype(dtype, elements);
+  Array values = elements;
+  if (stored_dtype != elements.dtype()) {
+    values = require(Array::zeros(stored_dtype, elements.shape()));
+    for (int64_t i = 0; i < values.shape().elements(); ++i) values.set(i, elements.at(i));
+  }
+
+  const std::string name = name_for_constant(values);
   TensorRef parameter = graph.find(name);
   if (!parameter.valid()) {
     parameter = Value(graph.parameter(name, values)).tensor();
     graph.freeze(parameter);
     GraphData::of(graph).nodes[GraphData::node_of(parameter)].imported.frozen_as = FrozenAs::kConstant;
   }
-  return kept == dtype ? parameter : cast(parameter, dtype);
+  return stored_dtype == dtype ? parameter : cast(parameter, dtype);
 }
 
-/// The message of a check_finite on integers.
-std::string lost_integer_text(const std::string& origin, int bits) {
-  return formatted("an integer%s%s is undefined or too large for %d bits.", origin.empty() ? "" : " from ", origin,
-                   bits);
+/// The error of a run in which an integer is poison, or does not fit in `bits`.
+std::string bad_integer_message(const std::string& origin, int bits) {
+  const std::string source = origin.empty() ? "" : " from " + origin;
+  return formatted("an integer%s is undefined or too large for %d bits.", source, bits);
 }
 
-/// One element of each sample of an input, in a shape of `rank`.
-TensorRef batch_carrier(const Graph& graph, int rank) {
+/// Returns some tensor of shape [batch, 1, ..., 1] and the given rank. Only its shape matters.
+TensorRef any_batched_tensor(const Graph& graph, int rank) {
   for (const TensorRef& input : graph.inputs()) {
     if (!input.shape().batched()) continue;
-    return reshape(slice(reshape(input, {kBatch, input.shape().elements()}), 1, 0, 1),
-                   with_size(ones(rank), 0, kBatch));
+    const TensorRef rows = reshape(input, {kBatch, input.shape().elements()});
+    const TensorRef first_column = slice(rows, 1, 0, 1);
+    return reshape(first_column, with_size(shape_of_ones(rank), 0, kBatch));
   }
   refuse("no input has a batch");
+}
+
+/// Steps `index` to the next element of `shape` in row-major order.
+void advance_index(Sizes& index, const Shape& shape) {
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    if (++index[axis] != shape[axis]) return;
+    index[axis] = 0;
+  }
 }
 
 }  // namespace
@@ -96,16 +118,18 @@ Value::Value(const Graph& graph, Type type, Shape shape, Known known)
     : graph_(graph), type_(type), shape_(std::move(shape)), known_(std::make_shared<Known>(std::move(known))) {}
 
 Value Value::tabulate(const Graph& graph, Type type, const Shape& shape,
-                      absl::FunctionRef<Number(const Sizes& place)> element) {
+                      absl::FunctionRef<Number(const Sizes& index)> element) {
   if (!can_be_known(shape)) refuse("%s is too large to compute at import; the limit is 2^20", shape.to_string());
+
   const Shape sample = shape.at_batch(1);
   Known known;
   known.numbers.resize(sample.elements());
-  Sizes place(shape.rank(), 0);
+  Sizes index(shape.rank(), 0);
   for (Number& number : known.numbers) {
-    number = element(place);
+    number = element(index);
+    // Folding computes in double, so round as the graph would have.
     if (dtype_of(type) == DType::kF32) number.value = converted(number.value, DType::kF32);
-    for (int axis = shape.rank() - 1; axis >= 0 && ++place[axis] == sample[axis]; --axis) place[axis] = 0;
+    advance_index(index, sample);
   }
   return {graph, type, shape, std::move(known)};
 }
@@ -123,40 +147,52 @@ std::span<const Number> Value::numbers() const {
          label.empty() ? "an input" : quote(label));
 }
 
-Number Value::at(const Sizes& place) const {
-  int64_t position = 0;
+Number Value::at(const Sizes& index) const {
+  // Broadcasting aligns the last axes. An axis of size 1, and the batch, have only one element to choose.
+  const size_t extra_axes = index.size() - rank();
+  int64_t offset = 0;
   for (int axis = 0; axis < rank(); ++axis) {
-    if (shape_[axis] > 1) position = position * shape_[axis] + place[place.size() - rank() + axis];
+    if (shape_[axis] > 1) offset = offset * shape_[axis] + index[extra_axes + axis];
   }
-  return numbers()[position];
+  return numbers()[offset];
 }
 
 std::optional<double> Value::uniform() const {
-  if (!is_known() || numbers().empty() || !numbers()[0].is_plain()) return std::nullopt;
-  const auto is_first = [&](const Number& number) { return number == numbers()[0]; };
-  return std::ranges::all_of(numbers().subspan(1), is_first) ? std::optional(numbers()[0].value) : std::nullopt;
+  if (!is_known() || numbers().empty()) return std::nullopt;
+
+  const Number first = numbers()[0];
+  const auto equals_first = [&](const Number& number) { return number == first; };
+  if (!first.is_plain() || !std::ranges::all_of(numbers().subspan(1), equals_first)) return std::nullopt;
+  return first.value;
 }
 
 TensorRef Value::tensor() const {
-  if (!is_known() && !is_wide()) return tensor_;
-  if (!is_known()) {
-    const TensorRef fitting = where(tensor_ >= INT32_MIN, where(tensor_ <= INT32_MAX, tensor_, NAN), NAN);
-    return cast(check_finite(fitting, lost_integer_text(origin, 32)), DType::kI32);
+  if (is_known()) {
+    if (!known_->tensor.valid()) known_->tensor = materialize();
+    return known_->tensor;
   }
-  if (known_->tensor.valid()) return known_->tensor;
+  if (!is_wide()) return tensor_;
+
+  // Narrow from f64 to i32. What does not fit becomes NaN first, so that one check catches it along with poison.
+  const TensorRef not_too_large = where(tensor_ <= INT32_MAX, tensor_, NAN);
+  const TensorRef in_range = where(tensor_ >= INT32_MIN, not_too_large, NAN);
+  return cast(check_finite(in_range, bad_integer_message(origin, 32)), DType::kI32);
+}
+
+TensorRef Value::materialize() const {
   if (shape_.elements() == 0) refuse("a tensor without elements, %s, can only be joined to others", shape_.to_string());
   Graph graph = graph_;
-  TensorRef sample;
-  if (const std::optional<double> value = uniform(); value) {
-    check_fits(*value, dtype_of(type_));
-    sample = graph.constant(*value, dtype_of(type_));
-    if (rank() > 0) sample = reshape(sample, ones(rank()));
-  } else {
-    const Array elements = require(Array::zeros(DType::kF64, shape_.at_batch(1)));
-    std::ranges::transform(numbers(), elements.values<double>().begin(), &Number::plain);
-    sample = frozen_parameter(graph, dtype_of(type_), elements);
+  const DType dtype = dtype_of(type_);
+
+  if (const std::optional<double> value = uniform()) {
+    check_fits(*value, dtype);
+    const TensorRef scalar = graph.constant(*value, dtype);
+    return repeated_to(rank() > 0 ? reshape(scalar, shape_of_ones(rank())) : scalar, shape_);
   }
-  return known_->tensor = repeated_to(sample, shape_);
+
+  const Array sample = require(Array::zeros(DType::kF64, shape_.at_batch(1)));
+  std::ranges::transform(numbers(), sample.values<double>().begin(), &Number::plain);
+  return repeated_to(frozen_parameter(graph, dtype, sample), shape_);
 }
 
 bool Value::is_wide() const {
@@ -167,45 +203,49 @@ bool Value::is_wide() const {
 
 TensorRef Value::wide_tensor() const {
   if (is_known() && is_wide()) return Value(graph_, Type::kDouble, shape_, {known_->numbers}).tensor();
-  const TensorRef held = is_known() ? tensor() : tensor_;
-  return held.dtype() == DType::kF64 ? held : cast(held, DType::kF64);
+  const TensorRef storage = is_known() ? tensor() : tensor_;
+  return storage.dtype() == DType::kF64 ? storage : cast(storage, DType::kF64);
 }
 
 TensorRef Value::checked_wide_tensor() const {
-  return is_wide() ? check_finite(wide_tensor(), lost_integer_text(origin, 53)) : wide_tensor();
+  return is_wide() ? check_finite(wide_tensor(), bad_integer_message(origin, 53)) : wide_tensor();
 }
 
 Value Value::rearranged_as(const TensorRef& tensor) const {
-  Value moved(type_, tensor);
-  moved.origin = origin;
-  return moved;
+  Value result(type_, tensor);
+  result.origin = origin;
+  return result;
 }
 
 Value Value::retyped(Type type) const {
-  Value same = *this;
-  same.type_ = type;
-  return same;
+  Value result = *this;
+  result.type_ = type;
+  return result;
 }
 
 Value scalar_value(const Graph& graph, Type type, double value) {
   return Value::tabulate(graph, type, {}, [&](const Sizes&) { return Number{value}; });
 }
 
-Value arange(const Graph& graph, int64_t count) {
-  return Value::tabulate(graph, Type::kInt64, {count},
-                         [](const Sizes& place) { return Number{static_cast<double>(place[0])}; });
+Value list_of(const Graph& graph, Type type, std::span<const double> values) {
+  const auto element = [&](const Sizes& index) { return Number{values[index[0]]}; };
+  return Value::tabulate(graph, type, {std::ssize(values)}, element);
 }
 
-Value list_of(const Graph& graph, Type type, std::span<const double> values) {
-  return Value::tabulate(graph, type, {std::ssize(values)},
-                         [&](const Sizes& place) { return Number{values[place[0]]}; });
+Value arange(const Graph& graph, int64_t count) {
+  const auto element = [](const Sizes& index) { return Number{static_cast<double>(index[0])}; };
+  return Value::tabulate(graph, Type::kInt64, {count}, element);
 }
 
 TensorRef repeated_to(TensorRef x, const Shape& shape) {
   for (int axis = shape.rank() - 1; axis >= 0; --axis) {
     if (Value(x).size(axis) == shape[axis]) continue;
-    // Only an input knows the batch size. It lends that to x, which is chosen whatever the input holds.
-    x = shape[axis] == kBatch ? where(batch_carrier(x.graph(), shape.rank()), x, x) : repeat(x, axis, shape[axis]);
+    if (shape[axis] == kBatch) {
+      // Only an input knows the batch size. where(input, x, x) is x whatever the input holds, but has its batch.
+      x = where(any_batched_tensor(x.graph(), shape.rank()), x, x);
+    } else {
+      x = repeat(x, axis, shape[axis]);
+    }
   }
   return Value(x).tensor();
 }
