@@ -65,7 +65,7 @@ std::optional<Value> Call::attribute_or_input(std::string_view name, size_t inpu
 }
 
 Sizes Call::integers(std::string_view name, size_t input) const {
-  const std::optional<Value> list = setting(name, input);
+  const std::optional<Value> list = attribute_or_input(name, input);
   return list ? integers_of(*list) : Sizes();
 }
 

@@ -2,116 +2,107 @@
 
 #include <optional>
 
+#include "lazuli/compiler/rewrite/operation_patterns.h"
 #include "lazuli/graph/basic_operations.h"
+#include "lazuli/ops/nn/composites.h"
 #include "lazuli/ops/ops.h"
 
 namespace lazuli::onnx_import {
 namespace {
 
-bool is_kind(const TensorRef& x, std::string_view kind) { return kind_name(GraphData::node_behind(x)) == kind; }
-bool is_same_tensor(const TensorRef& a, const TensorRef& b) { return GraphData::node_of(a) == GraphData::node_of(b); }
-TensorRef operand(const TensorRef& x, int which) { return GraphData::input_of(x, which); }
-
 /// The value of x, if it is a constant, or a frozen parameter of one element that no run can feed.
-std::optional<double> number_behind(const TensorRef& x) {
+std::optional<double> fixed_number(const TensorRef& x) {
   // A constant with axes is a reshaped scalar.
-  const Node& node = GraphData::node_behind(is_kind(x, "reshape") ? operand(x, 0) : x);
+  const TensorRef source = operation_as<Reshape>(x) != nullptr ? GraphData::input_of(x, 0) : x;
+  const Node& node = GraphData::node_behind(source);
   if (node.kind != NodeKind::kParameter) return constant_value(node);
+
   const bool is_fixed = !node.trainable && !node.imported.input && x.shape().elements() == 1;
   return is_fixed ? std::optional(node.initial_values->at(0)) : std::nullopt;
 }
 
-/// A tensor of the form factor * rest, where `factor` is the positive constant `value`.
-struct Multiple {
-  double value;
-  TensorRef factor;
-  TensorRef rest;
-};
-std::optional<Multiple> as_multiple(const TensorRef& x) {
-  for (int which = 0; which < 2 && is_kind(x, "mul"); ++which) {
-    const double value = number_behind(operand(x, which)).value_or(0);
-    if (value > 0) return Multiple{value, operand(x, which), operand(x, 1 - which)};
-  }
-  return std::nullopt;
+m::Pattern positive_number(const m::Variable& variable) {
+  return m::Pattern(variable).where([](const TensorRef& x) { return fixed_number(x).value_or(0) > 0; });
 }
 
-/// Whether y is x².
-bool is_square(const TensorRef& y, const TensorRef& x) {
-  if (is_kind(y, "square")) return is_same_tensor(operand(y, 0), x);
-  return is_kind(y, "mul") && is_same_tensor(operand(y, 0), x) && is_same_tensor(operand(y, 1), x);
+/// If x only changes the shape, the type or the scale of a tensor that is not negative, this returns that tensor.
+std::optional<TensorRef> before_rescaling(const TensorRef& x) {
+  const m::Variable input;
+  const m::Pattern one_element =
+      m::Pattern::anything().where([](const TensorRef& factor) { return factor.shape().elements() == 1; });
+  // Casts have no class of their own.
+  const auto is_cast = [](const TensorRef& y) { return kind_name(GraphData::node_behind(y)) == "cast"; };
+
+  const m::Pattern rescaling = m::Pattern::any_of({
+      m::operation<Reshape>({input}),
+      m::operation<Identity>({input}),
+      m::Pattern(is_cast, {input}),
+      m::operation<Unary>(UnaryKind::kAbs, {input}),
+      m::operation<Unary>(UnaryKind::kRelu, {input}),
+      m::operation<Binary>(BinaryKind::kMul, {input, one_element}),
+      m::div(input, one_element),
+  });
+  const std::optional<m::Match> found = rescaling.match(x);
+  return found ? std::optional((*found)[input]) : std::nullopt;
 }
 
-/// Whether y is x² * x, in either order.
-bool is_cube(const TensorRef& y, const TensorRef& x) {
-  for (int which = 0; which < 2 && is_kind(y, "mul"); ++which) {
-    if (is_same_tensor(operand(y, which), x) && is_square(operand(y, 1 - which), x)) return true;
-  }
-  return false;
-}
-
-/// Whether x is its first operand up to shape, type and a scalar factor, given that this operand is not negative.
-bool only_rescales(const TensorRef& x) {
-  for (const char* kind : {"reshape", "identity", "cast", "abs", "relu"}) {
-    if (is_kind(x, kind)) return true;
-  }
-  return (is_kind(x, "mul") || is_kind(x, "div")) && operand(x, 1).shape().elements() == 1;
-}
-
-/// From this argument on, tanh is 1 even in f64.
-constexpr double kFlatArgument = 20;
-
-/// The positive constant k, if y is k * x² or (k * x) * x, with the operands in any order.
-std::optional<TensorRef> factor_of_square(const TensorRef& y, const TensorRef& x) {
-  if (const std::optional<Multiple> whole = as_multiple(y); whole && is_square(whole->rest, x)) return whole->factor;
-  for (int which = 0; which < 2 && is_kind(y, "mul"); ++which) {
-    const std::optional<Multiple> part = as_multiple(operand(y, which));
-    if (part && is_same_tensor(part->rest, x) && is_same_tensor(operand(y, 1 - which), x)) return part->factor;
-  }
-  return std::nullopt;
-}
-
-/// clamp_gelu_argument for the factored form (c * x) * (1 + k * x²), which BLOOM uses. Nothing for any other form.
-std::optional<TensorRef> clamp_factored_form(const TensorRef& argument) {
-  for (int which = 0; which < 2 && is_kind(argument, "mul"); ++which) {
-    const std::optional<Multiple> linear = as_multiple(operand(argument, which));
-    const TensorRef total = operand(argument, 1 - which);
-    for (int term = 0; term < 2 && linear && is_kind(total, "add"); ++term) {
-      const std::optional<TensorRef> factor = factor_of_square(operand(total, 1 - term), linear->rest);
-      if (!factor || number_behind(operand(total, term)) != 1) continue;
-      const double bound = kFlatArgument / linear->value;
-      const TensorRef bounded = clamp(linear->rest, -bound, bound);
-      return linear->factor * bounded * (operand(total, term) + *factor * square(bounded));
-    }
-  }
-  return std::nullopt;
+/// Clamps the x of GELU's argument, which is at least c * |x| in magnitude, to where its tanh becomes flat.
+TensorRef clamped_to_flat_tanh(const TensorRef& x, const TensorRef& c) {
+  constexpr double kFlatArgument = 20;  // From here on, tanh is 1 even in f64.
+  const double bound = kFlatArgument / *fixed_number(c);
+  return clamp(x, -bound, bound);
 }
 
 }  // namespace
 
 bool is_sum_of_powers(const TensorRef& x) {
-  constexpr int kMaxSteps = 8;
+  constexpr int kMaxRescalings = 8;
   TensorRef total = x;
-  for (int step = 0; step < kMaxSteps && only_rescales(total); ++step) total = operand(total, 0);
+  for (int i = 0; i < kMaxRescalings; ++i) {
+    const std::optional<TensorRef> input = before_rescaling(total);
+    if (!input) break;
+    total = *input;
+  }
 
-  if (!is_kind(total, "sum") && !is_kind(total, "mean") && !is_kind(total, "avg_pool2d")) return false;
-  const TensorRef terms = operand(total, 0);
-  if (is_kind(terms, "square") || is_kind(terms, "pow") || is_kind(terms, "abs")) return true;
-  return is_kind(terms, "mul") && (is_square(terms, operand(terms, 0)) || is_cube(terms, operand(terms, 1)));
+  const m::Variable base;
+  const m::Pattern powers = m::Pattern::any_of({
+      m::operation<Unary>(UnaryKind::kAbs, {base}),
+      m::square(base),
+      m::operation<Binary>(BinaryKind::kMul, {m::square(base), base}),
+      m::operation<Binary>(BinaryKind::kPow, {base, m::Pattern::anything()}),
+  });
+  const m::Pattern sum_of_powers = m::Pattern::any_of({
+      m::operation<Reduce>(ReduceKind::kSum, {powers}),
+      m::mean(powers),
+      m::operation<Pool>(ReduceKind::kMean, {powers}),
+  });
+  return sum_of_powers.match(total).has_value();
 }
 
 TensorRef clamp_gelu_argument(const TensorRef& argument) {
-  if (const std::optional<TensorRef> bounded = clamp_factored_form(argument)) return *bounded;
+  const m::Variable x;
+  const m::Variable c;
+  const m::Variable k;
+  const m::Variable one;
 
-  // The usual form, c * (x + k * x³).
-  const std::optional<Multiple> whole = as_multiple(argument);
-  if (!whole || !is_kind(whole->rest, "add")) return argument;
-  for (int which = 0; which < 2; ++which) {
-    const TensorRef x = operand(whole->rest, which);
-    const std::optional<Multiple> cubic = as_multiple(operand(whole->rest, 1 - which));
-    if (!cubic || !is_cube(cubic->rest, x)) continue;
-    const double bound = kFlatArgument / whole->value;
-    const TensorRef bounded = clamp(x, -bound, bound);
-    return whole->factor * (bounded + cubic->factor * (square(bounded) * bounded));
+  // (c * x) * (1 + k * x²), as in BLOOM.
+  const m::Pattern is_one = m::Pattern(one).where([](const TensorRef& term) { return fixed_number(term) == 1; });
+  const m::Pattern k_x_squared =
+      m::Pattern::any_of({m::mul(positive_number(k), m::square(x)), m::mul(m::mul(positive_number(k), x), x)});
+  const m::Pattern factored = m::mul(m::mul(positive_number(c), x), m::add(is_one, k_x_squared));
+  if (const std::optional<m::Match> found = factored.match(argument)) {
+    const m::Match& match = *found;
+    const TensorRef clamped = clamped_to_flat_tanh(match[x], match[c]);
+    return match[c] * clamped * (match[one] + match[k] * square(clamped));
+  }
+
+  // c * (x + k * x³).
+  const m::Pattern k_x_cubed = m::mul(positive_number(k), m::mul(x, m::square(x)));
+  const m::Pattern expanded_form = m::mul(positive_number(c), m::add(x, k_x_cubed));
+  if (const std::optional<m::Match> found = expanded_form.match(argument)) {
+    const m::Match& match = *found;
+    const TensorRef clamped = clamped_to_flat_tanh(match[x], match[c]);
+    return match[c] * (clamped + match[k] * (square(clamped) * clamped));
   }
   return argument;
 }
