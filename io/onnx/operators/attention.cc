@@ -43,25 +43,27 @@ Value repeat_heads(const Value& x, int64_t heads) {
   return reshaped(groups, with_size(x.shape(), 1, heads));
 }
 
-/// Turns bools into an additive mask, which is 0 for a visible key and -inf for a hidden one.
-Value additive_mask(In in, const Value& is_visible) { return selected(is_visible, in.scalar(0), in.scalar(-INFINITY)); }
+/// Turns bools into an additive mask, which is 0 for a visible key and `hidden` for any other.
+Value additive_mask(const Value& is_visible, const Value& hidden) {
+  return selected(is_visible, scalar_value(hidden.graph(), hidden.type(), 0), hidden);
+}
 
-/// The node's own mask, as an additive one. If it covers fewer than `key_count` keys, the remaining ones are hidden.
-Value explicit_mask(In in, Type type, int64_t key_count) {
-  const Value& given = in[kMaskInput];
-  const Value mask = given.type() == Type::kBool ? additive_mask(in, given) : cast_to(given, type);
+/// The node's own mask, as an additive one for `scores`. If it covers too few keys, the remaining ones are hidden.
+Value explicit_mask(const Value& given, const Value& scores, const Value& hidden) {
+  const Value mask = given.type() == Type::kBool ? additive_mask(given, hidden) : cast_to(given, scores.type());
 
   const Sizes before(mask.rank(), 0);
   Sizes after = before;
-  if (mask.size(-1) > 1) after.back() = std::max<int64_t>(key_count - mask.size(-1), 0);
-  return padded(mask, before, after, in.scalar(-INFINITY));
+  if (mask.size(-1) > 1) after.back() = std::max<int64_t>(scores.size(3) - mask.size(-1), 0);
+  return padded(mask, before, after, hidden);
 }
 
 /// Applies all of the node's masks to scores of shape [n, heads, queries, keys].
 Value masked_scores(In in, Value scores) {
+  const Value hidden = in.scalar(-INFINITY);
   const int64_t query_count = scores.size(2);
   const int64_t key_count = scores.size(3);
-  if (in.has(kMaskInput)) scores = binary(Opcode::kAdd, scores, explicit_mask(in, scores.type(), key_count));
+  if (in.has(kMaskInput)) scores = binary(Opcode::kAdd, scores, explicit_mask(in[kMaskInput], scores, hidden));
 
   // Among the keys, the first query stands after those of the cache.
   const Value key_positions = arange(in.graph, key_count);
@@ -71,14 +73,14 @@ Value masked_scores(In in, Value scores) {
   // If each sample has its own number of keys, the rest is padding, and the queries are the last of the real ones.
   if (in.has(kKeyLengthsInput)) {
     const Value lengths = reshaped(in[kKeyLengthsInput], {in[kKeyLengthsInput].size(0), 1, 1, 1});
-    scores = binary(Opcode::kAdd, scores, additive_mask(in, binary(Opcode::kLess, key_positions, lengths)));
+    scores = binary(Opcode::kAdd, scores, additive_mask(binary(Opcode::kLess, key_positions, lengths), hidden));
     first_query = binary(Opcode::kSub, lengths, query_count);
   }
   if (!in.flag("is_causal")) return scores;
 
   const Value query_positions = binary(Opcode::kAdd, along_axis(arange(in.graph, query_count), 0, 2), first_query);
   const Value is_visible = binary(Opcode::kLessEqual, key_positions, query_positions);
-  return binary(Opcode::kAdd, scores, additive_mask(in, is_visible));
+  return binary(Opcode::kAdd, scores, additive_mask(is_visible, hidden));
 }
 
 /// softmax(scale * q kᵀ + masks) v. The second and third outputs are the keys and values, with the cache in front.

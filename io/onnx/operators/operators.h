@@ -64,7 +64,6 @@ std::span<const Operator> logic_operators();
 std::span<const Operator> matmul_operators();
 std::span<const Operator> normalization_operators();
 std::span<const Operator> pool_operators();
-
 std::span<const Operator> reduction_operators();
 std::span<const Operator> resize_operators();
 std::span<const Operator> sequence_operators();
