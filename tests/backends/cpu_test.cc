@@ -69,9 +69,9 @@ TEST_CASE("NaN passes through minima and maxima, in every lane") {
   const Array diagonal = random_floats({37, 37}, 1);
   for (int i = 0; i < 37; ++i) diagonal.values()[i * 37 + i] = kNan;
   for (const Device& device : cpu_of_each_instruction_set(1)) {
-    for (const auto& [name, values] : must(Setup{device}.evaluate(graph, {{"x", diagonal}}))) {
-      check_values(values, std::vector<double>(37, kNan));
-    }
+    const Arrays found = must(Setup{device}.evaluate(graph, {{"x", diagonal}}));
+    REQUIRE(found.size() == results.size());
+    for (const auto& [name, values] : found) check_values(values, std::vector<double>(37, kNan));
   }
 }
 

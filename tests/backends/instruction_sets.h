@@ -11,6 +11,7 @@ inline std::vector<Device> cpu_of_each_instruction_set(int threads) {
   for (const cpu::InstructionSet set : cpu::usable_instruction_sets()) {
     devices.emplace_back(must(cpu::open_backend(threads, set)));
   }
+  REQUIRE(!devices.empty());
   return devices;
 }
 

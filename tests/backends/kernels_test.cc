@@ -9,15 +9,11 @@ void check_each_instruction_set(const Graph& graph, const Arrays& data, double t
   const Arrays expected = must(Setup{on_reference().device, false}.evaluate(graph, data));
   for (const Device& device : devices) {
     CAPTURE(device.description());
-    const Arrays found = must(Setup{device}.evaluate(graph, data));
-    for (const auto& entry : expected) {
-      CAPTURE(entry.first);
-      check_values(found.at(entry.first), values_of(entry.second), tolerance);
-    }
+    check_arrays(must(Setup{device}.evaluate(graph, data)), expected, tolerance);
   }
 }
 
-TEST_CASE("products with ragged rows, depths and columns") {
+TEST_CASE("GEMM with ragged rows, depths and columns") {
   const std::vector<std::array<int64_t, 3>> shapes = {{1, 300, 136}, {2, 5, 72},     {3, 257, 8},
                                                       {7, 1, 264},   {13, 129, 131}, {29, 40, 3},
                                                       {31, 600, 48}, {290, 17, 272}, {1700, 9, 20}};
@@ -93,6 +89,57 @@ TEST_CASE("rows that are joined, whole, or taken in pieces, with labels at the s
   }
 }
 
+TEST_CASE("a reduction adds to a gradient that is already there, over a short axis as over a long one") {
+  for (const int64_t terms : {3, 40}) {
+    CAPTURE(terms);
+    Graph graph;
+    const TensorRef x = graph.input("x", {terms, 12, 20});
+    const TensorRef broadcast = graph.input("broadcast", {12, 20});
+    // A factor for each row keeps the last two axes from being merged into one.
+    const TensorRef y =
+        (x + broadcast) * graph.input("first", {12, 1}) + x * broadcast * graph.input("second", {12, 1});
+    graph.add_output("slope", gradient(y, broadcast));
+    check_each_instruction_set(graph, {{"x", random_floats({terms, 12, 20}, 1)},
+                                       {"broadcast", filled({12, 20}, 1)},
+                                       {"first", random_floats({12, 1}, 2)},
+                                       {"second", random_floats({12, 1}, 3)}});
+  }
+}
+
+TEST_CASE("threads combine their maxima over the batch") {
+  Graph graph;
+  const TensorRef y = tanh(graph.input("x", {kBatch, 20}));
+  graph.add_output("largest", max(y, {0}));
+  graph.add_output("smallest", min(y, {0, 1}));
+  check_each_instruction_set(graph, {{"x", random_floats({20'000, 20}, 1)}});
+}
+
+TEST_CASE("the first part of a tile does not overwrite what its later parts have yet to read") {
+  // The two large layers take a whole tile at once, and the small ones between them take it in parts. For each part,
+  // `first` is dead before `wide` is written. If they shared memory, its longer rows would reach the next part.
+  Graph graph;
+  const TensorRef first = affine("first", graph.input("x", {kBatch, 256}), 256);
+  const TensorRef wide = affine("wide", affine("narrow", first, 8), 640);
+  graph.add_output("y", affine("last", wide, 256));
+  const Arrays data = {{"x", random_floats({100, 256}, 1)}};
+  const Setup one_thread = {must(open_device("cpu", {.threads = 1}))};
+  check_arrays(must(one_thread.evaluate(graph, data)), must(on_reference().evaluate(graph, data)), 2e-5);
+}
+
+TEST_CASE("a gradient too large for a copy per thread is divided among the threads") {
+  Graph graph;
+  const TensorRef table = graph.parameter("table", {500, 150}, Init::normal(0.3));
+  const TensorRef hidden = sparse_matmul(graph.input("i", {kBatch, 8}, DType::kI32), table);
+  graph.set_loss(square(affine("dense", tanh(hidden), 470)));
+  const Setup many = {must(open_device("cpu", {.threads = 64}))};
+
+  const std::string kernels = must(Trainer::create(graph, many.device, Sgd())).program().list_kernels();
+  CHECK(position_of("sparse_transposed", kernels) > position_of("phase 3", kernels));
+
+  const Arrays data = {{"i", random_indices({300, 8}, 1, 500)}};
+  check_distances(must(many.evaluate(graph, data)), must(on_reference().evaluate(graph, data)), 1e-5);
+}
+
 TEST_CASE("transposed views, read and written") {
   for (const Shape& shape : {Shape{3, 5}, Shape{4, 7}, Shape{9, 8}, Shape{70, 131}}) {
     Graph graph;
@@ -103,7 +150,7 @@ TEST_CASE("transposed views, read and written") {
   }
 }
 
-TEST_CASE("sparse products, in place and panel by panel") {
+TEST_CASE("SpMM and SDDMM, in place and panel by panel") {
   // Table rows, width, slots and samples.
   const std::vector<std::array<int64_t, 4>> shapes = {
       {90, 203, 12, 900}, {5000, 70, 3, 40}, {3, 130, 300, 5}, {50, 1, 1, 700}, {900, 1, 1, 9}};

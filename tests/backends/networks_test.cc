@@ -13,11 +13,7 @@ void check_against_reference(const Graph& graph, const std::function<Arrays(int6
   Evaluator trusted = evaluator({on_reference().device, /*optimize=*/false});
   for (const int64_t batch : {5, 1, 0, 37}) {
     CAPTURE(batch);
-    const Arrays found = must(tested.run(data_for(batch)));
-    for (const auto& entry : must(trusted.run(data_for(batch)))) {
-      CAPTURE(entry.first);
-      check_values(found.at(entry.first), values_of(entry.second), 2e-5);
-    }
+    check_arrays(must(tested.run(data_for(batch))), must(trusted.run(data_for(batch))), 2e-5);
   }
 }
 
@@ -59,12 +55,11 @@ TEST_CASE("with fewer samples than threads, the threads divide each kernel") {
     const Arrays data = {{"tokens", random_indices({batch, 144}, batch, 11)}};
     const Arrays found = must(many.evaluate(graph, data));
     CHECK(same_bits(found, must(many.evaluate(graph, data))));
-    for (const auto& [name, values] : must(on_reference().evaluate(graph, data)))
-      check_values(found.at(name), values_of(values), 2e-5);
+    check_arrays(found, must(on_reference().evaluate(graph, data)), 2e-5);
   }
 }
 
-TEST_CASE("a product that is large enough for a BLAS to change its method, in the middle of the arena") {
+TEST_CASE("a matmul that is large enough for a BLAS to change its method, in the middle of the arena") {
   constexpr int64_t kSize = 1024;
   Graph graph;
   const TensorRef x = graph.input("x", {kSize, kSize});

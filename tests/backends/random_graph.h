@@ -1,41 +1,29 @@
+// Seeded graphs with awkward sizes, each with data, outputs and a loss. A seed gives the same graph everywhere.
 #pragma once
 
-#include "lazuli/base/random.h"
+#include <set>
+#include <string>
+
 #include "lazuli/tests/support/testing.h"
 
 namespace lazuli::testing {
 
-/// A seeded graph with awkward sizes, shared nodes and every kind of kernel, with a loss, outputs and data.
-class RandomGraph {
- public:
-  explicit RandomGraph(uint64_t seed);
-
-  const Graph& graph() const { return graph_; }
-  const Arrays& data() const { return data_; }
-
- private:
-  template <typename T>
-  T pick(const std::vector<T>& options) {
-    return options[random_.below(std::ssize(options))];
-  }
-  int64_t width();
-  TensorRef feed(const Shape& shape, const Array& values);
-  TensorRef indices(const Shape& shape, int64_t limit);
-  TensorRef parameter(const Shape& shape, double bound = 1);
-  TensorRef flat(const TensorRef& x);
-  TensorRef dense(const TensorRef& x, int64_t outputs);
-
-  TensorRef elementwise(const TensorRef& x);
-  TensorRef rearranged(const TensorRef& x);
-  TensorRef indexed(const TensorRef& x);
-  TensorRef multiplied(const TensorRef& x);
-  TensorRef folded(const TensorRef& x);
-
-  Random random_;
-  int64_t batch_;
-  Graph graph_;
-  Arrays data_;
-  std::vector<TensorRef> pool_;
+struct RandomGraph {
+  Graph graph;
+  Arrays data;
+  /// The type of the inputs, parameters and outputs.
+  DType dtype = DType::kF32;
+  /// Names for what was drawn, such as "dilated" or "causal", so that a test can check that everything is.
+  std::set<std::string> features;
 };
+
+/// Elementwise functions, views, indexing, matmuls and reductions, with shared nodes and batches of up to 600.
+RandomGraph random_tensor_graph(uint64_t seed);
+
+/// Convolutions of every form, pools, batch normalisation and dropout.
+RandomGraph random_convolutional_net(uint64_t seed);
+
+/// Attention, layer and RMS normalisation, as single operations and decomposed into arithmetic.
+RandomGraph random_transformer(uint64_t seed);
 
 }  // namespace lazuli::testing

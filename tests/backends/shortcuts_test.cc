@@ -89,7 +89,7 @@ TEST_CASE("streamed results have the bits of those of a small batch") {
   }
 }
 
-TEST_CASE_FIXTURE(Formulas, "the micro-kernel adds a bias of whole vectors, unless the bare product is needed") {
+TEST_CASE_FIXTURE(Formulas, "the micro-kernel adds a bias of whole vectors, unless the bare matmul is needed") {
   const TensorRef product = matmul(x, graph.parameter("w", {64, 64}));
   CHECK(has_addend({relu(product + bias)}));
   CHECK(has_addend({y + product}));
@@ -100,10 +100,10 @@ TEST_CASE_FIXTURE(Formulas, "the micro-kernel adds a bias of whole vectors, unle
 }
 
 TEST_CASE("Winograd's method takes a wide 3 x 3 convolution and both its gradients, and no other") {
-  const auto taken = [](int64_t channels, int64_t side, int64_t taps, const ConvOptions& options = {.padding = 1}) {
+  const auto taken = [](int64_t channels, int64_t side, int64_t size, const ConvOptions& options = {.padding = 1}) {
     Formulas formulas;
     const TensorRef image = formulas.graph.input("image", {kBatch, channels, side, side});
-    const TensorRef filters = formulas.graph.parameter("filters", {channels, channels / options.groups, taps, taps});
+    const TensorRef filters = formulas.graph.parameter("filters", {channels, channels / options.groups, size, size});
     const TensorRef loss = square(conv2d(image, filters, options));
     int count = 0;
     for (const Phase& phase : formulas.plan_of({gradient(loss, image), gradient(loss, filters)}).phases) {
@@ -124,7 +124,7 @@ TEST_CASE("Winograd's method takes a wide 3 x 3 convolution and both its gradien
   CHECK(taken(32, 12, 3, {.padding = 1, .dilation = 2}) == 0);
 }
 
-TEST_CASE_FIXTURE(Formulas, "products share a packed copy if they read the same weights in the same way") {
+TEST_CASE_FIXTURE(Formulas, "matmuls share a packed copy if they read the same weights in the same way") {
   const TensorRef w = graph.parameter("w", {64, 64});
   const cpu::Primitives simd = cpu::primitives_for(cpu::InstructionSet::kBaseline);
   const TensorRef twice = matmul(matmul(x, w), w);

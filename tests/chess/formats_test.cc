@@ -41,7 +41,7 @@ std::string chunk_of(const std::string& chains) {
 
 std::string first_chains() {
   const std::string file = games_in(kBinpack);
-  return file.substr(8, file.find("BINP", 1) - 8);
+  return file.substr(8, position_of("BINP", file.substr(8)));
 }
 
 TEST_CASE("the formats of games give the positions that python-chess wrote as text") {

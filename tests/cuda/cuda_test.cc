@@ -11,7 +11,7 @@ namespace lazuli::testing {
 namespace {
 
 /// y = x w, where w is [[1, 2, 3], [4, 5, 6]].
-Graph product_graph() {
+Graph matmul_graph() {
   Graph graph;
   graph.add_output("y",
                    matmul(graph.input("x", {kBatch, 2}), graph.parameter("w", floats({2, 3}, {1, 2, 3, 4, 5, 6}))));
@@ -30,8 +30,7 @@ void check_training(const Device& device, const std::vector<int64_t>& batches) {
     return must(trainer.parameters().get_all());
   };
   const Arrays found = train(device);
-  for (const auto& [name, expected] : train(on_reference().device))
-    check_values(found.at(name), values_of(expected), 1e-5);
+  check_arrays(found, train(on_reference().device), 1e-5);
 }
 
 TEST_CASE_FIXTURE(OnFake, "a missing driver or device is an error that says so") {
@@ -43,14 +42,14 @@ TEST_CASE_FIXTURE(OnFake, "a missing driver or device is an error that says so")
 
 TEST_CASE_FIXTURE(OnFake, "cuBLAS is given row-major operands the other way round") {
   const Arrays results =
-      must(Setup{open()}.evaluate(product_graph(), {{"x", floats({4, 2}, {1, 0, 0, 1, 1, 10, -1, 1})}}));
+      must(Setup{open()}.evaluate(matmul_graph(), {{"x", floats({4, 2}, {1, 0, 0, 1, 1, 10, -1, 1})}}));
   check_values(results.at("y"), {1, 2, 3, 4, 5, 6, 41, 52, 63, 3, 3, 3}, 0);
 }
 
 TEST_CASE_FIXTURE(OnFake, "TF32 is used only on request") {
   for (const bool allowed : {true, false}) {
     const Device device = allowed ? must(open_device("cuda", {.allow_tf32 = true})) : open();
-    must(Setup{device}.evaluate(product_graph(), {{"x", filled({1, 2}, 1)}}));
+    must(Setup{device}.evaluate(matmul_graph(), {{"x", filled({1, 2}, 1)}}));
     CHECK(cuda.last_product_was_tf32 == allowed);
   }
 }
@@ -193,11 +192,11 @@ TEST_CASE_FIXTURE(OnFake, "memory may run out anywhere, and the work succeeds on
   for (const int64_t limit : {0, 1 << 20, 3 << 20, 5 << 20, 6 << 20, 20 << 20}) {
     const Setup setup = {open()};
     cuda.memory_limit = limit;
-    const absl::Status status = setup.evaluate(product_graph(), data).status();
+    const absl::Status status = setup.evaluate(matmul_graph(), data).status();
     check_error(status, {"cuda:0", "out of memory"});
     failures += absl::IsResourceExhausted(status) ? 1 : 0;
     cuda.memory_limit = 1 << 30;
-    CHECK(must(setup.evaluate(product_graph(), data)).at("y").values().back() == 9);
+    CHECK(must(setup.evaluate(matmul_graph(), data)).at("y").values().back() == 9);
   }
   CHECK(failures == 6);
 }
@@ -205,7 +204,7 @@ TEST_CASE_FIXTURE(OnFake, "memory may run out anywhere, and the work succeeds on
 TEST_CASE_FIXTURE(OnFake, "cuBLAS's lack of memory is ResourceExhausted, and the same run succeeds later") {
   for (const bool is_hidden : {false, true}) {
     cuda.blas_hides_lack_of_memory = is_hidden;
-    Program program = must(Program::compile(product_graph(), open()));
+    Program program = must(Program::compile(matmul_graph(), open()));
     must(program.bind("x", filled({1, 2}, 1)));
     cuda.memory_limit = cuda.device_bytes + (7 << 20);  // Enough for all but cuBLAS.
     const absl::Status status = program.run();
@@ -221,6 +220,7 @@ TEST_CASE_FIXTURE(OnFake, "cuBLAS's lack of memory is ResourceExhausted, and the
 TEST_CASE_FIXTURE(OnFake, "the profile has each kernel's time from events") {
   const Device device = must(open_device("cuda", {.profile = true}));
   check_training(device, {8, 8, 8});
+  REQUIRE(device.profile()->entries().size() > 5);
   for (const Profile::Entry& entry : device.profile()->entries()) {
     CHECK(entry.runs == 3);
     CHECK(entry.seconds > 0);

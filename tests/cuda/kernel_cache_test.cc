@@ -43,7 +43,7 @@ TEST_CASE_FIXTURE(WithCache, "kernels are compiled once, unless the cache is dam
   const fs::path entry = *fs::directory_iterator(cache.path());
   const std::string whole = contents_of(entry);
   std::string altered = whole;
-  altered.replace(altered.find("0x40000000"), 10, "0x41000000");
+  altered.replace(position_of("0x40000000", altered), 10, "0x41000000");
   for (const std::string& damaged : {std::string(), whole.substr(0, whole.size() / 2), altered}) {
     std::ofstream(entry) << damaged;
     CHECK(compilations_for(cache.path()) == 1);

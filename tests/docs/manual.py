@@ -51,6 +51,7 @@ def compile_snippets(folder: Path) -> None:
             if not re.search(r"^(absl::Status \w+\(|lz::TensorRef \w+\(|class )", code, re.M):
                 code = f"absl::Status statements() {{\n{code}return absl::OkStatus();\n}}\n"
             parts.append(f'namespace snippet_{len(parts)} {{\n#line 1 "a snippet of {page.name}"\n{code}}}\n')
+    assert len(parts) > 1, "no page has a block of C++"
     (folder / "snippets.cc").write_text("".join(parts))
     subprocess.run(["c++", "-std=c++20", "-fsyntax-only", f"-I{BUILD}/include/lazuli", folder / "snippets.cc"], check=True)
 
@@ -81,8 +82,10 @@ def furnish(folder: Path, page: Path) -> None:
         subprocess.run([BUILD / "lazuli", "convert", graph, "--out", f"{name}.safetensors"], cwd=folder, check=True)
 
 
-def run_commands(page: Path, folder: Path) -> None:
+def run_commands(page: Path, folder: Path) -> int:
+    """Returns the number of blocks that it has run."""
     furnish(folder, page)
+    count = 0
     for language, code in blocks(page):
         # A block that starts with a path in a comment is that file.
         if named := re.match(r"(?:#|//) (\w+/[\w.]+)\n", code):
@@ -93,15 +96,19 @@ def run_commands(page: Path, folder: Path) -> None:
         script = re.sub(r"--steps \d+", "--steps 2", NOT_RUN.sub("", code))
         print(f"{page.name}:\n{script}", flush=True)
         subprocess.run(["bash", "-ec", FAKES + script], cwd=folder, env=os.environ | {"HOME": str(folder)}, check=True)
+        count += 1
+    return count
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         compile_snippets(Path(work))
+        scripts = 0
         for page in PAGES:
             check_links(page)
             (folder := Path(work, page.stem)).mkdir()
-            run_commands(page, folder)
+            scripts += run_commands(page, folder)
+        assert scripts > 0, "no page has a block of commands"
 
 
 if __name__ == "__main__":

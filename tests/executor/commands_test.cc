@@ -18,7 +18,7 @@ TEST_CASE("inspect shows shapes, DeviceOperations and the kernels that they beco
   check_text(workspace.output_of(inspect), {"i32[batch, 32]", "parameters", "working memory"});
   check_text(
       workspace.output_of(inspect + "--mode train --operations --kernels"),
-      {"AbsPowerError", "UnaryBackward", "PairwiseMulBackward", "Select", "SelectBackprop", "Kernels", "matmul"});
+      {"= AbsPowerError(", "UnaryBackward", "PairwiseMulBackward", "= Select(", "SelectBackprop", "Kernels", "matmul"});
   CHECK(workspace.output_of(inspect + "--graphviz").starts_with("digraph"));
 }
 

@@ -6,9 +6,11 @@ namespace {
 
 TEST_CASE("seeded changes to valid files are accepted or refused, and what is accepted can be used") {
   constexpr int kTrials = 3000;
+  REQUIRE(targets().size() == 5);
   for (const Target& target : targets()) {
     INFO(std::string(target.name));
     const std::vector<std::string> seeds = target.seeds();
+    REQUIRE(!seeds.empty());
     Random random(0, target.name);
     int accepted = 0;
     for (int trial = 0; trial < kTrials; ++trial) {

@@ -43,7 +43,7 @@ std::vector<std::string> safetensors_seeds() {
   const Graph graph = testing::small_classifier(2, 2, 2);
   std::string whole = must(serialize_graph(graph, must(Parameters::create(graph, testing::on_reference().device))));
   std::vector<std::string> seeds = {whole};
-  seeds.push_back(whole.replace(whole.find("lazuli.checksum"), 1, "_"));
+  seeds.push_back(whole.replace(testing::position_of("lazuli.checksum", whole), 1, "_"));
   for (const auto& [type, count] :
        std::map<std::string, int>{{"F64", 1}, {"F16", 4}, {"BF16", 4}, {"I32", 2}, {"U8", 8}, {"BOOL", 8}}) {
     seeds.push_back(testing::safetensors(

@@ -79,8 +79,8 @@ class Check(InFolder):
         self.assertEqual(sorted(os.listdir(self.out)), ["gpu-check.json", "gpu-check.log"])
         log = (self.out / "gpu-check.log").read_text()
         stages = ["[conformance]", "[time tiny]", "[time nnue-deep]", "[profile tiny]", "[time torch.cudagraph]", "[time torch]"]
-        places = [log.index(stage) for stage in stages]
-        self.assertEqual(places, sorted(places))
+        positions = [log.index(stage) for stage in stages]
+        self.assertEqual(positions, sorted(positions))
         for step in ("[hard cases]", "[training against PyTorch]", "[memcheck]"):
             self.assertGreater(log.index(step), log.rindex("[time torch.compile]"))
         self.assertEqual(self.results()["outcome"], "passed")

@@ -73,6 +73,7 @@ TEST_CASE("every operation survives both forms, bit for bit") {
   const Graph graph = graph_of_everything();
   std::set<std::string> used;
   for (const Node& node : GraphData::of(graph).nodes) used.insert(kind_name(node));
+  REQUIRE(operation_names().size() > 50);
   for (const std::string_view name : operation_names())
     CHECK_MESSAGE(used.contains(std::string(name)), std::string(name));
 

@@ -32,8 +32,7 @@ void check_same_weights(const Workspace& workspace, const char* found, const cha
   const auto weights = [&](const char* file) {
     return must(must(Parameters::create(must(load_graph(workspace / file)), on_cpu().device)).get_all());
   };
-  const Arrays ours = weights(found);
-  for (const auto& [name, values] : weights(expected)) check_values(ours.at(name), values_of(values), 1e-4);
+  check_arrays(weights(found), weights(expected), 1e-4);
 }
 
 std::vector<double> logged_losses(const Workspace& workspace) {
@@ -43,6 +42,7 @@ std::vector<double> logged_losses(const Workspace& workspace) {
     losses.push_back(entry["loss"]);
     if (entry.contains("validation_loss")) losses.push_back(entry["validation_loss"]);
   }
+  REQUIRE(!losses.empty());
   return losses;
 }
 

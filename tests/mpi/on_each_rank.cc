@@ -33,9 +33,10 @@ Arrays rows_of(const Arrays& data, int64_t begin, int64_t end) {
 }
 
 void check_same_weights(const Trainer& together, const Trainer& alone) {
-  for (const auto& [name, values] : must(together.parameters().get_all())) {
+  const Arrays weights = must(together.parameters().get_all());
+  check_arrays(weights, must(alone.parameters().get_all()), 1e-5);
+  for (const auto& [name, values] : weights) {
     INFO(name);
-    check_values(values, values_of(must(alone.parameters().get(name))), 1e-5);
     const Array first = must(together.parameters().get(name));
     MPI_Bcast(first.bytes().data(), static_cast<int>(first.bytes().size()), MPI_BYTE, 0, MPI_COMM_WORLD);
     CHECK(same_bits({{name, first}}, {{name, values}}));

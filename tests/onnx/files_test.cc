@@ -88,7 +88,7 @@ TEST_CASE("external weights are read from the model's folder only") {
 
 TEST_CASE("docs/onnx.md lists exactly the operators that there are") {
   const std::string page = contents_of(std::filesystem::path(LAZULI_SOURCE_FOLDER) / "docs/onnx.md");
-  const size_t start = page.find("| Family | Operators |");
+  const size_t start = position_of("| Family | Operators |", page);
   std::set<std::string> listed;
   for (const absl::string_view row : absl::StrSplit(page.substr(start, page.find("\n\n", start) - start), '\n')) {
     const std::vector<std::string> cells = absl::StrSplit(row, '|');

@@ -16,7 +16,7 @@ struct OnStrictDriver {
   strict_driver::Controls& driver = strict_driver::controls();
 };
 
-/// From now on CLBlast takes a product for large if m · n · k is at least the cube of `side`, on every device.
+/// From now on CLBlast takes a GEMM for large if m · n · k is at least the cube of `side`, on every device.
 void set_least_large_side(size_t side) {
   constexpr cl_uint kRoom = 16;
   std::array<cl_platform_id, kRoom> platforms = {};
@@ -35,10 +35,10 @@ void set_least_large_side(size_t side) {
   }
 }
 
-/// Every product goes the way of CLBlast's large ones, which start at about 900 × 900 × 900.
-struct WithLargeProducts : OnStrictDriver {
-  WithLargeProducts() { set_least_large_side(1); }
-  ~WithLargeProducts() { set_least_large_side(896); }
+/// Every GEMM goes the way of CLBlast's large ones, which start at about 900 × 900 × 900.
+struct WithLargeGemms : OnStrictDriver {
+  WithLargeGemms() { set_least_large_side(1); }
+  ~WithLargeGemms() { set_least_large_side(896); }
 };
 
 void check_conforms(const Device& device, const char* cases) {
@@ -93,28 +93,27 @@ TEST_CASE_FIXTURE(OnStrictDriver, "the profile has each kernel's time, though ma
   check_each_kernel_has_a_time();
 }
 
-TEST_CASE_FIXTURE(WithLargeProducts, "CLBlast's large products conform") {
+TEST_CASE_FIXTURE(WithLargeGemms, "CLBlast's large GEMMs conform") {
   check_conforms(must(open_device("opencl")), "matmul/");
-  CHECK(driver.large_products > 0);
+  CHECK(driver.large_gemms > 0);
 }
 
-TEST_CASE_FIXTURE(WithLargeProducts, "CLBlast's large products have times") {
+TEST_CASE_FIXTURE(WithLargeGemms, "CLBlast's large GEMMs have times") {
   check_each_kernel_has_a_time();
-  CHECK(driver.large_products > 0);
+  CHECK(driver.large_gemms > 0);
 }
 
-TEST_CASE_FIXTURE(WithLargeProducts, "no step after the first allocates") {
+TEST_CASE_FIXTURE(WithLargeGemms, "no step after the first allocates") {
   Trainer trainer = must(Trainer::create(small_classifier(), must(open_device("opencl")), Sgd()));
   must(trainer.bind(classifier_data(8)));
   must(trainer.step());
   driver = {};
   must(trainer.step());
-  CHECK(driver.large_products > 0);
+  CHECK(driver.large_gemms > 0);
   CHECK(driver.buffers_created == 0);
 }
 
-TEST_CASE_FIXTURE(WithLargeProducts,
-                  "a lack of memory for CLBlast's temporary buffer leaves room for a smaller batch") {
+TEST_CASE_FIXTURE(WithLargeGemms, "a lack of memory for CLBlast's temporary buffer leaves room for a smaller batch") {
   Graph graph;
   graph.add_output("y", matmul(graph.input("x", {kBatch, 1}), graph.parameter("w", filled({1, 1}, 2))));
   Program program = must(Program::compile(graph, must(open_device("opencl"))));

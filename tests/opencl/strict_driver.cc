@@ -116,7 +116,7 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint 
   for (const auto& [place, buffer] : buffer_arguments[kernel]) {
     if (!allocate_for_use(buffer)) return CL_MEM_OBJECT_ALLOCATION_FAILURE;
   }
-  if (name_of(kernel) == "Xgemm") ++controls().large_products;
+  if (name_of(kernel) == "Xgemm") ++controls().large_gemms;
   return LZ_REAL(clEnqueueNDRangeKernel)(queue, kernel, axes, offsets, threads, group, wait_count, waits, event);
 }
 

@@ -17,8 +17,8 @@ struct Controls {
   size_t kernel_group_limit = SIZE_MAX;
 
   int64_t buffers_created = 0;
-  /// Launches of CLBlast's kernel for large products.
-  int64_t large_products = 0;
+  /// Launches of CLBlast's kernel for large GEMMs.
+  int64_t large_gemms = 0;
 };
 
 Controls& controls();

@@ -53,6 +53,7 @@ Slopes measure_slopes(const Inputs& in) {
 
 void check_slopes(const Inputs& in, const Slopes& slopes) {
   CAPTURE(std::string(name_of(in.dtype)));
+  REQUIRE(!slopes.empty());
   std::vector<std::string> names;
   for (const auto& [name, values] : slopes) names.push_back(name);
   for_each_setup([&](const Setup& setup) {

@@ -70,9 +70,7 @@ TEST_CASE("threads share sums over the batch in f64") {
   graph.set_loss(log_softmax(y));
   const Arrays data = {{"x", converted(random_floats({9001, 3}, 1), DType::kF64)},
                        {"index", random_indices({9001}, 2, 5)}};
-  const Arrays found = must(on_cpu().evaluate(graph, data));
-  for (const auto& [name, expected] : must(on_reference().evaluate(graph, data)))
-    check_values(found.at(name), values_of(expected), 1e-12);
+  check_arrays(must(on_cpu().evaluate(graph, data)), must(on_reference().evaluate(graph, data)), 1e-12);
 }
 
 }  // namespace

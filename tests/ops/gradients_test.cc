@@ -38,7 +38,7 @@ TEST_CASE("functions of two tensors, with broadcasts") {
   }
 }
 
-TEST_CASE("products") {
+TEST_CASE("matmuls") {
   const std::vector<std::pair<Shape, Shape>> shapes = {{{kBatch, 3}, {3, 2}},
                                                        {{2, 3}, {3, 1}},
                                                        {{kBatch, 2, 3}, {3, 2}},

@@ -50,6 +50,14 @@ TEST_CASE("a row that is all masked gives zeros and no gradient") {
              {{"label", ints({2}, {0, 0})}});
 }
 
+TEST_CASE("a NaN among masked logits is not lost, wherever it stands in a long row") {
+  constexpr int64_t kLength = 4200;
+  const std::vector<int64_t> positions = {0, 2047, 2048, kLength - 1};
+  const Array x = filled({std::ssize(positions), kLength}, -kInf);
+  for (int64_t row = 0; row < std::ssize(positions); ++row) x.set(row * kLength + positions[row], kNan);
+  check_case(x, [](const auto& t) { return softmax(t); }, std::vector<double>(x.shape().elements(), kNan));
+}
+
 TEST_CASE("a masked logit with no weight adds nothing, but a weight of 0 does not mask NaN") {
   check_case(floats({1, 3}, {0, -kInf, 0}), with_target({1, 0, 0}), {0.6931472}, {-0.5, 0, 0.5});
   check_case(floats({1, 3}, {0, kNan, 0}), with_target({1, 0, 0}), {kNan});

@@ -67,7 +67,9 @@ TEST_CASE("a layer whose result is small but whose work is beyond the limits") {
     const TensorRef x = g.input("x", {1, 1, 1, kLarge});
     return gradient(avg_pool2d(x, {1, kLarge}, {.stride = 1}), x);
   }));
-  CHECK(count_of("map", long_window.list_kernels()) < 5);
+  const int maps = count_of("map", long_window.list_kernels());
+  CHECK(maps > 0);
+  CHECK(maps < 5);
 }
 
 TEST_CASE("other layers that do not fit") {

@@ -28,6 +28,7 @@ class Expectations {
   }
 
   void check() const {
+    REQUIRE(!expected_.empty());
     for_each_setup([&](const Setup& setup) {
       const Arrays results = must(setup.evaluate(graph_, data_));
       for (const auto& entry : expected_) {

@@ -24,7 +24,7 @@ std::vector<double> summed_outer_products(const Array& a, const Array& b, int64_
   return sums;
 }
 
-TEST_CASE("a product over many equal terms is accurate") {
+TEST_CASE("a matmul over many equal terms is accurate") {
   Graph graph;
   graph.set_loss(matmul(graph.input("x", {kBatch, 1}), graph.parameter("w", {1, 1})));
   for (const int64_t samples : {30'000, 300'000}) {
@@ -34,7 +34,7 @@ TEST_CASE("a product over many equal terms is accurate") {
 }
 
 TEST_CASE("a sum over the batch counts every sample once, however it is cut") {
-  // With a stack, and used twice, so that the second product accumulates.
+  // With a stack, and used twice, so that the second matmul accumulates.
   for (const int64_t stack : {1, 3}) {
     Graph graph;
     const TensorRef w = graph.parameter("w", {stack, 2, 5});
@@ -60,9 +60,8 @@ TEST_CASE("a long sum of a fixed length is accurate, with and without a batch") 
   graph.add_output("batched", matmul(graph.input("x", {kBatch, kTerms}), w));
   graph.add_output("fixed", matmul(graph.input("rows", {3, kTerms}), w));
   const Array ones = filled({3, kTerms}, 1);
-  for (const auto& [name, values] : must(on_any().evaluate(graph, {{"x", ones}, {"rows", ones}}))) {
-    check_values(values, std::vector<double>(6, 1), 1e-4);
-  }
+  const Arrays results = must(on_any().evaluate(graph, {{"x", ones}, {"rows", ones}}));
+  check_arrays(results, {{"batched", filled({3, 2}, 1)}, {"fixed", filled({3, 2}, 1)}}, 1e-4);
 }
 
 TEST_CASE("an element that is picked 30,000 times gets an accurate gradient") {

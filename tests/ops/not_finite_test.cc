@@ -9,25 +9,25 @@ namespace {
 
 /// A convolution of square images and filters.
 struct SquareConvolution {
-  int64_t samples, channels, side, filters, taps, stride, padding, groups = 1;
+  int64_t samples, channels, side, filters, kernel, stride, padding, groups = 1;
 
-  int64_t places() const { return (side + 2 * padding - taps) / stride + 1; }
+  int64_t output_side() const { return (side + 2 * padding - kernel) / stride + 1; }
   Shape image_shape() const { return {samples, channels, side, side}; }
-  Shape filters_shape() const { return {filters, channels / groups, taps, taps}; }
-  Shape features_shape() const { return {samples, filters, places(), places()}; }
+  Shape filters_shape() const { return {filters, channels / groups, kernel, kernel}; }
+  Shape features_shape() const { return {samples, filters, output_side(), output_side()}; }
 
   /// Calls `visit` with the positions in the image, the filters and the features of each term. In the padding, the
   /// first is -1.
   void for_each_term(const std::function<void(int64_t, int64_t, int64_t)>& visit) const {
-    const int64_t per_filter = channels / groups * taps * taps;
+    const int64_t per_filter = channels / groups * kernel * kernel;
     for (int64_t feature = 0; feature < features_shape().elements(); ++feature) {
-      const int64_t place = feature % (places() * places());
-      const int64_t filter = feature / (places() * places()) % filters;
-      const int64_t sample = feature / (places() * places() * filters);
+      const int64_t position = feature % (output_side() * output_side());
+      const int64_t filter = feature / (output_side() * output_side()) % filters;
+      const int64_t sample = feature / (output_side() * output_side() * filters);
       for (int64_t weight = 0; weight < per_filter; ++weight) {
-        const int64_t channel = filter / (filters / groups) * (channels / groups) + weight / (taps * taps);
-        const int64_t row = place / places() * stride + weight / taps % taps - padding;
-        const int64_t column = place % places() * stride + weight % taps - padding;
+        const int64_t channel = filter / (filters / groups) * (channels / groups) + weight / (kernel * kernel);
+        const int64_t row = position / output_side() * stride + weight / kernel % kernel - padding;
+        const int64_t column = position % output_side() * stride + weight % kernel - padding;
         const bool is_inside = row >= 0 && row < side && column >= 0 && column < side;
         visit(is_inside ? ((sample * channels + channel) * side + row) * side + column : -1,
               filter * per_filter + weight, feature);
@@ -78,13 +78,14 @@ void check_by_terms(const SquareConvolution& layer, const Array& image, const Ar
 
 TEST_CASE("a convolution that is wide enough for Winograd's method keeps infinities, and does not overflow") {
   const SquareConvolution layer = {
-      .samples = 2, .channels = 32, .side = 5, .filters = 80, .taps = 3, .stride = 1, .padding = 1};
+      .samples = 2, .channels = 32, .side = 5, .filters = 80, .kernel = 3, .stride = 1, .padding = 1};
   const auto check = [&](const Spoils& in_image, const Spoils& in_filters, const Spoils& in_features,
                          double scale = 1) {
     check_by_terms(layer, spoilt(layer.image_shape(), 1, in_image), spoilt(layer.filters_shape(), 2, in_filters, scale),
                    spoilt(layer.features_shape(), 3, in_features, scale));
   };
   check({{6, kInf}, {824, kNan}}, {}, {{1812, -kInf}});
+  check({}, {}, {{12, kInf}});  // It spoils the gradient of the first filter alone.
   check({}, {{0, kInf}, {20000, kNan}}, {});
   // The sum of these neighbours overflows, but their products with the small filters do not.
   check({{6, 3e38}, {7, 3e38}}, {}, {}, /*scale=*/1e-3);

@@ -130,8 +130,8 @@ TEST_CASE("a row is normalised even if its sum overflows, or its squares vanish 
   graph.add_output("rms", rms_norm(x, ones, /*epsilon=*/0));
   const Arrays data = {{"x", floats({2, 4}, {3e38, 3e38, -3e38, -3e38, 1e-25, -1e-25, 1e-25, -1e-25})}};
   for_each_setup([&](const Setup& setup) {
-    for (const auto& [name, values] : must(setup.evaluate(graph, data)))
-      check_values(values, {1, 1, -1, -1, 1, -1, 1, -1});
+    const Arrays results = must(setup.evaluate(graph, data));
+    for (const char* name : {"layer", "rms"}) check_values(results.at(name), {1, 1, -1, -1, 1, -1, 1, -1});
   });
 }
 
@@ -163,7 +163,8 @@ TEST_CASE("in inference, batch normalisation of a layer that gives the running m
   graph.add_output("conv", normalized(conv2d(x, graph.parameter("filters", floats({1, 2, 1, 1}, {3, 1})))));
   graph.add_output("affine", normalized(matmul(reshape(x, {kBatch, 2}), graph.parameter("w", floats({2, 1}, {3, 1})))));
   for_each_setup([&](const Setup& setup) {
-    for (const auto& [name, values] : must(setup.evaluate(graph, {{"x", inputs}}))) check_values(values, {0});
+    const Arrays results = must(setup.evaluate(graph, {{"x", inputs}}));
+    for (const char* name : {"conv", "affine"}) check_values(results.at(name), {0});
   });
 }
 

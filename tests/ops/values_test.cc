@@ -72,7 +72,7 @@ TEST_CASE_FIXTURE(Fixture, "arithmetic broadcasts") {
   check(minimum(maximum(3, x), 6), {kBatch, 4}, {3, 3, 3, 4, 5, 6, 6, 6});
 }
 
-TEST_CASE_FIXTURE(Fixture, "products") {
+TEST_CASE_FIXTURE(Fixture, "matmuls") {
   const TensorRef w = table(floats({4, 2}, {1, 0, 0, 1, 1, 1, 2, -1}));
   check(matmul(x, w), {kBatch, 2}, {12, 1, 28, 5});
   const TensorRef squares = reshape(x, {kBatch, 2, 2});
@@ -121,12 +121,14 @@ TEST_CASE_FIXTURE(Fixture, "softmaxes and losses") {
 /// The names in the message that refuses an unknown one.
 std::vector<std::string> attributes_of(std::string_view operation) {
   const std::string refusal(add_operation(Graph(), operation, {}, {{"?", true}}).status().message());
+  check_text(refusal, {"\"?\"", ": "});
   const std::string list = refusal.substr(refusal.rfind(": ") + 2);
   return absl::StrSplit(list == "none" ? "" : list, ", ", absl::SkipEmpty());
 }
 
 TEST_CASE("the manual has a row for every operation, with its attributes") {
   const std::vector<std::string> lines = absl::StrSplit(contents_of(LAZULI_SOURCE_FOLDER "/docs/operations.md"), '\n');
+  REQUIRE(operation_names().size() > 50);
   for (const std::string_view name : operation_names()) {
     CAPTURE(std::string(name));
     const auto row = std::ranges::find_if(lines, [&](const std::string& line) {

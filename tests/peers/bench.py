@@ -18,10 +18,10 @@ def duration(seconds: float) -> str:
 
 
 def dense_flops(command: list[str]) -> float:
-    """The floating-point operations in one step's matrix products and convolutions, from the executor's profile."""
+    """The floating-point operations in one step's matmuls and convolutions, from the executor's profile."""
     profile = subprocess.run([*command, "--profile"], capture_output=True, text=True, check=True).stderr
-    products = re.findall(r"([\d.]+) +[\d.]+ +[\d.]+ +([\d.]+) +matmul ", profile)
-    return sum(float(milliseconds) * float(rate) * 1e6 for milliseconds, rate in products)
+    matmuls = re.findall(r"([\d.]+) +[\d.]+ +[\d.]+ +([\d.]+) +matmul ", profile)
+    return sum(float(milliseconds) * float(rate) * 1e6 for milliseconds, rate in matmuls)
 
 
 def main() -> str | None:

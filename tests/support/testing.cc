@@ -15,6 +15,31 @@ void report(const Caller& caller, const std::string& message) {
   ADD_FAIL_CHECK_AT(caller.file_name(), static_cast<int>(caller.line()), message);
 }
 
+/// Reports what keeps the two from being compared element by element.
+bool are_comparable(const Arrays& found, const Arrays& expected, const Caller& caller) {
+  const auto listing = [](const Arrays& arrays) {
+    std::string text;
+    for (const auto& [name, array] : arrays) text += absl::StrFormat("%s: %s; ", name, array.type().to_string());
+    return text;
+  };
+  if (!expected.empty() && listing(found) == listing(expected)) return true;
+  report(caller, absl::StrFormat("found the arrays <%s>, and expected <%s>", listing(found), listing(expected)));
+  return false;
+}
+
+double relative_distance(const Array& found, const Array& expected) {
+  constexpr double kSmall = 0.02;
+  double squared_distance = 0;
+  double squared_size = 0;
+  for (int64_t i = 0, count = expected.shape().elements(); i < count; ++i) {
+    const double wanted = expected.at(i);
+    const double difference = found.at(i) - wanted;
+    squared_distance += difference * difference;
+    squared_size += wanted * wanted + kSmall * kSmall;
+  }
+  return squared_distance == 0 ? 0 : std::sqrt(squared_distance / squared_size);
+}
+
 }  // namespace
 
 void must(const absl::Status& status, Caller caller) {
@@ -24,6 +49,7 @@ void must(const absl::Status& status, Caller caller) {
 
 void check_text(std::string_view text, const std::vector<std::string>& parts, Caller caller) {
   for (const std::string& part : parts) {
+    if (part.empty()) report(caller, "every text has the empty part");
     if (text.find(part) == std::string::npos) report(caller, absl::StrFormat("<%s> lacks <%s>", text, part));
   }
 }
@@ -44,6 +70,31 @@ void check_values(const Array& found, const std::vector<double>& expected, doubl
                                            : values[i] == want || (std::isnan(want) && std::isnan(values[i]));
     if (!close) return report(caller, absl::StrFormat("element %d is %.9g, expected %.9g", i, values[i], want));
   }
+}
+
+void check_arrays(const Arrays& found, const Arrays& expected, double tolerance, Caller caller) {
+  if (!are_comparable(found, expected, caller)) return;
+  for (const auto& entry : expected) {
+    INFO("in ", entry.first);
+    check_values(found.at(entry.first), values_of(entry.second), tolerance, caller);
+  }
+}
+
+void check_distances(const Arrays& found, const Arrays& expected, double tolerance, Caller caller) {
+  if (!are_comparable(found, expected, caller)) return;
+  for (const auto& [name, array] : expected) {
+    const double distance = relative_distance(found.at(name), array);
+    if (distance <= tolerance) continue;
+    report(caller, absl::StrFormat("%s is off by %.3g of its size, which is more than %g", name, distance, tolerance));
+  }
+}
+
+size_t position_of(std::string_view part, std::string_view text, Caller caller) {
+  const size_t position = text.find(part);
+  if (position == std::string_view::npos) {
+    must(absl::NotFoundError(absl::StrFormat("<%s> lacks <%s>", text, part)), caller);
+  }
+  return position;
 }
 
 int count_of(std::string_view part, std::string_view text) {
@@ -84,6 +135,7 @@ std::vector<double> values_of(const Array& array) {
 }
 
 bool same_bits(const Arrays& a, const Arrays& b) {
+  REQUIRE(a.size() + b.size() > 0);
   return std::ranges::equal(a, b, [](const auto& left, const auto& right) {
     return left.first == right.first && left.second.type() == right.second.type() &&
            std::ranges::equal(left.second.bytes(), right.second.bytes());
@@ -149,8 +201,10 @@ std::vector<std::string> files_in(const Folder& folder) {
 }
 
 std::string contents_of(const std::filesystem::path& path) {
+  const std::ifstream file(path, std::ios::binary);
+  if (!file) must(absl::NotFoundError("cannot read " + path.string()));
   std::ostringstream contents;
-  contents << std::ifstream(path, std::ios::binary).rdbuf();
+  contents << file.rdbuf();
   return contents.str();
 }
 

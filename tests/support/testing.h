@@ -42,7 +42,16 @@ void check_error(const absl::StatusOr<T>& result, const std::vector<std::string>
 void check_values(const Array& found, const std::vector<double>& expected, double tolerance = 1e-6,
                   Caller caller = Caller::current());
 
+/// Checks that both have the same names, at least one, and compares their arrays as check_values does.
+void check_arrays(const Arrays& found, const Arrays& expected, double tolerance, Caller caller = Caller::current());
+/// The same for whole arrays, since an element that is a difference of large terms has no accuracy of its own:
+/// |found - expected| <= tolerance * |expected| in the Euclidean norm, in which each element counts as at least 0.02.
+void check_distances(const Arrays& found, const Arrays& expected, double tolerance, Caller caller = Caller::current());
+
 int count_of(std::string_view part, std::string_view text);
+/// Where `part` first stands in `text`. It ends the test if there is none, whereas the npos of `find` would compare as
+/// a late position.
+size_t position_of(std::string_view part, std::string_view text, Caller caller = Caller::current());
 
 Array floats(const Shape& shape, const std::vector<float>& values);
 Array ints(const Shape& shape, const std::vector<int32_t>& values);
@@ -53,6 +62,7 @@ Array random_floats(const Shape& shape, uint64_t seed, double low = -1, double h
 Array random_indices(const Shape& shape, uint64_t seed, int64_t limit);
 Array converted(const Array& array, DType dtype);
 std::vector<double> values_of(const Array& array);
+/// Ends the test if both are empty.
 bool same_bits(const Arrays& a, const Arrays& b);
 
 /// One way to run a graph.
@@ -94,6 +104,7 @@ class Folder {
 
 /// The names in a folder, sorted.
 std::vector<std::string> files_in(const Folder& folder);
+/// Ends the test if there is no such file.
 std::string contents_of(const std::filesystem::path& path);
 
 /// x [batch, inputs] and label [batch], through a hidden layer to the output "logits" and the loss "loss".

@@ -41,6 +41,7 @@ TEST_CASE("without shuffling, epochs follow the data and keep their short last b
 
 TEST_CASE("each epoch is a new permutation, which the seed decides") {
   const Steps epochs = batches_of({.batch = 10, .epochs = 2, .seed = 7});
+  REQUIRE(epochs.size() == 2);
   for (const std::vector<double>& epoch : epochs) {
     CHECK(std::ranges::is_permutation(epoch, values_of(numbers_below(10).at("x"))));
   }

@@ -78,10 +78,11 @@ TEST_CASE("inference derives the factors of batch normalisation once, and again 
     Program plain = must(Program::compile(graph, parameters, {.optimize = false}));
     const std::string operations = optimized.list_operations();
     CHECK(count_of("sqrt", operations) == 1);
-    CHECK(count_of("sqrt", operations.substr(operations.find("in each run"))) == 0);
+    CHECK(count_of("sqrt", operations.substr(position_of("in each run", operations))) == 0);
 
     const Arrays data = {{"x", random_floats({2, 4, 3, 3}, 1)}};
     uint64_t seed = 0;
+    REQUIRE(graph.parameters().size() == 6);
     for (const TensorRef& parameter : graph.parameters()) {
       must(parameters.set_all({{parameter.name(), random_floats(parameter.shape(), ++seed, 0.5, 1)}}));
       check_values(run_for(optimized, data), values_of(run_for(plain, data)), 1e-5);
@@ -98,7 +99,7 @@ Graph two_dropouts(int64_t width) {
   return graph;
 }
 
-/// The share of places where both are 0.
+/// The share of elements where both are 0.
 double both_dropped(std::span<const float> a, std::span<const float> b) {
   double count = 0;
   for (size_t i = 0; i < std::min(a.size(), b.size()); ++i) count += a[i] == 0 && b[i] == 0 ? 1 : 0;

@@ -6,7 +6,7 @@ namespace lazuli::testing {
 namespace {
 
 /// The parameters PREFIXa [300] and PREFIXb [], filled with a value for each prefix.
-Parameters twins(const Device& device, const std::map<std::string, double>& values) {
+Parameters pairs_of_weights(const Device& device, const std::map<std::string, double>& values) {
   Graph graph;
   for (const auto& [prefix, value] : values) {
     graph.parameter(prefix + "a", {300}, Init::constant(value));
@@ -40,12 +40,12 @@ TEST_CASE("each of two losses trains its own parameters") {
 
 TEST_CASE("a blender moves parameters within one set, or between two") {
   const Device device = on_any().device;
-  const Parameters both = twins(device, {{"online.", 8}, {"target.", kNan}});
+  const Parameters both = pairs_of_weights(device, {{"online.", 8}, {"target.", kNan}});
   Blender within = must(Blender::create(both, both, "online.", "target."));
   must(within.copy());
   check_values(must(both.get("target.a")), std::vector(300, 8.0), 0);
 
-  const Parameters other = twins(device, {{"", 0}});
+  const Parameters other = pairs_of_weights(device, {{"", 0}});
   must(must(Blender::create(both, other, "target.", "")).blend(0.25));
   check_values(must(other.get("a")), std::vector(300, 2.0), 0);
   must(must(Blender::create(other, both, "", "online.")).copy());
@@ -56,12 +56,12 @@ TEST_CASE("a blender moves parameters within one set, or between two") {
   check_error(Blender::create(other, both), {"\"online.a\""});
   check_error(Blender::create(both, both, "online.", "slow."), {"\"slow.\""});
   check_error(Blender::create(both, both, "online.a", "target.b"), {"f32[300]", "f32[]"});
-  check_error(Blender::create(twins(on_reference().device, {{"", 0}}), other), {"different devices"});
+  check_error(Blender::create(pairs_of_weights(on_reference().device, {{"", 0}}), other), {"different devices"});
 }
 
 TEST_CASE("blends in both directions at once keep each set whole") {
   const Device device = on_any().device;
-  const std::array sets = {twins(device, {{"", 0}}), twins(device, {{"", 1e6}})};
+  const std::array sets = {pairs_of_weights(device, {{"", 0}}), pairs_of_weights(device, {{"", 1e6}})};
   std::array<bool, 2> stayed_whole = {true, true};
   const auto blend_into = [&](int to) {
     absl::StatusOr<Blender> blender = Blender::create(sets[1 - to], sets[to]);

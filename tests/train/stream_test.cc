@@ -96,15 +96,15 @@ TEST_CASE("the seed decides the order, and threads do not") {
 TEST_CASE("a batch mixes the blocks of a buffer, which come from all over the source") {
   const auto source = numbers_in(std::vector(1000, 100));
   std::set<int> blocks;
-  std::set<int> places;
+  std::set<int> positions;
   for (const double number :
        take_batches(source, {.batch = 200, .shuffle_buffer = 2000, .decode_threads = 0}, 1).numbers) {
     blocks.insert(static_cast<int>(number) / 100);
-    places.insert(static_cast<int>(number) % 100);
+    positions.insert(static_cast<int>(number) % 100);
   }
   CHECK(blocks.size() == 20);
   CHECK(*blocks.rbegin() - *blocks.begin() > 500);
-  CHECK(places.size() > 70);
+  CHECK(positions.size() > 70);
   CHECK(source->reads == 21);
 }
 

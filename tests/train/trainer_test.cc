@@ -47,8 +47,7 @@ TEST_CASE("a batch in parts makes the same step, dropout included") {
       }
       CHECK(cut.loss() == doctest::Approx(whole.loss()).epsilon(1e-5));
     }
-    for (const auto& [name, values] : must(whole.parameters().get_all()))
-      check_values(must(cut.parameters().get(name)), values_of(values), 1e-5);
+    check_arrays(must(cut.parameters().get_all()), must(whole.parameters().get_all()), 1e-5);
   });
 }
 

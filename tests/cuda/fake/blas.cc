@@ -38,7 +38,7 @@ template <typename T>
 cublasStatus_t multiply(cublasHandle_t handle, cublasOperation_t a_op, cublasOperation_t b_op, int64_t m, int64_t n,
                         int64_t k, const T* alpha, const T* a, int64_t lda, long long a_stride, const T* b, int64_t ldb,
                         long long b_stride, const T* beta, T* c, int64_t ldc, long long c_stride, int64_t count) {
-  require(handle->has_workspace || !is_any_capturing(), "a captured product has a workspace");
+  require(handle->has_workspace || !is_any_capturing(), "a captured GEMM has a workspace");
   const Operand<T> left = {a, a_op != CUBLAS_OP_N, lda, a_stride};
   const Operand<T> right = {b, b_op != CUBLAS_OP_N, ldb, b_stride};
   const Operand<T> result = {c, false, ldc, c_stride};

@@ -34,7 +34,7 @@ struct Controls {
   /// Streams, events, graphs, libraries, cuBLAS handles and NCCL communicators.
   int64_t live_handles = 0;
   int64_t compilations = 0;
-  /// Kernels and products that the host has enqueued one by one, and those that have run in any way.
+  /// Kernels and GEMMs that the host has enqueued one by one, and those that have run in any way.
   int64_t launches = 0;
   int64_t kernels_run = 0;
   int64_t captures_begun = 0;
