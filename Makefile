@@ -8,14 +8,18 @@ DEVICE ?= cuda
 # A Python that has the packages of tests/peers/requirements.txt.
 PEERS ?= $(BUILD)/peers/bin/python
 WORKLOADS ?=
+# Folders of tests/, or files in them without their ending: `make test ONLY="ops backends/kernels_test"`.
+ONLY ?=
+# With the option, a static library is compiled without waiting for those that it links.
+configure_flags = -DCMAKE_OPTIMIZE_DEPENDENCIES=ON $(CMAKE_FLAGS)
 comma := ,
 SANITIZE ?= address,undefined
 SANITIZED = $(BUILD)/$(subst $(comma),-,$(SANITIZE))
 FUZZ ?= document safetensors npy positions onnx
 FUZZ_SECONDS ?= 600
 
-.PHONY: all demo chess package test test-mpich test-sanitized test-release test-aarch64 fuzz bench bench-scaling
-.PHONY: bench-onnx bench-ranks gpu-check lint format modules configure clean
+.PHONY: all demo chess package test test-devices test-mpich test-sanitized test-release test-aarch64 fuzz bench
+.PHONY: bench-scaling bench-onnx bench-ranks gpu-check lint format modules configure clean
 
 all: configure
 	cmake --build $(BUILD) -j $(JOBS) --target lazuli_executor
@@ -33,11 +37,22 @@ chess: configure
 package: all
 	cd $(BUILD) && cpack
 
+# Each folder of tests has a program of its own, and the names of its tests start with the folder's.
+only_programs = $(if $(ONLY),--target $(foreach name,$(ONLY),$(firstword $(subst /, ,$(name)))_tests))
+only_tests = $(if $(ONLY),-R '^($(subst $() ,|,$(strip $(ONLY))))(/|$$)')
+
 test:
 	@cmake/packages.sh test
 	@$(MAKE) modules
+	cmake --build $(BUILD) -j $(JOBS) $(only_programs)
+	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error -LE devices $(only_tests)
+
+# The suite again on OpenCL and on the CUDA fake, as far as `make test` has left it out.
+test-devices:
+	@cmake/packages.sh test
+	@$(MAKE) modules
 	cmake --build $(BUILD) -j $(JOBS)
-	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
+	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error -L devices
 
 test-mpich: modules all
 	@cmake/packages.sh mpich
@@ -45,7 +60,7 @@ test-mpich: modules all
 
 # $(call sanitized,FOLDER,SANITIZERS) configures a build with clang.
 sanitized = for group in build test clang; do cmake/packages.sh $$group || exit; done; \
-  cmake -S . -B $(1) $(CMAKE_FLAGS) -DCMAKE_CXX_COMPILER=clang++-19 -DLAZULI_SANITIZE=$(2)
+  cmake -S . -B $(1) $(configure_flags) -DCMAKE_CXX_COMPILER=clang++-19 -DLAZULI_SANITIZE=$(2)
 
 test-sanitized:
 	@$(call sanitized,$(SANITIZED),$(SANITIZE))
@@ -110,7 +125,7 @@ modules:
 
 configure:
 	@cmake/packages.sh build
-	cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
+	cmake -S . -B $(BUILD) $(configure_flags)
 
 clean:
 	rm -rf $(BUILD)

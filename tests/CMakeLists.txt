@@ -11,18 +11,42 @@ target_compile_definitions(lazuli_testing PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSER
                            LAZULI_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}"
                            PRIVATE LAZULI_EXECUTOR="$<TARGET_FILE:lazuli_executor>")
 
-# A test whose kernels are cached in the build folder.
+# PoCL and the CUDA fake take a second or more to compile each program. `make test` has the tests on them that match
+# this. The others get the label "devices", and are left to `make test-devices`.
+set(quick_on_devices "/(conformance|ops/hard_cases_test|custom_operation|nccl_faults)$")
+
+# A test whose kernels are cached in the build folder. It fails if doctest's filters leave no case, or if the output
+# does not match PRINTS.
 function(lazuli_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "PRINTS" "COMMAND;ENVIRONMENT")
+  if(arg_PRINTS)
+    # CTest ignores the exit status of a test whose output it matches, so a shell turns a failure into text.
+    list(POP_FRONT arg_COMMAND program)
+    if(TARGET ${program})
+      set(program $<TARGET_FILE:${program}>)
+    endif()
+    list(PREPEND arg_COMMAND sh -c [["$@" || echo "The test ended with status $?."]] sh ${program})
+  endif()
   add_test(NAME ${name} COMMAND ${arg_COMMAND})
-  set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+  set_property(TEST ${name} PROPERTY FAIL_REGULAR_EXPRESSION "test cases: +0 " "The test ended with status")
   set_property(TEST ${name} PROPERTY ENVIRONMENT XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache ${arg_ENVIRONMENT})
   if(arg_PRINTS)
     set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "${arg_PRINTS}")
   endif()
+
+  if(name MATCHES "^on_(opencl|cuda_fake)/" AND NOT name MATCHES "${quick_on_devices}")
+    set_tests_properties(${name} PROPERTIES LABELS devices)
+  endif()
+  # The longest tests start first, so that no core is idle at the end.
+  if(name MATCHES "^on_(opencl|cuda_fake)/.*(conformance|hard_cases|gradients|random|mpi|nccl|small_groups|oclgrind)")
+    set_tests_properties(${name} PROPERTIES COST 100)
+  elseif(name MATCHES "^(package/installed|docs/manual|cuda/cuda_test|opencl/|backends/random)")
+    set_tests_properties(${name} PROPERTIES COST 50)
+  endif()
 endfunction()
 
-# A program for each folder, and a test for each of its *_test.cc files.
+# A program for each folder, and a test for each of its *_test.cc files. The program waits for the executor only if it
+# runs that, through workspace.h.
 function(lazuli_tests folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
   if(LAZULI_SANITIZE STREQUAL thread)
@@ -30,7 +54,12 @@ function(lazuli_tests folder)
   endif()
   lazuli_program(${folder}_tests SOURCES ${sources} USES lazuli_testing ${ARGN})
   target_compile_options(${folder}_tests PRIVATE -O0)  # The tests' own code is not worth more compiling.
-  add_dependencies(${folder}_tests lazuli_executor)
+  foreach(source ${sources})
+    file(STRINGS ${source} runs_executor REGEX "support/workspace\\.h")
+    if(runs_executor)
+      add_dependencies(${folder}_tests lazuli_executor)
+    endif()
+  endforeach()
   list(FILTER sources INCLUDE REGEX "_test\\.cc$")
   foreach(source ${sources})
     cmake_path(GET source STEM name)
@@ -40,26 +69,28 @@ endfunction()
 
 # Conformance on another device, and again each test file that takes a device from testing.h. The tests' names start
 # with `label`. Where compiling kernels takes most of the time, only conformance and the hard cases are
-# thorough: the rest skip our -O0, PoCL's optimiser, and the second CUDA architecture. Files that match EXCEPT are
-# left out.
+# thorough: the rest skip our -O0, the optimisers of PoCL and NVRTC, and the second CUDA architecture. Files that match
+# EXCEPT are left out.
 function(lazuli_tests_on label device)
   cmake_parse_arguments(PARSE_ARGV 2 arg "COMPILES" "PLUGIN;EXCEPT" "ENVIRONMENT")
   set(environment LAZULI_TEST_DEVICE=${device} LAZULI_RANDOM_GRAPHS=10 ${arg_ENVIRONMENT})
+  set(skipped 0)
   if(arg_PLUGIN)
+    set(skipped [0-9]+)  # A plug-in need not have every type.
     list(APPEND environment LAZULI_TEST_PLUGIN=${arg_PLUGIN})
     set(flags --plugin ${arg_PLUGIN})
   endif()
   lazuli_test(${label}/conformance COMMAND lazuli_executor conformance --device ${device} ${flags}
-              ENVIRONMENT ${environment})
+              ENVIRONMENT ${environment} PRINTS " [1-9][0-9][0-9]+ passed, ${skipped} skipped, 0 failed")
   file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
   if(arg_EXCEPT)
     list(FILTER sources EXCLUDE REGEX ${arg_EXCEPT})
   endif()
   foreach(source ${sources})
-    file(STRINGS ${source} uses REGEX "for_each_setup|on_any|on_chosen_device")
+    file(STRINGS ${source} uses REGEX "for_each_setup|on_any|on_chosen_device|check_family")
     set(shortcuts "")
     if(arg_COMPILES AND NOT source MATCHES hard_cases)
-      set(shortcuts LAZULI_TEST_ONLY_OPTIMIZED=1 POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable LAZULI_TEST_ONLY_SM_90=1)
+      set(shortcuts LAZULI_TEST_ONLY_OPTIMIZED=1 POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable LAZULI_TEST_BRIEF_NVRTC=1)
     endif()
     # Without its optimiser, PoCL takes ten times as long over the many reductions of a layer normalisation.
     file(STRINGS ${source} normalizes REGEX layer_norm)
@@ -133,6 +164,7 @@ if(TARGET lazuli_mpi_module)
   if(TARGET lazuli_opencl)
     # Every rank compiles every program, so these are only the cases in which the device's memory matters.
     lazuli_test(on_opencl/mpi COMMAND ${mpirun} -n 2 ${on_each_rank} "--test-case=shares of any*,one rank's*,fit divides*"
+                PRINTS "test cases: +3 "
                 ENVIRONMENT ${pocl} POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable LAZULI_TEST_DEVICE=opencl)
   endif()
   if(TARGET lazuli_nccl_module)
@@ -141,7 +173,7 @@ if(TARGET lazuli_mpi_module)
     target_include_directories(nccl_on_fake SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
     set_target_properties(nccl_on_fake PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/cuda/fake)
     add_dependencies(mpi_tests nccl_on_fake cuda_on_fake)
-    set(on_fakes LAZULI_TEST_ONLY_SM_90=1 LAZULI_MODULE_PATH=${folder}:${PROJECT_BINARY_DIR})
+    set(on_fakes LAZULI_TEST_BRIEF_NVRTC=1 LAZULI_MODULE_PATH=${folder}:${PROJECT_BINARY_DIR})
     lazuli_test(on_cuda_fake/nccl COMMAND ${mpirun} -n 2 ${on_each_rank}
                 ENVIRONMENT LAZULI_TEST_DEVICE=cuda ${on_fakes})
 

@@ -1,5 +1,7 @@
 // The linker sends the back end's calls of six NVRTC functions here. The real NVRTC compiles, but the machine code or
 // PTX that the back end gets, caches and loads is the source again.
+//
+// With $LAZULI_TEST_BRIEF_NVRTC, the source is compiled for one architecture instead of two, and is not optimised.
 #include <nvrtc.h>
 
 #include <array>
@@ -23,6 +25,12 @@ std::string last_image(const char* header_format) {
   return header.data() + last_source;
 }
 
+bool can_skip_optimizer() {
+  int major = 0;
+  int minor = 0;
+  return nvrtcVersion(&major, &minor) == NVRTC_SUCCESS && major >= 13;
+}
+
 nvrtcResult copy_out(const std::string& image, char* to) {
   std::memcpy(to, image.c_str(), image.size() + 1);
   return NVRTC_SUCCESS;
@@ -41,7 +49,12 @@ nvrtcResult __wrap_nvrtcCreateProgram(nvrtcProgram* program, const char* source,
 
 nvrtcResult __wrap_nvrtcCompileProgram(nvrtcProgram program, int count, const char* const* options) {
   ++controls().compilations;
-  if (const nvrtcResult result = nvrtcCompileProgram(program, count, options); result != NVRTC_SUCCESS) return result;
+  const bool is_brief = std::getenv("LAZULI_TEST_BRIEF_NVRTC") != nullptr;
+  std::vector passed_on(options, options + count);
+  if (is_brief && can_skip_optimizer()) passed_on.push_back("--Ofast-compile=max");
+  const nvrtcResult result = nvrtcCompileProgram(program, static_cast<int>(passed_on.size()), passed_on.data());
+  if (result != NVRTC_SUCCESS) return result;
+
   std::vector older(options, options + count);
   const auto names_architecture = [](const std::string& option) {
     if (!option.starts_with("--gpu-architecture=")) return false;
@@ -49,12 +62,12 @@ nvrtcResult __wrap_nvrtcCompileProgram(nvrtcProgram program, int count, const ch
     return true;
   };
   require(std::erase_if(older, names_architecture) == 1, "code is made for one architecture");
-  if (std::getenv("LAZULI_TEST_ONLY_SM_90") != nullptr) return NVRTC_SUCCESS;
+  if (is_brief) return NVRTC_SUCCESS;
   older.push_back("--gpu-architecture=sm_80");
-  nvrtcProgram twin = nullptr;
-  nvrtcCreateProgram(&twin, last_source.c_str(), nullptr, 0, nullptr, nullptr);
-  require(nvrtcCompileProgram(twin, count, older.data()) == NVRTC_SUCCESS, "source compiles for sm_80 too");
-  return nvrtcDestroyProgram(&twin);
+  nvrtcProgram for_older = nullptr;
+  nvrtcCreateProgram(&for_older, last_source.c_str(), nullptr, 0, nullptr, nullptr);
+  require(nvrtcCompileProgram(for_older, count, older.data()) == NVRTC_SUCCESS, "source compiles for sm_80 too");
+  return nvrtcDestroyProgram(&for_older);
 }
 
 nvrtcResult __wrap_nvrtcGetCUBINSize(nvrtcProgram program, size_t* size) {
