@@ -12,40 +12,49 @@
 #include "lazuli/graph/basic_operations.h"
 
 namespace lazuli {
-namespace {
 
 absl::StatusOr<std::vector<int>> find_outputs(const Graph& graph, const CompileOptions& options) {
-  if (!options.outputs) return GraphData::of(graph).outputs;
-  std::vector<int> nodes;
-  for (const std::string& name : *options.outputs) {
+  LZ_RETURN_IF_ERROR(graph.status());
+  std::vector<int> nodes = options.outputs ? std::vector<int>() : GraphData::of(graph).outputs;
+  for (const std::string& name : options.outputs.value_or(std::vector<std::string>())) {
     nodes.push_back(GraphData::node_of(graph.find(name)));
     if (nodes.back() == kNoNode) return error(absl::StatusCode::kNotFound, "the graph has no tensor %s", quote(name));
   }
+  if (nodes.empty()) return invalid("there is nothing to compute: the graph has no outputs");
   return nodes;
 }
 
-}  // namespace
+CompileMode compile_mode(const Device& device, const CompileOptions& options) {
+  return {options.training, options.optimize, device.backend()->info().limits};
+}
+
+absl::StatusOr<std::optional<DerivedWeights>> split_derived_weights(OperationList& operations, const Graph& graph,
+                                                                    const Device& device,
+                                                                    const CompileOptions& options) {
+  if (options.training || !options.optimize) return std::nullopt;
+
+  const GraphData& data = GraphData::of(graph);
+  const auto is_parameter = [&](const TensorInfo& leaf) {
+    return data.nodes[data.named.at(leaf.name)].kind == NodeKind::kParameter;
+  };
+  return DerivedWeights::split_from(operations, device, is_parameter);
+}
+
+std::string join_with_derivation(const std::string& derivation, const std::string& each_run) {
+  return "when the parameters have changed:\n" + derivation + "in each run:\n" + each_run;
+}
 
 absl::StatusOr<Program> CompiledProgram::compile(const Graph& graph, const Parameters& parameters,
                                                  const CompileOptions& options, TailCutter cut_tail) {
-  LZ_RETURN_IF_ERROR(graph.status());
+  LZ_ASSIGN_OR_RETURN(const std::vector<int> outputs, find_outputs(graph, options));
   const GraphData& data = GraphData::of(graph);
   const Device& device = parameters.device();
-  LZ_ASSIGN_OR_RETURN(const std::vector<int> outputs, find_outputs(graph, options));
-  if (outputs.empty()) return invalid("there is nothing to compute: the graph has no outputs");
 
   // Run the graph passes, and lower the result to DeviceOperations.
-  const CompileMode mode = {options.training, options.optimize, device.backend()->info().limits};
-  LZ_ASSIGN_OR_RETURN(Lowered lowered, compile_graph(graph, outputs, mode));
+  LZ_ASSIGN_OR_RETURN(Lowered lowered, compile_graph(graph, outputs, compile_mode(device, options)));
 
   // Split off what is computed before a run, and what is computed after it.
-  std::optional<DerivedWeights> derived;
-  if (options.optimize && !options.training) {
-    const auto is_parameter = [&](const TensorInfo& leaf) {
-      return data.nodes[data.named.at(leaf.name)].kind == NodeKind::kParameter;
-    };
-    LZ_ASSIGN_OR_RETURN(derived, DerivedWeights::split_from(lowered.operations, device, is_parameter));
-  }
+  LZ_ASSIGN_OR_RETURN(auto derived, split_derived_weights(lowered.operations, graph, device, options));
   LZ_ASSIGN_OR_RETURN(std::unique_ptr<ProgramTail> tail, cut_tail(lowered.operations));
 
   // Plan the rest, and have the back end compile it.
@@ -202,7 +211,7 @@ absl::Status CompiledProgram::read_bytes(std::string_view output, DType dtype, s
 std::string CompiledProgram::list(std::string (*list_part)(const Runner&)) const {
   if (tail_) return "before the cut:\n" + list_part(*runner_) + "after the cut:\n" + list_part(tail_->runner());
   if (!derived_) return list_part(*runner_);
-  return "when the parameters have changed:\n" + list_part(derived_->runner()) + "in each run:\n" + list_part(*runner_);
+  return join_with_derivation(list_part(derived_->runner()), list_part(*runner_));
 }
 
 }  // namespace lazuli

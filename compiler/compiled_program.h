@@ -12,10 +12,22 @@
 #include "lazuli/compiler/derived_weights.h"
 #include "lazuli/compiler/input_bindings.h"
 #include "lazuli/compiler/program.h"
+#include "lazuli/compiler/rewrite/computation.h"
 
 namespace lazuli {
 
-struct GraphData;
+/// The nodes that `options` asks for. It fails if the graph has an error, or if there are none.
+absl::StatusOr<std::vector<int>> find_outputs(const Graph& graph, const CompileOptions& options);
+
+CompileMode compile_mode(const Device& device, const CompileOptions& options);
+
+/// For optimised inference, takes what depends on the parameters alone out of the graph's lowered `operations`.
+absl::StatusOr<std::optional<DerivedWeights>> split_derived_weights(OperationList& operations, const Graph& graph,
+                                                                    const Device& device,
+                                                                    const CompileOptions& options);
+
+/// The listing of a program with derived weights, from those of its two parts.
+std::string join_with_derivation(const std::string& derivation, const std::string& each_run);
 
 /// Operations that have been cut from the end of a program, so that their owner can act between the two parts. The
 /// program keeps its tail alive and counts it in listings and in memory, but never runs it.

@@ -1,11 +1,8 @@
 #include "lazuli/compiler/pipeline.h"
 
-#include <algorithm>
 #include <array>
-#include <span>
 
 #include "lazuli/base/status.h"
-#include "lazuli/base/text.h"
 #include "lazuli/compiler/passes/block_attention.h"
 #include "lazuli/compiler/passes/correct_centering.h"
 #include "lazuli/compiler/passes/decompose_attention.h"
@@ -54,18 +51,6 @@ constexpr auto kGraphPasses = std::to_array<GraphPass>({
     {"cse", eliminate_common_subexpressions, kOptimization},
 });
 
-constexpr std::string_view kLoweringName = "lower";
-
-absl::StatusOr<Computation> run_graph_passes(std::span<const GraphPass> passes, const Graph& graph,
-                                             const std::vector<int>& outputs, const CompileMode& mode) {
-  Computation computation = {graph, roots_of(GraphData::of(graph), outputs)};
-  for (const GraphPass& pass : passes) {
-    if (pass.kind == kOptimization && !mode.optimize) continue;
-    LZ_ASSIGN_OR_RETURN(computation, pass.run(computation, mode));
-  }
-  return computation;
-}
-
 }  // namespace
 
 std::vector<int> roots_of(const GraphData& graph, const std::vector<int>& outputs) {
@@ -75,32 +60,28 @@ std::vector<int> roots_of(const GraphData& graph, const std::vector<int>& output
 }
 
 absl::StatusOr<Lowered> compile_graph(const Graph& graph, const std::vector<int>& outputs, const CompileMode& mode) {
-  LZ_ASSIGN_OR_RETURN(const Computation computation, run_graph_passes(kGraphPasses, graph, outputs, mode));
+  LZ_ASSIGN_OR_RETURN(const Computation computation,
+                      run_graph_passes_through(kGraphPasses.back().name, graph, outputs, mode));
   return lower(computation, outputs.size(), /*accumulate_in_place=*/mode.optimize);
 }
 
-std::vector<std::string_view> pass_names() {
+std::vector<std::string_view> graph_pass_names() {
   std::vector<std::string_view> names;
   names.reserve(kGraphPasses.size());
   for (const GraphPass& pass : kGraphPasses) names.push_back(pass.name);
-  names.push_back(kLoweringName);
   return names;
 }
 
-absl::StatusOr<std::string> list_after(std::string_view pass, const Graph& graph, const std::vector<int>& outputs,
-                                       const CompileMode& mode) {
-  if (std::ranges::count(pass_names(), pass) == 0) {
-    return invalid("there is no pass %s; the passes are %s", quote(pass), quoted_list(pass_names()));
+absl::StatusOr<Computation> run_graph_passes_through(std::string_view last, const Graph& graph,
+                                                     const std::vector<int>& outputs, const CompileMode& mode) {
+  Computation computation = {graph, roots_of(GraphData::of(graph), outputs)};
+  for (const GraphPass& pass : kGraphPasses) {
+    if (pass.kind == kAlways || mode.optimize) {
+      LZ_ASSIGN_OR_RETURN(computation, pass.run(computation, mode));
+    }
+    if (pass.name == last) break;
   }
-
-  if (const auto* const last = std::ranges::find(kGraphPasses, pass, &GraphPass::name); last != kGraphPasses.end()) {
-    const std::span<const GraphPass> passes(kGraphPasses.begin(), last + 1);
-    LZ_ASSIGN_OR_RETURN(const Computation computation, run_graph_passes(passes, graph, outputs, mode));
-    return computation.to_string();
-  }
-
-  LZ_ASSIGN_OR_RETURN(const Lowered lowered, compile_graph(graph, outputs, mode));
-  return lowered.operations.to_string();
+  return computation;
 }
 
 }  // namespace lazuli

@@ -3,7 +3,6 @@
 
 #include <absl/status/statusor.h>
 
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -18,11 +17,11 @@ std::vector<int> roots_of(const GraphData& graph, const std::vector<int>& output
 /// and a root for each of `outputs`.
 absl::StatusOr<Lowered> compile_graph(const Graph& graph, const std::vector<int>& outputs, const CompileMode& mode);
 
-/// The names of all passes in their order: those on the graph, "lower", and those on kernels.
-std::vector<std::string_view> pass_names();
+/// The names of the graph passes, in their order.
+std::vector<std::string_view> graph_pass_names();
 
-/// For people: the graph, the DeviceOperations or the kernels as they are after `pass`.
-absl::StatusOr<std::string> list_after(std::string_view pass, const Graph& graph, const std::vector<int>& outputs,
-                                       const CompileMode& mode);
+/// Runs the graph passes up to and including `last`, which is one of graph_pass_names().
+absl::StatusOr<Computation> run_graph_passes_through(std::string_view last, const Graph& graph,
+                                                     const std::vector<int>& outputs, const CompileMode& mode);
 
 }  // namespace lazuli

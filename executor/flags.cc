@@ -1,4 +1,5 @@
 #include "lazuli/executor/flags.h"
+#include "lazuli/compiler/pass_listing.h"
 
 namespace lazuli::executor {
 namespace {
@@ -149,8 +150,14 @@ void add_inspect_flags(CLI::App& command, InspectFlags& flags) {
       command.add_flag("--graphviz", flags.graphviz, "Print only the graph, in the DOT language");
   CLI::Option* const json =
       command.add_flag("--json", flags.json, "Print only a line of JSON, with peak_bytes")->excludes(graphviz);
-  command.add_flag("--operations", flags.operations, "Also list the DeviceOperations")->excludes(graphviz, json);
-  command.add_flag("--kernels", flags.kernels, "Also list the fused kernels")->excludes(graphviz, json);
+  const std::vector<std::string_view> passes = pass_names();
+  CLI::Option* const after =
+      command.add_option("--after", flags.after, "Print only the program as this pass of the compiler leaves it")
+          ->type_name("PASS")
+          ->check(CLI::IsMember(std::vector<std::string>(passes.begin(), passes.end())))
+          ->excludes(graphviz, json);
+  command.add_flag("--operations", flags.operations, "Also list the DeviceOperations")->excludes(graphviz, json, after);
+  command.add_flag("--kernels", flags.kernels, "Also list the fused kernels")->excludes(graphviz, json, after);
 }
 
 void add_convert_flags(CLI::App& command, ConvertFlags& flags) {

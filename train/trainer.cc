@@ -79,14 +79,10 @@ absl::StatusOr<Trainer> Trainer::compile(const Graph& graph, const Parameters& p
   LZ_RETURN_IF_ERROR(check_trainer_options(optimizer, options));
   LZ_ASSIGN_OR_RETURN(const std::vector<TrainedParameter> trained, trained_parameters(graph, optimizer, options));
 
-  const bool has_f64 = std::ranges::count(graph.parameters(), DType::kF64, &TensorRef::dtype) > 0;
-  LZ_ASSIGN_OR_RETURN(StepValues values, StepValues::create(has_f64 ? DType::kF64 : DType::kF32));
+  LZ_ASSIGN_OR_RETURN(StepValues values, StepValues::create(graph));
   LZ_ASSIGN_OR_RETURN(const StepGraphs graphs, build_step_graphs(graph, optimizer, options, trained, values));
 
-  CompileOptions compile = {options.outputs, options.optimize, /*training=*/true};
-  const bool weighs_by_labels = graphs.last.find(kLabelCountName).valid();
-  if (weighs_by_labels) compile.outputs->emplace_back(kLabelCountName);
-  compile.outputs->emplace_back(kObjectiveName);
+  const CompileOptions compile = step_compile_options(graphs, options);
 
   // With several ranks the step is cut at its AllReduces, and run_step sums the gradients between the two parts.
   JointUpdate* joint_update = nullptr;
@@ -112,7 +108,7 @@ absl::StatusOr<Trainer> Trainer::compile(const Graph& graph, const Parameters& p
   trainer.values_ = std::make_shared<StepValues>(std::move(values));
   for (const TrainedParameter& parameter : trained) trainer.trained_.push_back(parameter.name);
   trainer.rate_ = optimizer.rate;
-  trainer.weighs_by_labels_ = weighs_by_labels;
+  trainer.weighs_by_labels_ = graphs.last.find(kLabelCountName).valid();
   const GraphData& last = GraphData::of(graphs.last);
   const bool is_cut = options.parts > 1 || options.group.size() > 1;
   trainer.normalizes_by_parts_ = is_cut && !batch_normalizations(last, {last.loss}).empty();

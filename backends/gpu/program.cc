@@ -27,6 +27,12 @@ Routine routine_for(const lz_kernel& kernel, const Geometry& geometry) {
     case KernelKind::kSpmmTransposed: return spmm_transposed_routine(kernel, geometry);
     case KernelKind::kCheckIndices:
     case KernelKind::kCheckFinite: return check_routine(kernel, geometry);
+    // These are not declared, so they have been decomposed.
+    case KernelKind::kConvolution:
+    case KernelKind::kConvolutionBackwardData:
+    case KernelKind::kConvolutionBackwardFilter:
+    case KernelKind::kAttention:
+    case KernelKind::kAttentionBackward: break;
   }
   // clang-format on
   __builtin_unreachable();  // A back end is given only the kinds that it declares.

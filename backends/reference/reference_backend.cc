@@ -45,7 +45,10 @@ class ReferenceExecutable final : public HostExecutable {
 /// It does not claim to read host memory, so that programs use the uploads that a GPU needs.
 class ReferenceBackend final : public HostBackend {
  public:
-  ReferenceBackend() : HostBackend({.name = "reference", .description = "plain loops that sum in double", .limits = {.kernels = kBasicKernels | kConvolutionKernels | kAttentionKernels}}) {}
+  ReferenceBackend()
+      : HostBackend({.name = "reference",
+                     .description = "plain loops that sum in double",
+                     .limits = {.kernels = kBasicKernels | kConvolutionKernels | kAttentionKernels}}) {}
 
   absl::StatusOr<std::unique_ptr<Executable>> compile(const Plan& plan) override {
     return std::make_unique<ReferenceExecutable>(plan);

@@ -156,7 +156,8 @@ bool can_stay_whole(const GraphData& graph, int index, const DerivativeNeeds& ne
   if (needs.order(index) == 0) return true;
 
   const bool needs_mask_gradient = node.inputs.size() > 3 && needs.depends_on_target(node.inputs[3]);
-  return needs.order(index) == 1 && !needs_mask_gradient && limits.takes(attention.backward_kernel(graph.operands(node)));
+  return needs.order(index) == 1 && !needs_mask_gradient &&
+         limits.takes(attention.backward_kernel(graph.operands(node)));
 }
 
 }  // namespace
@@ -178,7 +179,8 @@ absl::StatusOr<Computation> decompose_attention(const Computation& source, const
     if (attention == nullptr) return TensorRef();
 
     const int index = rewriter.current_source_node();
-    if (!can_stay_whole(GraphData::of(source.graph), index, needs, mode.limits)) return decompose_if_attention(node, mode);
+    if (!can_stay_whole(GraphData::of(source.graph), index, needs, mode.limits))
+      return decompose_if_attention(node, mode);
     return needs.order(index) == 0 ? TensorRef() : differentiable_attention(inputs_of(node), attention->causal());
   });
 }

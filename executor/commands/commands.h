@@ -56,6 +56,8 @@ struct InspectFlags {
   /// If empty, "infer" for a graph with outputs, else "train".
   std::string mode;
   int64_t batch = 128;
+  /// If given, only the program after this pass of the compiler is printed.
+  std::optional<std::string> after;
   bool operations = false;
   bool kernels = false;
   bool graphviz = false;

@@ -1,8 +1,10 @@
 #include <nlohmann/json.hpp>
 
+#include "lazuli/compiler/pass_listing.h"
 #include "lazuli/executor/commands/commands.h"
 #include "lazuli/executor/commands/memory_report.h"
 #include "lazuli/io/graph_listing.h"
+#include "lazuli/train/step/step_graphs.h"
 
 namespace lazuli::executor {
 namespace {
@@ -36,16 +38,37 @@ void print_program(const Program& program, bool trains, const InspectFlags& flag
   if (flags.kernels) absl::PrintF("\nKernels for %s\n%s", purpose, program.list_kernels());
 }
 
+/// A step of training with AdamW, as `pass` leaves it.
+absl::StatusOr<std::string> list_step_after(const std::string& pass, const Graph& graph, const Device& device,
+                                            const TrainerOptions& options) {
+  const Optimizer optimizer = AdamW();
+  LZ_ASSIGN_OR_RETURN(const std::vector<TrainedParameter> trained, trained_parameters(graph, optimizer, options));
+  LZ_ASSIGN_OR_RETURN(StepValues values, StepValues::create(graph));
+  LZ_ASSIGN_OR_RETURN(const StepGraphs step, build_step_graphs(graph, optimizer, options, trained, values));
+  return list_after(pass, step.last, device, step_compile_options(step, options));
+}
+
+absl::Status print_after(const std::string& pass, const Graph& graph, const Device& device, bool trains,
+                         bool optimize) {
+  LZ_ASSIGN_OR_RETURN(const std::string listing, trains ? list_step_after(pass, graph, device, {.optimize = optimize})
+                                                        : list_after(pass, graph, device, {.optimize = optimize}));
+  absl::PrintF("%s", listing);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status inspect(const Device& device, const CommonFlags& common, const InspectFlags& flags) {
   Footprints seen = {.before_loading = platform::ProcessMemory::now()};
   LZ_ASSIGN_OR_RETURN(const Graph graph, open_graph(common));
   seen.after_loading = platform::ProcessMemory::now();
+
+  const bool trains = flags.mode.empty() ? graph.outputs().empty() && graph.loss().valid() : flags.mode == "train";
+  if (flags.after) return within(common.graph, print_after(*flags.after, graph, device, trains, common.optimize()));
+
   if (!flags.json) absl::PrintF("%s", flags.graphviz ? to_graphviz(graph) : list_graph(graph));
   if (flags.graphviz) return absl::OkStatus();
 
-  const bool trains = flags.mode.empty() ? graph.outputs().empty() && graph.loss().valid() : flags.mode == "train";
   if (!trains && flags.mode.empty() && graph.outputs().empty() && !flags.json) return absl::OkStatus();
   if (trains) {
     LZ_ASSIGN_OR_RETURN(const Trainer trainer,

@@ -115,7 +115,9 @@ Kernel Attention::forward_kernel(Operands inputs) const {
 
 Kernel Attention::backward_kernel(Operands inputs) const {
   const AttentionOperands operands = planned_operands(inputs);
-  const auto gradient_by = [&](const Operand& x) { return Operand{.type = unsummed_gradient_type(x, operands.y.type)}; };
+  const auto gradient_by = [&](const Operand& x) {
+    return Operand{.type = unsummed_gradient_type(x, operands.y.type)};
+  };
   const AttentionGradients gradients = {operands.y, gradient_by(operands.q), gradient_by(operands.k),
                                         gradient_by(operands.v)};
   return make_attention_backward(operands, gradients, causal_, scale_for(inputs[0]));

@@ -134,7 +134,7 @@ TEST_CASE("a gradient too large for a copy per thread is divided among the threa
   const Setup many = {must(open_device("cpu", {.threads = 64}))};
 
   const std::string kernels = must(Trainer::create(graph, many.device, Sgd())).program().list_kernels();
-  CHECK(position_of("sparse_transposed", kernels) > position_of("phase 3", kernels));
+  CHECK(position_of("spmm_transposed", kernels) > position_of("phase 3", kernels));
 
   const Arrays data = {{"i", random_indices({300, 8}, 1, 500)}};
   check_distances(must(many.evaluate(graph, data)), must(on_reference().evaluate(graph, data)), 1e-5);

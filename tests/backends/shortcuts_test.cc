@@ -1,4 +1,5 @@
 // Each shortcut of the CPU's routines where it has to be taken, and where it must not.
+#include "lazuli/backends/cpu/conv/convolution_method.h"
 #include "lazuli/backends/cpu/elementwise/bytecode.h"
 #include "lazuli/backends/cpu/gemm/fused_bias.h"
 #include "lazuli/backends/cpu/instruction_set.h"
@@ -107,8 +108,8 @@ TEST_CASE("Winograd's method takes a wide 3 x 3 convolution and both its gradien
     int count = 0;
     for (const Phase& phase : formulas.plan_of({gradient(loss, image), gradient(loss, filters)}).phases) {
       for (const Kernel& kernel : phase.kernels) {
-        const bool is_winograd =
-            kernel.convolution && cpu::choose_convolution_method(kernel, cpu::kMaxLanes) == cpu::ConvolutionMethod::kWinograd;
+        const bool is_winograd = kernel.convolution && cpu::choose_convolution_method(kernel, cpu::kMaxLanes) ==
+                                                           cpu::ConvolutionMethod::kWinograd;
         count += is_winograd ? 1 : 0;
       }
     }

@@ -1,3 +1,6 @@
+#include <absl/strings/str_split.h>
+
+#include "lazuli/compiler/pass_listing.h"
 #include "lazuli/tests/compiler/pass_testing.h"
 
 namespace lazuli::testing {
@@ -31,7 +34,7 @@ TEST_CASE("optimisations run only when asked for, and the passes for accuracy al
 TEST_CASE("the graph can be listed after any pass") {
   Graph graph;
   graph.add_output("y", dropout(exp(graph.input("x", {kBatch}))));
-  const auto listed = [&](std::string_view pass) { return list_after(pass, graph, GraphData::of(graph).outputs, {}); };
+  const auto listed = [&](std::string_view pass) { return list_after(pass, graph, on_cpu().device); };
   CHECK(must(listed("pool-before-activation")) == R"("x": f32[batch] = input
 %1: f32[batch] = Unary(exp) "x"
 "y": f32[batch] = dropout(p=0.5) %1
@@ -44,6 +47,15 @@ return "y"
     check_text(must(listed(pass)), {"exp"});
   }
   check_error(listed("fold"), {"there is no pass \"fold\"", "\"fold-constants\""});
+}
+
+TEST_CASE("the listing after the last pass has the kernels that the program runs, with its derived weights") {
+  Graph graph;
+  graph.add_output("y", graph.input("x", {kBatch, 3}) * exp(graph.parameter("w", {3})));
+  const std::string listing = must(list_after(pass_names().back(), graph, on_cpu().device));
+  CHECK(position_of("exp", listing) < position_of("in each run:", listing));
+  for (const absl::string_view line : absl::StrSplit(on_cpu().compile(graph).list_kernels(), '\n'))
+    check_text(listing, {std::string(line)});
 }
 
 TEST_CASE("gradients accumulate in place, and a concat's is read at an offset") {

@@ -22,6 +22,22 @@ TEST_CASE("inspect shows shapes, DeviceOperations and the kernels that they beco
   CHECK(workspace.output_of(inspect + "--graphviz").starts_with("digraph"));
 }
 
+TEST_CASE("inspect --after shows the graph, the DeviceOperations or the kernels as one pass leaves them") {
+  const Workspace workspace;
+  const std::string inspect = "inspect '" LAZULI_SOURCE_FOLDER "/examples/sparse_net.json' ";
+  const auto in_training = [&](const std::string& pass) {
+    return workspace.output_of(inspect + "--mode train --after " + pass);
+  };
+  check_text(in_training("sink-transposes"), {"= gradient", "return "});
+  CHECK(count_of("= gradient", in_training("expand-gradients")) == 0);
+  check_text(in_training("lower"), {"+= SparseMatmulBackward"});
+  check_text(in_training("plan-memory"), {"spmm_transposed", "commit"});
+  CHECK(count_of("Backward", workspace.output_of(inspect + "--after lower")) == 0);
+
+  workspace.check_fails(2, inspect + "--after fold", {"fold", "fold-constants", "fuse-epilogues"});
+  workspace.check_fails(2, inspect + "--after cse --json", {"--after", "--json"});
+}
+
 TEST_CASE("devices lists each back end") {
   check_text(Workspace().output_of("devices --threads 3"), {"cpu", "3 threads", "reference", "opencl", "cuda"});
 }

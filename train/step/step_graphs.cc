@@ -126,4 +126,11 @@ absl::StatusOr<StepGraphs> build_step_graphs(const Graph& graph, const Optimizer
   return graphs;
 }
 
+CompileOptions step_compile_options(const StepGraphs& graphs, const TrainerOptions& options) {
+  std::vector<std::string> outputs = options.outputs;
+  if (graphs.last.find(kLabelCountName).valid()) outputs.emplace_back(kLabelCountName);
+  outputs.emplace_back(kObjectiveName);
+  return {.outputs = std::move(outputs), .optimize = options.optimize, .training = true};
+}
+
 }  // namespace lazuli

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "lazuli/compiler/program.h"
 #include "lazuli/train/step/step_values.h"
 #include "lazuli/train/step/trained_parameters.h"
 
@@ -24,6 +25,9 @@ struct StepGraphs {
 absl::StatusOr<StepGraphs> build_step_graphs(const Graph& graph, const Optimizer& optimizer,
                                              const TrainerOptions& options,
                                              const std::vector<TrainedParameter>& trained, StepValues& values);
+
+/// How both graphs are compiled. The objective is the last output.
+CompileOptions step_compile_options(const StepGraphs& graphs, const TrainerOptions& options);
 
 /// A copy of `graph` whose loss is the one that `options` asks for.
 absl::StatusOr<Graph> with_chosen_loss(const Graph& graph, const TrainerOptions& options);

@@ -1,5 +1,7 @@
 #include "lazuli/train/step/step_values.h"
 
+#include <algorithm>
+
 #include "lazuli/base/status.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/ops.h"
@@ -11,7 +13,9 @@ constexpr const char* kStepValuesName = "lazuli.step_values";
 
 }  // namespace
 
-absl::StatusOr<StepValues> StepValues::create(DType dtype) {
+absl::StatusOr<StepValues> StepValues::create(const Graph& graph) {
+  const bool has_f64 = std::ranges::count(graph.parameters(), DType::kF64, &TensorRef::dtype) > 0;
+  const DType dtype = has_f64 ? DType::kF64 : DType::kF32;
   LZ_ASSIGN_OR_RETURN(Array values, Array::zeros(dtype, {kFirstByStep + kMaxByStep}));
   return StepValues(std::move(values));
 }

@@ -26,7 +26,8 @@ class StepValues {
   };
   static constexpr int kMaxByStep = 16;
 
-  static absl::StatusOr<StepValues> create(DType dtype);
+  /// The values are f64 if any parameter of `graph` is, and otherwise f32.
+  static absl::StatusOr<StepValues> create(const Graph& graph);
 
   void add_input_to(const Graph& graph) const;
   /// The scalar in a graph that has the input.

@@ -7,6 +7,7 @@
 //     filter terms [input channels, output channels] += input termsᵀ · output terms [patches, output channels]
 #include "lazuli/backends/cpu/conv/routines.h"
 #include "lazuli/backends/cpu/conv/winograd_routine.h"
+#include "lazuli/backends/cpu/gemm/matmul_routine.h"
 #include "lazuli/backends/cpu/runtime/blocks.h"
 
 namespace lazuli::cpu {
@@ -77,18 +78,18 @@ class WinogradBackwardFilterRoutine final : public WinogradRoutine {
     for (int term = 0; term < kTerms; ++term) {
       float* const sums = channels.sums + term * filter_terms_.term_stride;
       simd_.f32_gemm.multiply({.a = input_terms + term * input_terms_.term_stride,
-                                   .a_rows = channel_offsets_.data(),
-                                   .a_depths = patch_offsets_.data(),
-                                   .b = output_terms + term * output_terms_.term_stride,
-                                   .b_depth_stride = output_terms_.row_stride,
-                                   .b_panel_stride = simd_.f32_gemm.panel_columns,
-                                   .addend = block.begin > 0 ? sums : nullptr,
-                                   .addend_row_stride = filter_terms_.row_stride,
-                                   .c = sums,
-                                   .c_row_stride = filter_terms_.row_stride,
-                                   .rows = input_channels_,
-                                   .depth = block.size,
-                                   .columns = channels.count});
+                               .a_rows = channel_offsets_.data(),
+                               .a_depths = patch_offsets_.data(),
+                               .b = output_terms + term * output_terms_.term_stride,
+                               .b_depth_stride = output_terms_.row_stride,
+                               .b_panel_stride = simd_.f32_gemm.panel_columns,
+                               .addend = block.begin > 0 ? sums : nullptr,
+                               .addend_row_stride = filter_terms_.row_stride,
+                               .c = sums,
+                               .c_row_stride = filter_terms_.row_stride,
+                               .rows = input_channels_,
+                               .depth = block.size,
+                               .columns = channels.count});
     }
   }
 

@@ -49,7 +49,7 @@ class WinogradForwardRoutine final : public WinogradRoutine {
       const int64_t channels = std::min(panel_width_, call.extents[axes_.output_channel] - first_channel);
       for (int position = 0; position < kKernelPositions; ++position) {
         simd_.f32_gemm.pack(kernel_position_in(terms, position), 0, filter_at(call, position, first_channel),
-                                filter_input_stride_, filter_output_stride_, input_channels_, channels);
+                            filter_input_stride_, filter_output_stride_, input_channels_, channels);
       }
       simd_.winograd.from_filters(terms, terms, input_channels_ * panel_width_);
     }
@@ -119,18 +119,18 @@ class WinogradForwardRoutine final : public WinogradRoutine {
       float* const sums = scratch.output_terms + term * output_terms_.term_stride;
       for (int64_t input_channel = 0; input_channel < input_channels_; input_channel += kBlockDepth) {
         simd_.f32_gemm.multiply({.a = scratch.input_terms + term * input_terms_.term_stride + input_channel,
-                                     .a_rows = patch_offsets_.data(),
-                                     .a_depths = channel_offsets_.data(),
-                                     .b = filter_terms + term * term_floats_ + input_channel * panel_width_,
-                                     .b_depth_stride = panel_width_,
-                                     .b_panel_stride = panel_floats_,
-                                     .addend = input_channel > 0 ? sums : nullptr,
-                                     .addend_row_stride = output_terms_.row_stride,
-                                     .c = sums,
-                                     .c_row_stride = output_terms_.row_stride,
-                                     .rows = patches,
-                                     .depth = std::min(kBlockDepth, input_channels_ - input_channel),
-                                     .columns = channels});
+                                 .a_rows = patch_offsets_.data(),
+                                 .a_depths = channel_offsets_.data(),
+                                 .b = filter_terms + term * term_floats_ + input_channel * panel_width_,
+                                 .b_depth_stride = panel_width_,
+                                 .b_panel_stride = panel_floats_,
+                                 .addend = input_channel > 0 ? sums : nullptr,
+                                 .addend_row_stride = output_terms_.row_stride,
+                                 .c = sums,
+                                 .c_row_stride = output_terms_.row_stride,
+                                 .rows = patches,
+                                 .depth = std::min(kBlockDepth, input_channels_ - input_channel),
+                                 .columns = channels});
       }
     }
   }
@@ -166,24 +166,24 @@ class WinogradForwardRoutine final : public WinogradRoutine {
         const int64_t depth = std::min(kBlockDepth, input_channels_ - input_channel);
         const float* const filter = filter_at(call, position, channels.first) + input_channel * filter_input_stride_;
         simd_.f32_gemm.pack(scratch.direct_filter, depth * panel_width_, filter, filter_input_stride_,
-                                filter_output_stride_, depth, channels.count);
+                            filter_output_stride_, depth, channels.count);
 
         const bool is_first_term = position == 0 && input_channel == 0;
         for (int64_t row = 0; row < band.rows; ++row) {
           float* const sums = scratch.band + row * band_row_floats_;
           simd_.f32_gemm.multiply({.a = input + row * strides_(views_.input, kRowAxis) + input_channel,
-                                       .a_rows = column_offsets_.data(),
-                                       .a_depths = channel_offsets_.data(),
-                                       .b = scratch.direct_filter,
-                                       .b_depth_stride = panel_width_,
-                                       .b_panel_stride = depth * panel_width_,
-                                       .addend = is_first_term ? nullptr : sums,
-                                       .addend_row_stride = channels.count,
-                                       .c = sums,
-                                       .c_row_stride = channels.count,
-                                       .rows = band.columns,
-                                       .depth = depth,
-                                       .columns = channels.count});
+                                   .a_rows = column_offsets_.data(),
+                                   .a_depths = channel_offsets_.data(),
+                                   .b = scratch.direct_filter,
+                                   .b_depth_stride = panel_width_,
+                                   .b_panel_stride = depth * panel_width_,
+                                   .addend = is_first_term ? nullptr : sums,
+                                   .addend_row_stride = channels.count,
+                                   .c = sums,
+                                   .c_row_stride = channels.count,
+                                   .rows = band.columns,
+                                   .depth = depth,
+                                   .columns = channels.count});
         }
       }
     }
