@@ -34,6 +34,12 @@ lazuli_folder(io EXCEPT "/onnx/" USES lazuli_compiler PRIVATELY $<BUILD_INTERFAC
 lazuli_folder(train EXCEPT "_transport.cc$" USES lazuli_io PRIVATELY PkgConfig::lazuli_xxhash Threads::Threads)
 lazuli_folder(chess USES ${lazuli_abseil} PRIVATELY PkgConfig::lazuli_xxhash)  # And the public headers.
 
+if(PROJECT_IS_TOP_LEVEL)
+  add_custom_target(lazuli_layers COMMAND ${CMAKE_COMMAND} -P ${PROJECT_SOURCE_DIR}/cmake/layers.cmake
+                    COMMENT "Checking the order of the folders")
+  add_dependencies(lazuli_platform lazuli_layers)
+endif()
+
 # The CPU back end moves f32 and i32 alike as 32-bit lanes. It has no use for vectors of unknown length, and uses only
 # Highway's headers.
 target_compile_options(lazuli_backends PRIVATE -fno-strict-aliasing)
@@ -44,6 +50,11 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   target_compile_definitions(lazuli_backends PRIVATE TOOLCHAIN_MISS_SYS_AUXV_H)
 endif()
 
+# These build and compile graphs, and have no loops over data. What -O3 adds to them is only size.
+foreach(target lazuli_device lazuli_graph lazuli_ops lazuli_compiler)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>)
+endforeach()
+
 include(cmake/library.cmake)
 include(cmake/modules.cmake)
 
@@ -53,6 +64,7 @@ lazuli_link_abseil_statically(lazuli_executor)
 # The executor is ours, so it may use internal headers too.
 target_link_libraries(lazuli_executor PRIVATE lazuli_chess lazuli_train lazuli_backends)
 lazuli_expose(lazuli_executor PRIVATE executor)
+target_compile_options(lazuli_executor PRIVATE $<$<CONFIG:Release>:-Os>)  # Its own code only reads flags and prints.
 target_compile_definitions(lazuli_executor PRIVATE LAZULI_VERSION="${PROJECT_VERSION}")
 set_target_properties(lazuli_executor PROPERTIES OUTPUT_NAME lazuli)
 

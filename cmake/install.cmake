@@ -22,6 +22,16 @@ file(RELATIVE_PATH from_executor ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FU
 set_target_properties(lazuli_executor PROPERTIES INSTALL_RPATH $ORIGIN/${from_executor} BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS lazuli_executor)
 
+# A release build is installed without the symbols that linking does not need, which are an eighth of its size.
+install(CODE "set(strip \"$<$<CONFIG:Release>:${CMAKE_STRIP}>\")")
+install(CODE [[
+  if(strip)
+    set(binaries ${CMAKE_INSTALL_MANIFEST_FILES})
+    list(FILTER binaries INCLUDE REGEX "/(lazuli|liblazuli_[a-z]+\\.a)$")
+    list(TRANSFORM binaries PREPEND "$ENV{DESTDIR}")
+    execute_process(COMMAND ${strip} --strip-unneeded ${binaries} COMMAND_ERROR_IS_FATAL ANY)
+  endif()]])
+
 install(EXPORT lazuli NAMESPACE lazuli:: FILE targets.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(lazuli-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/lazuli-config.cmake cmake/linked_dependencies.cmake ${PROJECT_BINARY_DIR}/lazuli-config-version.cmake

@@ -74,14 +74,15 @@ endfunction()
 function(lazuli_tests_on label device)
   cmake_parse_arguments(PARSE_ARGV 2 arg "COMPILES" "PLUGIN;EXCEPT" "ENVIRONMENT")
   set(environment LAZULI_TEST_DEVICE=${device} LAZULI_RANDOM_GRAPHS=10 ${arg_ENVIRONMENT})
-  set(skipped 0)
+  set(skipped "it needs the kernel (convolution|attention)")  # These are optional.
   if(arg_PLUGIN)
-    set(skipped [0-9]+)  # A plug-in need not have every type.
+    set(skipped "it needs the (type|kernel)")  # A plug-in need not have every type.
     list(APPEND environment LAZULI_TEST_PLUGIN=${arg_PLUGIN})
     set(flags --plugin ${arg_PLUGIN})
   endif()
   lazuli_test(${label}/conformance COMMAND lazuli_executor conformance --device ${device} ${flags}
-              ENVIRONMENT ${environment} PRINTS " [1-9][0-9][0-9]+ passed, ${skipped} skipped, 0 failed")
+              ENVIRONMENT ${environment}
+              PRINTS "^(skipped [^\n]*${skipped}[^\n]*\n)*${device}[^\n]* [1-9][0-9][0-9]+ passed, [0-9]+ skipped, 0 failed")
   file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
   if(arg_EXCEPT)
     list(FILTER sources EXCLUDE REGEX ${arg_EXCEPT})
@@ -227,6 +228,7 @@ endif()
 if(NOT LAZULI_SANITIZE)
   lazuli_test(gpu_check/check_test COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/gpu_check/check_test.py)
   lazuli_test(lint/one_definition_test COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/lint/one_definition_test.py)
+  lazuli_test(package/layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/layers.sh)
   lazuli_test(package/platform COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/platform.sh)
   lazuli_test(package/run_paths COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/run_paths.sh ${PROJECT_BINARY_DIR})
 endif()

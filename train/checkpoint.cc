@@ -71,10 +71,10 @@ Trainer::Texts under_prefix(const Metadata& metadata, std::string_view prefix) {
   return texts;
 }
 
-template <typename Float>
+template <typename T>
 bool all_finite(std::span<const std::byte> bytes) {
   int any_bad = 0;  // Unlike a search, this is vectorised.
-  for (const Float value : std::span(reinterpret_cast<const Float*>(bytes.data()), bytes.size() / sizeof(Float)))
+  for (const T value : std::span(reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)))
     any_bad |= std::isfinite(value) ? 0 : 1;
   return any_bad == 0;
 }
@@ -82,7 +82,7 @@ bool all_finite(std::span<const std::byte> bytes) {
 /// Makes reading `tensor` fail with `refusal` if one of its values is infinite or NaN.
 void refuse_unless_finite(SafetensorsContents::Tensor& tensor, const absl::Status& refusal) {
   if (!is_float(tensor.type.dtype)) return;
-  const auto is_good = tensor.type.dtype == DType::kF64 ? all_finite<double> : all_finite<float>;
+  const auto is_good = visit_dtype(tensor.type.dtype, []<typename T>(T) { return &all_finite<T>; });
   tensor.read = [read = std::move(tensor.read), is_good, refusal](ChunkSink sink) {
     return read([&](std::span<const std::byte> chunk) { return is_good(chunk) ? sink(chunk) : refusal; });
   };

@@ -29,14 +29,10 @@ absl::Status check_trainer_options(const Optimizer& optimizer, const TrainerOpti
 
 /// Reads a scalar output that has the type of the objective, which is the program's last output.
 absl::StatusOr<double> read_scalar(Program& program, std::string_view output) {
-  if (program.outputs().back().type.dtype == DType::kF64) {
-    double value = 0;
-    LZ_RETURN_IF_ERROR(program.read(output, {&value, 1}));
-    return value;
-  }
-  float value = 0;
-  LZ_RETURN_IF_ERROR(program.read(output, {&value, 1}));
-  return value;
+  return visit_dtype(program.outputs().back().type.dtype, [&]<typename T>(T value) -> absl::StatusOr<double> {
+    LZ_RETURN_IF_ERROR(program.read(output, std::span<T>(&value, 1)));
+    return static_cast<double>(value);
+  });
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <cublas_v2.h>
 
 #include "lazuli/backends/cuda/handles.h"
-#include "lazuli/backends/gpu/driver.h"
+#include "lazuli/backends/gpu/runtime/driver.h"
 
 namespace lazuli::cuda {
 

@@ -1,4 +1,4 @@
-#include "lazuli/backends/gpu/driver.h"
+#include "lazuli/backends/gpu/runtime/driver.h"
 
 #include <algorithm>
 #include <optional>

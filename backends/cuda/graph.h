@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "lazuli/backends/cuda/handles.h"
-#include "lazuli/backends/gpu/driver.h"
+#include "lazuli/backends/gpu/runtime/driver.h"
 
 namespace lazuli::cuda {
 

@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <string>
 
-#include "lazuli/backends/gpu/cache_folder.h"
-#include "lazuli/backends/gpu/plugin_enums.h"
+#include "lazuli/backends/gpu/codegen/plugin_enums.h"
 #include "lazuli/backends/gpu/program.h"
+#include "lazuli/backends/gpu/runtime/cache_folder.h"
 #include "lazuli/base/status.h"
 
 namespace lazuli::gpu {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "lazuli/backends/gpu/kernel_text.h"
+#include "lazuli/backends/gpu/codegen/kernel_text.h"
 #include "lazuli/base/status.h"
 
 namespace lazuli::gpu {

@@ -8,7 +8,7 @@
 
 #include <absl/status/statusor.h>
 
-#include "lazuli/backends/gpu/skeletons/skeletons.h"
+#include "lazuli/backends/gpu/codegen/skeletons.h"
 
 namespace lazuli::gpu {
 

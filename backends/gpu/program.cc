@@ -4,10 +4,10 @@
 #include <bit>
 #include <utility>
 
-#include "lazuli/backends/gpu/kernel_cache.h"
+#include "lazuli/backends/gpu/codegen/plugin_enums.h"
+#include "lazuli/backends/gpu/codegen/status_layout.h"
 #include "lazuli/backends/gpu/matmul.h"
-#include "lazuli/backends/gpu/plugin_enums.h"
-#include "lazuli/backends/gpu/status_layout.h"
+#include "lazuli/backends/gpu/runtime/kernel_cache.h"
 #include "lazuli/base/status.h"
 
 namespace lazuli::gpu {

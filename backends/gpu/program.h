@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "lazuli/backends/gpu/driver.h"
-#include "lazuli/backends/gpu/replays.h"
-#include "lazuli/backends/gpu/skeletons/skeletons.h"
+#include "lazuli/backends/gpu/codegen/skeletons.h"
+#include "lazuli/backends/gpu/runtime/driver.h"
+#include "lazuli/backends/gpu/runtime/replays.h"
 
 namespace lazuli::gpu {
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "lazuli/backends/gpu/driver.h"
+#include "lazuli/backends/gpu/runtime/driver.h"
 #include "lazuli/backends/opencl/handles.h"
 
 namespace lazuli::opencl {

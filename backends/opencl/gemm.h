@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "lazuli/backends/gpu/driver.h"
+#include "lazuli/backends/gpu/runtime/driver.h"
 #include "lazuli/backends/opencl/handles.h"
 #include "lazuli/backends/opencl/stopwatch.h"
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "lazuli/backends/gpu/driver.h"
+#include "lazuli/backends/gpu/runtime/driver.h"
 #include "lazuli/backends/opencl/handles.h"
 
 namespace lazuli::opencl {

@@ -41,7 +41,7 @@ std::vector<std::string> convolution_settings(const lz_convolution& geometry) {
   return settings;
 }
 
-/// What a kernel computes apart from its formula: "product(%1, %2)", or "gather(%3, %4)".
+/// What a kernel computes apart from its formula: "matmul(%1, %2)", or "gather(%3, %4)".
 std::string operation_text(const Kernel& kernel, const Plan& plan) {
   const size_t operands = kernel.is_contraction() ? 2 : kernel.inputs.size();
   std::vector<std::string> arguments;
@@ -55,7 +55,7 @@ std::string operation_text(const Kernel& kernel, const Plan& plan) {
     arguments.push_back(formatted("scale=%g", kernel.attention->scale));
     if (kernel.attention->causal != 0) arguments.emplace_back("causal");
   }
-  return call_text(kernel.kind == KernelKind::kMatmul ? name_of(Opcode::kProduct) : name_of(kernel.kind), arguments);
+  return call_text(name_of(kernel.kind), arguments);
 }
 
 /// Appends a line for each instruction that computes something, and returns how the lines refer to each value.

@@ -50,10 +50,11 @@ class Where final : public FormulaOperation {
 Arg typed_like(const char* call, const Arg& argument, const Arg& other) {
   const TensorRef& tensor = other.tensor();
   if (!argument.number() || !tensor.valid()) return argument;
-  if (!is_float(tensor.dtype()) && converted(*argument.number(), DType::kI32) != *argument.number()) {
-    return GraphData::of(tensor)->fail(
-        call, invalid("%s cannot be an i32, as %s is", exact_text(*argument.number()), tensor.type().to_string()),
-        argument.caller());
+  if (!is_float(tensor.dtype()) && converted(*argument.number(), tensor.dtype()) != *argument.number()) {
+    return GraphData::of(tensor)->fail(call,
+                                       invalid("%s cannot be an %s, as %s is", exact_text(*argument.number()),
+                                               name_of(tensor.dtype()), tensor.type().to_string()),
+                                       argument.caller());
   }
   return {tensor.graph().constant(*argument.number(), tensor.dtype(), argument.caller()), argument.caller()};
 }

@@ -32,7 +32,7 @@ class RoundTo final : public FormulaOperation {
 
   Scalar formula(const Point& point) const override {
     const Scalar x = point[0];
-    const int dropped_digits = (x.dtype() == DType::kF32 ? 24 : 53) - format_.digits;
+    const int dropped_digits = traits_of(x.dtype()).digits - format_.digits;
 
     // Veltkamp's splitting keeps the leading digits, and rounds them to even. It multiplies, so a large number is
     // scaled down first.

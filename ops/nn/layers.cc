@@ -23,8 +23,8 @@ class LayerParameters {
   std::string name_of(const char* part) const { return name_ + '.' + part; }
 
   TensorRef add(const char* part, const Shape& shape, Init init = {}) const {
-    const DType dtype =
-        x_.tensor().dtype() == DType::kF64 ? DType::kF64 : DType::kF32;  // The operation refuses an i32.
+    // If x is not of a float type, the operation will say so.
+    const DType dtype = is_float(x_.tensor().dtype()) ? x_.tensor().dtype() : DType::kF32;
     return x_.tensor().graph().parameter(name_of(part), shape, init, dtype, x_.caller());
   }
 

@@ -126,8 +126,8 @@ TensorRef layer_norm(const Arg& x, const Arg& scale, const Arg& bias, double eps
 }
 
 TensorRef rms_norm(const Arg& x, const Arg& scale, std::optional<double> epsilon) {
-  const double spacing = x.tensor().dtype() == DType::kF64 ? DBL_EPSILON : FLT_EPSILON;
-  const double chosen = epsilon.value_or(spacing);
+  const double machine_epsilon = std::ldexp(1, 1 - traits_of(x.tensor().dtype()).digits);
+  const double chosen = epsilon.value_or(machine_epsilon);
   const auto layer = std::make_shared<RowNormLayer>(/*centers=*/false, chosen);
   return add_composite("rms_norm", {{"epsilon", chosen}}, layer, {x, scale});
 }

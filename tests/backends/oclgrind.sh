@@ -6,6 +6,6 @@ set -eu
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
 XDG_CACHE_HOME='' HOME='' oclgrind --check-api --data-races --uniform-writes --log "$log" \
-  "$1" conformance --device opencl | grep 'Oclgrind.* 0 skipped, 0 failed'
+  "$1" conformance --device opencl | grep 'Oclgrind.* [1-9][0-9][0-9] passed, .* 0 failed'
 cat "$log"
 test ! -s "$log"

@@ -19,7 +19,7 @@ struct Formulas {
     must(graph.status());
     std::vector<int> nodes;
     std::ranges::transform(outputs, std::back_inserter(nodes), GraphData::node_of);
-    return must(make_plan(must(compile_graph(graph, nodes, {})).operations, {.skips_guarded_kernels = true}, true));
+    return must(make_plan(must(compile_graph(graph, nodes, {})).operations, limits, /*optimize=*/true));
   }
   Kernel last_kernel(const std::vector<TensorRef>& outputs) const {
     return plan_of(outputs).phases.back().kernels.back();
@@ -42,6 +42,7 @@ struct Formulas {
     return cpu::find_fused_bias(kernel, cpu::choose_roles(kernel, 8), 8).view != kNoValue;
   }
 
+  Limits limits = {.skips_guarded_kernels = true};
   Graph graph;
   TensorRef x = graph.input("x", {kBatch, 64});
   TensorRef y = graph.input("y", {kBatch, 64});
@@ -101,7 +102,7 @@ TEST_CASE_FIXTURE(Formulas, "the micro-kernel adds a bias of whole vectors, unle
 
 TEST_CASE("Winograd's method takes a wide 3 x 3 convolution and both its gradients, and no other") {
   const auto taken = [](int64_t channels, int64_t side, int64_t size, const ConvOptions& options = {.padding = 1}) {
-    Formulas formulas;
+    Formulas formulas = {.limits = on_cpu().device.backend()->info().limits};
     const TensorRef image = formulas.graph.input("image", {kBatch, channels, side, side});
     const TensorRef filters = formulas.graph.parameter("filters", {channels, channels / options.groups, size, size});
     const TensorRef loss = square(conv2d(image, filters, options));
@@ -117,7 +118,7 @@ TEST_CASE("Winograd's method takes a wide 3 x 3 convolution and both its gradien
   };
   CHECK(taken(32, 8, 3) == 3);
   CHECK(taken(64, 7, 3) == 3);
-  CHECK(taken(32, 8, 3, {}) == 1);  // With no padded copy, two kernels read an input whose channels lie apart.
+  CHECK(taken(32, 8, 3, {}) == 3);
   CHECK(taken(64, 8, 3, {.padding = 1, .groups = 2}) == 0);
   CHECK(taken(16, 8, 3) == 0);
   CHECK(taken(40, 8, 3) == 0);

@@ -54,7 +54,7 @@ TEST_CASE("the listing after the last pass has the kernels that the program runs
   graph.add_output("y", graph.input("x", {kBatch, 3}) * exp(graph.parameter("w", {3})));
   const std::string listing = must(list_after(pass_names().back(), graph, on_cpu().device));
   CHECK(position_of("exp", listing) < position_of("in each run:", listing));
-  for (const absl::string_view line : absl::StrSplit(on_cpu().compile(graph).list_kernels(), '\n'))
+  for (const absl::string_view line : absl::StrSplit(on_cpu().compile(graph).list_kernels(), '\n', absl::SkipEmpty()))
     check_text(listing, {std::string(line)});
 }
 

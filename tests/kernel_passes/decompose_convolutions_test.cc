@@ -23,9 +23,10 @@ TEST_CASE_FIXTURE(Convolutions, "a convolution stays whole for a back end that t
   record(ConvolutionRole::kOutput, small_convolution(1));
   limits.kernels |= kConvolutionKernels;
   decompose_convolutions(plan(), limits);
+  // The view of x starts in the padding, one position of four channels before the tensor.
   CHECK(listing() == R"(
   convolution [batch, 8, 3, 1, 4, 16]
-    v0 = convolution(x, w, padding=[1])
+    v0 = convolution(x@-4, w, padding=[1])
     y = v0
 )");
 }

@@ -12,7 +12,7 @@ TEST_CASE_FIXTURE(Kernels, "a bias becomes the epilogue of a matmul") {
   remove_dead_kernels(plan());
   CHECK(listing() == R"(
   matmul [batch, 6, 4]
-    v0 = product(x, w)
+    v0 = matmul(x, w)
     v1 = add(v0, b)
     y = v1
 )");

@@ -85,6 +85,12 @@ Graph net_with_whole_kernels() {
   return graph;
 }
 
+/// How many convolution and attention kernels a listing has after its graph.
+int count_whole_kernels(const std::string& listing) {
+  const std::string kernels = listing.substr(position_of("Kernels for", listing));
+  return count_of("  convolution", kernels) + count_of("  attention", kernels);
+}
+
 struct WithWholeKernels : WithPlugin {
   WithWholeKernels() { must(save_graph(path() / "net.json", net_with_whole_kernels())); }
 
@@ -99,6 +105,7 @@ TEST_CASE_FIXTURE(WithWholeKernels, "a plug-in that declares convolution and att
                        "  convolution_backward_data [batch, 3, 4, 3, 3, 1, 6, 4]", "  convolution_backward_filter [",
                        "stride=[2, 2], padding=[1, 1])", "  attention [batch, 2, 35, 35, 3, 3]"});
   CHECK(count_of("  attention_backward [", kernels) == 1);
+  CHECK(count_whole_kernels(kernels) == 7);  // The first layer needs no gradient by its input.
 
   const std::string whole = output_of("conformance" + altered("whole"));
   check_text(whole, {"it needs the type f64", " 0 failed"});
@@ -124,8 +131,7 @@ TEST_CASE_FIXTURE(WithPlugin, "a net and its gradients are the same on a plug-in
 }
 
 TEST_CASE_FIXTURE(WithWholeKernels, "a plug-in gets the decomposition of each kernel that it declines") {
-  const std::string none = kernels_on("declines");
-  CHECK(count_of("  convolution", none) + count_of("  attention", none) == 0);
+  CHECK(count_whole_kernels(kernels_on("declines")) == 0);
   check_text(output_of("conformance --only convolution" + altered("declines")), {" 0 failed"});
 
   const std::string some = kernels_on("one spatial axis");
@@ -138,7 +144,7 @@ TEST_CASE_FIXTURE(WithWholeKernels, "a table of an earlier revision loads, and g
   for (const char* revision : {"revision 1", "revision 2", "revision 3"}) {
     const std::string kernels = kernels_on(revision);
     check_text(kernels, {"  matmul ["});
-    CHECK(count_of("  convolution", kernels) + count_of("  attention", kernels) == 0);
+    CHECK(count_whole_kernels(kernels) == 0);
     check_text(output_of("conformance --only matmul/" + altered(revision)), {" 0 failed"});
   }
 }

@@ -1,6 +1,5 @@
 #include "lazuli/train/step/parameter_update.h"
 
-#include <cfloat>
 #include <cmath>
 
 #include "lazuli/base/status.h"
@@ -104,7 +103,7 @@ class GraphUpdate final : public Update {
 
 double gradient_limit(const Optimizer& optimizer, const TrainedParameter& parameter, DType dtype) {
   constexpr int kHeadroomBits = 18;
-  const int overflow_bits = dtype == DType::kF64 ? DBL_MAX_EXP : FLT_MAX_EXP;
+  const int overflow_bits = traits_of(dtype).max_exponent;
   const StepCheck check = check_for(optimizer, parameter);
   if (check == StepCheck::kNewValues) return INFINITY;
   return std::ldexp(1, check == StepCheck::kSquaredGradient ? overflow_bits / 2 : overflow_bits - kHeadroomBits);

@@ -1,7 +1,7 @@
 // Map and gather kernels, with a thread for each point. A kernel of the commit phase does nothing if a check has raised
 // the flag, so the host need not wait between the two.
-#include "lazuli/backends/gpu/kernel_text.h"
-#include "lazuli/backends/gpu/skeletons/skeletons.h"
+#include "lazuli/backends/gpu/codegen/kernel_text.h"
+#include "lazuli/backends/gpu/codegen/skeletons.h"
 
 namespace lazuli::gpu {
 namespace {

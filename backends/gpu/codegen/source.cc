@@ -1,10 +1,10 @@
-#include "lazuli/backends/gpu/source.h"
+#include "lazuli/backends/gpu/codegen/source.h"
 
 #include <absl/strings/match.h>
 
 #include <utility>
 
-#include "lazuli/backends/gpu/kernel_text.h"
+#include "lazuli/backends/gpu/codegen/kernel_text.h"
 #include "lazuli/base/format.h"
 
 namespace lazuli::gpu {

@@ -2,9 +2,9 @@
 // first of its group writes that group's Finding, and raises the flag. status_layout.h describes both.
 //
 // setting0 is the number of groups, and setting1 the place of this check's first finding.
-#include "lazuli/backends/gpu/kernel_text.h"
-#include "lazuli/backends/gpu/skeletons/skeletons.h"
-#include "lazuli/backends/gpu/status_layout.h"
+#include "lazuli/backends/gpu/codegen/kernel_text.h"
+#include "lazuli/backends/gpu/codegen/skeletons.h"
+#include "lazuli/backends/gpu/codegen/status_layout.h"
 
 namespace lazuli::gpu {
 namespace {

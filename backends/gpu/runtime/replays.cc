@@ -1,4 +1,4 @@
-#include "lazuli/backends/gpu/replays.h"
+#include "lazuli/backends/gpu/runtime/replays.h"
 
 #include <algorithm>
 #include <cstdio>

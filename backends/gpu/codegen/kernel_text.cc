@@ -1,4 +1,4 @@
-#include "lazuli/backends/gpu/kernel_text.h"
+#include "lazuli/backends/gpu/codegen/kernel_text.h"
 
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>

@@ -22,7 +22,7 @@
 #include <string>
 #include <utility>
 
-#include "lazuli/backends/gpu/plugin_enums.h"
+#include "lazuli/backends/gpu/codegen/plugin_enums.h"
 
 namespace lazuli::gpu {
 

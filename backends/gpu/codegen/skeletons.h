@@ -12,7 +12,7 @@
 #include <functional>
 #include <string>
 
-#include "lazuli/backends/gpu/source.h"
+#include "lazuli/backends/gpu/codegen/source.h"
 
 namespace lazuli::gpu {
 

@@ -1,6 +1,6 @@
 // A file is named by a digest of the driver's identity and the source. Its first line is a checksum of its name and of
 // the binary that follows. That is verified before loading, because drivers crash on binaries that are damaged.
-#include "lazuli/backends/gpu/kernel_cache.h"
+#include "lazuli/backends/gpu/runtime/kernel_cache.h"
 
 #include <xxhash.h>
 
@@ -8,7 +8,7 @@
 #include <optional>
 #include <sstream>
 
-#include "lazuli/backends/gpu/cache_folder.h"
+#include "lazuli/backends/gpu/runtime/cache_folder.h"
 #include "lazuli/base/status.h"
 
 namespace lazuli::gpu {

@@ -8,8 +8,8 @@
 #include <set>
 #include <vector>
 
-#include "lazuli/backends/gpu/kernel_text.h"
-#include "lazuli/backends/gpu/skeletons/skeletons.h"
+#include "lazuli/backends/gpu/codegen/kernel_text.h"
+#include "lazuli/backends/gpu/codegen/skeletons.h"
 
 namespace lazuli::gpu {
 namespace {

@@ -21,7 +21,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "lazuli/backends/gpu/driver.h"
+#include "lazuli/backends/gpu/runtime/driver.h"
 
 namespace lazuli::gpu {
 

@@ -1,4 +1,4 @@
-// All that differs between one GPU platform and another. A platform's module is this folder and one Driver.
+// All that differs between one GPU platform and another. A platform's module is backends/gpu and one Driver.
 //
 // A "group" is what CUDA calls a thread block and OpenCL a work-group. A "compute unit" is CUDA's multiprocessor.
 #pragma once

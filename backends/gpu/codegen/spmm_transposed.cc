@@ -7,8 +7,8 @@
 //
 // A wide table is cut into panels of columns, and each tile has a group for each panel. setting0 is the size of a tile,
 // and setting1 the number of teams that share it.
-#include "lazuli/backends/gpu/kernel_text.h"
-#include "lazuli/backends/gpu/skeletons/skeletons.h"
+#include "lazuli/backends/gpu/codegen/kernel_text.h"
+#include "lazuli/backends/gpu/codegen/skeletons.h"
 
 namespace lazuli::gpu {
 namespace {

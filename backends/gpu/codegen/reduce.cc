@@ -10,8 +10,8 @@
 //     second    1                  n     reduces the parts into the output
 //
 // No atomics are involved, so the result is repeatable.
-#include "lazuli/backends/gpu/kernel_text.h"
-#include "lazuli/backends/gpu/skeletons/skeletons.h"
+#include "lazuli/backends/gpu/codegen/kernel_text.h"
+#include "lazuli/backends/gpu/codegen/skeletons.h"
 
 namespace lazuli::gpu {
 namespace {

@@ -1,4 +1,4 @@
-#include "lazuli/backends/gpu/cache_folder.h"
+#include "lazuli/backends/gpu/runtime/cache_folder.h"
 
 #include <algorithm>
 #include <chrono>

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "lazuli/backends/gpu/driver.h"
+#include "lazuli/backends/gpu/runtime/driver.h"
 
 namespace lazuli::gpu {
 

@@ -3,8 +3,8 @@
 // An element that takes thousands of values one at a time loses accuracy. So if that many points can have the same
 // target, a second form is used. It gives the threads of a group points that can collide, and those that do collide add
 // their values up in shared memory first. setting0 is 1 for that form, since the choice can depend on the batch size.
-#include "lazuli/backends/gpu/kernel_text.h"
-#include "lazuli/backends/gpu/skeletons/skeletons.h"
+#include "lazuli/backends/gpu/codegen/kernel_text.h"
+#include "lazuli/backends/gpu/codegen/skeletons.h"
 
 namespace lazuli::gpu {
 namespace {
