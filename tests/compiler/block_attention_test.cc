@@ -33,5 +33,14 @@ TEST_CASE("decomposed attention takes its queries in blocks, unless its rows mix
   CHECK(count_softmaxes(attention_in_arithmetic(190, -1, /*shows_weights=*/true)) == 1);
 }
 
+TEST_CASE("scores that have been mixed across the queries are not computed in blocks") {
+  Graph graph;
+  const TensorRef scores = matmul(graph.input("x", {kBatch, 190, 3}), graph.parameter("k", {3, 400}, Init::uniform(2)));
+  const TensorRef weights = softmax(log_softmax(scores, -2));
+  graph.add_output("y", matmul(weights, graph.parameter("v", {400, 5}, Init::uniform(1))));
+  CHECK(count_softmaxes(graph) == 1);
+  check_as_unoptimized(graph, {{"x", random_floats({2, 190, 3}, 1)}});
+}
+
 }  // namespace
 }  // namespace lazuli::testing

@@ -35,6 +35,7 @@ TEST_CASE("a clamping activation moves behind a max pool, unless its result is n
   CHECK(activates_late([](const TensorRef& x) { return crelu(x); }));
   CHECK(activates_late([](const TensorRef& x) { return clamp(x, -0.5, 0.25); }));
   CHECK_FALSE(activates_late([](const TensorRef& x) { return gelu(x); }));
+  CHECK_FALSE(activates_late([](const TensorRef& x) { return leaky_relu(x, -0.5); }));
   CHECK_FALSE(activates_late(rectify, /*takes_maxima=*/false));
   CHECK_FALSE(activates_late(rectify, /*takes_maxima=*/true, /*shows_activated=*/true));
 }

@@ -43,5 +43,17 @@ TEST_CASE("a normalisation of rows is recognised where it is written out, and no
   CHECK_FALSE(is_recognized([](const TensorRef& x) { return x * (2 / sqrt(row_mean(square(x)) + 0.5)); }));
 }
 
+// The pass also runs without optimisation, so these values are worked out by hand.
+TEST_CASE("rows that are centred along another axis are not taken for those of a layer normalisation") {
+  Graph graph;
+  const TensorRef x = graph.input("x", {2, 2});
+  const TensorRef differences = x - mean(x, {0}, true);
+  graph.add_output("y", differences / sqrt(row_mean(square(differences)) + 3.5));
+
+  // The differences are ±3 and ±4, whose mean square is 12.5.
+  const Arrays data = {{"x", must(Array::from({2, 2}, std::vector<float>{1, 10, 7, 2}))}};
+  check_values(must(on_cpu().evaluate(graph, data)).at("y"), {-0.75, 1, 0.75, -1});
+}
+
 }  // namespace
 }  // namespace lazuli::testing

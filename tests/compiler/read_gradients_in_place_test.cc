@@ -23,5 +23,16 @@ TEST_CASE("a slice of the last axis is read at an offset, and one of another axi
     check_as_unoptimized(gradient_through_concat(axis), {{"x", random_floats({2, 6}, 1)}});
 }
 
+TEST_CASE("with three axes, it is still only the last one that is read at an offset") {
+  for (const int64_t axis : {1, 2}) {
+    Graph graph;
+    const TensorRef x = graph.input("x", {kBatch, 3, 6});
+    const TensorRef joined = concat({slice(x, 2, 0, 3), pairwise_mul(x)}, axis);
+    graph.add_output("slope", gradient(exp(joined), x));
+    CHECK(changes(read_gradients_in_place, graph, {expand_gradients}) == (axis == 2));
+    check_as_unoptimized(graph, {{"x", random_floats({2, 3, 6}, 1)}});
+  }
+}
+
 }  // namespace
 }  // namespace lazuli::testing

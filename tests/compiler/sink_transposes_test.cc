@@ -44,6 +44,9 @@ TEST_CASE("they are transposed back for what does not") {
   CHECK(count_transposes_back([](const TensorRef& x) { return softmax(x, 1); }) == 1);
   CHECK(count_transposes_back([](const TensorRef& x) { return sum(x, {1, 3}, /*keepdims=*/true); }) == 1);
   CHECK(count_transposes_back([](const TensorRef& x) { return sum(x, {3}, /*keepdims=*/true); }) == 1);
+
+  // Unlike index_select, a gather has an index for each element. Its input and its indices are transposed back.
+  CHECK(count_transposes_back([](const TensorRef& x) { return gather(x, x > 0, 2); }) == 2);
 }
 
 }  // namespace
