@@ -48,7 +48,7 @@ absl::StatusOr<std::string> list_after(std::string_view pass, const Graph& graph
     return list_kernels_after(pass, operations, mode.limits, mode.optimize);
   };
   LZ_ASSIGN_OR_RETURN(const auto derived, split_derived_weights(lowered.operations, graph, device, options));
-  LZ_ASSIGN_OR_RETURN(const std::string each_run, list_kernels(lowered.operations));
+  LZ_ASSIGN_OR_RETURN(std::string each_run, list_kernels(lowered.operations));
   if (!derived) return each_run;
 
   LZ_ASSIGN_OR_RETURN(const std::string derivation, list_kernels(derived->runner().operations()));

@@ -14,7 +14,7 @@ namespace {
 uint64_t exact_form(double value) { return std::bit_cast<uint64_t>(value); }
 
 template <typename T>
-const T& exact_form(const T& value) {
+T exact_form(const T& value) {
   return value;
 }
 

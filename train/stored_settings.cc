@@ -47,7 +47,7 @@ class SettingReader {
     end = std::min(end, rest_.size());
 
     std::string text;
-    has_failed_ |= !absl::CUnescape({rest_.data(), end}, &text);
+    has_failed_ |= !absl::CUnescape(std::string(rest_.substr(0, end)), &text);
     rest_.remove_prefix(end);
     expect("\"");
     return text;

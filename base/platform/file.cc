@@ -8,6 +8,7 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <tuple>
 
 namespace lazuli::platform {
 namespace {
@@ -126,7 +127,8 @@ std::error_code check_writable(const fs::path& path) { return error_of(access(pa
 
 void sync_folder(const fs::path& folder) {
   File listing;
-  if (!listing.open(folder, File::Mode::kReadWithoutWaiting)) listing.sync();
+  if (listing.open(folder, File::Mode::kReadWithoutWaiting)) return;
+  std::ignore = listing.sync();  // Some file systems cannot sync a folder.
 }
 
 void touch(const fs::path& path) { utimensat(AT_FDCWD, path.c_str(), nullptr, 0); }

@@ -68,7 +68,7 @@ TensorRef sink_past_joining_operation(const TensorRef& node, const std::vector<T
 /// For an operation whose first input is a transposed image.
 TensorRef sink_past_image_operation(const TensorRef& node, const std::vector<TensorRef>& inputs) {
   const Shape image = inputs[0].shape();
-  const TensorRef last = GraphData::input_of(inputs[0], 0);
+  TensorRef last = GraphData::input_of(inputs[0], 0);
   if (operation_as<ChannelsLast>(node) != nullptr) return last;
 
   if (const auto* const padding = operation_as<Pad>(node)) {

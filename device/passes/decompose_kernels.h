@@ -2,7 +2,7 @@
 // that takes matmuls only in the form of a BLAS, it brings them into that form (see gemm_form.h).
 //
 //     matmul [batch, 6, 4]              reduce [batch, 6, 4]
-//       v0 = product("x", "w")   =>       v0 = mul("x", "w")
+//       v0 = matmul("x", "w")    =>       v0 = mul("x", "w")
 //       "y" = v0                          "y" = sum(v0)
 //
 // SpMM and SDDMM become a gather and a reduce, and a transposed SpMM becomes a scatter. Row kernels are not handled

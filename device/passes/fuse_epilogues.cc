@@ -23,7 +23,8 @@ std::optional<Kernel> over_domain_of(const Kernel& contraction, Kernel map) {
   const View& sums = contraction.outputs[0];
   for (int axis = 0; axis < contraction.rank(); ++axis) {
     const bool is_summed = sums.strides[axis] == 0;
-    const bool is_unit = contraction.extents[axis] == 1 && !(axis == 0 && contraction.batched);
+    const bool is_batch = axis == 0 && contraction.batched;
+    const bool is_unit = contraction.extents[axis] == 1 && !is_batch;
     if (!is_summed && !is_unit) continue;
     if (axis > map.rank()) return std::nullopt;
 

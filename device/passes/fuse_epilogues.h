@@ -2,7 +2,7 @@
 // point by point. The back end then applies it while the sums are still in cache.
 //
 //     matmul [batch, 6, 4]              matmul [batch, 6, 4]
-//       v0 = product("x", "w")            v0 = product("x", "w")
+//       v0 = matmul("x", "w")             v0 = matmul("x", "w")
 //       %3 = v0                =>         v1 = add(v0, "b")
 //     map [batch, 4]                      %3 = v0
 //       v0 = add(%3, "b")                 "y" = v1

@@ -8,9 +8,9 @@
 // The axes of one dimension are then walked as one. An operand whose strides do not allow that is copied first:
 //
 //     matmul [batch, 8, 3, 4, 16]            map [batch, 8, 3, 4]
-//       v0 = product("x", "w")        =>       %3 = "x"                    (the windows of "x" overlap)
+//       v0 = matmul("x", "w")         =>       %3 = "x"                    (the windows of "x" overlap)
 //       "y" = v0                             matmul [batch*8, 1, 12, 16]
-//                                              v0 = product(%3, "w")
+//                                              v0 = matmul(%3, "w")
 //                                              "y" = v0
 #pragma once
 

@@ -1,4 +1,4 @@
-"""Checks the README and docs/: links lead somewhere, C++ compiles, graph documents load, and commands run.
+"""Checks the README and docs/: links lead somewhere, C++ compiles, graph documents load, commands run, and listings are real.
 
 Usage: manual.py BUILD. Each page has a new folder, with the files that commands name.
 """
@@ -100,15 +100,28 @@ def run_commands(page: Path, folder: Path) -> int:
     return count
 
 
+def check_listings(page: Path, folder: Path) -> int:
+    """A console block is a command and all that it prints, where a line of "..." stands for any lines. Returns their number."""
+    listings = [code for language, code in blocks(page) if language == "console"]
+    for listing in listings:
+        command, *lines = listing.splitlines()
+        printed = subprocess.check_output(["bash", "-ec", FAKES + command.removeprefix("$ ")], cwd=folder, encoding="utf-8")
+        pattern = "".join(r"(?:.*\n)+?" if line == "..." else re.escape(line + "\n") for line in lines)
+        assert re.fullmatch(pattern, printed), f"{page}: {command} prints this instead:\n{printed}"
+    return len(listings)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         compile_snippets(Path(work))
-        scripts = 0
+        scripts = listings = 0
         for page in PAGES:
             check_links(page)
             (folder := Path(work, page.stem)).mkdir()
             scripts += run_commands(page, folder)
+            listings += check_listings(page, folder)
         assert scripts > 0, "no page has a block of commands"
+        assert listings > 0, "no page has a listing"
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ class Resampler {
     std::vector<double> sources(static_cast<size_t>(resize.output_size));
     for (size_t i = 0; i < sources.size(); ++i) sources[i] = source_coordinate(static_cast<double>(i), resize);
 
-    const Value y = mode_ == "nearest" ? nearest(x, resize, sources) : interpolated(x, resize, sources, radius);
+    Value y = mode_ == "nearest" ? nearest(x, resize, sources) : interpolated(x, resize, sources, radius);
     if (!crops()) return y;
 
     // The region may extend beyond the input, where the output is a constant.
