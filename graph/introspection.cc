@@ -27,7 +27,7 @@ absl::StatusOr<Graph> replace_with_values(const Graph& graph, const std::map<int
   for (const auto& [index, array] : values) {
     if (index < 0 || index >= data.size()) return invalid("the graph has no node %d", index);
     Node& node = data.nodes[index];
-    if (array.type() != node.type || !is_float(array.dtype())) {
+    if (array.type() != node.type) {
       return invalid("node %d is %s, and cannot become a parameter of %s", index, node.type.to_string(),
                      array.type().to_string());
     }

@@ -60,6 +60,16 @@ TEST_CASE("the quantised graph does not round a tensor that the engine gets unro
   check_values(must(on_cpu().evaluate(file.quantized.value())).at("y"), {0.25});
 }
 
+TEST_CASE("integers that the graph has quantised itself are exported as they are") {
+  Graph graph;
+  const TensorRef quantized = cast(graph.parameter("w", {2}, Init::constant(0.75)) * 64, DType::kI32);
+  graph.name("q", quantized);
+  graph.add_output("y", graph.input("x", {kBatch, 2}) * cast(quantized, DType::kF32));
+  const Parameters parameters = must(Parameters::create(graph, on_cpu().device));
+  CHECK(
+      must(chess::export_network(graph, parameters, {{"q", kI16, 1}})).bytes.starts_with(bytes_of<int16_t>({48, 48})));
+}
+
 TEST_CASE("what cannot be exported is named") {
   check_error(exported({{"w", kI8, 10, /*round=*/true}}), {"\"w\"", "element 5", "12.75", "overflows i8"});
   check_error(exported({{"w", kF32, 1e38}}), {"\"w\"", "f32"});
