@@ -18,7 +18,8 @@ bool is_frozen_parameter(const TensorRef& tensor) {
   return tensor.valid() && GraphData::node_behind(tensor).kind == NodeKind::kParameter && !tensor.trainable();
 }
 
-/// `statistic`, but a run fails if a channel of `x` has only one value, whose variance would be 0.
+/// Returns `statistic` behind a check. The check fails the run if each channel of `x` has only one value at that batch
+/// size, since the variance would then be 0. `name` is the node's name, for the message.
 TensorRef with_enough_values(const TensorRef& statistic, const Shape& x, const std::string& name) {
   const std::string subject = name.empty() ? "batch_norm" : "batch_norm " + quote(name);
   return with_batch_check(statistic, {{"", subject}, {"", x.sizes()}}, [=](int64_t batch) {
@@ -57,7 +58,7 @@ absl::StatusOr<TensorType> BatchNorm::result_type(Operands inputs) const {
   constexpr std::array kRoles = {"x", "the scale", "the bias", "the running mean", "the running variance"};
   for (int i = kScale; i <= kRunningVariance; ++i) LZ_RETURN_IF_ERROR(expect_shape(kRoles[i], inputs[i], {x[1]}));
 
-  if (!can_move_statistics_ && !options_.frozen_statistics)
+  if (!can_update_statistics_ && !options_.frozen_statistics)
     return invalid("the running mean and variance must be frozen parameters");
   return inputs[kX].type;
 }
@@ -71,9 +72,9 @@ TensorRef BatchNorm::decompose(const Decomposition& node) const {
     return channels_first(normalize_channels(x, node[kScale], node[kBias], moments, deviation));
   }
 
-  // The factor is not merged into the weights of the layer before, since that would scale the layer's rounding error
-  // before the mean is subtracted. As a matmul's epilogue all this costs little. The mean is negated and added because
-  // a matmul can take on an addition itself.
+  // Normalise with the running statistics. The factor is not folded into the weights of the layer before, since that
+  // would scale the layer's rounding error before the mean is subtracted. These operations cost little once they are
+  // fused into a matmul's epilogue. The mean is negated and added because a matmul kernel can add a bias itself.
   const TensorRef factor = node[kScale] / sqrt(node[kRunningVariance] + options_.epsilon);
   return channels_first((x + -node[kRunningMean]) * factor + node[kBias]);
 }
@@ -83,9 +84,9 @@ TensorRef batch_norm(const Arg& x, const Arg& scale, const Arg& bias, const Arg&
   Attributes attributes = {{"momentum", options.momentum}, {"epsilon", options.epsilon}};
   if (options.frozen_statistics) attributes.emplace_back("frozen_statistics", true);
 
-  const bool can_move_statistics =
+  const bool can_update_statistics =
       is_frozen_parameter(running_mean.tensor()) && is_frozen_parameter(running_variance.tensor());
-  return add_composite("batch_norm", attributes, std::make_shared<BatchNorm>(options, can_move_statistics),
+  return add_composite("batch_norm", attributes, std::make_shared<BatchNorm>(options, can_update_statistics),
                        {x, scale, bias, running_mean, running_variance});
 }
 

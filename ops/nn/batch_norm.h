@@ -5,10 +5,11 @@
 namespace lazuli {
 
 struct BatchNormOptions {
-  /// The share that each training step has in the running statistics.
+  /// Each training step sets running = (1 - momentum) * running + momentum * the batch's statistic.
   double momentum = 0.1;
   double epsilon = 1e-5;
-  /// Training goes by the running statistics too, and leaves them as they are. They may then be any tensors.
+  /// If true, training also normalises with the running statistics, and does not update them. They may then be any
+  /// tensors.
   bool frozen_statistics = false;
 };
 

@@ -1,4 +1,5 @@
-// The layers that the compiler or training has to tell apart. Each is defined beside its builder.
+// The composite layers that the compiler or the trainer has to recognise by their class. Each is implemented in the
+// source file of its builder.
 #pragma once
 
 #include "lazuli/graph/composite.h"
@@ -43,7 +44,10 @@ class Pool final : public Composite {
   TensorRef decompose(const Decomposition& node) const override;
 
  private:
+  /// Pads `image` [n, height, width, channels] with the value `outside`, and returns its windows as
+  /// [n, output rows, window height, output columns, window width, channels].
   TensorRef windows_of(const TensorRef& image, double outside) const;
+  /// The maximum of each window, with size 1 on the two axes of the window.
   TensorRef maximum_of(const TensorRef& image) const;
 
   ReduceKind kind_;
@@ -69,9 +73,9 @@ class BatchNorm final : public Composite {
  public:
   enum Input : uint8_t { kX, kScale, kBias, kRunningMean, kRunningVariance };
 
-  /// `can_move_statistics` says whether the running mean and variance are frozen parameters.
-  BatchNorm(const BatchNormOptions& options, bool can_move_statistics)
-      : options_(options), can_move_statistics_(can_move_statistics) {}
+  /// `can_update_statistics` says whether the running mean and variance are frozen parameters.
+  BatchNorm(const BatchNormOptions& options, bool can_update_statistics)
+      : options_(options), can_update_statistics_(can_update_statistics) {}
 
   const BatchNormOptions& options() const { return options_; }
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
@@ -79,7 +83,7 @@ class BatchNorm final : public Composite {
 
  private:
   BatchNormOptions options_;
-  bool can_move_statistics_;
+  bool can_update_statistics_;
 };
 
 /// Inputs: x.

@@ -65,6 +65,8 @@ absl::StatusOr<int64_t> ConvolutionLayer::output_size(const Shape& x, const Shap
     return invalid("output_padding of %d must be less than the stride, %d, or the dilation, %d", extra, along.stride,
                    along.dilation);
   }
+
+  // The window at the last position of x starts at (size - 1) * stride. The padding is then cut off both ends.
   const int64_t full = (x[2 + axis] - 1) * along.stride + along.span() + extra;
   if (full > 2 * along.padding) return full - 2 * along.padding;
   return invalid("padding of %d at both ends leaves nothing of the %d elements along axis %d", along.padding, full,
@@ -74,6 +76,7 @@ absl::StatusOr<int64_t> ConvolutionLayer::output_size(const Shape& x, const Shap
 absl::StatusOr<TensorType> ConvolutionLayer::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect_floats(inputs));
   LZ_RETURN_IF_ERROR(check_options());
+
   const Shape& x = inputs[0].shape();
   const Shape& weights = inputs[1].shape();
   if (x.rank() != axes_ + 2 || weights.rank() != axes_ + 2 || weights.batched()) {
@@ -82,6 +85,7 @@ absl::StatusOr<TensorType> ConvolutionLayer::result_type(Operands inputs) const 
   }
   LZ_ASSIGN_OR_RETURN(const int64_t filters, output_channels(x, weights));
   if (inputs.size() > 2) LZ_RETURN_IF_ERROR(expect_shape("the bias", inputs[2], {filters}));
+
   Sizes sizes = {x[0], filters};
   for (int axis = 0; axis < axes_; ++axis) {
     LZ_ASSIGN_OR_RETURN(sizes.emplace_back(), output_size(x, weights, axis));
@@ -98,7 +102,9 @@ TensorRef ConvolutionLayer::decompose(const Decomposition& node) const {
   const TensorRef filters = transpose(weights, kernel_positions_first);
   const TensorRef x = channels_last(node[0]);
 
-  // A transposed convolution computes the input of a convolution from its output, so x is whichever is not computed.
+  // A transposed convolution is the gradient of a convolution with respect to its input, so x then plays the role of
+  // that convolution's output. Below, x is given for both the input and the output, and `role` says which of the two is
+  // computed instead.
   const Shape& result = node.type.shape;
   const ConvolutionRole role = transposed_ ? ConvolutionRole::kInput : ConvolutionRole::kOutput;
   ConvolutionTensors<Shape> shapes = {x.shape(), filters.shape(), x.shape()};

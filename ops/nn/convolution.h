@@ -14,7 +14,7 @@ struct ConvOptions {
   PerAxis padding = 0;
   PerAxis dilation = 1;
   int64_t groups = 1;
-  /// For a transposed convolution, which of the sizes that a stride maps to x's it gives: the least, plus this.
+  /// With a stride, several output sizes of a transposed convolution match the same x. It gives the smallest plus this.
   PerAxis output_padding = 0;
 };
 

@@ -1,5 +1,10 @@
 // Dropout stores no mask and has no generator to advance. Whether an element is dropped follows from a hash of the
-// run's key, the node and the element's position, which the backward pass computes again.
+//
+//   dropped = the top 24 bits of mix(hash(key, node, sample) ^ hash(position in the sample)) < p * 2²⁴
+//
+// The two hashes are tensors of their own, with one value for each sample and one for each position. So only the short
+// mix is computed for every element.
+// run's key, the node and the element's position, which the backward pass computes again:
 #include "lazuli/ops/nn/dropout.h"
 
 #include <cmath>
@@ -17,39 +22,49 @@
 namespace lazuli {
 namespace {
 
-/// The high bits of the result depend on all of x's. The odd factors are those of MurmurHash3's last step.
-Scalar stirred(Scalar x) {
+/// The middle of MurmurHash3's finaliser. The high bits of the result depend on all bits of x.
+Scalar mix_high_bits(Scalar x) {
   x = x * static_cast<int32_t>(0x85ebca6b);
   return (x ^ (x >> 13)) * static_cast<int32_t>(0xc2b2ae35);
 }
 
-/// All bits of the result depend on all of x's.
+/// The whole finaliser, fmix32. All bits of the result depend on all bits of x.
 Scalar hashed(Scalar x) {
-  x = stirred(x ^ (x >> 16));
+  x = mix_high_bits(x ^ (x >> 16));
   return x ^ (x >> 16);
 }
 
-/// A hash for each sample of `shape`, with size 1 on the other axes.
+/// Returns a hash for each sample of a tensor of `shape`, with size 1 on the other axes. `key` is the graph's
+/// random_key(), and `stream` tells this node from other dropout nodes.
 TensorRef sample_hashes(const TensorRef& key, int32_t stream, const Shape& shape) {
-  const auto word = [&](int64_t which) { return reshape(slice(key, 0, which, which + 1), {}); };
-  const Graph graph = key.graph();
   const bool batched = shape.batched();
-  const TensorRef samples = positions(graph, batched ? with_size(Shape(Sizes(shape.rank(), 1)), 0, kBatch) : Shape());
-  return add_detached("SampleHashes", {{"stream", stream}}, DType::kI32, {word(0), word(1), samples},
-                      [=](const Point& point) {
-                        const Scalar node = hashed(hashed(point[0]) + stream);
-                        return hashed(batched ? node + point[1] + point[2] : node);
-                      });
+  const Shape one_per_sample = batched ? with_size(Shape(Sizes(shape.rank(), 1)), 0, kBatch) : Shape();
+  const TensorRef samples = positions(key.graph(), one_per_sample);
+
+  const auto key_word = [&](int64_t which) { return reshape(slice(key, 0, which, which + 1), {}); };
+  const TensorRef step_hash = key_word(0);
+  const TensorRef first_sample = key_word(1);
+
+  // Samples are numbered from `first_sample`, so their hashes do not depend on how a batch is cut into parts.
+  const auto formula = [=](const Point& point) {
+    const Scalar node_hash = hashed(hashed(point[0]) + stream);
+    return hashed(batched ? node_hash + point[1] + point[2] : node_hash);
+  };
+  return add_detached("SampleHashes", {{"stream", stream}}, DType::kI32, {step_hash, first_sample, samples}, formula);
 }
 
+/// Applies dropout to `x`. `samples` is the result of sample_hashes().
 TensorRef drop(const TensorRef& x, double p, const TensorRef& samples) {
   const Shape shape = x.shape();
   const TensorRef element_numbers = positions(x.graph(), shape.at_batch(1));
   const TensorRef elements = add_detached("ElementHashes", {}, DType::kI32, {element_numbers},
                                           [](const Point& point) { return hashed(point[0] + 1); });
-  const auto formula = make_formula("Dropout", {{"p", p}}, 3, x.dtype(), [p](const Point& point) {
-    const Scalar is_dropped = (stirred(point[1] ^ point[2]) >> 8) < std::round(p * 0x1p24);
-    return where(is_dropped, 0, point[0] * (p < 1 ? 1 / (1 - p) : 0));
+
+  const double keep_scale = p < 1 ? 1 / (1 - p) : 0;
+  const auto formula = make_formula("Dropout", {{"p", p}}, 3, x.dtype(), [p, keep_scale](const Point& point) {
+    const Scalar random_24_bits = mix_high_bits(point[1] ^ point[2]) >> 8;
+    const Scalar is_dropped = random_24_bits < std::round(p * 0x1p24);
+    return where(is_dropped, 0, point[0] * keep_scale);
   });
   return add_elementwise({.primitive = formula, .gradient = formula_gradient(formula)}, {x, samples, elements});
 }

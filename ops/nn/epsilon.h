@@ -6,7 +6,7 @@
 
 namespace lazuli {
 
-/// For what a normalisation adds to the variance.
+/// Checks the epsilon that a normalisation adds to the variance.
 inline absl::Status check_epsilon(double epsilon) {
   return epsilon >= 0 && std::isfinite(epsilon) ? absl::OkStatus()
                                                 : invalid("epsilon must be finite and at least 0, not %g", epsilon);

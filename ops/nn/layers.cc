@@ -43,7 +43,8 @@ class LayerParameters {
   const Arg& x_;
 };
 
-/// The size of an axis, as a shape. Where there is none, any will do: the operation then says what is wrong with x.
+/// The size of an axis of x, as a shape of rank 1. If x has no such axis this gives [1], and leaves it to the operation
+/// to report what is wrong with x.
 Shape size_along(const Arg& x, int axis) {
   const Shape shape = x.tensor().shape();
   const absl::StatusOr<int> resolved = resolve_fixed_axis(axis, shape);
@@ -63,14 +64,21 @@ TensorRef add_convolution_layer(const ConvolutionKind& kind, std::string_view na
   Sizes sizes = kernel.for_axes(kind.axes);
   const int64_t channels = size_along(x, 1)[0];
   const int64_t groups = options.groups;
+
   if (const absl::Status valid = check_per_axis("the kernel", sizes, kind.axes, 1); !valid.ok())
     return layer.fail(kind.name, valid);
   if (groups < 1 || channels % groups != 0 || filters % groups != 0) {
     return layer.fail(kind.name,
                       invalid("%d groups do not divide both %d channels and %d filters", groups, channels, filters));
   }
+
+  // The fan-in is channels / groups times the number of kernel positions.
   const double bound = 1 / std::sqrt(channels / groups) / std::sqrt(Shape(sizes).elements());
-  sizes.insert(sizes.begin(), {kind.transposed ? channels : filters, (kind.transposed ? filters : channels) / groups});
+
+  // The weights are [filters, channels / groups, kernel...], or if transposed [channels, filters / groups, kernel...].
+  const int64_t outer = kind.transposed ? channels : filters;
+  const int64_t inner = kind.transposed ? filters : channels;
+  sizes.insert(sizes.begin(), {outer, inner / groups});
   const TensorRef weight = layer.add("weight", Shape(sizes), Init::uniform(bound));
   return kind.apply(x, weight, layer.add("bias", {filters}), options);
 }
@@ -84,15 +92,19 @@ TensorRef add_self_attention(std::string_view name, const Arg& x, int64_t heads,
   const int64_t width = shape[2];
   if (heads < 1 || width % heads != 0)
     return layer.fail("self_attention", invalid("%d heads do not divide a width of %d", heads, width));
+
+  // Projects x, and splits the result into [batch, heads, length, width / heads].
   const auto by_head = [&](const char* part) {
-    return transpose(reshape(affine(layer.name_of(part), x, width), {shape[0], shape[1], heads, width / heads}),
-                     {0, 2, 1, 3});
+    const TensorRef projected = affine(layer.name_of(part), x, width);
+    const TensorRef split_width = reshape(projected, {shape[0], shape[1], heads, width / heads});
+    return transpose(split_width, {0, 2, 1, 3});
   };
   const TensorRef q = by_head("query");
   const TensorRef k = by_head("key");
   const TensorRef v = by_head("value");
-  const TensorRef seen = mask == nullptr ? attention(q, k, v, options) : attention(q, k, v, *mask, options);
-  const TensorRef joined = reshape(transpose(seen, {0, 2, 1, 3}), shape);
+
+  const TensorRef attended = mask == nullptr ? attention(q, k, v, options) : attention(q, k, v, *mask, options);
+  const TensorRef joined = reshape(transpose(attended, {0, 2, 1, 3}), shape);
   return affine(layer.name_of("out"), {joined, x.caller()}, width);
 }
 
@@ -114,7 +126,8 @@ TensorRef conv_transpose1d(std::string_view name, const Arg& x, int64_t filters,
   return add_convolution_layer({"conv_transpose1d", conv_transpose1d, 1, true}, name, x, filters, kernel, options);
 }
 
-// Below, the parameters are made in statements of their own: C++ leaves the order of arguments open, and files show it.
+// Below, each parameter is added in a statement of its own. Graph files list parameters in the order in which they were
+// added, and C++ does not specify the order in which arguments are evaluated.
 
 TensorRef batch_norm(std::string_view name, const Arg& x, const BatchNormOptions& options) {
   const LayerParameters layer(name, x);

@@ -16,9 +16,12 @@
 namespace lazuli {
 namespace {
 
+/// The settings of a normalisation over the last axis.
 struct RowNorm {
+  /// True for layer normalisation, which subtracts the mean, and false for RMS normalisation.
   bool centers;
   double epsilon;
+  /// The size of the last axis.
   int64_t length;
 
   Scalar mean(Scalar x) const { return row_sum(x) / static_cast<double>(length); }
@@ -28,9 +31,13 @@ struct RowNorm {
 
 /// A row's normalised values, (x - mean) / sqrt(variance + epsilon), and the reciprocal of that root.
 ///
-/// The squares of very large or very small values would overflow or vanish. So the row is first divided by a unit that
-/// is about as large as its elements, which cancels in the result. The unit costs little, since it is chosen once a
-/// row.
+/// The squares of very large or very small values would overflow or underflow. So the row is first divided by a scale,
+/// its "unit", which is about as large as its elements and cancels in the result:
+///
+///   scaled = (x - mean) / unit
+///   values = scaled / sqrt(mean(scaled²) + epsilon / unit²)
+///
+/// The unit costs little, since it is chosen once for each row. RMS normalisation takes the mean to be 0.
 struct NormalizedRow {
   NormalizedRow(const RowNorm& norm, Scalar x) {
     const bool is_f64 = x.dtype() == DType::kF64;
@@ -38,14 +45,18 @@ struct NormalizedRow {
     const double largest_unit = is_f64 ? 0x1p900 : 0x1p100;
     const double smallest_unit = std::max(std::sqrt(norm.epsilon), 1 / largest_unit);
 
-    // A centered row needs its mean and maximum anyway, and no element exceeds 2 · length times the larger of the two.
+    // Choose the unit. Centering needs the row's mean and maximum anyway, so they serve as its size: no element
+    // exceeds 2 · length times the larger of the two.
     const Scalar size = norm.centers ? max(abs(norm.mean(x)), abs(row_max(x))) : row_max(abs(x));
     const Scalar unit = where(size < largest_unit, max(size, smallest_unit), largest_unit);
+
+    // Compute variance + epsilon in that unit.
     const Scalar scaled = norm.centers ? centered_in_units(norm, x, unit) : x * (1 / unit);
     const Scalar root_of_epsilon = std::sqrt(norm.epsilon) / unit;
     const Scalar variance = norm.mean(scaled * scaled) + root_of_epsilon * root_of_epsilon;
 
-    // Divided by a huge unit, epsilon underflows to 0. That matters only if the row has no variance either.
+    // Divided by a huge unit, epsilon underflows to 0. That matters only if the row has no variance either. Such a flat
+    // row gets the exact 1 / sqrt(epsilon) instead of a division by 0.
     const Scalar is_flat = norm.epsilon > 0 ? variance < smallest_normal : 0;
     const Scalar factor = 1 / sqrt(where(is_flat, 1, variance));
     values = scaled * factor;
@@ -55,10 +66,14 @@ struct NormalizedRow {
   /// (x - mean) / unit. If the row has a large offset, the rounding error of its mean can exceed its spread. The
   /// differences from that rough mean are then exact, so their own mean is the error, which is subtracted too.
   static Scalar centered_in_units(const RowNorm& norm, Scalar x, Scalar unit) {
+    // If the row's sum has overflowed, its maximum serves as the first estimate.
     const Scalar rough_mean = where(abs(norm.mean(x)) < INFINITY, norm.mean(x), row_max(x));
-    // A power of two is exact, and this one keeps the differences and their sum from overflowing.
+
+    // Large rows are scaled down, so that neither the differences nor their sum can overflow. The factor is a power of
+    // two, which adds no rounding error.
     const double headroom = 4 * static_cast<double>(std::bit_ceil(static_cast<uint64_t>(norm.length)));
     const Scalar shrink = where(unit < 1, 1, 1 / headroom);
+
     const Scalar offsets = x * shrink - rough_mean * shrink;
     return (offsets - norm.mean(offsets)) * (1 / (unit * shrink));
   }
@@ -77,7 +92,11 @@ class Normalize final : public FormulaOperation {
   RowNorm norm_;
 };
 
-/// Inputs: x, and the gradient of its normalisation.
+/// Inputs: x, and the gradient g of its normalisation y. Gives the gradient of x:
+///
+///   dx = (g - mean(g) - y * mean(g * y)) / sqrt(variance + epsilon)
+///
+/// RMS normalisation has no term mean(g). y is recomputed from x.
 class NormalizeBackward final : public FormulaOperation {
  public:
   explicit NormalizeBackward(const RowNorm& norm)

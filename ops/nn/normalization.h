@@ -10,7 +10,7 @@ namespace lazuli {
 /// (x - mean) / sqrt(variance + epsilon) * scale + bias.
 TensorRef layer_norm(const Arg& x, const Arg& scale, const Arg& bias, double epsilon = 1e-5);
 
-/// x / sqrt(mean(x²) + epsilon) * scale. As in PyTorch, epsilon is by default the spacing of x's type at 1.
+/// x / sqrt(mean(x²) + epsilon) * scale. As in PyTorch, epsilon is by default the machine epsilon of x's type.
 TensorRef rms_norm(const Arg& x, const Arg& scale, std::optional<double> epsilon = std::nullopt);
 
 }  // namespace lazuli

@@ -1,4 +1,5 @@
-// A pool is a reduction over a view of windows, [n, rows, window height, columns, window width, channels].
+// A pool is a reduction over the windows of an image, which are a view of the shape
+// [n, output rows, window height, output columns, window width, channels]. So it reduces the axes 2 and 4.
 #include "lazuli/ops/nn/pooling.h"
 
 #include "lazuli/base/status.h"
@@ -14,6 +15,7 @@
 namespace lazuli {
 namespace {
 
+/// A max pool numbers the elements of a window in floats, to find the first of equal maxima. That limits their count.
 absl::Status check_pooled_count(ReduceKind kind, int64_t count) {
   if (kind != ReduceKind::kMax || count <= kMaxRankedPositions) return absl::OkStatus();
   return invalid("a window has %d elements, and the limit is 2^24", count);
@@ -83,15 +85,17 @@ TensorRef Pool::windows_of(const TensorRef& image, double outside) const {
   Border border(4);
   border.before = border.after = {0, padding_[0], padding_[1], 0};
   const TensorRef padded = with_border(image, border, outside);
-  const TensorRef across = windows(padded, /*axis=*/2, size_[1], stride_[1]);
-  return windows(across, /*axis=*/1, size_[0], stride_[0]);
+
+  const TensorRef column_windows = windows(padded, /*axis=*/2, size_[1], stride_[1]);
+  return windows(column_windows, /*axis=*/1, size_[0], stride_[0]);
 }
 
 TensorRef Pool::maximum_of(const TensorRef& image) const {
   const TensorRef all = windows_of(image, -INFINITY);
   TensorRef order = precedence(all, {2, 4});
 
-  // The padding must never get the gradient, not even beside an element that is -inf. So its precedence is -inf.
+  // The padding must never get the gradient, not even when it ties with an element that is -inf. So its precedence is
+  // made -inf, by adding the windows of a plane of zeros that is padded with -inf.
   if (padding_ != Sizes{0, 0}) {
     const TensorType plane = {image.dtype(), {1, image.shape()[1], image.shape()[2], 1}};
     order = order + windows_of(add_constant(*GraphData::of(image), 0, plane), -INFINITY);

@@ -9,9 +9,9 @@
 namespace lazuli {
 
 struct PoolOptions {
-  /// By default, the size.
+  /// By default it equals the window's size.
   std::optional<PerAxis> stride;
-  /// At most half the size. It is never the maximum, and counts as zeros in the average.
+  /// At most half the window's size. A max pool ignores the padding, and an average pool counts it as zeros.
   PerAxis padding = 0;
 };
 

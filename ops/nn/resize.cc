@@ -1,4 +1,5 @@
-// An image is resized along one axis after the other. Each new row is an old one, or a blend of two.
+// An image is resized along its width and then along its height. Along one axis, each new row is a copy of an old row
+// or a linear blend of two, so resizing is made of index_select and elementwise operations.
 #include "lazuli/ops/nn/resize.h"
 
 #include "lazuli/base/status.h"
@@ -39,11 +40,13 @@ class Resizing final : public Composite {
   }
 
  private:
-  /// Where each of `to` new rows lies among `from` old ones.
+  /// For each of `to` new rows, its fractional coordinate among `from` old rows. The formulas are PyTorch's.
   TensorRef source_coordinates(const Graph& graph, DType dtype, double from, double to) const {
     const TensorRef rows = cast(positions(graph, {static_cast<int64_t>(to)}), dtype);
     if (mode_ == ResizeMode::kNearest) return rows * (from / to);
     if (align_corners_) return rows * (to > 1 ? (from - 1) / (to - 1) : 0);
+
+    // The centre of row i lies at i + 0.5.
     return maximum((rows + 0.5) * (from / to) - 0.5, 0);
   }
 
@@ -59,10 +62,11 @@ class Resizing final : public Composite {
     TensorRef first = index_select(x, row, axis);
     if (mode_ == ResizeMode::kNearest) return first;
 
+    // Interpolate between that row and the next, by the fractional part of the coordinate.
     const TensorRef floor = cast(row, x.dtype());
-    const TensorRef share = reshape(coordinate - floor, with_size({1, 1, 1, 1}, axis, to));
+    const TensorRef fraction = reshape(coordinate - floor, with_size({1, 1, 1, 1}, axis, to));
     const TensorRef second = index_select(x, row_at(floor + 1), axis);
-    return first * (1 - share) + second * share;
+    return first * (1 - fraction) + second * fraction;
   }
 
   Sizes size_;

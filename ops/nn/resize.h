@@ -9,11 +9,11 @@
 namespace lazuli {
 
 enum class ResizeMode : uint8_t { kNearest, kBilinear };
-/// Internal: as in graph files.
+/// Internal: the names of the modes in graph files.
 inline constexpr std::array kResizeModeNames = {"nearest", "bilinear"};
 
-/// x [n, channels, height, width] at another `size`, as PyTorch's interpolate gives it, without antialiasing.
-/// With `align_corners`, which is for kBilinear, the centres of the corner pixels stay in place, and not their edges.
+/// Resizes x [n, channels, height, width] to `size`, as PyTorch's interpolate does without antialiasing.
+/// `align_corners` is for kBilinear. It aligns the centres of the corner pixels, instead of their outer edges.
 TensorRef resize(const Arg& x, const PerAxis& size, ResizeMode mode = ResizeMode::kNearest, bool align_corners = false);
 
 }  // namespace lazuli

@@ -4,7 +4,7 @@
 
 namespace lazuli {
 
-/// What layer_norm, or without `centers` rms_norm, does before its scale and bias.
+/// Normalises `x` over its last axis, without a scale or a bias: as layer_norm does if `centers`, else as rms_norm.
 TensorRef normalize_rows(const TensorRef& x, bool centers, double epsilon);
 
 }  // namespace lazuli

@@ -7,7 +7,8 @@
 
 namespace lazuli {
 
-/// `x`, but a run fails at a batch size that `check` refuses. `attributes` hold all that `check` has captured.
+/// Returns `x` behind a check, which fails the run at any batch size for which `check` returns an error. CSE compares
+/// such nodes by their `attributes`, so those must hold everything that `check` has captured.
 TensorRef with_batch_check(const TensorRef& x, Attributes attributes, std::function<absl::Status(int64_t batch)> check);
 
 }  // namespace lazuli

@@ -19,13 +19,15 @@ absl::StatusOr<TensorType> Pad::result_type(Operands inputs) const {
 }
 
 void Pad::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
-  // The middle is written twice, so an output that accumulates needs a temporary.
+  // This fills the whole output with the value, and then copies x over the interior. As the interior is written twice,
+  // an output that accumulates needs a temporary.
   const Operand padded = output.accumulate ? recorder.temporary(output.type) : output;
   const Sizes strides = dense_strides(padded.shape());
-  const int64_t corner = std::inner_product(strides.begin(), strides.end(), border_.before.begin(), int64_t{0});
+  const int64_t interior_offset =
+      std::inner_product(strides.begin(), strides.end(), border_.before.begin(), int64_t{0});
 
   recorder.map(padded.shape(), {}, dense_view(padded), [&](auto) { return Scalar(value_); });
-  recorder.copy(inputs[0].shape(), dense_view(inputs[0]), dense_view(padded, corner));
+  recorder.copy(inputs[0].shape(), dense_view(inputs[0]), dense_view(padded, interior_offset));
   if (output.accumulate) recorder.copy(output.shape(), dense_view(padded), dense_view(output));
 }
 
@@ -39,6 +41,8 @@ bool Border::empty() const { return before == after && std::ranges::count(before
 
 TensorRef with_border(const TensorRef& x, const Border& border, double value) {
   if (border.empty() || !x.valid()) return x;
+
+  // The gradient of x is the interior of the output's gradient.
   return add_builtin(std::make_shared<Pad>(border, value), {x}, [border](const Backward& backward) {
     const Shape inner = backward.input().shape();
     TensorRef gradient = backward.gradient;

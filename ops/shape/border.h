@@ -1,4 +1,4 @@
-// A border of one value around a tensor.
+// Padding a tensor with a constant, which `pad` and the pools share.
 #pragma once
 
 #include "lazuli/device/kernel/recorder.h"
@@ -6,10 +6,11 @@
 
 namespace lazuli {
 
-/// How wide it is at both ends of each axis.
+/// The number of elements of padding before and after each axis.
 struct Border {
   explicit Border(int rank) : before(rank, 0), after(rank, 0) {}
 
+  /// The shape that a tensor of `shape` has once it is padded.
   Shape around(Shape shape) const;
   bool empty() const;
 
@@ -32,6 +33,7 @@ class Pad final : public DeviceOperation {
   double value_;
 };
 
+/// Pads `x` with `value`. If the border is empty, this returns `x` itself.
 TensorRef with_border(const TensorRef& x, const Border& border, double value);
 
 }  // namespace lazuli

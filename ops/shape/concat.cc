@@ -14,19 +14,20 @@ namespace {
 
 int64_t from_start(int64_t bound, int64_t size) { return bound < 0 ? bound + size : bound; }
 
-/// `operand` from `start` along `axis`.
+/// A view of `operand` that begins at index `start` along `axis`.
 View view_from(const Operand& operand, int64_t axis, int64_t start) {
   return dense_view(operand, start * dense_strides(operand.shape())[from_front(axis, operand.shape())]);
 }
 
-/// The shape of a repeat as [batch if any, all before `axis`, times, all from `axis` on].
+/// The shape in which a repeat is a broadcast: [batch if any, outer, times, inner]. `outer` merges the axes before
+/// `axis`, and `inner` merges the rest.
 Shape copies_shape(const Shape& x, int axis, int64_t times) {
   const int64_t inner = x[axis] * dense_strides(x)[axis];
   const Shape shape = {x.elements() / inner, times, inner};
   return x.batched() ? with_axis(shape, 0, kBatch) : shape;
 }
 
-/// `x` with zeros around it along `axis`, which gets `size` elements and has x from `start` on.
+/// Pads `x` with zeros to `size` elements along `axis`, so that x begins at index `start`.
 TensorRef pad_axis(const TensorRef& x, int axis, int64_t start, int64_t size) {
   return add_builtin(std::make_shared<SliceBackward>(axis, start, size), {x}, [=](const Backward& backward) {
     return slice(backward.gradient, axis, start, start + backward.input().shape()[axis]);

@@ -44,7 +44,8 @@ class Slice final : public DeviceOperation {
   int64_t stop_;
 };
 
-/// Inputs: the gradient of a slice from `start`, which is not negative. Gives that of x, whose axis has `size`.
+/// Inputs: the gradient of a slice that begins at `start`, which is not negative. Gives the gradient of x, by padding
+/// it with zeros to `size` elements along the axis.
 class SliceBackward final : public DeviceOperation {
  public:
   SliceBackward(int64_t axis, int64_t start, int64_t size);

@@ -14,6 +14,7 @@ class Positions final : public DeviceOperation {
   absl::StatusOr<TensorType> result_type(Operands /*inputs*/) const override { return TensorType{DType::kI32, shape_}; }
 
   void emit(Recorder& recorder, Operands /*inputs*/, const Operand& output) const override {
+    // A view without a tensor reads its own offset, which with dense strides is the row-major position.
     recorder.copy(shape_, {.strides = dense_view(output).strides}, dense_view(output));
   }
 

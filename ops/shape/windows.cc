@@ -9,8 +9,9 @@
 namespace lazuli {
 namespace {
 
-constexpr int64_t kLargestSetting = int64_t{1} << 20;
+constexpr int64_t kMaxSetting = int64_t{1} << 20;
 
+/// Windows of `size` elements that start every `stride` elements along `axis` of a tensor whose shape is `whole`.
 struct Sliding {
   Shape whole;
   int axis;
@@ -21,7 +22,8 @@ struct Sliding {
   Shape windows_shape() const { return with_axis(with_size(whole, axis, size), axis, count()); }
   Attributes attributes() const { return {{"", whole.sizes()}, {"axis", axis}, {"size", size}, {"stride", stride}}; }
 
-  /// The whole tensor over windows_shape(), from element `first` of each window.
+  /// A view of the whole tensor over windows_shape(). Element i of window w is element first + w * stride + i of the
+  /// axis, so the view overlaps itself if the windows do.
   View view_of(const Operand& operand, int64_t first = 0) const {
     Sizes strides = dense_strides(whole);
     const int64_t step = strides[axis];
@@ -30,6 +32,7 @@ struct Sliding {
   }
 };
 
+/// Inputs: x. Gives its windows.
 class Windows final : public DeviceOperation {
  public:
   explicit Windows(const Sliding& sliding) : DeviceOperation("Windows", sliding.attributes()), sliding_(sliding) {}
@@ -46,6 +49,8 @@ class Windows final : public DeviceOperation {
   Sliding sliding_;
 };
 
+/// Inputs: the gradient of the windows. Gives the gradient of x, in which each element is the sum over the windows
+/// that contain it.
 class WindowsBackward final : public DeviceOperation {
  public:
   explicit WindowsBackward(const Sliding& sliding)
@@ -59,19 +64,28 @@ class WindowsBackward final : public DeviceOperation {
   /// that cannot overlap: `stride` consecutive elements of every window or, if that needs fewer kernels, one window.
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
     const auto& [whole, axis, size, stride] = sliding_;
+    const Operand& gradient = inputs[0];
+    const Shape& shape = gradient.shape();
+    const Sizes strides = dense_strides(shape);
+    const int element_axis = axis + 1;
+
+    // If every element lies in exactly one window, the output need not start from zeros.
     const bool tiles_exactly = size == stride && whole[axis] % size == 0;
     const Operand sums = tiles_exactly ? output : recorder.cleared(output);
-    const Shape& all = inputs[0].shape();
-    if (sliding_.count() * stride < size) {
+
+    const bool has_few_windows = sliding_.count() * stride < size;
+    if (has_few_windows) {
       for (int64_t window = 0; window < sliding_.count(); ++window) {
-        recorder.copy(with_size(all, axis, 1), dense_view(inputs[0], window * dense_strides(all)[axis]),
-                      sliding_.view_of(sums, window * stride));
+        const View one_window = dense_view(gradient, window * strides[axis]);
+        recorder.copy(with_size(shape, axis, 1), one_window, sliding_.view_of(sums, window * stride));
       }
       return;
     }
+
     for (int64_t first = 0; first < size; first += stride) {
-      recorder.copy(with_size(all, axis + 1, std::min(stride, size - first)),
-                    dense_view(inputs[0], first * dense_strides(all)[axis + 1]), sliding_.view_of(sums, first));
+      const Shape domain = with_size(shape, element_axis, std::min(stride, size - first));
+      const View elements = dense_view(gradient, first * strides[element_axis]);
+      recorder.copy(domain, elements, sliding_.view_of(sums, first));
     }
   }
 
@@ -89,7 +103,7 @@ absl::Status check_per_axis(const char* name, const Sizes& values, int count, in
   if (std::ssize(values) != count)
     return invalid("%s has %d numbers for %d spatial ax%ss", name, values.size(), count, count == 1 ? "i" : "e");
   for (const int64_t value : values) {
-    if (value < least || value > kLargestSetting) return invalid("%s must be %d to 2^20, not %d", name, least, value);
+    if (value < least || value > kMaxSetting) return invalid("%s must be %d to 2^20, not %d", name, least, value);
   }
   return absl::OkStatus();
 }
@@ -105,10 +119,13 @@ absl::StatusOr<int64_t> count_windows(const char* noun, const Window& window, co
 TensorRef windows(const TensorRef& x, int axis, int64_t size, int64_t stride) {
   if (!x.valid()) return x;
   const Sliding sliding = {x.shape(), axis, size, stride};
-  return add_builtin(std::make_shared<Windows>(sliding), {x}, [=](const Backward& backward) {
-    return add_builtin(std::make_shared<WindowsBackward>(sliding), {backward.gradient},
-                       [=](const Backward& second) { return windows(second.gradient, axis, size, stride); });
-  });
+
+  // Both operations are linear, and each is the gradient of the other.
+  const auto second_gradient = [=](const Backward& backward) { return windows(backward.gradient, axis, size, stride); };
+  const auto gradient = [=](const Backward& backward) {
+    return add_builtin(std::make_shared<WindowsBackward>(sliding), {backward.gradient}, second_gradient);
+  };
+  return add_builtin(std::make_shared<Windows>(sliding), {x}, gradient);
 }
 
 }  // namespace lazuli

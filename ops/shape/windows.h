@@ -16,7 +16,7 @@ struct Window {
   int64_t padding = 0;
   int64_t dilation = 1;
 
-  /// From its first element to its last.
+  /// How many elements of the axis a window covers, counting the gaps that dilation leaves.
   int64_t span() const { return (size - 1) * dilation + 1; }
   std::string to_string() const;
 };
@@ -27,7 +27,8 @@ absl::Status check_per_axis(const char* name, const Sizes& values, int count, in
 /// How many windows fit along `axis` of `x`. It is an error if none does. The message calls one a `noun`.
 absl::StatusOr<int64_t> count_windows(const char* noun, const Window& window, const Shape& x, int axis);
 
-/// `x` with `axis` replaced by two: the windows, and the elements of each. There is no padding and no dilation.
+/// Cuts `axis` of `x` into sliding windows, like PyTorch's unfold: [..., length, ...] becomes [..., count, size, ...],
+/// where count = (length - size) / stride + 1. There is no padding and no dilation.
 TensorRef windows(const TensorRef& x, int axis, int64_t size, int64_t stride);
 
 }  // namespace lazuli
