@@ -26,7 +26,8 @@ constexpr std::array<Definition, 7> kDefinitions = {{{"add", Opcode::kAdd},
 
 const Definition& definition_of(BinaryKind kind) { return kDefinitions[static_cast<size_t>(kind)]; }
 
-/// Inputs: one operand of a minimum or maximum, the other, and the output's gradient. Gives the first one's share.
+/// Inputs: one operand of a minimum or maximum, the other operand, and the output's gradient. Gives the gradient of the
+/// first operand at each point: all of the output's where it is chosen, half of it in a tie, and otherwise 0.
 class ExtremumBackward final : public FormulaOperation {
  public:
   explicit ExtremumBackward(BinaryKind kind)
@@ -44,7 +45,9 @@ class ExtremumBackward final : public FormulaOperation {
 TensorRef binary_gradient(BinaryKind kind, const Backward& backward) {
   const TensorRef& g = backward.gradient;
   const TensorRef& other = backward.inputs[1 - backward.which];
-  const auto summed = [&](const TensorRef& shares) { return sum_to(shares, backward.input().shape()); };
+  // An input that was broadcast gets the sum of the gradients at all points that have read it.
+  const auto summed = [&](const TensorRef& pointwise) { return sum_to(pointwise, backward.input().shape()); };
+
   switch (kind) {
     case BinaryKind::kAdd:
       return summed(g);

@@ -9,7 +9,7 @@
 namespace lazuli {
 namespace {
 
-/// Inputs: floats. The opcode saturates, so a check goes first.
+/// Inputs: floats. The cast opcode saturates instead of failing, so a check of the range runs before it.
 class CastToI32 final : public DeviceOperation {
  public:
   CastToI32() : DeviceOperation("Cast", Attributes{{"", name_of(DType::kI32)}}) {}
@@ -19,6 +19,7 @@ class CastToI32 final : public DeviceOperation {
   }
 
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
+    // Kernels can only check for finiteness. So `misfits` is 0 where x fits, and infinite or NaN where it does not.
     const Operand misfits = recorder.temporary(inputs[0].type);
     recorder.map(output.shape(), {dense_view(inputs[0])}, dense_view(misfits), [](auto x) {
       // The lower bound, -2³¹ - 1, is not an f32, so the test is on the distance from -2³¹.

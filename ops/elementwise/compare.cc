@@ -46,7 +46,8 @@ class Where final : public FormulaOperation {
   Scalar formula(const Point& point) const override { return where(point[0], point[1], point[2]); }
 };
 
-/// `argument`, or if it is a number beside a tensor, a constant of that tensor's type, i32 included.
+/// If `argument` is a plain number and `other` is a tensor, makes the number a constant of that tensor's type, which
+/// may be i32. Any other argument is returned as it is.
 Arg typed_like(const char* call, const Arg& argument, const Arg& other) {
   const TensorRef& tensor = other.tensor();
   if (!argument.number() || !tensor.valid()) return argument;

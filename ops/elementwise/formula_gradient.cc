@@ -8,7 +8,8 @@
 namespace lazuli {
 namespace {
 
-/// Inputs: those of `forward`, then the gradient of its output. Gives input `which`'s share at each point.
+/// Inputs: those of `forward`, then the gradient of its output. Gives the gradient of input `which` at each point of
+/// the output, before any sum over broadcast axes. It is a formula itself, and so can be differentiated again.
 class FormulaBackward final : public FormulaOperation {
  public:
   FormulaBackward(std::shared_ptr<const FormulaOperation> forward, int which)
@@ -50,13 +51,15 @@ bool is_always_zero(const FormulaBackward& gradient, std::span<const Arg> inputs
   constexpr int kMaxExaminedOrder = 2;
   if (gradient.order() > kMaxExaminedOrder) return false;
 
+  // Write the formula into a scratch kernel, which simplifies it, and see whether only the constant 0 is left.
   std::vector<View> views;
   for (const Arg& input : inputs) views.push_back({.dtype = input.tensor().dtype()});
-  views.emplace_back();  // The column.
+  views.emplace_back();  // The last view stands for Point::column.
   Kernel kernel = {.outputs = {{.dtype = result}}};
   write_formula(kernel, views, [&](std::span<const Scalar> loads) {
     return gradient.formula({loads.first(inputs.size()), loads.back()});
   });
+
   const Instruction& value = kernel.formula[kernel.results[0]];
   return value.opcode == Opcode::kConstant && value.constant == 0;
 }
@@ -68,18 +71,22 @@ GradientRule formula_gradient(const std::shared_ptr<const FormulaOperation>& ope
     std::vector<Arg> arguments(backward.inputs.begin(), backward.inputs.end());
     arguments.emplace_back(backward.gradient);
     const auto gradient = std::make_shared<FormulaBackward>(operation, backward.which);
-    // Zeros would go on through the slopes before this input, and become NaN where one is infinite.
+
+    // Return no gradient instead of a tensor of zeros. Zeros would be multiplied by the derivatives of the nodes before
+    // this input, and become NaN where one of those is infinite.
     if (is_always_zero(*gradient, arguments, backward.input().dtype())) return TensorRef();
 
-    // The gradient has a share for each point. An input that was broadcast gets the sum of its shares.
-    const TensorRef shares = add_builtin_formula(gradient, arguments);
+    // This has a value at each point of the output. An input that was broadcast gets the sum over its copies.
+    const TensorRef pointwise = add_builtin_formula(gradient, arguments);
     const Shape input = backward.input().shape();
     const std::optional<int64_t> row_axis = operation->row_axis();
-    const bool has_one_value_a_row = row_axis && input.rank() < shares.shape().rank();
-    if (!has_one_value_a_row) return sum_to(shares, input);
+    const bool has_one_value_a_row = row_axis && input.rank() < pointwise.shape().rank();
+    if (!has_one_value_a_row) return sum_to(pointwise, input);
 
-    const Shape rows = with_axis(input, from_front(*row_axis, shares.shape()), 1);
-    return reshape(sum_to(shares, rows), input);
+    // This input lacks the row axis, which need not be the leading axis that broadcasting would add. So the axis is
+    // inserted with size 1 for the sum, and removed again afterwards.
+    const Shape with_row_axis = with_axis(input, from_front(*row_axis, pointwise.shape()), 1);
+    return reshape(sum_to(pointwise, with_row_axis), input);
   };
 }
 

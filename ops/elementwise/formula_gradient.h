@@ -8,10 +8,11 @@
 
 namespace lazuli {
 
-/// The gradient rule of a formula whose output has the whole shape.
+/// Derives a gradient rule by differentiating the operation's formula symbolically. The formula's output must have a
+/// value at every point, and not just one for each row.
 GradientRule formula_gradient(const std::shared_ptr<const FormulaOperation>& operation);
 
-/// add_builtin with that rule.
+/// Adds a node as add_builtin does, with formula_gradient(operation) as its gradient rule.
 TensorRef add_builtin_formula(const std::shared_ptr<const FormulaOperation>& operation, absl::Span<const Arg> inputs);
 
 }  // namespace lazuli

@@ -12,8 +12,9 @@ namespace lazuli {
 
 using FormulaBody = std::function<Scalar(const Point& point)>;
 
-/// A formula of inputs of any types, which broadcast. Two with the same name and attributes count as equal, so the name
-/// belongs to this `body` alone, and the attributes hold all that it has captured.
+/// Makes an elementwise operation from `body`. Its inputs broadcast, and may be of any types. CSE takes two such
+/// operations for equal if their names and attributes are. So the name must belong to this `body` alone, and the
+/// attributes must hold everything that it has captured.
 std::shared_ptr<const FormulaOperation> make_formula(std::string name, Attributes attributes, int arity, DType result,
                                                      FormulaBody body);
 
@@ -21,7 +22,7 @@ std::shared_ptr<const FormulaOperation> make_formula(std::string name, Attribute
 TensorRef add_detached(std::string name, Attributes attributes, DType result, absl::Span<const Arg> inputs,
                        FormulaBody body);
 
-/// A cast to i32 without its check, for floats that are known to fit.
+/// Casts to i32 without the check of the range that `cast` makes, for floats that are known to fit.
 TensorRef truncated(const TensorRef& x);
 
 }  // namespace lazuli

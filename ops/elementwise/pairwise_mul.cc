@@ -63,6 +63,8 @@ absl::StatusOr<TensorType> PairwiseMulBackward::result_type(Operands inputs) con
 void PairwiseMulBackward::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
   const int64_t half = last_size(output.shape()) / 2;
   const Shape domain = with_size(output.shape(), output.shape().rank() - 1, half);
+
+  // The gradient of each half of x is the output's gradient times the other half.
   for (const int64_t start : {int64_t{0}, half}) {
     recorder.map(domain, {dense_view(inputs[1], offset_), dense_view(inputs[0], half - start)},
                  dense_view(output, start), product);

@@ -42,7 +42,8 @@ class RoundTo final : public FormulaOperation {
     const Scalar leading = spread - (spread - scaled);
     const Scalar normal = where(is_large, leading * 0x1p32, leading);
 
-    // Subnormal numbers are evenly spaced. The scale takes two factors, since f32 cannot hold that of bfloat16.
+    // Subnormal numbers are evenly spaced, so they are rounded as integer multiples of that spacing. Its reciprocal is
+    // applied in two factors, since for bfloat16 it is too large for an f32.
     const double smallest_normal = std::ldexp(1, format_.min_exponent());
     const double steps = std::ldexp(1, format_.digits - 1);
     const Scalar subnormal = round(x * (1 / smallest_normal) * steps) * (1 / steps) * smallest_normal;

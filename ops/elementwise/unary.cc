@@ -15,6 +15,7 @@ namespace {
 
 using Function = const UnaryFunction&;
 
+/// A row of the table below: a function's name in graph files, its formula, and the formula of its gradient.
 struct UnaryDefinition {
   UnaryKind kind;
   const char* name;
@@ -22,35 +23,44 @@ struct UnaryDefinition {
   /// The gradient of x, from the output y and its gradient g. It uses y rather than x where it can, since the next
   /// layer keeps y for its own gradient anyway.
   Scalar (*backward)(Scalar x, Scalar y, Scalar g, Function f);
-  /// The names of `first` and `second`.
+  /// The names that UnaryFunction::first and UnaryFunction::second have as attributes, or null if they are unused.
   std::array<const char*, 2> attributes;
 };
 
+// GELU is x * Φ(x), where Φ is the cumulative distribution function of the standard normal distribution.
 Scalar normal_cdf(Scalar x) { return 0.5 * (1 + erf(x * (1 / std::numbers::sqrt2))); }
-// GELU's approximation has the gate (1 + tanh u) / 2, which is written here as sigmoid(2u). A sigmoid reaches exactly 0
-// and 1, but some devices' tanh does not, and for a large x the gradient would multiply that error by x³.
+Scalar normal_density(Scalar x) { return exp(-0.5 * (x * x)) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2); }
+
+// GELU's approximation replaces Φ(x) with (1 + tanh u) / 2, where u = √(2/π) * (x + 0.044715 x³). That is written here
+// as sigmoid(2u). A sigmoid reaches exactly 0 and 1, but some devices' tanh does not, and for a large x the gradient
+// would multiply that error by x³.
 constexpr double kTanhScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
 constexpr double kTanhCubic = 0.044715;
+
 Scalar tanh_cdf(Scalar x) { return sigmoid(x * (kTanhScale + kTanhScale * kTanhCubic * (x * x))); }
+
+/// The derivative of tanh_cdf.
 Scalar tanh_density(Scalar x) {
   return tanh_cdf(x) * (1 - tanh_cdf(x)) * (kTanhScale + 3 * kTanhScale * kTanhCubic * (x * x));
 }
-Scalar normal_density(Scalar x) { return exp(-0.5 * (x * x)) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2); }
+
 Scalar clamped(Scalar x, double low, double high) { return min(max(x, low), high); }
 
 // SiLU and GELU are x times a gate. Beyond this distance from 0 the gate is exactly 0 or 1, in f64 too, so clamping x
 // there changes no result. It keeps a gate of 0 from being multiplied by an infinity, which would give NaN.
-constexpr double kGateReach = 1000;
+constexpr double kGateSaturation = 1000;
 
-Scalar gated(Scalar x, Scalar gate) { return max(x, -kGateReach) * gate; }
-Scalar within_reach(Scalar x) { return clamped(x, -kGateReach, kGateReach); }
-Scalar silu_slope(Scalar x) { return sigmoid(x) * (1 + x * (1 - sigmoid(x))); }
-Scalar gelu_slope(Scalar x) { return normal_cdf(x) + x * normal_density(x); }
-Scalar gelu_tanh_slope(Scalar x) { return tanh_cdf(x) + x * tanh_density(x); }
+Scalar gated(Scalar x, Scalar gate) { return max(x, -kGateSaturation) * gate; }
+Scalar clamp_to_gate(Scalar x) { return clamped(x, -kGateSaturation, kGateSaturation); }
 
-/// Where x * scale overflows, x is so large that it has no fraction to round.
+Scalar silu_derivative(Scalar x) { return sigmoid(x) * (1 + x * (1 - sigmoid(x))); }
+Scalar gelu_derivative(Scalar x) { return normal_cdf(x) + x * normal_density(x); }
+Scalar gelu_tanh_derivative(Scalar x) { return tanh_cdf(x) + x * tanh_density(x); }
+
+/// round(x * scale) / scale. Where x * scale overflows, x is so large that it has no fraction to round, and is kept.
 Scalar quantized(Scalar x, double scale) { return where(abs(x * scale) < INFINITY, round(x * scale) / scale, x); }
 
+/// `value` where low < x < high, and 0 elsewhere. This is how a gradient passes through a clamp.
 Scalar if_between(Scalar x, double low, double high, Scalar value) { return where(both(x > low, x < high), value, 0); }
 
 // clang-format off
@@ -72,9 +82,9 @@ constexpr std::array<UnaryDefinition, 23> kUnaryDefinitions = {{
     {UnaryKind::kTanh, "tanh", [](Scalar x, Function) { return tanh(x); },
      [](Scalar, Scalar y, Scalar g, Function) { return g * (1 - y * y); }},
     {UnaryKind::kSilu, "silu", [](Scalar x, Function) { return gated(x, sigmoid(x)); },
-     [](Scalar x, Scalar, Scalar g, Function) { return g * silu_slope(within_reach(x)); }},
+     [](Scalar x, Scalar, Scalar g, Function) { return g * silu_derivative(clamp_to_gate(x)); }},
     {UnaryKind::kGelu, "gelu", [](Scalar x, Function) { return gated(x, normal_cdf(x)); },
-     [](Scalar x, Scalar, Scalar g, Function) { return g * gelu_slope(within_reach(x)); }},
+     [](Scalar x, Scalar, Scalar g, Function) { return g * gelu_derivative(clamp_to_gate(x)); }},
     {UnaryKind::kRelu, "relu", [](Scalar x, Function) { return max(x, 0); },
      [](Scalar, Scalar y, Scalar g, Function) { return where(y <= 0, 0, g); }},
     {UnaryKind::kCrelu, "crelu", [](Scalar x, Function) { return clamped(x, 0, 1); },
@@ -96,7 +106,7 @@ constexpr std::array<UnaryDefinition, 23> kUnaryDefinitions = {{
     {UnaryKind::kErf, "erf", [](Scalar x, Function) { return erf(x); },
      [](Scalar x, Scalar, Scalar g, Function) { return differentiate(erf(x), x, g); }},
     {UnaryKind::kGeluTanh, "gelu_tanh", [](Scalar x, Function) { return gated(x, tanh_cdf(x)); },
-     [](Scalar x, Scalar, Scalar g, Function) { return g * gelu_tanh_slope(within_reach(x)); }},
+     [](Scalar x, Scalar, Scalar g, Function) { return g * gelu_tanh_derivative(clamp_to_gate(x)); }},
     {UnaryKind::kLeakyRelu, "leaky_relu", [](Scalar x, Function f) { return where(x > 0, x, x * f.first); },
      [](Scalar x, Scalar, Scalar g, Function f) { return where(x > 0, g, g * f.first); }, {"negative_slope"}},
     {UnaryKind::kSoftplus, "softplus",
@@ -118,7 +128,7 @@ Attributes attributes_of(Function function) {
   return attributes;
 }
 
-/// The function's name and then its numbers.
+/// The attributes by which CSE compares two of these operations: the function's name, and then its numbers.
 Attributes identity_of(Function function) {
   Attributes attributes = attributes_of(function);
   attributes.emplace(attributes.begin(), "", definition_of(function).name);

@@ -71,7 +71,7 @@ enum class UnaryKind : uint8_t {
   kSoftplus,
 };
 
-/// One of the functions above, with the numbers that it takes after x, in their order.
+/// One of the functions above. `first` and `second` are the numbers that it takes after x, such as clamp's min and max.
 struct UnaryFunction {
   UnaryKind kind = UnaryKind::kNeg;
   double first = 0;

@@ -16,21 +16,24 @@ Attributes attributes_of(GatherForm form, const Shape& source) {
   return attributes;
 }
 
-/// Gathers from `whole` into `picked`, or scatters the other way.
-void record_picking(Recorder& recorder, KernelKind kind, GatherForm form, const Operand& whole, const Operand& indices,
-                    const Operand& picked) {
+/// Records a gather from `whole` into `picked`, or with KernelKind::kScatter a scatter from `picked` into `whole`.
+void record_gather_or_scatter(Recorder& recorder, KernelKind kind, GatherForm form, const Operand& whole,
+                              const Operand& indices, const Operand& picked) {
   const int axis = from_front(form.axis, whole.shape());
   View index_view = dense_view(indices);
   if (form.shares_indices) {
     index_view.strides.assign(whole.shape().rank(), 0);
     index_view.strides[axis] = 1;
   }
+
+  // The view of `whole` stands still along the axis. The kernel moves along it by index * step instead.
   View from = dense_view(whole);
   View to = dense_view(picked);
   const int64_t step = std::exchange(from.strides[axis], 0);
   if (kind == KernelKind::kScatter) std::swap(from, to);
-  Recording::of(recorder).indexed(make_kernel(kind, picked.shape(), {index_view, from}, {to}), indices,
-                                  whole.shape()[axis], step);
+
+  Kernel kernel = make_kernel(kind, picked.shape(), {index_view, from}, {to});
+  Recording::of(recorder).indexed(std::move(kernel), indices, /*limit=*/whole.shape()[axis], step);
 }
 
 /// Inputs: the gradient of what was gathered, indices. Gives the gradient of x, which has `shape`.
@@ -44,7 +47,7 @@ class GatherBackward final : public DeviceOperation {
   }
 
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
-    record_picking(recorder, KernelKind::kScatter, form_, recorder.cleared(output), inputs[1], inputs[0]);
+    record_gather_or_scatter(recorder, KernelKind::kScatter, form_, recorder.cleared(output), inputs[1], inputs[0]);
   }
 
  private:
@@ -75,6 +78,7 @@ absl::StatusOr<TensorType> Gather::result_type(Operands inputs) const {
     if (indices.rank() == 1 && !indices.batched()) return TensorType{dtype, with_size(x, axis, indices[0])};
     return invalid("the indices must be one list for all samples, not %s", indices.to_string());
   }
+
   bool fits = indices.rank() == x.rank();
   for (int other = 0; fits && other < x.rank(); ++other) {
     fits = other == axis || (indices[other] == kBatch ? x[other] == kBatch : indices[other] <= x[other]);
@@ -85,7 +89,7 @@ absl::StatusOr<TensorType> Gather::result_type(Operands inputs) const {
 }
 
 void Gather::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
-  record_picking(recorder, KernelKind::kGather, form_, inputs[0], inputs[1], output);
+  record_gather_or_scatter(recorder, KernelKind::kGather, form_, inputs[0], inputs[1], output);
 }
 
 TensorRef gather(const Arg& x, const Arg& indices, int64_t axis) { return add_gather(x, indices, {axis, false}); }

@@ -12,7 +12,8 @@
 namespace lazuli {
 namespace {
 
-/// The element that belongs at `position`, which counts from the start of an axis of `size` and may lie outside it.
+/// The index of the element that padding copies to `position`. Both count from the start of the unpadded axis, which
+/// has `size` elements, so a position in the padding is negative or at least `size`.
 Scalar source_of(Scalar position, double size, PadMode mode) {
   const double last = size - 1;
   if (mode == PadMode::kReplicate) return min(max(position, 0), last);
@@ -77,6 +78,7 @@ class Padding final : public Composite {
                    axis, x.to_string());
   }
 
+  /// Pads one axis with an index_select, whose indices are computed by source_of.
   TensorRef extended(const TensorRef& x, int axis, int64_t before, int64_t after) const {
     if (before + after == 0 || !x.valid()) return x;
     const int64_t size = x.shape()[axis];

@@ -20,9 +20,12 @@ absl::Status check_buckets(int64_t buckets) {
 void record_runs(Recorder& recorder, KernelKind kind, const Operand& from, const Operand& index, const Operand& to,
                  int64_t buckets) {
   const Shape& domain = kind == KernelKind::kGather ? to.shape() : from.shape();
-  Recording::of(recorder).indexed(
-      make_kernel(kind, domain, {strided_view(index, {1, 0}), dense_view(from)}, {dense_view(to)}), index, buckets,
-      domain[1]);
+  const int64_t run_length = domain[1];
+
+  // All m elements of a sample's run read the same index.
+  const View index_view = strided_view(index, {1, 0});
+  Kernel kernel = make_kernel(kind, domain, {index_view, dense_view(from)}, {dense_view(to)});
+  Recording::of(recorder).indexed(std::move(kernel), index, /*limit=*/buckets, /*step=*/run_length);
 }
 
 }  // namespace

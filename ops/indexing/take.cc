@@ -30,7 +30,7 @@ void Take::emit(Recorder& recorder, Operands inputs, const Operand& output) cons
   Kernel kernel = make_kernel(KernelKind::kGather, output.shape(), {dense_view(inputs[1]), row_starts(inputs[0])},
                               {dense_view(output)});
   kernel.fill = fill_;
-  Recording::of(recorder).indexed(std::move(kernel), inputs[1], inputs[0].shape()[1], 1);
+  Recording::of(recorder).indexed(std::move(kernel), inputs[1], /*limit=*/inputs[0].shape()[1], /*step=*/1);
 }
 
 TakeBackward::TakeBackward(int64_t size) : DeviceOperation("TakeBackward", Attributes{{"size", size}}), size_(size) {}
@@ -43,10 +43,13 @@ absl::StatusOr<TensorType> TakeBackward::result_type(Operands inputs) const {
 }
 
 void TakeBackward::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  const Operand& gradient = inputs[0];
+  const Operand& indices = inputs[1];
   const View rows = row_starts(recorder.cleared(output));
-  Recording::of(recorder).indexed(
-      make_kernel(KernelKind::kScatter, inputs[1].shape(), {dense_view(inputs[1]), dense_view(inputs[0])}, {rows}),
-      inputs[1], size_, 1);
+
+  Kernel kernel =
+      make_kernel(KernelKind::kScatter, indices.shape(), {dense_view(indices), dense_view(gradient)}, {rows});
+  Recording::of(recorder).indexed(std::move(kernel), indices, /*limit=*/size_, /*step=*/1);
 }
 
 TensorRef take(const Arg& x, const Arg& indices, double fill) {

@@ -19,6 +19,8 @@ absl::StatusOr<Shape> matmul_shape(const Shape& a, const Shape& b) {
   };
   if (a.rank() < 2 || b.rank() < 2) return refuse("both need at least 2 axes");
   if (a[a.rank() - 1] != b[b.rank() - 2]) return refuse("the inner sizes differ");
+
+  // Broadcasting [..., m, 1] against [..., 1, n] gives the shape of the result.
   const absl::StatusOr<Shape> shape = broadcast(with_size(a, a.rank() - 1, 1), with_size(b, b.rank() - 2, 1));
   if (!shape.ok()) return refuse("the leading axes do not broadcast with the batch first");
   return *shape;
@@ -34,6 +36,7 @@ void emit_matmul(Recorder& recorder, std::array<Operand, 3> operands, int writte
   b.type.shape = with_axis(b.shape(), b.shape().rank() - 2, 1);
   result.type.shape = with_axis(result.shape(), result.shape().rank() - 1, 1);
 
+  // The two operands that follow the written one, counted cyclically, are the factors.
   const auto view = [&](int index) { return broadcast_view(operands[index % 3], domain); };
   recorder.matmul(domain, view(written + 1), view(written + 2), view(written));
 }

@@ -5,7 +5,7 @@
 
 namespace lazuli {
 
-/// NumPy's product, for rank 2 and up: [..., m, k] times [..., k, n], with the leading axes broadcast.
+/// NumPy's matmul, for rank 2 and up: [..., m, k] times [..., k, n], with the leading axes broadcast.
 TensorRef matmul(const Arg& a, const Arg& b);
 
 /// Inputs: a, b.

@@ -10,18 +10,22 @@
 namespace lazuli {
 namespace {
 
-/// p, but 1 where it and the target are 0: the loss and both gradients are then 0.
+/// Returns p, but 1 where both p and the target are 0. That makes the loss and both gradients 0 there, instead of NaN.
 Scalar guarded(Scalar p, Scalar target) { return where(both(equal(p, 0), equal(target, 0)), 1, p); }
 
-/// Inputs: logits, target.
+/// Inputs: the logit x, and the target t. It computes the loss in the form that cannot overflow:
+///
+///   max(x, 0) - t * x + log(1 + exp(-|x|))
 class LogisticLoss final : public FormulaOperation {
  public:
   LogisticLoss() : FormulaOperation("LogisticLoss", Attributes(), 2) {}
   Scalar formula(const Point& point) const override {
     const Scalar x = point[0];
-    const Scalar wrong_share = where(x > 0, 1 - point[1], -point[1]);
-    // An infinite logit on the target's side costs nothing.
-    return where(equal(wrong_share, 0), 0, wrong_share * x) + log1p(exp(-abs(x)));
+    const Scalar target = point[1];
+
+    // max(x, 0) - t * x is slope * x. Where the slope is 0 the term is 0, even if the logit is infinite.
+    const Scalar slope = where(x > 0, 1 - target, -target);
+    return where(equal(slope, 0), 0, slope * x) + log1p(exp(-abs(x)));
   }
 };
 
@@ -61,19 +65,19 @@ Scalar CrossEntropyBackward::formula(const Point& point) const {
 
 TensorRef abs_power_error(const Arg& a, const Arg& b, double power) {
   const auto gradient = [power](const Backward& backward) {
-    const TensorRef shares =
+    const TensorRef pointwise =
         add_builtin_formula(std::make_shared<AbsPowerErrorBackward>(power),
                             {backward.input(), backward.inputs[1 - backward.which], backward.gradient});
-    return sum_to(shares, backward.input().shape());
+    return sum_to(pointwise, backward.input().shape());
   };
   return add_node({"abs_power_error", {{"power", power}}, std::make_shared<AbsPowerError>(power), gradient}, {a, b});
 }
 
 TensorRef cross_entropy(const Arg& p, const Arg& target) {
   const auto gradient = [](const Backward& backward) {
-    const TensorRef shares = add_builtin_formula(std::make_shared<CrossEntropyBackward>(backward.which),
-                                                 {backward.inputs[0], backward.inputs[1], backward.gradient});
-    return sum_to(shares, backward.input().shape());
+    const TensorRef pointwise = add_builtin_formula(std::make_shared<CrossEntropyBackward>(backward.which),
+                                                    {backward.inputs[0], backward.inputs[1], backward.gradient});
+    return sum_to(pointwise, backward.input().shape());
   };
   return add_node({"cross_entropy", {}, std::make_shared<CrossEntropy>(), gradient}, {p, target});
 }

@@ -11,6 +11,7 @@
 namespace lazuli {
 namespace {
 
+/// Divides by the batch size, or by 1 if the batch is empty.
 class PerSample final : public FormulaOperation {
  public:
   PerSample() : FormulaOperation("PerSample", Attributes(), 1) {}

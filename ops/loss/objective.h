@@ -11,14 +11,15 @@ namespace lazuli {
 
 inline constexpr const char* kObjectiveName = "lazuli.objective";
 
-/// The sum of all elements of the graph's loss, over the batch size if the loss is batched; 0 for an empty batch.
+/// Adds the scalar that training minimises: the sum of all elements of the graph's loss, divided by the batch size if
+/// the loss is batched. It is 0 for an empty batch.
 absl::StatusOr<TensorRef> add_objective(const Graph& graph);
 
 /// A scalar of `dtype`: how many of the i32 `labels` are not absent.
 TensorRef count_labels(const TensorRef& labels, DType dtype);
 
-/// `x` itself. But if one of its values is NaN, or its magnitude not below `limit`, the run fails, names `x` as
-/// `subject`, and commits nothing.
+/// Returns `x` behind a check. If one of its values is NaN, or has a magnitude of `limit` or more, the run fails and
+/// commits nothing. The error calls the tensor `subject`.
 TensorRef require_finite(const TensorRef& x, const std::string& subject, double limit = INFINITY);
 
 }  // namespace lazuli

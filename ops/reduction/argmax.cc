@@ -37,8 +37,11 @@ class Argmax final : public Composite {
     const TensorRef maximum = max(x, {axis_}, /*keepdims=*/true);
     TensorRef first = precedence_of_maximum(x, maximum, precedence(x, {axis_}), {axis_});
 
+    // The size of the batch axis is known only at run time, so that is when it has to be checked.
     const bool runs_along_batch = x.shape().batched() && !first.shape().batched();
     if (runs_along_batch) first = with_batch_check(first, {{"", "argmax"}}, check_samples_to_choose);
+
+    // A precedence is minus a position.
     return reshape(truncated(-first), node.type.shape);
   }
 

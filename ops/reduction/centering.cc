@@ -7,7 +7,7 @@
 namespace lazuli {
 
 Scalar Centered::formula(const Point& point) const {
-  // Beside an infinity there is nothing to correct, and the error is NaN.
+  // If the values include an infinity, the error is NaN, and there is nothing to correct.
   const Scalar error = where(abs(point[2]) < INFINITY, point[2], 0);
   return (point[0] - point[1]) - error;
 }

@@ -14,7 +14,8 @@ class Centered final : public FormulaOperation {
   Scalar formula(const Point& point) const override;
 };
 
-/// `error` is what the exact mean exceeds `rough_mean` by. In exact arithmetic that is 0, so it gets no gradient.
+/// Computes (x - rough_mean) - error, where `error` is the exact mean minus `rough_mean`. In exact arithmetic the error
+/// is 0, so it gets no gradient.
 TensorRef centered(const TensorRef& x, const TensorRef& rough_mean, const TensorRef& error);
 
 }  // namespace lazuli

@@ -20,11 +20,15 @@ TensorRef precedence(const TensorRef& x, const std::vector<int64_t>& axes) {
 
 TensorRef precedence_of_maximum(const TensorRef& x, const TensorRef& maximum, const TensorRef& precedence,
                                 const std::vector<int64_t>& axes) {
-  // A maximum that is NaN equals no element, and then the elements that are NaN count.
+  // A maximum that is NaN equals no element, so then the elements that are NaN are the candidates.
   const auto if_maximum = [](const Point& point) {
-    return where(equal(point[0], point[1]), point[2], where(equal(point[0], point[0]), -INFINITY, point[2]));
+    const Scalar value = point[0];
+    const Scalar largest = point[1];
+    const Scalar order = point[2];
+    return where(equal(value, largest), order, where(equal(value, value), -INFINITY, order));
   };
-  return max(add_detached("IfMaximum", {}, x.dtype(), {x, maximum, precedence}, if_maximum), axes, /*keepdims=*/true);
+  const TensorRef candidates = add_detached("IfMaximum", {}, x.dtype(), {x, maximum, precedence}, if_maximum);
+  return max(candidates, axes, /*keepdims=*/true);
 }
 
 FirstMaximum::FirstMaximum(const std::vector<int64_t>& axes)

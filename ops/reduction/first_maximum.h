@@ -1,5 +1,6 @@
-// Finding the first of equal maxima, which argmax and max pooling share. Each element gets a precedence, which is minus
-// its position, and a second maximum then picks the highest precedence among the elements that equal the first.
+// Finding the first of equal maxima, which argmax and max pooling share. It takes two max reductions. The first finds
+// the maximum. Each element also has a "precedence", which is minus its position, and the second reduction picks the
+// highest precedence among the elements that equal the maximum.
 #pragma once
 
 #include <vector>
@@ -14,7 +15,8 @@ inline constexpr int64_t kMaxRankedPositions = int64_t{1} << 24;
 /// 0, -1, -2 and so on along `axes`, in row-major order. It has x's type, and size 1 on the other axes.
 TensorRef precedence(const TensorRef& x, const std::vector<int64_t>& axes);
 
-/// The highest of `precedence` where x is `maximum`, or NaN. The result and `maximum` keep `axes`, with size 1.
+/// Reduces `precedence` over `axes` to its highest value among the elements of x that equal `maximum` or are NaN. Both
+/// the result and `maximum` keep `axes`, with size 1.
 TensorRef precedence_of_maximum(const TensorRef& x, const TensorRef& maximum, const TensorRef& precedence,
                                 const std::vector<int64_t>& axes);
 

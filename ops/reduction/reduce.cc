@@ -24,7 +24,7 @@ Shape kept_shape(Shape x, const std::vector<int64_t>& axes) {
   return x;
 }
 
-/// Divides by the number of elements of `whole` behind each one of `kept`.
+/// Turns a sum into a mean: it divides by the number of elements of `whole` that are reduced into each one of `kept`.
 class DivideByCount final : public FormulaOperation {
  public:
   DivideByCount(const Shape& whole, const Shape& kept)
@@ -57,10 +57,12 @@ TensorRef reduce_gradient(ReduceKind kind, const std::vector<int64_t>& axes, con
   const Shape kept = kept_shape(whole, axes);
   TensorRef gradient = reshape(backward.gradient, kept);
   if (kind == ReduceKind::kMax) {
+    // The elements that equal the maximum share its gradient evenly.
     const TensorRef mask =
         add_builtin(std::make_shared<MaxMask>(), {backward.input(), reshape(backward.output, kept)}, {});
     return gradient / sum(mask, axes, /*keepdims=*/true) * mask;
   }
+
   if (kind == ReduceKind::kMean)
     gradient = add_builtin_formula(std::make_shared<DivideByCount>(whole, kept), {gradient});
   return broadcast_to(gradient, whole);
@@ -109,11 +111,14 @@ void Reduce::emit(Recorder& recorder, Operands inputs, const Operand& output) co
   const Shape& whole = inputs[0].shape();
   Operand result = output;
   result.type.shape = kept_shape(whole, axes_);
-  // A mean has yet to be divided, and a reduce kernel cannot add a maximum to its output.
+
+  // The reduce kernel writes to a temporary if a second kernel has to follow: a mean has yet to be divided, and a
+  // reduce kernel cannot add a maximum to an output that accumulates.
   const bool direct = kind_ == ReduceKind::kSum || (kind_ == ReduceKind::kMax && !output.accumulate);
   const Operand combined = direct ? result : recorder.temporary(result.type);
-  recorder.reduce(kind_ == ReduceKind::kMax ? Opcode::kMax : Opcode::kAdd, whole, dense_view(inputs[0]),
-                  broadcast_view(combined, whole));
+  const Opcode combine = kind_ == ReduceKind::kMax ? Opcode::kMax : Opcode::kAdd;
+  recorder.reduce(combine, whole, dense_view(inputs[0]), broadcast_view(combined, whole));
+
   if (kind_ == ReduceKind::kMean) {
     DivideByCount(whole, result.shape()).emit(recorder, {combined}, result);
   } else if (!direct) {

@@ -35,6 +35,7 @@ Scalar Softmax::formula(const Point& point) const { return SoftmaxRow(point[0], 
 SoftmaxBackward::SoftmaxBackward(int64_t axis)
     : FormulaOperation("SoftmaxBackward", softmax_attributes(axis), 2, axis) {}
 
+/// dx = y * (g - sum(g * y)). A row whose outputs are all 0 was fully masked, and gets no gradient.
 Scalar SoftmaxBackward::formula(const Point& point) const {
   const Scalar y = point[0];
   const Scalar g = point[1];
@@ -48,6 +49,7 @@ Scalar LogSoftmax::formula(const Point& point) const { return SoftmaxRow(point[0
 LogSoftmaxBackward::LogSoftmaxBackward(int64_t axis)
     : FormulaOperation("LogSoftmaxBackward", softmax_attributes(axis), 2, axis) {}
 
+/// dx = g - exp(y) * sum(g). A row whose outputs are all -inf was fully masked, and gets no gradient.
 Scalar LogSoftmaxBackward::formula(const Point& point) const {
   const Scalar y = point[0];
   const Scalar g = point[1];

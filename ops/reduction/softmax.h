@@ -11,8 +11,8 @@ namespace lazuli {
 
 /// What a row of only -inf gives.
 enum class EmptyRow : uint8_t {
-  kZeros,  ///< -inf for the log, and no gradient.
-  kNan,    ///< As the formula does, and ONNX.
+  kZeros,  ///< Softmax gives zeros, and log_softmax gives -inf. No gradient flows.
+  kNan,    ///< Both give NaN, as the plain formula and ONNX do.
 };
 /// Internal: as in graph files.
 inline constexpr std::array kEmptyRowNames = {"zeros", "nan"};

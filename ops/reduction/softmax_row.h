@@ -9,7 +9,8 @@ namespace lazuli {
 
 inline constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
 
-/// The terms of a softmax over a row. Operations that are written with it and fused into one kernel share them.
+/// The terms of a numerically stable softmax over a row: p = exp(x - max) / sum(exp(x - max)). If several operations
+/// are written with this and fused into one kernel, they compute these terms once.
 struct SoftmaxRow {
   explicit SoftmaxRow(Scalar x, EmptyRow empty_row = EmptyRow::kZeros)
       : is_empty(equal(row_max(x), kMinusInfinity)),
@@ -22,9 +23,9 @@ struct SoftmaxRow {
   Scalar log_probability() const { return shifted - log(total); }
 
   Scalar is_empty;  ///< Whether the whole row is -inf.
-  Scalar shift;
-  Scalar shifted;
-  Scalar total;
+  Scalar shift;     ///< The row's maximum. With EmptyRow::kZeros it is 0 for an empty row, which avoids -inf - -inf.
+  Scalar shifted;   ///< x - shift.
+  Scalar total;     ///< The sum of exp(shifted), or 1 for an empty row.
 };
 
 }  // namespace lazuli

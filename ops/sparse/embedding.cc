@@ -10,17 +10,19 @@
 namespace lazuli {
 namespace {
 
-/// Writes `rows` from `table`, or with kSpmmTransposed the other way.
+/// Records the SpMM that reads `rows` from `table`, or with kSpmmTransposed the one that sums `rows` into `table`. The
+/// kernel's domain is [indices, 1 slot, width].
 void record_lookup(Recorder& recorder, KernelKind kind, const Operand& indices, const Operand& table,
                    const Operand& rows) {
   const int64_t width = table.shape()[1];
   View from = strided_view(table, {0, 0, 1});
   View to = strided_view(rows, {width, 0, 1});
   if (kind == KernelKind::kSpmmTransposed) std::swap(from, to);
-  Kernel kernel =
-      make_kernel(kind, {indices.shape().elements(), 1, width}, {strided_view(indices, {1, 1, 0}), from}, {to});
+
+  const Shape domain = {indices.shape().elements(), 1, width};
+  Kernel kernel = make_kernel(kind, domain, {strided_view(indices, {1, 1, 0}), from}, {to});
   kernel.batched = indices.shape().batched();
-  Recording::of(recorder).indexed(std::move(kernel), indices, table.shape()[0], width);
+  Recording::of(recorder).indexed(std::move(kernel), indices, /*limit=*/table.shape()[0], /*step=*/width);
 }
 
 /// Inputs: indices, and the gradient of their rows. Gives that of the table, which has `rows`.

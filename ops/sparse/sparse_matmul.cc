@@ -35,8 +35,14 @@ absl::StatusOr<Shape> spmm_shape(const Shape& indices, const Shape& weights) {
   return Shape{indices[0], weights[1]};
 }
 
-/// The three operations are linear in each of the weights, the dense tensor and the values, and each gives one of
-/// these from the other two. So a gradient of any of them is one of them again.
+/// Each of the three operations computes one of these parts from the other two, and is linear in both:
+///
+///   SpMM             dense   from weights and values
+///   transposed SpMM  weights from dense and values
+///   SDDMM            values  from weights and dense
+///
+/// So the gradient of an input is the operation that computes that input's part, with the output's gradient in the
+/// place of the output.
 enum class Part : uint8_t { kWeights, kDense, kValues };
 
 struct Parts {
@@ -54,11 +60,13 @@ std::array<Part, 2> inputs_for(Part output) {
 
 GradientRule gradient_rule(Part output);
 
+/// Adds the operation that computes `output` from the other parts.
 TensorRef compute(Part output, Parts parts) {
   std::vector<Arg> inputs = {parts.indices};
   for (const Part part : inputs_for(output)) {
     if (parts[part].valid()) inputs.emplace_back(parts[part]);
   }
+
   std::shared_ptr<const DeviceOperation> operation = std::make_shared<SparseMatmul>();
   if (output == Part::kWeights) operation = std::make_shared<SparseMatmulBackward>(parts[output].shape()[0]);
   if (output == Part::kValues) operation = std::make_shared<SampledMatmul>();

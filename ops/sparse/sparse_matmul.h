@@ -1,4 +1,4 @@
-// The product of a sparse matrix, given as the indices of each row's entries, with a dense one.
+// SpMM: a sparse matrix, given as the indices of each row's entries, times a dense one.
 #pragma once
 
 #include <cstdint>
@@ -22,8 +22,8 @@ class SparseMatmul final : public DeviceOperation {
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
 };
 
-/// Inputs: indices, the product's gradient, and optionally values. Gives the gradient of the weights, which have
-/// `rows`.
+/// The transposed SpMM. Inputs: indices, the gradient of the SpMM's result, and optionally values. Gives the gradient
+/// of the weights, which have `rows` rows.
 class SparseMatmulBackward final : public DeviceOperation {
  public:
   explicit SparseMatmulBackward(int64_t rows);
@@ -34,8 +34,8 @@ class SparseMatmulBackward final : public DeviceOperation {
   int64_t rows_;
 };
 
-/// Inputs: indices, weights, and x [batch, m]. Gives the dot product of x with each indexed row of the weights. If x is
-/// SparseMatmul's gradient, that is the gradient of its values.
+/// SDDMM. Inputs: indices, weights, and x [batch, m]. Gives the dot product of x with each indexed row of the weights.
+/// If x is the gradient of an SpMM's result, this is the gradient of the SpMM's values.
 class SampledMatmul final : public DeviceOperation {
  public:
   SampledMatmul() : DeviceOperation("SampledMatmul", Attributes()) {}
