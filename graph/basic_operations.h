@@ -61,7 +61,8 @@ bool adds_gradients(const Node& node);
 /// Adds a GetResult node for each result of `tuple`.
 std::vector<TensorRef> results_of(const TensorRef& tuple);
 
-/// An i32 input that a Program binds itself: a hash of the seed and the step, and the number of the first sample.
+/// The name of an i32 input of two elements, which a Program binds itself. The first is a hash of the seed and the
+/// step, and the second is the number of the batch's first sample.
 inline constexpr const char* kRandomKeyName = "lazuli.random";
 /// That input, which is added when it is first asked for.
 TensorRef random_key(GraphData& graph);

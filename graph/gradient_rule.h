@@ -7,11 +7,11 @@
 
 namespace lazuli {
 
-/// What a gradient rule is asked.
+/// The argument of a gradient rule: a node's inputs and output, and the gradient that has arrived at that output.
 struct Backward {
   std::vector<TensorRef> inputs;
   TensorRef output;
-  /// Of the output, with its shape.
+  /// The gradient of the output, with the output's shape.
   TensorRef gradient;
   /// Which input's gradient is wanted. It is an input of floats.
   int which = 0;
@@ -24,8 +24,8 @@ struct Backward {
   const TensorRef& input() const { return inputs[which]; }
 };
 
-/// Builds the input's gradient, with the input's type and shape, out of operations. It returns TensorRef() if none
-/// flows there. It must not hold on to a TensorRef.
+/// A vector-Jacobian product. It builds the gradient of input `which`, with that input's type and shape, out of
+/// operations. It returns TensorRef() if no gradient flows there. It must not hold on to a TensorRef.
 using GradientRule = std::function<TensorRef(const Backward& backward)>;
 
 }  // namespace lazuli

@@ -15,7 +15,7 @@ namespace {
 
 absl::Status check_name(const GraphData& graph, std::string_view name) {
   if (name.empty()) return invalid("a name cannot be empty");
-  // The second is the safetensors format's own.
+  // The safetensors format reserves "__metadata__".
   if (name.starts_with(kReservedPrefix) || name == "__metadata__")
     return invalid("the name %s is reserved", quote(name));
   if (graph.named.contains(std::string(name))) return invalid("the name %s is taken", quote(name));
@@ -99,6 +99,8 @@ TensorRef Graph::name(std::string_view name, const Arg& tensor) {
   if (node == kNoNode || (!name.empty() && data_->nodes[node].name == name)) return data_->ref(node);
   if (const absl::Status status = check_name(*data_, name); !status.ok())
     return data_->fail("name", status, tensor.caller());
+
+  // A node has only one name, so a second name goes to an identity node.
   if (!data_->nodes[node].name.empty()) node = GraphData::node_of(identity(tensor));
   data_->nodes[node].name = name;
   data_->named.emplace(data_->nodes[node].name, node);

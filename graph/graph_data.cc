@@ -45,10 +45,12 @@ int GraphData::resolve(std::string_view call, const Arg& argument, DType number_
   const GraphData* const owner = of(tensor);
   if (owner == this && tensor.valid()) return node_of(tensor);
 
+  // If the tensor is not valid because of an error in another graph, that error is the one worth reporting.
   if (owner != nullptr && !tensor.valid() && failure.ok() && !owner->failure.ok()) {
     failure = owner->failure;
     failed_at = owner->failed_at;
   }
+
   const std::string subject = tensor.name().empty() ? tensor.type().to_string() : quote(tensor.name());
   fail(call,
        tensor.valid() ? invalid("the tensor %s belongs to another graph", subject) : invalid("a TensorRef is empty"),

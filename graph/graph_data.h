@@ -16,7 +16,8 @@
 namespace lazuli {
 
 inline constexpr int kNoNode = -1;
-/// Gradients of gradients double a graph each time, so a short file could otherwise fill the memory.
+/// The limit on a graph's size. Each gradient of a gradient doubles a graph, so a short file could otherwise fill the
+/// memory.
 inline constexpr int kMaxNodes = 1 << 21;
 inline constexpr std::string_view kReservedPrefix = "lazuli.";
 
@@ -52,7 +53,7 @@ struct Imported {
   bool is_folded = false;
 };
 
-/// A node's inputs stand before it.
+/// The nodes of a graph are in topological order: `inputs` are indices of earlier nodes.
 struct Node {
   NodeKind kind = NodeKind::kOperation;
   TensorType type;
@@ -102,6 +103,7 @@ bool is_a(const Node& node) {
 }
 
 struct GraphData : std::enable_shared_from_this<GraphData> {
+  /// A run that succeeds stores the tensor of the node `value` in the parameter or state node `state`.
   struct Update {
     int state;
     int value;
@@ -116,12 +118,13 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
   Attributes features;
   /// What a run commits. Only a trainer's own copy of a graph has any.
   std::vector<Update> updates;
-  /// How many nodes draw random numbers. Each has the stream of its place among them.
+  /// How many nodes draw random numbers. They are numbered as they are added, and each uses the stream of its number.
   int32_t random_streams = 0;
   /// Set while a compiler pass writes this graph. It sees each node that a builder adds, and returns the tensor that
   /// the builder is to return.
   std::function<TensorRef(const TensorRef& added)> on_new_node;
 
+  /// The first error in building the graph, and the line of the user's program that caused it.
   absl::Status failure;
   Caller failed_at;
 
@@ -148,10 +151,10 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
   TensorRef append(Node node);
   /// Makes `name`, which is a reserved one, find `tensor`.
   void name_internally(const std::string& name, const TensorRef& tensor);
-  /// Keeps `cause` unless an error is there, and returns a handle that is not valid.
+  /// Records `cause` as the graph's error, unless it has one already. Returns a handle that is not valid.
   TensorRef fail(std::string_view call, const absl::Status& cause, const Caller& caller);
-  /// The node that `argument` stands for here; a number becomes a constant of `number_type`. kNoNode, and an error, if
-  /// there is none.
+  /// The index of the node that `argument` refers to. A plain number becomes a new constant of `number_type`. For a
+  /// tensor that is not valid or belongs to another graph, this records an error and returns kNoNode.
   int resolve(std::string_view call, const Arg& argument, DType number_type = DType::kF32);
 
   /// For each node, whether one of `roots` depends on it.

@@ -41,10 +41,11 @@ TensorRef add_checked(Node node, absl::Span<const Arg> inputs) {
     return GraphData::of(Graph()).fail(call, invalid("at least one input must be a tensor of a graph"), caller);
   }
 
-  // A pass checks the size itself, between its rules, which do not expect to fail halfway.
+  // A compiler pass checks the graph's size itself, between its rewrites, which are not written to fail halfway.
   const bool is_in_pass = graph->on_new_node != nullptr;
   if (const absl::Status room = graph->check_size(); !room.ok() && !is_in_pass) return graph->fail(call, room, caller);
 
+  // Plain numbers among the arguments become constants: f64 if any tensor is f64, and otherwise f32.
   const auto is_f64 = [](const Arg& input) { return input.tensor().dtype() == DType::kF64; };
   const DType number_type = std::ranges::any_of(inputs, is_f64) ? DType::kF64 : DType::kF32;
   for (const Arg& input : inputs) {
