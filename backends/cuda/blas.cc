@@ -10,7 +10,8 @@ namespace {
 /// What cuBLAS recommends for Hopper. With a workspace of ours it allocates nothing while a graph is captured.
 constexpr size_t kWorkspaceBytes = size_t{32} << 20;
 
-/// With less than this free, a failure to start is put down to memory. cuBLAS loads its kernels then.
+/// cuBLAS loads its kernels when it starts. If that fails with less than this much memory free, it is reported as a
+/// lack of memory.
 constexpr size_t kBytesToStart = size_t{256} << 20;
 
 absl::Status checked_blas(const char* call, cublasStatus_t code) {
@@ -21,7 +22,7 @@ absl::Status checked_blas(const char* call, cublasStatus_t code) {
   return error(absl::StatusCode::kInternal, "%s failed: %s", call, cublasGetStatusString(code));
 }
 
-/// On a full card cublasCreate often says no more than that it could not initialise.
+/// Calls cublasCreate. On a full card that often returns only "not initialised", which this turns into "out of memory".
 cublasStatus_t create_handle(cublasHandle_t& handle) {
   const cublasStatus_t code = cublasCreate(&handle);
   if (code != CUBLAS_STATUS_NOT_INITIALIZED) return code;
@@ -35,19 +36,23 @@ cublasOperation_t operation_on(const gpu::Matrices& matrices) {
   return matrices.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
 }
 
-/// `single` and `stacked` are cuBLAS's plain and strided batched GEMM for elements of type T.
+/// `plain_gemm` and `batched_gemm` are cuBLAS's plain and strided batched GEMM for elements of type T.
 template <typename T>
-absl::Status multiply_as(cublasHandle_t handle, const gpu::Gemm& gemm, auto single, auto stacked) {
+absl::Status run_gemm(cublasHandle_t handle, const gpu::Gemm& gemm, auto plain_gemm, auto batched_gemm) {
   const auto& [stack, m, n, k, a, b, c, accumulate, dtype] = gemm;
   const auto start = [](const gpu::Matrices& matrices) { return static_cast<T*>(pointer_to(matrices.start)); };
   const T alpha = 1;
   const T beta = accumulate ? 1 : 0;
+
   // cuBLAS is column-major, so it sees each of our matrices transposed, and is asked for Cᵀ = Bᵀ Aᵀ.
-  const cublasStatus_t code =
-      stack == 1 ? single(handle, operation_on(b), operation_on(a), n, m, k, &alpha, start(b), b.leading, start(a),
-                          a.leading, &beta, start(c), c.leading)
-                 : stacked(handle, operation_on(b), operation_on(a), n, m, k, &alpha, start(b), b.leading, b.stride,
-                           start(a), a.leading, a.stride, &beta, start(c), c.leading, c.stride, stack);
+  cublasStatus_t code = CUBLAS_STATUS_SUCCESS;
+  if (stack == 1) {
+    code = plain_gemm(handle, operation_on(b), operation_on(a), n, m, k, &alpha, start(b), b.leading, start(a),
+                      a.leading, &beta, start(c), c.leading);
+  } else {
+    code = batched_gemm(handle, operation_on(b), operation_on(a), n, m, k, &alpha, start(b), b.leading, b.stride,
+                        start(a), a.leading, a.stride, &beta, start(c), c.leading, c.stride, stack);
+  }
   return checked_blas("cuBLAS's matrix product", code);
 }
 
@@ -58,11 +63,14 @@ absl::Status Blas::start() {
   LZ_RETURN_IF_ERROR(checked_blas("cublasCreate", create_handle(created)));
   OwnedHandle handle(created);
   LZ_ASSIGN_OR_RETURN(DeviceMemory workspace, allocate_on_device(kWorkspaceBytes));
-  // In this order, because setting the stream resets the workspace.
+
+  // The stream is set first, because setting it resets the workspace.
   LZ_RETURN_IF_ERROR(checked_blas("cublasSetStream", cublasSetStream(created, stream_)));
   LZ_RETURN_IF_ERROR(checked_blas("cublasSetWorkspace", cublasSetWorkspace(created, workspace.get(), kWorkspaceBytes)));
-  LZ_RETURN_IF_ERROR(checked_blas(
-      "cublasSetMathMode", cublasSetMathMode(created, allow_tf32_ ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH)));
+
+  const cublasMath_t math_mode = allow_tf32_ ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH;
+  LZ_RETURN_IF_ERROR(checked_blas("cublasSetMathMode", cublasSetMathMode(created, math_mode)));
+
   workspace_ = std::move(workspace);
   handle_ = std::move(handle);
   return absl::OkStatus();
@@ -72,9 +80,9 @@ absl::Status Blas::gemm(const gpu::Gemm& gemm) {
   if (handle_ == nullptr) LZ_RETURN_IF_ERROR(start());
   switch (gemm.dtype) {
     case DType::kF32:
-      return multiply_as<float>(handle_.get(), gemm, cublasSgemm_64, cublasSgemmStridedBatched_64);
+      return run_gemm<float>(handle_.get(), gemm, cublasSgemm_64, cublasSgemmStridedBatched_64);
     case DType::kF64:
-      return multiply_as<double>(handle_.get(), gemm, cublasDgemm_64, cublasDgemmStridedBatched_64);
+      return run_gemm<double>(handle_.get(), gemm, cublasDgemm_64, cublasDgemmStridedBatched_64);
     case DType::kI32:
       break;
   }

@@ -35,7 +35,8 @@ class DeviceGuard {
     decltype(&cuCtxSetCurrent) set_current = nullptr;
   };
 
-  /// The runtime has no calls for contexts. The driver is not linked, so that a machine without one can be told so.
+  /// Finds the driver API's calls for contexts, which the CUDA runtime lacks. The driver is opened at run time instead
+  /// of being linked, so that this code still loads on a machine without one, and can report that.
   static const DriverCalls& driver() {
     static const DriverCalls calls = []() -> DriverCalls {
       std::string reason;

@@ -14,7 +14,8 @@
 namespace lazuli::cuda {
 namespace {
 
-/// Contraction is switched off by an option of NVRTC.
+/// The CUDA definitions of the types and macros that generated kernels are written in. Contraction into fused
+/// multiply-adds is switched off by an option of NVRTC, and so needs no pragma here.
 constexpr const char* kSpellings = R"(
 typedef long long i64;
 typedef unsigned long long u64;
@@ -51,7 +52,7 @@ gpu::Traits traits_of(const cudaDeviceProp& device, bool allow_tf32) {
           .has_gemm = true};
 }
 
-/// All computing is on one stream.
+/// The gpu::Driver for one CUDA device. All kernels and GEMMs run on one stream.
 class CudaDriver final : public gpu::Driver {
  public:
   CudaDriver(const lz_options& options, const cudaDeviceProp& device, const Target& target)
@@ -107,10 +108,10 @@ class CudaDriver final : public gpu::Driver {
   absl::StatusOr<std::unique_ptr<gpu::Library>> load(const std::string& binary) override { return load_image(binary); }
 
   absl::Status launch(void* kernel, int64_t groups, int64_t group_size, std::span<gpu::Argument> arguments) override {
-    pointers_.clear();
-    for (gpu::Argument& argument : arguments) pointers_.push_back(&argument);
-    return checked("cudaLaunchKernel",
-                   cudaLaunchKernel(kernel, dim3(groups), dim3(group_size), pointers_.data(), 0, stream_.get()));
+    argument_pointers_.clear();
+    for (gpu::Argument& argument : arguments) argument_pointers_.push_back(&argument);
+    return checked("cudaLaunchKernel", cudaLaunchKernel(kernel, dim3(groups), dim3(group_size),
+                                                        argument_pointers_.data(), 0, stream_.get()));
   }
 
   absl::Status clear(lz_address start, int64_t bytes) override {
@@ -121,14 +122,17 @@ class CudaDriver final : public gpu::Driver {
   absl::Status finish() override { return checked("cudaStreamSynchronize", cudaStreamSynchronize(stream_.get())); }
 
   absl::Status time(absl::FunctionRef<absl::Status(size_t)> enqueue, std::span<double> seconds) override {
+    // Command i runs between the events i and i + 1.
     std::vector<OwnedEvent> events(seconds.size() + 1);
     for (OwnedEvent& event : events) {
       LZ_ASSIGN_OR_RETURN(event, make_event(cudaEventDefault));
     }
+
     for (size_t i = 0; i < events.size(); ++i) {
       LZ_RETURN_IF_ERROR(checked("cudaEventRecord", cudaEventRecord(events[i].get(), stream_.get())));
       LZ_RETURN_IF_ERROR(i < seconds.size() ? enqueue(i) : finish());
     }
+
     for (size_t i = 0; i < seconds.size(); ++i) {
       float milliseconds = 0;
       LZ_RETURN_IF_ERROR(
@@ -150,7 +154,8 @@ class CudaDriver final : public gpu::Driver {
   OwnedStream stream_;
   std::optional<Uploader> uploader_;
   std::optional<Blas> blas_;
-  std::vector<void*> pointers_;
+  /// The addresses of a launch's arguments. It is a member so that launching does not allocate.
+  std::vector<void*> argument_pointers_;
 };
 
 }  // namespace
@@ -175,6 +180,7 @@ absl::StatusOr<std::unique_ptr<Driver>> open_driver(const lz_options& options) {
   cudaDeviceProp device = {};
   LZ_RETURN_IF_ERROR(cuda::checked("cudaGetDeviceProperties", cudaGetDeviceProperties(&device, options.index)));
   LZ_ASSIGN_OR_RETURN(const cuda::Target target, cuda::choose_target(10 * device.major + device.minor));
+
   auto driver = std::make_unique<cuda::CudaDriver>(options, device, target);
   driver->enter();
   const absl::Status started = driver->start(options.allow_tf32 != 0);

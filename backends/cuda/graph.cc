@@ -23,11 +23,14 @@ absl::StatusOr<std::unique_ptr<gpu::Recording>> capture_graph(cudaStream_t strea
   // The default mode would forbid other threads to allocate meanwhile.
   LZ_RETURN_IF_ERROR(
       checked("cudaStreamBeginCapture", cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal)));
+
+  // The capture has to be ended even if `enqueue` fails, or the stream would go on capturing.
   absl::Status captured = enqueue();
   cudaGraph_t graph = nullptr;
   captured.Update(checked("cudaStreamEndCapture", cudaStreamEndCapture(stream, &graph)));
   const gpu::Owned<cudaGraph_t, cudaGraphDestroy> owner(graph);
   LZ_RETURN_IF_ERROR(captured);
+
   cudaGraphExec_t executable = nullptr;
   LZ_RETURN_IF_ERROR(checked("cudaGraphInstantiate", cudaGraphInstantiate(&executable, graph, 0)));
   return std::make_unique<Graph>(executable, stream);

@@ -7,8 +7,8 @@
 
 namespace lazuli::cuda {
 
-/// Driver::record, as a CUDA graph that replays on `stream`. Another thread can spoil a capture, by waiting for the
-/// whole device for instance.
+/// Implements Driver::record: captures what `enqueue` puts on `stream` as a CUDA graph, which replays on that stream.
+/// Another thread can invalidate a capture, for instance by synchronising the whole device.
 absl::StatusOr<std::unique_ptr<gpu::Recording>> capture_graph(cudaStream_t stream,
                                                               absl::FunctionRef<absl::Status()> enqueue);
 

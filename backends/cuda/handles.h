@@ -16,11 +16,11 @@ using OwnedStream = gpu::Owned<cudaStream_t, cudaStreamDestroy>;
 using DeviceMemory = gpu::Owned<void*, cudaFree>;
 using PinnedMemory = gpu::Owned<void*, cudaFreeHost>;
 
-/// For the code that `call` returned.
+/// Turns the `code` that `call` returned into a Status.
 absl::Status checked(const char* call, cudaError_t code);
 
 absl::StatusOr<OwnedEvent> make_event(unsigned flags);
-/// One that neither waits for the host program's default stream nor holds it up.
+/// Makes a non-blocking stream, which neither waits for the host program's default stream nor holds it up.
 absl::StatusOr<OwnedStream> make_stream();
 absl::StatusOr<DeviceMemory> allocate_on_device(size_t bytes);
 absl::StatusOr<PinnedMemory> allocate_pinned(size_t bytes);

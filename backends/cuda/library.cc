@@ -51,7 +51,7 @@ class CudaLibrary final : public gpu::Library {
     return kernel;
   }
 
-  /// Kernels have launch bounds, which the compiler fits their registers to.
+  /// Generated kernels have __launch_bounds__, so the compiler has limited their registers to fit a whole group.
   absl::StatusOr<int64_t> max_group_size(void* /*kernel*/) const override { return gpu::kMaxGroupSize; }
 
  private:
@@ -66,6 +66,7 @@ absl::StatusOr<Target> choose_target(int architecture_of_card) {
   LZ_RETURN_IF_ERROR(checked_nvrtc("nvrtcGetNumSupportedArchs", nvrtcGetNumSupportedArchs(&count)));
   std::vector<int> known(count);  // In ascending order.
   LZ_RETURN_IF_ERROR(checked_nvrtc("nvrtcGetSupportedArchs", nvrtcGetSupportedArchs(known.data())));
+
   const auto newer = std::ranges::upper_bound(known, architecture_of_card);
   if (newer == known.begin()) {
     return error(absl::StatusCode::kUnavailable,
@@ -81,6 +82,7 @@ absl::StatusOr<std::string> compile_image(const std::string& source, const Targe
   LZ_RETURN_IF_ERROR(checked_nvrtc("nvrtcCreateProgram",
                                    nvrtcCreateProgram(&program, source.c_str(), "lazuli.cu", 0, nullptr, nullptr)));
   const gpu::Owned<nvrtcProgram, destroy_program> owner(program);
+
   const std::string architecture = formatted("%s_%d", target.is_ptx ? "compute" : "sm", target.architecture);
   const std::string architecture_option = "--gpu-architecture=" + architecture;
   const std::array options = {architecture_option.c_str(), "--fmad=false", "--disable-warnings"};

@@ -1,4 +1,4 @@
-// From source to loaded kernels.
+// Compiling CUDA source with NVRTC, and loading the result.
 #pragma once
 
 #include <memory>
@@ -16,14 +16,16 @@ struct Target {
   bool is_ptx = false;
 };
 
-/// Machine code for a card that NVRTC knows, and for a newer one PTX of the latest architecture before it.
+/// Chooses machine code for a card that NVRTC knows. For any other card it chooses PTX, of the latest architecture that
+/// NVRTC knows and that is older than the card.
 absl::StatusOr<Target> choose_target(int architecture_of_card);
 
-/// It needs no device.
+/// Compiles `source` to a cubin or to PTX. It needs no device.
 absl::StatusOr<std::string> compile_image(const std::string& source, const Target& target);
-/// "NVRTC 13.0".
+/// Returns a text such as "NVRTC 13.0".
 std::string compiler_version();
 
+/// Loads what compile_image has returned.
 absl::StatusOr<std::unique_ptr<gpu::Library>> load_image(std::string image);
 
 }  // namespace lazuli::cuda

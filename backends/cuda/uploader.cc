@@ -42,6 +42,7 @@ absl::Status Uploader::upload_piece(void* to, const void* from, size_t bytes) {
   Slot& slot = slots_[next_slot_];
   LZ_RETURN_IF_ERROR(prepare(slot));
   next_slot_ = (next_slot_ + 1) % slots_.size();
+
   std::memcpy(slot.pinned.get(), from, bytes);
   if (bytes <= kDirectBytes) {
     LZ_RETURN_IF_ERROR(copy(to, slot.pinned.get(), bytes, cudaMemcpyHostToDevice, stream_));

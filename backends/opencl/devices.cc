@@ -15,6 +15,8 @@
 namespace lazuli::opencl {
 namespace {
 
+/// The OpenCL definitions of the types and macros that generated kernels are written in.
+///
 /// OpenCL 1.2 has no atomics for floats, so an addition is a compare-and-swap loop. Its first guess at the old value is
 /// 0, which avoids a plain read that would be a data race.
 constexpr const char* kSpellings = R"(
@@ -52,6 +54,7 @@ FUNCTION void atomic_add_double(GLOBAL double* target, double value) {
 }
 )";
 
+/// f64 needs 64-bit atomics as well as doubles, for atomic_add_double.
 bool has_doubles(cl_device_id device) {
   const std::string extensions = info_text(clGetDeviceInfo, device, CL_DEVICE_EXTENSIONS);
   return absl::StrContains(extensions, "cl_khr_fp64") && absl::StrContains(extensions, "cl_khr_int64_base_atomics");
@@ -76,10 +79,12 @@ absl::StatusOr<std::vector<cl_device_id>> find_devices() {
   std::vector<cl_device_id> devices;
   for (cl_platform_id platform : platforms) {
     if (clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count) != CL_SUCCESS || count == 0) continue;
-    devices.resize(devices.size() + count);
-    LZ_RETURN_IF_ERROR(checked(
-        "clGetDeviceIDs", clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, &*(devices.end() - count), nullptr)));
+    const size_t first = devices.size();
+    devices.resize(first + count);
+    LZ_RETURN_IF_ERROR(
+        checked("clGetDeviceIDs", clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, &devices[first], nullptr)));
   }
+
   std::ranges::stable_partition(devices, [](cl_device_id device) {
     return (device_info<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0;
   });
@@ -104,9 +109,12 @@ gpu::Traits traits_of(cl_device_id device) {
   const std::string description = absl::StrCat(info_text(clGetDeviceInfo, device, CL_DEVICE_NAME), ", ",
                                                info_text(clGetPlatformInfo, platform, CL_PLATFORM_NAME), " ",
                                                info_text(clGetDeviceInfo, device, CL_DRIVER_VERSION));
+
+  // The work-group size is the largest power of two that the device allows, up to the code generator's own limit.
   const size_t largest_group = std::min(device_info<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE),
                                         device_info<std::array<size_t, 16>>(device, CL_DEVICE_MAX_WORK_ITEM_SIZES)[0]);
   const auto group_size = std::clamp<int64_t>(std::bit_floor(largest_group), 1, gpu::kMaxGroupSize);
+
   return {.description = description,
           .identity = description + info_text(clGetPlatformInfo, platform, CL_PLATFORM_VERSION) +
                       info_text(clGetDeviceInfo, device, CL_DEVICE_VERSION),
@@ -115,7 +123,7 @@ gpu::Traits traits_of(cl_device_id device) {
           // Many drivers count a launch's threads in 32 bits.
           .geometry = {group_size, INT32_MAX / group_size,
                        std::max<int64_t>(device_info<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS), 1)},
-          // CLBlast does not fit its kernels to smaller groups.
+          // CLBlast does not shrink its work groups to fit a device, so a device with small ones gets no GEMM.
           .has_gemm = group_size == gpu::kMaxGroupSize};
 }
 

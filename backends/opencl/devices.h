@@ -11,7 +11,7 @@ namespace lazuli::opencl {
 /// GPUs come first, so that "opencl" is a GPU wherever there is one.
 absl::StatusOr<std::vector<cl_device_id>> find_devices();
 
-/// It lasts as long as the process, because CLBlast keeps what it has compiled by context.
+/// Returns the device's one context. It is never released, because CLBlast caches its compiled kernels by context.
 absl::StatusOr<cl_context> context_of(cl_device_id device);
 
 gpu::Traits traits_of(cl_device_id device);

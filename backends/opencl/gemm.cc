@@ -22,13 +22,14 @@ struct BlastMatrices {
         leading(matrices.leading),
         stride(matrices.stride) {}
 
-  /// CLBlast's kernels count in 32 bits, from the start of the buffer.
-  bool is_in_reach(int64_t stack, int64_t rows, int64_t columns) const {
+  /// Whether CLBlast can address every element. Its kernels index in 32 bits, from the start of the buffer.
+  bool fits_32_bit_indices(int64_t stack, int64_t rows, int64_t columns) const {
     const int64_t lines = transposition == clblast::Transpose::kYes ? columns : rows;
     return first + (stack - 1) * stride + lines * leading <= INT32_MAX;
   }
 
   cl_mem buffer;
+  /// The offset of the first matrix in the buffer, in elements.
   int64_t first;
   clblast::Transpose transposition;
   int64_t leading;
@@ -39,11 +40,11 @@ absl::Status checked_blast(clblast::StatusCode code) {
   return checked("CLBlast's matrix product", static_cast<cl_int>(code));
 }
 
-bool is_in_reach(const gpu::Gemm& gemm) {
+bool fits_32_bit_indices(const gpu::Gemm& gemm) {
   const int64_t element_bytes = size_of(gemm.dtype);
-  return BlastMatrices(gemm.a, element_bytes).is_in_reach(gemm.stack, gemm.m, gemm.k) &&
-         BlastMatrices(gemm.b, element_bytes).is_in_reach(gemm.stack, gemm.k, gemm.n) &&
-         BlastMatrices(gemm.c, element_bytes).is_in_reach(gemm.stack, gemm.m, gemm.n);
+  return BlastMatrices(gemm.a, element_bytes).fits_32_bit_indices(gemm.stack, gemm.m, gemm.k) &&
+         BlastMatrices(gemm.b, element_bytes).fits_32_bit_indices(gemm.stack, gemm.k, gemm.n) &&
+         BlastMatrices(gemm.c, element_bytes).fits_32_bit_indices(gemm.stack, gemm.m, gemm.n);
 }
 
 }  // namespace
@@ -62,7 +63,7 @@ absl::Status Blast::enqueue_small(const gpu::Gemm& gemm, Stopwatch* stopwatch) {
                                                       c_stride, gemm.stack, &queue_, next_event_of(stopwatch)));
 }
 
-// CLBlast's stacked routine will not do here. It takes no temporary buffer, and for large matrices it ignores the
+// CLBlast's GemmStridedBatched cannot be used here. It takes no temporary buffer, and for large matrices it ignores the
 // offset and the stride of a matrix that needs no padding.
 template <typename T>
 absl::Status Blast::enqueue_large(const gpu::Gemm& gemm, Stopwatch* stopwatch) {
@@ -70,19 +71,23 @@ absl::Status Blast::enqueue_large(const gpu::Gemm& gemm, Stopwatch* stopwatch) {
   BlastMatrices b(gemm.b, sizeof(T));
   BlastMatrices c(gemm.c, sizeof(T));
   const T beta = gemm.accumulate ? 1 : 0;
+
   for (int64_t matrix = 0; matrix < gemm.stack; ++matrix) {
     size_t bytes = 0;
     LZ_RETURN_IF_ERROR(checked_blast(clblast::GemmTempBufferSize<T>(kRowMajor, a.transposition, b.transposition, gemm.m,
                                                                     gemm.n, gemm.k, a.first, a.leading, b.first,
                                                                     b.leading, c.first, c.leading, &queue_, bytes)));
     LZ_RETURN_IF_ERROR(reserve_temporary(std::max(bytes, sizeof(cl_int))));
+
     if (stopwatch != nullptr) {
       // CLBlast gives an event for the last of its kernels only, so a small command of ours marks the start.
       LZ_RETURN_IF_ERROR(enqueue_zeros(queue_, temporary_.get(), 0, sizeof(cl_int), stopwatch->next_event()));
     }
+
     LZ_RETURN_IF_ERROR(checked_blast(clblast::Gemm<T>(
         kRowMajor, a.transposition, b.transposition, gemm.m, gemm.n, gemm.k, 1, a.buffer, a.first, a.leading, b.buffer,
         b.first, b.leading, beta, c.buffer, c.first, c.leading, &queue_, next_event_of(stopwatch), temporary_.get())));
+
     for (BlastMatrices* const operand : {&a, &b, &c}) operand->first += operand->stride;
   }
   return absl::OkStatus();
@@ -115,7 +120,7 @@ absl::Status Blast::enqueue_as(const gpu::Gemm& gemm, Stopwatch* stopwatch) {
 }
 
 absl::Status Blast::enqueue(const gpu::Gemm& gemm, Stopwatch* stopwatch) {
-  if (!is_in_reach(gemm)) {
+  if (!fits_32_bit_indices(gemm)) {
     return invalid("a matrix product reaches past 2^31 elements of working memory; use a smaller batch");
   }
   switch (gemm.dtype) {

@@ -20,10 +20,11 @@ class Blast {
  private:
   template <typename T>
   absl::Status enqueue_as(const gpu::Gemm& gemm, Stopwatch* stopwatch);
-  /// One kernel for the whole stack, which reads the matrices where they are.
+  /// Runs one strided batched GEMM for the whole stack. Its kernel reads the matrices in place.
   template <typename T>
   absl::Status enqueue_small(const gpu::Gemm& gemm, Stopwatch* stopwatch);
-  /// For each matrix a faster kernel, which works on padded copies in `temporary_`.
+  /// Runs one GEMM for each matrix, with CLBlast's faster "indirect" kernel. That works on padded copies in
+  /// `temporary_`.
   template <typename T>
   absl::Status enqueue_large(const gpu::Gemm& gemm, Stopwatch* stopwatch);
 
@@ -34,7 +35,7 @@ class Blast {
   cl_device_id device_;
   cl_context context_;
   cl_command_queue queue_;
-  /// Without it CLBlast would allocate for every large GEMM. It grows to what the largest so far has needed.
+  /// Scratch memory for CLBlast, which would otherwise allocate for every large GEMM. It only grows.
   OwnedBuffer temporary_;
   size_t temporary_bytes_ = 0;
   /// For each type that has been used, the m·n·k from which CLBlast changes to its kernels for large matrices.

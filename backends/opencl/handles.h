@@ -17,13 +17,13 @@ using OwnedKernel = gpu::Owned<cl_kernel, clReleaseKernel>;
 using OwnedProgram = gpu::Owned<cl_program, clReleaseProgram>;
 using OwnedQueue = gpu::Owned<cl_command_queue, clReleaseCommandQueue>;
 
-/// For the code that `call` returned. CLBlast's codes include OpenCL's.
+/// Turns the `code` that `call` returned into a Status. It also takes CLBlast's codes, which extend OpenCL's.
 absl::Status checked(const char* call, cl_int code);
 
 /// Sets bytes to zero. Their offset and number are multiples of 4. `event` may be null.
 absl::Status enqueue_zeros(cl_command_queue queue, cl_mem buffer, size_t offset, size_t bytes, cl_event* event);
 
-/// A buffer that has its memory already, on the queue's device. It finishes the queue's work.
+/// Makes a buffer, and forces the driver to allocate its memory now. It first waits for all work on the queue.
 absl::StatusOr<OwnedBuffer> make_buffer(cl_context context, cl_command_queue queue, size_t bytes);
 
 /// A string from one of the clGet*Info functions, whose first arguments are `subject`. Empty on failure.
@@ -36,7 +36,7 @@ std::string info_text(Query query, Subject... subject) {
   return text.substr(0, text.find('\0'));
 }
 
-/// Zeros on failure.
+/// Returns a property of the device, or a value of all zeros if the query fails.
 template <typename T>
 T device_info(cl_device_id device, cl_device_info name) {
   T value{};

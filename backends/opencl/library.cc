@@ -44,12 +44,14 @@ class OpenClLibrary final : public gpu::Library {
   std::vector<OwnedKernel> kernels_;
 };
 
+/// Runs clBuildProgram, which a program needs whether it was created from source or from a binary.
 MadeLibrary finish_building(OwnedProgram program, cl_device_id device) {
-  // By default a quotient may be 2.5 units in the last place off, so that x / x is not 1.
+  // By default OpenCL allows a division an error of 2.5 units in the last place, so x / x need not be 1.
   const bool can_round =
       (device_info<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
   const char* const options =
       can_round ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt" : "-cl-std=CL1.2 -w";
+
   const absl::Status built =
       checked("clBuildProgram", clBuildProgram(program.get(), 1, &device, options, nullptr, nullptr));
   if (built.ok()) return std::make_unique<OpenClLibrary>(std::move(program), device);

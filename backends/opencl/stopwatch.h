@@ -15,10 +15,11 @@ class Stopwatch {
   Stopwatch& operator=(const Stopwatch&) = delete;
   ~Stopwatch();
 
-  /// Where the next command is to leave its event.
+  /// Returns the `event` argument for the next command that is enqueued.
   cl_event* next_event() { return &events_.emplace_back(nullptr); }
 
-  /// From the start of the first command to the end of the last, or 0 if there were none. They have all finished.
+  /// The time from the start of the first command to the end of the last, or 0 if there were none. All commands must
+  /// have finished.
   absl::StatusOr<double> seconds() const;
 
  private:
