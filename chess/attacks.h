@@ -16,9 +16,12 @@ constexpr uint64_t bit_of(int square) { return square == kNoSquare ? 0 : uint64_
 /// The number of squares in a bitboard. std::popcount would be a call into the runtime library, unless the build may
 /// assume the instruction.
 constexpr int count_of(uint64_t squares) {
-  squares -= squares >> 1 & 0x5555555555555555;
-  squares = (squares & 0x3333333333333333) + (squares >> 2 & 0x3333333333333333);
-  return static_cast<int>(((squares + (squares >> 4)) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101 >> 56);
+  // Count the bits of each pair, then of each group of four, then of each byte. The multiplication adds all bytes into
+  // the top one.
+  const uint64_t pairs = squares - (squares >> 1 & 0x5555555555555555);
+  const uint64_t fours = (pairs & 0x3333333333333333) + (pairs >> 2 & 0x3333333333333333);
+  const uint64_t bytes = (fours + (fours >> 4)) & 0x0F0F0F0F0F0F0F0F;
+  return static_cast<int>(bytes * 0x0101010101010101 >> 56);
 }
 
 using AttackTable = std::array<uint64_t, kNoSquare + 1>;
@@ -53,11 +56,15 @@ uint64_t line_attacks(int square, uint64_t occupied) {
   static constexpr AttackTable kUp = attack_table({{Files, Ranks}}, 7);
   static constexpr AttackTable kDown = attack_table({{-Files, -Ranks}}, 7);
 
-  // Upwards, x ^ (x - 1) keeps the bits up to the lowest blocker. Downwards, -x keeps those from the highest blocker
-  // on.
-  const uint64_t above = kUp[square] & occupied;
+  // x ^ (x - 1) keeps the bits up to and including the lowest one of x, or all bits if x is 0.
+  const uint64_t blockers_above = kUp[square] & occupied;
+  const uint64_t attacks_above = kUp[square] & (blockers_above ^ (blockers_above - 1));
+
+  // For a single bit x, -x keeps that bit and all higher ones. Bit 0 stands in if there is no blocker below.
   const uint64_t nearest_below = std::bit_floor((kDown[square] & occupied) | 1);
-  return (kUp[square] & (above ^ (above - 1))) | (kDown[square] & -nearest_below);
+  const uint64_t attacks_below = kDown[square] & -nearest_below;
+
+  return attacks_above | attacks_below;
 }
 
 inline uint64_t rook_attacks(int square, uint64_t occupied) {

@@ -11,9 +11,9 @@ namespace lazuli::chess {
 namespace {
 
 constexpr int64_t kChunkHeaderBytes = 8;
-constexpr int64_t kLargestChunk = 100 << 20;
+constexpr int64_t kMaxChunkBytes = 100 << 20;
 /// Writers end a chunk just past 1 MiB. A much larger one is cut up, so that memory stays bounded.
-constexpr int64_t kLargestUncutChunk = 2 << 20;
+constexpr int64_t kMaxUncutChunkBytes = 2 << 20;
 
 /// Reads bits, the most significant first. Past the end it reads zeros, which has_overrun() reports.
 class BitReader {
@@ -48,9 +48,9 @@ class BitReader {
 /// Decodes a signed 16-bit number from the order 0, -1, 1, -2, 2 and so on.
 int zigzag(uint64_t value) { return static_cast<int>((value & 0xFFFF) >> 1) ^ -static_cast<int>(value & 1); }
 
-/// The square with this index in a bitboard, or kNoSquare if there are too few.
-int nth_square(uint64_t squares, int place) {
-  for (; place > 0; --place) squares &= squares - 1;
+/// The square of the set bit with this index, counted from the lowest, or kNoSquare if the bitboard has too few.
+int nth_square(uint64_t squares, int index) {
+  for (; index > 0; --index) squares &= squares - 1;  // This clears the lowest set bit.
   return std::countr_zero(squares);
 }
 
@@ -60,6 +60,7 @@ int nth_square(uint64_t squares, int place) {
 int translate_code(int code, int square, Position& position) {
   switch (code) {
     case 12:
+      // The en-passant square lies one rank behind the pawn, and the pawn's rank tells its colour.
       position.en_passant = square ^ 8;
       return square / 8 == 3 ? kPawn : kPawn + Position::kBlack;
     case 13:
@@ -74,21 +75,32 @@ int translate_code(int code, int square, Position& position) {
   }
 }
 
+/// Reads the first position of a chain. Its numbers are big-endian:
+///
+///   8 bytes   the occupied squares
+///   16 bytes  a 4-bit code for each piece, with the low half of each byte first
+///   2 bytes   the move, from the top: its kind (2 bits), from (6), to (6) and the promotion (2)
+///   2 bytes   the score, in zigzag order
+///   2 bytes   the result in zigzag order (2 bits), and the ply (14)
+///   2 bytes   the count for the fifty-move rule
 absl::StatusOr<Position> read_stem(BitReader& reader) {
   Position stored = {.occupied = reader.big_endian(8)};
   for (uint64_t& word : stored.codes) word = __builtin_bswap64(reader.big_endian(8));
 
   Position stem = {.occupied = stored.occupied};
-  int place = 0;
+  int index = 0;
   stored.for_each_code([&](int square, int code) {
-    stem.codes[place / 16] |= static_cast<uint64_t>(translate_code(code, square, stem)) << 4 * (place % 16);
-    ++place;
+    stem.codes[index / 16] |= static_cast<uint64_t>(translate_code(code, square, stem)) << 4 * (index % 16);
+    ++index;
   });
   LZ_RETURN_IF_ERROR(check_pieces(stem));
 
   constexpr std::array kKinds = {Move::kPlain, Move::kPromotion, Move::kCastle, Move::kEnPassant};
   const auto move = static_cast<int>(reader.big_endian(2));
-  stem.move = {move >> 8 & 63, move >> 2 & 63, kKinds[move >> 14], static_cast<PieceType>(kKnight + (move & 3))};
+  const int from = move >> 8 & 63;
+  const int to = move >> 2 & 63;
+  const auto promotion = static_cast<PieceType>(kKnight + (move & 3));
+  stem.move = {from, to, kKinds[move >> 14], promotion};
   stem.score = static_cast<int16_t>(zigzag(reader.big_endian(2)));
 
   const uint64_t result_and_ply = reader.big_endian(2);
@@ -96,11 +108,14 @@ absl::StatusOr<Position> read_stem(BitReader& reader) {
   if (result < -1) return invalid("the result must be -1, 0 or 1, not %d", result);
   stem.result = result + 1;
   stem.ply = result_and_ply & 0x3FFF;
-  reader.big_endian(2);  // The count for the fifty-move rule.
+
+  reader.big_endian(2);  // Skip the count for the fifty-move rule.
   return stem;
 }
 
-/// Returns Move() if the bits name no move.
+/// Reads a move, which is stored as an index among the mover's pieces, and an index among that piece's destinations. A
+/// pawn that promotes has four choices for each destination, and a king's castling moves follow its other ones. Returns
+/// Move() if the bits name no move.
 Move read_move(BitReader& reader, const Board& board) {
   const int from = nth_square(board.own(), reader.choice(count_of(board.own())));
   if (from == kNoSquare) return {};
@@ -137,6 +152,8 @@ std::optional<int> read_score_change(BitReader& reader) {
 absl::Status read_entries(BitReader& reader, std::vector<Position>& positions) {
   LZ_ASSIGN_OR_RETURN(Position entry, read_stem(reader));
   Board board(entry);
+
+  // The stem is followed by the number of further positions in the chain.
   for (uint64_t further = reader.big_endian(2); further > 0; --further) {
     if (!board.play_if_legal(entry.move)) return illegal(entry.move);
     positions.push_back(entry);
@@ -166,6 +183,7 @@ absl::StatusOr<int64_t> read_chain(std::string_view bytes, Extent extent, int64_
   return start + reader.bytes_begun();
 }
 
+/// Cuts a large chunk into extents of about kExtentBytes. The end of a chain can only be found by decoding it.
 absl::Status cut_chunk(const LargeFile& file, Extent chunk, std::vector<Extent>& extents) {
   LZ_ASSIGN_OR_RETURN(const std::string bytes, file.read(chunk.begin, chunk.end));
   std::vector<Position> unused;
@@ -185,12 +203,12 @@ absl::StatusOr<std::vector<Extent>> cut_binpack(const LargeFile& file) {
     LZ_ASSIGN_OR_RETURN(const std::string header, file.read(at, at + kChunkHeaderBytes));
     if (!header.starts_with("BINP")) return at_offset(at, invalid("a chunk must start with BINP"));
     const int64_t size = little_endian<uint32_t>(header, 4);
-    if (size > kLargestChunk) return at_offset(at, invalid("a chunk has %d bytes; the most is 100 MiB", size));
+    if (size > kMaxChunkBytes) return at_offset(at, invalid("a chunk has %d bytes; the most is 100 MiB", size));
 
     const Extent chunk = {at + kChunkHeaderBytes, at + kChunkHeaderBytes + size};
     if (chunk.end > file.size())
       return at_offset(at, invalid("it is cut off: a chunk has %d of its %d bytes", file.size() - chunk.begin, size));
-    if (size > kLargestUncutChunk) {
+    if (size > kMaxUncutChunkBytes) {
       LZ_RETURN_IF_ERROR(cut_chunk(file, chunk, extents));
     } else {
       extents.push_back(chunk);

@@ -25,8 +25,9 @@ uint64_t span_of(int a, int b) { return (bit_of(std::max(a, b)) << 1) - bit_of(s
 
 /// The squares on which the king and the rook end after castling.
 std::pair<int, int> castled(Move move) {
-  const int rank = move.from() & 56;
-  return move.to() < move.from() ? std::pair(rank + 2, rank + 3) : std::pair(rank + 6, rank + 5);
+  const int a_file = move.from() & 56;  // The first square of the king's rank.
+  const bool is_queenside = move.to() < move.from();
+  return is_queenside ? std::pair(a_file + 2, a_file + 3) : std::pair(a_file + 6, a_file + 5);
 }
 
 }  // namespace
@@ -53,9 +54,13 @@ absl::Status check_pieces(Position& position, int highest_type) {
   const uint64_t kings = (types_above(low, kQueen) ^ types_above(low, kKing)) >> 1 |
                          (types_above(high, kQueen) ^ types_above(high, kKing));
   const uint64_t blacks = (low & kEachCode * 8) >> 1 | (high & kEachCode * 8);
-  const auto is_one = [](uint64_t bits) { return (bits ^ (bits - 1)) > bits - 1; };
-  return is_one(kings & ~blacks) && is_one(kings & blacks) ? absl::OkStatus()
-                                                           : wrong_kings(kings & ~blacks, kings & blacks);
+
+  // bits ^ (bits - 1) covers the bits up to the lowest set one. That exceeds bits - 1 only if no higher bit is set.
+  const auto is_single_bit = [](uint64_t bits) { return (bits ^ (bits - 1)) > bits - 1; };
+  const uint64_t white_kings = kings & ~blacks;
+  const uint64_t black_kings = kings & blacks;
+  if (is_single_bit(white_kings) && is_single_bit(black_kings)) return absl::OkStatus();
+  return wrong_kings(white_kings, black_kings);
 }
 
 Board::Board(const Position& position) : ply_(position.ply), black_(position.black_to_move) {
@@ -121,6 +126,7 @@ bool Board::is_playable(Move move) const {
   if ((own() & bit_of(from)) == 0 || move != move_to(from, to, move.promotion())) return false;
   if (move.kind() != Move::kCastle) return (destinations(from) & ~types_[kKing] & bit_of(to)) != 0;
 
+  // The paths of the king and the rook must hold no piece but those two.
   const auto [king_to, rook_to] = castled(move);
   const uint64_t in_the_way = (span_of(from, king_to) | span_of(to, rook_to)) & occupied();
   return from == king(black_) && (castling_rooks() & bit_of(to)) != 0 && in_the_way == (bit_of(from) | bit_of(to));
@@ -144,6 +150,8 @@ void Board::play(Move move) {
   const int to = move.to();
   const PieceType type = type_at(from);
   const int side = black_ ? Position::kBlack : 0;
+
+  // A side loses all its rights when its king moves, and a rook loses its own when it moves or is captured.
   lose_castling_rights((type == kKing ? own() : bit_of(from)) | bit_of(to));
 
   clear(from);
@@ -158,7 +166,9 @@ void Board::play(Move move) {
   black_ = !black_;
   if (ply_ != Position::kUnknownPly) ++ply_;
   en_passant_ = kNoSquare;
-  if (type == kPawn && (from ^ to) == 16) offer_en_passant(to ^ 8);
+
+  const bool is_double_push = type == kPawn && (from ^ to) == 16;
+  if (is_double_push) offer_en_passant(to ^ 8);
 }
 
 bool Board::is_attacked(int square, bool by_black) const {

@@ -26,6 +26,7 @@ inline std::array<uint64_t, 2> pack_codes(uint64_t occupied, const std::array<ui
   return codes;
 }
 
+/// A position in the form in which moves can be generated and played: bitboards, and the piece on each square.
 class Board {
  public:
   /// It drops a castling right or an en-passant square that the pieces rule out.
@@ -58,7 +59,8 @@ class Board {
   uint64_t occupied() const { return sides_[0] | sides_[1]; }
   int king(bool black) const { return std::countr_zero(types_[kKing] & sides_[black]); }
   bool is_attacked(int square, bool by_black) const;
-  /// Keeps the square only if the capture is legal, which binpack's numbering of moves depends on.
+  /// Sets the en-passant square, but only if a pawn can legally capture there. Binpack's numbering of moves depends on
+  /// that rule.
   void offer_en_passant(int square);
   void lose_castling_rights(uint64_t squares);
   void put(int square, int code);

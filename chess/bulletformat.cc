@@ -8,10 +8,14 @@
 namespace lazuli::chess {
 namespace {
 
+/// Whether the piece on `square` has this code.
 bool has_code_at(const Position& position, int square, int code) {
   if (square >= kNoSquare || (position.occupied & bit_of(square)) == 0) return false;
-  const int place = count_of(position.occupied & (bit_of(square) - 1));
-  return static_cast<int>(position.codes[place / 16] >> 4 * (place % 16) & 15) == code;
+
+  // Codes are stored in the order of the squares, sixteen to a word.
+  const int pieces_before = count_of(position.occupied & (bit_of(square) - 1));
+  const uint64_t word = position.codes[pieces_before / 16];
+  return static_cast<int>(word >> 4 * (pieces_before % 16) & 15) == code;
 }
 
 absl::Status read_record(std::string_view record, Position& position) {
@@ -19,11 +23,14 @@ absl::Status read_record(std::string_view record, Position& position) {
   position.codes = little_endian<std::array<uint64_t, 2>>(record, 8);
   position.score = little_endian<int16_t>(record, 24);
   const auto [result, own_king, other_king] = little_endian<std::array<uint8_t, 3>>(record, 26);
+
   LZ_RETURN_IF_ERROR(check_pieces(position, kKing));
   if (result > 2) return invalid("the result must be 0, 1 or 2, not %d", result);
   position.result = result;
-  if (has_code_at(position, own_king, kKing) && has_code_at(position, other_king ^ 56, kKing + Position::kBlack))
-    return absl::OkStatus();
+
+  // The other king's square is stored as its own side sees it, and ^ 56 flips the ranks back.
+  const bool has_own_king = has_code_at(position, own_king, kKing);
+  if (has_own_king && has_code_at(position, other_king ^ 56, kKing + Position::kBlack)) return absl::OkStatus();
   return invalid("the kings are not on the squares that the record gives for them");
 }
 

@@ -43,6 +43,7 @@ absl::StatusOr<Export::Entry> quantize(const ExportedTensor& tensor, const Array
   Export::Entry entry = {std::ssize(bytes), tensor.transpose ? Shape{shape[1], shape[0]} : shape};
   const int64_t count = shape.elements();
   for (int64_t i = 0; i < count; ++i) {
+    // Element i of the transposed matrix is in row i % shape[0] and column i / shape[0] of the original.
     const int64_t position = tensor.transpose ? i % shape[0] * shape[1] + i / shape[0] : i;
     const double value = values.at(position);
     const std::optional<double> written = kAppend[type](value * tensor.multiplier, tensor.round, bytes);
@@ -154,6 +155,8 @@ absl::StatusOr<Export> export_network(const Graph& graph, const Parameters& para
     exported_nodes.push_back(node_named(nodes, tensor.name));
     quantized[exported_nodes.back()] = values;
   }
+
+  // Pad to a multiple of 64 bytes with the letters that bullet uses.
   for (size_t i = 0; result.bytes.size() % 64 != 0; ++i) result.bytes += "bullet"[i % 6];
 
   std::vector<int> outputs;

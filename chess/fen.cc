@@ -16,8 +16,10 @@ namespace {
 constexpr uint8_t kEmpty = 255;
 using Squares = std::array<uint8_t, 64>;
 
-/// What a letter of the board stands for. It is a table since branches on such text are mispredicted.
+/// What a character in a FEN's board stands for: a piece on one square, or a run of empty squares. These are looked up
+/// in a table, since branches on such text would be mispredicted.
 struct Letter {
+  /// How many squares it covers, or 0 if the character is not valid.
   uint8_t squares;
   uint8_t code;
 };
@@ -51,7 +53,8 @@ absl::StatusOr<Squares> read_squares(absl::string_view field) {
   return squares;
 }
 
-/// K and Q stand for the outermost rook on their side of the king.
+/// Gives each rook that the FEN's castling field names the code kCastlingRook. A to H name a rook by its file, as in
+/// Chess960. K and Q stand for the outermost rook on their side of the king. Black's letters are in lower case.
 absl::Status mark_castling_rooks(absl::string_view field, Squares& squares) {
   for (const char letter : field == "-" ? "" : field) {
     const int side = letter >= 'a' ? Position::kBlack : 0;
@@ -60,17 +63,22 @@ absl::Status mark_castling_rooks(absl::string_view field, Squares& squares) {
     if (!names_file && name != 'K' && name != 'Q')
       return invalid("%s are no castling rights", quote(std::string(field)));
 
-    // Search from the corner towards the king, unless the letter names the file.
     const std::span rank = std::span(squares).subspan(side == 0 ? 0 : 56, 8);
-    int file = names_file ? name - 'A' : name == 'K' ? 7 : 0;
-    const auto ends_search = [&] { return rank[file] == side + kRook || rank[file] == side + kKing; };
-    for (int left = names_file ? 0 : 7; left > 0 && !ends_search(); --left) file += name == 'K' ? -1 : 1;
+    int file = name - 'A';
+    if (!names_file) {
+      // Search from the corner inwards, and stop at the first rook or at the king.
+      const bool is_kingside = name == 'K';
+      const auto ends_search = [&] { return rank[file] == side + kRook || rank[file] == side + kKing; };
+      file = is_kingside ? 7 : 0;
+      for (int steps = 0; steps < 7 && !ends_search(); ++steps) file += is_kingside ? -1 : 1;
+    }
     if (rank[file] == side + kRook) rank[file] = side + Position::kCastlingRook;
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<Position> read_fen(absl::string_view fen) {
+  // Split the text into its six fields. Those that are missing keep these defaults.
   std::array<absl::string_view, 6> fields = {"", "", "-", "-", "0", ""};
   for (absl::string_view& field : fields) {
     fen = absl::StripLeadingAsciiWhitespace(fen);
@@ -80,7 +88,7 @@ absl::StatusOr<Position> read_fen(absl::string_view fen) {
   }
   if (!absl::StripLeadingAsciiWhitespace(fen).empty()) return invalid("it has more than 6 fields");
 
-  const auto& [board, mover, castling, passed, clock, number] = fields;
+  const auto& [board, mover, castling, en_passant, clock, number] = fields;
   LZ_ASSIGN_OR_RETURN(Squares squares, read_squares(board));
   if (mover != "w" && mover != "b")
     return invalid("the side to move must be w or b, not %s", quote(std::string(mover)));
@@ -91,12 +99,14 @@ absl::StatusOr<Position> read_fen(absl::string_view fen) {
   position.codes = pack_codes(position.occupied, squares);
   LZ_RETURN_IF_ERROR(check_pieces(position));
 
-  if (passed != "-") {
-    if (passed.size() != 2 || passed[0] < 'a' || passed[0] > 'h' || (passed[1] != '3' && passed[1] != '6'))
-      return invalid("%s is no en-passant square", quote(std::string(passed)));
-    position.en_passant = 8 * (passed[1] - '1') + passed[0] - 'a';
+  if (en_passant != "-") {
+    if (en_passant.size() != 2 || en_passant[0] < 'a' || en_passant[0] > 'h' ||
+        (en_passant[1] != '3' && en_passant[1] != '6'))
+      return invalid("%s is no en-passant square", quote(std::string(en_passant)));
+    position.en_passant = 8 * (en_passant[1] - '1') + en_passant[0] - 'a';
   }
 
+  // The half-move clock is only checked. The full-move number counts from 1, and gives the ply.
   uint32_t counter = 0;
   if (!absl::SimpleAtoi(clock, &counter) || (!number.empty() && !absl::SimpleAtoi(number, &counter)))
     return invalid("its last two fields must be whole numbers");

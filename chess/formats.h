@@ -20,8 +20,8 @@ struct Extent {
   int64_t end = 0;
 };
 
-/// How files are cut decides the order of a shuffled run. Changing this would invalidate the place in the data that
-/// checkpoints hold.
+/// The usual size of an extent. How files are cut decides the order of a shuffled run, so changing this would
+/// invalidate the position in the data that checkpoints hold.
 inline constexpr int64_t kExtentBytes = 1 << 19;
 
 /// A format is two functions: `cut` divides a file into extents, and `decode` reads the positions of one.
@@ -36,7 +36,7 @@ FormatReader viriformat_reader();
 FormatReader binpack_reader();
 
 inline constexpr int64_t kBulletformatBytes = 32;
-/// Binpack's score for none.
+/// The score with which binpack marks a position that has none.
 inline constexpr int16_t kNoScore = 32002;
 
 inline std::vector<Extent> equal_extents(int64_t size) {

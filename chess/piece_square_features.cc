@@ -102,11 +102,16 @@ int fill_perspectives(const FeatureSet& set, const Position& position, int32_t* 
   const Perspective whites = perspective_of(set, squares, codes, false);
   const Perspective blacks = perspective_of(set, squares, codes, true);
 
+  // A lane of `past_end` is positive if it lies beyond the last piece. A comparison of vectors gives all ones in the
+  // lanes where it holds, so its result serves as a mask.
   SignedLanes past_end = SignedLanes{1, 2, 3, 4, 5, 6, 7, 8} - static_cast<int16_t>(count);
   for (size_t i = 0; i < codes.size(); ++i, past_end += kLanes) {
+    // A rook that can castle counts as a plain rook.
     const Lanes type = codes[i] & 7;
     const Lanes castles = std::bit_cast<Lanes>(type == Position::kCastlingRook) & (Position::kCastlingRook - kRook);
     const Lanes own = 64 * (type - castles) + squares[i];
+
+    // Each side finds the opponent's pieces 384 further on.
     const auto is_white = std::bit_cast<Lanes>(type == codes[i]);
     const auto absent = std::bit_cast<Lanes>(past_end > 0);
     store(own + (~is_white & 384), whites, absent, white + i * kLanes);

@@ -22,7 +22,7 @@ struct Piece {
   int square = 0;
 };
 
-/// Castling is the king taking its own rook, in Chess960 too.
+/// A move in 16 bits. Castling is encoded as the king taking its own rook, in Chess960 too.
 class Move {
  public:
   enum Kind : uint8_t { kPlain, kEnPassant, kCastle, kPromotion };
@@ -40,6 +40,7 @@ class Move {
   bool operator==(const Move& other) const = default;
 
  private:
+  /// From the lowest bit: from (6 bits), to (6), the promotion (2) and the kind (2).
   uint16_t bits_ = 0;
 };
 

@@ -20,10 +20,12 @@ FormatReader reader_of(Format format) {
 /// A hint for the error of a file that could not be read, if it starts as another kind of file does. That alone would
 /// be no reason to refuse the file, since a board can start with any bytes.
 std::string likely_cause(std::string_view start, Format format) {
+  // The magic numbers of xz, zstd, gzip and bzip2.
   for (const char* sign : {"\3757zXZ", "\x28\xB5\x2F\xFD", "\x1F\x8B\x08", "BZh"}) {
     if (start.starts_with(sign)) return ". The file looks compressed, and has to be unpacked first";
   }
   if (start.starts_with("BINP")) return format == Format::kBinpack ? "" : ". The file looks like binpack";
+
   const bool is_text = start.find('\0') == std::string_view::npos;
   if (format != Format::kText)
     return is_text && start.find('/') != std::string_view::npos ? ". The file looks like text" : "";

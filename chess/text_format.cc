@@ -22,7 +22,8 @@ absl::StatusOr<int> read_result(absl::string_view field) {
     text = absl::StripAsciiWhitespace(text.substr(1, text.size() - 2));
   if (text == "1/2" || text == "1/2-1/2") return 1;
   if (text == "1-0" || text == "0-1") return text == "1-0" ? 2 : 0;
-  // "0." is what a cut leaves of 0.0 and of 0.5 alike.
+
+  // "0." is refused, since it could be what is left of 0.0 or of 0.5 in a file that was cut off.
   double points = 0;
   if (!absl::EndsWith(text, ".") && absl::SimpleAtod(text, &points) && (points == 0 || points == 0.5 || points == 1))
     return static_cast<int>(2 * points);
@@ -68,10 +69,12 @@ absl::StatusOr<std::vector<Position>> decode_text(const LargeFile& file, Extent 
     return static_cast<int64_t>(std::min(bytes.size(), bytes.find('\n', from)));
   };
 
+  // A line that has begun before the extent belongs to the previous one. Offsets below count from `first`.
+  const int64_t first_line = extent.begin == 0 ? 0 : end_of_line(0) + 1;
+
   std::vector<Position> positions;
   bool has_bare_results = false;
-  for (int64_t start = extent.begin == 0 ? 0 : end_of_line(0) + 1, end = 0; first + start < extent.end;
-       start = end + 1) {
+  for (int64_t start = first_line, end = 0; first + start < extent.end; start = end + 1) {
     end = end_of_line(start);
     if (end - start > kLongestLine)
       return at_line(file, first + start, invalid("it is longer than %d bytes", kLongestLine));

@@ -36,7 +36,10 @@ absl::StatusOr<std::vector<Extent>> cut_viriformat(const LargeFile& file) {
   return extents;
 }
 
-/// The position's result is from White's side, as in the file.
+/// Reads the board that starts a game. The position's result is from White's side, as in the file. By byte offset:
+///
+///   0: occupied squares   8: piece codes   24: the en-passant square, plus 128 if Black is to move
+///   26: the full-move number   30: the result
 absl::StatusOr<Position> read_game_board(std::string_view game) {
   Position position = {.occupied = little_endian<uint64_t>(game, 0),
                        .codes = little_endian<std::array<uint64_t, 2>>(game, 8)};
@@ -54,6 +57,7 @@ absl::StatusOr<Position> read_game_board(std::string_view game) {
   return position;
 }
 
+/// Plays a game through, and appends the position before each move. `offset` is where the game lies in its file.
 absl::Status read_game(std::string_view game, int64_t offset, std::vector<Position>& positions) {
   const absl::StatusOr<Position> start = read_game_board(game);
   if (!start.ok()) return at_offset(offset, start.status());
@@ -61,6 +65,8 @@ absl::Status read_game(std::string_view game, int64_t offset, std::vector<Positi
   for (size_t at = kGameBoardBytes; at + kGameMoveBytes < game.size(); at += kGameMoveBytes) {
     const auto bits = little_endian<uint16_t>(game, at);
     const int score = little_endian<int16_t>(game, at + 2);
+
+    // The file packs a move as Move does.
     const Move move(bits & 63, bits >> 6 & 63, static_cast<Move::Kind>(bits >> 14),
                     static_cast<PieceType>(kKnight + (bits >> 12 & 3)));
 
