@@ -91,9 +91,13 @@ std::vector<std::string> document_names(const GraphData& graph) {
   std::vector<std::string> names(graph.size());
   for (int index = 0; index < graph.size(); ++index) {
     names[index] = graph.nodes[index].name;
+    if (!names[index].empty()) continue;
+
+    // A finite number that has a single use is written in its reader's list of inputs, and needs no name.
     const bool is_number =
         graph.nodes[index].is_number && std::isfinite(constant_value(graph.nodes[index]).value_or(NAN));
-    if (!names[index].empty() || (is_number && uses[index] == 1 && index != graph.loss)) continue;
+    if (is_number && uses[index] == 1 && index != graph.loss) continue;
+
     names[index] = formatted("%s_%d", kind_name(graph.nodes[index]), index);
     while (graph.named.contains(names[index])) names[index] += '_';
   }

@@ -26,7 +26,8 @@ std::string with_numbers_starred(const std::string& name) {
   return pattern;
 }
 
-/// A few names in full. Of many, those that differ only in numbers share an entry, as the layers of a deep net do.
+/// Lists a few names in full. In a long list, names that differ only in their numbers, as the layers of a deep net do,
+/// share one entry with a count.
 std::vector<std::string> entries_for(const ParameterNames& names) {
   constexpr size_t kMaxInFull = 24;
   std::map<std::string, int> counts;
@@ -37,6 +38,7 @@ std::vector<std::string> entries_for(const ParameterNames& names) {
     if (names.size() <= kMaxInFull || counts[pattern] == 1) {
       entries.push_back(printable(name));
     } else if (counts[pattern] > 1) {
+      // Setting the count to 0 skips the pattern's other names.
       entries.push_back(absl::StrFormat("%s (%d)", printable(pattern), std::exchange(counts[pattern], 0)));
     }
   }

@@ -18,7 +18,8 @@ constexpr int kLineHeight = 20;
 /// Okabe and Ito's, which stay distinct for the colour-blind.
 constexpr std::array kColors = {"#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"};
 
-/// JSON's escapes see to control characters and broken UTF-8, which XML cannot hold.
+/// Escapes text for XML. It goes through JSON's escaping first, which replaces the control characters and the broken
+/// UTF-8 that XML cannot hold.
 std::string xml_text(const std::string& text) {
   const std::string quoted = nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   return absl::StrReplaceAll(quoted.substr(1, quoted.size() - 2), {{"&", "&amp;"},
@@ -57,20 +58,28 @@ struct Axis {
 
   /// Leaves some room around the values, so that there is a range even for one.
   void widen() {
-    const double room = logarithmic ? 0 : std::max({0.04 * (high - low), 1e-4 * std::abs(high), 1e-30});
-    low = logarithmic ? low / 1.1 : low == 0 ? 0 : low - room;
-    high = logarithmic ? high * 1.1 : high + room;
+    if (logarithmic) {
+      low /= 1.1;
+      high *= 1.1;
+      return;
+    }
+
+    const double room = std::max({0.04 * (high - low), 1e-4 * std::abs(high), 1e-30});
+    low = low == 0 ? 0 : low - room;
+    high += room;
   }
 
+  /// The coordinate of `value`, on an axis whose ends are drawn at `at_low` and `at_high`.
   double pixel(double value, double at_low, double at_high) const {
-    return std::lerp(at_low, at_high,
-                     logarithmic ? std::log(value / low) / std::log(high / low) : (value - low) / (high - low));
+    const double fraction = logarithmic ? std::log(value / low) / std::log(high / low) : (value - low) / (high - low);
+    return std::lerp(at_low, at_high, fraction);
   }
 
   /// Round numbers within the range.
   std::vector<double> ticks() const {
     std::vector<double> all;
     if (logarithmic) {
+      // Mark powers of ten, and skip some if there are many. Within fewer than three decades, mark 2 and 5 times each.
       const double decades = std::log10(high / low);
       for (auto power = static_cast<int>(std::floor(std::log10(low))); power <= std::log10(high);
            power += 1 + static_cast<int>(decades / 8)) {
@@ -79,6 +88,7 @@ struct Axis {
         }
       }
     } else {
+      // Aim for about seven gaps, and round the gap up to 2, 5 or 10 times a power of ten.
       const double rough = (high - low) / 7;
       const double unit = std::pow(10, std::floor(std::log10(rough)));
       const double gap = unit * (rough > 5 * unit ? 10 : rough > 2 * unit ? 5 : 2);

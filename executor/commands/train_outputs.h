@@ -1,4 +1,4 @@
-// Keeping what `lazuli train` writes from costing a file that the user needs.
+// Checks that keep `lazuli train` from overwriting a file that the user needs.
 #pragma once
 
 #include "lazuli/executor/commands/commands.h"

@@ -13,9 +13,9 @@ class TrainingLog {
   /// Checks that the file can be written, and changes nothing in it yet.
   static absl::StatusOr<TrainingLog> open(const std::string& path, int64_t every, bool overwrite);
 
-  /// The first call clears the way. A new run starts a new file, and a resumed one drops the lines after its
-  /// checkpoint. Unless it is told to overwrite, or is sure to repeat those lines, the old file is kept under another
-  /// name.
+  /// Adds a line if one is due. The first call also deals with an existing log: a new run starts a new file, and a
+  /// resumed one drops the lines after its checkpoint. The old file is kept under another name, unless `overwrite` is
+  /// set or the run is sure to repeat the dropped lines.
   absl::Status record(const Progress& progress);
 
  private:

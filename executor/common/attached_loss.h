@@ -1,4 +1,4 @@
-// The usual losses, for a graph that has none, as imported ones do not.
+// The losses that --loss can attach to a graph that has none, such as an imported model.
 #pragma once
 
 #include <array>
@@ -26,7 +26,8 @@ struct LossFlags {
 /// The shape that the data gives a tensor, if it has one of that name.
 using FindShape = absl::FunctionRef<std::optional<Shape>(const std::string& name)>;
 
-/// Adds an input for the targets, and as the loss PyTorch's mean: over all values, or over the labels that are present.
+/// Adds an input for the targets, and sets the graph's loss. As in PyTorch, the loss is a mean: over all values, or
+/// over the labels that are present.
 absl::Status attach_loss(Graph graph, const LossFlags& flags, FindShape shape_in_data);
 
 }  // namespace lazuli::executor

@@ -20,20 +20,26 @@ absl::Status damaged(const char* reason) {
   return error(absl::StatusCode::kDataLoss, "the npy data is cut off or damaged: %s", reason);
 }
 
-/// The header from the start of a key's value on; empty if the key is missing.
+/// Returns the rest of the header from where the value of `key` starts, or an empty string if the key is missing. A
+/// value's opening quote is skipped too.
 std::string_view value_of(std::string_view header, std::string_view key) {
-  const size_t start = header.find_first_not_of("'\" \t:", header.find_first_of("'\"", header.find(key)));
+  const size_t closing_quote = header.find_first_of("'\"", header.find(key));
+  const size_t start = header.find_first_not_of("'\" \t:", closing_quote);
   return start == std::string_view::npos ? "" : header.substr(start);
 }
 
+/// Parses a NumPy type such as <f4: a byte order, a letter for the kind, and the size in bytes. Any other type gives
+/// Kind::kUnsupported, with a name for the error message.
 StoredType type_from(std::string_view descr) {
   if (descr.starts_with('[')) return {"a structured record"};
   descr = descr.substr(0, descr.find_first_of("'\""));
   StoredType type = {.name = quote(descr), .big_endian = descr.starts_with('>')};
+
   descr.remove_prefix(std::min(descr.find_first_not_of("<>|="), descr.size()));
   if (descr.starts_with('O')) return {"object"};
   if (descr.size() != 2 || std::string_view("1248").find(descr[1]) == std::string_view::npos) return type;
   type.bytes = descr[1] - '0';
+
   if (descr[0] == 'f' && type.bytes > 1) type.kind = Kind::kFloat;
   if (descr[0] == 'i') type.kind = Kind::kSigned;
   if (descr[0] == 'u') type.kind = Kind::kUnsigned;
@@ -58,12 +64,14 @@ absl::StatusOr<Shape> shape_from(std::string_view tuple) {
 }  // namespace
 
 absl::StatusOr<StoredTensor> parse_npy(std::string_view bytes) {
+  // A file has 6 bytes of magic, 2 of version, the header's length in 2 or 4 bytes, the header, and then the data.
   constexpr size_t kLengthAt = 8;
   constexpr uint32_t kMaxHeader = 1 << 20;
   if (!looks_like_npy(bytes)) return invalid("it is not in the npy format");
   if (bytes.size() < kLengthAt + 4) return damaged("it has no header");
   const int version = static_cast<uint8_t>(bytes[6]);
   if (version < 1 || version > 3) return invalid("npy version %d is not one of 1 to 3", version);
+
   const size_t length_bytes = version == 1 ? 2 : 4;
   uint32_t length = 0;
   std::memcpy(&length, bytes.data() + kLengthAt, length_bytes);

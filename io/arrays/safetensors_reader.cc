@@ -50,7 +50,7 @@ absl::Status SafetensorsReader::check_readable(const std::string& name, const Te
   LZ_RETURN_IF_ERROR(within(subject, count_samples(type, {type.dtype, entry.shape}).status()));
   if (is_stored_as(entry.type, type.dtype)) return absl::OkStatus();
 
-  // Converting may refuse a value.
+  // A conversion can fail for a single value, so the only way to know is to read them all.
   std::vector<std::byte> chunk;
   for (int64_t offset = 0; offset < type.bytes(); offset += kChunkBytes) {
     chunk.resize(std::min(kChunkBytes, type.bytes() - offset));

@@ -18,6 +18,7 @@ using Kind = StoredType::Kind;
 
 static_assert(std::endian::native == std::endian::little, "Arrays are read and written as they lie in memory.");
 
+/// Decodes an IEEE binary16: a sign bit, 5 bits of exponent with a bias of 15, and 10 bits of fraction.
 double from_half(uint64_t bits) {
   const int exponent = static_cast<int>(bits >> 10 & 31);
   const auto fraction = static_cast<double>(bits & 1023);
@@ -26,11 +27,14 @@ double from_half(uint64_t bits) {
   return bits >> 15 != 0 ? -size : size;
 }
 
+/// The value of the stored element that starts at `element`.
 double decode(const StoredType& type, const char* element) {
   uint64_t bits = 0;
   for (int i = 0; i < type.bytes; ++i) {
     bits = bits << 8 | static_cast<uint8_t>(element[type.big_endian ? i : type.bytes - 1 - i]);
   }
+
+  // Shifting up and back down extends the sign of an integer.
   const int unused = 64 - 8 * type.bytes;
   if (type.kind == Kind::kSigned) return static_cast<double>(static_cast<int64_t>(bits << unused) >> unused);
   if (type.kind == Kind::kUnsigned) return static_cast<double>(bits);

@@ -17,7 +17,7 @@ absl::StatusOr<std::string> read_to_end(const std::filesystem::path& path) {
   LZ_RETURN_IF_ERROR(status_of_call("read", file.get_info(info)));
   if (!info.is_regular && !info.is_pipe) return invalid("cannot read: it is not a file");
 
-  // This trial makes a file that is too large an error, where the string would throw.
+  // Try the allocation first. That gives an error for a file that is too large, where std::string would throw.
   LZ_RETURN_IF_ERROR(allocate_host_memory(info.size).status());
   std::string contents;
   contents.reserve(info.size);

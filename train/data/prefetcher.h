@@ -56,7 +56,8 @@ class Prefetcher {
 
   int threads() const { return static_cast<int>(threads_.size()); }
 
-  /// Jobs begin in the order of their need, and then of these calls. A job that nobody holds any more is dropped.
+  /// Queues a job. All jobs that are needed soon begin before those that are needed later, and otherwise they begin in
+  /// the order of these calls. A job is dropped if the pointer that this returns has been released by then.
   template <typename Result>
   std::shared_ptr<JobFor<Result>> add(Need need, std::function<Result()> work) {
     auto job = std::make_shared<JobFor<Result>>(std::move(work));

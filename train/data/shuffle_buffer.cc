@@ -10,6 +10,7 @@
 namespace lazuli {
 namespace {
 
+/// Swaps two records of `size` bytes, 16 bytes at a time as far as possible. They may be the same record.
 void swap_records(std::byte* a, std::byte* b, int64_t size) {
   using Piece = std::array<std::byte, 16>;
   for (; size >= int64_t{sizeof(Piece)}; size -= sizeof(Piece), a += sizeof(Piece), b += sizeof(Piece)) {
@@ -21,7 +22,8 @@ void swap_records(std::byte* a, std::byte* b, int64_t size) {
   for (; size > 0; --size) std::swap(*a++, *b++);
 }
 
-/// A Fisher-Yates shuffle. It draws several partners at a time, so that their cache misses overlap.
+/// A Fisher-Yates shuffle of records of `size` bytes. It draws and prefetches several partners before it swaps any, so
+/// that their cache misses overlap.
 void shuffle_records(std::span<std::byte> bytes, int64_t size, Random random) {
   std::array<std::byte*, 32> partners;
   for (int64_t left = std::ssize(bytes) / size; left > 1;) {

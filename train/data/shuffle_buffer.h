@@ -40,6 +40,7 @@ class ShuffleBuffer {
   using Read = absl::StatusOr<DataSource::Block>;
 
   Place after(const Place& place) const;
+  /// Starts jobs that read and shuffle the next blocks, until `reading_` holds this many.
   void read_ahead(int64_t blocks);
 
   std::shared_ptr<const DataSource> source_;

@@ -78,14 +78,17 @@ class StreamBatches final : public Batches {
       window_.take(place_.sample, place_.sample + count, source_->record_size(), runs);
       batch.samples += count;
       place_.sample += count;
-      if (place_.sample < window_.samples) continue;
-      place_ = window_.end;
-      window_ = {};
+
+      if (place_.sample >= window_.samples) {  // The window is used up.
+        place_ = window_.end;
+        window_ = {};
+      }
     }
 
     batch.end = place_;
     choose_share(batch, options_);
 
+    // Progress goes from 0 at the run's first step to 1 at its last.
     const int64_t done = options_.steps_done + batches_;
     const int64_t last = options_.total_steps - 1;
     const double progress = done < last ? static_cast<double>(done) / static_cast<double>(last) : 1;
@@ -98,7 +101,7 @@ class StreamBatches final : public Batches {
     return absl::OkStatus();
   }
 
-  // Jobs use these, so they stand before the prefetcher and outlive them.
+  // Jobs use these members. They are declared before the prefetcher, so that they outlive its threads.
   std::shared_ptr<const DataSource> source_;
   std::vector<NamedType> inputs_;
   BatchOptions options_;

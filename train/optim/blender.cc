@@ -61,6 +61,7 @@ absl::StatusOr<Blender> Blender::create(const Parameters& from, const Parameters
 
     const TensorRef target = find_or_add_leaf(blending, NodeKind::kParameter, name, type);
     const TensorRef part = cast(share, type.dtype);
+    // A share of 1 takes the source as it is, which is exact even if the target is not finite.
     GraphData::commit(target, where(equal(part, 1), source, target + part * (source - target)));
   }
   if (GraphData::of(blending).updates.empty())

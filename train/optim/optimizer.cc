@@ -56,6 +56,8 @@ double rectification(double beta2, int64_t step) {
 
 TensorRef radam_change(Update& update, const Moments& moments) {
   const TensorRef factor = update.by_step("rectification", std::bind_front(rectification, moments.beta2));
+
+  // Where the factor is 0, the step is the first moment alone.
   const TensorRef adaptive = where(factor, factor / (sqrt(moments.second) + moments.epsilon), 1);
   return corrected_rate(update, moments.beta1) * moments.first * adaptive;
 }

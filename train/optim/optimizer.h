@@ -98,7 +98,7 @@ struct AdamW {
   operator Optimizer() const;
 };
 
-/// As PyTorch's: Adam, which trusts its second moment only as far as enough steps have gone into it.
+/// As PyTorch's rectified Adam. It scales down the adaptive step while the second moment is an average of few steps.
 struct RAdam {
   double rate = 1e-3;
   double beta1 = 0.9;
