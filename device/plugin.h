@@ -155,8 +155,8 @@ enum {
   /// the outputs' stride is 0. The formula is an epilogue that reads the sum as LZ_PRODUCT, and loads further inputs.
   /// A kernel with f64 in it has no epilogue.
   LZ_STRIDED_MATMUL,
-  /// LZ_CHECK_FINITE raises its fault at the first element whose magnitude is not below `fill`. For a back end that
-  /// does not declare this, `fill` is always infinity.
+  /// Since revision 3. LZ_CHECK_FINITE raises its fault at the first element whose magnitude is not below `fill`. For a
+  /// back end that does not declare this, `fill` is always infinity.
   LZ_CHECK_LIMIT,
   /// Since revision 4. LZ_CONVOLUTION may have an epilogue, as LZ_STRIDED_MATMUL describes it. Without this, a
   /// convolution has two inputs and one output, and its formula is LZ_PRODUCT alone.

@@ -16,6 +16,8 @@ namespace {
 /// What a back end of `revision` has declared. One that set all the bits of a set cannot have meant those that came
 /// later.
 lz_device_info as_of_revision(lz_device_info declared, int revision) {
+  if (revision < 2) declared.dtypes &= LZ_BIT(LZ_F64) - 1;
+  if (revision < 3) declared.layouts &= LZ_BIT(LZ_CHECK_LIMIT) - 1;
   if (revision < 4) {
     declared.kernels &= kBasicKernels;
     declared.layouts &= LZ_BIT(LZ_CONVOLUTION_EPILOGUE) - 1;

@@ -109,13 +109,15 @@ class AttentionHead {
     return seen;
   }
 
-  /// It is rounded to the kernel's type, so that it overflows, and is swamped by a huge mask, as it is elsewhere.
+  /// It is rounded to the kernel's type before and after scaling, so that it overflows, and is swamped by a huge mask,
+  /// as it is in the decomposition.
   double score(int64_t i, int64_t j) const {
     if (is_hidden(i, j)) return kHiddenScore;
 
     double dot = 0;
     for (int64_t column = 0; column < depth_; ++column) dot += q_(i, column) * k_(j, column);
-    return rounded_to(kernel_.inputs[0].dtype, settings_.scale * dot + mask_at(i, j));
+    const DType dtype = kernel_.inputs[0].dtype;
+    return rounded_to(dtype, settings_.scale * rounded_to(dtype, dot) + mask_at(i, j));
   }
 
   /// The softmax of the scores of query i.

@@ -68,7 +68,7 @@ MatmulBackward::MatmulBackward(int which)
     : DeviceOperation("MatmulBackward", Attributes{{"input", which}}), which_(which) {}
 
 absl::StatusOr<TensorType> MatmulBackward::result_type(Operands inputs) const {
-  if (which_ != 0 && which_ != 1) return invalid("a product has no input %d", which_);
+  if (which_ != 0 && which_ != 1) return invalid("a matmul has no input %d", which_);
   LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, kAnyFloat, kAnyFloat}));
   LZ_ASSIGN_OR_RETURN(const Shape shape, matmul_shape(inputs[0].shape(), inputs[1].shape()));
   LZ_RETURN_IF_ERROR(expect_shape("the gradient", inputs[2], shape));

@@ -1,6 +1,7 @@
 // Each shortcut of the CPU's routines where it has to be taken, and where it must not.
 #include "lazuli/backends/cpu/conv/convolution_method.h"
 #include "lazuli/backends/cpu/elementwise/bytecode.h"
+#include "lazuli/backends/cpu/elementwise/routines.h"
 #include "lazuli/backends/cpu/gemm/fused_bias.h"
 #include "lazuli/backends/cpu/instruction_set.h"
 #include "lazuli/backends/cpu/schedule/stage.h"
@@ -98,6 +99,26 @@ TEST_CASE_FIXTURE(Formulas, "the micro-kernel adds a bias of whole vectors, unle
   CHECK_FALSE(has_addend({product * bias}));
   CHECK_FALSE(has_addend({product + graph.input("each_row", {kBatch, 1})}));
   CHECK_FALSE(has_addend({affine("ragged", x, 61)}));
+}
+
+TEST_CASE("a sum of products of rows keeps its sums in registers, if the rows fill a vector") {
+  const auto is_taken = [](int64_t width, int64_t summed_axis, DType dtype = DType::kF32) {
+    Formulas formulas;
+    const TensorRef windows = formulas.graph.input("windows", {kBatch, 5, 6, 9, width}, dtype);
+    const TensorRef weights = formulas.graph.parameter("weights", {1, 6, 9, width}, Init::uniform(1), dtype);
+    const TensorRef y = sum(windows * weights, {summed_axis});
+    formulas.graph.add_output("sums", y);
+    if (dtype == DType::kF32) {
+      const Arrays data = {{"windows", random_floats({3, 5, 6, 9, width}, 1)}};
+      check_values(must(on_cpu().evaluate(formulas.graph, data)).at("sums"),
+                   values_of(must(on_reference().evaluate(formulas.graph, data)).at("sums")));
+    }
+    return cpu::is_product_sum(formulas.last_kernel({y}), /*lanes=*/8);
+  };
+  CHECK(is_taken(37, 3));
+  CHECK_FALSE(is_taken(7, 3));
+  CHECK_FALSE(is_taken(37, 4));
+  CHECK_FALSE(is_taken(37, 3, DType::kF64));
 }
 
 TEST_CASE("Winograd's method takes a wide 3 x 3 convolution and both its gradients, and no other") {

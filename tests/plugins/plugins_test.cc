@@ -146,6 +146,10 @@ TEST_CASE_FIXTURE(WithWholeKernels, "a table of an earlier revision loads, and g
     check_text(kernels, {"  matmul ["});
     CHECK(count_whole_kernels(kernels) == 0);
     check_text(output_of("conformance --only matmul/" + altered(revision)), {" 0 failed"});
+
+    // The example knows neither limits in checks nor f64, so it would fail these cases if it were sent them.
+    check_text(output_of("conformance --only check/" + altered(revision)), {" 0 failed"});
+    check_text(lazuli("conformance --only f64" + altered(revision)).out, {"it needs the type f64", " 0 failed"});
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lazuli/backends/cpu/conv/routines.h"
+#include "lazuli/backends/cpu/elementwise/routines.h"
 #include "lazuli/device/kernel/convolution.h"
 
 namespace lazuli::cpu {
@@ -66,7 +67,7 @@ std::optional<ConvolutionMethod> choose_convolution_method(const Kernel& kernel,
 
 std::unique_ptr<Routine> make_convolution_routine(const Kernel& kernel, const Primitives& simd) {
   if (choose_convolution_method(kernel, simd.lanes) == ConvolutionMethod::kDepthwise) {
-    return make_depthwise_routine(kernel, simd);
+    return make_product_sum_routine(kernel, simd, ConvolutionAxes(*kernel.convolution).group);
   }
   if (kernel.kind == KernelKind::kConvolution) return make_winograd_forward_routine(kernel, simd);
   return make_winograd_backward_filter_routine(kernel, simd);

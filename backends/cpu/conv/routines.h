@@ -10,7 +10,6 @@ namespace lazuli::cpu {
 /// These are for the kernels to which choose_convolution_method gives their method.
 std::unique_ptr<Routine> make_winograd_forward_routine(const Kernel& kernel, const Primitives& simd);
 std::unique_ptr<Routine> make_winograd_backward_filter_routine(const Kernel& kernel, const Primitives& simd);
-std::unique_ptr<Routine> make_depthwise_routine(const Kernel& kernel, const Primitives& simd);
 
 /// `routine`, but skipped while the kernel's guard is clear, if it has one.
 std::unique_ptr<Routine> with_guard(const Kernel& kernel, std::unique_ptr<Routine> routine);

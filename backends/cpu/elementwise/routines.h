@@ -19,4 +19,9 @@ std::unique_ptr<Routine> make_f64_formula_routine(const Kernel& kernel);
 /// For either kind of check, on any type.
 std::unique_ptr<Routine> make_check_routine(const Kernel& kernel, const Primitives& simd);
 
+/// Whether a reduce kernel sums the products of two tensors' rows, which lie along its last axis and fill a vector.
+bool is_product_sum(const Kernel& kernel, int64_t lanes);
+/// For such a kernel, or a depthwise convolution. Any axes after `vector_axis` have an extent of 1.
+std::unique_ptr<Routine> make_product_sum_routine(const Kernel& kernel, const Primitives& simd, int vector_axis);
+
 }  // namespace lazuli::cpu

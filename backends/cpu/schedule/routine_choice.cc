@@ -12,6 +12,7 @@ std::unique_ptr<Routine> make_routine(const Kernel& kernel, const Primitives& si
   if (kernel.convolution) return make_convolution_routine(kernel, simd);
   if (kernel.kind == KernelKind::kMatmul) return make_matmul_routine(kernel, simd);
   if (kernel.has_formula() && has_f64) return make_f64_formula_routine(kernel);
+  if (is_product_sum(kernel, simd.lanes)) return make_product_sum_routine(kernel, simd, kernel.rank() - 1);
   if (kernel.kind == KernelKind::kReduce) return make_reduce_routine(kernel, simd);
   if (kernel.has_formula()) return make_pointwise_routine(kernel, simd);
   if (kernel.is_sparse() && has_f64) return make_f64_sparse_routine(kernel);

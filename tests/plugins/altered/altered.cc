@@ -61,6 +61,8 @@ lz_error open_altered(const lz_options* options, lz_device_info* info, void** de
   // An old back end may have set every bit, although it knows nothing of the later kernels.
   const bool declines_some = has("declines") || has("one spatial axis") || claimed_revision() < 4;
   if (runs_whole_kernels() || declines_some) info->kernels |= ~(LZ_BIT(LZ_CONVOLUTION) - 1);
+  if (claimed_revision() < 3) info->layouts |= ~(LZ_BIT(LZ_CHECK_LIMIT) - 1);
+  if (claimed_revision() < 2) info->dtypes |= ~(LZ_BIT(LZ_F64) - 1);
   if (declines_some) info->supports = supports_altered;
   return has("busy") ? "someone else has it" : failure;
 }

@@ -1,19 +1,20 @@
-// A depthwise convolution, or its gradient by the filter. Each group has one channel, so either is a sum of elementwise
-// products of rows that run along the groups. A row of sums stays in registers while the terms are read in place.
+// Sums of elementwise products of rows. A row of sums stays in registers while the terms are read in place. This serves
+// depthwise convolutions, whose rows run along the groups, and any reduce kernel of that form, such as that of a
+// locally connected layer.
+#include <algorithm>
 #include <utility>
 #include <vector>
 
-#include "lazuli/backends/cpu/conv/routines.h"
-#include "lazuli/device/kernel/convolution.h"
+#include "lazuli/backends/cpu/elementwise/routines.h"
 
 namespace lazuli::cpu {
 namespace {
 
-class DepthwiseRoutine final : public Routine {
+class ProductSumRoutine final : public Routine {
  public:
-  DepthwiseRoutine(const Kernel& kernel, const Primitives& simd)
-      : simd_(simd), strides_(kernel), group_axis_(ConvolutionAxes(*kernel.convolution).group) {
-    for (int axis = 0; axis < group_axis_; ++axis) {
+  ProductSumRoutine(const Kernel& kernel, const Primitives& simd, int vector_axis)
+      : simd_(simd), strides_(kernel), vector_axis_(vector_axis) {
+    for (int axis = 0; axis < vector_axis_; ++axis) {
       const bool is_summed = strides_(kResult, axis) == 0;
       (is_summed ? summed_axes_ : kept_axes_).push_back(axis);
     }
@@ -28,7 +29,7 @@ class DepthwiseRoutine final : public Routine {
     auto* const terms = reinterpret_cast<ProductSum::Offsets*>(call.scratch);
     const ProductSum::Offsets origin = {call.cursors[0].offset, call.cursors[1].offset};
     ProductSum sum = {
-        .terms = terms, .width = call.extents[group_axis_], .accumulate = call.cursors[kResult].accumulate};
+        .terms = terms, .width = call.extents[vector_axis_], .accumulate = call.cursors[kResult].accumulate};
 
     strides_.for_each_point(call, summed_axes_, [&] {
       if (sum.count == kListedTerms) add_listed_terms(call, origin, sum);
@@ -62,15 +63,27 @@ class DepthwiseRoutine final : public Routine {
 
   const Primitives& simd_;
   Strides strides_;
-  int group_axis_;
+  int vector_axis_;
   std::vector<int> kept_axes_;
   std::vector<int> summed_axes_;
 };
 
 }  // namespace
 
-std::unique_ptr<Routine> make_depthwise_routine(const Kernel& kernel, const Primitives& simd) {
-  return std::make_unique<DepthwiseRoutine>(kernel, simd);
+bool is_product_sum(const Kernel& kernel, int64_t lanes) {
+  if (kernel.kind != KernelKind::kReduce || kernel.combine != Opcode::kAdd || kernel.uses(DType::kF64)) return false;
+  const bool multiplies_two_loads =
+      kernel.inputs.size() == 2 && kernel.formula.size() == 3 && kernel.formula[2].opcode == Opcode::kMul;
+
+  // With fewer axes the sums tend to be few and very long, and the general routine adds those up more accurately.
+  if (!multiplies_two_loads || kernel.rank() <= 3 || kernel.extents.back() < lanes) return false;
+
+  const auto has_adjacent_elements = [](const View& view) { return view.strides.back() == 1; };
+  return std::ranges::all_of(kernel.inputs, has_adjacent_elements) && has_adjacent_elements(kernel.outputs[0]);
+}
+
+std::unique_ptr<Routine> make_product_sum_routine(const Kernel& kernel, const Primitives& simd, int vector_axis) {
+  return std::make_unique<ProductSumRoutine>(kernel, simd, vector_axis);
 }
 
 }  // namespace lazuli::cpu
