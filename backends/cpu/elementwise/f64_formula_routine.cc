@@ -150,27 +150,31 @@ class F64FormulaRoutine final : public Routine {
 
   void load(const Call& call, int input, Piece piece, double* out) const {
     const Cursor cursor = call.cursors[input];
-    const DType dtype = kernel_.inputs[input].dtype;
-    const bool is_positions = kernel_.inputs[input].tensor == kPositions;
     const int64_t stride = strides_(input, last_axis_);
-    for (int64_t i = 0; i < piece.count; ++i) {
-      const int64_t position = cursor.offset + (piece.first + i) * stride;
-      out[i] = is_positions ? static_cast<int32_t>(position) : read_element(cursor.data, dtype, position);
+    const int64_t start = cursor.offset + piece.first * stride;
+    if (kernel_.inputs[input].tensor == kPositions) {
+      for (int64_t i = 0; i < piece.count; ++i) out[i] = static_cast<int32_t>(start + i * stride);
+      return;
     }
+
+    visit_dtype(kernel_.inputs[input].dtype, [&]<typename T>(T) {
+      const T* const elements = reinterpret_cast<const T*>(cursor.data) + start;
+      for (int64_t i = 0; i < piece.count; ++i) out[i] = elements[i * stride];
+    });
   }
 
   void store(const Call& call, int output, Piece piece, const double* values) const {
     const Cursor cursor = call.cursors[first_output_ + output];
-    const DType dtype = kernel_.outputs[output].dtype;
     const int64_t stride = strides_(first_output_ + output, last_axis_);
     const int64_t count = stride == 0 ? 1 : piece.count;
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t position = cursor.offset + (piece.first + i) * stride;
-      double value = values[i];
-      if (cursor.accumulate)
-        value = compute_in_f64(kernel_.combine, read_element(cursor.data, dtype, position), value, 0);
-      write_element(cursor.data, dtype, position, value);
-    }
+    visit_dtype(kernel_.outputs[output].dtype, [&]<typename T>(T) {
+      T* const elements = reinterpret_cast<T*>(cursor.data) + cursor.offset + piece.first * stride;
+      for (int64_t i = 0; i < count; ++i) {
+        T& element = elements[i * stride];
+        element =
+            cast_element<T>(cursor.accumulate ? compute_in_f64(kernel_.combine, element, values[i], 0) : values[i]);
+      }
+    });
   }
 
   const Kernel& kernel_;
