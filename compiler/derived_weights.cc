@@ -14,7 +14,8 @@ namespace {
 enum class Changes : uint8_t { kNever, kWithParameters, kWithRun };
 
 bool reads_batch_size(const OperationList& list, const OperationList::Step& step, Plan& scratch) {
-  Recording recording(scratch, {});
+  const Limits no_limits;
+  Recording recording(scratch, no_limits);
   recording.emit(0, *step.operation, list.operands(step));
   return std::ranges::any_of(std::move(recording).kernels(), [](const Kernel& kernel) {
     return kernel.batched ||

@@ -16,6 +16,7 @@ class Recording {
  public:
   /// Both outlive it. Until the first emit(), kernels belong to `step` of the OperationList.
   Recording(Plan& plan, const Limits& limits, int step = 0) : plan_(plan), limits_(limits), step_(step) {}
+  Recording(Plan& plan, Limits&& limits, int step = 0) = delete;
   static Recording& of(Recorder& recorder) { return recorder.recording_; }
   Recorder recorder() { return Recorder(*this); }
 

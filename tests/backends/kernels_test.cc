@@ -166,5 +166,18 @@ TEST_CASE("SpMM and SDDMM, in place and panel by panel") {
   }
 }
 
+TEST_CASE("a row of only -inf has that maximum, and a softmax of zeros, on each instruction set") {
+  Graph graph;
+  const TensorRef x = graph.input("x", {kBatch, 70});
+  graph.add_output("largest", max(x, {1}));
+  graph.add_output("weights", softmax(x));
+  for (const Device& device : cpu_of_each_instruction_set(1)) {
+    INFO(device.description());
+    const Arrays results = must(Setup{device}.evaluate(graph, {{"x", filled({1, 70}, -kInf)}}));
+    check_values(results.at("largest"), {-kInf}, 0);
+    check_values(results.at("weights"), std::vector<double>(70, 0), 0);
+  }
+}
+
 }  // namespace
 }  // namespace lazuli::testing

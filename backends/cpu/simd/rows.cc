@@ -92,6 +92,14 @@ HWY_INLINE float sum_of(const float* in, int64_t count) {
   return sum_of_lanes(hn::Add(hn::Add(a, b), hn::Add(c, d)));
 }
 
+HWY_INLINE float max_of_lanes(Vector values) {
+#if HWY_TARGET == HWY_EMU128
+  // For emulated vectors, Highway starts from the lowest finite float, and would give that for lanes of only -inf.
+  if (hn::AllTrue(kFloats, hn::Eq(values, hn::Set(kFloats, -INFINITY)))) return -INFINITY;
+#endif
+  return hn::GetLane(hn::MaxOfLanes(kFloats, values));
+}
+
 /// Highway's Max may drop a NaN, so those are tracked separately.
 HWY_INLINE float max_of(const float* in, int64_t count) {
   if (count < kLanes) {
@@ -118,7 +126,7 @@ HWY_INLINE float max_of(const float* in, int64_t count) {
     largest = hn::Max(largest, load(in + i));
     is_nan = hn::Or(is_nan, hn::IsNaN(load(in + i)));
   }
-  return hn::AllFalse(kFloats, is_nan) ? hn::GetLane(hn::MaxOfLanes(kFloats, largest)) : NAN;
+  return hn::AllFalse(kFloats, is_nan) ? max_of_lanes(largest) : NAN;
 }
 
 void reduce_rows(Opcode combine, float* out, Source in, int64_t rows, int64_t columns, bool resume) {
