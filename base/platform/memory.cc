@@ -13,8 +13,9 @@ namespace lazuli::platform {
 int64_t physical_memory_bytes() { return int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE); }
 
 void* allocate_aligned(int64_t bytes, int64_t alignment) {
-  void* const memory = std::aligned_alloc(alignment, bytes);
-  if (memory != nullptr && alignment == kHugePageBytes) madvise(memory, bytes, MADV_HUGEPAGE);
+  void* memory = nullptr;
+  if (posix_memalign(&memory, alignment, bytes) != 0) return nullptr;
+  if (alignment == kHugePageBytes) madvise(memory, bytes / alignment * alignment, MADV_HUGEPAGE);
   return memory;
 }
 

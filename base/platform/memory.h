@@ -9,8 +9,8 @@ inline constexpr int64_t kHugePageBytes = int64_t{2} << 20;
 
 int64_t physical_memory_bytes();
 
-/// Returns uninitialised memory, or null. `bytes` is a multiple of `alignment`. Memory that is aligned to
-/// kHugePageBytes is backed by huge pages where the system has them.
+/// Returns uninitialised memory, or null. Memory that is aligned to kHugePageBytes is backed by huge pages where
+/// the system has them, as far as it fills whole ones.
 void* allocate_aligned(int64_t bytes, int64_t alignment);
 void free_aligned(void* memory);
 

@@ -1,4 +1,5 @@
 #include <malloc.h>
+#include <cerrno>
 
 #include <atomic>
 #include <cmath>
@@ -37,9 +38,9 @@ void* counted(size_t size) {
 [[gnu::noinline]] void operator delete(void* memory, size_t /*size*/) noexcept { operator delete(memory); }
 
 /// Tensors come from this.
-extern "C" void* aligned_alloc(size_t alignment, size_t size) noexcept {
-  void* memory = nullptr;
-  return is_granted() && posix_memalign(&memory, alignment, size) == 0 ? memory : nullptr;
+extern "C" int posix_memalign(void** memory, size_t alignment, size_t size) noexcept {
+  *memory = is_granted() ? memalign(alignment, size) : nullptr;
+  return *memory == nullptr ? ENOMEM : 0;
 }
 
 namespace lazuli::testing {
@@ -49,7 +50,13 @@ TEST_CASE("once the largest batch has run, a step allocates nothing") {
   Graph graph;
   const TensorRef features = graph.input("features", {kBatch, 8}, DType::kI32);
   const TensorRef label = graph.input("label", {kBatch}, DType::kI32);
-  const TensorRef hidden = screlu(sparse_matmul(features, graph.parameter("table", {300, 256}, Init::normal(0.1))));
+  TensorRef table;
+  SUBCASE("a small table") { table = graph.parameter("table", {300, 256}, Init::normal(0.1)); }
+  SUBCASE("a large one with a factoriser") {
+    table =
+        graph.parameter("table", {9000, 256}) + repeat(graph.parameter("factor", {300, 256}, Init::normal(0.1)), 0, 30);
+  }
+  const TensorRef hidden = screlu(sparse_matmul(features, table));
   graph.set_loss(softmax_cross_entropy(select(affine("out", hidden, 40), label, 4), label));
   constexpr int64_t kLargest = 2000;
   const Array all_features = random_indices({kLargest, 8}, 1, 300);
