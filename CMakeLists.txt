@@ -28,7 +28,8 @@ lazuli_folder(device USES lazuli_base)
 lazuli_folder(graph USES lazuli_device)
 lazuli_folder(ops USES lazuli_graph)
 lazuli_folder(compiler USES lazuli_ops)
-lazuli_folder(backends EXCEPT "/(gpu|cuda|opencl)/" USES lazuli_device PRIVATELY $<BUILD_INTERFACE:hwy::hwy> Threads::Threads)
+lazuli_folder(backends EXCEPT "/(conformance|gpu|cuda|opencl)/" USES lazuli_device
+              PRIVATELY $<BUILD_INTERFACE:hwy::hwy> Threads::Threads)
 lazuli_folder(io EXCEPT "/onnx/" USES lazuli_compiler PRIVATELY $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
               PkgConfig::lazuli_xxhash PkgConfig::lazuli_zip)
 lazuli_folder(train EXCEPT "_transport.cc$" USES lazuli_io PRIVATELY PkgConfig::lazuli_xxhash Threads::Threads)
@@ -40,6 +41,12 @@ if(PROJECT_IS_TOP_LEVEL)
   add_dependencies(lazuli_platform lazuli_layers)
 endif()
 
+# The conformance suite is a part of lazuli_backends that only describes cases, so it is compiled for size.
+lazuli_folder(backends/conformance OBJECT USES lazuli_device)
+target_include_directories(lazuli_conformance PRIVATE ${PROJECT_BINARY_DIR}/include/lazuli_backends)
+target_compile_options(lazuli_conformance PRIVATE $<$<CONFIG:Release>:-Os>)
+target_sources(lazuli_backends PRIVATE $<TARGET_OBJECTS:lazuli_conformance>)
+
 # The CPU back end moves f32 and i32 alike as 32-bit lanes. It has no use for vectors of unknown length, and uses only
 # Highway's headers.
 target_compile_options(lazuli_backends PRIVATE -fno-strict-aliasing)
@@ -50,10 +57,12 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   target_compile_definitions(lazuli_backends PRIVATE TOOLCHAIN_MISS_SYS_AUXV_H)
 endif()
 
-# These build and compile graphs, and have no loops over data. What -O3 adds to them is only size.
-foreach(target lazuli_device lazuli_graph lazuli_ops lazuli_compiler)
+# These compile graphs and steer the work, and have no hot loops over data. What -O3 adds to them is only size. The
+# operations do little but check shapes and write messages.
+foreach(target lazuli_device lazuli_graph lazuli_compiler lazuli_io lazuli_train)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>)
 endforeach()
+target_compile_options(lazuli_ops PRIVATE $<$<CONFIG:Release>:-Os>)
 
 include(cmake/library.cmake)
 include(cmake/modules.cmake)

@@ -40,16 +40,20 @@ function(lazuli_expose target scope)
 endfunction()
 
 # The static library lazuli_<name>, for the last name in the folder's path, from every source file in the folder whose
-# path does not match EXCEPT.
+# path does not match EXCEPT. With OBJECT it is objects for another library.
 function(lazuli_folder folder)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXCEPT" "USES;PRIVATELY")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "OBJECT" "EXCEPT" "USES;PRIVATELY")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/${folder}/*.cc)
   if(arg_EXCEPT)
     list(FILTER sources EXCLUDE REGEX ${arg_EXCEPT})
   endif()
   cmake_path(GET folder FILENAME name)
   set(target lazuli_${name})
-  add_library(${target} STATIC ${sources})
+  if(arg_OBJECT)
+    add_library(${target} OBJECT ${sources})
+  else()
+    add_library(${target} STATIC ${sources})
+  endif()
   lazuli_flags(${target})
   lazuli_unite(${target})
   # The code is position-independent so that it can go into an engine's own shared library, and into our modules.

@@ -4,8 +4,10 @@
 #include <unordered_set>
 
 #include "lazuli/base/text.h"
+#include "lazuli/compiler/rewrite/operation_patterns.h"
 #include "lazuli/device/kernel/formula_operation.h"
 #include "lazuli/graph/basic_operations.h"
+#include "lazuli/ops/sparse/sparse_matmul.h"
 
 namespace lazuli {
 namespace {
@@ -21,7 +23,7 @@ class Lowering {
         accumulates_into_(graph_.size(), kNoNode) {
     for (int index = 0; index < graph_.size(); ++index) {
       const Node& node = graph_.nodes[index];
-      if (accumulate_in_place && uses_[index] > 0 && adds_gradients(node)) plan_accumulation(node);
+      if (accumulate_in_place && uses_[index] > 0 && may_accumulate(node)) plan_accumulation(node);
     }
     for (int index = 0; index < graph_.size(); ++index) {
       if (uses_[index] > 0) tensors_[index] = lower_node(index);
@@ -46,6 +48,18 @@ class Lowering {
   }
 
  private:
+  /// Whether the node is a sum of two gradients, or adds an SpMM to another or to a sum of them.
+  bool may_accumulate(const Node& node) const {
+    if (!is_addition(node)) return adds_gradients(node);
+    const auto [earlier, later] = std::minmax(node.inputs[0], node.inputs[1]);
+    const Node& first = graph_.nodes[earlier];
+    const bool is_sum_of_products = is_addition(first) && is_summed_in_place(first);
+    return (is_a<SparseMatmul>(first) || is_sum_of_products) && is_a<SparseMatmul>(graph_.nodes[later]) &&
+           first.type == graph_.nodes[later].type;
+  }
+
+  bool is_summed_in_place(const Node& sum) const { return accumulates_into_[std::ranges::max(sum.inputs)] != kNoNode; }
+
   /// Has the later term of a sum added straight to the earlier one, if nothing else uses either. A formula is left
   /// alone, because fusion will remove its tensor altogether.
   void plan_accumulation(const Node& sum) {
@@ -68,8 +82,7 @@ class Lowering {
     for (const int input : node.inputs) step.inputs.push_back(tensors_[input]);
     if (const auto* const result = operation_as<GetResult>(node)) step.inputs[0] += result->index();
 
-    const bool is_summed_already = adds_gradients(node) && accumulates_into_[std::ranges::max(node.inputs)] != kNoNode;
-    if (is_summed_already) {
+    if (may_accumulate(node) && is_summed_in_place(node)) {
       list_.tensors[step.inputs[0]].name = node.name;
       return step.inputs[0];
     }

@@ -10,6 +10,7 @@
 #include "lazuli/compiler/passes/eliminate_common_subexpressions.h"
 #include "lazuli/compiler/passes/expand_gradients.h"
 #include "lazuli/compiler/passes/fold_constants.h"
+#include "lazuli/compiler/passes/gather_sparse_terms.h"
 #include "lazuli/compiler/passes/isolate_gradient_targets.h"
 #include "lazuli/compiler/passes/pool_before_activation.h"
 #include "lazuli/compiler/passes/raise_normalization.h"
@@ -17,6 +18,7 @@
 #include "lazuli/compiler/passes/remove_copies.h"
 #include "lazuli/compiler/passes/sample_columns.h"
 #include "lazuli/compiler/passes/sink_transposes.h"
+#include "lazuli/compiler/passes/stack_branches.h"
 
 namespace lazuli {
 namespace {
@@ -38,6 +40,8 @@ constexpr auto kGraphPasses = std::to_array<GraphPass>({
     // These see the forward computation alone, so that the gradient of what they build comes with it.
     {"correct-centering", correct_centering, kAlways},
     {"raise-normalization", raise_normalization, kAlways},
+    {"gather-sparse-terms", gather_sparse_terms, kOptimization},
+    {"stack-branches", stack_branches, kOptimization},
     {"sample-columns", sample_columns, kOptimization},
     {"block-attention", block_attention, kOptimization},
     {"decompose-attention", decompose_attention, kAlways},

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "lazuli/backends/cpu/conv/convolution_method.h"
-#include "lazuli/backends/cpu/schedule/executable.h"
+#include "lazuli/backends/cpu/executable.h"
 #include "lazuli/base/platform/thread_count.h"
 #include "lazuli/base/status.h"
 
@@ -13,15 +13,20 @@ namespace {
 
 /// What the workers' copies of one sum over the batch may take together.
 constexpr int64_t kPrivateSumBudget = int64_t{16} << 20;
+/// A tile reads the rows of a larger table too rarely to find them in the second-level cache.
+constexpr int64_t kTiledTableBytes = int64_t{8} << 20;
 
 Limits cpu_limits(const Primitives& simd, int threads) {
   const auto has_method = [lanes = simd.lanes](const Kernel& convolution) {
     return choose_convolution_method(convolution, lanes).has_value();
   };
-  return {.kernels = kBasicKernels | kConvolutionKernels,
+  return {.kernels = kBasicKernels | kConvolutionKernels | kGroupedMatmulKernel,
           .tiles = true,
           .skips_guarded_kernels = true,
           .private_sum_bytes = kPrivateSumBudget / std::max(threads, 2),
+          .tiled_table_bytes = kTiledTableBytes,
+          .adds_bias_to_spmm = true,
+          .computes_rows_on_demand = true,
           .supports = has_method};
 }
 
@@ -53,6 +58,10 @@ absl::StatusOr<std::shared_ptr<Backend>> open_backend(int threads, InstructionSe
     return invalid("threads must be 0 to %d, not %d", platform::kMaxThreads, threads);
   if (threads == 0) threads = platform::default_thread_count();
   LZ_ASSIGN_OR_RETURN(std::unique_ptr<ThreadPool> pool, ThreadPool::create(threads));
+  return open_backend(std::move(pool), set);
+}
+
+std::shared_ptr<Backend> open_backend(std::unique_ptr<ThreadPool> pool, InstructionSet set) {
   return std::make_shared<CpuBackend>(primitives_for(set), std::move(pool));
 }
 

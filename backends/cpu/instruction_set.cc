@@ -31,8 +31,8 @@ std::vector<InstructionSet> usable_instruction_sets() {
 
 Primitives primitives_for(InstructionSet set) {
   Primitives table{};
-  for (const auto filler_for :
-       {elementwise_primitives, row_primitives, matmul_primitives, winograd_primitives, sparse_primitives}) {
+  for (const auto filler_for : {elementwise_primitives, accumulator_primitives, row_primitives, matmul_primitives,
+                                winograd_primitives, sparse_primitives}) {
     const TableFiller fill_in = filler_for(set);
     fill_in(&table);
   }

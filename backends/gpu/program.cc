@@ -31,6 +31,7 @@ Routine routine_for(const lz_kernel& kernel, const Geometry& geometry) {
     case KernelKind::kConvolution:
     case KernelKind::kConvolutionBackwardData:
     case KernelKind::kConvolutionBackwardFilter:
+    case KernelKind::kGroupedMatmul:
     case KernelKind::kAttention:
     case KernelKind::kAttentionBackward: break;
   }

@@ -16,6 +16,7 @@ namespace {
 /// What a back end of `revision` has declared. One that set all the bits of a set cannot have meant those that came
 /// later.
 lz_device_info as_of_revision(lz_device_info declared, int revision) {
+  declared.kernels &= LZ_BIT(LZ_KERNEL_COUNT) - 1;  // The kinds beyond those are for back ends that are linked in.
   if (revision < 2) declared.dtypes &= LZ_BIT(LZ_F64) - 1;
   if (revision < 3) declared.layouts &= LZ_BIT(LZ_CHECK_LIMIT) - 1;
   if (revision < 4) {

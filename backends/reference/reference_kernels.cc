@@ -223,6 +223,7 @@ std::optional<Fault> run_kernel(const Kernel& kernel, const Plan& plan, const La
     case KernelKind::kSpmmTransposed:
     case KernelKind::kScatter: run.indexed_sum(/*indexes_output=*/true); break;
     case KernelKind::kGather: run.gather(); break;
+    case KernelKind::kGroupedMatmul: break;  // It is not declared.
     case KernelKind::kCheckIndices:
     case KernelKind::kCheckFinite: return run.check();
   }

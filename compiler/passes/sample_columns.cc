@@ -4,6 +4,7 @@
 #include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/ops/elementwise/formulas.h"
+#include "lazuli/ops/linear/grouped_matmul.h"
 #include "lazuli/ops/ops.h"
 #include "lazuli/ops/shape/positions.h"
 #include "lazuli/ops/sparse/sparse_kernels.h"
@@ -25,10 +26,22 @@ struct AffineLayer {
 
   int64_t columns() const { return weights.shape()[1]; }
 
+  bool is_plain() const {
+    return input.shape().batched() && (!bias.valid() || bias.shape() == Shape{columns()}) && columns() <= INT32_MAX;
+  }
+
   bool is_worth_sampling(int64_t chosen_columns) const {
-    const bool has_plain_bias = !bias.valid() || bias.shape() == Shape{columns()};
-    const bool chooses_few = chosen_columns * kSamplingCost <= columns() && columns() <= INT32_MAX;
-    return input.shape().batched() && has_plain_bias && chooses_few && weights.shape()[0] >= kMinSampledDepth;
+    return is_plain() && chosen_columns * kSamplingCost <= columns() && weights.shape()[0] >= kMinSampledDepth;
+  }
+
+  /// In training, where batches are large, the samples of each bucket are enough for a dense micro-kernel. A bucket
+  /// has to fill most of a vector, unless the alternative is to compute all buckets.
+  bool is_worth_grouping(int64_t buckets, const CompileMode& mode) const {
+    constexpr int64_t kMaxBuckets = 32;
+    const int64_t width = columns() / buckets;
+    const int64_t min_width = is_worth_sampling(width) ? 12 : 4;
+    const bool is_available = mode.limits.has(KernelKind::kGroupedMatmul) && input.dtype() == DType::kF32;
+    return is_available && mode.training && is_plain() && buckets > 1 && buckets <= kMaxBuckets && width >= min_width;
   }
 
   /// The matmul at `chosen` [batch, k], without the bias.
@@ -63,9 +76,14 @@ TensorRef select_from(const AffineLayer& layer, const TensorRef& index, int64_t 
   return chosen_bias + layer.matmul_at(columns_of_buckets(index, buckets, layer.columns() / buckets));
 }
 
+TensorRef select_by_groups(const AffineLayer& layer, const TensorRef& index, int64_t buckets) {
+  const TensorRef product = grouped_matmul(layer.input, layer.weights, index, buckets);
+  return layer.bias.valid() ? product + select(layer.bias, index, buckets) : product;
+}
+
 }  // namespace
 
-absl::StatusOr<Computation> sample_columns(const Computation& source, const CompileMode& /*mode*/) {
+absl::StatusOr<Computation> sample_columns(const Computation& source, const CompileMode& mode) {
   GraphRewriter rewriter(source);
   const m::Variable input;
   const m::Variable weights;
@@ -80,10 +98,14 @@ absl::StatusOr<Computation> sample_columns(const Computation& source, const Comp
     const std::optional<m::Match> found = choice.match(node);
     if (!found) return TensorRef();
     const AffineLayer layer = {(*found)[input], (*found)[weights], (*found)[bias]};
+    const auto* const selection = operation_as<Select>(node);
+    if (selection != nullptr && layer.is_worth_grouping(selection->buckets(), mode))
+      return select_by_groups(layer, (*found)[indices], selection->buckets());
+
     if (!layer.is_worth_sampling(/*chosen_columns=*/node.shape()[1])) return TensorRef();
 
     if (const auto* const taking = operation_as<Take>(node)) return take_from(layer, (*found)[indices], taking->fill());
-    return select_from(layer, (*found)[indices], operation_as<Select>(node)->buckets());
+    return select_from(layer, (*found)[indices], selection->buckets());
   });
 }
 

@@ -7,6 +7,8 @@
 //
 // A sample chooses at most an eighth of the columns, the layer has at least 64 inputs, and nothing else uses its
 // result. The bias is optional. This runs before differentiation, so the backward pass is sparse too.
+//
+// In training, on a device that has a grouped matmul, `select` of one of 2 to 32 wide buckets becomes that instead.
 #pragma once
 
 #include <absl/status/statusor.h>

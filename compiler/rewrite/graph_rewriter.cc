@@ -40,9 +40,9 @@ absl::StatusOr<Computation> GraphRewriter::run(Rule rule, Rule rule_for_new_node
   return result;
 }
 
-bool GraphRewriter::has_one_use(const TensorRef& tensor) const {
+int GraphRewriter::uses_of(const TensorRef& tensor) const {
   const int node = GraphData::node_of(tensor);
-  return node < std::ssize(target_uses_) && target_uses_[node] == 1;
+  return node < std::ssize(target_uses_) ? target_uses_[node] : 0;
 }
 
 TensorRef GraphRewriter::copy_current_node() {

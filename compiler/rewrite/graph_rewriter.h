@@ -29,7 +29,8 @@ class GraphRewriter {
 
   /// Whether exactly one node or root uses `tensor`, so that replacing that user saves the work of computing it. It is
   /// false for the nodes within a replacement, whose uses are not counted.
-  bool has_one_use(const TensorRef& tensor) const;
+  bool has_one_use(const TensorRef& tensor) const { return uses_of(tensor) == 1; }
+  int uses_of(const TensorRef& tensor) const;
 
   /// The node of the source that is being rewritten.
   int current_source_node() const { return current_; }

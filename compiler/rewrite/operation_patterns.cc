@@ -59,3 +59,12 @@ Pattern used_once(const GraphRewriter& rewriter, const Pattern& pattern) {
 }
 
 }  // namespace lazuli::match
+
+namespace lazuli {
+
+bool is_addition(const Node& node) {
+  const auto* const binary = operation_as<Binary>(node);
+  return binary != nullptr && binary->kind() == BinaryKind::kAdd;
+}
+
+}  // namespace lazuli

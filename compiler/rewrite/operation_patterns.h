@@ -37,4 +37,7 @@ namespace lazuli {
 
 namespace m = match;
 
+/// Whether the node is a built-in `add`.
+bool is_addition(const Node& node);
+
 }  // namespace lazuli

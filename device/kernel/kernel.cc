@@ -24,6 +24,7 @@ const char* name_of(KernelKind kind) {
     case KernelKind::kConvolutionBackwardFilter: return "convolution_backward_filter";
     case KernelKind::kAttention: return "attention";
     case KernelKind::kAttentionBackward: return "attention_backward";
+    case KernelKind::kGroupedMatmul: return "grouped_matmul";
   }
   // clang-format on
   return "unknown";

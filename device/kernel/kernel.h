@@ -30,6 +30,12 @@ enum class KernelKind : uint8_t {
   kConvolutionBackwardFilter = LZ_CONVOLUTION_BACKWARD_FILTER,
   kAttention = LZ_ATTENTION,
   kAttentionBackward = LZ_ATTENTION_BACKWARD,
+
+  /// A matmul in which an index chooses each row's matrix. It is not in plugin.h, so only a back end that is linked in
+  /// can declare it. It runs over [rows, depth, columns] in f32, with the inputs (indices, a, b), and sums a * b into
+  /// the output. Of those three, the one that is the same for all rows is moved by index * index_step. A row whose
+  /// index is absent adds nothing.
+  kGroupedMatmul = 32,
 };
 
 /// As listings call it.
@@ -66,6 +72,11 @@ struct Kernel {
   /// It is no input, since a back end that takes the kernel has no use for it.
   std::optional<int> nonfinite_filter_flag;
 
+  /// For an SpMM: its last input is a row of adjacent elements, which it adds to each row of sums.
+  bool has_bias = false;
+  /// For a map over the rows of a table's gradient that is computed on demand: it leaves out the rows that no index
+  /// names.
+  bool skips_absent_rows = false;
   /// The steps of the OperationList that this kernel does work for.
   absl::InlinedVector<int, 2> steps;
 

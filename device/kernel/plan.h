@@ -20,6 +20,7 @@ inline constexpr uint64_t kBasicKernels = LZ_BIT(LZ_CONVOLUTION) - 1;
 inline constexpr uint64_t kConvolutionKernels =
     LZ_BIT(LZ_CONVOLUTION) | LZ_BIT(LZ_CONVOLUTION_BACKWARD_DATA) | LZ_BIT(LZ_CONVOLUTION_BACKWARD_FILTER);
 inline constexpr uint64_t kAttentionKernels = LZ_BIT(LZ_ATTENTION) | LZ_BIT(LZ_ATTENTION_BACKWARD);
+inline constexpr uint64_t kGroupedMatmulKernel = LZ_BIT(static_cast<int>(KernelKind::kGroupedMatmul));
 
 /// What a back end declares about itself, for planning.
 struct Limits {
@@ -39,6 +40,13 @@ struct Limits {
   bool skips_guarded_kernels = false;
   /// A sum over the batch that is larger than this stays out of tiled phases, where each worker would need a copy.
   int64_t private_sum_bytes = 0;
+  /// An SpMM whose table is larger than this, and changes with each step, stays out of them too. It then has the whole
+  /// batch, and can take that through one part of the table after another.
+  int64_t tiled_table_bytes = INT64_MAX;
+  /// Whether it takes an SpMM in f32 with Kernel::has_bias.
+  bool adds_bias_to_spmm = false;
+  /// Whether it can do without memory for tables and their gradients, as Region::kOnDemand describes.
+  bool computes_rows_on_demand = false;
   /// For the message that says what it lacks.
   std::string device = "this device";
   /// Whether it takes one convolution or attention kernel of a kind that it has, as lz_device_info::supports says.
@@ -90,6 +98,9 @@ enum class Region : uint8_t {
   kPerSample,  ///< At `fixed_bytes + offset * batch` in the arena.
   kTile,       ///< Used by one tiled phase alone: at `offset * tile size` in a worker's scratch memory.
   kTilePart,   ///< The same, for one run that goes in parts.
+  /// Nowhere. The kernels that read it compute the rows that they need, from the inputs of the kernels that write it.
+  /// See passes/compute_rows_on_demand.h.
+  kOnDemand,
 };
 
 struct Placement {
@@ -117,6 +128,11 @@ struct Plan {
   std::vector<Placement> placements;  ///< For each tensor.
   int64_t fixed_bytes = 0;
   int64_t bytes_per_sample = 0;
+
+  bool is_on_demand(const View& view) const {
+    return view.tensor != kPositions && view.tensor < std::ssize(placements) &&
+           placements[view.tensor].region == Region::kOnDemand;
+  }
 };
 
 /// How many views write and read a tensor.

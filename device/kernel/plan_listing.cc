@@ -112,7 +112,8 @@ void append_kernel(std::string& text, const Kernel& kernel, const Plan& plan, co
 const char* region_text(Region region) {
   // clang-format off
   switch (region) {
-    case Region::kNone: return "no memory";
+    case Region::kNone:
+    case Region::kOnDemand: return "no memory";
     case Region::kFixed: return "the arena";
     case Region::kPerSample: return "the arena, for each sample";
     case Region::kTile: return "the tile, for each sample";
@@ -124,7 +125,10 @@ const char* region_text(Region region) {
 
 }  // namespace
 
-std::string title_of(const Kernel& kernel) { return formatted("%s %s", name_of(kernel.kind), domain_text(kernel)); }
+std::string title_of(const Kernel& kernel) {
+  const char* const rows = kernel.skips_absent_rows ? " in the rows that are present" : "";
+  return formatted("%s %s%s", name_of(kernel.kind), domain_text(kernel), rows);
+}
 
 std::string sources_of(const Kernel& kernel, const OperationList& operations) {
   std::vector<std::string> sources;
@@ -157,8 +161,9 @@ std::string describe_schedule(const Plan& plan) {
   for (int tensor = 0; tensor < std::ssize(plan.placements); ++tensor) {
     const auto [region, offset] = plan.placements[tensor];
     if (region == Region::kNone) continue;
-    text += formatted("%s: %s at byte %d of %s\n", label_of(plan.tensors, tensor),
-                      plan.tensors[tensor].type.to_string(), offset, region_text(region));
+    const std::string place =
+        region == Region::kOnDemand ? "computed on demand" : formatted("at byte %d of %s", offset, region_text(region));
+    text += formatted("%s: %s %s\n", label_of(plan.tensors, tensor), plan.tensors[tensor].type.to_string(), place);
   }
   return text;
 }

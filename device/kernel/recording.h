@@ -35,6 +35,8 @@ class Recording {
   /// Computes each row_sum and row_max of a row kernel with a reduce kernel, and the rest with a map.
   void record_as_reductions(const Kernel& kernel, const Shape& domain, int row_axis);
   void check_indices(const Operand& indices, int64_t limit);
+  /// Spares `indices` their check, because they are copies of others that have had it.
+  void mark_as_checked(const Operand& indices, int64_t limit) { checked_indices_.emplace(indices.tensor, limit); }
   /// Fails the run unless the magnitude of each value is below `limit`.
   void check_below(const Operand& values, const std::string& subject, double limit);
 

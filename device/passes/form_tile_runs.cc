@@ -21,6 +21,9 @@ bool is_batched(const View& view, const Plan& plan) {
 }
 
 bool wants_whole_tile(const Kernel& kernel, const Plan& plan) {
+  // Its groups are only a share of the samples that it is given.
+  if (kernel.kind == KernelKind::kGroupedMatmul) return true;
+
   int64_t shared_bytes = 0;
   int64_t sample_bytes = 0;
   kernel.for_each_tensor_view([&](const View& view) {

@@ -140,7 +140,16 @@ void forward_input(Kernel& reader, size_t input, const Kernel& copy, const Limit
 class CopyForwarding {
  public:
   CopyForwarding(const Plan& plan, const Limits& limits)
-      : limits_(limits), usage_(count_usage(plan)), definitions_(plan.tensors.size()) {}
+      : limits_(limits),
+        usage_(count_usage(plan)),
+        definitions_(plan.tensors.size()),
+        is_checked_(plan.tensors.size()) {
+    for (const Phase& phase : plan.phases) {
+      for (const Kernel& kernel : phase.kernels) {
+        if (kernel.kind == KernelKind::kCheckFinite) is_checked_[kernel.inputs[0].tensor] = true;
+      }
+    }
+  }
 
   /// Kernels come in their order, so a chain of copies has been shortened by the time that its reader comes.
   void visit(Kernel& kernel) {
@@ -150,10 +159,17 @@ class CopyForwarding {
         forward_input(kernel, input, *definition, limits_);
     }
     inline_constants(kernel);
-    if (is_copy_or_fill(kernel, usage_)) definitions_[kernel.outputs[0].tensor] = &kernel;
+    if (is_copy_or_fill(kernel, usage_) && !is_better_than_source(kernel))
+      definitions_[kernel.outputs[0].tensor] = &kernel;
   }
 
  private:
+  /// A check cannot read through a transpose, so such a copy is made in any case, and it is quicker to read.
+  bool is_better_than_source(const Kernel& copy) const {
+    const bool transposes = !copy.inputs.empty() && copy.rank() > 0 && copy.inputs[0].strides.back() > 1;
+    return transposes && is_checked_[copy.outputs[0].tensor];
+  }
+
   const Kernel* definition_of(const View& view) const {
     return view.tensor == kPositions ? nullptr : definitions_[view.tensor];
   }
@@ -180,6 +196,7 @@ class CopyForwarding {
   std::vector<Usage> usage_;
   /// For each tensor, the copy or fill that writes it, if one does.
   std::vector<const Kernel*> definitions_;
+  std::vector<bool> is_checked_;
 };
 
 }  // namespace

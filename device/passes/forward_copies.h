@@ -7,8 +7,8 @@
 //       v0 = exp(%1)                      v0 = exp("x"@2)
 //       "y" = v0                          "y" = v0
 //
-// A reader keeps the copy if no strides lead to the same elements of the source, or if it would read weights out of
-// order for every sample.
+// A reader keeps the copy if no strides lead to the same elements of the source, if it would read weights out of
+// order for every sample, or if it is a transpose that a check needs anyway.
 #pragma once
 
 #include "lazuli/device/kernel/plan.h"

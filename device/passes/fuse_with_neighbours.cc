@@ -75,6 +75,10 @@ class NeighbourFusion {
 
   void note_accesses(const Kernel& kernel, int position) {
     for (const View& output : kernel.outputs) last_writers_[output.tensor] = position;
+
+    // An update that joined the map which makes its checked gradient could no longer be left for the commit.
+    const bool checks_weights = kernel.kind == KernelKind::kCheckFinite && !kernel.batched;
+    if (checks_weights && Shape(kernel.extents).elements() > 1) last_visitors_.erase(kernel.inputs[0].tensor);
     if (!kernel.is_pointwise()) return;
 
     for (const auto* views : {&kernel.inputs, &kernel.outputs}) {

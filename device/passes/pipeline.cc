@@ -13,17 +13,21 @@
 #include "lazuli/device/passes/add_commit_phase.h"
 #include "lazuli/device/passes/check_kernels.h"
 #include "lazuli/device/passes/check_support.h"
-#include "lazuli/device/passes/decompose_convolutions.h"
-#include "lazuli/device/passes/decompose_kernels.h"
+#include "lazuli/device/passes/compute_rows_on_demand.h"
+#include "lazuli/device/passes/decomposition/decompose_convolutions.h"
+#include "lazuli/device/passes/decomposition/decompose_kernels.h"
 #include "lazuli/device/passes/form_tile_runs.h"
 #include "lazuli/device/passes/forward_copies.h"
 #include "lazuli/device/passes/fuse_epilogues.h"
 #include "lazuli/device/passes/fuse_into_consumers.h"
+#include "lazuli/device/passes/fuse_sparse_bias.h"
 #include "lazuli/device/passes/fuse_with_neighbours.h"
 #include "lazuli/device/passes/merge_axes.h"
+#include "lazuli/device/passes/overwrite_inputs.h"
 #include "lazuli/device/passes/plan_memory.h"
 #include "lazuli/device/passes/remove_dead_kernels.h"
 #include "lazuli/device/passes/schedule_phases.h"
+#include "lazuli/device/passes/skip_absent_rows.h"
 
 namespace lazuli {
 namespace {
@@ -54,7 +58,8 @@ absl::Status record_kernels(Plan& plan, const OperationList& operations, const L
 
 enum class PassRuns : uint8_t { kAlways, kIfOptimizing };
 
-/// Each pass takes time linear in the number of kernels, and keeps every write to a tensor before every read of it.
+/// Each pass takes time linear in the number of kernels. Those before overwrite-inputs keep every write to a tensor
+/// before every read of it.
 struct KernelPass {
   std::string_view name;
   PassRuns runs;
@@ -78,6 +83,7 @@ constexpr auto kKernelPasses = [] {
       {"check-support", kAlways, [](Planning& p) { p.status = check_support(p.plan, p.operations, p.limits); }},
 
       // Fuse. Neighbours and epilogues are fused only within a phase, so the phases are formed before them.
+      {"fuse-sparse-bias", kIfOptimizing, [](Planning& p) { fuse_sparse_bias(p.plan, p.limits); }},
       {"fuse-into-consumers", kIfOptimizing, [](Planning& p) { fuse_into_consumers(p.plan, p.limits); }},
       {"remove-dead-kernels-2", kIfOptimizing, clean_up},
       {"schedule-phases", kAlways, schedule},
@@ -87,9 +93,13 @@ constexpr auto kKernelPasses = [] {
       {"fuse-epilogues", kIfOptimizing, [](Planning& p) { fuse_epilogues(p.plan, p.limits); }},
       {"remove-dead-kernels-4", kIfOptimizing, clean_up},
 
-      // The kernels are final. Choose their loops, their order within a tile, and their memory.
+      // The fusion is done. Choose the kernels' loops, their order within a tile, and their memory.
       {"merge-axes", kAlways, [](Planning& p) { merge_axes(p.plan); }},
+      {"compute-rows-on-demand", kIfOptimizing, [](Planning& p) { compute_rows_on_demand(p.plan, p.limits); }},
+      {"skip-absent-rows", kIfOptimizing, [](Planning& p) { skip_absent_rows(p.plan); }},
+      {"remove-dead-kernels-5", kIfOptimizing, clean_up},
       {"form-tile-runs", kAlways, [](Planning& p) { form_tile_runs(p.plan); }},
+      {"overwrite-inputs", kIfOptimizing, [](Planning& p) { overwrite_inputs(p.plan); }},
       {"plan-memory", kAlways, [](Planning& p) { plan_memory(p.plan, /*reuse=*/p.optimize); }},
   });
 }();

@@ -7,6 +7,7 @@
 #include <limits>
 #include <map>
 #include <set>
+#include <unordered_map>
 #include <utility>
 
 #include "lazuli/base/host_memory.h"
@@ -151,13 +152,22 @@ TensorUses use_by_kernel(const Phase& phase, const TileRun* run, int start, int 
 
 std::vector<TensorUses> find_uses(const Plan& plan) {
   std::vector<TensorUses> uses(plan.tensors.size());
+  // For each tensor that is computed on demand, the tensors that it is computed from. Its readers use those.
+  std::unordered_map<int, std::vector<int>> sources;
   int start = 0;
   for (const Phase& phase : plan.phases) {
     const TileRun* run = phase.runs.data();
     for (int index = 0; index < std::ssize(phase.kernels); ++index) {
       if (phase.tiled && index == run->end) ++run;
       const TensorUses use = use_by_kernel(phase, run, start, index);
-      phase.kernels[index].for_each_tensor_view([&](const View& view) { uses[view.tensor].include(use); });
+      const Kernel& kernel = phase.kernels[index];
+      kernel.for_each_tensor_view([&](const View& view) {
+        if (!plan.is_on_demand(view)) return uses[view.tensor].include(use);
+        for (const int source : sources[view.tensor]) uses[source].include(use);
+      });
+      if (!kernel.outputs.empty() && plan.is_on_demand(kernel.outputs[0])) {
+        for (const View& input : kernel.inputs) sources[kernel.outputs[0].tensor].push_back(input.tensor);
+      }
     }
     start += static_cast<int>(phase.kernels.size());
   }

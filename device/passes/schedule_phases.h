@@ -1,5 +1,6 @@
 // Sorts the kernels into as few tiled phases as their dependencies allow, with plain phases between them. A tiled phase
 // ends where a kernel reads a sum over the batch, since that sum is complete only when all tiles are done.
+// Large sums over the batch, and SpMMs with large tables, stand in plain phases.
 //
 //     phase 1                           phase 1, in tiles of samples
 //       reduce [batch, 6]                 reduce [batch, 6]

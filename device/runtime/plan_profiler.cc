@@ -20,7 +20,8 @@ double count_points(const Kernel& kernel, int64_t batch, const View* view = null
 /// The view that the kernel's indices move, if it has any.
 const View* find_indexed_view(const Kernel& kernel) {
   if (kernel.index_step == 0) return nullptr;
-  const bool scatters = kernel.kind == KernelKind::kScatter || kernel.kind == KernelKind::kSpmmTransposed;
+  const bool scatters = kernel.kind == KernelKind::kScatter || kernel.kind == KernelKind::kSpmmTransposed ||
+                        (kernel.kind == KernelKind::kGroupedMatmul && kernel.reduces_batch());
   return scatters ? kernel.outputs.data() : &kernel.inputs[1];
 }
 
@@ -29,12 +30,18 @@ double count_bytes(const Kernel& kernel, const Plan& plan, int64_t batch) {
   const View* const indexed = find_indexed_view(kernel);
   double bytes = 0;
   kernel.for_each_tensor_view([&](const View& view) {
+    if (plan.is_on_demand(view)) return;
     // An index may lead to another element at every point.
     const double elements = &view == indexed ? count_points(kernel, batch) : count_points(kernel, batch, &view);
     const auto whole_tensor = static_cast<double>(plan.tensors[view.tensor].type.bytes(batch));
     bytes += std::min(elements * static_cast<double>(size_of(view.dtype)), whole_tensor) * (view.accumulate ? 2 : 1);
   });
   return bytes;
+}
+
+/// Whether `kernel` runs on only those rows of a table that the indices name. Its definition does not say how many.
+bool runs_on_named_rows(const Kernel& kernel, const Plan& plan) {
+  return kernel.skips_absent_rows || (kernel.kind == KernelKind::kMap && plan.is_on_demand(kernel.outputs[0]));
 }
 
 /// Counts the matmuls alone: two forward, and five backward, where the scores are computed again.
@@ -50,7 +57,8 @@ double count_flops(const Kernel& kernel, int64_t batch) {
   if (kernel.attention) return count_attention_flops(kernel, batch);
 
   const double points = count_points(kernel, batch);
-  if (kernel.is_sparse()) return points * static_cast<double>(kernel.inputs.size() - 1);
+  if (kernel.is_sparse() || kernel.kind == KernelKind::kGroupedMatmul)
+    return points * static_cast<double>(kernel.inputs.size() - (kernel.has_bias ? 2 : 1));
 
   const auto computes = [](const Instruction& instruction) { return !instruction.operands().empty(); };
   const auto formula = static_cast<double>(std::ranges::count_if(kernel.formula, computes));
@@ -88,8 +96,10 @@ absl::Status PlanProfiler::launch(Queue& queue, Executable& executable, Launch l
       Profile::Entry& entry = profile_.entries_[first_entry_ + index];
       ++entry.runs;
       entry.seconds += seconds_[index];
-      entry.bytes += count_bytes(kernel, plan_, launch.batch);
-      entry.flops += count_flops(kernel, launch.batch);
+      if (!runs_on_named_rows(kernel, plan_)) {
+        entry.bytes += count_bytes(kernel, plan_, launch.batch);
+        entry.flops += count_flops(kernel, launch.batch);
+      }
       if (profile_.events_.size() < Profile::kMaxEvents) {
         profile_.events_.push_back({first_entry_ + index, launch.batch, start, seconds_[index]});
       }

@@ -37,6 +37,7 @@ class Slice final : public DeviceOperation {
 
   int64_t axis() const { return axis_; }
   int64_t start() const { return start_; }
+  int64_t stop() const { return stop_; }
 
  private:
   int64_t axis_;

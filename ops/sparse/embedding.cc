@@ -5,7 +5,9 @@
 #include "lazuli/base/status.h"
 #include "lazuli/device/kernel/recording.h"
 #include "lazuli/device/tensor/shape_rules.h"
+#include "lazuli/graph/basic_operations.h"
 #include "lazuli/graph/graph_data.h"
+#include "lazuli/ops/sparse/sparse_kernels.h"
 
 namespace lazuli {
 namespace {
@@ -54,6 +56,12 @@ absl::StatusOr<TensorType> Embedding::result_type(Operands inputs) const {
 
 void Embedding::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
   record_lookup(recorder, KernelKind::kSpmm, inputs[0], inputs[1], output);
+}
+
+TensorRef count_entries(const TensorRef& indices, int64_t table_rows, DType dtype) {
+  const TensorType column = {dtype, with_axis(indices.shape(), indices.shape().rank(), 1)};
+  const TensorRef ones = add_constant(*GraphData::of(indices), 1, column);
+  return add_builtin(std::make_shared<EmbeddingBackward>(table_rows), {indices, ones}, /*gradient=*/{});
 }
 
 TensorRef embedding(const Arg& indices, const Arg& table) {

@@ -6,9 +6,9 @@
 namespace lazuli {
 
 void record_sparse(Recorder& recorder, KernelKind kind, const SparseOperands& operands) {
-  const int64_t rows = operands.indices.shape()[0];
-  const int64_t slots = without_axis(operands.indices.shape(), 0).elements();
-  const int64_t width = operands.dense.shape()[1];
+  const int64_t width = last_size(operands.dense.shape());
+  const int64_t rows = operands.dense.shape().elements() / width;
+  const int64_t slots = operands.indices.shape().elements() / rows;
 
   // The views are over the domain [rows, slots, width]. The table's view stays on its first row, and the kernel moves
   // on from there by index * width.
@@ -21,6 +21,7 @@ void record_sparse(Recorder& recorder, KernelKind kind, const SparseOperands& op
   const bool transposed = kind == KernelKind::kSpmmTransposed;
   Kernel kernel =
       make_kernel(kind, {rows, slots, width}, {indices, transposed ? dense : table}, {transposed ? table : dense});
+  kernel.batched = operands.indices.shape().batched();
   if (operands.values) kernel.inputs.push_back(strided_view(*operands.values, {slots, 1, 0}));
   if (kind == KernelKind::kSddmm) std::swap(kernel.inputs[2], kernel.outputs[0]);
 

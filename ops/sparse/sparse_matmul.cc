@@ -5,8 +5,11 @@
 #include <vector>
 
 #include "lazuli/base/status.h"
+#include "lazuli/device/kernel/recording.h"
 #include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/graph/graph_data.h"
+#include "lazuli/ops/shape/concat.h"
+#include "lazuli/ops/shape/reshape.h"
 #include "lazuli/ops/sparse/sparse_kernels.h"
 
 namespace lazuli {
@@ -23,16 +26,14 @@ std::optional<Operand> values_in(Operands inputs) {
   return inputs.size() > 2 ? std::optional(inputs[2]) : std::nullopt;
 }
 
-absl::Status check_indices(const Shape& indices) {
-  return indices.rank() == 2 ? absl::OkStatus()
-                             : invalid("the indices must be [batch, k], not %s", indices.to_string());
-}
+bool is_stacked(const Shape& indices) { return indices.rank() == 3; }
 
-absl::StatusOr<Shape> spmm_shape(const Shape& indices, const Shape& weights) {
-  LZ_RETURN_IF_ERROR(check_indices(indices));
+absl::StatusOr<Shape> spmm_shape(const Shape& indices, const Shape& weights, bool may_be_stacked = true) {
+  if (indices.rank() != 2 && !(may_be_stacked && is_stacked(indices)))
+    return invalid("the indices must be [batch, k], not %s", indices.to_string());
   if (weights.rank() != 2 || weights.batched())
     return invalid("the weights must be [n, m], not %s", weights.to_string());
-  return Shape{indices[0], weights[1]};
+  return with_size(indices, indices.rank() - 1, weights[1]);
 }
 
 /// Each of the three operations computes one of these parts from the other two, and is linear in both:
@@ -67,7 +68,7 @@ TensorRef compute(Part output, Parts parts) {
     if (parts[part].valid()) inputs.emplace_back(parts[part]);
   }
 
-  std::shared_ptr<const DeviceOperation> operation = std::make_shared<SparseMatmul>();
+  std::shared_ptr<const DeviceOperation> operation = std::make_shared<SparseMatmul>(is_stacked(parts.indices.shape()));
   if (output == Part::kWeights) operation = std::make_shared<SparseMatmulBackward>(parts[output].shape()[0]);
   if (output == Part::kValues) operation = std::make_shared<SampledMatmul>();
   return add_builtin(operation, inputs, gradient_rule(output));
@@ -86,11 +87,35 @@ TensorRef add_spmm(absl::Span<const Arg> inputs) {
   return add_node({"sparse_matmul", {}, std::make_shared<SparseMatmul>(), gradient_rule(Part::kDense)}, inputs);
 }
 
+/// Inputs: several indices [batch, k]. Gives [batch, inputs, k]. It checks each input itself, so that an error names
+/// the one that is at fault.
+class StackIndices final : public DeviceOperation {
+ public:
+  explicit StackIndices(int64_t limit) : DeviceOperation("StackIndices", Attributes{{"limit", limit}}), limit_(limit) {}
+
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override {
+    return TensorType{DType::kI32, with_axis(inputs[0].shape(), 1, std::ssize(inputs))};
+  }
+
+  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
+    const int64_t slots = inputs[0].shape()[1];
+    for (int64_t i = 0; i < std::ssize(inputs); ++i) {
+      recorder.check_indices(inputs[i], limit_);
+      recorder.copy(inputs[i].shape(), dense_view(inputs[i]),
+                    strided_view(output, {output.shape().elements(), 1}, i * slots));
+    }
+    Recording::of(recorder).mark_as_checked(output, limit_);
+  }
+
+ private:
+  int64_t limit_;
+};
+
 }  // namespace
 
 absl::StatusOr<TensorType> SparseMatmul::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, input_types(inputs)));
-  LZ_ASSIGN_OR_RETURN(const Shape shape, spmm_shape(inputs[0].shape(), inputs[1].shape()));
+  LZ_ASSIGN_OR_RETURN(const Shape shape, spmm_shape(inputs[0].shape(), inputs[1].shape(), stacked_));
   if (inputs.size() > 2) LZ_RETURN_IF_ERROR(expect_shape("the values", inputs[2], inputs[0].shape()));
   return TensorType{inputs[1].type.dtype, shape};
 }
@@ -128,6 +153,15 @@ void SampledMatmul::emit(Recorder& recorder, Operands inputs, const Operand& out
 
 TensorRef sddmm(const TensorRef& indices, const TensorRef& table, const TensorRef& dense) {
   return compute(Part::kValues, {indices, {table, dense, {}}});
+}
+
+TensorRef stacked_sparse_matmul(const std::vector<TensorRef>& indices, const TensorRef& table,
+                                const std::vector<TensorRef>& values) {
+  Parts parts = {add_builtin(std::make_shared<StackIndices>(table.shape()[0]),
+                             std::vector<Arg>(indices.begin(), indices.end()), /*gradient=*/{})};
+  parts[Part::kWeights] = table;
+  if (!values.empty()) parts[Part::kValues] = reshape(concat(values, 1), parts.indices.shape());
+  return compute(Part::kDense, parts);
 }
 
 TensorRef sparse_matmul(const Arg& indices, const Arg& weights) { return add_spmm({indices, weights}); }

@@ -17,9 +17,14 @@ TensorRef sparse_matmul(const Arg& indices, const Arg& weights, const Arg& value
 /// Inputs: indices, weights, and optionally values.
 class SparseMatmul final : public DeviceOperation {
  public:
-  SparseMatmul() : DeviceOperation("SparseMatmul", Attributes()) {}
+  /// If it is `stacked`, the indices and the result have an axis of several products after the batch.
+  explicit SparseMatmul(bool stacked = false)
+      : DeviceOperation("SparseMatmul", Attributes{{"stacked", stacked}}), stacked_(stacked) {}
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
+
+ private:
+  bool stacked_;
 };
 
 /// The transposed SpMM. Inputs: indices, the gradient of the SpMM's result, and optionally values. Gives the gradient

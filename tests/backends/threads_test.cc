@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "lazuli/backends/cpu/runtime/thread_pool.h"
+#include "lazuli/backends/cpu/runtime/workers.h"
 #include "lazuli/base/platform/thread_count.h"
 #include "lazuli/tests/support/testing.h"
 
@@ -50,6 +51,19 @@ TEST_CASE("the pool runs each task once, whether its workers spin or sleep") {
     pool->run(job % 5 + 1, [&](int task) { ++runs[task]; });
   }
   CHECK(runs == std::vector{2000, 1600, 1200, 800, 400});
+}
+
+TEST_CASE("workers that help each other visit each item once") {
+  const auto pool = must(cpu::ThreadPool::create(4));
+  cpu::Workers workers(*pool);
+  for (const int items : {0, 1, 3, 50}) {
+    std::vector<int> visits(items);
+    workers.run_items(4, items, [&](cpu::Worker& /*worker*/, int64_t item) {
+      if (item < 5) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      ++visits[item];
+    });
+    CHECK(visits == std::vector(items, 1));
+  }
 }
 
 }  // namespace

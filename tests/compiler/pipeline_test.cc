@@ -1,6 +1,7 @@
 #include <absl/strings/str_split.h>
 
 #include "lazuli/compiler/pass_listing.h"
+#include "lazuli/graph/graph_data.h"
 #include "lazuli/tests/compiler/pass_testing.h"
 
 namespace lazuli::testing {
@@ -61,6 +62,10 @@ TEST_CASE("the listing after the last pass has the kernels that the program runs
 TEST_CASE("gradients accumulate in place, and a concat's is read at an offset") {
   Graph graph = must(load_graph(LAZULI_SOURCE_FOLDER "/examples/sparse_net.json"));
   graph.add_output("slope", gradient(graph.loss(), graph.find("features")));
+  CHECK(count_of("SparseMatmulBackward", operations_of(graph)) == 1);
+
+  // One side is now needed on its own, so the two are no longer stacked.
+  graph.add_output("side", GraphData::input_of(graph.find("hidden"), 0));
   check_text(operations_of(graph), {"+= SparseMatmulBackward", "PairwiseMulBackward(offset=128)", "SelectBackprop"});
   CHECK(count_of("+=", operations_of(graph, /*optimize=*/false)) == 0);
 }

@@ -77,6 +77,29 @@ TEST_CASE("a bad index is the same error, whether or not the layer is sampled") 
   }
 }
 
+TEST_CASE("wide buckets become a grouped matmul in training, on a device that has one") {
+  ChoosingGraph g;
+  g.graph.add_output("y", select(g.product + g.bias, g.bucket, 3));
+  const Limits grouping = {.kernels = kBasicKernels | kGroupedMatmulKernel};
+  CHECK(count_of("= GroupedMatmul", after({sample_columns}, g.graph, {.training = true, .limits = grouping})) == 1);
+  CHECK_FALSE(changes(sample_columns, g.graph, {}, {.training = false, .limits = grouping}));
+  CHECK_FALSE(changes(sample_columns, g.graph, {}, {.training = true}));
+
+  // The loss has a gradient in it, so the three forms are each differentiated.
+  const TensorRef error = square(g.graph.find("y") - 1);
+  g.graph.set_loss(sum(error, {1}) + 0.01 * sum(square(gradient(error, g.x)), {1}));
+  for (const int64_t batch : {0, 1, 300}) {
+    const Arrays data = {{"x", random_floats({batch, kDepth}, 1)}, {"bucket", random_indices({batch}, 2, 3)}};
+    const auto weights_after_step = [&](const Setup& setup) {
+      Trainer trainer = must(Trainer::create(g.graph, setup.device, Sgd{.rate = 0.1}, {.optimize = setup.optimize}));
+      must(trainer.bind(data));
+      must(trainer.step());
+      return must(trainer.parameters().get_all());
+    };
+    check_arrays(weights_after_step(on_cpu()), weights_after_step({on_reference().device, false}), 1e-5);
+  }
+}
+
 TEST_CASE("a layer stays whole if much of it is chosen, if more of it is needed, or if it is not quite affine") {
   const std::array<Choose, 7> whole = {
       [](ChoosingGraph& g) { return take(g.product, g.slots); },

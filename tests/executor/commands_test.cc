@@ -30,7 +30,7 @@ TEST_CASE("inspect --after shows the graph, the DeviceOperations or the kernels 
   };
   check_text(in_training("sink-transposes"), {"= gradient", "return "});
   CHECK(count_of("= gradient", in_training("expand-gradients")) == 0);
-  check_text(in_training("lower"), {"+= SparseMatmulBackward"});
+  check_text(in_training("lower"), {"SparseMatmulBackward"});
   check_text(in_training("plan-memory"), {"spmm_transposed", "commit"});
   CHECK(count_of("Backward", workspace.output_of(inspect + "--after lower")) == 0);
 

@@ -1,4 +1,4 @@
-#include "lazuli/device/passes/decompose_convolutions.h"
+#include "lazuli/device/passes/decomposition/decompose_convolutions.h"
 #include "lazuli/backends/conformance/conformance.h"
 #include "lazuli/backends/host/host_backend.h"
 #include "lazuli/backends/reference/reference_backend.h"

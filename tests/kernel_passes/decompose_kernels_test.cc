@@ -1,4 +1,4 @@
-#include "lazuli/device/passes/decompose_kernels.h"
+#include "lazuli/device/passes/decomposition/decompose_kernels.h"
 #include "lazuli/tests/kernel_passes/kernels.h"
 
 namespace lazuli::testing {

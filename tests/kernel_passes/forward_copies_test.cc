@@ -55,5 +55,14 @@ TEST_CASE("a convolution reads through a transpose only without padding, and if 
   CHECK_FALSE(reads_source(1, true));
 }
 
+TEST_CASE_FIXTURE(Kernels, "a transpose that a check needs anyway is read in place of its source") {
+  const Operand turned = temporary("turned", {3, 2});
+  recorder.copy(turned.shape(), strided_view(external("x", {2, 3}), {1, 3}), dense_view(turned));
+  recorder.check_finite(turned, "it");
+  map(result("y", {3, 2}), Opcode::kExp, turned);
+  forward_copies(plan(), limits);
+  check_text(listing(), {"exp(turned)"});
+}
+
 }  // namespace
 }  // namespace lazuli::testing

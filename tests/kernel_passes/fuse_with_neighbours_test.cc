@@ -35,5 +35,13 @@ TEST_CASE_FIXTURE(Kernels, "a map does not join one whose output it reads in ano
   CHECK(kinds() == "map map");
 }
 
+TEST_CASE_FIXTURE(Kernels, "an update stays behind the check of its gradient") {
+  const Operand gradient = map(temporary("g", {6}), Opcode::kExp, external("x", {6}));
+  recorder.check_finite(gradient, "the gradient");
+  map(result("next", {6}), Opcode::kSub, external("w", {6}), gradient);
+  fuse_with_neighbours(plan(), limits);
+  CHECK(kinds() == "map check_finite map");
+}
+
 }  // namespace
 }  // namespace lazuli::testing

@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_replace.h>
 
+#include "lazuli/ops/sparse/sparse_kernels.h"
+
 namespace lazuli::testing {
 namespace {
 
@@ -56,6 +58,23 @@ Operand Kernels::matmul(const Operand& y, const Operand& a, const Operand& b) {
   recorder.matmul({a.shape()[0], k, n}, strided_view(a, {k, 1, 0}), strided_view(b, {0, n, 1}),
                   strided_view(y, {n, 0, 1}));
   return y;
+}
+
+Operand Kernels::spmm(const Operand& y, const Operand& indices, const Operand& table) {
+  record_sparse(recorder, KernelKind::kSpmm, {indices, table, y});
+  return y;
+}
+
+Operand Kernels::spmm_transposed(const Operand& table, const Operand& indices, const Operand& dense) {
+  record_sparse(recorder, KernelKind::kSpmmTransposed, {indices, table, dense});
+  return table;
+}
+
+Operand Kernels::indices(const std::string& name) {
+  Operand operand = external(name, {kBatch, 8});
+  operand.type.dtype = plan_.tensors.back().type.dtype = DType::kI32;
+  recording.mark_as_checked(operand, kTestTableRows);
+  return operand;
 }
 
 Plan& Kernels::plan() {

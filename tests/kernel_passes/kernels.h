@@ -9,6 +9,9 @@
 
 namespace lazuli::testing {
 
+/// The indices of the fixture count as checked for a table of this many rows.
+inline constexpr int64_t kTestTableRows = 100;
+
 /// A fixture. Record kernels, give plan() to a pass, and compare listing().
 class Kernels {
  public:
@@ -27,11 +30,19 @@ class Kernels {
   /// y [m, n] = a [m, k] b [k, n].
   Operand matmul(const Operand& y, const Operand& a, const Operand& b);
 
+  /// y [batch, width] sums the rows of `table` that eight `indices` name. Its transpose sums `dense` into `table`.
+  Operand spmm(const Operand& y, const Operand& indices, const Operand& table);
+  Operand spmm_transposed(const Operand& table, const Operand& indices, const Operand& dense);
+  /// An external i32 [batch, 8].
+  Operand indices(const std::string& name);
+
   /// The first call puts what has been recorded into one phase.
   Plan& plan();
   /// Without quotes and sources, and without the heading of a single plain phase. It starts with a line break, so that
   /// a raw string can have its text on lines of its own.
   std::string listing();
+  Region region_of(const Operand& operand) { return plan().placements.at(operand.tensor).region; }
+
   /// "matmul map | reduce", with a bar between phases.
   std::string kinds();
 

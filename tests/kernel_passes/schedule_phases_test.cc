@@ -44,5 +44,18 @@ TEST_CASE_FIXTURE(Centering, "without optimisation each kernel has a phase of it
   CHECK(kinds() == "reduce | map | map");
 }
 
+TEST_CASE_FIXTURE(Kernels, "an SpMM with a large table takes the whole batch, unless the table is steady") {
+  const Operand table = external("w", {kTestTableRows, 4});
+  spmm(result("y", {kBatch, 4}), indices("i"), table);
+  limits.tiles = true;
+  limits.tiled_table_bytes = table.type.bytes() - 1;
+  bool is_tiled = true;
+  SUBCASE("large") { is_tiled = false; }
+  SUBCASE("small") { ++limits.tiled_table_bytes; }
+  SUBCASE("steady") { plan().tensors[table.tensor].is_steady = true; }
+  schedule_phases(plan(), limits);
+  CHECK(plan().phases[0].tiled == is_tiled);
+}
+
 }  // namespace
 }  // namespace lazuli::testing

@@ -51,7 +51,7 @@ TEST_CASE_FIXTURE(WithPlugin, "what a back end lacks is decomposed, or refused b
   must(save_graph(path() / "net.json", small_classifier()));
   check_text(lazuli("inspect net.json" + altered("no tanh")).err, {"Unary needs the opcode tanh"});
   const std::string sparse = "inspect '" LAZULI_SOURCE_FOLDER "/examples/sparse_net.json'";
-  check_text(lazuli(sparse + altered("no integers")).err, {"SparseMatmul needs the type i32"});
+  check_text(lazuli(sparse + altered("no integers")).err, {"StackIndices needs the type i32"});
   check_text(lazuli(sparse + altered("no gather")).err, {"SparseMatmul needs the kernel gather"});
 }
 
@@ -128,6 +128,19 @@ TEST_CASE_FIXTURE(WithPlugin, "a net and its gradients are the same on a plug-in
     const Arrays found = must(Setup{must(open_device("altered")), optimize}.evaluate(net_with_whole_kernels(), data));
     for (const auto& [name, values] : expected) check_values(found.at(name), values_of(values));
   }
+}
+
+TEST_CASE_FIXTURE(WithPlugin, "a plug-in that sets every bit gets no kernel that plugin.h lacks") {
+  altered("whole");
+  must(load_plugin(LAZULI_ALTERED_PLUGIN));
+  Graph graph;
+  graph.set_loss(
+      select(affine("layer", graph.input("x", {kBatch, 8}), 32), graph.input("bucket", {kBatch}, DType::kI32), 2));
+  const auto count_grouped = [&](const Device& device) {
+    return count_of("grouped_matmul", must(Trainer::create(graph, device, Sgd())).program().list_kernels());
+  };
+  CHECK(count_grouped(on_cpu().device) > 0);
+  CHECK(count_grouped(must(open_device("altered"))) == 0);
 }
 
 TEST_CASE_FIXTURE(WithWholeKernels, "a plug-in gets the decomposition of each kernel that it declines") {

@@ -1,5 +1,5 @@
 // Which convolutions the CPU takes as such. It declines the others, which become matmuls that read their windows in
-// place (see device/passes/decompose_convolutions.h).
+// place (see device/passes/decomposition/decompose_convolutions.h).
 //
 // It also declines every convolution with padding, and every backward-data one. Decomposition turns those into a padded
 // copy, which fuses with the kernel before it, and plain forward convolutions, about which the CPU is asked again.

@@ -12,21 +12,22 @@ class CheckRoutine final : public Routine {
  public:
   CheckRoutine(const Kernel& kernel, const Primitives& simd) : kernel_(kernel), simd_(simd) {}
 
-  /// Only f32 has a SIMD primitive.
-  double cycles_per_point() const override { return kernel_.inputs[0].dtype == DType::kF32 ? 0.25 : 0.5; }
+  /// There is no SIMD primitive for f64.
+  double cycles_per_point() const override { return kernel_.uses(DType::kF64) ? 0.5 : 0.25; }
 
   void run(const Call& call) const override {
     const Cursor input = call.cursors[0];
     if (kernel_.kind == KernelKind::kCheckIndices) {
-      // Adding 1 without a sign takes the valid range [-1, limit) to [0, limit], and all else above that.
       const uint32_t limit = unsigned_index_limit(kernel_);
+      if (simd_.all_in_range(input.ints(), count_elements(call), limit)) return;
+      // Adding 1 without a sign takes the valid range [-1, limit) to [0, limit], and all else above that.
       return scan(call, input.ints(), [limit](uint32_t index) { return index + 1 > limit; });
     }
 
     const double limit = kernel_.fill;
     visit_dtype(kernel_.inputs[0].dtype, [&]<typename T>(T) {
       if constexpr (std::same_as<T, float>) {
-        if (simd_.all_below(input.floats(), count_elements(call), static_cast<float>(limit))) return;
+        if (simd_.largest_magnitude(input.floats(), count_elements(call)) < limit) return;
       }
       scan(call, input.as<T>(), [limit](double value) { return !(std::abs(value) < limit); });
     });

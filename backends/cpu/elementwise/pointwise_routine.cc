@@ -1,4 +1,6 @@
-// Map and row kernels. The vector interpreter takes a plane of two axes, and this routine loops over the others.
+// Map and row kernels. The vector interpreter takes a plane of two axes, and this routine loops over the others. An
+// accumulator loop takes the plane instead if it can, except for the columns that do not fill a vector.
+#include "lazuli/backends/cpu/elementwise/accumulator_loop.h"
 #include "lazuli/backends/cpu/elementwise/interpreter.h"
 #include "lazuli/backends/cpu/elementwise/routines.h"
 
@@ -12,14 +14,23 @@ class PointwiseRoutine final : public Routine {
         column_axis_(last_axis_of(kernel)),
         outer_axes_(other_axes(kernel, {row_axis_, column_axis_})),
         strides_(kernel),
-        interpreter_(kernel, simd, row_axis_, column_axis_) {}
+        interpreter_(kernel, simd, row_axis_, column_axis_),
+        loop_(AccumulatorLoop::create(kernel, simd, row_axis_, column_axis_)),
+        lanes_(simd.lanes) {}
 
-  int64_t scratch_bytes() const override { return interpreter_.scratch_bytes(); }
+  int64_t scratch_bytes() const override {
+    return std::max(interpreter_.scratch_bytes(), loop_ ? loop_->scratch_bytes() : 0);
+  }
   double cycles_per_point() const override { return interpreter_.cycles_per_point(); }
 
   void run(const Call& call) const override {
-    const Rectangle plane = {.rows = call.extents[row_axis_], .columns = call.extents[column_axis_]};
-    strides_.for_each_point(call, outer_axes_, [&] { interpreter_.run_area(call, plane); });
+    const int64_t rows = call.extents[row_axis_];
+    const int64_t columns = call.extents[column_axis_];
+    const int64_t looped = loop_ && !call.streams_output ? columns - columns % lanes_ : 0;
+    strides_.for_each_point(call, outer_axes_, [&] {
+      if (looped > 0) loop_->run(call, rows, looped);
+      interpreter_.run_area(call, {.column = looped, .rows = rows, .columns = columns - looped});
+    });
   }
 
  private:
@@ -28,6 +39,8 @@ class PointwiseRoutine final : public Routine {
   std::vector<int> outer_axes_;
   Strides strides_;
   VectorInterpreter interpreter_;
+  std::optional<AccumulatorLoop> loop_;
+  int64_t lanes_;
 };
 
 }  // namespace

@@ -19,6 +19,10 @@ std::unique_ptr<Routine> make_f64_formula_routine(const Kernel& kernel);
 /// For either kind of check, on any type.
 std::unique_ptr<Routine> make_check_routine(const Kernel& kernel, const Primitives& simd);
 
+/// Whether a reduce kernel whose lanes are floats only adds up the long rows of a matrix.
+bool is_column_sum(const Kernel& kernel);
+std::unique_ptr<Routine> make_column_sum_routine(const Kernel& kernel, const Primitives& simd);
+
 /// Whether a reduce kernel sums the products of two tensors' rows, which lie along its last axis and fill a vector.
 bool is_product_sum(const Kernel& kernel, int64_t lanes);
 /// For such a kernel, or a depthwise convolution. Any axes after `vector_axis` have an extent of 1.

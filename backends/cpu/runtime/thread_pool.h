@@ -16,14 +16,18 @@ namespace lazuli::cpu {
 class ThreadPool {
  public:
   static absl::StatusOr<std::unique_ptr<ThreadPool>> create(int threads);
-  ~ThreadPool();
+  virtual ~ThreadPool();
 
   int size() const { return static_cast<int>(workers_.size()) + 1; }
 
   /// Calls task(0) to task(count - 1), for a count up to size(), and returns when all have finished, so it is a
   /// barrier. The caller runs a task itself if its worker is late, and all of them while another thread is using the
   /// pool. So the tasks may run one after another, and none may wait for another.
-  void run(int count, absl::FunctionRef<void(int)> task);
+  virtual void run(int count, absl::FunctionRef<void(int)> task);
+
+ protected:
+  /// It starts no threads. A pool that times its tasks one by one derives from this.
+  explicit ThreadPool(int threads) : workers_(threads - 1) {}
 
  private:
   struct alignas(64) Worker {
@@ -35,7 +39,6 @@ class ThreadPool {
     std::thread thread;
   };
 
-  explicit ThreadPool(int threads) : workers_(threads - 1) {}
   /// The loop of the thread that runs task `index`.
   void serve(int index);
   /// Runs task `index` unless another thread has taken it.

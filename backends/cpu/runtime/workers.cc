@@ -13,6 +13,15 @@ constexpr double kCyclesPerWorker = 15'000;
 
 }  // namespace
 
+absl::Status GrowingMemory::reserve(int64_t wanted, const char* purpose) {
+  if (bytes >= wanted) return absl::OkStatus();
+  memory.reset();  // First, so that the old and the new block never exist together.
+  bytes = 0;
+  LZ_ASSIGN_OR_RETURN(memory, within(purpose, allocate_host_memory(wanted)));
+  bytes = wanted;
+  return absl::OkStatus();
+}
+
 int Workers::count_for(double cycles, int64_t parts) const {
   const double limit =
       std::min({cycles / kCyclesPerWorker, static_cast<double>(parts), static_cast<double>(pool_.size())});
@@ -21,13 +30,26 @@ int Workers::count_for(double cycles, int64_t parts) const {
 
 absl::Status Workers::reserve(int count, int64_t bytes) {
   for (Worker& worker : std::span(workers_).first(count)) {
-    if (worker.bytes >= bytes) continue;
-    worker.memory.reset();  // First, so that the old and the new block never exist together.
-    worker.bytes = 0;
-    LZ_ASSIGN_OR_RETURN(worker.memory, within("a thread's scratch memory", allocate_host_memory(bytes)));
-    worker.bytes = bytes;
+    LZ_RETURN_IF_ERROR(worker.reserve(bytes, "a thread's scratch memory"));
   }
   return absl::OkStatus();
+}
+
+void Workers::run_items(int count, int64_t items, absl::FunctionRef<void(Worker& worker, int64_t item)> visit) {
+  count = static_cast<int>(std::clamp<int64_t>(items, 1, count));
+  for (int index = 0; index < count; ++index) workers_[index].next_item = Share(items, index, count).begin;
+
+  run(count, [&](int index) {
+    for (int turn = 0; turn < count; ++turn) {
+      const int owner = (index + turn) % count;
+      const Share share(items, owner, count);
+      std::atomic<int64_t>& next = workers_[owner].next_item;
+      // A share that has not been begun is left to its own task, which the pool will run in any case.
+      const int64_t end = share.begin + share.size;
+      if (owner != index && (next == share.begin || next >= end)) continue;
+      for (int64_t item = next++; item < end; item = next++) visit(workers_[index], item);
+    }
+  });
 }
 
 void Workers::collect_faults(std::optional<Fault>& fault) {

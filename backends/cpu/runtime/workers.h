@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/status/status.h>
+#include <atomic>
 
 #include <optional>
 #include <vector>
@@ -11,12 +12,21 @@
 
 namespace lazuli::cpu {
 
-/// The memory of one share of a stage's work. It belongs to the share's number, not to the thread that happens to run
-/// it, so the same count of threads always gives the same bits.
-struct alignas(kAlignment) Worker {
+/// A block of memory that is replaced, without its contents, when a larger one is needed.
+struct GrowingMemory {
+  /// `purpose` is for the error.
+  absl::Status reserve(int64_t wanted, const char* purpose);
+
   HostMemory memory;
   int64_t bytes = 0;
+};
+
+/// The memory of one share of a stage's work. It belongs to the share's number, not to the thread that happens to run
+/// it, so the same count of threads always gives the same bits.
+struct alignas(kAlignment) Worker : GrowingMemory {
   std::optional<Fault> fault;
+  /// In Workers::run_items: the next item of its share that nobody has taken.
+  std::atomic<int64_t> next_item = 0;
 };
 
 /// One executable's workers. Their memory only grows.
@@ -30,13 +40,22 @@ class Workers {
   int count_for(double cycles, int64_t parts) const;
   /// Gives the first `count` workers at least `bytes` each.
   absl::Status reserve(int count, int64_t bytes);
+  /// Memory that the workers of one stage use together. Like their own, it lasts only as long as the stage.
+  absl::Status reserve_shared(int64_t bytes) { return shared_.reserve(bytes, "the threads' shared scratch memory"); }
+  std::byte* shared() const { return shared_.memory.get(); }
+
   void run(int count, absl::FunctionRef<void(int)> share) { pool_.run(count, share); }
+  /// Has up to `count` workers call visit(worker, item) for each item below `items`. Each begins with its own share,
+  /// and then helps with those of the others, so a core that is slow or busy holds nobody up. The result of an item
+  /// must not depend on who computes it.
+  void run_items(int count, int64_t items, absl::FunctionRef<void(Worker& worker, int64_t item)> visit);
   /// Moves the workers' faults into `fault`.
   void collect_faults(std::optional<Fault>& fault);
 
  private:
   ThreadPool& pool_;
   std::vector<Worker> workers_;
+  GrowingMemory shared_;
 };
 
 /// Part `index` of `count` nearly equal parts of [0, total), which start at multiples of `unit`.

@@ -21,7 +21,7 @@ class SplitStage final : public Stage {
 
     workers.run(division.count, [&](int index) {
       Call call = compiled_.whole_call(launch, workers[index]);
-      if (packing) call.packed = packed_.get();
+      if (packing) call.packed = packed_.memory.get();
       compiled_.narrow_to_share(call, division, index);
       compiled_.run(call);
     });
@@ -43,20 +43,17 @@ class SplitStage final : public Stage {
   }
 
   absl::Status pack(const Launch& launch, Workers& workers, int count, const Packing& packing) {
-    if (packing.bytes > packed_bytes_) {
-      LZ_ASSIGN_OR_RETURN(packed_, within("a packed input", allocate_host_memory(packing.bytes)));
-      packed_bytes_ = packing.bytes;
-    }
+    LZ_RETURN_IF_ERROR(packed_.reserve(packing.bytes, "a packed input"));
     workers.run(count, [&](int index) {
       const Share parts(packing.parts, index, count);
-      compiled_.routine().pack(compiled_.whole_call(launch, workers[index]), packed_.get(), parts.begin, parts.size);
+      compiled_.routine().pack(compiled_.whole_call(launch, workers[index]), packed_.memory.get(), parts.begin,
+                               parts.size);
     });
     return absl::OkStatus();
   }
 
   CompiledKernel compiled_;
-  HostMemory packed_;
-  int64_t packed_bytes_ = 0;
+  GrowingMemory packed_;
 };
 
 }  // namespace

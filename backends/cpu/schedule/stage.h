@@ -16,6 +16,8 @@ namespace lazuli::cpu {
 struct StageMemory {
   /// For each worker, the most that any stage needs, since the stages take turns with this memory.
   std::vector<int64_t> worker_bytes;
+  /// The same for Workers::shared.
+  int64_t shared_bytes = 0;
   /// What the stages keep for themselves, added up.
   double own_bytes = 0;
   /// Whether any stage packs weights that change in each step.

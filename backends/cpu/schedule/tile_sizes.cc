@@ -59,13 +59,24 @@ int64_t samples_for(int64_t shared_bytes, int64_t bytes_per_sample) {
   return std::clamp<int64_t>(budget / std::max<int64_t>(1, bytes_per_sample), 1, kMaxTileSamples);
 }
 
+/// A grouped matmul divides the tile among its buckets.
+int64_t count_enough_samples(const Phase& phase) {
+  constexpr int64_t kEnoughForBucket = 16;
+  int64_t enough = kEnoughSamples;
+  for (const Kernel& kernel : phase.kernels) {
+    if (kernel.kind == KernelKind::kGroupedMatmul) enough = std::max(enough, kernel.index_limit * kEnoughForBucket);
+  }
+  return enough;
+}
+
 }  // namespace
 
 TileSizes::TileSizes(const Plan& plan, const Phase& phase) {
   const Footprint whole = measure(plan, phase.kernels, Region::kTile);
   const int64_t bytes_per_sample = std::max<int64_t>(1, whole.region_bytes + whole.arena_bytes);
   tile = {samples_for(whole.shared_bytes, bytes_per_sample), whole.region_bytes};
-  tile.max_samples = std::max(tile.max_samples, std::min(kEnoughSamples, kLargeTileBytes / bytes_per_sample));
+  tile.max_samples =
+      std::max(tile.max_samples, std::min(count_enough_samples(phase), kLargeTileBytes / bytes_per_sample));
 
   for (const TileRun& run : phase.runs) {
     const Footprint part = measure(plan, phase.kernels_of(run), Region::kTilePart);

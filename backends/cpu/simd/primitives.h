@@ -60,6 +60,57 @@ struct LoopArguments {
 
 using ElementwiseLoop = void (*)(const LoopArguments& arguments);
 
+// ---- Steps of an accumulator loop ----
+
+/// What a step does to the accumulator `a`, which is a block of vectors, with the operands of an AccumulatorStep.
+enum class StepKind : uint8_t {
+  kLoad,
+  kStore,
+  kAdd,
+  kSub,      ///< a - x
+  kSubFrom,  ///< x - a
+  kMul,
+  kDiv,      ///< a / x
+  kDivInto,  ///< x / a
+  kMin,
+  kMax,
+  /// These four keep `a` where y is in that relation to the scalar, and take x elsewhere.
+  kKeepIfLess,
+  kKeepIfLessEqual,
+  kKeepIfGreater,
+  kKeepIfGreaterEqual,
+  kKeepIfBetween,  ///< Where y is above the scalar and below the second scalar.
+  /// These take x there, and keep `a` elsewhere.
+  kTakeIfLess,
+  kTakeIfLessEqual,
+  kTakeIfGreater,
+  kTakeIfGreaterEqual,
+  /// The rest have no x.
+  kClamp,           ///< To the two scalars, which are not NaN. The upper one is not 0.
+  kAddProduct,      ///< a + y * scalar
+  kSubFromProduct,  ///< y * scalar - a
+  kSquare,
+  kSqrt,
+  kNeg,
+  kAbs,
+  kEnd,
+};
+
+/// The sizes of the accumulator, in vectors. The smaller ones are for the end of a row.
+inline constexpr std::array<int, 3> kAccumulatorVectors = {8, 4, 1};
+
+/// A step's code for each of those sizes. Its real type is private to the instruction set.
+using StepCode = std::array<void (*)(), kAccumulatorVectors.size()>;
+
+struct AccumulatorStep {
+  StepCode code;
+  /// These two point at the first column. A scalar x is one float.
+  float* x;
+  float* y;
+  float* scalar;
+  float* second_scalar;
+};
+
 // ---- GEMM ----
 
 /// The most terms that a GemmBlock sums.
@@ -103,22 +154,66 @@ struct GemmPrimitives {
 
 // ---- Sums over lists of rows ----
 
-/// A sparse matrix in CSR form, times the dense rows `in`. For each list,
+/// A sparse matrix in CSR form, whose rows may stand in any order. List number `list` is the row `targets[list]`, and
+/// has the entries from `ends[list - 1]`, or from 0 for the first, up to `ends[list]`.
+struct RowLists {
+  int64_t count = 0;
+  int32_t* targets = nullptr;
+  int32_t* ends = nullptr;
+  /// For each entry, its column. kSpareEntries more can be read and written after the last.
+  int32_t* sources = nullptr;
+  /// The same for its value. It is null if they are all 1.
+  float* weights = nullptr;
+
+  int32_t start_of(int64_t list) const { return list == 0 ? 0 : ends[list - 1]; }
+  int32_t entries() const { return start_of(count); }
+};
+
+inline constexpr int64_t kSpareEntries = kMaxLanes;
+
+/// The width at which sums over lists are fastest. A row of it is four cache lines, which pays for reading its index,
+/// and yet a hundred such rows fit the first-level cache.
+inline constexpr int64_t kPanelColumns = 64;
+
+struct UpcomingRows {
+  Source matrix = {};
+  int64_t count = 0;
+  const int32_t* rows = nullptr;
+};
+
+/// The product of `lists` and the dense rows `in`. For each list,
 ///
-///     out[targets[list], :] = Σ weights[i] * in[sources[i], :]    for i in [ends[list - 1], ends[list])
-///
-/// where the first list starts at 0. With `accumulate` the sum is added to `out` instead.
+///     out[target, :] = Σ over its entries of weight * in[source, :]
 struct RowSums {
+  enum class Store : uint8_t {
+    kOverwrite,
+    kAdd,
+    /// Overwrite, in a panel with non-temporal stores. Each row of `out` has to be whole cache lines. See
+    /// Primitives::stream.
+    kStream,
+  };
+
+  RowLists lists;
+  Source in;
   float* out;
   int64_t out_row_stride;
-  Source in;
   int64_t width;
-  int64_t lists;
-  const int32_t* targets;
-  const int32_t* ends;
-  const int32_t* sources;
-  const float* weights;  ///< Null for ones.
-  bool accumulate;
+  Store store = Store::kOverwrite;
+  /// Whether to prefetch the rows of `in`, which pays if they are more than the second-level cache holds. Only a panel
+  /// without weights does it.
+  bool prefetches_sources = false;
+  /// With kAdd: rows of kPanelColumns that the caller will read next. A panel prefetches one with each list.
+  UpcomingRows upcoming;
+  /// Null, or a row that is added to each sum.
+  const float* bias = nullptr;
+};
+
+/// One row of a sparse matrix in ELL form. An index is present if, read as unsigned, it is below `limit`.
+struct SparseRow {
+  const uint32_t* indices;
+  const float* values;  ///< Null for ones.
+  int64_t slots;
+  uint32_t limit;
 };
 
 /// out[i] = the dot product of the `width` floats at `dense` and those at `table + offsets[i]`, for i below `count`.
@@ -190,6 +285,12 @@ struct Primitives {
   ElementwiseLoop add;
   ElementwiseLoop maximum;
 
+  /// Finds the code of a step. An operand that `is_scalar` has one value for each row, which for kMin and kMax must not
+  /// be NaN.
+  StepCode (*step_code)(StepKind kind, bool is_scalar);
+  /// Runs `steps`, up to a kEnd, on each block of `columns`, which are a whole number of vectors.
+  void (*run_steps)(const AccumulatorStep* steps, int64_t columns);
+
   void (*copy_rows)(float* out, int64_t out_row_stride, Source in, int64_t rows, int64_t columns);
   /// Copies with non-temporal stores. Other threads see the result only after finish_streams.
   void (*stream)(float* out, const float* in, int64_t count);
@@ -202,13 +303,18 @@ struct Primitives {
   void (*iota)(float* out, int32_t first, int32_t step, int64_t count);
   /// Reduces each row to one value, with kAdd or kMax. With `resume`, the value that is in `out` takes part.
   void (*reduce_rows)(Opcode combine, float* out, Source in, int64_t rows, int64_t columns, bool resume);
-  /// Whether the magnitude of each value is below `limit`, which that of a NaN is not.
-  bool (*all_below)(const float* values, int64_t count, float limit);
+  /// The largest magnitude among the values, which is NaN if one of them is, and 0 if there are none.
+  float (*largest_magnitude)(const float* values, int64_t count);
+  /// Whether every index is -1 or below `limit`.
+  bool (*all_in_range)(const int32_t* indices, int64_t count, uint32_t limit);
 
   GemmPrimitives<float> f32_gemm;
   GemmPrimitives<double> f64_gemm;
   WinogradPrimitives winograd;
 
+  /// Copies the indices that are present, and their values if there are any, and returns their number. It may write
+  /// kSpareEntries more.
+  int64_t (*keep_present)(const SparseRow& row, int32_t* indices, float* values);
   void (*sum_rows)(const RowSums& sums);
   void (*sum_products)(const ProductSum& sum);
   void (*dot_rows)(const RowDots& dots);
@@ -219,6 +325,7 @@ enum class InstructionSet : uint8_t { kAvx512, kAvx2, kSse4, kNeon, kBaseline };
 /// Fills in one file's part of the table. Null for an instruction set that was not compiled.
 using TableFiller = void (*)(Primitives* table);
 TableFiller elementwise_primitives(InstructionSet set);
+TableFiller accumulator_primitives(InstructionSet set);
 TableFiller row_primitives(InstructionSet set);
 TableFiller matmul_primitives(InstructionSet set);
 TableFiller winograd_primitives(InstructionSet set);

@@ -1,6 +1,7 @@
 // Copying, filling and reducing rows. A row that is not a whole number of vectors ends with a vector that overlaps the
 // one before, so nothing is read past its end.
 #include <hwy/cache_control.h>
+#include <bit>
 
 #include <algorithm>
 #include <array>
@@ -143,8 +144,13 @@ void reduce_rows(Opcode combine, float* out, Source in, int64_t rows, int64_t co
 
 /// Without their signs, floats are ordered as their bits are, with NaN above infinity. So a maximum of integers finds
 /// every bad value in two instructions a vector.
-bool all_below(const float* values, int64_t count, float limit) {
-  if (count < kLanes) return std::all_of(values, values + count, [=](float value) { return std::abs(value) < limit; });
+float largest_magnitude(const float* values, int64_t count) {
+  if (count < kLanes) {
+    int32_t bits = 0;
+    for (int64_t i = 0; i < count; ++i) bits = std::max(bits, std::bit_cast<int32_t>(std::abs(values[i])));
+    return std::bit_cast<float>(bits);
+  }
+
   const auto magnitude_at = [&](int64_t i) HWY_ATTR { return hn::BitCast(kInts, hn::Abs(load(values + i))); };
   auto largest = magnitude_at(count - kLanes);
   int64_t i = 0;
@@ -154,7 +160,21 @@ bool all_below(const float* values, int64_t count, float limit) {
     largest = hn::Max(largest, hn::Max(first_pair, second_pair));
   }
   for (; i + kLanes <= count; i += kLanes) largest = hn::Max(largest, magnitude_at(i));
-  return hn::AllTrue(kInts, hn::Lt(largest, hn::BitCast(kInts, splat(limit))));
+  return std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(kInts, largest)));
+}
+
+bool all_in_range(const int32_t* indices, int64_t count, uint32_t limit) {
+  const auto highest_valid = static_cast<int32_t>(limit - 1);
+  auto lowest = hn::Set(kInts, -1);
+  auto highest = lowest;
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    lowest = hn::Min(lowest, hn::LoadU(kInts, indices + i));
+    highest = hn::Max(highest, hn::LoadU(kInts, indices + i));
+  }
+  const auto is_bad = hn::Or(hn::Lt(lowest, hn::Set(kInts, -1)), hn::Gt(highest, hn::Set(kInts, highest_valid)));
+  const auto is_valid = [=](int32_t index) { return index >= -1 && index <= highest_valid; };
+  return hn::AllFalse(kInts, is_bad) && std::all_of(indices + i, indices + count, is_valid);
 }
 
 }  // namespace
@@ -167,7 +187,8 @@ void add_rows(Primitives* table) {
   table->broadcast_rows = broadcast_rows;
   table->iota = iota;
   table->reduce_rows = reduce_rows;
-  table->all_below = all_below;
+  table->all_in_range = all_in_range;
+  table->largest_magnitude = largest_magnitude;
 }
 
 }  // namespace lazuli::cpu::HWY_NAMESPACE

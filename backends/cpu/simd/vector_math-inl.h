@@ -38,9 +38,12 @@ HWY_INLINE float sum_of_lanes(Vector value) { return hn::GetLane(hn::SumOfLanes(
 // sets every bit of the lane, which makes a NaN.
 HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::Or(hn::Min(a, b), hn::VecFromMask(kFloats, hn::IsNaN(a))); }
 HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::Or(hn::Max(a, b), hn::VecFromMask(kFloats, hn::IsNaN(a))); }
+/// minimum(a, bound), for a bound that is neither NaN nor 0.
+HWY_INLINE Vector at_most(Vector a, Vector bound) { return hn::Min(bound, a); }
 #else
 HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b); }
 HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b); }
+HWY_INLINE Vector at_most(Vector a, Vector bound) { return hn::IfThenElse(hn::Gt(a, bound), bound, a); }
 #endif
 
 /// c0 + x * (c1 + x * (...)).

@@ -14,6 +14,7 @@
 #include <algorithm>
 
 #include "lazuli/backends/cpu/runtime/routine.h"
+#include "lazuli/backends/cpu/sparse/row_lists.h"
 
 namespace lazuli::cpu {
 
@@ -30,7 +31,8 @@ struct Slots {
 class SparseRoutine : public Routine {
  public:
   SparseRoutine(const Kernel& kernel, const Primitives& simd)
-      : simd_(simd),
+      : kernel_(kernel),
+        simd_(simd),
         strides_(kernel),
         output_(static_cast<int>(kernel.inputs.size())),
         slots_(kernel.extents[kSlots]),
@@ -56,25 +58,12 @@ class SparseRoutine : public Routine {
   }
 
   /// They are read as unsigned, so `index < limit_` says whether a slot is present.
-  Slots<uint32_t> indices_of(const Call& call, int64_t first_row = 0) const {
-    return slots_of<uint32_t>(call, 0, first_row);
-  }
-
-  /// For an SpMM or its transpose. If there are no values, the result must not be read.
-  Slots<float> values_of(const Call& call, int64_t first_row) const {
-    return slots_of(call, has_values() ? 2 : 0, first_row);
-  }
-  bool has_values() const { return output_ == 3; }
+  Slots<uint32_t> indices_of(const Call& call) const { return slots_of<uint32_t>(call, 0); }
 
   /// Whether the kernel is a plain look-up of numbers: each row has one index, and the table one column.
-  bool is_scalar() const { return table_row_stride_ == 1 && slots_ == 1 && !has_values(); }
+  bool is_scalar() const { return table_row_stride_ == 1 && slots_ == 1 && output_ == 2; }
 
-  /// How many rows to take at a time: `wanted`, or fewer if their lists of slots would take too much memory.
-  int64_t limit_chunk_rows(int64_t wanted) const {
-    constexpr int64_t kMaxChunkSlots = int64_t{1} << 18;
-    return std::clamp<int64_t>(kMaxChunkSlots / slots_, 1, wanted);
-  }
-
+  const Kernel& kernel_;
   const Primitives& simd_;
   Strides strides_;
   /// The output's number among the views.

@@ -1,7 +1,7 @@
 // Near the edges, a sub-grid's window reaches beyond dy, as dy[p - 1] does for p = 0, so dy gets a border of zeros.
 // Those points are no terms of the sum, and a filter that is infinite or NaN must not be multiplied by them. Most of
 // this file is the different ways of seeing to that.
-#include "lazuli/device/passes/convolution_backward_data.h"
+#include "lazuli/device/passes/decomposition/convolution_backward_data.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,9 +1,10 @@
-#include "lazuli/backends/cpu/schedule/executable.h"
+#include "lazuli/backends/cpu/executable.h"
 
 #include <vector>
 
 #include "lazuli/backends/cpu/runtime/float_mode.h"
 #include "lazuli/backends/cpu/schedule/stage.h"
+#include "lazuli/backends/cpu/tables/table_stages.h"
 #include "lazuli/base/status.h"
 
 namespace lazuli::cpu {
@@ -12,6 +13,7 @@ namespace {
 class CpuExecutable final : public HostExecutable {
  public:
   CpuExecutable(const Plan& plan, const Primitives& simd, ThreadPool& pool) : workers_(pool) {
+    TableStages tables(plan, simd);
     size_t next_kernel = 0;
     for (const Phase& phase : plan.phases) {
       std::vector<Step>& steps = phase.commits ? commit_steps_ : compute_steps_;
@@ -19,7 +21,12 @@ class CpuExecutable final : public HostExecutable {
         steps.push_back({make_tiled_stage(plan, phase, simd, weights_), next_kernel});
         next_kernel += phase.kernels.size();
       } else {
-        for (const Kernel& kernel : phase.kernels) steps.push_back({make_split_stage(kernel, simd), next_kernel++});
+        for (const Kernel& kernel : phase.kernels) {
+          std::unique_ptr<Stage> stage =
+              tables.takes(kernel) ? tables.make_stage(kernel, phase) : make_split_stage(kernel, simd);
+          if (stage != nullptr) steps.push_back({std::move(stage), next_kernel});
+          ++next_kernel;
+        }
       }
     }
   }
@@ -40,7 +47,7 @@ class CpuExecutable final : public HostExecutable {
 
   BackendMemory memory(int64_t batch) const override {
     const StageMemory stages = stage_memory(batch);
-    double scratch = stages.own_bytes;
+    double scratch = stages.own_bytes + host_allocation_bytes(static_cast<double>(stages.shared_bytes));
     for (const int64_t bytes : stages.worker_bytes) scratch += host_allocation_bytes(static_cast<double>(bytes));
     return {.packed_weights = weights_.bytes(stages.packs_changing_weights), .scratch = scratch};
   }
@@ -63,7 +70,9 @@ class CpuExecutable final : public HostExecutable {
   /// Gives each worker the most that any stage needs. Growing stage by stage would leave freed blocks in the heap.
   absl::Status reserve_for(int64_t batch) {
     if (batch <= largest_batch_) return absl::OkStatus();
-    const std::vector<int64_t> worker_bytes = stage_memory(batch).worker_bytes;
+    const StageMemory memory = stage_memory(batch);
+    const std::vector<int64_t>& worker_bytes = memory.worker_bytes;
+    LZ_RETURN_IF_ERROR(workers_.reserve_shared(memory.shared_bytes));
     for (int worker = 0; worker < std::ssize(worker_bytes); ++worker) {
       LZ_RETURN_IF_ERROR(workers_.reserve(worker + 1, worker_bytes[worker]));
     }

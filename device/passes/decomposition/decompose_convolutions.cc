@@ -1,11 +1,11 @@
-#include "lazuli/device/passes/decompose_convolutions.h"
+#include "lazuli/device/passes/decomposition/decompose_convolutions.h"
 
 #include <utility>
 #include <vector>
 
 #include "lazuli/device/kernel/convolution.h"
 #include "lazuli/device/kernel/recording.h"
-#include "lazuli/device/passes/convolution_backward_data.h"
+#include "lazuli/device/passes/decomposition/convolution_backward_data.h"
 
 namespace lazuli {
 namespace {

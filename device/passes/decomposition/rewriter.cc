@@ -1,4 +1,4 @@
-#include "lazuli/device/passes/rewriter.h"
+#include "lazuli/device/passes/decomposition/rewriter.h"
 
 #include <algorithm>
 #include <ranges>

@@ -14,7 +14,7 @@
 //                                              "y" = v0
 #pragma once
 
-#include "lazuli/device/passes/rewriter.h"
+#include "lazuli/device/passes/decomposition/rewriter.h"
 
 namespace lazuli {
 

@@ -1,9 +1,9 @@
-#include "lazuli/device/passes/decompose_kernels.h"
+#include "lazuli/device/passes/decomposition/decompose_kernels.h"
 
 #include <utility>
 
-#include "lazuli/device/passes/gemm_form.h"
-#include "lazuli/device/passes/rewriter.h"
+#include "lazuli/device/passes/decomposition/gemm_form.h"
+#include "lazuli/device/passes/decomposition/rewriter.h"
 
 namespace lazuli {
 namespace {

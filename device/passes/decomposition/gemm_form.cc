@@ -1,4 +1,4 @@
-#include "lazuli/device/passes/gemm_form.h"
+#include "lazuli/device/passes/decomposition/gemm_form.h"
 
 #include <algorithm>
 #include <array>

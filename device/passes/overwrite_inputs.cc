@@ -1,0 +1,72 @@
+#include "lazuli/device/passes/overwrite_inputs.h"
+
+#include <algorithm>
+
+#include "lazuli/device/kernel/kernel_editing.h"
+#include "lazuli/device/passes/accesses.h"
+
+namespace lazuli {
+namespace {
+
+class InputOverwriting {
+ public:
+  explicit InputOverwriting(Plan& plan) : plan_(plan), accesses_(find_accesses(plan)) {}
+
+  void visit(Kernel& map) {
+    if (map.kind != KernelKind::kMap || map.guard) return;
+    for (const View& output : map.outputs) {
+      if (!is_whole_temporary(output.tensor, map) || output.accumulate) continue;
+      if (accesses_[output.tensor].writers.size() > 1) continue;
+
+      // Of several, the oldest is likeliest to have memory for as long as the output needs it.
+      std::optional<int> oldest;
+      for (const View& input : map.inputs) {
+        if (can_overwrite(input, map)) oldest = std::min(oldest.value_or(input.tensor), input.tensor);
+      }
+      if (oldest) rename(output.tensor, *oldest);
+    }
+  }
+
+ private:
+  bool is_whole_temporary(int tensor, const Kernel& map) const {
+    const TensorInfo& info = plan_.tensors[tensor];
+    bool is_whole = info.type.shape.batched() && info.type.shape.elements() == Shape(map.extents).elements();
+    map.for_each_tensor_view([&](const View& view) { is_whole &= view.tensor != tensor || is_dense(view, map); });
+    return is_whole && info.role == TensorRole::kTemporary && info.type.dtype == DType::kF32;
+  }
+
+  bool can_overwrite(const View& input, const Kernel& map) const {
+    if (input.tensor == kPositions || !is_whole_temporary(input.tensor, map)) return false;
+    const Accesses& accesses = accesses_[input.tensor];
+    // What is computed on demand reads its sources later than its own kernel stands.
+    const auto reads_later = [&](const Kernel* reader) {
+      return !reader->outputs.empty() && plan_.is_on_demand(reader->outputs[0]);
+    };
+    return !accesses.readers.empty() && accesses.readers.back() == &map && accesses.writers.back() != &map &&
+           std::ranges::none_of(accesses.readers, reads_later);
+  }
+
+  void rename(int from, int to) {
+    accesses_[to] = std::move(accesses_[from]);
+    for (const auto* kernels : {&accesses_[to].writers, &accesses_[to].readers}) {
+      for (Kernel* kernel : *kernels) {
+        kernel->for_each_view([=](View& view) { view.tensor = view.tensor == from ? to : view.tensor; });
+      }
+    }
+  }
+
+  Plan& plan_;
+  std::vector<Accesses> accesses_;
+};
+
+}  // namespace
+
+void overwrite_inputs(Plan& plan) {
+  InputOverwriting overwriting(plan);
+  for (Phase& phase : plan.phases) {
+    if (!phase.tiled) continue;
+    for (Kernel& kernel : phase.kernels) overwriting.visit(kernel);
+  }
+}
+
+}  // namespace lazuli
