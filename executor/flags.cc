@@ -1,5 +1,6 @@
 #include "lazuli/executor/flags.h"
 #include "lazuli/compiler/pass_listing.h"
+#include "lazuli/executor/common/optimizers.h"
 
 namespace lazuli::executor {
 namespace {
@@ -135,7 +136,8 @@ void add_bench_flags(CLI::App& command, BenchFlags& flags) {
   add_file(command, "--data", flags.data, "A data file, whose first samples make the batch")->required();
   add_filter_flag(command, flags.positions, add_position_flags(command, flags.positions));
   add_mode(command, flags.mode, {"train", "infer", "data"},
-           "The loss, backward and AdamW; the outputs; or decoding positions [train]");
+           "The loss, backward and the update; the outputs; or decoding positions [train]");
+  command.add_option("--optimizer", flags.optimizer, "[adamw]")->check(CLI::IsMember(optimizer_names()));
   command.callback([&flags] {
     if (flags.mode == "data" && !flags.positions.format) throw CLI::RequiresError("--mode data", "--format");
   });

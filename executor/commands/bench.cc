@@ -4,6 +4,7 @@
 
 #include "lazuli/compiler/compiled_program.h"
 #include "lazuli/executor/commands/commands.h"
+#include "lazuli/executor/common/optimizers.h"
 
 namespace lazuli::executor {
 namespace {
@@ -116,9 +117,11 @@ absl::Status measure_data(const Device& device, const Graph& graph, const BenchF
 
 absl::Status bench(const Device& device, const CommonFlags& common, const BenchFlags& flags) {
   LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common, {.file = flags.data, .is_cut = flags.batch > 0}));
+  drop_loaded_values(model);
   if (flags.mode == "data") return measure_data(device, model.graph, flags);
   if (flags.mode == "train") {
-    LZ_ASSIGN_OR_RETURN(Trainer trainer, within(common.graph, Trainer::create(model.graph, model.parameters, AdamW(),
+    LZ_ASSIGN_OR_RETURN(Trainer trainer, within(common.graph, Trainer::create(model.graph, model.parameters,
+                                                                              optimizer_from({.name = flags.optimizer}),
                                                                               {.optimize = common.optimize()})));
     return measure(trainer, model.graph, trainer.program(), flags, [&] { return trainer.step(); });
   }

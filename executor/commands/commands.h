@@ -48,6 +48,7 @@ struct BenchFlags {
   std::string data;
   PositionFlags positions;
   std::string mode = "train";
+  std::string optimizer = "adamw";
   int64_t batch = 0;
   bool json = false;
 };

@@ -71,8 +71,10 @@ absl::Status inspect(const Device& device, const CommonFlags& common, const Insp
 
   if (!trains && flags.mode.empty() && graph.outputs().empty() && !flags.json) return absl::OkStatus();
   if (trains) {
-    LZ_ASSIGN_OR_RETURN(const Trainer trainer,
-                        within(common.graph, Trainer::create(graph, device, AdamW(), {.optimize = common.optimize()})));
+    LZ_ASSIGN_OR_RETURN(const Parameters parameters, within(common.graph, Parameters::create(graph, device)));
+    seen.after_loading.current -= static_cast<double>(drop_loaded_values({graph, parameters}));
+    LZ_ASSIGN_OR_RETURN(const Trainer trainer, within(common.graph, Trainer::create(graph, parameters, AdamW(),
+                                                                                    {.optimize = common.optimize()})));
     print_program(trainer.program(), trains, flags, seen);
   } else {
     LZ_ASSIGN_OR_RETURN(const Program program,

@@ -63,6 +63,7 @@ absl::Status train(const Device& device, const CommonFlags& common, const TrainF
 
   const DataFiles files = {.file = flags.data[0], .is_cut = true};
   LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common, files));
+  drop_loaded_values(model);
   std::error_code ignored;
   const bool resumes = is_rank_0 && flags.fit.resume && std::filesystem::exists(flags.fit.checkpoint, ignored);
   if (is_rank_0 && !flags.init.empty() && !resumes)

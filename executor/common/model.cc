@@ -1,6 +1,8 @@
 #include "lazuli/executor/common/model.h"
+#include "lazuli/graph/graph_data.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace lazuli::executor {
 namespace {
@@ -68,6 +70,14 @@ absl::StatusOr<Model> load_model(const Device& device, const CommonFlags& flags,
   LZ_ASSIGN_OR_RETURN(const Graph graph, open_graph(flags, data));
   LZ_ASSIGN_OR_RETURN(const Parameters parameters, within(flags.graph, Parameters::create(graph, device, flags.seed)));
   return Model{graph, parameters};
+}
+
+int64_t drop_loaded_values(const Model& model) {
+  int64_t bytes = 0;
+  for (Node& node : GraphData::of(model.graph).nodes) {
+    if (std::exchange(node.initial_values, nullptr) != nullptr) bytes += node.type.bytes();
+  }
+  return bytes;
 }
 
 }  // namespace lazuli::executor

@@ -41,4 +41,8 @@ absl::Status load_with_sizes(const CommonFlags& flags, const DataFiles& data,
 absl::StatusOr<Graph> open_graph(const CommonFlags& flags, const DataFiles& data = {});
 absl::StatusOr<Model> load_model(const Device& device, const CommonFlags& flags, const DataFiles& data = {});
 
+/// Frees the graph's own copy of the weights, for a command that from here on reads only the parameters. Returns
+/// the bytes that it had.
+int64_t drop_loaded_values(const Model& model);
+
 }  // namespace lazuli::executor

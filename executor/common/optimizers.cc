@@ -15,9 +15,13 @@ Optimizer with_betas(const OptimizerFlags& flags) {
 }
 
 std::vector<Optimizer> all_optimizers(const OptimizerFlags& flags) {
-  return {with_betas<AdamW>(flags),       with_betas<Adam>(flags),
-          with_betas<RAdam>(flags),       with_betas<Ranger>(flags),
-          with_betas<BulletAdamW>(flags), Sgd{.momentum = flags.momentum.value_or(Sgd().momentum)}};
+  return {with_betas<AdamW>(flags),
+          with_betas<Adam>(flags),
+          with_betas<SparseAdam>(flags),
+          with_betas<RAdam>(flags),
+          with_betas<Ranger>(flags),
+          with_betas<BulletAdamW>(flags),
+          Sgd{.momentum = flags.momentum.value_or(Sgd().momentum)}};
 }
 
 }  // namespace

@@ -38,6 +38,51 @@ TEST_CASE("the optimisers match PyTorch's") {
   check_twenty_steps(BulletAdamW(), {0.8809811, -1.8634030, 0.3944361}, 0.9998, 13.5567306);
 }
 
+TEST_CASE("sparse Adam matches PyTorch's SparseAdam on a table, and its Adam on the rest") {
+  Graph graph;
+  const TensorRef table = graph.parameter("table", floats({5, 2}, {1, -2, 0.5, 3, -1, 0.25, 2, 2, 4, -1}));
+  const TensorRef sums = sparse_matmul(graph.input("indices", {kBatch, 2}, DType::kI32), table);
+  graph.set_loss(square(sums * graph.parameter("scale", floats({2}, {1, -0.5}))));
+  const std::array batches = {ints({2, 2}, {0, 1, 1, 1}), ints({2, 2}, {2, 2, 0, -1}), ints({2, 2}, {-1, 3, 3, -1})};
+
+  for_each_setup([&](const Setup& setup) {
+    for (const int64_t parts : {1, 2}) {
+      Trainer trainer = must(Trainer::create(graph, setup.device, SparseAdam{.rate = 0.1, .epsilon = 0.01},
+                                             {.optimize = setup.optimize, .parts = parts}));
+      for (int step = 0; step < 6; ++step) {
+        must(trainer.bind("indices", batches[step % 3]));
+        must(trainer.step());
+      }
+      check_values(must(trainer.parameters().get("table")),
+                   {0.7045945, -2.0237080, 0.3433678, 2.8491312, -0.8709626, 0.2049974, 1.8861267, 1.9323259, 4, -1},
+                   1e-5);
+      check_values(must(trainer.parameters().get("scale")), {0.4340441, -0.0658742}, 1e-5);
+    }
+  });
+}
+
+TEST_CASE("a table that the loss also reads whole gets plain Adam from sparse Adam") {
+  Graph graph;
+  const TensorRef table = graph.parameter("table", floats({2, 1}, {1, 1}));
+  graph.set_loss(embedding(graph.input("index", {kBatch}, DType::kI32), table) + sum(table, {0}));
+  Trainer trainer = must(Trainer::create(graph, on_any().device, SparseAdam{.rate = 0.25}));
+  const Array index = ints({1}, {0});
+  must(trainer.bind("index", index));
+  must(trainer.step());
+  check_values(must(trainer.parameters().get("table")), {0.75, 0.75}, 1e-5);
+}
+
+TEST_CASE("a parameter that gives indices is no table for sparse Adam") {
+  Graph graph;
+  const TensorRef choice = graph.parameter("choice", floats({1, 2}, {2, 2}));
+  const TensorRef rows = embedding(cast(choice, DType::kI32), graph.parameter("table", floats({3, 1}, {1, 1, 1})));
+  graph.set_loss(sum(rows, {0, 1, 2}));
+  Trainer trainer = must(Trainer::create(graph, on_any().device, SparseAdam{.rate = 0.25}));
+  must(trainer.step());
+  check_values(must(trainer.parameters().get("choice")), {2, 2});
+  check_values(must(trainer.parameters().get("table")), {1, 1, 0.75}, 1e-5);
+}
+
 TEST_CASE("a rule of the user's own is RMSprop") {
   const auto rule = [](Update& update) {
     const TensorRef power = update.keep("power", 0.99 * update.state("power") + 0.01 * square(update.gradient()));

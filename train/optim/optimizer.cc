@@ -35,10 +35,14 @@ TensorRef corrected_rate(Update& update, double beta1) {
   return update.rate() * update.by_step("correction1", [=](int64_t step) { return 1 / bias_correction(beta1, step); });
 }
 
+/// What corrects the bias of the second moment's root.
+TensorRef root_correction(Update& update, double beta2) {
+  return update.by_step("correction2", [=](int64_t step) { return 1 / std::sqrt(bias_correction(beta2, step)); });
+}
+
 /// rate * m / (sqrt(v) + epsilon), where m and v are the moments with their bias corrected.
 TensorRef adam_change(Update& update, const Moments& moments) {
-  const TensorRef scale = update.by_step(
-      "correction2", [beta2 = moments.beta2](int64_t step) { return 1 / std::sqrt(bias_correction(beta2, step)); });
+  const TensorRef scale = root_correction(update, moments.beta2);
   return corrected_rate(update, moments.beta1) * moments.first / (sqrt(moments.second) * scale + moments.epsilon);
 }
 
@@ -126,6 +130,17 @@ AdamW::operator Optimizer() const {
     const TensorRef decayed = decayed_weight(update);
     return decayed - adam_change(update, moments);
   });
+}
+
+SparseAdam::operator Optimizer() const {
+  Optimizer optimizer =
+      with_moments("sparse-adam", *this, penalized_gradient, [](Update& update, const Moments& moments) {
+        if (!update.is_by_rows()) return update.weight() - adam_change(update, moments);
+        const TensorRef step_size = corrected_rate(update, moments.beta1) / root_correction(update, moments.beta2);
+        return update.weight() - step_size * moments.first / (sqrt(moments.second) + moments.epsilon);
+      });
+  optimizer.is_lazy = true;
+  return optimizer;
 }
 
 RAdam::operator Optimizer() const {

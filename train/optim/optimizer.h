@@ -28,6 +28,9 @@ class Update {
   /// The optimiser's weight decay, unless ParameterSettings has overridden it. Applying it is up to the rule.
   virtual double weight_decay() const = 0;
 
+  /// Whether the step applies only to the parameter's rows that are in the batch. See Optimizer::is_lazy.
+  virtual bool is_by_rows() const = 0;
+
   /// Reads a state tensor: the value that keep() was given under this name in the step before. In the first step it is
   /// `start`, or else zeros of the weight's shape. A checkpoint holds it as lazuli.NAME.PARAMETER.
   virtual TensorRef state(const std::string& name) = 0;
@@ -63,6 +66,10 @@ struct Optimizer {
   /// Other numbers that the rule depends on. Checkpoints record them, so that resuming notices a change.
   std::map<std::string, double> constants;
   StepCheck check = StepCheck::kNewValues;
+  /// If so, a table changes only in the rows that the batch names, and so does each state tensor of its shape. A table
+  /// is a parameter that the loss reads only through `embedding` or `sparse_matmul`, perhaps after elementwise
+  /// operations.
+  bool is_lazy = false;
 };
 
 // NOLINTBEGIN(google-explicit-constructor)
@@ -95,6 +102,17 @@ struct AdamW {
   double epsilon = 1e-8;
   double weight_decay = 0.01;
 
+  operator Optimizer() const;
+};
+
+/// For tables, as PyTorch's SparseAdam: the rows that are not in the batch keep their weights and moments, and
+/// epsilon is added before the second moment's bias is corrected. All other parameters get Adam.
+struct SparseAdam {
+  double rate = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double weight_decay = 0;
   operator Optimizer() const;
 };
 

@@ -5,6 +5,7 @@
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/graph/graph_data.h"
+#include "lazuli/ops/elementwise/compare.h"
 #include "lazuli/ops/loss/objective.h"
 #include "lazuli/ops/ops.h"
 #include "lazuli/train/step/accumulation.h"
@@ -24,16 +25,17 @@ StepCheck check_for(const Optimizer& optimizer, const TrainedParameter& paramete
 /// Builds one parameter's update. A mistake in the rule becomes the graph's error.
 class GraphUpdate final : public Update {
  public:
-  GraphUpdate(const Optimizer& optimizer, const TrainedParameter& settings, TensorRef gradient, StepValues& values)
+  GraphUpdate(const Optimizer& optimizer, const TrainedParameter& settings, BatchGradient gradient, StepValues& values)
       : optimizer_(optimizer),
         settings_(settings),
-        graph_(gradient.graph()),
+        graph_(gradient.values.graph()),
         weight_(graph_.find(settings.name)),
         gradient_(std::move(gradient)),
         values_(values) {}
 
   TensorRef weight() const override { return weight_; }
-  TensorRef gradient() const override { return gradient_; }
+  TensorRef gradient() const override { return gradient_.values; }
+  bool is_by_rows() const override { return gradient_.entries.valid(); }
   double weight_decay() const override { return settings_.weight_decay; }
 
   TensorRef rate() const override {
@@ -85,7 +87,9 @@ class GraphUpdate final : public Update {
     if (value.type() != state.type())
       return fail(call, invalid("%s is needed, not %s", state.type().to_string(), value.type().to_string()));
     const bool is_checked = check_for(optimizer_, settings_) == StepCheck::kNewValues && is_float(value.dtype());
-    GraphData::commit(state, is_checked ? require_finite(value, subject + " of " + quote(settings_.name)) : value);
+    const bool is_masked = is_by_rows() && value.shape() == weight_.shape();
+    const TensorRef next = is_masked ? where(gradient_.entries, value, state) : value;
+    GraphData::commit(state, is_checked ? require_finite(next, subject + " of " + quote(settings_.name)) : next);
     return value;
   }
 
@@ -93,7 +97,7 @@ class GraphUpdate final : public Update {
   const TrainedParameter& settings_;
   Graph graph_;
   TensorRef weight_;
-  TensorRef gradient_;
+  BatchGradient gradient_;
   StepValues& values_;
   /// The state tensors that the rule has read, and has not yet called keep() for.
   std::map<std::string, TensorRef> pending_state_;
@@ -109,7 +113,7 @@ double gradient_limit(const Optimizer& optimizer, const TrainedParameter& parame
   return std::ldexp(1, check == StepCheck::kSquaredGradient ? overflow_bits / 2 : overflow_bits - kHeadroomBits);
 }
 
-absl::Status add_update(const Optimizer& optimizer, const TrainedParameter& parameter, const TensorRef& gradient,
+absl::Status add_update(const Optimizer& optimizer, const TrainedParameter& parameter, const BatchGradient& gradient,
                         StepValues& values) {
   return within(optimizer.name, GraphUpdate(optimizer, parameter, gradient, values).apply());
 }

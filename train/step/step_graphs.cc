@@ -12,6 +12,7 @@
 #include "lazuli/train/step/batch_parts.h"
 #include "lazuli/train/step/parameter_update.h"
 #include "lazuli/train/step/running_statistics.h"
+#include "lazuli/train/step/table_rows.h"
 
 namespace lazuli {
 namespace {
@@ -29,10 +30,10 @@ absl::StatusOr<TensorRef> add_checked_objective(const Graph& graph) {
 /// A part's weight is its fraction of the samples. If the loss is a mean over labels, it is its fraction of the labels
 /// instead. Their total is known only after the last part, so the division by it comes last.
 ///
-/// Each part's term is checked to be finite, since it is in memory anyway, while the sum may exist only inside the
-/// update's kernel. With clipping no check is needed here: the norm is checked, and is finite only if every term is.
-std::vector<TensorRef> add_gradients(TensorRef objective, const std::vector<TrainedParameter>& trained, PartRole role,
-                                     const Optimizer& optimizer, const TrainerOptions& options) {
+/// Each part's term is checked to be finite, while the sum may exist only inside the update's kernel. With clipping no
+/// check is needed here: the norm is checked, and is finite only if every term is.
+std::vector<BatchGradient> add_gradients(TensorRef objective, const std::vector<TrainedParameter>& trained,
+                                         PartRole role, const Optimizer& optimizer, const TrainerOptions& options) {
   const int ranks = role == PartRole::kEarlier ? 1 : options.group.size();
   const double terms = static_cast<double>(options.parts) * options.group.size();
   const auto sum_over_batch = [&](const std::string& name, const TensorRef& own) {
@@ -49,28 +50,39 @@ std::vector<TensorRef> add_gradients(TensorRef objective, const std::vector<Trai
     objective = objective * StepValues::node(graph, StepValues::kShare, objective.dtype());
   }
 
-  std::vector<TensorRef> gradients;
+  const std::optional<TableReads> tables = optimizer.is_lazy ? std::optional(TableReads(objective)) : std::nullopt;
+  std::vector<BatchGradient> gradients;
   for (const TrainedParameter& parameter : trained) {
     TensorRef own = gradient(objective, graph.find(parameter.name));
     const double limit = gradient_limit(optimizer, parameter, own.dtype()) / terms;
     if (!options.clip_norm) own = require_finite(own, "the gradient of " + quote(parameter.name), limit);
     const TensorRef total = sum_over_batch("gradient_sum." + parameter.name, own);
-    gradients.push_back(all_labels.valid() ? total / cast(all_labels, total.dtype()) : total);
+    gradients.push_back({all_labels.valid() ? total / cast(all_labels, total.dtype()) : total});
+
+    const TensorRef entries = tables ? tables->count_entries_of(graph.find(parameter.name)) : TensorRef();
+    if (entries.valid()) gradients.back().entries = sum_over_batch("entry_count." + parameter.name, entries);
   }
   return gradients;
 }
 
+/// A large matrix is summed row by row first. Threads can share that work, and a table's gradient need not be stored.
+TensorRef sum_of_squares(const TensorRef& x) {
+  constexpr int64_t kLargeElements = 1 << 16;
+  if (x.shape().rank() == 2 && x.shape().elements() >= kLargeElements) return sum(sum(square(x), {1}), {0});
+  return sum(reshape(square(x), {x.shape().elements()}), {0});
+}
+
 /// Scales all gradients by min(1, largest_norm / their joint norm), as PyTorch's clip_grad_norm_ does.
-void clip_by_global_norm(std::vector<TensorRef>& gradients, double largest_norm, DType dtype) {
+void clip_by_global_norm(std::vector<BatchGradient>& gradients, double largest_norm, DType dtype) {
   TensorRef squares;
-  for (const TensorRef& gradient : gradients) {
-    const TensorRef own = sum(reshape(square(cast(gradient, dtype)), {gradient.shape().elements()}), {0});
+  for (const BatchGradient& gradient : gradients) {
+    const TensorRef own = sum_of_squares(cast(gradient.values, dtype));
     squares = squares.valid() ? squares + own : own;
   }
 
   const TensorRef norm = require_finite(sqrt(squares), "the gradients' norm");
   const TensorRef factor = minimum(largest_norm / (norm + 1e-6), 1);
-  for (TensorRef& gradient : gradients) gradient = gradient * cast(factor, gradient.dtype());
+  for (auto& [values, entries] : gradients) values = values * cast(factor, values.dtype());
 }
 
 /// The nodes of the user's that a step computes.
@@ -118,7 +130,7 @@ absl::StatusOr<StepGraphs> build_step_graphs(const Graph& graph, const Optimizer
   }
 
   const PartRole role = graphs.earlier ? PartRole::kLast : PartRole::kOnly;
-  std::vector<TensorRef> gradients = add_gradients(objective, trained, role, optimizer, options);
+  std::vector<BatchGradient> gradients = add_gradients(objective, trained, role, optimizer, options);
   if (options.clip_norm && !gradients.empty()) clip_by_global_norm(gradients, *options.clip_norm, objective.dtype());
   for (size_t i = 0; i < trained.size(); ++i)
     LZ_RETURN_IF_ERROR(add_update(optimizer, trained[i], gradients[i], values));
