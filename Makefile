@@ -89,7 +89,8 @@ bench: all $(PEERS)
 
 bench-scaling: all $(PEERS)
 	@cmake/packages.sh bench
-	$(PEERS) -B tests/peers/scaling.py $(BUILD)/lazuli $(WORKLOADS)
+	cmake --build $(BUILD) -j $(JOBS) --target span
+	$(PEERS) -B tests/peers/scaling.py $(BUILD)/lazuli $(BUILD)/tests/span $(WORKLOADS)
 
 bench-onnx: all $(PEERS)
 	$(PEERS) -B tests/peers/onnx_layers.py $(BUILD)/lazuli

@@ -238,3 +238,6 @@ if(LAZULI_INSTALL AND LAZULI_BUILD_EXAMPLES AND TARGET lazuli_onnx)
   lazuli_test(docs/manual COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/docs/manual.py ${PROJECT_BINARY_DIR})
   set_tests_properties(package/installed docs/manual PROPERTIES RESOURCE_LOCK install_manifest)
 endif()
+
+# For `make bench-scaling`.
+lazuli_program(span SOURCES peers/span.cc USES lazuli_backends)

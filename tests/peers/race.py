@@ -185,6 +185,8 @@ def race(executor, mode, graph, data, device="cpu", rounds=2):
         peer_device = "cuda" if device.startswith("cuda") else "cpu"
         installed = [p for p in PEERS[mode] if importlib.util.find_spec(p.split(".")[0])]
         peers = [p for p in installed if peer_device == "cpu" or p != "onnxruntime"]
+        if "stm_threats" in data and "jax" in peers:  # On this net JAX needs more than 24 GB.
+            peers.remove("jax")
         peers += ["torch.cudagraph"] if peer_device == "cuda" and "torch" in peers else []
         commands = {p: [sys.executable, __file__, "--peer", p, folder, mode, peer_device] for p in peers}
         if executor:

@@ -41,7 +41,17 @@ def chess_batch(batch, king_buckets=False, path=POSITIONS):
     return {name: np.array(column, dtype) for (name, dtype), column in zip(types.items(), zip(*rows))}
 
 
-def value_net(batch, width, deep):
+def threat_batch(batch: int, slots: int = 128) -> dict[str, np.ndarray]:
+    from threat_features import active_inputs  # Only this workload needs python-chess.
+
+    with lzma.open(POSITIONS, "rt") as lines:
+        fens = [line.split(" | ")[0] for line in islice(cycle(lines), batch)]
+    padded = lambda active: active + [-1] * (slots - len(active))
+    return {f"{side}_threats": np.array([padded(active_inputs(fen, side == "stm")) for fen in fens], np.int32)
+            for side in ("stm", "ntm")}
+
+
+def value_net(batch, width, deep, threats=False):
     g = Builder(np.random.default_rng(0))
     sides = [g.input(side, 32, dtype="i32") for side in ("stm", "ntm")]
     bucket, target = g.input("bucket", dtype="i32"), g.input("target", 1)
@@ -49,13 +59,17 @@ def value_net(batch, width, deep):
     if deep:
         weights = g.op("add", weights, g.op("repeat", g.parameter(768, width), axis=0, times=10))
     halves = [g.op("add", g.op("sparse_matmul", side, weights), bias) for side in sides]
+    if threats:
+        table = g.parameter(64368, width, std=0.05)
+        halves = [g.op("add", half, g.op("sparse_matmul", g.input(f"{side}_threats", 128, dtype="i32"), table))
+                  for half, side in zip(halves, ("stm", "ntm"))]
     halves = [g.op("pairwise_mul", g.op("crelu", h)) if deep else g.op("screlu", h) for h in halves]
     x, n = g.op("concat", *halves, axis=1), width if deep else 2 * width
     for m in (16, 32) if deep else ():
         x, n = g.op("screlu", g.op("select", g.affine(x, n, 8 * m), bucket, buckets=8)), m
     score = g.op("select", g.affine(x, n, 8), bucket, buckets=8, name="score")
     loss = g.op("abs_power_error", g.op("sigmoid", score), target, power=2, name="loss")
-    return g.finish([score], loss), chess_batch(batch, king_buckets=deep)
+    return g.finish([score], loss), chess_batch(batch, king_buckets=deep) | (threat_batch(batch) if threats else {})
 
 
 def policy(batch, width=256, moves=1880, slots=64):
@@ -122,6 +136,7 @@ def gpt(batch, width=128, length=128, layers=2, heads=4, vocabulary=256):
 WORKLOADS = {
     "nnue": ("train", lambda scale: value_net(16384 * scale, 512, deep=False)),
     "nnue-deep": ("train", lambda scale: value_net(16384 * scale, 1024, deep=True)),
+    "nnue-threats": ("train", lambda scale: value_net(16384 * scale, 768, deep=True, threats=True)),
     "policy": ("train", lambda scale: policy(4096 * scale)),
     "mlp": ("train", lambda scale: mlp(256 * scale)),
     "tiny": ("train", lambda scale: mlp(64 * scale, (32, 64, 64, 4), "tanh")),
