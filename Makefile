@@ -91,6 +91,7 @@ bench-scaling: all $(PEERS)
 	@cmake/packages.sh bench
 	cmake --build $(BUILD) -j $(JOBS) --target span
 	$(PEERS) -B tests/peers/scaling.py $(BUILD)/lazuli $(BUILD)/tests/span $(WORKLOADS)
+	$(PEERS) -B tests/peers/sparse_adam.py $(BUILD)/lazuli
 
 bench-onnx: all $(PEERS)
 	$(PEERS) -B tests/peers/onnx_layers.py $(BUILD)/lazuli

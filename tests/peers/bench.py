@@ -20,8 +20,8 @@ def duration(seconds: float) -> str:
 def dense_flops(command: list[str]) -> float:
     """The floating-point operations in one step's matmuls and convolutions, from the executor's profile."""
     profile = subprocess.run([*command, "--profile"], capture_output=True, text=True, check=True).stderr
-    matmuls = re.findall(r"([\d.]+) +[\d.]+ +[\d.]+ +([\d.]+) +matmul ", profile)
-    return sum(float(milliseconds) * float(rate) * 1e6 for milliseconds, rate in matmuls)
+    products = re.findall(r"([\d.]+) +[\d.]+ +[\d.]+ +([\d.]+) +(?:matmul|convolution\w*) ", profile)
+    return sum(float(milliseconds) * float(rate) * 1e6 for milliseconds, rate in products)
 
 
 def main() -> str | None:
