@@ -88,6 +88,8 @@ TensorRef weigh_in_blocks(const TensorRef& weights, const TensorRef& values, con
 }  // namespace
 
 absl::StatusOr<Computation> block_attention(const Computation& source, const CompileMode& mode) {
+  if (!source.contains<Softmax>()) return source;
+
   GraphRewriter rewriter(source);
   const m::Variable weights;
   const m::Variable values;

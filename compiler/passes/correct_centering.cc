@@ -33,6 +33,7 @@ absl::StatusOr<Computation> correct_centering(const Computation& source, const C
   const m::Variable average;
   const m::Pattern centering = m::sub(x, m::mean(x).where(broadcasts_back).as(average));
 
+  if (!centering.occurs_in(source.graph)) return source;
   return GraphRewriter(source).run([&](const TensorRef& node) {
     const std::optional<m::Match> found = centering.match(node);
     return found ? subtract_exact_mean((*found)[x], (*found)[average]) : TensorRef();

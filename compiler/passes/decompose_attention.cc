@@ -172,6 +172,8 @@ TensorRef decompose_if_attention(const TensorRef& node, const CompileMode& mode)
 }
 
 absl::StatusOr<Computation> decompose_attention(const Computation& source, const CompileMode& mode) {
+  if (!source.contains<Attention>()) return source;
+
   const DerivativeNeeds needs(source);
   GraphRewriter rewriter(source);
   return rewriter.run([&](const TensorRef& node) {

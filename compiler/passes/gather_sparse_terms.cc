@@ -70,6 +70,8 @@ class SparseTermGathering {
 }  // namespace
 
 absl::StatusOr<Computation> gather_sparse_terms(const Computation& source, const CompileMode& /*mode*/) {
+  if (!source.contains<SparseMatmul>()) return source;
+
   return SparseTermGathering(source).run();
 }
 

@@ -7,6 +7,8 @@
 namespace lazuli {
 
 absl::StatusOr<Computation> pool_before_activation(const Computation& source, const CompileMode& /*mode*/) {
+  if (!source.contains<Pool>()) return source;
+
   GraphRewriter rewriter(source);
   const m::Variable x;
   const m::Variable activated;

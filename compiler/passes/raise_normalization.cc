@@ -19,6 +19,7 @@ absl::StatusOr<Computation> raise_normalization(const Computation& source, const
   const m::Variable x;
   const m::Pattern centered_rows = m::operation<Centered>({x, m::row_mean(x), m::Pattern::anything()});
 
+  if (!normalization.occurs_in(source.graph)) return source;
   return GraphRewriter(source).run([&](const TensorRef& node) {
     const std::optional<m::Match> found = normalization.match(node);
     if (!found || !check_epsilon(found->number(epsilon)).ok()) return TensorRef();

@@ -16,6 +16,8 @@ bool slices_last_axis(const TensorRef& part) {
 }  // namespace
 
 absl::StatusOr<Computation> read_gradients_in_place(const Computation& source, const CompileMode& /*mode*/) {
+  if (!source.contains<PairwiseMulBackward>()) return source;
+
   const m::Variable x;
   const m::Variable whole;
   const m::Variable part;

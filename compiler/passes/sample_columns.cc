@@ -84,6 +84,8 @@ TensorRef select_by_groups(const AffineLayer& layer, const TensorRef& index, int
 }  // namespace
 
 absl::StatusOr<Computation> sample_columns(const Computation& source, const CompileMode& mode) {
+  if (!source.contains<Take, Select>()) return source;
+
   GraphRewriter rewriter(source);
   const m::Variable input;
   const m::Variable weights;

@@ -103,6 +103,8 @@ TensorRef sink_transpose_past(const TensorRef& node) {
 }  // namespace
 
 absl::StatusOr<Computation> sink_transposes(const Computation& source, const CompileMode& /*mode*/) {
+  if (!source.contains<ChannelsFirst>()) return source;
+
   // New nodes go through the rule too, which is what cancels the ChannelsLast that it puts before an operation.
   const auto rule = [](const TensorRef& node) { return sink_transpose_past(node); };
   return GraphRewriter(source).run(rule, /*rule_for_new_nodes=*/rule);

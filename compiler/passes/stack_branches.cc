@@ -114,6 +114,8 @@ class BranchStacker {
 }  // namespace
 
 absl::StatusOr<Computation> stack_branches(const Computation& source, const CompileMode& /*mode*/) {
+  if (!source.contains<Concat>()) return source;
+
   GraphRewriter rewriter(source);
   return rewriter.run([&](const TensorRef& node) {
     if (operation_as<Concat>(node) == nullptr || !node.shape().batched()) return TensorRef();

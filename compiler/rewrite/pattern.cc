@@ -73,6 +73,14 @@ std::optional<Match> Pattern::match(const TensorRef& tensor) const {
   return std::move(matches[0]);
 }
 
+bool Pattern::occurs_in(const Graph& graph) const {
+  GraphData& data = GraphData::of(graph);
+  for (int node = 0; node < data.size(); ++node) {
+    if (match(data.ref(node))) return true;
+  }
+  return false;
+}
+
 Pattern::Matches Pattern::extend(const Matches& earlier, const TensorRef& tensor) const {
   Matches matches;
   for (const Match& so_far : earlier) std::ranges::move(matcher_(tensor, so_far), std::back_inserter(matches));

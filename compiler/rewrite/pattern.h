@@ -57,6 +57,8 @@ class Pattern {
   Pattern as(const Variable& variable) const;
 
   std::optional<Match> match(const TensorRef& tensor) const;
+  /// Whether any node of `graph` matches, be it live or dead.
+  bool occurs_in(const Graph& graph) const;
 
  private:
   using Matches = std::vector<Match>;

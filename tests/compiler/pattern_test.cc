@@ -16,6 +16,17 @@ TEST_CASE("a variable matches the same tensor wherever it stands") {
   CHECK_FALSE(pattern.match(a));
 }
 
+TEST_CASE("a pattern occurs in a graph if any node matches") {
+  Graph graph;
+  const TensorRef a = graph.input("a", {3});
+  const m::Variable x;
+  const m::Pattern pattern = m::div(x, m::sqrt(x));
+  graph.add_output("y", sqrt(a) / a);
+  CHECK_FALSE(pattern.occurs_in(graph));
+  graph.add_output("z", exp(a / sqrt(a)));
+  CHECK(pattern.occurs_in(graph));
+}
+
 TEST_CASE("a later part of a pattern decides the order of an earlier sum") {
   Graph graph;
   const TensorRef a = graph.input("a", {3});
