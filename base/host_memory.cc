@@ -1,5 +1,7 @@
 #include "lazuli/base/host_memory.h"
 
+#include <absl/base/dynamic_annotations.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cmath>
@@ -28,10 +30,20 @@ int64_t next_offset(int64_t alignment) {
 /// The block's own address is kept just before the allocation.
 void*& block_of(void* memory) { return static_cast<void**>(memory)[-1]; }
 
+/// These tell AddressSanitizer whether [begin, end) may be touched, so that it reports an access before an allocation.
+void poison([[maybe_unused]] const void* begin, [[maybe_unused]] const void* end) {
+  ABSL_ANNOTATE_CONTIGUOUS_CONTAINER(begin, end, /*old_mid=*/end, /*new_mid=*/begin);
+}
+void unpoison([[maybe_unused]] const void* begin, [[maybe_unused]] const void* end) {
+  ABSL_ANNOTATE_CONTIGUOUS_CONTAINER(begin, end, /*old_mid=*/begin, /*new_mid=*/end);
+}
+
 }  // namespace
 
 void FreeHostMemory::operator()(void* memory) const {
-  if (memory != nullptr) platform::free_aligned(block_of(memory));
+  if (memory == nullptr) return;
+  unpoison(static_cast<std::byte*>(memory) - kAlignment, memory);
+  platform::free_aligned(block_of(memory));
 }
 
 double host_allocation_bytes(double bytes) {
@@ -52,6 +64,7 @@ absl::StatusOr<HostMemory> allocate_host_memory(int64_t bytes) {
 
   std::byte* const memory = static_cast<std::byte*>(block) + offset;
   block_of(memory) = block;
+  poison(block, memory);
   return HostMemory(memory);
 }
 
