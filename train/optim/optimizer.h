@@ -113,6 +113,7 @@ struct SparseAdam {
   double beta2 = 0.999;
   double epsilon = 1e-8;
   double weight_decay = 0;
+
   operator Optimizer() const;
 };
 
