@@ -11,6 +11,7 @@
 #include "lazuli/base/text.h"
 #include "lazuli/device/kernel/recording.h"
 #include "lazuli/device/passes/add_commit_phase.h"
+#include "lazuli/device/passes/align_domains.h"
 #include "lazuli/device/passes/check_kernels.h"
 #include "lazuli/device/passes/check_support.h"
 #include "lazuli/device/passes/compute_rows_on_demand.h"
@@ -84,6 +85,7 @@ constexpr auto kKernelPasses = [] {
 
       // Fuse. Neighbours and epilogues are fused only within a phase, so the phases are formed before them.
       {"fuse-sparse-bias", kIfOptimizing, [](Planning& p) { fuse_sparse_bias(p.plan, p.limits); }},
+      {"align-domains", kIfOptimizing, [](Planning& p) { align_domains(p.plan); }},
       {"fuse-into-consumers", kIfOptimizing, [](Planning& p) { fuse_into_consumers(p.plan, p.limits); }},
       {"remove-dead-kernels-2", kIfOptimizing, clean_up},
       {"schedule-phases", kAlways, schedule},

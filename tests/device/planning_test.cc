@@ -116,10 +116,10 @@ TEST_CASE_FIXTURE(Fixture, "a tile goes in parts through the kernels that have n
   CHECK(count(Region::kTile) == 0);
 }
 
-TEST_CASE_FIXTURE(Fixture, "a sum of weights reads a repeat's source, unless it broadcasts too") {
+TEST_CASE_FIXTURE(Fixture, "a sum of weights reads a repeat's source, also if it broadcasts") {
   const TensorRef repeated = repeat(slice(w, 0, 0, 2), 0, 3);
   CHECK(kernels({w + repeated}) == "map");
-  CHECK(kernels({b + repeated}) == "map map");
+  CHECK(kernels({b + repeated}) == "map");
 }
 
 TEST_CASE_FIXTURE(Fixture, "the arena is reused, except at -O0") {
