@@ -19,6 +19,7 @@
 #include "lazuli/ops/loss/mean_over_labels.h"
 #include "lazuli/ops/loss/nll_loss.h"
 #include "lazuli/ops/loss/softmax_cross_entropy.h"
+#include "lazuli/ops/loss/win_rate_loss.h"
 #include "lazuli/ops/nn/attention.h"
 #include "lazuli/ops/nn/batch_norm.h"
 #include "lazuli/ops/nn/convolution.h"

@@ -67,6 +67,10 @@ TensorRef read_batch_norm(In in) {
       {in.number("momentum", momentum), in.number("epsilon", epsilon), in.flag("frozen_statistics", frozen)});
 }
 
+TensorRef read_fake_quantize(In in) {
+  return fake_quantize(in[0], in.number("scale"), static_cast<Rounding>(in.choice("rounding", kRoundingNames, 0)));
+}
+
 TensorRef read_pad(In in) {
   return pad(in[0], in.integers("padding"), static_cast<PadMode>(in.choice("mode", kPadModeNames, 0)),
              in.number("value", 0));
@@ -79,6 +83,11 @@ TensorRef read_resize(In in) {
 
 TensorRef read_rms_norm(In in) {
   return in.has("epsilon") ? rms_norm(in[0], in[1], in.number("epsilon")) : rms_norm(in[0], in[1]);
+}
+
+TensorRef read_win_rate_loss(In in) {
+  if (in.input_count() <= 4) return win_rate_loss(in[0], in[1], in[2], in[3]);
+  return win_rate_loss(in[0], in[1], in[2], in[3], {in[4], in[5], in[6], in[7], in[8], in[9]});
 }
 
 struct Entry {
@@ -115,7 +124,7 @@ constexpr auto kOperations = std::to_array<Entry>({
     {"equal", of_two<equal>},
     {"erf", of_one<erf>},
     {"exp", of_one<exp>},
-    {"fake_quantize", [](In in) { return fake_quantize(in[0], in.number("scale")); }},
+    {"fake_quantize", read_fake_quantize},
     {"gather", [](In in) { return gather(in[0], in[1], in.integer("axis")); }},
     {"gelu", of_one<gelu>},
     {"gelu_tanh", of_one<gelu_tanh>},
@@ -174,6 +183,7 @@ constexpr auto kOperations = std::to_array<Entry>({
     {"tanh", of_one<tanh>},
     {"transpose", [](In in) { return transpose(in[0], in.integers("axes")); }},
     {"where", [](In in) { return where(in[0], in[1], in[2]); }},
+    {"win_rate_loss", read_win_rate_loss},
 });
 
 }  // namespace

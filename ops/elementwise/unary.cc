@@ -57,8 +57,29 @@ Scalar silu_derivative(Scalar x) { return sigmoid(x) * (1 + x * (1 - sigmoid(x))
 Scalar gelu_derivative(Scalar x) { return normal_cdf(x) + x * normal_density(x); }
 Scalar gelu_tanh_derivative(Scalar x) { return tanh_cdf(x) + x * tanh_density(x); }
 
-/// round(x * scale) / scale. Where x * scale overflows, x is so large that it has no fraction to round, and is kept.
-Scalar quantized(Scalar x, double scale) { return where(abs(x * scale) < INFINITY, round(x * scale) / scale, x); }
+/// The largest multiple of 1 / scale that is at most x. The plain floor(x * scale) / scale would move some multiples
+/// down by a whole step, since k / scale * scale can come out just below k.
+Scalar multiple_below(Scalar x, double scale) {
+  const Scalar nearest = round(x * scale);
+  return where(nearest / scale > x, nearest - 1, nearest) / scale;
+}
+
+Scalar rounded_to_multiple(Scalar x, double scale, Rounding rounding) {
+  switch (rounding) {
+    case Rounding::kNearest:
+      break;
+    case Rounding::kFloor:
+      return multiple_below(x, std::abs(scale));
+    case Rounding::kTruncate:
+      return sign(x) * multiple_below(abs(x), std::abs(scale));
+  }
+  return round(x * scale) / scale;
+}
+
+/// Where x * scale overflows, x is so large that it has no fraction to round, and is kept.
+Scalar quantized(Scalar x, double scale, Rounding rounding) {
+  return where(abs(x * scale) < INFINITY, rounded_to_multiple(x, scale, rounding), x);
+}
 
 /// `value` where low < x < high, and 0 elsewhere. This is how a gradient passes through a clamp.
 Scalar if_between(Scalar x, double low, double high, Scalar value) { return where(both(x > low, x < high), value, 0); }
@@ -97,7 +118,7 @@ constexpr std::array<UnaryDefinition, 23> kUnaryDefinitions = {{
      [](Scalar, Scalar y, Scalar g, Function f) { return if_between(y, f.first, f.second, g); }, {"min", "max"}},
     {UnaryKind::kAbsPow, "abs_pow", [](Scalar x, Function f) { return abs_power(x, f.first); },
      [](Scalar x, Scalar, Scalar g, Function f) { return abs_power_backward(x, f.first, g); }, {"power"}},
-    {UnaryKind::kFakeQuantize, "fake_quantize", [](Scalar x, Function f) { return quantized(x, f.first); },
+    {UnaryKind::kFakeQuantize, "fake_quantize", [](Scalar x, Function f) { return quantized(x, f.first, f.rounding); },
      [](Scalar, Scalar, Scalar g, Function) { return g; }, {"scale"}},
     {UnaryKind::kSin, "sin", [](Scalar x, Function) { return sin(x); },
      [](Scalar x, Scalar, Scalar g, Function) { return g * cos(x); }},
@@ -125,6 +146,8 @@ Attributes attributes_of(Function function) {
   Attributes attributes;
   if (first != nullptr) attributes.emplace_back(first, function.first);
   if (second != nullptr) attributes.emplace_back(second, function.second);
+  if (function.rounding != Rounding::kNearest)
+    attributes.emplace_back("rounding", kRoundingNames[static_cast<size_t>(function.rounding)]);
   return attributes;
 }
 
@@ -136,7 +159,7 @@ Attributes identity_of(Function function) {
 }
 
 absl::Status check_function(Function function) {
-  const auto [kind, first, second] = function;
+  const auto [kind, first, second, rounding] = function;
   if (kind == UnaryKind::kClamp && !(first <= second))
     return invalid("min must be at most max, not %g and %g", first, second);
   if ((kind == UnaryKind::kFakeQuantize || kind == UnaryKind::kSoftplus) && !std::isnormal(static_cast<float>(first))) {
@@ -196,7 +219,9 @@ TensorRef screlu(const Arg& x) { return add_unary({UnaryKind::kScrelu}, x); }
 TensorRef sqrrelu(const Arg& x) { return add_unary({UnaryKind::kSqrrelu}, x); }
 TensorRef clamp(const Arg& x, double min, double max) { return add_unary({UnaryKind::kClamp, min, max}, x); }
 TensorRef abs_pow(const Arg& x, double power) { return add_unary({UnaryKind::kAbsPow, power}, x); }
-TensorRef fake_quantize(const Arg& x, double scale) { return add_unary({UnaryKind::kFakeQuantize, scale}, x); }
+TensorRef fake_quantize(const Arg& x, double scale, Rounding rounding) {
+  return add_unary({.kind = UnaryKind::kFakeQuantize, .first = scale, .rounding = rounding}, x);
+}
 TensorRef sin(const Arg& x) { return add_unary({UnaryKind::kSin}, x); }
 TensorRef cos(const Arg& x) { return add_unary({UnaryKind::kCos}, x); }
 TensorRef erf(const Arg& x) { return add_unary({UnaryKind::kErf}, x); }

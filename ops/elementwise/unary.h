@@ -1,6 +1,7 @@
 // Functions of each element. At a kink the derivative is 0.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "lazuli/device/kernel/formula_operation.h"
@@ -38,8 +39,18 @@ TensorRef sqrrelu(const Arg& x);
 TensorRef clamp(const Arg& x, double min, double max);
 /// |x|^power, for a positive power.
 TensorRef abs_pow(const Arg& x, double power);
-/// round(x * scale) / scale, ties to even. The gradient passes unchanged.
-TensorRef fake_quantize(const Arg& x, double scale);
+
+enum class Rounding : uint8_t {
+  kNearest,   ///< With ties to even.
+  kFloor,     ///< Downwards, as shifting an integer to the right does.
+  kTruncate,  ///< Towards zero, as dividing integers does.
+};
+/// Internal: in the order of Rounding, as files spell them.
+inline constexpr std::array<const char*, 3> kRoundingNames = {"nearest", "floor", "truncate"};
+
+/// Rounds x to a multiple of 1 / scale. A multiple stays as it is, whatever the rounding. The gradient passes
+/// unchanged.
+TensorRef fake_quantize(const Arg& x, double scale, Rounding rounding = Rounding::kNearest);
 /// x, with no gradient.
 TensorRef stop_gradient(const Arg& x);
 
@@ -76,6 +87,7 @@ struct UnaryFunction {
   UnaryKind kind = UnaryKind::kNeg;
   double first = 0;
   double second = 0;
+  Rounding rounding = Rounding::kNearest;
 };
 
 /// Inputs: x.

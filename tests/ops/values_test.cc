@@ -62,6 +62,8 @@ TEST_CASE_FIXTURE(Fixture, "unary functions") {
   check(abs_pow(t, 2.6), {3}, each([](double v) { return std::pow(std::abs(v), 2.6); }));
   check(stop_gradient(t), {3}, {-1.5, 0.25, 2});
   check(fake_quantize(table(floats({4}, {0.125, 0.375, -0.625, 0.3})), 4), {4}, {0, 0.5, -0.5, 0.25});
+  check(fake_quantize(table(floats({4}, {0.2, 0.49, -0.01, -0.5})), 4, Rounding::kFloor), {4}, {0, 0.25, -0.25, -0.5});
+  check(fake_quantize(table(floats({4}, {0.2, 0.49, -0.01, -0.7})), 4, Rounding::kTruncate), {4}, {0, 0.25, 0, -0.5});
 }
 
 TEST_CASE_FIXTURE(Fixture, "arithmetic broadcasts") {

@@ -47,6 +47,7 @@ Graph graph_of_everything() {
   }
   y = y + through_every_layer(y, index);
   y = y + check_finite(round_to(x, ShortFloat::kBf16), "the rounded input");
+  y = y + win_rate_loss(fake_quantize(x, 8, Rounding::kFloor) * 300, y * 100, 0.5, 0.25);
   const TensorRef shared = graph.constant(1.5);
   y = log(sqrt(exp(y) + shared)) / shared + fake_quantize(abs_pow(clamp(y, -kInf, 0.5), 2.6), 8) + minimum(y, kInf) +
       maximum(-0.0, y);
