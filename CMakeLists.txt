@@ -31,9 +31,18 @@ lazuli_folder(compiler USES lazuli_ops)
 lazuli_folder(backends EXCEPT "/(conformance|gpu|cuda|opencl)/" USES lazuli_device
               PRIVATELY $<BUILD_INTERFACE:hwy::hwy> Threads::Threads)
 lazuli_folder(io EXCEPT "/onnx/" USES lazuli_compiler PRIVATELY $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
-              PkgConfig::lazuli_xxhash PkgConfig::lazuli_zip)
+              PkgConfig::lazuli_xxhash PkgConfig::lazuli_zip PkgConfig::lazuli_compression)
 lazuli_folder(train EXCEPT "_transport.cc$" USES lazuli_io PRIVATELY PkgConfig::lazuli_xxhash Threads::Threads)
 lazuli_folder(chess USES ${lazuli_abseil} PRIVATELY PkgConfig::lazuli_xxhash)  # And the public headers.
+lazuli_folder(recipe USES lazuli_train lazuli_chess PRIVATELY PkgConfig::lazuli_xxhash)
+target_include_directories(lazuli_recipe SYSTEM PRIVATE ${LAZULI_TOML_INCLUDE_DIR})
+
+# Each file in this folder is a set of chess features, which graph documents know by the file's name.
+file(GLOB feature_sets CONFIGURE_DEPENDS chess/features/sets/*.cc)
+list(TRANSFORM feature_sets REPLACE ".*/(.*)\\.cc$" "LZ_FEATURE_SET(\\1)\n")
+list(JOIN feature_sets "" feature_sets)
+file(CONFIGURE OUTPUT generated/feature_sets.inc CONTENT "${feature_sets}")
+target_include_directories(lazuli_chess PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 if(PROJECT_IS_TOP_LEVEL)
   add_custom_target(lazuli_layers COMMAND ${CMAKE_COMMAND} -P ${PROJECT_SOURCE_DIR}/cmake/layers.cmake
@@ -63,6 +72,7 @@ foreach(target lazuli_device lazuli_graph lazuli_compiler lazuli_io lazuli_train
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>)
 endforeach()
 target_compile_options(lazuli_ops PRIVATE $<$<CONFIG:Release>:-Os>)
+target_compile_options(lazuli_recipe PRIVATE $<$<CONFIG:Release>:-Os>)
 
 include(cmake/library.cmake)
 include(cmake/modules.cmake)
@@ -71,7 +81,7 @@ file(GLOB_RECURSE executor_sources CONFIGURE_DEPENDS executor/*.cc)
 lazuli_program(lazuli_executor SOURCES ${executor_sources} USES CLI11::CLI11 nlohmann_json::nlohmann_json)
 lazuli_link_abseil_statically(lazuli_executor)
 # The executor is ours, so it may use internal headers too.
-target_link_libraries(lazuli_executor PRIVATE lazuli_chess lazuli_train lazuli_backends)
+target_link_libraries(lazuli_executor PRIVATE lazuli_recipe lazuli_chess lazuli_train lazuli_backends)
 lazuli_expose(lazuli_executor PRIVATE executor)
 target_compile_options(lazuli_executor PRIVATE $<$<CONFIG:Release>:-Os>)  # Its own code only reads flags and prints.
 target_compile_definitions(lazuli_executor PRIVATE LAZULI_VERSION="${PROJECT_VERSION}")

@@ -7,7 +7,11 @@
 
 namespace lazuli {
 
-/// `text` with quotes, backslashes and control characters escaped, so that it stays on its line.
+/// Internal: `text` with each byte that is no part of a UTF-8 character, and each control character other than a
+/// newline or a tab, written as an octal escape.
+std::string without_raw_bytes(std::string_view text);
+/// `text` with quotes, backslashes, control characters and bytes that are no UTF-8 escaped, so that it stays on its
+/// line.
 std::string printable(std::string_view text);
 /// printable(text), in double quotes.
 std::string quote(std::string_view text);

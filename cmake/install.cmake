@@ -8,7 +8,7 @@ foreach(header ${lazuli_public_headers})
 endforeach()
 install(TARGETS lazuli EXPORT lazuli INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS lazuli_platform lazuli_base lazuli_device lazuli_graph lazuli_ops lazuli_compiler lazuli_backends lazuli_io
-                lazuli_train lazuli_chess EXPORT lazuli DESTINATION ${lazuli_module_folder})
+                lazuli_train lazuli_chess lazuli_recipe EXPORT lazuli DESTINATION ${lazuli_module_folder})
 
 get_target_property(modules lazuli MANUALLY_ADDED_DEPENDENCIES)
 if(modules)
@@ -38,6 +38,9 @@ install(FILES cmake/lazuli-config.cmake cmake/linked_dependencies.cmake ${PROJEC
         DESTINATION ${package_folder})
 install(FILES CHANGELOG.md LICENSE README.md DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/lazuli)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/lazuli)
+# These are not under doc/, which small systems and containers leave out when they install a package.
+install(DIRECTORY examples DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/lazuli USE_SOURCE_PERMISSIONS
+        REGEX "examples/CMakeLists.txt$|__pycache__" EXCLUDE)
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ DEB)
@@ -46,7 +49,8 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION science)
   # Not from dpkg-shlibdeps, which would make everyone install what only a module needs. The names are Debian 12's.
-  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= 2.36), libstdc++6 (>= 12), libabsl-dev, libxxhash-dev, libzip-dev, pkgconf")
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS
+      "libc6 (>= 2.36), libstdc++6 (>= 12), libabsl-dev, libxxhash-dev, libzip-dev, zlib1g-dev, liblzma-dev, libzstd-dev, pkgconf")
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libonnx1)
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libclblast1, openmpi-bin")
   include(CPack)

@@ -16,7 +16,8 @@ set(layers
     backends/gpu/runtime backends/gpu/codegen backends/gpu backends/cuda backends/opencl
     io/files io/arrays io io/onnx/values io/onnx/model io/onnx/operators io/onnx
     train/optim train/data train/distributed train/step train
-    chess
+    chess/board chess/formats chess/features chess/features/sets chess chess/nets
+    recipe
     executor/common executor/commands executor)
 
 # A unit is a header with its source file, or either one alone.

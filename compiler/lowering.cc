@@ -78,7 +78,7 @@ class Lowering {
       return list_.add_tensor({node.type, TensorRole::kExternal, node.name, "input " + quote(node.name)});
     }
 
-    OperationList::Step step = {.operation = node.operation->primitive};
+    OperationList::Step step = {.operation = node.operation->primitive, .subject = graph_.subject_of(index)};
     for (const int input : node.inputs) step.inputs.push_back(tensors_[input]);
     if (const auto* const result = operation_as<GetResult>(node)) step.inputs[0] += result->index();
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "lazuli/device/device_operation.h"
+#include "lazuli/device/subject.h"
 
 namespace lazuli {
 
@@ -43,6 +44,7 @@ struct OperationList {
     absl::InlinedVector<int, 1> outputs;
     /// Whether the step adds to its outputs, instead of overwriting them.
     bool accumulate = false;
+    Subject subject;
   };
 
   /// After all steps, and only if no check has failed, the external `state` takes `value`: a result that serves

@@ -1,6 +1,6 @@
 #include "lazuli/executor/flags.h"
 #include "lazuli/compiler/pass_listing.h"
-#include "lazuli/executor/common/optimizers.h"
+#include "lazuli/recipe/named_optimizers.h"
 
 namespace lazuli::executor {
 namespace {
@@ -93,29 +93,14 @@ void add_graph_flags(CLI::App& command, CommonFlags& flags) {
       ->group(kCommonGroup);
 }
 
-CLI::Option* add_position_flags(CLI::App& command, PositionFlags& flags) {
-  constexpr const char* kGroup = "Chess positions";
-  CLI::Option* const format =
-      add_choice<chess::Format>(command, "--format", flags.format, chess::kFormatNames, "The data is positions");
-  for (CLI::Option* option : {
-           add_number(command, "--wdl", flags.options.wdl, "The share of the game's result in the target [0.25]"),
-           add_number(command, "--eval-scale", flags.options.eval_scale, "The centipawns that an output of 1 is [400]"),
-       }) {
-    option->needs(format)->group(kGroup);
-  }
-  return format->group(kGroup);
-}
-
-void add_filter_flag(CLI::App& command, PositionFlags& flags, CLI::Option* format) {
-  const auto set = [&flags] { flags.options.filter = chess::Filter(); };
-  command.add_flag_callback("--filter", set, "Drop early plies, checks, captures, promotions and scores beyond 10000")
-      ->needs(format)
-      ->group(format->get_group());
-}
-
 void add_run_flags(CLI::App& command, RunFlags& flags) {
-  CLI::Option* const data = add_file(command, "--data", flags.data, "A .safetensors or .npz file with the inputs");
-  add_filter_flag(command, flags.positions, add_position_flags(command, flags.positions)->needs(data));
+  CLI::Option* const data =
+      add_file(command, "--data", flags.data, "A .safetensors or .npz file with the inputs, or a file of positions");
+  add_position_flags(command, flags.positions);
+  add_filter_flags(command, flags.positions.options.rules);
+  for (CLI::Option* option : command.get_options()) {
+    if (option->get_group() == kPositionsGroup || option->get_group() == kFilterGroup) option->needs(data);
+  }
   const auto check_assignment = [](const std::string& text) {
     return text.find('=') == std::string::npos ? "expected NAME=FILE.npy" : "";
   };
@@ -134,13 +119,11 @@ void add_run_flags(CLI::App& command, RunFlags& flags) {
 
 void add_bench_flags(CLI::App& command, BenchFlags& flags) {
   add_file(command, "--data", flags.data, "A data file, whose first samples make the batch")->required();
-  add_filter_flag(command, flags.positions, add_position_flags(command, flags.positions));
+  add_position_flags(command, flags.positions);
+  add_filter_flags(command, flags.positions.options.rules);
   add_mode(command, flags.mode, {"train", "infer", "data"},
            "The loss, backward and the update; the outputs; or decoding positions [train]");
   command.add_option("--optimizer", flags.optimizer, "[adamw]")->check(CLI::IsMember(optimizer_names()));
-  command.callback([&flags] {
-    if (flags.mode == "data" && !flags.positions.format) throw CLI::RequiresError("--mode data", "--format");
-  });
   add_count(command, "--batch", flags.batch, 1, "Samples a step; the data repeats if it has fewer [all]");
   command.add_flag("--json", flags.json, "Print a line of JSON, with seconds_per_step");
 }

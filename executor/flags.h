@@ -11,6 +11,8 @@
 namespace lazuli::executor {
 
 inline constexpr const char* kDistributedFlag = "--distributed";
+inline constexpr const char* kPositionsGroup = "Chess positions";
+inline constexpr const char* kFilterGroup = "Filtering positions";
 
 /// Accepts a decimal integer from `least` up. On its own, CLI11 would read 010 as octal, wrap a negative seed, and cap
 /// a number that is too long.
@@ -64,17 +66,18 @@ void add_device_flags(CLI::App& command, DeviceFlags& flags);
 CLI::Option* add_overwrite_flag(CLI::App& command, bool& overwrite);
 CLI::Option* add_graph_argument(CLI::App& command, std::string& graph);
 void add_graph_flags(CLI::App& command, CommonFlags& flags);
-/// Returns --format, which the others need.
-CLI::Option* add_position_flags(CLI::App& command, PositionFlags& flags);
-void add_filter_flag(CLI::App& command, PositionFlags& flags, CLI::Option* format);
+CLI::Option* add_format_flag(CLI::App& command, PositionFlags& flags);
+/// --format, and the flags that make the target.
+void add_position_flags(CLI::App& command, PositionFlags& flags);
+void add_filter_flags(CLI::App& command, chess::FilterRules& rules);
 
 void add_run_flags(CLI::App& command, RunFlags& flags);
-void add_train_flags(CLI::App& command, TrainFlags& flags);
+void add_train_flags(CLI::App& command, CommonFlags& common, TrainFlags& flags);
 void add_bench_flags(CLI::App& command, BenchFlags& flags);
 void add_inspect_flags(CLI::App& command, InspectFlags& flags);
 void add_convert_flags(CLI::App& command, ConvertFlags& flags);
 void add_plot_flags(CLI::App& command, PlotFlags& flags);
-/// The commands features, eval, export and import.
+/// The commands features, convert, eval, export and import.
 void add_chess_commands(CLI::App& chess, ChessFlags& flags);
 
 }  // namespace lazuli::executor

@@ -24,7 +24,8 @@ int report_usage(const CLI::App& app, const CLI::ParseError& failure, const std:
 /// Returns the exit status. Of several ranks, only rank 0 prints the error.
 int report(const absl::Status& own, const Group& group = {}) {
   const absl::Status status = group.agree(own);
-  if (!status.ok() && group.rank() == 0) absl::FPrintF(stderr, "lazuli: %s\n", status.message());
+  if (!status.ok() && group.rank() == 0)
+    absl::FPrintF(stderr, "lazuli: %s\n", without_raw_bytes(std::string(status.message())));
   return status.ok() ? 0 : 1;
 }
 
@@ -56,13 +57,13 @@ int execute(int argc, char** argv) {
     return command;
   };
   add_run_flags(add_graph_command("run", "Compute a graph's outputs or gradients"), run_flags);
-  add_train_flags(add_graph_command("train", "Train a graph and write a checkpoint"), train_flags);
+  add_train_flags(add_graph_command("train", "Train a graph and write a checkpoint"), common, train_flags);
   add_bench_flags(add_graph_command("bench", "Time a training or inference step"), bench_flags);
   add_inspect_flags(add_graph_command("inspect", "Show shapes, memory, DeviceOperations and kernels"), inspect_flags);
   add_convert_flags(add_graph_command("convert", "Save an ONNX model as a graph file, or tuned weights as ONNX"),
                     convert_flags);
   add_plot_flags(*app.add_subcommand("plot", "Draw training logs as SVG"), plot_flags);
-  CLI::App& chess = *app.add_subcommand("chess", "Show features, score a FEN, and exchange networks with engines");
+  CLI::App& chess = *app.add_subcommand("chess", "Convert positions, score a FEN, and exchange networks with engines");
   add_chess_commands(chess, chess_flags);
   for (const char* name : {"eval", "export", "import"}) add_device_flags(*chess.get_subcommand(name), device_flags);
   add_plugin_flags(*app.add_subcommand("devices", "List the devices, and why a back end is missing"), device_flags);
@@ -81,11 +82,11 @@ int execute(int argc, char** argv) {
   }
 
   if (device_flags.options.threads == 1 && app.get_subcommand("train")->count("--decode-threads") == 0)
-    train_flags.fit.decode_threads = 0;
+    train_flags.recipe.fit.decode_threads = 0;
 
   const absl::StatusOr<Group> group = train_flags.distributed ? Group::join() : Group();
   if (!group.ok()) return report(group.status());
-  device_flags.options.group = train_flags.trainer.group = *group;
+  device_flags.options.group = train_flags.recipe.trainer.group = *group;
 
   const auto command = [&](const Device& device) {
     if (app.got_subcommand("run")) return run(device, common, run_flags);
@@ -95,6 +96,7 @@ int execute(int argc, char** argv) {
     if (app.got_subcommand("convert")) return convert(device, common, convert_flags);
     if (app.got_subcommand("plot")) return plot(plot_flags);
     if (chess.got_subcommand("features")) return chess_features(chess_flags);
+    if (chess.got_subcommand("convert")) return chess_convert(chess_flags);
     if (chess.got_subcommand("eval")) return chess_eval(device, chess_flags);
     if (chess.got_subcommand("export")) return chess_export(device, chess_flags);
     if (chess.got_subcommand("import")) return chess_import(device, chess_flags);

@@ -1,5 +1,7 @@
 #include "lazuli/graph/autodiff.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 
 #include "lazuli/base/status.h"
@@ -89,6 +91,9 @@ class BackwardSweep {
       const int input = node.inputs[backward.which];
       if (!leads_to_target_[input]) continue;
 
+      const Subject subject = graph_.subject_of(input);
+      graph_.subject_of_new_nodes = {subject.name.empty() ? graph_.subject_of(index).name : subject.name,
+                                     Subject::Part::kGradient};
       const TensorRef part = node.operation->gradient(backward);
       LZ_RETURN_IF_ERROR(within("the gradient of " + kind_name(node), graph_.failure));
       if (!part.valid()) continue;
@@ -115,6 +120,9 @@ absl::StatusOr<std::map<int, TensorRef>> add_backward_sweep(GraphData& graph, in
   // A node that was added after y cannot be one that y depends on.
   std::erase_if(targets, [y](int target) { return target > y; });
   if (targets.empty()) return std::map<int, TensorRef>();
+  const absl::Cleanup restore_subject = [&graph, before = graph.subject_of_new_nodes] {
+    graph.subject_of_new_nodes = before;
+  };
   return BackwardSweep(graph, y, targets).run();
 }
 

@@ -16,9 +16,20 @@ absl::Status GraphData::check_size() const {
 }
 
 TensorRef GraphData::append(Node node) {
+  if (node.subject.name.empty()) node.subject = subject_of_new_nodes;
   const Node& added = nodes.emplace_back(std::move(node));
   if (!added.name.empty()) named.emplace(added.name, size() - 1);
   return ref(size() - 1);
+}
+
+Subject GraphData::subject_of(int node) const {
+  const Node& own = nodes[node];
+  if (!own.name.empty() && !own.name.starts_with(kReservedPrefix)) return {own.name};
+  if (!own.subject.name.empty()) return own.subject;
+  for (const int input : own.inputs) {
+    if (nodes[input].kind == NodeKind::kParameter) return {nodes[input].name};
+  }
+  return {};
 }
 
 void GraphData::name_internally(const std::string& name, const TensorRef& tensor) {

@@ -10,6 +10,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "lazuli/device/subject.h"
+#include "lazuli/graph/export_layout.h"
 #include "lazuli/graph/graph.h"
 #include "lazuli/graph/operation.h"
 
@@ -63,6 +65,8 @@ struct Node {
 
   /// A constant that stands for a plain number among the arguments of one operation.
   bool is_number = false;
+  /// For a node that the compiler or a trainer has added.
+  Subject subject;
 
   // For parameters and state.
   Init init;
@@ -116,6 +120,7 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
   /// How the inputs are made from raw data: nothing, or a "kind" that is a string and then that kind's settings. Files
   /// keep it for whoever reads that data.
   Attributes features;
+  ExportLayout export_layout;
   /// What a run commits. Only a trainer's own copy of a graph has any.
   std::vector<Update> updates;
   /// How many nodes draw random numbers. They are numbered as they are added, and each uses the stream of its number.
@@ -123,6 +128,8 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
   /// Set while a compiler pass writes this graph. It sees each node that a builder adds, and returns the tensor that
   /// the builder is to return.
   std::function<TensorRef(const TensorRef& added)> on_new_node;
+  /// Is given to each new node that has no subject.
+  Subject subject_of_new_nodes;
 
   /// The first error in building the graph, and the line of the user's program that caused it.
   absl::Status failure;
@@ -157,6 +164,8 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
   /// tensor that is not valid or belongs to another graph, this records an error and returns kNoNode.
   int resolve(std::string_view call, const Arg& argument, DType number_type = DType::kF32);
 
+  /// The user's name for a node, or else what it was added for, or else a parameter that it reads.
+  Subject subject_of(int node) const;
   /// For each node, whether one of `roots` depends on it.
   std::vector<bool> ancestors(std::vector<int> roots) const;
   /// A node's inputs, for its DeviceOperation's shape rule.

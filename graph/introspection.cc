@@ -15,8 +15,10 @@ std::vector<NodeInfo> nodes_of(const Graph& graph) {
   for (int index = 0; index < data.size(); ++index) {
     const Node& node = data.nodes[index];
     const bool is_custom = node.operation != nullptr && node.operation->is_custom;
-    nodes.push_back(
-        {data.ref(index), is_custom ? "custom" : kind_name(node), {node.inputs.begin(), node.inputs.end()}});
+    nodes.push_back({data.ref(index),
+                     is_custom ? "custom" : kind_name(node),
+                     {node.inputs.begin(), node.inputs.end()},
+                     node.operation != nullptr ? node.operation->attributes : Attributes()});
   }
   return nodes;
 }

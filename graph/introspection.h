@@ -18,6 +18,8 @@ struct NodeInfo {
   std::string kind;
   /// Indices into the list of nodes. Each is less than this node's own.
   std::vector<int> inputs;
+  /// The operation's attributes, as a graph document has them.
+  Attributes attributes;
 };
 
 /// Lists the nodes in the order in which they were added.

@@ -1,26 +1,17 @@
 // Reads a graph document. It builds the graph through the same calls as a program does, so both get the same checks.
-#include <absl/strings/str_join.h>
-
 #include <algorithm>
 #include <set>
 
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/io/document.h"
+#include "lazuli/io/export_section.h"
 #include "lazuli/io/files/json.h"
 #include "lazuli/ops/node_reader.h"
 #include "lazuli/ops/registry.h"
 
 namespace lazuli {
 namespace {
-
-absl::Status check_keys(const Json& object, const std::vector<std::string>& known) {
-  for (const auto& [key, value] : object.items()) {
-    if (std::ranges::count(known, key) == 0)
-      return invalid("unknown key %s; the keys are: %s", quote(key), absl::StrJoin(known, ", "));
-  }
-  return absl::OkStatus();
-}
 
 absl::StatusOr<Sizes> read_sizes(const Json& list, const std::string& key) {
   const auto is_size = [](const Json& size) { return size == "batch" || integer_in(size).has_value(); };
@@ -109,7 +100,7 @@ class DocumentReader {
     }
     if (!document.is_object()) return invalid("a graph document is a JSON object");
     LZ_RETURN_IF_ERROR(
-        check_keys(document, {"lazuli", "features", "inputs", "parameters", "nodes", "outputs", "loss"}));
+        check_keys(document, {"lazuli", "features", "inputs", "parameters", "nodes", "outputs", "loss", "export"}));
     if (!version) return invalid("a graph document needs its format version, as in \"lazuli\": %d", kFormatVersion);
 
     LZ_ASSIGN_OR_RETURN(GraphData::of(graph_).features,
@@ -129,6 +120,9 @@ class DocumentReader {
       graph_.set_loss(loss);
     }
     LZ_RETURN_IF_ERROR(builder_status());
+
+    LZ_ASSIGN_OR_RETURN(const ExportLayout layout, within("export", read_export_section(member(document, "export"))));
+    LZ_RETURN_IF_ERROR(within("export", set_export_layout(graph_, layout)));
     return graph_;
   }
 

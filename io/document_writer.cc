@@ -8,6 +8,7 @@
 #include "lazuli/base/text.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/io/document.h"
+#include "lazuli/io/export_section.h"
 #include "lazuli/io/files/json.h"
 #include "lazuli/io/graph_file.h"
 
@@ -144,6 +145,10 @@ absl::StatusOr<std::string> graph_document(const Graph& graph) {
   sections.push_back(R"("nodes": )" + list(nodes));
   sections.push_back(R"("outputs": )" + outputs.dump());
   if (data.loss != kNoNode) sections.push_back(R"("loss": )" + Json(names[data.loss]).dump());
+  if (!data.export_layout.tensors.empty()) {
+    LZ_ASSIGN_OR_RETURN(const std::string layout, export_section_text(data.export_layout));
+    sections.push_back(R"("export": )" + layout);
+  }
 
   std::string document = "{\n  " + absl::StrJoin(sections, ",\n  ") + "\n}\n";
 

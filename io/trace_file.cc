@@ -21,13 +21,14 @@ absl::Status save_trace(const std::filesystem::path& path, const Profile& profil
     const double start = std::max(nanoseconds(event.start), last_end);
     last_end = start + nanoseconds(event.seconds);
     const Profile::Entry& entry = entries[event.entry];
-    slices.push_back({{"name", entry.kernel},
-                      {"ph", "X"},
-                      {"pid", 1},
-                      {"tid", 1},
-                      {"ts", start / 1e3},
-                      {"dur", (last_end - start) / 1e3},
-                      {"args", {{"operations", entry.operations}, {"batch", event.batch}}}});
+    slices.push_back(
+        {{"name", entry.kernel},
+         {"ph", "X"},
+         {"pid", 1},
+         {"tid", 1},
+         {"ts", start / 1e3},
+         {"dur", (last_end - start) / 1e3},
+         {"args", {{"operations", entry.operations}, {"tensors", entry.tensors}, {"batch", event.batch}}}});
   }
   LZ_ASSIGN_OR_RETURN(const std::string text, json_text({{"traceEvents", std::move(slices)}}));
   return write_file(path, text);

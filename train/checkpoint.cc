@@ -25,6 +25,7 @@ namespace lazuli {
 namespace {
 
 constexpr const char* kStepsKey = "lazuli.steps";
+constexpr const char* kStateStartKey = "lazuli.state_start";
 constexpr const char* kSeedKey = "lazuli.seed";
 constexpr const char* kRateKey = "lazuli.rate";
 constexpr const char* kOptimizerKey = "lazuli.optimizer";
@@ -91,6 +92,7 @@ void refuse_unless_finite(SafetensorsContents::Tensor& tensor, const absl::Statu
 /// The numbers that a checkpoint has beside its tensors.
 struct Counters {
   int64_t steps = 0;
+  int64_t state_start = 0;
   uint64_t seed = 0;
   double rate = 0;
 };
@@ -101,6 +103,10 @@ absl::StatusOr<Counters> counters_in(Metadata metadata) {
       !absl::SimpleAtoi(metadata[kSeedKey], &counters.seed) || !absl::SimpleAtod(metadata[kRateKey], &counters.rate)) {
     return invalid("cannot resume: it is a graph file with no training state");
   }
+  const std::string& start = metadata.try_emplace(kStateStartKey, "0").first->second;
+  if (!absl::SimpleAtoi(start, &counters.state_start) || counters.state_start < 0 ||
+      counters.state_start > counters.steps)
+    return invalid("cannot resume: %s cannot be %s", kStateStartKey, quote(start));
   LZ_RETURN_IF_ERROR(check_non_negative("its rate", counters.rate));
   return counters;
 }
@@ -183,6 +189,7 @@ absl::StatusOr<SafetensorsContents> Trainer::checkpoint_contents(const Texts& se
   }
 
   archive.metadata[kStepsKey] = std::to_string(steps_);
+  if (state_start_ > 0) archive.metadata[kStateStartKey] = std::to_string(state_start_);
   archive.metadata[kSeedKey] = std::to_string(options_.seed);
   archive.metadata[kRateKey] = exact_text(rate_);
   archive.metadata[kOptimizerKey] = optimizer_.name;
@@ -256,6 +263,7 @@ absl::Status Trainer::load_checkpoint(const SafetensorsReader* file, bool with_c
   }
 
   steps_ = counters.steps;
+  state_start_ = counters.state_start;
   if (!with_changes) {
     options_.seed = counters.seed;
     rate_ = counters.rate;

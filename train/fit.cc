@@ -8,6 +8,7 @@
 #include "lazuli/base/status.h"
 #include "lazuli/compiler/compiled_program.h"
 #include "lazuli/train/data/batch_kinds.h"
+#include "lazuli/train/fit_stage.h"
 #include "lazuli/train/learnability.h"
 #include "lazuli/train/run_record.h"
 #include "lazuli/train/validation.h"
@@ -15,21 +16,12 @@
 namespace lazuli {
 namespace {
 
-absl::Status check_options(const FitOptions& options) {
-  if (options.batch < 1) return invalid("the batch size must be at least 1, not %d", options.batch);
-  if (options.epochs < 0 || options.steps.value_or(0) < 0 || options.validate_every < 0) {
-    return invalid("epochs, steps and validate_every cannot be negative");
-  }
-  if (!options.validation && (!options.metrics.empty() || options.validate_every > 0))
-    return invalid("metrics and validate_every need validation data");
-  return options.schedule ? options.schedule->rate_at(1, 1, 1).status() : absl::OkStatus();
-}
-
 /// The number of the run's last step. If the size of an epoch is known, this also refuses a last batch that could not
 /// run.
 absl::StatusOr<int64_t> total_steps(const Trainer& trainer, const Data& data, const FitOptions& options,
                                     RunRecord& record) {
   if (options.steps && !std::holds_alternative<Arrays>(data)) return *options.steps;
+  if (record.planned_end()) return *record.planned_end();
   LZ_ASSIGN_OR_RETURN(const int64_t samples, within("training data", record.epoch_samples(data)));
   const int64_t per_epoch = (samples - 1) / options.batch + 1;
   const int64_t in_this_epoch = (samples - record.samples_into_epoch() - 1) / options.batch + 1;
@@ -94,7 +86,9 @@ class Loop {
       const Batch batch = *std::exchange(upcoming, absl::UnknownError(""));
       const int64_t step = trainer_.steps() + 1;
       if (options_.schedule) {
-        LZ_ASSIGN_OR_RETURN(const double rate, options_.schedule->rate_at(trainer_.optimizer().rate, step, total_));
+        const int64_t start = record_.schedule_start();
+        LZ_ASSIGN_OR_RETURN(const double rate,
+                            options_.schedule->rate_at(trainer_.optimizer().rate, step - start, total_ - start));
         LZ_RETURN_IF_ERROR(trainer_.set_rate(rate));
       }
 
@@ -171,15 +165,16 @@ class Loop {
 };
 
 absl::StatusOr<std::unique_ptr<Batches>> open_batches(const Trainer& trainer, const Data& data,
-                                                      const FitOptions& options, const Place& start, int64_t total) {
+                                                      const FitOptions& options, const RunRecord& record,
+                                                      int64_t total) {
   const BatchOptions batching = {.batch = options.batch,
                                  .shuffle = options.shuffle,
                                  .seed = options.seed,
                                  .shuffle_buffer = options.shuffle_buffer,
                                  .decode_threads = options.decode_threads,
-                                 .start = start,
-                                 .steps_done = trainer.steps(),
-                                 .total_steps = total,
+                                 .start = record.place(),
+                                 .steps_done = trainer.steps() - record.schedule_start(),
+                                 .total_steps = total - record.schedule_start(),
                                  .ranks = trainer.options().group.size(),
                                  .rank = trainer.options().group.rank()};
   return within("training data", Batches::open(data, inputs_in(data, trainer.program()), batching));
@@ -197,20 +192,31 @@ absl::Status run_to_end(Trainer& trainer, const Data& data, const FitOptions& op
 
   if (trainer.steps() == 0) LZ_RETURN_IF_ERROR(check_can_learn(trainer));
   LZ_RETURN_IF_ERROR(record.prepare(total));
-  LZ_ASSIGN_OR_RETURN(const auto batches, open_batches(trainer, data, options, record.place(), total));
+  LZ_ASSIGN_OR_RETURN(const auto batches, open_batches(trainer, data, options, record, total));
   LZ_RETURN_IF_ERROR(loop.run(*batches));
   return loop.check_last_validation();
 }
 
-absl::Status fit_on_this_rank(Trainer& trainer, const Data& data, const FitOptions& options) {
-  LZ_RETURN_IF_ERROR(check_options(options));
+absl::Status set_constants(const Parameters& parameters, const std::map<std::string, double>& constants) {
+  for (const auto& [name, value] : constants) {
+    LZ_ASSIGN_OR_RETURN(const Array scalar, parameters.get(name));
+    scalar.set(0, value);
+    LZ_RETURN_IF_ERROR(parameters.set_all({{name, scalar}}));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status fit_on_this_rank(Trainer& trainer, const Data& data, const FitOptions& options,
+                              const StageContext& stage) {
+  LZ_RETURN_IF_ERROR(check_fit_options(options));
   std::optional<Validation> validation;
   if (options.validation) {
     LZ_ASSIGN_OR_RETURN(validation, within("validation data", Validation::create(trainer, options)));
   }
 
   LZ_ASSIGN_OR_RETURN(RunRecord record,
-                      RunRecord::open(trainer, data, validation ? validation->identity() : "", options));
+                      RunRecord::open(trainer, data, validation ? validation->identity() : "", options, stage));
+  LZ_RETURN_IF_ERROR(set_constants(trainer.parameters(), stage.constants));
   absl::Status status = run_to_end(trainer, data, options, validation ? &*validation : nullptr, record);
   record.finish();
   return status;
@@ -218,8 +224,22 @@ absl::Status fit_on_this_rank(Trainer& trainer, const Data& data, const FitOptio
 
 }  // namespace
 
+absl::Status check_fit_options(const FitOptions& options) {
+  if (options.batch < 1) return invalid("the batch size must be at least 1, not %d", options.batch);
+  if (options.epochs < 0 || options.steps.value_or(0) < 0 || options.validate_every < 0) {
+    return invalid("epochs, steps and validate_every cannot be negative");
+  }
+  if (!options.validation && (!options.metrics.empty() || options.validate_every > 0))
+    return invalid("metrics and validate_every need validation data");
+  return options.schedule ? options.schedule->rate_at(1, 1, 1).status() : absl::OkStatus();
+}
+
+absl::Status fit_stage(Trainer& trainer, const Data& data, const FitOptions& options, const StageContext& stage) {
+  return trainer.options().group.agree(fit_on_this_rank(trainer, data, options, stage));
+}
+
 absl::Status fit(Trainer& trainer, const Data& data, const FitOptions& options) {
-  return trainer.options().group.agree(fit_on_this_rank(trainer, data, options));
+  return fit_stage(trainer, data, options, {});
 }
 
 }  // namespace lazuli

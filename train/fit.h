@@ -35,6 +35,8 @@ struct Progress {
   /// The samples and the time since that step.
   int64_t samples = 0;
   double seconds = 0;
+  /// From 1, in a recipe of several stages. Otherwise it is 0.
+  int64_t stage = 0;
 };
 
 struct FitOptions {
@@ -45,7 +47,9 @@ struct FitOptions {
   /// epochs, a source that does not know its size is first read through once.
   int64_t epochs = 1;
   std::optional<int64_t> steps;
-  /// Sets each step's rate from the optimiser's. Without one, the trainer's rate is left alone.
+  /// Sets each step's rate from the optimiser's. Without one, the trainer's rate is left alone. It is spread over the
+  /// steps of this call, unless the last call had the very same schedule, or this one resumes an unfinished run. It
+  /// then goes on from where that was.
   std::optional<Schedule> schedule;
 
   /// As in BatchOptions. This seed is for the order alone.

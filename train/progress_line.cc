@@ -36,6 +36,7 @@ void ProgressLine::update(const Progress& progress) {
   if (!is_kept && now - last_shown_ < (is_terminal_ ? 100ms : 5000ms)) return;
 
   std::string line = formatted("step %d/%d  loss %.4g", progress.step, progress.total_steps, loss_sum_ / loss_count_);
+  if (progress.stage > 0) line.insert(0, formatted("stage %d  ", progress.stage));
   if (progress.validation_loss) line += formatted("  validation %.4g", *progress.validation_loss);
   for (const auto& [name, value] : progress.metrics) line += formatted("  %s %.4g", printable(name), value);
   line += formatted("  %.0f samples/s  %s left", progress.samples_per_second, clock_text(progress.seconds_left));

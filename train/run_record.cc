@@ -4,6 +4,7 @@
 #include <absl/strings/str_split.h>
 #include <xxhash.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -26,6 +27,8 @@ namespace fs = std::filesystem;
 constexpr const char* kEpochNote = "fit.epoch";
 constexpr const char* kPlaceNote = "fit.place";
 constexpr const char* kSamplesNote = "fit.samples";
+constexpr const char* kStartNote = "fit.start";
+constexpr const char* kEndNote = "fit.end";
 /// The best checkpoint records its own loss, since the main one may lag behind it.
 constexpr const char* kBestSetting = "best_loss";
 /// The steps between two timed checkpoints take at least this many times as long as writing one. That keeps their cost
@@ -38,13 +41,14 @@ std::string key_for(const std::string& context) {
   return formatted("%016x", XXH3_64bits(context.data(), context.size()));
 }
 
+/// Without a `key`, it reads the note whatever its context.
 template <typename Number, size_t Count = 1>
 std::optional<std::array<Number, Count>> read_note(const Trainer::Texts& notes, const char* name,
-                                                   const std::string& key) {
+                                                   const std::optional<std::string>& key) {
   const auto note = notes.find(name);
   if (note == notes.end()) return std::nullopt;
   const std::vector<std::string> words = absl::StrSplit(note->second, ' ');
-  if (words.size() != Count + 1 || words[0] != key) return std::nullopt;
+  if (words.size() != Count + 1 || (key && words[0] != *key)) return std::nullopt;
   std::array<Number, Count> numbers;
   for (size_t i = 0; i < Count; ++i) {
     const std::string& word = words[i + 1];
@@ -91,7 +95,7 @@ std::string outline_of(const Trainer::Texts& settings, const std::string& valida
 }  // namespace
 
 absl::StatusOr<RunRecord> RunRecord::open(Trainer& trainer, const Data& data, const std::string& validation_identity,
-                                          const FitOptions& options) {
+                                          const FitOptions& options, const StageContext& stage) {
   RunRecord record(trainer, options);
   if (trainer.options().group.rank() == 0) {
     LZ_RETURN_IF_ERROR(check_checkpoint_options(trainer.graph(), options));
@@ -99,20 +103,37 @@ absl::StatusOr<RunRecord> RunRecord::open(Trainer& trainer, const Data& data, co
   }
 
   LZ_ASSIGN_OR_RETURN(record.settings_, run_settings(trainer, data, options));
+  record.settings_.insert(stage.settings.begin(), stage.settings.end());
+  std::string validation_terms = validation_identity;
+  for (const auto& [name, value] : stage.constants) {
+    record.settings_["set." + name] = std::optional(value);
+    validation_terms += formatted(", %s %s", name, exact_text(value));
+  }
   record.stored_settings_ = encode_settings(record.settings_);
 
   // Checkpoints hold these keys, so the way in which they are made is a part of the file format.
   record.data_key_ = key_for(record.stored_settings_["data"]);
   record.order_key_ = key_for(record.stored_settings_["data"] + record.stored_settings_["order"]);
-  record.validation_key_ = key_for(validation_identity);
+  record.validation_key_ = key_for(validation_terms);
+  Trainer::Texts stored = record.stored_settings_;
+  record.schedule_key_ = key_for(stored["schedule"] + stored["length"]);
+  record.length_key_ = key_for(formatted("%s %s %d %s", record.order_key_, stored["batch"],
+                                         options.steps.value_or(options.epochs), options.steps ? "steps" : "epochs"));
   LZ_RETURN_IF_ERROR(check_same_on_all(trainer.options().group, "run",
                                        outline_of(record.stored_settings_, validation_identity, options)));
 
   LZ_RETURN_IF_ERROR(record.resume());
   record.saved_steps_ = trainer.steps();
-  LZ_RETURN_IF_ERROR(record.read_best_loss());
+  LZ_RETURN_IF_ERROR(record.read_best_loss(stage.has_other_stages));
+  record.schedule_start_ = std::clamp<int64_t>(stage.start.value_or(record.find_schedule_start()), 0, trainer.steps());
 
   const Trainer::Texts& notes = trainer.notes();
+  const auto* const source = std::get_if<std::shared_ptr<const DataSource>>(&data);
+  const bool is_random = source != nullptr && (*source)->is_random();
+  const bool has_decay = options.schedule.value_or(Schedule()).kind != Schedule::Kind::kConstant;
+  record.end_matters_ = has_decay || record.settings_.contains("length") || (is_random && !options.steps);
+  if (const auto end = read_note<int64_t>(notes, kEndNote, record.length_key_); end && is_random)
+    record.planned_end_ = end->front();
   if (const auto epoch = read_note<int64_t>(notes, kEpochNote, record.data_key_)) record.place_.epoch = epoch->front();
   if (const auto place = read_note<int64_t, 3>(notes, kPlaceNote, record.order_key_)) {
     const auto [block, sample, samples_into_epoch] = *place;
@@ -133,13 +154,28 @@ absl::Status RunRecord::resume() {
                         return std::string(fs::exists(path, ignored) ? "found" : "");
                       }));
   if (found.empty()) return absl::OkStatus();
+  is_resumed_ = true;
   if (options_->allow_changes) return trainer_->restore_with_changes(path);
 
   const auto find_changes = [&](const Trainer::Texts& saved) { return changed_settings(settings_, saved); };
   return trainer_->restore_from(path, find_changes, /*with_changes=*/false);
 }
 
-absl::Status RunRecord::read_best_loss() {
+int64_t RunRecord::find_schedule_start() const {
+  const Trainer::Texts& notes = trainer_->notes();
+  if (const auto start = read_note<int64_t>(notes, kStartNote, schedule_key_)) return start->front();
+
+  // Without the note, the steps so far are a loop's own, or else a run of release 1.0, which started at 0.
+  const auto earlier_start = read_note<int64_t>(notes, kStartNote, std::nullopt);
+  const auto earlier_end = read_note<int64_t>(notes, kEndNote, std::nullopt);
+  if (!earlier_start) return notes.contains(kEpochNote) ? 0 : trainer_->steps();
+
+  // An unfinished run that is resumed with changes, such as a later end, keeps its place in the schedule.
+  const bool goes_on = is_resumed_ && earlier_end && trainer_->steps() < earlier_end->front();
+  return goes_on ? earlier_start->front() : trainer_->steps();
+}
+
+absl::Status RunRecord::read_best_loss(bool may_be_by_other_terms) {
   std::error_code ignored;
   if (!files_ || trainer_->steps() == 0 || options_->best.empty() || !fs::exists(options_->best, ignored))
     return absl::OkStatus();
@@ -152,7 +188,7 @@ absl::Status RunRecord::read_best_loss() {
     files_->adopt_best(/*is_own=*/are_same_settings(settings_, settings));
   }
 
-  if (loss || options_->allow_changes || !options_->resume) return absl::OkStatus();
+  if (loss || may_be_by_other_terms || options_->allow_changes || !options_->resume) return absl::OkStatus();
   return error(absl::StatusCode::kFailedPrecondition,
                "%s: cannot resume: it was not chosen as the best by this validation data", options_->best.string());
 }
@@ -171,8 +207,9 @@ absl::StatusOr<int64_t> RunRecord::epoch_samples(const Data& data) {
 
 absl::Status RunRecord::prepare(int64_t total_steps) {
   saved_at_ = Clock::now();
-  if (!files_) return absl::OkStatus();
+  total_steps_ = total_steps;
   write_notes();
+  if (!files_) return absl::OkStatus();
   return files_->prepare(stored_settings_, total_steps);
 }
 
@@ -253,6 +290,10 @@ void RunRecord::write_notes() {
   notes[kEpochNote] = formatted("%s %d", data_key_, place_.epoch);
   notes[kPlaceNote] = formatted("%s %d %d %d", order_key_, place_.block, place_.sample, samples_into_epoch_);
   if (samples_) notes[kSamplesNote] = formatted("%s %d", data_key_, *samples_);
+  if (!total_steps_) return;
+  notes[kStartNote] = formatted("%s %d", schedule_key_, schedule_start_);
+  notes.erase(kEndNote);
+  if (end_matters_) notes[kEndNote] = formatted("%s %d", length_key_, *total_steps_);
 }
 
 }  // namespace lazuli

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "lazuli/train/checkpoint_files.h"
-#include "lazuli/train/fit.h"
+#include "lazuli/train/fit_stage.h"
 
 namespace lazuli {
 
@@ -17,7 +17,7 @@ class RunRecord {
   /// Checks that the checkpoints can be written, and resumes from one if `options` asks for it. Both arguments have to
   /// outlive this. `validation_identity` is empty if there is no such data. It is collective.
   static absl::StatusOr<RunRecord> open(Trainer& trainer, const Data& data, const std::string& validation_identity,
-                                        const FitOptions& options);
+                                        const FitOptions& options, const StageContext& stage);
 
   /// Where the trainer has left off. If the order of the data has changed, it is the start of that epoch, and if the
   /// data itself has, it is the very start.
@@ -27,6 +27,11 @@ class RunRecord {
   void advance(const Batch& batch);
   /// The samples of an epoch. They are counted once for a whole run.
   absl::StatusOr<int64_t> epoch_samples(const Data& data);
+
+  /// The number of steps after which the schedule and a source's progress start.
+  int64_t schedule_start() const { return schedule_start_; }
+  /// The last step, if this goes on with a run whose epochs differ in size. Counting again could give another.
+  std::optional<int64_t> planned_end() const { return planned_end_; }
 
   /// Is called before the remaining steps. It fails if their results could not be saved.
   absl::Status prepare(int64_t total_steps);
@@ -48,7 +53,8 @@ class RunRecord {
   RunRecord(Trainer& trainer, const FitOptions& options) : trainer_(&trainer), options_(&options) {}
 
   absl::Status resume();
-  absl::Status read_best_loss();
+  absl::Status read_best_loss(bool may_be_by_other_terms);
+  int64_t find_schedule_start() const;
   bool is_time_to_save() const;
 
   Trainer* trainer_;
@@ -61,6 +67,16 @@ class RunRecord {
   std::string order_key_;
   std::string data_key_;
   std::string validation_key_;
+  /// The same for the start of the schedule, and for the run's last step.
+  std::string schedule_key_;
+  std::string length_key_;
+  bool is_resumed_ = false;
+  /// If not, the checkpoint of a run that has stopped is the same as that of a run that was meant to end there.
+  bool end_matters_ = false;
+  int64_t schedule_start_ = 0;
+  std::optional<int64_t> planned_end_;
+  /// Is set once there are steps to make.
+  std::optional<int64_t> total_steps_;
   /// Null on the ranks that write nothing.
   std::unique_ptr<CheckpointFiles> files_;
   /// These describe the last save, or the start of the run if there has been none.

@@ -4,7 +4,6 @@
 #include "lazuli/train/data/batch_kinds.h"
 
 namespace lazuli {
-namespace {
 
 RateSchedule effective_schedule(const Schedule& schedule, const RunLength& whole_run) {
   RateSchedule effective = {.kind = schedule.kind, .warmup = schedule.warmup};
@@ -14,8 +13,6 @@ RateSchedule effective_schedule(const Schedule& schedule, const RunLength& whole
   effective.length = schedule.steps ? RunLength{.count = *schedule.steps} : whole_run;
   return effective;
 }
-
-}  // namespace
 
 absl::StatusOr<RunSettings> run_settings(const Trainer& trainer, const Data& data, const FitOptions& options) {
   const Optimizer& optimizer = trainer.optimizer();
@@ -40,6 +37,7 @@ absl::StatusOr<RunSettings> run_settings(const Trainer& trainer, const Data& dat
   // The length of a run may change when it is resumed, unless something is spread over it.
   if (source != nullptr) {
     if ((*source)->follows_progress()) settings["length"] = length;
+    if ((*source)->is_random()) settings["data_seed"] = std::to_string(options.seed);
     for (const auto& [name, value] : (*source)->settings()) settings["source." + name] = value;
   }
   return settings;

@@ -55,6 +55,8 @@ using Setting =
 /// The settings, by the names under which checkpoints hold them.
 using RunSettings = std::map<std::string, Setting>;
 
+RateSchedule effective_schedule(const Schedule& schedule, const RunLength& whole_run);
+
 /// Collects the settings of a run, and checks `data` against the trainer's inputs.
 absl::StatusOr<RunSettings> run_settings(const Trainer& trainer, const Data& data, const FitOptions& options);
 

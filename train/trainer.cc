@@ -17,16 +17,6 @@
 namespace lazuli {
 namespace {
 
-absl::Status check_trainer_options(const Optimizer& optimizer, const TrainerOptions& options) {
-  if (optimizer.name.empty() || !optimizer.rule) return invalid("an optimiser needs a name and a rule");
-  LZ_RETURN_IF_ERROR(within(optimizer.name, check_non_negative("the rate", optimizer.rate)));
-  if (options.clip_norm) LZ_RETURN_IF_ERROR(check_positive("the norm to clip to", *options.clip_norm));
-  if (options.parts < 1) return invalid("a batch cannot be cut into %d parts", options.parts);
-  if ((options.parts > 1 || options.group.size() > 1) && !options.outputs.empty())
-    return invalid("a step in several parts, or on several ranks, can have no outputs");
-  return absl::OkStatus();
-}
-
 /// Reads a scalar output that has the type of the objective, which is the program's last output.
 absl::StatusOr<double> read_scalar(Program& program, std::string_view output) {
   return visit_dtype(program.outputs().back().type.dtype, [&]<typename T>(T value) -> absl::StatusOr<double> {
@@ -111,6 +101,28 @@ absl::StatusOr<Trainer> Trainer::compile(const Graph& graph, const Parameters& p
   return trainer;
 }
 
+Trainer::Handover Trainer::hand_over() const {
+  return {optimizer_.name, program_.state(), steps_, state_start_, notes_, own_checkpoints_};
+}
+
+absl::Status Trainer::take_over(const Handover& earlier, bool keep_state) {
+  steps_ = state_start_ = earlier.steps;
+  notes_ = earlier.notes;
+  own_checkpoints_ = earlier.own_checkpoints;
+  if (!keep_state || earlier.optimizer != optimizer_.name) return absl::OkStatus();
+
+  state_start_ = earlier.state_start;
+  for (const auto& [name, buffer] : ParameterStore::of(program_.state()).buffers()) {
+    if (!ParameterStore::of(earlier.state).buffers().contains(name)) {
+      unstarted_.push_back(name);
+      continue;
+    }
+    LZ_ASSIGN_OR_RETURN(const Array values, earlier.state.get(name));
+    LZ_RETURN_IF_ERROR(program_.state().set_all({{name, values}}));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Trainer::set_rate(double rate) {
   LZ_RETURN_IF_ERROR(check_non_negative("the rate", rate));
   rate_ = rate;
@@ -119,8 +131,8 @@ absl::Status Trainer::set_rate(double rate) {
 
 absl::Status Trainer::step(absl::FunctionRef<void()> meanwhile) {
   values_->set(StepValues::kRate, rate_);
-  values_->set(StepValues::kStartsState, steps_ == 0 || !unstarted_.empty() ? 1 : 0);
-  values_->set_step(steps_ + 1);
+  values_->set(StepValues::kStartsState, steps_ == state_start_ || !unstarted_.empty() ? 1 : 0);
+  values_->set_step(steps_ - state_start_ + 1);
   const absl::StatusOr<double> loss = run_step(meanwhile);
   if (!loss.ok()) return within(formatted("step %d", steps_ + 1), loss.status());
   loss_ = *loss;

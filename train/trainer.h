@@ -92,6 +92,21 @@ class Trainer {
   /// Internal: whether the batch is cut, and a batch normalisation therefore sees only a part of it.
   bool normalizes_by_parts() const { return normalizes_by_parts_; }
 
+  /// Internal: what the trainer of a recipe's stage passes to that of the next. It outlives the compiled step.
+  struct Handover {
+    std::string optimizer;
+    Parameters state;
+    int64_t steps = 0;
+    int64_t state_start = 0;
+    Texts notes;
+    std::map<std::filesystem::path, std::string> own_checkpoints;
+  };
+  /// Internal.
+  Handover hand_over() const;
+  /// Internal: has a new trainer go on from the steps of another on the same parameters. The optimiser starts afresh if
+  /// it is of another kind, or if it is not to `keep_state`.
+  absl::Status take_over(const Handover& earlier, bool keep_state);
+
  private:
   friend class CheckpointFiles;
   friend class RunRecord;
@@ -144,6 +159,8 @@ class Trainer {
   bool ranks_may_drift_ = false;
   double rate_ = 0;
   int64_t steps_ = 0;
+  /// The steps that were made before the optimiser's state began. Its rule counts steps from there.
+  int64_t state_start_ = 0;
   double loss_ = 0;
 };
 

@@ -139,6 +139,8 @@ bool is_stream(const fs::path& path) {
   return folder == "/dev" || folder == "/dev/fd" || folder == kOwnDescriptors || fs::is_other(path, ignored);
 }
 
+std::filesystem::path standard_input_path() { return "/dev/stdin"; }
+
 bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) != 0; }
 
 fs::path user_cache_folder() {

@@ -89,6 +89,8 @@ void touch(const std::filesystem::path& path);
 
 /// Whether `path` is a device or a pipe, or stands for an open file, as /dev/stdout does.
 bool is_stream(const std::filesystem::path& path);
+/// A path that opens the standard input.
+std::filesystem::path standard_input_path();
 bool is_terminal(std::FILE* stream);
 
 /// The folder in which this user's programs keep their caches, or an empty path if there is none.

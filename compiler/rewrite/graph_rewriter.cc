@@ -29,6 +29,7 @@ absl::StatusOr<Computation> GraphRewriter::run(Rule rule, Rule rule_for_new_node
     if (source_uses_[current_] == 0) continue;
     LZ_RETURN_IF_ERROR(target_.check_size());
 
+    target_.subject_of_new_nodes = from.subject_of(current_);
     const TensorRef result = apply(rule, copy_current_node());
     if (!target_.failure.ok()) return within(kind_name(from.nodes[current_]), target_.failure);
     rewritten_[current_] = GraphData::node_of(result);

@@ -1,5 +1,7 @@
 #include "lazuli/device/runtime/plan_profiler.h"
 
+#include <absl/strings/str_join.h>
+
 #include <algorithm>
 
 #include "lazuli/base/status.h"
@@ -68,6 +70,18 @@ double count_flops(const Kernel& kernel, int64_t batch) {
   return points * (formula + (combines ? 1 : 0));
 }
 
+std::string subjects_of(const Kernel& kernel, const OperationList& operations) {
+  constexpr size_t kMaxSubjects = 4;
+  std::vector<std::string> subjects;
+  for (const int step : kernel.steps) {
+    const Subject& subject = operations.steps[step].subject;
+    if (subject.name.empty() || std::ranges::count(subjects, subject.to_string()) > 0) continue;
+    if (subjects.size() == kMaxSubjects) return absl::StrJoin(subjects, ", ") + " and more";
+    subjects.push_back(subject.to_string());
+  }
+  return absl::StrJoin(subjects, ", ");
+}
+
 }  // namespace
 
 PlanProfiler::PlanProfiler(Profile& profile, const Plan& plan, const OperationList& operations)
@@ -76,7 +90,7 @@ PlanProfiler::PlanProfiler(Profile& profile, const Plan& plan, const OperationLi
   first_entry_ = static_cast<int>(profile.entries_.size());
   for (const Phase& phase : plan.phases) {
     for (const Kernel& kernel : phase.kernels)
-      profile.entries_.push_back({title_of(kernel), sources_of(kernel, operations)});
+      profile.entries_.push_back({title_of(kernel), sources_of(kernel, operations), subjects_of(kernel, operations)});
   }
   seconds_.resize(profile.entries_.size() - first_entry_);
 }

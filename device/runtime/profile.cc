@@ -26,10 +26,11 @@ std::string Profile::table() const {
 
   const auto ratio = [](double amount, double unit) { return unit > 0 ? amount / unit : 0; };
   std::string text = " share     runs  ms a run  MB a run     GB/s  GFLOP/s  kernel\n";
-  for (const auto& [kernel, operations, runs, seconds, bytes, flops] : sorted) {
-    text += formatted("%5.1f%% %8d %9.4f %9.3f %8.1f %8.1f  %s%s%s\n", 100 * ratio(seconds, total), runs,
+  for (const auto& [kernel, operations, tensors, runs, seconds, bytes, flops] : sorted) {
+    text += formatted("%5.1f%% %8d %9.4f %9.3f %8.1f %8.1f  %s%s%s%s%s\n", 100 * ratio(seconds, total), runs,
                       1e3 * ratio(seconds, runs), 1e-6 * ratio(bytes, runs), 1e-9 * ratio(bytes, seconds),
-                      1e-9 * ratio(flops, seconds), kernel, operations.empty() ? "" : " for ", operations);
+                      1e-9 * ratio(flops, seconds), kernel, operations.empty() ? "" : " for ", operations,
+                      tensors.empty() ? "" : ": ", tensors);
   }
   return text + formatted("%.4g ms in kernels\n", 1e3 * total);
 }

@@ -18,6 +18,8 @@ class Profile {
     std::string kernel;
     /// The DeviceOperations behind it.
     std::string operations;
+    /// The user's tensors that it works for, such as: "hidden", gradient of "w".
+    std::string tensors;
     int64_t runs = 0;
     double seconds = 0;
     /// These are counted from the kernel, and not measured. Each element that it reads or writes counts once, and a

@@ -4,7 +4,7 @@
 
 #include "lazuli/compiler/compiled_program.h"
 #include "lazuli/executor/commands/commands.h"
-#include "lazuli/executor/common/optimizers.h"
+#include "lazuli/recipe/named_optimizers.h"
 
 namespace lazuli::executor {
 namespace {
@@ -94,7 +94,7 @@ absl::Status measure_data(const Device& device, const Graph& graph, const BenchF
   constexpr double kMaxSeconds = 10;
   const int64_t batch_size = flags.batch > 0 ? flags.batch : 16384;
   LZ_ASSIGN_OR_RETURN(const auto source,
-                      chess::open_positions({flags.data}, *flags.positions.format, graph, flags.positions.options));
+                      chess::open_mixture(flags.positions.part_of({flags.data}), graph, flags.positions.options));
   LZ_ASSIGN_OR_RETURN(const auto batches,
                       Batches::open(source, source->inputs(), {.batch = batch_size, .decode_threads = 0}));
   Batch batch;

@@ -7,13 +7,13 @@
 #include <string>
 #include <vector>
 
-#include "lazuli/chess/engine_files.h"
+#include "lazuli/chess/nets/engine_files.h"
 #include "lazuli/executor/common/data_files.h"
 #include "lazuli/executor/common/model.h"
-#include "lazuli/executor/common/optimizers.h"
 #include "lazuli/executor/common/outputs.h"
 #include "lazuli/executor/common/with_device.h"
 #include "lazuli/lazuli.h"
+#include "lazuli/recipe/named_optimizers.h"
 
 namespace lazuli::executor {
 
@@ -30,17 +30,21 @@ struct RunFlags {
 };
 
 struct TrainFlags {
+  /// The file of --recipe, if any, and whether it could be read.
+  std::string recipe_file;
+  absl::Status recipe_status;
+  /// What that file says, if there is one, with the flags for the whole run written over it.
+  Recipe recipe;
+
+  /// These make up the only stage of a run without a recipe. With one, they replace the data of all its stages, and
+  /// their batch, and scale their lengths.
   std::vector<std::string> data;
   std::vector<std::string> valid;
   PositionFlags positions;
-  std::optional<int64_t> shuffle_buffer;
-  std::string init;
-  OptimizerFlags optimizer;
-  Schedule schedule;
-  TrainerOptions trainer;
-  std::string log;
-  int64_t log_every = 1;
-  FitOptions fit;
+  OptimizerChoice optimizer;
+  std::optional<int64_t> batch;
+  Stage stage;
+
   bool distributed = false;
 };
 
@@ -90,11 +94,16 @@ struct ChessFlags {
   std::string data;
   PositionFlags positions;
   std::string out;
+  /// Those that convert reads.
+  std::vector<std::string> files;
+  uint64_t seed = 0;
   std::vector<std::string> fens;
+  bool quantized = false;
   std::string output;
   std::optional<double> eval_scale;
-  std::vector<chess::ExportedTensor> layout;
-  /// Applies to the standard layout, and to each tensor that says neither "round" nor "truncate".
+  std::vector<ExportedTensor> layout;
+  /// Applies to the graph's own layout or the standard one, and to each tensor that says neither "round" nor
+  /// "truncate".
   bool truncate = false;
   bool overwrite = false;
 };
@@ -108,6 +117,7 @@ absl::Status conformance(const Device& device, const ConformanceFlags& flags);
 absl::Status devices(const DeviceFlags& flags);
 absl::Status plot(const PlotFlags& flags);
 absl::Status chess_features(const ChessFlags& flags);
+absl::Status chess_convert(const ChessFlags& flags);
 absl::Status chess_eval(const Device& device, const ChessFlags& flags);
 absl::Status chess_export(const Device& device, const ChessFlags& flags);
 absl::Status chess_import(const Device& device, const ChessFlags& flags);

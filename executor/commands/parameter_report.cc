@@ -77,6 +77,7 @@ void report_parameters(const Trainer& trainer) {
   const std::set<std::string> trained(choice.trained.begin(), choice.trained.end());
   for (size_t entry = 0; entry < settings.size(); ++entry) {
     const ParameterNames& names = choice.matches[entry];
+    if (names.empty()) continue;
     std::string heading = absl::StrFormat("%s %s matches %s", flag_of(settings[entry]), quote(settings[entry].pattern),
                                           counted_parameters(names.size()));
     const auto idle = std::ranges::count_if(names, [&](const std::string& name) { return !trained.contains(name); });

@@ -6,21 +6,25 @@
 
 namespace lazuli::executor {
 
-absl::Status check_train_outputs(const CommonFlags& common, const TrainFlags& flags) {
-  const FitOptions& fit = flags.fit;
+absl::Status check_train_outputs(const Recipe& recipe, const std::string& recipe_file) {
+  const FitOptions& fit = recipe.fit;
   const auto checkpoint = [&](const char* flag, const std::filesystem::path& path) {
     return Output{flag, path, OutputFormat::kSafetensors, FileKind::kGraphWithWeights, fit.overwrite};
   };
-  std::vector<std::string> needed = flags.data;
-  needed.insert(needed.end(), flags.valid.begin(), flags.valid.end());
+  std::vector<std::string> needed = {recipe_file};
+  const auto add_files = [&](const std::vector<chess::PositionFiles>& parts) {
+    for (const chess::PositionFiles& part : parts) needed.insert(needed.end(), part.paths.begin(), part.paths.end());
+  };
+  for (const Stage& stage : recipe.stages) add_files(stage.files);
+  add_files(recipe.validation);
   const std::vector<std::string> data = needed;
-  needed.insert(needed.end(), {common.graph, flags.init});
+  needed.insert(needed.end(), {recipe.graph, recipe.init});
   // The checkpoint that is resumed may serve as the graph.
   const bool is_resumed = fit.resume && kind_of_file(fit.checkpoint) == FileKind::kGraphWithWeights;
   LZ_RETURN_IF_ERROR(check_output(checkpoint("--out", fit.checkpoint), is_resumed ? data : needed));
   LZ_RETURN_IF_ERROR(check_output(checkpoint("--best", fit.best), needed));
 
-  needed.insert(needed.end(), {fit.best, flags.log});
+  needed.insert(needed.end(), {fit.best, recipe.log});
 
   // A needed file that is called NAME-STEP could be overwritten or removed by --keep.
   for (const std::string& file : needed) {
@@ -30,7 +34,7 @@ absl::Status check_train_outputs(const CommonFlags& common, const TrainFlags& fl
       LZ_RETURN_IF_ERROR(check_is_not_among("--keep", with_suffix(fit.checkpoint, step), {file}));
   }
   needed.back() = fit.checkpoint;  // In place of the log itself.
-  return check_output({"--log", flags.log, OutputFormat::kJsonLines, FileKind::kLog, fit.overwrite}, needed);
+  return check_output({"--log", recipe.log, OutputFormat::kJsonLines, FileKind::kLog, fit.overwrite}, needed);
 }
 
 void warn_of_old_checkpoint(const FitOptions& options) {

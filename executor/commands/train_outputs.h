@@ -5,7 +5,7 @@
 
 namespace lazuli::executor {
 
-absl::Status check_train_outputs(const CommonFlags& common, const TrainFlags& flags);
+absl::Status check_train_outputs(const Recipe& recipe, const std::string& recipe_file);
 
 /// Tells someone who has forgotten --resume, while there is time to press Ctrl-C.
 void warn_of_old_checkpoint(const FitOptions& options);

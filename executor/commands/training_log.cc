@@ -58,6 +58,7 @@ absl::Status TrainingLog::record(const Progress& progress) {
                                  {"rate", progress.rate},
                                  {"samples_per_second", static_cast<double>(progress.samples - last_.samples) /
                                                             (progress.seconds - last_.seconds)}};
+  if (progress.stage > 0) line["stage"] = progress.stage;
   if (every_ > 1) line["mean_loss"] = loss_sum_ / static_cast<double>(progress.step - last_.step);
   if (progress.validation_loss) line["validation_loss"] = *progress.validation_loss;
   if (!progress.metrics.empty()) line["metrics"] = progress.metrics;

@@ -1,4 +1,4 @@
-// The files that commands read and write.
+// The data that commands read.
 #pragma once
 
 #include <optional>
@@ -10,14 +10,15 @@
 namespace lazuli::executor {
 
 struct PositionFlags {
-  /// Without one, data files hold arrays.
+  /// Without one, it follows from each file.
   std::optional<chess::Format> format;
   chess::PositionOptions options;
-};
 
-/// Files of positions to stream, or the `inputs` in one file of arrays.
-absl::StatusOr<Data> open_data(const std::vector<std::string>& files, const PositionFlags& positions,
-                               const Graph& graph, const std::vector<NamedType>& inputs);
+  /// The files as one part without a weight.
+  std::vector<chess::PositionFiles> part_of(const std::vector<std::string>& files) const {
+    return {{{files.begin(), files.end()}, format}};
+  }
+};
 
 /// Reads a file's `inputs` into memory. From a file of positions it reads at most `most`, including those without a
 /// score.

@@ -6,6 +6,7 @@
 #include "lazuli/base/status.h"
 #include "lazuli/io/files/input_file.h"
 #include "lazuli/io/files/replacement_file.h"
+#include "lazuli/io/files/spool.h"
 
 namespace lazuli {
 namespace {
@@ -52,6 +53,7 @@ absl::StatusOr<std::string> LargeFile::read(int64_t begin, int64_t end) const {
   if (begin < 0 || begin > end || end > size_)
     return invalid("the bytes from %d up to %d are not among its %d", begin, end, size_);
 
+  if (spool_ != nullptr) return spool_->read(spool_offset_ + begin, end - begin);
   LZ_ASSIGN_OR_RETURN(const InputFile file, InputFile::open(path_));
   std::string bytes(end - begin, '\0');
   LZ_RETURN_IF_ERROR(file.read_at(begin, bytes));

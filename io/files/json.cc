@@ -1,5 +1,8 @@
 #include "lazuli/io/files/json.h"
 
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
 #include <cmath>
 #include <unordered_set>
 #include <vector>
@@ -17,7 +20,7 @@ constexpr size_t kMaxDepth = 32;
 /// The library's message, without its "[json.exception...]" in front, and cut short if it quotes a long token.
 std::string message_of(const Json::exception& failure) {
   const std::string_view text = failure.what();
-  return std::string(text.substr(text.find("] ") + 2, 240));
+  return without_raw_bytes(text.substr(text.find("] ") + 2, 240));
 }
 
 /// Checks the limits and looks for repeated keys while the text is parsed, without building any values.
@@ -100,6 +103,14 @@ std::optional<int64_t> integer_in(const Json& value) {
   if (!value.is_number()) return std::nullopt;
   const auto number = value.get<double>();
   return std::abs(number) < 0x1p63 && number == std::trunc(number) ? std::optional(value.get<int64_t>()) : std::nullopt;
+}
+
+absl::Status check_keys(const Json& object, const std::vector<std::string>& known) {
+  for (const auto& [key, value] : object.items()) {
+    if (std::ranges::count(known, key) == 0)
+      return invalid("unknown key %s; the keys are: %s", quote(key), absl::StrJoin(known, ", "));
+  }
+  return absl::OkStatus();
 }
 
 const Json& member(const Json& object, const char* key) {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace lazuli {
 
@@ -26,6 +27,9 @@ absl::StatusOr<std::string> json_text(const Json& value);
 
 /// The value of a whole number that an int64_t holds, other than kBatch.
 std::optional<int64_t> integer_in(const Json& value);
+
+/// Refuses an object that has a key other than these.
+absl::Status check_keys(const Json& object, const std::vector<std::string>& known);
 
 /// Returns a member of an object, or JSON's null if it is missing or if `object` is not an object.
 const Json& member(const Json& object, const char* key);

@@ -15,11 +15,11 @@ namespace fs = std::filesystem;
 
 /// The extensions that stand for one particular format. Others, such as .bin, .txt and .ckpt, promise nothing.
 constexpr auto kKnownExtensions = std::to_array<std::string_view>(
-    {".binpack", ".bmp",  ".csv",  ".gguf",        ".gif",   ".gz",      ".h5",      ".hdf5", ".html",
-     ".jpeg",    ".jpg",  ".json", ".jsonl",       ".keras", ".mlmodel", ".msgpack", ".nnue", ".npy",
-     ".npz",     ".onnx", ".ort",  ".parquet",     ".pb",    ".pdf",     ".pickle",  ".pkl",  ".png",
-     ".pt",      ".pte",  ".pth",  ".safetensors", ".svg",   ".tar",     ".tflite",  ".tsv",  ".webp",
-     ".xlsx",    ".xml",  ".xz",   ".yaml",        ".zip",   ".zst"});
+    {".binpack", ".bmp",  ".csv",   ".gguf",        ".gif",   ".gz",      ".h5",      ".hdf5", ".html",
+     ".jpeg",    ".jpg",  ".json",  ".jsonl",       ".keras", ".mlmodel", ".msgpack", ".nnue", ".npy",
+     ".npz",     ".onnx", ".ort",   ".parquet",     ".pb",    ".pdf",     ".pickle",  ".pkl",  ".png",
+     ".pt",      ".pte",  ".pth",   ".safetensors", ".svg",   ".tar",     ".tflite",  ".tsv",  ".webp",
+     ".xlsx",    ".epd",  ".plain", ".toml",        ".xml",   ".xz",      ".yaml",    ".zip",  ".zst"});
 
 struct FormatTraits {
   const char* name;
@@ -27,12 +27,13 @@ struct FormatTraits {
 };
 
 /// By OutputFormat.
-constexpr std::array<FormatTraits, 6> kOutputFormats = {{{"safetensors", {".safetensors"}},
+constexpr std::array<FormatTraits, 7> kOutputFormats = {{{"safetensors", {".safetensors"}},
                                                          {"ONNX", {".onnx", ".pb"}},
                                                          {"JSON", {".json"}},
                                                          {"lines of JSON", {".jsonl", ".json"}},
                                                          {"SVG", {".svg"}},
-                                                         {"an engine's raw integers", {".nnue"}}}};
+                                                         {"an engine's raw integers", {".nnue"}},
+                                                         {"bulletformat", {}}}};
 
 }  // namespace
 

@@ -9,7 +9,7 @@
 
 namespace lazuli {
 
-enum class OutputFormat : uint8_t { kSafetensors, kOnnx, kJson, kJsonLines, kSvg, kEngineBytes };
+enum class OutputFormat : uint8_t { kSafetensors, kOnnx, kJson, kJsonLines, kSvg, kEngineBytes, kBulletformat };
 
 /// Refuses a path whose extension promises another format.
 absl::Status check_extension(const std::filesystem::path& path, OutputFormat format);

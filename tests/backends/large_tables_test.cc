@@ -75,6 +75,10 @@ TEST_CASE("neither a large table's gradient nor its sum with a factoriser takes 
   SUBCASE("as it is") { table = weights + factor; }
   SUBCASE("quantised") { table = fake_quantize(weights + factor, 127); }
   SUBCASE("with quantised weights") { table = fake_quantize(weights, 127) + factor; }
+  SUBCASE("within the limits of its export") {
+    table = graph.name("merged", weights + factor);
+    must(set_export_layout(graph, {{{.name = "merged"}}}));
+  }
   graph.set_loss(sum(square(sparse_matmul(graph.input("indices", {kBatch, 32}, DType::kI32), table) - 1), {1}));
   for (const std::optional<double> clip_norm : {std::optional<double>(), std::optional(1.0)}) {
     const MemoryUse use =

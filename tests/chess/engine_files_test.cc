@@ -3,7 +3,7 @@
 namespace lazuli::testing {
 namespace {
 
-using enum chess::ExportedTensor::Type;
+using enum ExportedTensor::Type;
 
 template <typename T>
 std::string bytes_of(const std::vector<T>& values) {
@@ -20,7 +20,7 @@ Graph factorised() {
   return graph;
 }
 
-absl::StatusOr<chess::Export> exported(const std::vector<chess::ExportedTensor>& layout) {
+absl::StatusOr<chess::Export> exported(const std::vector<ExportedTensor>& layout) {
   const Graph graph = factorised();
   return chess::export_network(graph, must(Parameters::create(graph, on_cpu().device)), layout);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "lazuli/chess/formats/readers.h"
 #include "lazuli/tests/chess/games.h"
 
 namespace lazuli::testing {
@@ -14,19 +15,6 @@ using enum chess::Format;
 
 constexpr size_t kPositions = 675;
 constexpr const char* kLine = "4k3/8/8/8/8/8/4P3/4K3 b - - 0 40 | 120 | 1.0\n";
-
-bool are_alike(const std::vector<Position>& a, const std::vector<Position>& b) {
-  const auto facts = [](const Position& p) {
-    return std::tuple(p.occupied, p.codes, p.score, p.ply, p.en_passant, int{p.result}, bool{p.black_to_move});
-  };
-  return std::ranges::equal(a, b, {}, facts, facts);
-}
-
-std::string repeated(std::string_view text, int times) {
-  std::string all;
-  for (int i = 0; i < times; ++i) all += text;
-  return all;
-}
 
 std::string with_byte(Format format, size_t offset, int value) {
   std::string bytes = games_in(format);
@@ -51,6 +39,9 @@ TEST_CASE("the formats of games give the positions that python-chess wrote as te
   CHECK(expected.size() == kPositions);
   CHECK(are_alike(viriformat, expected));
   CHECK(are_alike(binpack, expected));
+  const std::vector<Position> plain = must(positions_in(games_in(kPlain), kPlain));
+  CHECK(are_alike(plain, expected));
+  CHECK(std::ranges::equal(plain, binpack, {}, &Position::move, &Position::move));
   CHECK(std::ranges::equal(viriformat, binpack, {}, &Position::move, &Position::move));
   std::array<int, 4> kinds = {};
   for (const Position& position : binpack) ++kinds[position.move.kind()];
@@ -159,10 +150,72 @@ TEST_CASE("a bad record or a cut-off file is named by its offset") {
 
   check_error(positions_in("", kText), {"games", "empty"});
   check_error(positions_in(games_in(kText), kViriformat), {"looks like text"});
-  check_error(positions_in(games_in(kBulletformat), kText), {"does not look like text"});
+  check_error(positions_in(games_in(kBulletformat), kText), {"looks like bulletformat"});
   check_error(positions_in(games_in(kBinpack), kText), {"looks like binpack"});
-  check_error(positions_in("\x28\xB5\x2F\xFD and so on", kBulletformat), {"compressed"});
+  check_error(positions_in("\x28\xB5\x2F\xFD and so on", kBulletformat), {"zstd"});
   check_error(chess::open_positions({"/dev/null"}, kText, Graph()), {"/dev/null", "regular file"});
+}
+
+TEST_CASE("the format follows from the contents, also if they are compressed or in UTF-16") {
+  const Folder folder;
+  const auto through = [&](const std::string& command, const std::string& contents) {
+    const std::string in = folder.write("in", contents);
+    REQUIRE(std::system(absl::StrFormat("%s <'%s' >'%s.out'", command, in, in).c_str()) == 0);
+    return contents_of(in + ".out");
+  };
+  for (const Format format : kAllFormats) {
+    const std::string games = games_in(format);
+    const std::vector<Position> twice = must(positions_in(games + games, format));
+    CHECK(are_alike(must(positions_in(games + games)), twice));
+    for (const std::string command : {"gzip", "xz", "zstd -q"}) {
+      const std::string packed = through(command, games);
+      CHECK(are_alike(must(positions_in(packed + packed)), twice));
+      check_error(positions_in(packed.substr(0, packed.size() - 3)), {"games: offset ", "cut off"});
+      std::string damaged = packed;
+      damaged[damaged.size() / 2] ^= 1;
+      check_error(positions_in(damaged), {"games: offset "});
+    }
+  }
+
+  const std::string many = "# ½ \U0001F600\n" + repeated(games_in(kText), 20);
+  CHECK(are_alike(must(positions_in(through("iconv -f UTF-8 -t UTF-16", many))), must(positions_in(many))));
+  CHECK(are_alike(must(positions_in(through("gzip", many))), must(positions_in(many))));
+  check_error(positions_in(std::string(100, '\0')), {"offset 0", "--format"});
+  check_error(positions_in("BZh91AY&SY"), {"unpacked first"});
+}
+
+TEST_CASE("a board whose bytes are those of a magic number is still a board") {
+  for (const char* fen : {"7k/8/8/8/8/8/1PPPPPPP/RNBQKBNR w", "7k/8/8/8/8/3P4/PP1P3P/RNBQK3 w"}) {
+    std::string bytes;
+    chess::append_bulletformat(must(chess::parse_fen(fen)), bytes);
+    CHECK((bytes.starts_with("\xFF\xFE") || bytes.starts_with("\x1F\x8B\x08")));
+    CHECK(must(positions_in(bytes)).size() == 1);
+  }
+}
+
+TEST_CASE("what is written as bulletformat is what python-chess wrote") {
+  std::string bytes;
+  for (const Position& position : must(positions_in(games_in(kViriformat))))
+    chess::append_bulletformat(position, bytes);
+  CHECK(bytes == games_in(kBulletformat));
+}
+
+TEST_CASE("a mistake in a plain record is named by its line") {
+  const std::string record = "fen 4k3/8/8/8/8/8/4P3/4K2R w K - 0 40\nmove e1g1\nscore -5\nply 78\nresult -1\ne\n";
+  const Position position =
+      must(positions_in("# A comment\r\n\r\n" + absl::StrReplaceAll(record, {{"\n", "\r\n"}}))).at(0);
+  CHECK((position.score == -5 && position.result == 0 && position.move == chess::Move(4, 7, chess::Move::kCastle)));
+  CHECK(must(positions_in(absl::StrReplaceAll(record, {{"-5", "32002"}}))).empty());
+
+  const auto check_record = [&](const std::string& from, const std::string& to, int line, const std::string& cause) {
+    check_error(positions_in(repeated(record, 10'000) + absl::StrReplaceAll(record, {{from, to}})),
+                {absl::StrFormat("games: line %d: ", 60'000 + line), cause});
+  };
+  check_record("e1g1", "e1e3", 2, "not legal");
+  check_record("e1g1", "O-O", 2, "like e2e4");
+  check_record("result -1", "result 2", 5, "-1, 0 or 1");
+  check_record("ply", "depth", 4, "\"depth\"");
+  check_record("\ne\n", "\n", 1, "cut off");
 }
 
 TEST_CASE("binpack's positions without a score are skipped, unless they are asked for") {
@@ -177,7 +230,7 @@ TEST_CASE("whatever is done to a file, it gives an error or positions with input
   std::mt19937 random(1);
   int refused = 0;
   for (int trial = 0; trial < 2000; ++trial) {
-    const Format format = kAllFormats[trial % 4];
+    const Format format = kAllFormats[trial % kAllFormats.size()];
     std::string bytes = games_in(format).substr(0, 3200);
     for (int i = 0; i <= trial % 3; ++i) bytes[random() % bytes.size()] = static_cast<char>(random());
     const auto can_move = [](const Position& position) { return !chess::legal_moves(position).empty(); };

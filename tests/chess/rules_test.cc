@@ -1,5 +1,5 @@
 // The counts are python-chess's.
-#include "lazuli/chess/board.h"
+#include "lazuli/chess/board/board.h"
 #include "lazuli/tests/chess/games.h"
 
 namespace lazuli::testing {

@@ -38,9 +38,9 @@ TEST_CASE_FIXTURE(ChessWorkspace, "eval, run and features see the same positions
              {"samples_per_second"});
 
   check_fails(1, "chess eval net.safetensors '4k3/8 w'", {"FEN", "2 ranks"});
-  check_fails(1, "run net.safetensors --data two.txt", {"two.txt", "--format"});
+  check_text(output_of("run net.safetensors --data two.txt"), {" 1.25 -0.75\n"});
   check_fails(1, "chess features two.txt --format text --out ./two.txt", {"overwrite"});
-  check_fails(2, "run net.safetensors --data two.safetensors --wdl 1", {"--format"});
+  check_fails(1, "run net.safetensors --data two.safetensors --wdl 1", {"holds arrays", "wdl"});
   check_fails(2, "chess", {"subcommand"});
 }
 
@@ -100,11 +100,47 @@ TEST_CASE_FIXTURE(ChessWorkspace,
   check_fails(1, "chess export line.json --out none.bin --tensor w:f32", {"line.json holds no weights"});
 }
 
+TEST_CASE_FIXTURE(ChessWorkspace, "convert reads files and pipes, and filters by its flags") {
+  const std::string games = LAZULI_SOURCE_FOLDER "/tests/chess/games.";
+  REQUIRE(std::system(("xz -c '" + games + "plain' | (" + command("chess convert - --out piped.bin") + ")").c_str()) ==
+          0);
+  CHECK(contents_of(path() / "piped.bin") == contents_of(games + "bf"));
+
+  const std::string convert = std::string("chess convert --out out.bin --overwrite") + kGames + "vf' ";
+  CHECK(output_of(convert + "two.txt") == "677 positions\n");
+  CHECK(output_of(convert + "--filter") == "371 positions\n");
+  CHECK(output_of(convert + "--drop-promotions --drop-en-passant") == "661 positions\n");
+  CHECK(output_of(convert + "--min-ply 0 --no-drop-checks --filter --no-drop-captures --max-score 32767") ==
+        "661 positions\n");
+  CHECK(output_of(convert + "--filter=stockfish --seed 1") != output_of(convert + "--filter=stockfish --seed 2"));
+  check_fails(2, convert + "--filter=loud", {"\"stockfish\"", "\"loud\""});
+
+  const std::string before = contents_of(path() / "out.bin");
+  write("bad.txt", "\xFF | 1 | 1\n");
+  check_fails(1, convert + "bad.txt", {"bad.txt: line 1", "\\377"});
+  CHECK(contents_of(path() / "out.bin") == before);
+  check_fails(1, "chess convert two.txt --out two.txt", {"overwrite"});
+}
+
+TEST_CASE_FIXTURE(ChessWorkspace, "flags replace a recipe's data and scale its length, but do not set its stages") {
+  write("run.toml",
+        "graph = 'net.safetensors'\nout = 't.safetensors'\ndata = 'gone'\n[[stage]]\nsteps = 1e6\n[[stage]]\nsteps = "
+        "3e6\n");
+  output_of("train --recipe run.toml --data two.txt --steps 8 --log log.jsonl");
+  CHECK(count_of(R"("stage":1)", contents_of(path() / "log.jsonl")) == 2);
+  CHECK(count_of(R"("stage":2)", contents_of(path() / "log.jsonl")) == 6);
+
+  check_fails(1, "train --recipe run.toml", {"stage 1: gone"});
+  check_fails(2, "train --recipe run.toml --lr 1", {"--lr", "recipe"});
+  check_fails(1, "train --recipe run.toml --data two.txt --log run.toml", {"overwrite"});
+  check_fails(1, "train --recipe two.txt", {"two.txt: line 1"});
+}
+
 TEST_CASE("the deep example trains, and its factoriser is not exported by accident") {
   const Workspace workspace;
   workspace.output_of(std::string("train '" LAZULI_SOURCE_FOLDER "/examples/chess/deep.json' --format binpack --data") +
                       kGames + "binpack' --steps 2 --out deep.safetensors");
-  workspace.check_fails(1, "chess export deep.safetensors --out q.bin", {"\"l0f\"", "left out"});
+  check_text(workspace.output_of("chess export deep.safetensors --out q.bin"), {"\"merged\""});
   workspace.check_fails(1, "chess export deep.safetensors --out q.bin --tensor l0w:i16:255", {"\"l0f\"", "\"merged\""});
   workspace.output_of(std::string("chess features --format text --graph deep.safetensors --out f.safetensors") +
                       kGames + "txt'");

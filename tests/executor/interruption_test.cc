@@ -52,6 +52,47 @@ void check_ten_kills(const Workspace& workspace, const std::string& arguments) {
   for (const std::string& name : files_in(workspace)) CHECK(count_of(".tmp", name) == 0);
 }
 
+TEST_CASE("a threat net that is killed in each stage of its recipe ends with the same bits") {
+  const Workspace workspace;
+  Graph graph;
+  const TensorRef threats =
+      sparse_matmul(graph.input("stm_threats", {kBatch, 128}, DType::kI32), graph.parameter("t", {64368, 1}));
+  const TensorRef pieces = sparse_matmul(graph.input("stm", {kBatch, 32}, DType::kI32), graph.parameter("w", {768, 1}));
+  graph.set_loss(square(sigmoid(threats + pieces) - graph.input("target", {kBatch, 1})));
+  must(save_graph(workspace / "net.json", graph));
+  for (const std::string name : {"games.binpack", "games.bf"})
+    workspace.write(name, contents_of(LAZULI_SOURCE_FOLDER "/tests/chess/" + name));
+  workspace.write("run.toml", R"(
+graph = "net.json"
+data = "games.binpack"
+batch = 16
+steps = 60
+schedule = "cosine"
+checkpoint-every = 7
+resume = true
+[[stage]]
+keep-one-in = 2
+epochs = 3
+[[stage]]
+data = [{files = "games.binpack", weight = 2}, {files = "games.bf", weight = 3}]
+filter = "stockfish"
+skip-by-pieces = false
+final-wdl = 1
+[[stage]]
+optimizer = "ranger"
+)");
+
+  workspace.output_of("train --recipe run.toml --out whole.safetensors");
+  const std::string broken = "train --recipe run.toml --out broken.safetensors";
+  int killed = 0;
+  for (const int step : {30, 50, 80, 100, 140})
+    killed += WIFSIGNALED(interrupt(workspace, broken, step, SIGKILL)) ? 1 : 0;
+  CHECK(killed > 0);
+  workspace.output_of(broken + " --log log.jsonl");
+  CHECK(contents_of(workspace / "broken.safetensors") == contents_of(workspace / "whole.safetensors"));
+  CHECK(count_of(R"("stage":2)", contents_of(workspace / "log.jsonl")) == 60);
+}
+
 TEST_CASE("a run on arrays that is killed ten times ends with the same bits") {
   const Workspace workspace;
   must(save_graph(workspace / "net.json", small_classifier(64, 256)));

@@ -14,6 +14,7 @@ TEST_CASE("a profile counts a kernel's runs, bytes and FLOPs, and names its oper
   const Profile::Entry entry = device.profile()->entries().at(0);
   check_text(entry.kernel, {"matmul"});
   CHECK(entry.operations == "Matmul");
+  CHECK(entry.tensors == "\"y\"");
   CHECK(entry.runs == 1);
   CHECK(entry.bytes == 4 * (300 + 600 + 200));
   CHECK(entry.flops == 2 * 10 * 30 * 20);
@@ -27,7 +28,8 @@ TEST_CASE("--profile prints a table, and --trace writes slices that do not overl
   const std::string train = "train line.json --data data.safetensors --out t.safetensors --steps 3 --device " +
                             on_any().device.name() +
                             (plugin == nullptr ? "" : absl::StrFormat(" --plugin '%s'", plugin));
-  check_text(workspace.lazuli(train + " --profile --trace trace.json").err, {"GB/s", "GFLOP/s", "AbsPowerError"});
+  check_text(workspace.lazuli(train + " --profile --trace trace.json").err,
+             {"GB/s", "GFLOP/s", "AbsPowerError", R"("y")", R"(gradient of "w")", R"(update of "b")"});
   const auto events = nlohmann::json::parse(contents_of(workspace / "trace.json")).at("traceEvents");
   CHECK(events.size() % 3 == 0);
   CHECK(!events.empty());

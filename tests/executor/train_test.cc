@@ -39,7 +39,7 @@ TEST_CASE("--metric reports a tensor's mean over the validation data") {
       workspace.lazuli(train("--out t.safetensors --lr 0 --log log.jsonl --valid data.safetensors --metric y"));
   check_text(outcome.err, {" y 5 "});
   check_text(contents_of(workspace / "log.jsonl"), {R"("metrics":{"y":5.0})"});
-  workspace.check_fails(1, train("--out t.safetensors --valid data.safetensors --metric z"), {"--metric", "\"z\""});
+  workspace.check_fails(1, train("--out t.safetensors --valid data.safetensors --metric z"), {"the metrics", "\"z\""});
   workspace.check_fails(2, train("--out t.safetensors --metric y"), {"--valid"});
 }
 
@@ -73,7 +73,7 @@ TEST_CASE("flags set the treatment of each parameter, the clipping and the sched
   workspace.check_fails(2, train("--out t.safetensors --lr-factor 2"), {"PATTERN=X"});
   workspace.check_fails(2, train("--out t.safetensors --final-lr 0"), {"--final-lr", "constant"});
   workspace.check_fails(2, train("--out t.safetensors --schedule step"), {"--decay-steps"});
-  workspace.check_fails(2, train("data.safetensors --out t.safetensors"), {"several files", "--format"});
+  workspace.check_fails(1, train("data.safetensors --out t.safetensors"), {"arrays come in one file"});
 }
 
 TEST_CASE("--resume goes on to the same total, and the log has each step once") {

@@ -71,9 +71,38 @@ std::vector<std::string> position_seeds() {
     std::string games = testing::games_in(format);
     if (format == chess::Format::kText) games.resize(games.find('\n', 600));
     if (format == chess::Format::kBulletformat) games.resize(128);
+    if (format == chess::Format::kPlain) games.resize(games.find("\ne\n", 600) + 3);
     seeds.push_back(static_cast<char>(format) + games);
+    seeds.push_back(static_cast<char>(testing::kAllFormats.size()) + games);
   }
+
+  const std::string fen = "r3k3/8/8/8/8/8/1P6/1K6 b q - 0 1";
+  const std::string table = "Title\n\"fen\";note;score;result\r\n" + fen + ";\"a;b\";#-3;0,5\r\n";
+  std::string utf16 = "\xFF\xFE";
+  for (const char letter : table) utf16 += {letter, '\0'};
+  std::vector<std::string> texts = {table, utf16, fen + " ce 35; c9 \"1-0\"; # note\n", fen + " [1.0] M2\n"};
+
+  const testing::Folder folder;
+  const std::string file = folder.write("table", table);
+  for (const char* program : {"gzip -n", "xz -0", "zstd -q"}) {
+    if (std::system(absl::StrFormat("%s <'%s' >'%s.out'", program, file, file).c_str()) != 0) std::abort();
+    texts.push_back(testing::contents_of(file + ".out"));
+  }
+  for (const std::string& text : texts) seeds.push_back(static_cast<char>(testing::kAllFormats.size()) + text);
   return seeds;
+}
+
+std::vector<std::string> recipe_seeds() {
+  std::vector<std::string> seeds = {
+      "clamp = {a = 1, 'b*'.c = 2}\nfreeze = ['x']\nschedule = 'step'\ndecay-steps = 3\n"};
+  for (const std::string name : {"standard", "threats", "stockfish"})
+    seeds.push_back(testing::contents_of(LAZULI_SOURCE_FOLDER "/examples/chess/" + name + ".toml"));
+  return seeds;
+}
+
+std::vector<std::string> nnue_seeds() {
+  return {tiny_nnue_file(must(chess::stockfish_graph(chess::StockfishVersion::k15, kTinyStockfish)), {}),
+          tiny_nnue_file(must(chess::stockfish_graph(chess::StockfishVersion::kNewest, kTinyStockfish)), {})};
 }
 
 std::vector<std::string> onnx_seeds() {

@@ -12,13 +12,13 @@ model=$source/tests/docs/model.onnx
 
 cmake --install "$build" --prefix first >/dev/null
 mv first moved
-if grep -rE '#include <(nlohmann|hwy|google|onnx|cuda|CL|mpi|zip|xxhash)' moved/include; then exit 1; fi
+if grep -rE '#include <(nlohmann|hwy|google|onnx|cuda|CL|mpi|zip|zlib|lzma|zstd|toml|xxhash)' moved/include; then exit 1; fi
 if grep -rlF -e "$build" -e "$source" --include '*.cmake' moved; then exit 1; fi
 if readelf -d moved/bin/lazuli | grep -F "$build"; then exit 1; fi
 "$source/tests/package/run_paths.sh" moved
-kilobytes=$(du -sk --exclude 'lazuli-*.so' moved | cut -f1)
-echo "Without modules it has $kilobytes kB."
-[ "$kilobytes" -lt 14600 ]
+kilobytes=$(du -sk --exclude 'lazuli-*.so' --exclude examples moved | cut -f1)
+echo "Without modules and examples it has $kilobytes kB."
+[ "$kilobytes" -lt 17200 ]
 moved/bin/lazuli inspect "$model" --dim length=2 >/dev/null
 
 cmake -S "$source/tests/package/outside" -B outside -DCMAKE_PREFIX_PATH="$work/moved"
@@ -61,4 +61,5 @@ for prefix in tarball deb/usr; do
   "$source/tests/package/run_paths.sh" $prefix
   $prefix/bin/lazuli run "$files/graph.safetensors" --data "$files/inputs.safetensors"
   $prefix/bin/lazuli inspect "$model" --dim length=2 >/dev/null
+  $prefix/bin/lazuli train --recipe $prefix/share/lazuli/examples/chess/standard.toml --steps 2 --out net.safetensors --overwrite
 done

@@ -19,7 +19,7 @@ import numpy as np
 from safetensors.numpy import load_file
 from workloads import features, pieces
 
-SUFFIXES = {"text": "txt", "bulletformat": "bf", "viriformat": "vf", "binpack": "binpack"}
+SUFFIXES = {"text": "txt", "bulletformat": "bf", "viriformat": "vf", "binpack": "binpack", "plain": "plain"}
 
 
 def kind_of(board, move):
@@ -136,8 +136,17 @@ def binpack(entries, result):
     return chain + bytes(int(bits[i:i + 8], 2) for i in range(0, len(bits), 8))
 
 
+def plain(entries, result):
+    records = ""
+    for board, move, score in entries:
+        sign = 1 if board.turn else -1
+        records += f"fen {board.fen()}\nmove {board.uci(move)}\nscore {sign * score}\n"
+        records += f"ply {board.ply()}\nresult {sign * (result - 1)}\ne\n"
+    return records.encode()
+
+
 def write_games(folder, games):
-    for writer in (text, bulletformat, viriformat):
+    for writer in (text, bulletformat, viriformat, plain):
         (folder / f"games.{SUFFIXES[writer.__name__]}").write_bytes(b"".join(writer(*game) for game in games))
     chunks = [b"".join(binpack(*game) for game in games[i:i + 5]) for i in range(0, len(games), 5)]
     (folder / "games.binpack").write_bytes(b"".join(b"BINP" + struct.pack("<I", len(chunk)) + chunk for chunk in chunks))

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "lazuli/chess/engine_files.h"
+#include "lazuli/chess/nets/engine_files.h"
 #include "lazuli/io/file_kind.h"
 #include "lazuli/io/files/output_path.h"
 #include "lazuli/io/graph_listing.h"

@@ -35,7 +35,9 @@ TEST_CASE("the optimisers match PyTorch's") {
   check_twenty_steps(Sgd{.rate = 0.05, .momentum = 0}, {0.1215767, 0.4711770, 0.3846154}, 1, 1.5593057);
   check_twenty_steps(Ranger{.rate = 0.1, .weight_decay = 0.1}, {0.4894266, -0.3221438, 0.3920563}, 0.8965598,
                      3.1769544);
-  check_twenty_steps(BulletAdamW(), {0.8809811, -1.8634030, 0.3944361}, 0.9998, 13.5567306);
+  Optimizer clamping_all = BulletAdamW();
+  clamping_all.default_clamp.reset();
+  check_twenty_steps(clamping_all, {0.8809811, -1.8634030, 0.3944361}, 0.9998, 13.5567306);
 }
 
 TEST_CASE("sparse Adam matches PyTorch's SparseAdam on a table, and its Adam on the rest") {

@@ -43,10 +43,12 @@ class DataSource {
   virtual std::map<std::string, std::string> settings() const { return {}; }
   /// Whether the inputs depend on `progress`, and so on the length of the run.
   virtual bool follows_progress() const { return false; }
+  /// Whether its blocks differ from epoch to epoch, and with the run's seed. See RecordSource::read_at_random.
+  virtual bool is_random() const { return false; }
 
   // The rest is internal: RecordSource's functions without its type.
   virtual size_t record_size() const = 0;
-  virtual absl::StatusOr<Block> read_block(int64_t block) const = 0;
+  virtual absl::StatusOr<Block> read_block(int64_t block, uint64_t seed) const = 0;
   virtual absl::Status encode_bytes(std::span<const std::byte> records, double progress,
                                     const Arrays& inputs) const = 0;
 };
@@ -59,6 +61,11 @@ class RecordSource : public DataSource {
 
  public:
   virtual absl::StatusOr<std::vector<Record>> read(int64_t block) const = 0;
+  /// What batches are made of. A source that skips samples at random overrides this, and is_random(). All blocks of an
+  /// epoch get the same `seed`, which follows from the run's seed and the epoch's number.
+  virtual absl::StatusOr<std::vector<Record>> read_at_random(int64_t block, uint64_t /*seed*/) const {
+    return read(block);
+  }
   /// Overwrites all of `inputs`, which are those of inputs() that are wanted, with a row for each record. `progress`
   /// goes from 0 at a run's first step to 1 at its last. Outside training it is 1.
   virtual absl::Status encode(std::span<const Record> records, double progress, const Arrays& inputs) const = 0;
@@ -66,8 +73,8 @@ class RecordSource : public DataSource {
  private:
   size_t record_size() const final { return sizeof(Record); }
 
-  absl::StatusOr<Block> read_block(int64_t block) const final {
-    absl::StatusOr<std::vector<Record>> records = read(block);
+  absl::StatusOr<Block> read_block(int64_t block, uint64_t seed) const final {
+    absl::StatusOr<std::vector<Record>> records = read_at_random(block, seed);
     if (!records.ok()) return records.status();
     const auto owner = std::make_shared<std::vector<Record>>(*std::move(records));
     return Block{std::as_writable_bytes(std::span(*owner)), owner};

@@ -90,7 +90,7 @@ void ShuffleBuffer::read_ahead(int64_t blocks) {
     if (next_to_read_.block == 0 || order_.empty()) order_ = order_in_epoch(source_->blocks(), epoch, options_);
 
     const auto read = [source = source_, options = options_, epoch, number = order_[next_to_read_.block]] {
-      Read block = source->read_block(number);
+      Read block = source->read_block(number, Random(options.seed, formatted("lazuli.epoch.%d.draws", epoch)).bits());
       if (!block.ok() || !options.shuffle) return block;
       shuffle_records(block->bytes, static_cast<int64_t>(source->record_size()),
                       Random(options.seed, formatted("lazuli.epoch.%d.block.%d", epoch, number)));

@@ -174,6 +174,7 @@ BulletAdamW::operator Optimizer() const {
     return decayed - update.rate() * moments.first / (sqrt(moments.second) + moments.epsilon);
   });
   optimizer.clamp = clamp;
+  optimizer.default_clamp = BulletAdamW().clamp;
   return optimizer;
 }
 

@@ -7,6 +7,7 @@
 #include <functional>
 #include <limits>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "lazuli/graph/graph.h"
@@ -70,6 +71,9 @@ struct Optimizer {
   /// is a parameter that the loss reads only through `embedding` or `sparse_matmul`, perhaps after elementwise
   /// operations.
   bool is_lazy = false;
+  /// The clamp that this kind of optimiser has unless the user asks for one. While `clamp` is this, it only keeps
+  /// weights from leaving its range, and spares those that are outside, as some of a loaded network's may be.
+  std::optional<double> default_clamp;
 };
 
 // NOLINTBEGIN(google-explicit-constructor)

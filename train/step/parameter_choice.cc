@@ -9,6 +9,7 @@
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/nn/composites.h"
+#include "lazuli/train/step/weight_limits.h"
 
 namespace lazuli {
 namespace {
@@ -124,11 +125,13 @@ absl::StatusOr<ParameterChoice> choose_parameters(const Graph& graph, const Trai
   const Unfreezing unfreezing(graph, options, is_chosen);
   std::vector<std::optional<bool>> frozen(data.size());
   for (const ParameterSettings& settings : options.settings) {
+    std::vector<std::string>& names = choice.matches.emplace_back();
+    if (clamps_computed_tensor(data, settings)) continue;
+
     LZ_ASSIGN_OR_RETURN(std::vector<int> matched, parameters_matching(data, settings.pattern));
     if (settings.frozen == false) {
       LZ_ASSIGN_OR_RETURN(matched, unfreezing.among(matched, settings.pattern));
     }
-    std::vector<std::string>& names = choice.matches.emplace_back();
     for (const int index : matched) {
       names.push_back(data.nodes[index].name);
       if (settings.frozen) frozen[index] = settings.frozen;

@@ -14,7 +14,7 @@ namespace lazuli {
 /// All lists of names are in the graph's order.
 struct ParameterChoice {
   std::vector<std::string> trained;
-  /// For each of TrainerOptions::settings, the parameters that it applies to.
+  /// For each of TrainerOptions::settings, the parameters that it applies to. A clamp on a sum has none.
   std::vector<std::vector<std::string>> matches;
   /// The parameters that an importer could not tell from constants, that the loss depends on, and that no setting has
   /// frozen or unfrozen. They are not trained.

@@ -1,6 +1,7 @@
 #include "lazuli/train/step/parameter_update.h"
 
 #include <cmath>
+#include <deque>
 
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
@@ -53,7 +54,10 @@ class GraphUpdate final : public Update {
   TensorRef keep(const std::string& name, const TensorRef& value) override {
     const auto open = pending_state_.extract(name);
     if (open.empty()) return fail("keep", invalid("%s must follow one call of state() for it", quote(name)));
-    return commit("keep", open.mapped(), value, "the next " + printable(name));
+    const TensorRef& state = open.mapped();
+    if (!check_type("keep", state, value)) return GraphData::of(graph_).ref(kNoNode);
+    commit(state, in_present_rows(state, value), "the next " + printable(name));
+    return value;
   }
 
   TensorRef by_step(const std::string& name, std::function<double(int64_t)> value) override {
@@ -61,13 +65,34 @@ class GraphUpdate final : public Update {
     return slot.ok() ? StepValues::node(graph_, *slot, weight_.dtype()) : fail("by_step", slot.status());
   }
 
-  absl::Status apply() {
-    LZ_ASSIGN_OR_RETURN(const TensorRef next, optimizer_.rule(*this));
-    const TensorRef clamped = std::isinf(settings_.clamp) ? next : clamp(next, -settings_.clamp, settings_.clamp);
-    commit("the next weight", weight_, clamped, "the next value");
+  /// Applies the rule, the parameter's clamp, and those of `limits` that are on this weight alone.
+  absl::StatusOr<TensorRef> next_weight(const std::vector<WeightLimit>& limits) {
+    claim_new_nodes();
+    LZ_ASSIGN_OR_RETURN(TensorRef next, optimizer_.rule(*this));
     if (!pending_state_.empty())
       fail("state", invalid("keep() is never called for %s", quote(pending_state_.begin()->first)));
-    return graph_.status();
+    check_type("the next weight", weight_, next);
+    LZ_RETURN_IF_ERROR(graph_.status());
+
+    if (const double bound = settings_.clamp; !std::isinf(bound)) {
+      const TensorRef clamped = clamp(next, -bound, bound);
+      next = settings_.has_default_clamp ? where(abs(weight_) > bound, next, clamped) : clamped;
+    }
+    for (const WeightLimit& limit : limits) {
+      if (limit.weight == GraphData::node_of(weight_) && limit.other_terms.empty())
+        next = clamp(next, limit.low, limit.high);
+    }
+    return in_present_rows(weight_, next);
+  }
+
+  /// Applies the rest of `limits` that change this weight, and commits its value among `next`.
+  void commit_weight(const std::vector<WeightLimit>& limits, std::map<int, TensorRef>& next) {
+    claim_new_nodes();
+    const int node = GraphData::node_of(weight_);
+    for (const WeightLimit& limit : limits) {
+      if (limit.weight == node && !limit.other_terms.empty()) limit_sum(limit, next);
+    }
+    commit(weight_, next.at(node), "the next value");
   }
 
  private:
@@ -82,15 +107,24 @@ class GraphUpdate final : public Update {
     return pending_state_[name] = add_reserved_leaf(graph_, NodeKind::kState, full_name, type);
   }
 
-  TensorRef commit(const char* call, const TensorRef& state, const TensorRef& value, const std::string& subject) {
-    if (GraphData::of(graph_).resolve(call, {value, Caller()}) == kNoNode) return value;
-    if (value.type() != state.type())
-      return fail(call, invalid("%s is needed, not %s", state.type().to_string(), value.type().to_string()));
-    const bool is_checked = check_for(optimizer_, settings_) == StepCheck::kNewValues && is_float(value.dtype());
-    const bool is_masked = is_by_rows() && value.shape() == weight_.shape();
-    const TensorRef next = is_masked ? where(gradient_.entries, value, state) : value;
+  void claim_new_nodes() { GraphData::of(graph_).subject_of_new_nodes = {settings_.name, Subject::Part::kUpdate}; }
+
+  /// Whether `value` can replace `state`. If not, the graph has an error.
+  bool check_type(const char* call, const TensorRef& state, const TensorRef& value) {
+    if (GraphData::of(graph_).resolve(call, {value, Caller()}) == kNoNode) return false;
+    if (value.type() == state.type()) return true;
+    fail(call, invalid("%s is needed, not %s", state.type().to_string(), value.type().to_string()));
+    return false;
+  }
+
+  /// Under a lazy optimiser, the rows that are not in the batch keep their `state`.
+  TensorRef in_present_rows(const TensorRef& state, const TensorRef& value) const {
+    return is_by_rows() && value.shape() == weight_.shape() ? where(gradient_.entries, value, state) : value;
+  }
+
+  void commit(const TensorRef& state, const TensorRef& next, const std::string& subject) const {
+    const bool is_checked = check_for(optimizer_, settings_) == StepCheck::kNewValues && is_float(next.dtype());
     GraphData::commit(state, is_checked ? require_finite(next, subject + " of " + quote(settings_.name)) : next);
-    return value;
   }
 
   const Optimizer& optimizer_;
@@ -113,9 +147,23 @@ double gradient_limit(const Optimizer& optimizer, const TrainedParameter& parame
   return std::ldexp(1, check == StepCheck::kSquaredGradient ? overflow_bits / 2 : overflow_bits - kHeadroomBits);
 }
 
-absl::Status add_update(const Optimizer& optimizer, const TrainedParameter& parameter, const BatchGradient& gradient,
-                        StepValues& values) {
-  return within(optimizer.name, GraphUpdate(optimizer, parameter, gradient, values).apply());
+absl::Status add_updates(const Optimizer& optimizer, const std::vector<TrainedParameter>& trained,
+                         const std::vector<BatchGradient>& gradients, const std::vector<WeightLimit>& limits,
+                         StepValues& values) {
+  if (trained.empty()) return absl::OkStatus();
+
+  // A limit on a sum needs the next values of all its terms, so those are found before any is committed.
+  std::deque<GraphUpdate> updates;
+  std::map<int, TensorRef> next;
+  for (size_t i = 0; i < trained.size(); ++i) {
+    GraphUpdate& update = updates.emplace_back(optimizer, trained[i], gradients[i], values);
+    LZ_ASSIGN_OR_RETURN(next[GraphData::node_of(update.weight())], within(optimizer.name, update.next_weight(limits)));
+  }
+  for (GraphUpdate& update : updates) update.commit_weight(limits, next);
+
+  const Graph graph = gradients[0].values.graph();
+  GraphData::of(graph).subject_of_new_nodes = {};
+  return within(optimizer.name, graph.status());
 }
 
 }  // namespace lazuli

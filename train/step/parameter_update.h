@@ -1,8 +1,9 @@
-// Adding one parameter's update to a step's graph.
+// Adding the parameters' updates to a step's graph.
 #pragma once
 
 #include "lazuli/train/step/step_values.h"
 #include "lazuli/train/step/trained_parameters.h"
+#include "lazuli/train/step/weight_limits.h"
 
 namespace lazuli {
 
@@ -15,8 +16,10 @@ struct BatchGradient {
   TensorRef entries;
 };
 
-/// Applies the optimiser's rule in the graph of `gradient`, and has each run commit the new weight and state.
-absl::Status add_update(const Optimizer& optimizer, const TrainedParameter& parameter, const BatchGradient& gradient,
-                        StepValues& values);
+/// Applies the optimiser's rule and all limits in the graph of the `gradients`, of which there is one for each of
+/// `trained`, and has each run commit the new weights and state.
+absl::Status add_updates(const Optimizer& optimizer, const std::vector<TrainedParameter>& trained,
+                         const std::vector<BatchGradient>& gradients, const std::vector<WeightLimit>& limits,
+                         StepValues& values);
 
 }  // namespace lazuli

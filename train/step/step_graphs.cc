@@ -8,6 +8,7 @@
 #include "lazuli/ops/loss/objective.h"
 #include "lazuli/ops/ops.h"
 #include "lazuli/train/distributed/all_reduce.h"
+#include "lazuli/train/optim/ranges.h"
 #include "lazuli/train/step/accumulation.h"
 #include "lazuli/train/step/batch_parts.h"
 #include "lazuli/train/step/parameter_update.h"
@@ -53,6 +54,7 @@ std::vector<BatchGradient> add_gradients(TensorRef objective, const std::vector<
   const std::optional<TableReads> tables = optimizer.is_lazy ? std::optional(TableReads(objective)) : std::nullopt;
   std::vector<BatchGradient> gradients;
   for (const TrainedParameter& parameter : trained) {
+    GraphData::of(graph).subject_of_new_nodes = {parameter.name, Subject::Part::kGradient};
     TensorRef own = gradient(objective, graph.find(parameter.name));
     const double limit = gradient_limit(optimizer, parameter, own.dtype()) / terms;
     if (!options.clip_norm) own = require_finite(own, "the gradient of " + quote(parameter.name), limit);
@@ -62,6 +64,7 @@ std::vector<BatchGradient> add_gradients(TensorRef objective, const std::vector<
     const TensorRef entries = tables ? tables->count_entries_of(graph.find(parameter.name)) : TensorRef();
     if (entries.valid()) gradients.back().entries = sum_over_batch("entry_count." + parameter.name, entries);
   }
+  GraphData::of(graph).subject_of_new_nodes = {};
   return gradients;
 }
 
@@ -95,6 +98,23 @@ std::vector<int> step_roots(const GraphData& graph, const TrainerOptions& option
 }
 
 }  // namespace
+
+absl::Status check_trainer_options(const Optimizer& optimizer, const TrainerOptions& options) {
+  if (optimizer.name.empty() || !optimizer.rule) return invalid("an optimiser needs a name and a rule");
+  LZ_RETURN_IF_ERROR(within(optimizer.name, check_non_negative("the rate", optimizer.rate)));
+  if (options.clip_norm) LZ_RETURN_IF_ERROR(check_positive("the norm to clip to", *options.clip_norm));
+  if (options.parts < 1) return invalid("a batch cannot be cut into %d parts", options.parts);
+  if ((options.parts > 1 || options.group.size() > 1) && !options.outputs.empty())
+    return invalid("a step in several parts, or on several ranks, can have no outputs");
+  return absl::OkStatus();
+}
+
+absl::Status check_step(const Graph& graph, const Optimizer& optimizer, const TrainerOptions& options) {
+  LZ_RETURN_IF_ERROR(check_trainer_options(optimizer, options));
+  LZ_ASSIGN_OR_RETURN(const std::vector<TrainedParameter> trained, trained_parameters(graph, optimizer, options));
+  LZ_ASSIGN_OR_RETURN(StepValues values, StepValues::create(graph));
+  return build_step_graphs(graph, optimizer, options, trained, values).status();
+}
 
 absl::StatusOr<Graph> with_chosen_loss(const Graph& graph, const TrainerOptions& options) {
   Graph copy = graph.clone();
@@ -132,8 +152,9 @@ absl::StatusOr<StepGraphs> build_step_graphs(const Graph& graph, const Optimizer
   const PartRole role = graphs.earlier ? PartRole::kLast : PartRole::kOnly;
   std::vector<BatchGradient> gradients = add_gradients(objective, trained, role, optimizer, options);
   if (options.clip_norm && !gradients.empty()) clip_by_global_norm(gradients, *options.clip_norm, objective.dtype());
-  for (size_t i = 0; i < trained.size(); ++i)
-    LZ_RETURN_IF_ERROR(add_update(optimizer, trained[i], gradients[i], values));
+  LZ_ASSIGN_OR_RETURN(const std::vector<WeightLimit> limits,
+                      find_weight_limits(GraphData::of(graph), options, trained));
+  LZ_RETURN_IF_ERROR(add_updates(optimizer, trained, gradients, limits, values));
   add_running_statistics(graphs.last, roots, role, ranks);
   return graphs;
 }

@@ -26,6 +26,10 @@ absl::StatusOr<StepGraphs> build_step_graphs(const Graph& graph, const Optimizer
                                              const TrainerOptions& options,
                                              const std::vector<TrainedParameter>& trained, StepValues& values);
 
+absl::Status check_trainer_options(const Optimizer& optimizer, const TrainerOptions& options);
+/// Finds the mistakes that creating such a Trainer would, without compiling or allocating its step.
+absl::Status check_step(const Graph& graph, const Optimizer& optimizer, const TrainerOptions& options);
+
 /// How both graphs are compiled. The objective is the last output.
 CompileOptions step_compile_options(const StepGraphs& graphs, const TrainerOptions& options);
 

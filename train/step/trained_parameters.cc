@@ -23,7 +23,9 @@ absl::StatusOr<std::vector<TrainedParameter>> trained_parameters(const Graph& gr
   LZ_ASSIGN_OR_RETURN(const ParameterChoice choice, choose_parameters(graph, options));
   if (choice.trained.empty() && !choice.doubtful.empty() && options.settings.empty())
     return invalid("no parameter is surely a weight; unfreeze those that are among %s", quoted_list(choice.doubtful));
-  const TrainedParameter defaults = {.weight_decay = optimizer.weight_decay, .clamp = optimizer.clamp};
+  const TrainedParameter defaults = {.weight_decay = optimizer.weight_decay,
+                                     .clamp = optimizer.clamp,
+                                     .has_default_clamp = optimizer.clamp == optimizer.default_clamp};
   LZ_RETURN_IF_ERROR(within(optimizer.name, check_settings(defaults)));
 
   std::map<std::string, TrainedParameter> overridden;
@@ -34,6 +36,7 @@ absl::StatusOr<std::vector<TrainedParameter>> trained_parameters(const Graph& gr
       parameter.rate_factor = settings.rate_factor.value_or(parameter.rate_factor);
       parameter.weight_decay = settings.weight_decay.value_or(parameter.weight_decay);
       parameter.clamp = settings.clamp.value_or(parameter.clamp);
+      if (settings.clamp) parameter.has_default_clamp = false;
     }
   }
   for (const auto& [name, parameter] : overridden)

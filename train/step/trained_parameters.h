@@ -14,6 +14,8 @@ struct TrainedParameter {
   double rate_factor = 1;
   double weight_decay = 0;
   double clamp = 0;
+  /// Whether nobody has asked for that clamp. See Optimizer::default_clamp.
+  bool has_default_clamp = false;
 };
 
 /// The parameters that choose_parameters trains, in the graph's order.

@@ -16,7 +16,8 @@ struct ParameterSettings {
   std::string pattern;
   std::optional<double> rate_factor;
   std::optional<double> weight_decay;
-  /// The weights are clamped to ± this after each update. Infinity turns that off.
+  /// The weights are clamped to ± this after each update. Infinity turns that off. If nothing else is set, the pattern
+  /// may also be the name of a sum, such as a weight plus its factoriser.
   std::optional<double> clamp;
   std::optional<bool> frozen;
 
