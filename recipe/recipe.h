@@ -24,9 +24,11 @@ struct Stage {
   /// If set, this takes the place of those two.
   std::optional<Data> data;
 
-  /// The length of this stage alone. If `steps` is set, `epochs` is ignored.
+  /// The length of this stage alone. `steps` comes before `samples`, which is rounded up to whole batches, and that
+  /// before `epochs`.
   int64_t epochs = 1;
   std::optional<int64_t> steps;
+  std::optional<int64_t> samples;
   int64_t batch = FitOptions().batch;
   /// By default it is that of FitOptions, or eight times as large for files of whole games.
   std::optional<int64_t> shuffle_buffer;
@@ -41,6 +43,12 @@ struct Stage {
 
   /// New values for frozen scalar parameters, such as a loss's constants. They hold from this stage on.
   std::map<std::string, double> set;
+
+  /// Nothing if the length is in epochs.
+  std::optional<int64_t> length_in_steps() const {
+    if (steps || !samples || batch < 1) return steps;
+    return *samples / batch + (*samples % batch > 0 ? 1 : 0);
+  }
 };
 
 struct Recipe {

@@ -64,7 +64,7 @@ void read_length(TomlKeys& keys, Stage& stage) {
     if (unit == "epochs") {
       stage.epochs = *length;
     } else {
-      stage.steps = unit == "steps" ? *length : (*length - 1) / stage.batch + 1;
+      (unit == "steps" ? stage.steps : stage.samples) = length;
     }
   }
 }

@@ -105,17 +105,17 @@ class RecipeRun {
     if (!stage.data) {
       LZ_ASSIGN_OR_RETURN(opened, opener_.open(stage.files, stage.positions, graph_, trainer.program().inputs()));
     }
-    plan = {opened.data, stage.shuffle_buffer.value_or(opened.shuffle_buffer), stage.steps};
+    plan = {opened.data, stage.shuffle_buffer.value_or(opened.shuffle_buffer), stage.length_in_steps()};
 
     if (!context_of(recipe_, {index}).constants.empty()) LZ_RETURN_IF_ERROR(within("set", check_constants(index)));
     if (plans_.size() == 1) return absl::OkStatus();
 
-    if (stage.steps.value_or(stage.epochs) < 1) return invalid("one of several stages needs at least one step");
+    if (plan.steps.value_or(stage.epochs) < 1) return invalid("one of several stages needs at least one step");
     LZ_RETURN_IF_ERROR(check_fit_options(fit_options({index, 0})));
     LZ_RETURN_IF_ERROR(check_step(graph_, stage.optimizer, trainer_options(index)));
     const std::vector<NamedType> inputs = inputs_in(plan.data, trainer.program());
     LZ_RETURN_IF_ERROR(within("training data", identity_of(plan.data, inputs).status()));
-    if (stage.steps || index == 0) return absl::OkStatus();
+    if (plan.steps || index == 0) return absl::OkStatus();
 
     LZ_ASSIGN_OR_RETURN(const int64_t samples,
                         within("training data", count_epoch(plan.data, inputs, recipe_.fit.decode_threads)));
@@ -161,7 +161,9 @@ class RecipeRun {
         return recipe_.fit.on_step(latest_);
       };
     }
-    return fit_stage(trainer, plans_[place.index].data, options, context_of(recipe_, place));
+    StageContext context = context_of(recipe_, place);
+    context.is_new = place.index > 0 && !resumes;
+    return fit_stage(trainer, plans_[place.index].data, options, context);
   }
 
   /// Turns the progress within a stage into that of the run. `before` is the latter at the end of the last stage.

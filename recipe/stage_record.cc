@@ -19,7 +19,8 @@ constexpr const char* kStageSeparator = " after step ";
 std::string outline_of(const Stage& stage) {
   const Optimizer& optimizer = stage.optimizer;
   const Schedule& schedule = stage.schedule;
-  const RunLength length = {stage.steps.value_or(stage.epochs), !stage.steps};
+  const std::optional<int64_t> steps = stage.length_in_steps();
+  const RunLength length = {steps.value_or(stage.epochs), !steps};
   RunSettings settings = {{"length", length},
                           {"batch", stage.batch},
                           {"optimizer", formatted("%s %d", optimizer.name, stage.keep_optimizer_state)},
@@ -76,7 +77,6 @@ StageContext context_of(const Recipe& recipe, StagePlace place) {
   for (const Stage& stage : std::span(recipe.stages).first(place.index)) earlier += outline_of(stage);
   context.settings["earlier_stages"] = formatted("the fingerprint %016x", XXH3_64bits(earlier.data(), earlier.size()));
   context.settings[kStageSetting] = formatted("%d%s%d", place.index + 1, kStageSeparator, place.start);
-  context.start = place.start;
   return context;
 }
 

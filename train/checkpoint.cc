@@ -49,19 +49,22 @@ absl::Status check_same_graph(const Graph& saved, const Graph& now) {
   const std::vector<std::string> saved_lines = absl::StrSplit(saved_text, '\n');
   const std::vector<std::string> lines = absl::StrSplit(text, '\n');
 
+  // A line without its comma. The brace that closes the document stands for nothing.
+  const auto bare = [](const std::string& entry) {
+    return entry == "}" ? "" : std::string(absl::StripSuffix(absl::StripAsciiWhitespace(entry), ","));
+  };
+
   // Both documents end in the same lines, which stand nowhere else. So if they differ, they do before either ends.
-  const auto [saved_line, line] = std::ranges::mismatch(saved_lines, lines);
+  const auto [saved_line, line] = std::ranges::mismatch(saved_lines, lines, {}, bare, bare);
   if (saved_line == saved_lines.end() || line == lines.end()) return absl::OkStatus();
 
-  const auto bare = [](const std::string& entry) {
-    return std::string(absl::StripSuffix(absl::StripAsciiWhitespace(entry), ","));
-  };
   const auto features = [&](const std::string& entry) {
     return entry.starts_with("  \"features\"") ? bare(entry) : "";
   };
   if (features(*saved_line) != features(*line))
     return cannot_resume(difference("the graph's feature set", features(*saved_line), features(*line)));
-  return cannot_resume(difference("the graph", bare(*saved_line), bare(*line)));
+  return cannot_resume(difference("the graph", bare(*saved_line), bare(*line)) +
+                       ". To go on with its own graph, give the checkpoint as the graph");
 }
 
 Trainer::Texts under_prefix(const Metadata& metadata, std::string_view prefix) {

@@ -47,9 +47,8 @@ struct FitOptions {
   /// epochs, a source that does not know its size is first read through once.
   int64_t epochs = 1;
   std::optional<int64_t> steps;
-  /// Sets each step's rate from the optimiser's. Without one, the trainer's rate is left alone. It is spread over the
-  /// steps of this call, unless the last call had the very same schedule, or this one resumes an unfinished run. It
-  /// then goes on from where that was.
+  /// Sets each step's rate from the optimiser's. Without one, the trainer's rate is left alone. After a run that has
+  /// ended, it starts at this call's first step. docs/training.md says when a schedule goes on instead.
   std::optional<Schedule> schedule;
 
   /// As in BatchOptions. This seed is for the order alone.

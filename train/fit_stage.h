@@ -1,15 +1,16 @@
 // fit() as one stage of a longer run.
 #pragma once
 
-#include <optional>
+#include <map>
+#include <string>
 
 #include "lazuli/train/fit.h"
 
 namespace lazuli {
 
 struct StageContext {
-  /// The steps of the earlier stages, after which this one's schedule starts. It is not set for the first stage.
-  std::optional<int64_t> start;
+  /// Whether an earlier stage has just ended. The schedule then starts afresh, even if that one had the same.
+  bool is_new = false;
   /// Checkpoints hold these, and resuming compares them, beside the settings of the run.
   Trainer::Texts settings;
   /// Values for frozen scalar parameters. They are set after any resuming, and count among the settings. Validation

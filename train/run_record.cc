@@ -1,5 +1,6 @@
 #include "lazuli/train/run_record.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <xxhash.h>
@@ -125,7 +126,8 @@ absl::StatusOr<RunRecord> RunRecord::open(Trainer& trainer, const Data& data, co
   LZ_RETURN_IF_ERROR(record.resume());
   record.saved_steps_ = trainer.steps();
   LZ_RETURN_IF_ERROR(record.read_best_loss(stage.has_other_stages));
-  record.schedule_start_ = std::clamp<int64_t>(stage.start.value_or(record.find_schedule_start()), 0, trainer.steps());
+  record.schedule_start_ =
+      stage.is_new ? trainer.steps() : std::clamp<int64_t>(record.find_schedule_start(), 0, trainer.steps());
 
   const Trainer::Texts& notes = trainer.notes();
   const auto* const source = std::get_if<std::shared_ptr<const DataSource>>(&data);
@@ -155,24 +157,49 @@ absl::Status RunRecord::resume() {
                       }));
   if (found.empty()) return absl::OkStatus();
   is_resumed_ = true;
-  if (options_->allow_changes) return trainer_->restore_with_changes(path);
+  if (options_->allow_changes) {
+    LZ_RETURN_IF_ERROR(trainer_->restore_with_changes(path));
+    return note_end_of_release_1();
+  }
 
   const auto find_changes = [&](const Trainer::Texts& saved) { return changed_settings(settings_, saved); };
   return trainer_->restore_from(path, find_changes, /*with_changes=*/false);
 }
 
+/// Release 1.0 noted neither a start nor an end. Its runs started at 0, and its setting for the schedule has the end.
+absl::Status RunRecord::note_end_of_release_1() {
+  Trainer::Texts& notes = trainer_->notes();
+  if (notes.contains(kStartNote) || !notes.contains(kEpochNote)) return absl::OkStatus();
+  LZ_ASSIGN_OR_RETURN(const std::string schedule, from_rank_0(trainer_->options().group, [&] {
+                        return Trainer::settings_in(options_->checkpoint).value_or(Trainer::Texts())["schedule"];
+                      }));
+  const int64_t epochs = read_note<int64_t>(notes, kEpochNote, std::nullopt).value_or(std::array<int64_t, 1>()).front();
+  const bool has_finished = absl::StrContains(schedule, formatted(" over %d steps", trainer_->steps())) ||
+                            absl::StrContains(schedule, formatted(" over %d epochs", epochs));
+  if (!has_finished) return absl::OkStatus();
+  notes[kStartNote] = key_for(schedule) + " 0";
+  notes[kEndNote] = formatted("%s %d", key_for(""), trainer_->steps());
+  return absl::OkStatus();
+}
+
 int64_t RunRecord::find_schedule_start() const {
   const Trainer::Texts& notes = trainer_->notes();
-  if (const auto start = read_note<int64_t>(notes, kStartNote, schedule_key_)) return start->front();
+  const int64_t now = trainer_->steps();
+  const auto start = read_note<int64_t>(notes, kStartNote, std::nullopt);
+  const auto end = read_note<int64_t>(notes, kEndNote, std::nullopt);
+  // Without the note, the steps so far are a loop's own, or else a run of release 1.0.
+  if (!start) return notes.contains(kEpochNote) ? 0 : now;
 
-  // Without the note, the steps so far are a loop's own, or else a run of release 1.0, which started at 0.
-  const auto earlier_start = read_note<int64_t>(notes, kStartNote, std::nullopt);
-  const auto earlier_end = read_note<int64_t>(notes, kEndNote, std::nullopt);
-  if (!earlier_start) return notes.contains(kEpochNote) ? 0 : trainer_->steps();
+  // What is spread over the run is used up when that ends, so any further steps are another run.
+  const Schedule schedule = options_->schedule.value_or(Schedule());
+  const bool is_spread =
+      (schedule.kind != Schedule::Kind::kConstant && !schedule.steps) || settings_.contains("length");
+  const bool has_ended = end && now >= end->front();
+  if (has_ended && is_spread) return now;
 
-  // An unfinished run that is resumed with changes, such as a later end, keeps its place in the schedule.
-  const bool goes_on = is_resumed_ && earlier_end && trainer_->steps() < earlier_end->front();
-  return goes_on ? earlier_start->front() : trainer_->steps();
+  // An unfinished run that is resumed with changes, such as a later end, keeps its place in the schedule too.
+  const bool is_same_schedule = read_note<int64_t>(notes, kStartNote, schedule_key_).has_value();
+  return is_same_schedule || (is_resumed_ && end && !has_ended) ? start->front() : now;
 }
 
 absl::Status RunRecord::read_best_loss(bool may_be_by_other_terms) {

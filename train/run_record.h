@@ -54,6 +54,7 @@ class RunRecord {
 
   absl::Status resume();
   absl::Status read_best_loss(bool may_be_by_other_terms);
+  absl::Status note_end_of_release_1();
   int64_t find_schedule_start() const;
   bool is_time_to_save() const;
 

@@ -26,15 +26,23 @@ bool has_board(absl::string_view line) { return std::ranges::count(line, '/') >=
 absl::StatusOr<Preamble> read_preamble(const LargeFile& file) {
   LZ_ASSIGN_OR_RETURN(Lines lines, Lines::read(file, {0, std::min(kExtentBytes, file.size())}));
   Preamble preamble;
+  absl::Status bad_header;  // It is only a title if a good header follows.
   while (lines.next() && lines.is_in_extent()) {
     LZ_RETURN_IF_ERROR(lines.check_length());
-    const absl::string_view line = without_comment(lines.text_with_spaces());
+    const absl::string_view whole = lines.text_with_spaces();
+    const bool numbers_its_rows = absl::StartsWith(whole, "#,") || absl::StartsWith(whole, "#;");
+    const absl::string_view line = numbers_its_rows ? whole : without_comment(whole);
     if (has_board(line)) break;
-    if (absl::StartsWith(line, "sep=")) preamble.start = lines.offset() + 1;  // A hint for spreadsheets.
+
+    // A hint for spreadsheets, or the titles of the form that lines have without a header.
+    if (absl::StartsWith(line, "sep=") || absl::EqualsIgnoreCase(lines.text(), "fen score result"))
+      preamble.start = lines.offset() + 1;
+
     const absl::StatusOr<std::optional<Header>> header = read_header(line);
-    if (!header.ok()) return lines.at_line(header.status());
-    if (*header) return Preamble{*header, lines.offset()};
+    if (header.ok() && *header) return Preamble{*header, lines.offset()};
+    if (!header.ok() && bad_header.ok()) bad_header = lines.at_line(header.status());
   }
+  LZ_RETURN_IF_ERROR(bad_header);
   return preamble;
 }
 

@@ -4,6 +4,7 @@
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
 #include <algorithm>
@@ -68,8 +69,14 @@ absl::StatusOr<Position> read_epd(absl::string_view line, const Cells& operation
 }
 
 /// The cells of a line whose labels follow its FEN after spaces, as in `FEN [1.0]` and `FEN [1.0] 35`.
-Cells cells_between_spaces(absl::string_view line) {
+absl::StatusOr<Cells> cells_between_spaces(absl::string_view line) {
   Cells cells = {take_fen(line)};
+  const std::vector<absl::string_view> fields = absl::StrSplit(cells[0], absl::ByAnyChar(" \t"), absl::SkipEmpty());
+  if (fields.size() == 5 && !line.empty())
+    return invalid(
+        "%s could be the FEN's half-move clock or the score. Give the FEN both counters, or put | between the labels",
+        fields[4]);
+
   while (!line.empty()) {
     const size_t closing = line.front() == '[' ? line.find(']') : absl::string_view::npos;
     cells.push_back(closing != absl::string_view::npos ? line.substr(0, closing + 1) : first_word(line));
@@ -104,8 +111,11 @@ absl::StatusOr<Position> read_cells(absl::string_view line, Cells cells) {
 
 absl::StatusOr<Position> read_unquoted_line(absl::string_view line) {
   if (const Cells operations = epd_operations(line); !operations.empty()) return read_epd(line, operations);
-  const Cells cells = split_cells(line, separator_of(line));
-  absl::StatusOr<Position> position = read_cells(line, cells.size() == 1 ? cells_between_spaces(cells[0]) : cells);
+  Cells cells = split_cells(line, separator_of(line));
+  if (cells.size() == 1) {
+    LZ_ASSIGN_OR_RETURN(cells, cells_between_spaces(cells[0]));
+  }
+  absl::StatusOr<Position> position = read_cells(line, cells);
   if (position.ok() || !absl::StrContains(line, ';')) return position;
 
   absl::string_view after_fen = line;
@@ -132,10 +142,12 @@ absl::string_view without_comment(absl::string_view line, bool may_start_with_sc
 }
 
 absl::StatusOr<Position> read_text_line(absl::string_view line) {
-  // A spreadsheet saves a line that it has not taken apart as one cell, with its own quotes doubled.
-  if (line.front() == '"') {
-    const Cells cells = split_cells(line, separator_of(line));
-    if (cells.size() == 1) return read_unquoted_line(absl::StrReplaceAll(cells[0], {{"\"\"", "\""}}));
+  // A spreadsheet puts quotes around a line that it has not taken apart, or around each operation of an EPD line that
+  // has quotes itself. It doubles those.
+  const bool is_one_cell = line.front() == '"' && split_cells(line, separator_of(line)).size() == 1;
+  if (is_one_cell || absl::StrContains(line, "c9 \"\"")) {
+    const std::string unquoted = absl::StrReplaceAll(line, {{"\"\"", "\""}, {"\"", ""}});
+    return read_unquoted_line(absl::StripAsciiWhitespace(unquoted));
   }
   return read_unquoted_line(line);
 }

@@ -131,7 +131,7 @@ void print_entries(const std::vector<ExportedTensor>& layout, const chess::Expor
   for (size_t i = 0; i < layout.size(); ++i) {
     const chess::Export::Entry& entry = exported.entries[i];
     const char* const type = layout[i].type_name();
-    absl::PrintF("%-14s %10s  %-18s %10g %10g %12.3g %12.3g\n", quote(layout[i].name),
+    absl::PrintF("%-14s %10s  %-18s %10.7g %10.10g %12.3g %12.3g\n", quote(layout[i].name),
                  has_offsets ? std::to_string(entry.offset) : "-", type + entry.shape.to_string(), layout[i].multiplier,
                  entry.largest, entry.mean_error, entry.largest_error);
   }

@@ -9,7 +9,8 @@ namespace {
 /// Scales the stages and their schedules to `total` steps in all, or to one step each if that is more.
 absl::Status scale_to(int64_t total, std::vector<Stage>& stages) {
   double length_left = 0;
-  for (const Stage& stage : stages) {
+  for (Stage& stage : stages) {
+    stage.steps = stage.length_in_steps();
     if (!stage.steps) return invalid("--steps scales only a recipe whose stages have steps or samples");
     length_left += static_cast<double>(*stage.steps);
   }
@@ -46,8 +47,6 @@ absl::StatusOr<Recipe> recipe_from(const CommonFlags& common, const TrainFlags& 
     Stage& stage = recipe.stages.emplace_back(flags.stage);
     stage.optimizer = optimizer_from(flags.optimizer);
     stage.positions = flags.positions.options;
-  } else if (flags.stage.steps) {
-    LZ_RETURN_IF_ERROR(scale_to(*flags.stage.steps, recipe.stages));
   }
 
   for (Stage& stage : recipe.stages) {
@@ -56,6 +55,7 @@ absl::StatusOr<Recipe> recipe_from(const CommonFlags& common, const TrainFlags& 
     stage.batch = flags.batch.value_or(stage.batch);
     if (flags.stage.shuffle_buffer) stage.shuffle_buffer = flags.stage.shuffle_buffer;
   }
+  if (!flags.recipe_file.empty() && flags.stage.steps) LZ_RETURN_IF_ERROR(scale_to(*flags.stage.steps, recipe.stages));
   return recipe;
 }
 

@@ -165,7 +165,8 @@ def check_newest():
     check_round_trip("newest")
     check_refused(contents.replace(b"COMPRESSED", b"compressed", 1), f"offset {contents.index(b'COMPRESSED')}: ", "LEB128")
 
-    lazuli("chess", "features", HERE / "games.txt", "--graph", HERE / "../../examples/chess/stockfish.json", "--out", "inputs.safetensors")
+    graph = HERE.parents[1] / "examples/chess/stockfish.json"
+    lazuli("chess", "features", HERE / "games.txt", "--graph", graph, "--out", "inputs.safetensors")
     lists = index_lists("inputs.safetensors")
     rows = range(0, len(FENS), 23)
     expected = [net.score([(lists[side][row], lists[f"{side}_threats"][row]) for side in ("stm", "ntm")], lists["bucket"][row][0])

@@ -28,7 +28,8 @@ TEST_CASE("tables as spreadsheets and scripts save them give the same positions"
            rows("$1\t$2\t$3\r\n"),
            rows("$1, $2, $3\r"),
            "sep=;\n" + rows("$1;$2;$3\n"),
-           rows("$1 $2 $3\n"),
+           "FEN score result\n" + rows("$1 $2 $3\n"),
+           "Position, score and more\n#,fen,score,result\n" + rows("1,$1,$2,$3\n"),
            rows("$1 [$3] $2\n"),
            rows("$1,$2.0,$3,,\n,,,,\n"),
            rows("\"$1\",\"$2\",\"$3\"\n"),
@@ -51,6 +52,7 @@ TEST_CASE("EPD has the mover's score and White's result") {
   for (const char* line : {R"(4k3/8/8/8/8/8/4P3/4K3 b - - 0 40 ce 35; c9 "1-0";)",
                            R"(4k3/8/8/8/8/8/4P3/4K3 b - - bm Kd7#; c0 "ce 1; #| x,"; c9 "1-0"; fmvn 40; ce +35;)",
                            R"(4k3/8/8/8/8/8/4P3/4K3 b - -;fmvn 40;ce 35;c9 "1.0")",
+                           R"(4k3/8/8/8/8/8/4P3/4K3 b - - 0 40 ce 35;" c9 ""1-0""";)",
                            R"("4k3/8/8/8/8/8/4P3/4K3 b - - 0 40 ce 35; c9 ""1-0"";")"}) {
     INFO(line);
     CHECK(are_alike(must(positions_in(line)), expected));
@@ -90,6 +92,7 @@ TEST_CASE("a position with one label is judged by that alone, also after convers
 TEST_CASE("what could mean two things is refused with the reason") {
   const std::string fen = kBlackToMove;
   check_error(positions_in(fen + ",1\n"), {"line 1", "header such as fen,score"});
+  check_error(positions_in("4k3/8/8/8/8/8/4P3/4K3 b - - 35 [1.0]\n"), {"line 1", "clock or the score"});
   check_error(positions_in(fen + ";1.000;1\n"), {"line 1", "whole number of centipawns"});
   check_error(positions_in(fen + ",35,0,5\n"), {"line 1", "expected FEN"});
   check_error(positions_in("fen,score,result\n" + fen + ",35,0,5\n"), {"line 2", "4 cells"});

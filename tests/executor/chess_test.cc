@@ -130,6 +130,10 @@ TEST_CASE_FIXTURE(ChessWorkspace, "flags replace a recipe's data and scale its l
   CHECK(count_of(R"("stage":1)", contents_of(path() / "log.jsonl")) == 2);
   CHECK(count_of(R"("stage":2)", contents_of(path() / "log.jsonl")) == 6);
 
+  write("samples.toml", "batch = 2\nsamples = 6\n");
+  check_text(lazuli("train net.safetensors --recipe samples.toml --data two.txt --batch 1 --out s.safetensors").err,
+             {"step 6/6"});
+
   check_fails(1, "train --recipe run.toml", {"stage 1: gone"});
   check_fails(2, "train --recipe run.toml --lr 1", {"--lr", "recipe"});
   check_fails(1, "train --recipe run.toml --data two.txt --log run.toml", {"overwrite"});

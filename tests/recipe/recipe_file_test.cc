@@ -50,7 +50,7 @@ TEST_CASE("a stage has the keys above all stages, unless it has its own") {
                                                            {.pattern = "l0?", .clamp = 2}});
 
     const Stage& second = recipe.stages[1];
-    CHECK((second.steps == 25 && second.optimizer.name == "ranger" && second.optimizer.rate == 1));
+    CHECK((second.length_in_steps() == 25 && second.optimizer.name == "ranger" && second.optimizer.rate == 1));
     CHECK(second.files == std::vector<chess::PositionFiles>{{{folder / "1.binpack", folder / "2.binpack"}, {}, 3},
                                                             {{folder / "b", folder / "c"}, chess::Format::kPlain, 1}});
     CHECK(name_of(second.positions.rules) ==
@@ -82,7 +82,7 @@ TEST_CASE("the example recipes have the lengths of those that they follow") {
   const auto samples_of = [](const std::string& name) {
     std::vector<int64_t> lengths;
     for (const Stage& stage : must(load_recipe(LAZULI_SOURCE_FOLDER "/examples/chess/" + name)).stages)
-      lengths.push_back(*stage.steps * stage.batch / 100'000'000);
+      lengths.push_back(*stage.length_in_steps() * stage.batch / 100'000'000);
     return lengths;
   };
   CHECK(samples_of("standard.toml") == std::vector<int64_t>{40});
