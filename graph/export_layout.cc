@@ -17,7 +17,7 @@ absl::Status check_exported_tensor(const Graph& graph, const ExportedTensor& exp
   if (!std::isnormal(exported.multiplier)) return invalid("the multiplier cannot be %g", exported.multiplier);
   if (exported.transpose && tensor.shape().rank() != 2)
     return invalid("only a matrix can be transposed, not %s", tensor.shape().to_string());
-  if (exported.limit && !(*exported.limit > 0 && std::isfinite(*exported.limit)))
+  if (exported.limit && (*exported.limit <= 0 || !std::isfinite(*exported.limit)))
     return invalid("the limit must be finite and above 0, not %g", *exported.limit);
   return absl::OkStatus();
 }

@@ -140,7 +140,7 @@ TEST_CASE("mistakes in the features are named") {
   check_error(status_with(R"({"kind": "chess", "mirrored": true})"), {"\"mirrored\"", "mirror,"});
   check_error(status_with(R"({"kind": "chess", "mirror": true, "king_buckets": [0]})"), {"32 entries", "not 1"});
   check_error(status_with(R"({"kind": "chess", "output_buckets": 0})"), {"output_buckets"});
-  check_error(status_with(R"({"kind": "chess", "set": "halfkp"})"), {"\"halfkp\"", "\"pawn_pairs\", \"piece_square\""});
+  check_error(status_with(R"({"kind": "chess", "set": "halfkp"})"), {"\"halfkp\"", R"("pawn_pairs", "piece_square")"});
   check_error(status_with(R"({"kind": "chess", "set": "stockfish", "mirror": true})"), {"mirror", "\"piece_square\""});
   Graph empty;
   check_error(chess::set_features(empty, {std::vector<int64_t>(64, 64)}), {"0 to 63"});

@@ -98,7 +98,7 @@ TEST_CASE("what could mean two things is refused with the reason") {
   check_error(positions_in("fen,score,result\n" + fen + ",35,0,5\n"), {"line 2", "4 cells"});
   check_error(positions_in("fen,score,result\n" + fen + ",,1\n"), {"line 2", "score"});
   check_error(positions_in("fen,score,winner\n" + fen + ",35,1\n"), {"line 1", "no column \"result\"", "\"winner\""});
-  check_error(positions_in("fen,eval,cp,result\n"), {"\"eval\" and \"cp\""});
+  check_error(positions_in("fen,eval,cp,result\n"), {R"("eval" and "cp")"});
   check_error(positions_in(fen + " ce 35; c9 \"1-0\";\n" + fen + " ce 35;"), {"line 2", "cut off"});
 }
 

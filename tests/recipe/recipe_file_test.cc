@@ -70,7 +70,7 @@ TEST_CASE("a mistake in a recipe is named by its line") {
   check_change("lr = 1\n", "momentum = 0.5\n", {"line 17", "no effect with the optimizer \"ranger\""});
   check_change("lr = 1\n", "steps = 3\n", {"second length"});
   check_change("batch = 100", "batch = 0.5", {"line 3", "whole number from 1"});
-  check_change("\"cosine\"", "\"cos\"", {"line 6", "\"linear\", \"cosine\""});
+  check_change("\"cosine\"", "\"cos\"", {"line 6", R"("linear", "cosine")"});
   check_change("weight = 3", "wieght = 3", {"line 15", "\"wieght\""});
   check_change("/a.bin", R"(data\train.bin)", {"line 5", "with / between"});
   check_error(parse_recipe("[stage]\nsteps = 1", ""), {"line 1", "[[stage]]"});
