@@ -60,6 +60,10 @@ Scalar gelu_tanh_derivative(Scalar x) { return tanh_cdf(x) + x * tanh_density(x)
 /// The largest multiple of 1 / scale that is at most x. The plain floor(x * scale) / scale would move some multiples
 /// down by a whole step, since k / scale * scale can come out just below k.
 Scalar multiple_below(Scalar x, double scale) {
+  const bool is_power_of_two = std::ldexp(1, std::ilogb(scale)) == scale;
+  if (is_power_of_two && scale >= 1 && scale <= 0x1p64)
+    return floor(x * scale) * (1 / scale);  // Both products are exact.
+
   const Scalar nearest = round(x * scale);
   return where(nearest / scale > x, nearest - 1, nearest) / scale;
 }
