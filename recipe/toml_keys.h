@@ -9,13 +9,7 @@
 #include <string>
 #include <vector>
 
-// In this version the parser asserts on some text that it goes on to refuse, and a release build assumes the same.
-#define TOML_ASSERT(condition) static_cast<void>(0)
-#define TOML_ENABLE_FORMATTERS 0
-#pragma push_macro("NDEBUG")
-#undef NDEBUG
-#include <toml++/toml.h>
-#pragma pop_macro("NDEBUG")
+#include "lazuli/recipe/toml_library.h"
 
 namespace lazuli {
 

@@ -19,7 +19,7 @@ struct Preamble {
 };
 
 /// A spreadsheet saves an empty row as its separators.
-bool is_blank(absl::string_view line) { return line.find_first_not_of(" \t\r,;|\"") == absl::string_view::npos; }
+bool is_blank(absl::string_view line) { return line.find_first_not_of(" \t\n\v\f\r,;|\"") == absl::string_view::npos; }
 
 bool has_board(absl::string_view line) { return std::ranges::count(line, '/') >= 7; }
 

@@ -26,7 +26,7 @@ TEST_CASE("tables as spreadsheets and scripts save them give the same positions"
   for (const std::string& variant : {
            rows("$1,$2,$3\n"),
            rows("$1\t$2\t$3\r\n"),
-           rows("$1, $2, $3\r"),
+           rows("$1, $2, $3\r\f\r"),
            "sep=;\n" + rows("$1;$2;$3\n"),
            "FEN score result\n" + rows("$1 $2 $3\n"),
            "Position, score and more\n#,fen,score,result\n" + rows("1,$1,$2,$3\n"),

@@ -69,6 +69,7 @@ TEST_CASE("a mistake in a recipe is named by its line") {
   check_change("lr = 1\n", "lr = 0,001\n", {"line 17: it is not valid TOML"});
   check_change("lr = 1\n", "momentum = 0.5\n", {"line 17", "no effect with the optimizer \"ranger\""});
   check_change("lr = 1\n", "steps = 3\n", {"second length"});
+  check_change("lr = 1\n", "élan = 1\n", {"line 17: it is not valid TOML"});
   check_change("batch = 100", "batch = 0.5", {"line 3", "whole number from 1"});
   check_change("\"cosine\"", "\"cos\"", {"line 6", R"("linear", "cosine")"});
   check_change("weight = 3", "wieght = 3", {"line 15", "\"wieght\""});
