@@ -15,6 +15,8 @@ constexpr int64_t kKingSquares = 32;
 constexpr double kScoreScale = 600;
 constexpr double kTermScale = 16 * kScoreScale;
 
+/// No operator here has two operands that add nodes. Compilers evaluate those in different orders, and would build
+/// graphs that cannot resume each other's checkpoints.
 class StockfishBuilder {
  public:
   StockfishBuilder(StockfishVersion version, const StockfishSizes& sizes)
@@ -132,7 +134,8 @@ class StockfishBuilder {
     const TensorRef second = layer(2, graph_.name("h2", concat({squared(active), clipped(active)}, 1)), bucket, 32, 64);
     const TensorRef third = layer(3, graph_.name("h3", clipped(second)), bucket, 1, kTermScale / 127);
     const TensorRef skip = graph_.name("skip", truncated(column(first, 15), kTermScale));
-    return truncated(third + skip + truncated(material, kTermScale), kScoreScale);
+    const TensorRef positional = graph_.name("positional", third + skip);
+    return truncated(positional + truncated(material, kTermScale), kScoreScale);
   }
 
   TensorRef newest_score(const TensorRef& hidden, const TensorRef& material, const TensorRef& bucket) {
@@ -141,8 +144,10 @@ class StockfishBuilder {
     const TensorRef second = layer(2, active, bucket, 32, 64);
     const TensorRef third =
         layer(3, graph_.name("h3", concat({active, squared(second), clipped(second)}, 1)), bucket, 1, 128);
-    const TensorRef skip = graph_.name("skip", column(first, 30) - column(first, 31));
-    return truncated(third + skip, kScoreScale) + truncated(material, kScoreScale);
+    const TensorRef added = column(first, 30);
+    const TensorRef skip = graph_.name("skip", added - column(first, 31));
+    const TensorRef positional = graph_.name("positional", truncated(third + skip, kScoreScale));
+    return positional + truncated(material, kScoreScale);
   }
 
   /// The loss's constants are frozen parameters, which a recipe can set.
