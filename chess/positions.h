@@ -56,11 +56,11 @@ absl::StatusOr<Positions> open_mixture(const std::vector<PositionFiles>& parts, 
 
 inline absl::StatusOr<Positions> open_positions(const std::vector<std::filesystem::path>& files, const Graph& graph,
                                                 const PositionOptions& options = {}) {
-  return open_mixture({{.paths = files}}, graph, options);
+  return open_mixture({{files, std::nullopt, std::nullopt}}, graph, options);
 }
 inline absl::StatusOr<Positions> open_positions(const std::vector<std::filesystem::path>& files, Format format,
                                                 const Graph& graph, const PositionOptions& options = {}) {
-  return open_mixture({{.paths = files, .format = format}}, graph, options);
+  return open_mixture({{files, format, std::nullopt}}, graph, options);
 }
 
 /// Computes all inputs for positions that are in memory.
