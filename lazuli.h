@@ -20,6 +20,7 @@
 #include "lazuli/io/data_file.h"
 #include "lazuli/io/files/files.h"
 #include "lazuli/io/graph_file.h"
+#include "lazuli/io/narrow_weights.h"
 #include "lazuli/io/trace_file.h"
 #include "lazuli/ops/custom.h"
 #include "lazuli/ops/ops.h"

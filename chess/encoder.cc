@@ -74,7 +74,7 @@ void Encoder::choose_labels(const Graph& graph) {
 
     // A label takes the type that the graph has for it, if that holds one such value for each position.
     const TensorType usual = name == "score" ? TensorType{DType::kI32, {kBatch}} : column;
-    const bool fits = declared && declared->shape.batched() && declared->shape.elements() == 1 &&
+    const bool fits = declared && declared->shape.batched() && declared->shape.count() == kBatch &&
                       (declared->dtype == DType::kF32 || declared->dtype == usual.dtype);
     inputs_.push_back({name, fits ? *declared : usual});
     labels_.push_back(name);

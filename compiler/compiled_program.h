@@ -9,10 +9,11 @@
 #include <string>
 #include <vector>
 
-#include "lazuli/compiler/derived_weights.h"
 #include "lazuli/compiler/input_bindings.h"
 #include "lazuli/compiler/program.h"
 #include "lazuli/compiler/rewrite/computation.h"
+#include "lazuli/compiler/sized_program.h"
+#include "lazuli/compiler/specializer.h"
 
 namespace lazuli {
 
@@ -22,33 +23,16 @@ absl::StatusOr<std::vector<int>> find_outputs(const Graph& graph, const CompileO
 CompileMode compile_mode(const Device& device, const CompileOptions& options);
 
 /// For optimised inference, takes what depends on the parameters alone out of the graph's lowered `operations`.
-absl::StatusOr<std::optional<DerivedWeights>> split_derived_weights(OperationList& operations, const Graph& graph,
-                                                                    const Device& device,
-                                                                    const CompileOptions& options);
-
+Derivation split_derived_weights(OperationList& operations, const GraphData& graph, const CompileOptions& options);
 /// The listing of a program with derived weights, from those of its two parts.
 std::string join_with_derivation(const std::string& derivation, const std::string& each_run);
 
-/// Operations that have been cut from the end of a program, so that their owner can act between the two parts. The
-/// program keeps its tail alive and counts it in listings and in memory, but never runs it.
-class ProgramTail {
- public:
-  virtual ~ProgramTail() = default;
-
-  /// Is called once with the runner of the operations before the cut.
-  virtual void attach(Runner& head) = 0;
-  virtual const Runner& runner() const = 0;
-};
-
-/// Takes a tail out of a program's lowered operations, before they are planned. It may return null.
-using TailCutter = absl::FunctionRef<absl::StatusOr<std::unique_ptr<ProgramTail>>(OperationList& operations)>;
-
+/// It compiles the graph for each choice of sizes that its runs bring. All of those share its memory and its weights.
 class CompiledProgram {
  public:
   static absl::StatusOr<Program> compile(const Graph& graph, const Parameters& parameters,
-                                         const CompileOptions& options, TailCutter cut_tail);
-  static CompiledProgram& of(Program& program) { return *program.compiled_; }
-  static const CompiledProgram& of(const Program& program) { return *program.compiled_; }
+                                         const CompileOptions& options, TailCutter cut_tail = nullptr);
+  static CompiledProgram& of(const Program& program) { return *program.compiled_; }
 
   /// The required inputs, and those of the optional ones that `data` has.
   std::vector<NamedType> inputs_in(const Arrays& data) const;
@@ -62,19 +46,33 @@ class CompiledProgram {
   /// Does what Program::launch does, for the samples [begin, end) of those that are bound.
   absl::Status launch(int64_t begin, int64_t end);
   /// Puts the unbatched inputs on the device and computes nothing, so that a tail can run on its own.
-  absl::Status feed_without_samples() { return bindings_.feed(*runner_, 0, 0); }
+  absl::Status feed_without_samples() { return feed(0, 0); }
+  /// That of the sizes which were fed last, or before that of a trial. It is null if there is none.
+  ProgramTail* tail() const { return current_ != nullptr ? current_->tail.get() : nullptr; }
+  /// The free dimensions for whose sizes it is compiled.
+  const Dims& dims() const { return specializer_.dims(); }
+  /// Makes the program for these sizes of dims() the current one, and compiles it if it is new.
+  absl::Status select(std::span<const int64_t> sizes);
 
  private:
   friend class Program;
 
-  CompiledProgram(const Parameters& parameters, Parameters state)
-      : parameters_(parameters), state_(std::move(state)), bindings_(parameters.device()) {}
+  CompiledProgram(const Graph& graph, const std::vector<int>& outputs, const Parameters& parameters, Parameters state,
+                  CompileOptions options);
 
-  /// Connects the graph's leaves to the runner's external tensors. `needed` says which nodes the results depend on.
-  absl::Status connect_leaves(const GraphData& graph, const std::vector<bool>& needed);
-  absl::Status connect_parameter(const GraphData& graph, int index, int tensor);
-  absl::Status declare_optional_input(const GraphData& graph, int index, int tensor);
-  absl::Status declare_random_key(int tensor);
+  /// Declares the graph's inputs. `needed` says which nodes the results depend on.
+  absl::Status declare_inputs(const GraphData& graph, std::vector<bool> needed);
+  absl::Status declare_optional_input(const GraphData& graph, int index, bool is_needed);
+  absl::Status declare_random_key();
+  /// Compiles for some sizes before any are known. That finds most errors, and does the work that all sizes share.
+  absl::Status compile_on_trial();
+  absl::Status compile_for(std::span<const int64_t> sizes, const Computation& sized);
+  absl::StatusOr<std::shared_ptr<SharedDerivation>> share(Derivation derivation, const GraphData& graph);
+  /// Binds the parameters and the state that `runner` reads.
+  absl::Status connect_parameters(Runner& runner, const GraphData& graph) const;
+  absl::Status feed(int64_t begin, int64_t end);
+  /// The caller holds a lock on the parameters.
+  absl::Status refresh_derived_weights(uint64_t version);
   uint64_t next_weights_version();
 
   struct Result {
@@ -90,19 +88,32 @@ class CompiledProgram {
 
   Parameters parameters_;
   Parameters state_;
+  CompileOptions options_;
+  TailCutter cut_tail_;
+  Specializer specializer_;
   InputBindings bindings_;
-  std::unique_ptr<Runner> runner_;
-  std::optional<DerivedWeights> derived_;
-  std::unique_ptr<ProgramTail> tail_;
+  /// For uploads.
+  std::unique_ptr<Queue> queue_;
+  std::shared_ptr<Workspace> workspace_ = std::make_shared<Workspace>();
+  SizedProgramCache cache_;
+  SizedProgram* current_ = nullptr;
+  /// The sizes of the run that is being fed. It is kept for its memory.
+  std::vector<int64_t> sizes_;
+  /// TensorInfo::weights_number for each parameter, and the first one that nothing has.
+  std::map<std::string, int, std::less<>> parameter_numbers_;
+  int next_weights_number_ = 0;
 
   std::vector<NamedType> inputs_;
   std::vector<NamedType> optional_inputs_;
   std::vector<NamedType> outputs_;
-  std::map<std::string, int, std::less<>> output_tensors_;
+  /// For each output, its place among those that were asked for.
+  std::map<std::string, size_t, std::less<>> output_places_;
+  size_t output_count_;
   /// The batch size of the last launch, unless that failed.
   std::optional<int64_t> last_batch_;
-  /// Is set only if the program draws random numbers.
-  std::optional<Array> random_key_;
+  Array random_key_;
+  /// For reading an output in another type. It only grows.
+  std::vector<std::byte> unconverted_;
   uint64_t runs_without_defaults_ = 0;
 };
 

@@ -1,10 +1,18 @@
 #include "lazuli/compiler/derived_weights.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "lazuli/base/status.h"
 #include "lazuli/device/kernel/recording.h"
+#include "lazuli/graph/basic_operations.h"
+#include "lazuli/ops/elementwise/conversion.h"
+#include "lazuli/ops/indexing/gather.h"
+#include "lazuli/ops/linear/matmul.h"
+#include "lazuli/ops/shape/reshape.h"
+#include "lazuli/ops/sparse/embedding.h"
+#include "lazuli/ops/sparse/sparse_matmul.h"
 
 namespace lazuli {
 namespace {
@@ -37,6 +45,7 @@ std::vector<Changes> classify(const OperationList& list, absl::FunctionRef<bool(
   for (const OperationList::Step& step : list.steps) {
     Changes most = Changes::kNever;
     for (const int input : step.inputs) most = std::max(most, changes[input]);
+    if (dynamic_cast<const EachRun*>(step.operation.get()) != nullptr) most = Changes::kWithRun;
     for (const int output : step.outputs) most = std::max(most, changes[output]);
     if (most != Changes::kWithRun && reads_batch_size(list, step, scratch)) most = Changes::kWithRun;
     for (const int output : step.outputs) changes[output] = most;
@@ -44,46 +53,99 @@ std::vector<Changes> classify(const OperationList& list, absl::FunctionRef<bool(
   return changes;
 }
 
+template <typename... Classes>
+bool is_step_of(const OperationList::Step& step) {
+  return (... || (dynamic_cast<const Classes*>(step.operation.get()) != nullptr));
+}
+
+/// Marks the wide forms of narrow weights that only matmuls and look-ups read. Those take the narrow weights in their
+/// place, so a wide copy that is kept would only undo the saving.
+std::vector<bool> find_widened_weights(const OperationList& list) {
+  const auto rearranges = is_step_of<Copy, Reshape, Transpose>;
+  std::vector<bool> has_other_readers(list.tensors.size());
+  for (const OperationList::Step& step : std::views::reverse(list.steps)) {
+    const bool reads_narrow = is_step_of<Matmul, Embedding, SparseMatmul, Gather, EachRun>(step) ||
+                              (rearranges(step) && !has_other_readers[step.outputs[0]]);
+    for (const int input : step.inputs) has_other_readers[input] = has_other_readers[input] || !reads_narrow;
+  }
+
+  std::vector<bool> is_widened(list.tensors.size());
+  for (const OperationList::Step& step : list.steps) {
+    if (step.inputs.size() != 1 || has_other_readers[step.outputs[0]]) continue;
+    const DType from = list.tensors[step.inputs[0]].type.dtype;
+    const bool widens = is_step_of<Cast>(step) && is_narrow(from) && list.tensors[step.outputs[0]].type.dtype == widened(from);
+    is_widened[step.outputs[0]] = widens || (rearranges(step) && is_widened[step.inputs[0]]);
+  }
+  return is_widened;
+}
+
 }  // namespace
 
-absl::StatusOr<std::optional<DerivedWeights>> DerivedWeights::split_from(
-    OperationList& operations, const Device& device, absl::FunctionRef<bool(const TensorInfo&)> is_parameter) {
+Derivation Derivation::split_from(OperationList& operations, absl::FunctionRef<bool(const TensorInfo&)> is_parameter) {
   const std::vector<Changes> changes = classify(operations, is_parameter);
-  DerivedWeights derived;
-  OperationList part = {.tensors = operations.tensors};
+  const std::vector<bool> is_widened = find_widened_weights(operations);
+  const auto is_derived = [&](int tensor) { return changes[tensor] == Changes::kWithParameters && !is_widened[tensor]; };
+  Derivation derivation = {.operations = {.tensors = operations.tensors}};
+  OperationList& part = derivation.operations;
 
   // A program that updates its parameters changes them in every run, so none of them is steady.
   for (size_t tensor = 0; tensor < changes.size() && operations.updates.empty(); ++tensor) {
     operations.tensors[tensor].is_steady = changes[tensor] == Changes::kWithParameters;
   }
 
-  for (const OperationList::Step& step : std::exchange(operations.steps, {})) {
+  for (OperationList::Step& step : std::exchange(operations.steps, {})) {
     if (changes[step.outputs[0]] != Changes::kWithRun) part.steps.push_back(step);
-    if (changes[step.outputs[0]] == Changes::kWithParameters) continue;
-    operations.steps.push_back(step);
+    if (is_derived(step.outputs[0])) continue;
 
     // Derived weights that this step reads become results of the derived part, and external tensors here.
     for (const int input : step.inputs) {
-      if (changes[input] != Changes::kWithParameters || operations.tensors[input].role == TensorRole::kExternal)
-        continue;
+      if (!is_derived(input) || operations.tensors[input].role == TensorRole::kExternal) continue;
       operations.tensors[input].role = TensorRole::kExternal;
       part.tensors[input].role = TensorRole::kResult;
-      derived.results_.push_back(input);
+      derivation.results.push_back(input);
     }
+    operations.steps.push_back(std::move(step));
   }
+  if (derivation.results.empty()) return {};
 
-  if (derived.results_.empty()) return std::nullopt;
   part.drop_unread_steps();
   operations.drop_unread_steps();
-  LZ_ASSIGN_OR_RETURN(derived.runner_, Runner::create(device, std::move(part), /*optimize=*/true));
+  return derivation;
+}
+
+absl::StatusOr<std::shared_ptr<DerivedWeights>> DerivedWeights::create(Derivation derivation, const Device& device) {
+  auto derived = std::make_shared<DerivedWeights>();
+  derived->results_ = std::move(derivation.results);
+  LZ_ASSIGN_OR_RETURN(derived->runner_, Runner::create(device, std::move(derivation.operations), /*optimize=*/true));
   return derived;
 }
 
-absl::Status DerivedWeights::refresh(uint64_t version, Runner& reader) {
+bool DerivedWeights::computes(const Derivation& other) const {
+  const OperationList& own = runner_->operations();
+  // For each tensor that a step has written, the other list's.
+  std::vector<int> counterparts(own.tensors.size(), -1);
+  const auto is_same_tensor = [&](int mine, int theirs) {
+    const TensorInfo& leaf = other.operations.tensors[theirs];
+    if (own.tensors[mine].role != TensorRole::kExternal) return counterparts[mine] == theirs;
+    return leaf.role == TensorRole::kExternal && leaf.name == own.tensors[mine].name;
+  };
+
+  const auto is_same_step = [&](const OperationList::Step& mine, const OperationList::Step& theirs) {
+    if (!mine.operation->equals(*theirs.operation) || mine.accumulate != theirs.accumulate) return false;
+    if (!std::ranges::equal(mine.inputs, theirs.inputs, is_same_tensor)) return false;
+    return std::ranges::equal(mine.outputs, theirs.outputs, [&](int output, int counterpart) {
+      counterparts[output] = counterpart;
+      return own.tensors[output].type == other.operations.tensors[counterpart].type;
+    });
+  };
+  return std::ranges::equal(own.steps, other.operations.steps, is_same_step) && std::ranges::equal(results_, other.results, is_same_tensor);
+}
+
+absl::Status DerivedWeights::refresh(uint64_t version) {
   if (version_ == version) return absl::OkStatus();
+  version_.reset();
   LZ_RETURN_IF_ERROR(runner_->compute(/*batch=*/0));
   LZ_RETURN_IF_ERROR(runner_->wait());
-  for (const int tensor : results_) reader.bind(tensor, runner_->address_of(tensor));
   version_ = version;
   return absl::OkStatus();
 }

@@ -6,6 +6,7 @@
 #include "lazuli/base/text.h"
 #include "lazuli/device/kernel/arithmetic.h"
 #include "lazuli/device/tensor/samples.h"
+#include "lazuli/device/tensor/shape_rules.h"
 
 namespace lazuli {
 namespace {
@@ -14,15 +15,26 @@ absl::Status not_bound(std::string_view input) {
   return error(absl::StatusCode::kFailedPrecondition, "input %s is not bound", quote(input));
 }
 
-}  // namespace
-
-void InputBindings::declare(const std::string& name, const TensorType& type, bool required, int tensor) {
-  positions_[name] = inputs_.size();
-  inputs_.push_back({.name = name, .type = type, .required = required, .tensor = tensor});
+absl::Status check_equals_default(const void* elements, DType dtype, const Array& folded) {
+  for (int64_t i = 0; i < folded.shape().elements(); ++i) {
+    const Exact value = read_element(elements, dtype, i);
+    const Exact expected = read_element(folded.bytes().data(), folded.dtype(), i);
+    if (value == expected) continue;
+    return invalid("element %d is %s, but the graph was built for the default, %s, and can take nothing else", i,
+                   exact_text(value, dtype), exact_text(expected, folded.dtype()));
+  }
+  return absl::OkStatus();
 }
 
-void InputBindings::declare_optional(const std::string& name, const TensorType& type, int tensor, Default fallback) {
-  declare(name, type, /*required=*/false, tensor);
+}  // namespace
+
+void InputBindings::declare(const std::string& name, const TensorType& type, bool required) {
+  positions_[name] = inputs_.size();
+  inputs_.push_back({.name = name, .type = type, .required = required});
+}
+
+void InputBindings::declare_optional(const std::string& name, const TensorType& type, Default fallback) {
+  declare(name, type, /*required=*/false);
   inputs_.back().fallback = std::move(fallback);
 }
 
@@ -34,7 +46,7 @@ void InputBindings::use_defaults() {
 
 bool InputBindings::replaces_defaults() const {
   return std::ranges::any_of(
-      inputs_, [](const Input& input) { return input.fallback && input.is_bound() && input.tensor >= 0; });
+      inputs_, [](const Input& input) { return input.fallback && input.is_bound() && input.fallback->is_read; });
 }
 
 absl::StatusOr<InputBindings::Input*> InputBindings::find(std::string_view name) {
@@ -43,34 +55,39 @@ absl::StatusOr<InputBindings::Input*> InputBindings::find(std::string_view name)
   return &inputs_[found->second];
 }
 
-template <typename CountSamples>
-absl::Status InputBindings::bind(std::string_view name, Values values, CountSamples count_samples) {
+absl::Status InputBindings::bind(std::string_view name, Values values,
+                                 absl::FunctionRef<absl::StatusOr<TensorType>(const TensorType& wanted)> type_for) {
   LZ_ASSIGN_OR_RETURN(Input* const input, find(name));
   input->values = {};
   input->is_uploaded = false;
   if (input->fallback && input->fallback->is_trained)
     return invalid("input %s is a weight that is being trained, so it cannot be fed unless it is frozen", quote(name));
 
-  const absl::StatusOr<int64_t> batch = count_samples(input->type);
-  if (!batch.ok()) return within("input " + quote(name), batch.status());
+  absl::StatusOr<TensorType> given = type_for(input->type);
+  const absl::Status fits = given.ok() ? count_samples(input->type, as_if_converted(*given, input->type)).status() : given.status();
+  if (!fits.ok()) return within("input " + quote(name), fits);
   input->values = std::move(values);
-  input->batch = *batch;
+  input->given = *std::move(given);
   return absl::OkStatus();
 }
 
-absl::Status InputBindings::bind(std::string_view name, DType dtype, std::span<const std::byte> bytes) {
-  return bind(name, bytes,
-              [&](const TensorType& type) { return count_samples(type, dtype, std::ssize(bytes) / size_of(dtype)); });
+absl::Status InputBindings::bind(std::string_view name, DType dtype, std::span<const std::byte> bytes, const Shape* shape) {
+  return bind(name, bytes, [&](const TensorType& wanted) -> absl::StatusOr<TensorType> {
+    if (shape != nullptr) LZ_RETURN_IF_ERROR(check_concrete_shape(*shape));
+    const TensorType type = {wanted.dtype, shape != nullptr ? *shape : wanted.shape};
+    LZ_ASSIGN_OR_RETURN(Shape found, shape_of_values(type, as_if_converted({dtype}, wanted).dtype, std::ssize(bytes) / size_of(dtype)));
+    return TensorType{dtype, std::move(found)};
+  });
 }
 
 absl::Status InputBindings::bind(std::string_view name, const Array& values) {
-  return bind(name, values, [&](const TensorType& type) { return count_samples(type, values.type()); });
+  return bind(name, values, [&](const TensorType& /*wanted*/) { return values.type(); });
 }
 
 absl::Status InputBindings::bind(std::string_view name, const Buffer& values) {
-  return bind(name, values, [&](const TensorType& type) -> absl::StatusOr<int64_t> {
+  return bind(name, values, [&](const TensorType& /*wanted*/) -> absl::StatusOr<TensorType> {
     if (values.device() != device_) return invalid("the buffer is on another device");
-    return count_samples(type, {values.type().dtype, values.type().shape.at_batch(values.batch())});
+    return TensorType{values.type().dtype, values.type().shape.at_batch(values.batch())};
   });
 }
 
@@ -78,78 +95,86 @@ absl::Status InputBindings::upload(std::string_view name, Queue& queue) {
   LZ_ASSIGN_OR_RETURN(Input* const input, find(name));
   if (!input->is_bound()) return not_bound(name);
   input->is_uploaded = false;
-  if (input->tensor < 0 || input->fallback) return absl::OkStatus();
-  LZ_ASSIGN_OR_RETURN(const Address address, locate(*input, 0, input->batch, queue));
-  input->is_uploaded = address.memory == input->staging.get();
+  if (!input->required || device_.backend()->info().reads_host_memory) return absl::OkStatus();
+
+  const absl::StatusOr<Address> address = locate(*input, 0, input->type.shape.batched() ? input->given.shape[0] : 0, queue);
+  if (!address.ok()) return within("input " + quote(name), address.status());
+  input->is_uploaded = address->memory == input->staging.get();
   return absl::OkStatus();
 }
 
-absl::StatusOr<int64_t> InputBindings::samples() const {
-  CommonBatch common;
+absl::StatusOr<const CommonSizes*> InputBindings::sizes() const {
+  sizes_.clear();
   for (const Input& input : inputs_) {
     if (!input.required) continue;
     if (!input.is_bound()) return not_bound(input.name);
-    if (input.type.shape.batched()) LZ_RETURN_IF_ERROR(common.add(input.name, input.batch));
+    LZ_RETURN_IF_ERROR(sizes_.add(input.name, input.type.shape, input.given.shape));
   }
-  return common.size().value_or(0);
+  return &sizes_;
 }
 
-absl::Status InputBindings::feed(Runner& runner, int64_t begin, int64_t end, Runner* derived) {
-  LZ_ASSIGN_OR_RETURN(const int64_t bound, samples());
-  if (begin < 0 || begin > end || end > bound)
-    return invalid("the samples from %d up to %d are not among the %d that are bound", begin, end, bound);
-  for (Input& input : inputs_) {
-    if (input.fallback) {
-      const absl::StatusOr<Address> address = locate_optional(input, runner.queue());
-      if (!address.ok()) return within("input " + quote(input.name), address.status());
-      if (input.tensor >= 0) runner.bind(input.tensor, *address);
-      if (input.tensor >= 0 && derived != nullptr) derived->bind(input.tensor, *address);
-    }
+absl::StatusOr<int64_t> InputBindings::samples() const {
+  LZ_ASSIGN_OR_RETURN(const CommonSizes* const common, sizes());
+  return common->size_of(kBatch).value_or(0);
+}
 
-    if (!input.required || input.tensor < 0) continue;
-    LZ_ASSIGN_OR_RETURN(const Address address, locate(input, begin, end, runner.queue()));
-    runner.bind(input.tensor, address, input.type.shape.batched() ? end - begin : 0);
+absl::Status InputBindings::feed(std::span<const int> tensors, int64_t begin, int64_t end, Queue& queue) {
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    Input& input = inputs_[i];
+    if (input.fallback) input.address = {input.fallback->parameter.memory()};
+    if (input.fallback ? !input.is_bound() : !input.required || tensors[i] < 0) continue;
+
+    const absl::StatusOr<Address> address = locate(input, begin, end, queue);
+    if (!address.ok()) return within("input " + quote(input.name), address.status());
+    input.address = *address;
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<Address> InputBindings::locate(Input& input, int64_t begin, int64_t end, Queue& queue) {
-  const int64_t offset = input.type.shape.batched() ? input.type.bytes(begin) : 0;
-  if (std::exchange(input.is_uploaded, false)) return Address{input.staging.get(), offset};
-  if (const auto* buffer = std::get_if<Buffer>(&input.values)) return Address{buffer->memory(), offset};
-
-  const auto* array = std::get_if<Array>(&input.values);
-  const HostBytes all = array != nullptr ? array->bytes() : std::get<HostBytes>(input.values);
-  return locate_bytes(input, all.subspan(offset, input.type.bytes(end - begin)), queue);
+std::vector<int> InputBindings::find_tensors(const std::vector<TensorInfo>& tensors) const {
+  std::vector<int> found;
+  for (const Input& input : inputs_) {
+    const std::string& name = input.fallback ? input.fallback->parameter_name : input.name;
+    const auto leaf = std::ranges::find_if(tensors, [&](const TensorInfo& tensor) { return tensor.role == TensorRole::kExternal && tensor.name == name; });
+    found.push_back(leaf == tensors.end() ? -1 : static_cast<int>(leaf - tensors.begin()));
+  }
+  return found;
 }
 
-absl::StatusOr<Address> InputBindings::locate_optional(Input& input, Queue& queue) {
-  const auto& [parameter, folded, is_trained] = *input.fallback;
-  if (!input.is_bound()) return Address{parameter.memory()};
-  if (!folded && input.type == parameter.type()) return locate(input, 0, 0, queue);
+void InputBindings::point_at_inputs(Runner& runner, std::span<const int> tensors, int64_t batch) const {
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (tensors[i] >= 0) runner.bind(tensors[i], inputs_[i].address, inputs_[i].type.shape.batched() ? batch : 0);
+  }
+}
 
-  // The values have to be converted to floats, or compared with a folded default. Both are done on the host.
+absl::StatusOr<Address> InputBindings::locate(Input& input, int64_t begin, int64_t end, Queue& queue) {
+  const DType dtype = input.fallback ? input.fallback->parameter.type().dtype : input.type.dtype;
+  const bool is_batched = input.type.shape.batched();
+  const TensorType part = {input.given.dtype, is_batched ? with_size(input.given.shape, 0, end - begin) : input.given.shape};
+  const int64_t skipped = is_batched ? with_size(input.given.shape, 0, begin).elements() : 0;
+  if (std::exchange(input.is_uploaded, false)) return Address{input.staging.get(), skipped * size_of(dtype)};
+
+  // Values are converted, and compared with a folded default, on the host.
+  const bool is_folded = input.fallback && input.fallback->folded;
   Array array;
-  if (const auto* buffer = std::get_if<Buffer>(&input.values)) {
+  if (const auto* const buffer = std::get_if<Buffer>(&input.values)) {
+    if (part.dtype == dtype && !is_folded) return Address{buffer->memory(), skipped * size_of(dtype)};
     LZ_ASSIGN_OR_RETURN(array, buffer->read());
-  } else if (const auto* bound = std::get_if<Array>(&input.values)) {
+  } else if (const auto* const bound = std::get_if<Array>(&input.values)) {
     array = *bound;
   }
-  const auto* span = std::get_if<HostBytes>(&input.values);
-  const std::byte* const elements = span != nullptr ? span->data() : array.bytes().data();
-  if (input.as_floats.type() != parameter.type()) {
-    LZ_ASSIGN_OR_RETURN(input.as_floats, Array::zeros(parameter.type().dtype, input.type.shape));
-  }
+  const auto* const span = std::get_if<HostBytes>(&input.values);
+  const HostBytes bytes = (span != nullptr ? *span : array.bytes()).subspan(skipped * size_of(part.dtype), part.bytes());
 
-  for (int64_t i = 0; i < input.type.shape.elements(); ++i) {
-    const double value = read_element(elements, input.type.dtype, i);
-    if (folded && value != folded->at(i)) {
-      return invalid("element %d is %s, but the graph was built for the default, %s, and can take nothing else", i,
-                     exact_text(value, input.type.dtype), exact_text(folded->at(i), folded->dtype()));
-    }
-    input.as_floats.set(i, value);
+  if (is_folded) LZ_RETURN_IF_ERROR(check_equals_default(bytes.data(), part.dtype, *input.fallback->folded));
+  if (part.dtype == dtype) return locate_bytes(input, bytes, queue);
+
+  const int64_t count = part.shape.elements();
+  if (input.converted.shape().elements() < count) {
+    LZ_ASSIGN_OR_RETURN(input.converted, Array::zeros(dtype, {count}));
   }
-  return locate_bytes(input, input.as_floats.bytes(), queue);
+  LZ_RETURN_IF_ERROR(convert_values(bytes.data(), part, input.converted.bytes().data(), dtype));
+  return locate_bytes(input, input.converted.bytes().first(count * size_of(dtype)), queue);
 }
 
 absl::StatusOr<Address> InputBindings::locate_bytes(Input& input, HostBytes bytes, Queue& queue) {

@@ -10,6 +10,7 @@
 
 #include "lazuli/device/runtime/buffer.h"
 #include "lazuli/device/runtime/runner.h"
+#include "lazuli/device/tensor/samples.h"
 
 namespace lazuli {
 
@@ -18,37 +19,46 @@ class InputBindings {
  public:
   explicit InputBindings(Device device) : device_(std::move(device)) {}
 
-  /// A `required` input has to be bound, even if only its batch size is used. `tensor` is -1 if no operation reads it.
-  void declare(const std::string& name, const TensorType& type, bool required, int tensor);
-
+  /// A `required` input has to be bound, even if only its sizes are used.
+  void declare(const std::string& name, const TensorType& type, bool required);
   /// What an optional input stands for while nothing is bound to it.
   struct Default {
-    /// The parameter that holds the default. It has floats even if the input takes integers.
+    /// The parameter that holds the default. Its type may differ from that of the input.
     Buffer parameter;
+    std::string parameter_name;
     /// If the importer has folded the default into the graph, these are its values, and no others can be bound.
     std::optional<Array> folded;
     /// Whether the program updates the parameter. Then nothing can be bound.
     bool is_trained = false;
+    /// Whether the results depend on it.
+    bool is_read = false;
   };
 
-  void declare_optional(const std::string& name, const TensorType& type, int tensor, Default fallback);
+  void declare_optional(const std::string& name, const TensorType& type, Default fallback);
   /// Unbinds all optional inputs.
   void use_defaults();
-  /// Whether an optional input that some operation reads is bound.
+  /// Whether an optional input that the results depend on is bound.
   bool replaces_defaults() const;
 
   /// After an error, nothing is bound to the input.
-  absl::Status bind(std::string_view name, DType dtype, std::span<const std::byte> bytes);
+  absl::Status bind(std::string_view name, DType dtype, std::span<const std::byte> bytes, const Shape* shape);
   absl::Status bind(std::string_view name, const Array& values);
   absl::Status bind(std::string_view name, const Buffer& values);
 
   /// Uploads an input now, so that the next feed() does not have to.
   absl::Status upload(std::string_view name, Queue& queue);
-  /// The batch size that the required inputs agree on.
+  /// The sizes that the required inputs agree on. They last until the next call.
+  absl::StatusOr<const CommonSizes*> sizes() const;
+  /// The batch size among them, which is 0 if there is none.
   absl::StatusOr<int64_t> samples() const;
-  /// Tells `runner` where the samples [begin, end) of the inputs are, and uploads those that it cannot read in place.
-  /// `derived`, unless it is null, computes from the parameters, so it is told about the optional inputs too.
-  absl::Status feed(Runner& runner, int64_t begin, int64_t end, Runner* derived = nullptr);
+
+  /// Brings the samples [begin, end) of the inputs to where the device can read them.
+  /// It leaves out the required ones that are not among `tensors`, which find_tensors has given.
+  absl::Status feed(std::span<const int> tensors, int64_t begin, int64_t end, Queue& queue);
+  /// For each input, its tensor among `tensors`, or -1.
+  std::vector<int> find_tensors(const std::vector<TensorInfo>& tensors) const;
+  /// Tells `runner`, whose `tensors` are those, where the last feed() has put the inputs.
+  void point_at_inputs(Runner& runner, std::span<const int> tensors, int64_t batch) const;
 
  private:
   using HostBytes = std::span<const std::byte>;
@@ -58,9 +68,10 @@ class InputBindings {
     std::string name;
     TensorType type;
     bool required = false;
-    int tensor = -1;
     Values values;
-    int64_t batch = 0;
+    /// Their type, and their shape in numbers.
+    TensorType given;
+    Address address = {};
     /// Device memory for the values, if the device cannot read them on the host.
     std::shared_ptr<void> staging;
     int64_t staging_bytes = -1;
@@ -68,23 +79,24 @@ class InputBindings {
     bool is_uploaded = false;
     /// Set for an optional input.
     std::optional<Default> fallback;
-    /// The integers that are bound to an optional input, as its parameter's floats.
-    Array as_floats;
+    /// Room for the values in the type that the device reads, if they are of another. It only grows.
+    Array converted;
 
     bool is_bound() const { return !std::holds_alternative<std::monostate>(values); }
   };
 
   absl::StatusOr<Input*> find(std::string_view name);
-  template <typename CountSamples>
-  absl::Status bind(std::string_view name, Values values, CountSamples count_samples);
-  /// These three return the device's address of an input's values, and upload them if that is needed.
+  /// `type_for` gives the type of the values, from that of the input.
+  absl::Status bind(std::string_view name, Values values, absl::FunctionRef<absl::StatusOr<TensorType>(const TensorType& wanted)> type_for);
+  /// These two return the device's address of an input's values, and convert and upload them if that is needed.
   absl::StatusOr<Address> locate(Input& input, int64_t begin, int64_t end, Queue& queue);
-  absl::StatusOr<Address> locate_optional(Input& input, Queue& queue);
   absl::StatusOr<Address> locate_bytes(Input& input, HostBytes bytes, Queue& queue);
 
   Device device_;
   std::vector<Input> inputs_;
   std::map<std::string, size_t, std::less<>> positions_;
+  /// It is kept for its memory.
+  mutable CommonSizes sizes_;
 };
 
 }  // namespace lazuli

@@ -68,6 +68,7 @@ class Lowering {
       return uses_[node] == 1 && graph_.nodes[node].kind == NodeKind::kOperation;
     };
     const bool is_formula = dynamic_cast<const FormulaOperation*>(primitive_of(graph_.nodes[later])) != nullptr;
+    if (is_narrow(sum.type.dtype)) return;
     if (serves_only_sum(earlier) && serves_only_sum(later) && !is_formula) accumulates_into_[later] = earlier;
   }
 
@@ -77,6 +78,9 @@ class Lowering {
     if (node.kind != NodeKind::kOperation) {
       return list_.add_tensor({node.type, TensorRole::kExternal, node.name, "input " + quote(node.name)});
     }
+
+    // Nothing computes a tensor without elements, and no step reads it.
+    if (node.type.shape.elements() == 0) return list_.add_tensor({node.type, TensorRole::kTemporary, node.name});
 
     OperationList::Step step = {.operation = node.operation->primitive, .subject = graph_.subject_of(index)};
     for (const int input : node.inputs) step.inputs.push_back(tensors_[input]);

@@ -88,19 +88,32 @@ absl::Status Parameters::set(std::string_view name, std::span<const double> valu
 
 absl::Status Parameters::set_bytes(std::string_view name, DType dtype, std::span<const std::byte> bytes) const {
   LZ_ASSIGN_OR_RETURN(const Buffer buffer, store_->find(name));
-  LZ_RETURN_IF_ERROR(
-      within(parameter_label(name), count_samples(buffer.type(), dtype, std::ssize(bytes) / size_of(dtype)).status()));
+  const int64_t count = std::ssize(bytes) / size_of(dtype);
+  const DType own = as_if_converted({dtype}, buffer.type()).dtype;
+  LZ_RETURN_IF_ERROR(within(parameter_label(name), count_samples(buffer.type(), own, count).status()));
+  if (own != dtype) {
+    LZ_ASSIGN_OR_RETURN(const Array values, Array::zeros(dtype, buffer.type().shape));
+    std::ranges::copy(bytes, values.bytes().begin());
+    return set_all({{std::string(name), values}});
+  }
+
   const auto lock = store_->lock_for_writing();
   return buffer.upload(bytes);
 }
 
 absl::Status Parameters::set_all(const Arrays& values) const {
+  std::vector<std::pair<Buffer, Array>> writes;
   for (const auto& [name, array] : values) {
     LZ_ASSIGN_OR_RETURN(const Buffer buffer, store_->find(name));
-    LZ_RETURN_IF_ERROR(within(parameter_label(name), count_samples(buffer.type(), array.type()).status()));
+    const TensorType& type = buffer.type();
+    LZ_RETURN_IF_ERROR(
+        within(parameter_label(name), count_samples(type, as_if_converted(array.type(), type)).status()));
+    LZ_ASSIGN_OR_RETURN(Array converted, within(parameter_label(name), array.as(type.dtype)));
+    writes.emplace_back(buffer, std::move(converted));
   }
+
   const auto lock = store_->lock_for_writing();
-  for (const auto& [name, array] : values) LZ_RETURN_IF_ERROR(store_->buffers().find(name)->second.write(array));
+  for (const auto& [buffer, array] : writes) LZ_RETURN_IF_ERROR(buffer.write(array));
   return absl::OkStatus();
 }
 

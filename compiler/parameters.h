@@ -32,7 +32,7 @@ class Parameters {
   absl::StatusOr<Array> get(std::string_view name) const;
   absl::StatusOr<Arrays> get_all() const;
 
-  /// `values` must fill the parameter exactly.
+  /// `values` must fill the parameter exactly. Here and in set_all, they are converted as Program::bind converts them.
   absl::Status set(std::string_view name, std::span<const float> values) const;
   absl::Status set(std::string_view name, std::span<const double> values) const;
   /// Sets each parameter that `values` names. If a name or a shape is wrong, none is set.

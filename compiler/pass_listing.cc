@@ -35,23 +35,27 @@ absl::StatusOr<std::string> list_after(std::string_view pass, const Graph& graph
 
   LZ_ASSIGN_OR_RETURN(const std::vector<int> outputs, find_outputs(graph, options));
   const CompileMode mode = compile_mode(device, options);
+  const Computation source = {graph, roots_of(GraphData::of(graph), outputs)};
+  if (const Dims dims = Specializer(source).dims(); !dims.empty())
+    return error(absl::StatusCode::kFailedPrecondition, "the passes need a size for %s", quote(dims[0].name()));
   if (is_among(graph_pass_names(), pass)) {
-    LZ_ASSIGN_OR_RETURN(const Computation computation, run_graph_passes_through(pass, graph, outputs, mode));
+    LZ_ASSIGN_OR_RETURN(const Computation computation, run_graph_passes_through(pass, source, mode));
     return computation.to_string();
   }
 
-  LZ_ASSIGN_OR_RETURN(Lowered lowered, compile_graph(graph, outputs, mode));
+  LZ_ASSIGN_OR_RETURN(Lowered lowered, compile_graph(source, outputs.size(), mode));
+  lowered.operations.matmul_precision = options.precision;
   if (pass == kLoweringName) return lowered.operations.to_string();
 
   // What depends on the parameters alone is planned as a program of its own.
   const auto list_kernels = [&](const OperationList& operations) {
     return list_kernels_after(pass, operations, mode.limits, mode.optimize);
   };
-  LZ_ASSIGN_OR_RETURN(const auto derived, split_derived_weights(lowered.operations, graph, device, options));
+  const Derivation derived = split_derived_weights(lowered.operations, GraphData::of(graph), options);
   LZ_ASSIGN_OR_RETURN(std::string each_run, list_kernels(lowered.operations));
-  if (!derived) return each_run;
+  if (derived.results.empty()) return each_run;
 
-  LZ_ASSIGN_OR_RETURN(const std::string derivation, list_kernels(derived->runner().operations()));
+  LZ_ASSIGN_OR_RETURN(const std::string derivation, list_kernels(derived.operations));
   return join_with_derivation(derivation, each_run);
 }
 

@@ -19,6 +19,8 @@
 #include "lazuli/compiler/passes/sample_columns.h"
 #include "lazuli/compiler/passes/sink_transposes.h"
 #include "lazuli/compiler/passes/stack_branches.h"
+#include "lazuli/compiler/passes/widen_narrow_types.h"
+#include "lazuli/compiler/passes/remove_empty_tensors.h"
 
 namespace lazuli {
 namespace {
@@ -33,6 +35,8 @@ struct GraphPass {
 
 constexpr auto kGraphPasses = std::to_array<GraphPass>({
     // These see the graph as the user built it, with whole layers.
+    {"widen-narrow-types", widen_narrow_types, kAlways},
+    {"remove-empty-tensors", remove_empty_tensors, kAlways},
     {"isolate-gradient-targets", isolate_gradient_targets, kAlways},
     {"pool-before-activation", pool_before_activation, kOptimization},
     {"decompose-composites", decompose_composites, kAlways},
@@ -63,10 +67,10 @@ std::vector<int> roots_of(const GraphData& graph, const std::vector<int>& output
   return roots;
 }
 
-absl::StatusOr<Lowered> compile_graph(const Graph& graph, const std::vector<int>& outputs, const CompileMode& mode) {
+absl::StatusOr<Lowered> compile_graph(const Computation& source, size_t output_count, const CompileMode& mode) {
   LZ_ASSIGN_OR_RETURN(const Computation computation,
-                      run_graph_passes_through(kGraphPasses.back().name, graph, outputs, mode));
-  return lower(computation, outputs.size(), /*accumulate_in_place=*/mode.optimize);
+                      run_graph_passes_through(kGraphPasses.back().name, source, mode));
+  return lower(computation, output_count, /*accumulate_in_place=*/mode.optimize);
 }
 
 std::vector<std::string_view> graph_pass_names() {
@@ -76,9 +80,7 @@ std::vector<std::string_view> graph_pass_names() {
   return names;
 }
 
-absl::StatusOr<Computation> run_graph_passes_through(std::string_view last, const Graph& graph,
-                                                     const std::vector<int>& outputs, const CompileMode& mode) {
-  Computation computation = {graph, roots_of(GraphData::of(graph), outputs)};
+absl::StatusOr<Computation> run_graph_passes_through(std::string_view last, Computation computation, const CompileMode& mode) {
   for (const GraphPass& pass : kGraphPasses) {
     if (pass.kind == kAlways || mode.optimize) {
       LZ_ASSIGN_OR_RETURN(computation, pass.run(computation, mode));

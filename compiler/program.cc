@@ -22,8 +22,7 @@ absl::StatusOr<Program> Program::compile(const Graph& graph, const Device& devic
 
 absl::StatusOr<Program> Program::compile(const Graph& graph, const Parameters& parameters,
                                          const CompileOptions& options) {
-  const auto no_tail = [](OperationList& /*operations*/) { return std::unique_ptr<ProgramTail>(); };
-  return CompiledProgram::compile(graph, parameters, options, no_tail);
+  return CompiledProgram::compile(graph, parameters, options);
 }
 
 const std::vector<NamedType>& Program::inputs() const { return compiled_->inputs_; }
@@ -31,16 +30,12 @@ const std::vector<NamedType>& Program::outputs() const { return compiled_->outpu
 const Parameters& Program::parameters() const { return compiled_->parameters_; }
 const Parameters& Program::state() const { return compiled_->state_; }
 
-absl::Status Program::bind(std::string_view input, std::span<const float> values) {
-  return compiled_->bindings_.bind(input, DType::kF32, std::as_bytes(values));
-}
+absl::Status Program::bind(std::string_view input, std::span<const float> values) { return bind_span(input, values, nullptr); }
+absl::Status Program::bind(std::string_view input, std::span<const double> values) { return bind_span(input, values, nullptr); }
+absl::Status Program::bind(std::string_view input, std::span<const int32_t> values) { return bind_span(input, values, nullptr); }
 
-absl::Status Program::bind(std::string_view input, std::span<const double> values) {
-  return compiled_->bindings_.bind(input, DType::kF64, std::as_bytes(values));
-}
-
-absl::Status Program::bind(std::string_view input, std::span<const int32_t> values) {
-  return compiled_->bindings_.bind(input, DType::kI32, std::as_bytes(values));
+absl::Status Program::bind_bytes(std::string_view input, DType dtype, std::span<const std::byte> bytes, const Shape* shape) {
+  return compiled_->bindings_.bind(input, dtype, bytes, shape);
 }
 
 absl::Status Program::bind(std::string_view input, const Array& values) {
@@ -66,15 +61,15 @@ absl::Status Program::bind(const Arrays& data) {
 }
 
 absl::Status Program::upload(std::string_view input) {
-  return compiled_->bindings_.upload(input, compiled_->runner_->queue());
+  return compiled_->bindings_.upload(input, *compiled_->queue_);
 }
 
 void Program::set_random_key(const RandomKey& key) {
-  if (!compiled_->random_key_) return;
+  if (!compiled_->options_.training) return;
 
   // Kernels get two words: a hash of the seed and the step, and the index of the first sample.
   const std::string_view step_bytes(reinterpret_cast<const char*>(&key.step), sizeof key.step);
-  const std::span<int32_t> words = compiled_->random_key_->values<int32_t>();
+  const std::span<int32_t> words = compiled_->random_key_.values<int32_t>();
   words[0] = static_cast<int32_t>(Random(key.seed, step_bytes).bits());
   words[1] = static_cast<int32_t>(key.first_sample);
 }
@@ -108,6 +103,10 @@ absl::Status Program::read(std::string_view output, std::span<int32_t> values) {
   return compiled_->read_bytes(output, DType::kI32, std::as_writable_bytes(values));
 }
 
+absl::Status Program::read_bytes(std::string_view output, DType dtype, std::span<std::byte> bytes) {
+  return compiled_->read_bytes(output, dtype, bytes);
+}
+
 std::string Program::list_operations() const {
   return compiled_->list([](const Runner& runner) { return runner.operations().to_string(); });
 }
@@ -119,10 +118,18 @@ std::string Program::list_kernels() const {
 MemoryUse Program::memory_use(int64_t batch) const {
   MemoryCount count(parameters().device(), batch);
   count.add_parameters(parameters(), state());
-  count.add_runner(*compiled_->runner_);
-  if (compiled_->tail_) count.add_runner(compiled_->tail_->runner());
-  if (compiled_->derived_) count.add_derived_weights(compiled_->derived_->runner());
-  for (const NamedType& input : inputs()) count.add_input(input.type);
+  const SizedProgram* const sized = compiled_->current_;
+  if (sized == nullptr) return count.use();
+
+  count.add_runner(*sized->runner);
+  if (sized->tail) count.add_runner(sized->tail->runner());
+  if (sized->derived) count.add_derived_weights(sized->derived->weights->runner());
+  const Dims& dims = compiled_->dims();
+  const auto size_of_dim = [&](Dim name) {
+    const auto* const found = std::ranges::find(dims, name);
+    return found == dims.end() ? name : Dim(sized->sizes[found - dims.begin()]);
+  };
+  for (const auto& [name, type] : inputs()) count.add_input({type.dtype, type.shape.substituted(size_of_dim)});
   return count.use();
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <string>
 #include <string_view>
@@ -29,6 +30,9 @@ struct CompileOptions {
   /// In training mode dropout is active, and batch normalisation uses the statistics of the batch. Only a Trainer
   /// updates the running statistics.
   bool training = false;
+  /// With kBf16, large matmuls and convolutions may round their inputs to that, and still sum in f32. They do so on a
+  /// device that has instructions for it.
+  DType precision = DType::kF32;
 };
 
 /// What decides a run's random values, together with the node that draws them.
@@ -61,8 +65,15 @@ struct MemoryUse {
   double total() const { return parameters + state + working + derived_weights + packed_weights + scratch + inputs; }
 };
 
-/// A graph compiled for a device, for every batch size. One thread uses a Program at a time; separate programs can run
+/// Elements of any type that lie side by side, as in a vector or a span.
+template <typename Values>
+concept ElementRange = std::ranges::contiguous_range<Values> && Element<std::ranges::range_value_t<Values>>;
+
+/// A graph compiled for a device, for all sizes of its free dimensions. One thread uses a Program at a time; separate programs can run
 /// on separate threads. Once its largest batch has run, binding, running and reading into a span allocate nothing.
+///
+/// Other free dimensions cost a little planning at each new size. All sizes share the weights and the working memory, and
+/// the plans of the most recent ones are kept.
 class Program {
  public:
   /// Compiles with parameters of its own, which Parameters::create makes from seed 0.
@@ -83,13 +94,19 @@ class Program {
   const Parameters& state() const;
 
   /// Binds the caller's memory, which every run reads until the input is bound anew. The CPU reads it in place.
-  /// The number of values decides the batch size.
+  /// The number of values decides the size of the input's one free axis. Integers of another type, f32 for a float of 16
+  /// bits, and a narrow type for one that holds it, are converted in each run. A value that does not fit fails the run.
   absl::Status bind(std::string_view input, std::span<const float> values);
   absl::Status bind(std::string_view input, std::span<const double> values);
   absl::Status bind(std::string_view input, std::span<const int32_t> values);
+  template <ElementRange Values>
+  absl::Status bind(std::string_view input, const Values& values) { return bind_span(input, std::span(values), nullptr); }
+  /// For an input with several free axes.
+  template <ElementRange Values>
+  absl::Status bind(std::string_view input, const Values& values, const Shape& shape) { return bind_span(input, std::span(values), &shape); }
   /// A temporary vector would be destroyed before the run.
   template <Element T>
-  absl::Status bind(std::string_view input, std::vector<T>&& values) = delete;
+  absl::Status bind(std::string_view input, std::vector<T>&& values, const Shape& shape = {}) = delete;
   /// These two keep the values alive while they are bound.
   absl::Status bind(std::string_view input, const Array& values);
   absl::Status bind(std::string_view input, const Buffer& values);
@@ -111,12 +128,17 @@ class Program {
 
   /// An output of the last run.
   absl::StatusOr<Array> read(std::string_view output);
-  /// Copies an output into memory of exactly its size.
+  /// Copies an output into memory of exactly its size. It converts as bind() does.
   absl::Status read(std::string_view output, std::span<float> values);
   absl::Status read(std::string_view output, std::span<double> values);
   absl::Status read(std::string_view output, std::span<int32_t> values);
+  template <ElementRange Values>
+  absl::Status read(std::string_view output, Values&& values) {
+    return read_bytes(output, kDTypeOf<std::ranges::range_value_t<Values>>, std::as_writable_bytes(std::span(values)));
+  }
 
-  /// Listings for people: the DeviceOperations, one on each line, and the fused kernels that they have become.
+  /// Listings for people: the DeviceOperations, one on each line, and the fused kernels that they have become. With
+  /// free dimensions, these and memory_use() are for the sizes of the last run.
   std::string list_operations() const;
   std::string list_kernels() const;
   /// How much memory a run at this batch size takes.
@@ -125,6 +147,13 @@ class Program {
  private:
   friend class CompiledProgram;
   explicit Program(std::unique_ptr<CompiledProgram> compiled);
+
+  template <typename T, size_t kExtent>
+  absl::Status bind_span(std::string_view input, std::span<T, kExtent> values, const Shape* shape) {
+    return bind_bytes(input, kDTypeOf<std::remove_const_t<T>>, std::as_bytes(values), shape);
+  }
+  absl::Status bind_bytes(std::string_view input, DType dtype, std::span<const std::byte> bytes, const Shape* shape);
+  absl::Status read_bytes(std::string_view output, DType dtype, std::span<std::byte> bytes);
 
   std::unique_ptr<CompiledProgram> compiled_;
 };

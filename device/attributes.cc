@@ -13,8 +13,9 @@ namespace {
 /// A value in the form in which it is compared and hashed: a double as its bits, and any other as it is.
 uint64_t exact_form(double value) { return std::bit_cast<uint64_t>(value); }
 
+int64_t exact_form(Dim size) { return size.size(); }
 template <typename T>
-T exact_form(const T& value) {
+const T& exact_form(const T& value) {
   return value;
 }
 
@@ -27,6 +28,7 @@ struct ValueText {
   std::string operator()(bool flag) const { return flag ? "true" : "false"; }
   std::string operator()(int64_t number) const { return std::to_string(number); }
   std::string operator()(const std::string& text) const { return text; }
+  std::string operator()(Dim size) const { return size.to_string(); }
   std::string operator()(const Sizes& sizes) const { return Shape(sizes).to_string(); }
 
   /// The constants of f32 graphs are easier to read with the digits of an f32.

@@ -11,8 +11,10 @@
 
 namespace lazuli {
 
-/// In Sizes, kBatch stands for the batch.
-using Attribute = std::variant<bool, int64_t, double, std::string, Sizes>;
+/// Sizes may hold free ones. A Dim is one that is free, since a fixed one is an integer.
+using Attribute = std::variant<bool, int64_t, double, std::string, Sizes, Dim>;
+
+inline Attribute attribute_of(Dim size) { return size.is_fixed() ? Attribute(size.size()) : Attribute(std::in_place_type<Dim>, size); }
 /// Named settings, in order.
 using Attributes = std::vector<std::pair<std::string, Attribute>>;
 

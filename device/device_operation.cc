@@ -40,8 +40,8 @@ absl::Status check_output(const TensorType& result, const Operand& output) {
     return error(batches_agree ? absl::StatusCode::kInvalidArgument : absl::StatusCode::kFailedPrecondition,
                  "the result is %s but the output is %s", result.to_string(), output.type.to_string());
   }
-  if (output.accumulate && !is_float(result.dtype))
-    return invalid("an %s output cannot accumulate", name_of(result.dtype));
+  if (output.accumulate && (!is_float(result.dtype) || is_narrow(result.dtype)))
+    return invalid("%s output cannot accumulate", with_article(result.dtype));
   return absl::OkStatus();
 }
 
@@ -102,7 +102,7 @@ absl::Status expect(Operands inputs, absl::Span<const std::optional<DType>> dtyp
   for (size_t i = 0; i < inputs.size(); ++i) {
     const TensorType& type = inputs[i].type;
     if (dtypes[i] ? type.dtype != dtypes[i] : !is_float(type.dtype)) {
-      return invalid("input %d must be %s, not %s", i, dtypes[i] ? name_of(*dtypes[i]) : "f32 or f64",
+      return invalid("input %d must be %s, not %s", i, dtypes[i] ? name_of(*dtypes[i]) : "floats",
                      type.to_string());
     }
     if (dtypes[i]) continue;
@@ -116,6 +116,15 @@ absl::Status expect(Operands inputs, absl::Span<const std::optional<DType>> dtyp
 
 absl::Status expect_floats(Operands inputs) {
   return expect(inputs, absl::InlinedVector<std::optional<DType>, 8>(inputs.size(), kAnyFloat));
+}
+
+absl::Status expect_numbers(Operands inputs) {
+  for (const Operand& input : inputs) {
+    if (input.type.dtype == DType::kBool) return invalid("%s has to be cast before arithmetic", input.type.to_string());
+    if (input.type.dtype != inputs[0].type.dtype)
+      return invalid("cannot mix %s and %s without a cast", inputs[0].type.to_string(), input.type.to_string());
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Shape> broadcast_shape(Operands inputs) {

@@ -34,7 +34,7 @@ using Operands = absl::Span<const Operand>;
 
 // What shape rules are written with.
 
-/// Among the types that `expect` takes: f32 or f64, and the same wherever it stands.
+/// Among the types that `expect` takes: any type of floats, and the same wherever it stands.
 inline constexpr std::optional<DType> kAnyFloat;
 
 absl::Status expect_count(Operands inputs, size_t count);
@@ -42,6 +42,8 @@ absl::Status expect_count(Operands inputs, size_t count);
 absl::Status expect(Operands inputs, absl::Span<const std::optional<DType>> dtypes);
 /// Checks that all inputs are floats of one type.
 absl::Status expect_floats(Operands inputs);
+/// Checks that all inputs are floats or integers of one type.
+absl::Status expect_numbers(Operands inputs);
 /// Checks that `operand`, which the message calls `role`, has `shape`.
 absl::Status expect_shape(const char* role, const Operand& operand, const Shape& shape);
 /// The shape that all `inputs` broadcast to.
@@ -73,6 +75,9 @@ class DeviceOperation {
 
   /// FailedPrecondition for mismatched batch sizes, InvalidArgument for operands of a wrong format.
   absl::Status check(Operands inputs, Operands outputs) const;
+  /// Whether emit() is given operands of narrow types as they are. Otherwise it gets f32 or i32 in their place, and
+  /// the conversions fuse into its kernels.
+  virtual bool takes_narrow_operands() const { return false; }
   /// Why it cannot run with this many samples, if it cannot.
   virtual absl::Status check_batch(int64_t /*batch*/) const { return absl::OkStatus(); }
 

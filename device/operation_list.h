@@ -28,6 +28,8 @@ struct TensorInfo {
   std::string origin;
   /// For an external tensor: its values change only when Launch::weights_version does.
   bool is_steady = false;
+  /// For a steady tensor: those with the same number have the same values, in all plans that share resources.
+  int weights_number = 0;
 };
 
 /// The tensors of a step, as its operation is given them.
@@ -57,6 +59,10 @@ struct OperationList {
   std::vector<TensorInfo> tensors;
   std::vector<Step> steps;
   std::vector<Update> updates;
+  /// If this is a float of 16 bits, large matmuls may round their inputs to it.
+  DType matmul_precision = DType::kF32;
+  /// Whether this is one of many lists, which differ in the sizes of a graph's free dimensions.
+  bool sizes_vary = false;
 
   int add_tensor(TensorInfo tensor);
   /// Drops the steps that lead to no result, and to no external tensor.

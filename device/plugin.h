@@ -14,18 +14,25 @@
 extern "C" {
 #endif
 
-enum { LZ_ABI = 1, LZ_REVISION = 4 };
+enum { LZ_ABI = 1, LZ_REVISION = 5 };
 
 /// A set of types, kernels, opcodes or layouts has a bit for each.
 #define LZ_BIT(member) ((uint64_t)1 << (member))
 
 // ---- Formulas ----
 
-/// LZ_F64, since revision 2, has eight bytes, and the others four. The floats of one instruction are of one type, as
-/// are those of a kernel without a formula. A formula may hold both.
-enum { LZ_F32, LZ_I32, LZ_F64, LZ_DTYPE_COUNT };
+/// LZ_F64 came with revision 2, and the rest with revision 5. The operands of one instruction are of one type, as are
+/// the floats of a kernel without a formula. A formula may hold several types.
+///
+/// The types from LZ_F16 on are narrow. They only store values, so a formula only loads them, stores them, and casts
+/// them from and to their wide type: f32 for the two floats, and i32 for the rest. Views of them occur in kernels with
+/// a formula, where they do not accumulate, and wherever a layout allows. An LZ_BOOL is a byte, 0 or 1.
+enum { LZ_F32, LZ_I32, LZ_F64, LZ_I64, LZ_F16, LZ_BF16, LZ_I8, LZ_U8, LZ_BOOL, LZ_DTYPE_COUNT };
 
-static inline int64_t lz_size_of(int32_t dtype) { return dtype == LZ_F64 ? 8 : 4; }
+static inline int64_t lz_size_of(int32_t dtype) {
+  static const int8_t sizes[LZ_DTYPE_COUNT] = {4, 4, 8, 8, 2, 2, 1, 1, 1};
+  return sizes[dtype];
+}
 
 /// Float arithmetic is IEEE's, and NaN passes through all of it, LZ_MIN, LZ_MAX and LZ_ROW_MAX included. Denormals may
 /// be flushed. A product and a sum are never contracted, and the functions are right to a few units in the last place.
@@ -40,7 +47,10 @@ enum {
   LZ_ABS,
   LZ_FLOOR,
   LZ_ROUND,  ///< To the nearest integer, ties to even.
-  LZ_CAST,   ///< To the result's type. Floats become integers towards zero, saturating, and NaN becomes 0.
+  /// To the result's type. A float is rounded to the nearest, ties to even, and an f16 keeps its subnormal numbers.
+  /// Floats become integers towards zero, saturating, and NaN becomes 0. Integers wrap around, except that a bool says
+  /// whether the operand is not 0.
+  LZ_CAST,
   LZ_SQRT,
   LZ_EXP,
   LZ_LOG,
@@ -64,9 +74,12 @@ enum {
   LZ_AND,  ///< These four work on the bits of integers.
   LZ_OR,
   LZ_XOR,
-  LZ_SHIFT_RIGHT,  ///< Shifts zeros in, by the second operand modulo 32.
+  LZ_SHIFT_RIGHT,  ///< Shifts zeros in, by the second operand modulo the number of bits.
   // Three operands.
   LZ_WHERE,  ///< The second operand where the first, an i32, is not 0; else the third.
+  /// Since revision 5. What is left of the first operand after LZ_DIV by the second, towards zero: C's fmod and %. It
+  /// is exact. For an integer divisor of 0 it is 0.
+  LZ_REMAINDER,
   LZ_OPCODE_COUNT
 };
 
@@ -76,8 +89,13 @@ typedef struct lz_instruction {
   int32_t dtype;        ///< Of the result.
   int32_t operands[3];  ///< Earlier values, then -1.
   int32_t input;        ///< For LZ_LOAD.
-  double constant;      ///< For LZ_CONSTANT; exact in `dtype`.
+  double constant;      ///< For LZ_CONSTANT; exact in `dtype`. For an i64 see lz_i64_constant.
 } lz_instruction;
+
+/// A double may be too short for an i64, so what it lacks is in `input`.
+static inline int64_t lz_i64_constant(const lz_instruction* instruction) {
+  return (int64_t)instruction->constant + instruction->input;
+}
 
 // ---- Kernels ----
 
@@ -104,8 +122,8 @@ enum {
   /// At each point, each output takes its result of the formula. An output may be one of the inputs, through the same
   /// view, so compute all of a point's results before storing any.
   LZ_MAP,
-  /// The one output takes the formula's result, a float, combined along the axes where the output's stride is 0. Over
-  /// no points, a sum is 0 and a maximum is -inf.
+  /// The one output takes the formula's result, an f32, f64 or i64, combined along the axes where the output's stride
+  /// is 0. Over no points, a sum is 0, and a maximum is -inf or the lowest integer.
   LZ_REDUCE,
   /// Inputs (indices, source): output = source[indices], or `fill` where absent.
   LZ_GATHER,
@@ -153,14 +171,20 @@ enum {
 enum {
   /// Matmul kernels come as they are, with no lz_gemm and no copies: inputs[0] * inputs[1], summed along all axes where
   /// the outputs' stride is 0. The formula is an epilogue that reads the sum as LZ_PRODUCT, and loads further inputs.
-  /// A kernel with f64 in it has no epilogue.
+  /// A kernel with f64 or i64 in it has no epilogue.
   LZ_STRIDED_MATMUL,
   /// Since revision 3. LZ_CHECK_FINITE raises its fault at the first element whose magnitude is not below `fill`. For a
   /// back end that does not declare this, `fill` is always infinity.
   LZ_CHECK_LIMIT,
   /// Since revision 4. LZ_CONVOLUTION may have an epilogue, as LZ_STRIDED_MATMUL describes it. Without this, a
   /// convolution has two inputs and one output, and its formula is LZ_PRODUCT alone.
-  LZ_CONVOLUTION_EPILOGUE
+  LZ_CONVOLUTION_EPILOGUE,
+  /// Since revision 5. The source of LZ_GATHER and the table of LZ_SPARSE_PRODUCT may be f16 or bf16, if the output is
+  /// f32.
+  LZ_NARROW_SOURCE,
+  /// Since revision 5. Both inputs of a matmul may be f16, or bf16, while it sums in f32 and its output is f32.
+  LZ_F16_MATMUL,
+  LZ_BF16_MATMUL
 };
 
 /// A matmul kernel in the form that BLAS takes. Its domain has four axes, in any order. For each step along
@@ -268,6 +292,9 @@ typedef struct lz_kernel {
   /// Since revision 4. Each is null unless the kernel is of its kind.
   const lz_convolution* convolution;
   const lz_attention* attention;
+  /// Since revision 5. If set, the graph has free dimensions, and other programs will follow whose kernels differ from
+  /// these only in their extents, strides and offsets. A back end that generates code does well to leave those out.
+  int32_t sizes_vary;
 } lz_kernel;
 
 static inline int64_t lz_extent(const lz_kernel* kernel, int axis, int64_t batch) {

@@ -23,12 +23,10 @@ void add_dim_flag(CLI::App& command, std::map<std::string, int64_t>& dims) {
         throw CLI::ValidationError("--dim", entry.substr(0, sign) + " is given twice");
     }
   };
-  command
-      .add_option_function<std::vector<std::string>>("--dim", add,
-                                                     "The size of a symbolic dimension; may repeat [the data's]")
+  command.add_option_function<std::vector<std::string>>("--dim", add, "Fix the size of a free dimension; may repeat")
       ->type_name("NAME=N")
       ->allow_extra_args(false)
-      ->group(kImportGroup);
+      ->group(kCommonGroup);
 }
 
 void add_loss_flags(CLI::App& command, LossFlags& flags) {
@@ -118,14 +116,16 @@ void add_run_flags(CLI::App& command, RunFlags& flags) {
 }
 
 void add_bench_flags(CLI::App& command, BenchFlags& flags) {
-  add_file(command, "--data", flags.data, "A data file, whose first samples make the batch")->required();
+  as_file(command.add_option("--data", flags.data, "Data files, taken in turn. The first samples of each make a batch"))
+      ->required();
   add_position_flags(command, flags.positions);
   add_filter_flags(command, flags.positions.options.rules);
   add_mode(command, flags.mode, {"train", "infer", "data"},
            "The loss, backward and the update; the outputs; or decoding positions [train]");
   command.add_option("--optimizer", flags.optimizer, "[adamw]")->check(CLI::IsMember(optimizer_names()));
+  add_precision_flag(command, flags.precision);
   add_count(command, "--batch", flags.batch, 1, "Samples a step; the data repeats if it has fewer [all]");
-  command.add_flag("--json", flags.json, "Print a line of JSON, with seconds_per_step");
+  command.add_flag("--json", flags.json, "Print a line of JSON, with seconds_per_step and first_pass_seconds");
 }
 
 void add_inspect_flags(CLI::App& command, InspectFlags& flags) {
@@ -147,8 +147,10 @@ void add_inspect_flags(CLI::App& command, InspectFlags& flags) {
 
 void add_convert_flags(CLI::App& command, ConvertFlags& flags) {
   add_file(command, "OUT,--out", flags.out, "The .safetensors file, or with --original the .onnx file")->required();
-  add_file(command, "--data", flags.data, "A data file, for the sizes of symbolic dimensions");
-  add_file(command, "--original", flags.original, "The ONNX file that the graph came from, to copy with its weights");
+  add_file(command, "--data", flags.data, "A data file, for the sizes that an ONNX model cannot leave free");
+  CLI::Option* const original = add_file(command, "--original", flags.original,
+                                         "The ONNX file that the graph came from, to copy with its weights");
+  add_dtype(command, "--weights", flags.weights, {"f16", "bf16"}, "Store the matrices in 16 bits")->excludes(original);
   add_overwrite_flag(command, flags.overwrite);
 }
 

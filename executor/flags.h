@@ -61,6 +61,18 @@ CLI::Option* add_choice(CLI::App& command, const char* name, Target& target,
   return command.add_option_function<std::string>(name, set, help)->check(CLI::IsMember(choices))->type_name("NAME");
 }
 
+template <typename Target>
+CLI::Option* add_dtype(CLI::App& command, const char* name, Target& target, const std::vector<std::string>& choices,
+                       const char* help) {
+  const auto set = [&target](const std::string& choice) { target = *dtype_named(choice); };
+  return command.add_option_function<std::string>(name, set, help)->check(CLI::IsMember(choices))->type_name("TYPE");
+}
+
+inline void add_precision_flag(CLI::App& command, DType& precision) {
+  add_dtype(command, "--precision", precision, {"f32", "bf16"},
+            "What large matrix products round their inputs to [f32]");
+}
+
 void add_plugin_flags(CLI::App& command, DeviceFlags& flags);
 void add_device_flags(CLI::App& command, DeviceFlags& flags);
 CLI::Option* add_overwrite_flag(CLI::App& command, bool& overwrite);

@@ -58,13 +58,14 @@ void add_recipe_flag(CLI::App& command, TrainFlags& flags) {
 
 void add_data_flags(CLI::App& command, TrainFlags& flags) {
   FitOptions& fit = flags.recipe.fit;
-  as_file(
-      command.add_option("--data", flags.data, "A .safetensors or .npz file with the inputs, or files of positions"));
+  as_file(command.add_option("--data", flags.data,
+                             "Files of positions, or .safetensors or .npz files, one for each length"));
   CLI::Option* const epochs = add_count(command, "--epochs", flags.stage.epochs, 0, "Passes over the data [1]");
   add_count(command, "--steps", flags.stage.steps, 0, "The total of steps, in place of --epochs. It scales a recipe")
       ->excludes(epochs);
   add_count(command, "--batch", flags.batch, 1, "Samples a step; an epoch's last batch may be short [128]");
   add_count(command, "--accumulate", flags.recipe.trainer.parts, 1, "Cut each batch into N parts, to save memory [1]");
+  add_precision_flag(command, flags.recipe.trainer.precision);
   command.add_flag(kDistributedFlag, flags.distributed, "Divide each batch among the ranks that mpirun or srun starts");
   command.add_flag_callback("--no-shuffle", [&fit] { fit.shuffle = false; }, "Follow the data's order");
 

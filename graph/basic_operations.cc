@@ -10,17 +10,38 @@ namespace {
 
 class Constant final : public FormulaOperation {
  public:
-  Constant(double value, const TensorType& type)
-      : FormulaOperation("Constant", Attributes{{"", converted(value, type.dtype)}, {"", type.to_string()}}, 0),
+  Constant(Exact value, const TensorType& type)
+      : FormulaOperation(
+            "Constant",
+            Attributes{{"", attribute_for(converted(value, type.dtype), type.dtype)}, {"", type.to_string()}}, 0),
         value_(value),
         type_(type) {}
 
-  double value() const { return value_; }
+  static Attribute attribute_for(Exact value, DType dtype) {
+    return dtype == DType::kI64 ? Attribute(cast_element<int64_t>(value)) : Attribute(static_cast<double>(value));
+  }
+
+  /// As it was given, before it is rounded to the type.
+  Exact value() const { return value_; }
+
   absl::StatusOr<TensorType> result_type(Operands /*inputs*/) const override { return type_; }
-  Scalar formula(const Point& /*point*/) const override { return value_; }
+  Scalar formula(const Point& /*point*/) const override { return converted(value_, type_.dtype); }
 
  private:
-  double value_;
+  Exact value_;
+  TensorType type_;
+};
+
+/// It only stands in a graph with free dimensions. Giving those their sizes turns it into a Constant.
+class SizeConstant final : public DeviceOperation {
+ public:
+  SizeConstant(Dim size, const TensorType& type)
+      : DeviceOperation("Constant", Attributes{{"", size}, {"", type.to_string()}}), type_(type) {}
+
+  absl::StatusOr<TensorType> result_type(Operands /*inputs*/) const override { return type_; }
+  void emit(Recorder& /*recorder*/, Operands /*inputs*/, const Operand& /*output*/) const override {}
+
+ private:
   TensorType type_;
 };
 
@@ -45,13 +66,20 @@ void GetResult::emit(Recorder& recorder, Operands inputs, const Operand& output)
   Copy().emit(recorder, inputs, output);
 }
 
-TensorRef add_constant(GraphData& graph, double value, const TensorType& type) {
-  Operation operation = {"constant", {{"value", value}}, std::make_shared<Constant>(value, type)};
+TensorRef add_constant(GraphData& graph, Exact value, const TensorType& type) {
+  Operation operation = {
+      "constant", {{"value", Constant::attribute_for(value, type.dtype)}}, std::make_shared<Constant>(value, type)};
   if (type.dtype != DType::kF32) operation.attributes.emplace_back("dtype", name_of(type.dtype));
   return graph.append({.type = type, .operation = std::make_shared<Operation>(std::move(operation))});
 }
 
-std::optional<double> constant_value(const Node& node) {
+TensorRef add_size_constant(GraphData& graph, Dim size, const TensorType& type) {
+  Operation operation = {
+      "constant", {{"value", size}, {"dtype", name_of(type.dtype)}}, std::make_shared<SizeConstant>(size, type)};
+  return graph.append({.type = type, .operation = std::make_shared<Operation>(std::move(operation))});
+}
+
+std::optional<Exact> constant_value(const Node& node) {
   const auto* constant = operation_as<Constant>(node);
   return constant == nullptr ? std::nullopt : std::optional(constant->value());
 }

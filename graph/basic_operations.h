@@ -15,6 +15,7 @@ class Copy : public DeviceOperation {
 
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
+  bool takes_narrow_operands() const override { return true; }
 };
 
 /// A copy through which the gradient passes.
@@ -27,6 +28,13 @@ class Identity final : public Copy {
 class StopGradient final : public Copy {
  public:
   StopGradient() : Copy("StopGradient") {}
+};
+
+/// A copy of something that depends on free dimensions. What is computed from it is computed in each run, and is not
+/// kept as if it were a weight.
+class EachRun final : public Copy {
+ public:
+  EachRun() : Copy("EachRun") {}
 };
 
 /// One result of a TupleOperation's node, which is its input, like XLA's get-tuple-element. No other node reads a
@@ -44,9 +52,11 @@ class GetResult final : public DeviceOperation {
 };
 
 /// A tensor with `value` in every element.
-TensorRef add_constant(GraphData& graph, double value, const TensorType& type);
-/// The value of a node that add_constant made.
-std::optional<double> constant_value(const Node& node);
+TensorRef add_constant(GraphData& graph, Exact value, const TensorType& type);
+/// A scalar whose value is a size that is not fixed.
+TensorRef add_size_constant(GraphData& graph, Dim size, const TensorType& type);
+/// The value of a node that add_constant made, before it is rounded to the node's type.
+std::optional<Exact> constant_value(const Node& node);
 
 /// A second node for the same values, which can have a name of its own.
 TensorRef identity(const Arg& x);

@@ -12,7 +12,7 @@ namespace {
 absl::Status check_exported_tensor(const Graph& graph, const ExportedTensor& exported) {
   const TensorRef tensor = graph.find(exported.name);
   if (!tensor.valid()) return invalid("the graph has no such tensor");
-  if (tensor.shape().batched() || !is_float(tensor.dtype()))
+  if (!tensor.shape().is_fixed() || !is_float(tensor.dtype()))
     return invalid("weights are floats without a batch, unlike %s", tensor.type().to_string());
   if (!std::isnormal(exported.multiplier)) return invalid("the multiplier cannot be %g", exported.multiplier);
   if (exported.transpose && tensor.shape().rank() != 2)

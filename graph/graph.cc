@@ -8,6 +8,7 @@
 #include "lazuli/device/kernel/arithmetic.h"
 #include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/graph/basic_operations.h"
+#include "lazuli/graph/free_dimensions.h"
 #include "lazuli/graph/graph_data.h"
 
 namespace lazuli {
@@ -24,11 +25,21 @@ absl::Status check_name(const GraphData& graph, std::string_view name) {
 
 absl::Status check_leaf(const GraphData& graph, const Node& leaf) {
   LZ_RETURN_IF_ERROR(check_name(graph, leaf.name));
-  LZ_RETURN_IF_ERROR(check_shape(leaf.type.shape));
-  if (leaf.kind == NodeKind::kInput) return absl::OkStatus();
-  if (leaf.type.shape.batched() || !is_float(leaf.type.dtype)) {
-    return invalid("a parameter must be f32 or f64 and have no batch, unlike %s", leaf.type.to_string());
+  LZ_RETURN_IF_ERROR(check_graph_shape(leaf.type.shape));
+  if (leaf.kind == NodeKind::kInput) {
+    for (const Dim size : leaf.type.shape.sizes()) {
+      if (!size.is_fixed() && size.name().empty())
+        return invalid("the sizes of an input are numbers and names, unlike %s", size.to_string());
+    }
+    return absl::OkStatus();
   }
+
+  if (!leaf.type.shape.is_fixed())
+    return invalid("a parameter can have no batch or other free dimension, unlike %s", leaf.type.to_string());
+  LZ_RETURN_IF_ERROR(check_shape(leaf.type.shape));
+  if (!is_float(leaf.type.dtype) &&
+      (leaf.init.kind != Init::Kind::kConstant || !keeps_meaning(leaf.init.value, leaf.type.dtype)))
+    return invalid("a parameter of %s has to start from a constant of that type", name_of(leaf.type.dtype));
   if (leaf.init.kind != Init::Kind::kConstant && (leaf.init.value < 0 || !std::isfinite(leaf.init.value))) {
     return invalid("a random initialiser needs a finite scale from 0, not %g", leaf.init.value);
   }
@@ -63,8 +74,11 @@ TensorRef Graph::input(std::string_view name, const Shape& shape, DType dtype, C
 }
 
 TensorRef Graph::parameter(std::string_view name, const Shape& shape, Init init, DType dtype, Caller caller) {
-  Node node{
-      .kind = NodeKind::kParameter, .type = {dtype, shape}, .name = std::string(name), .init = init, .trainable = true};
+  Node node{.kind = NodeKind::kParameter,
+            .type = {dtype, shape},
+            .name = std::string(name),
+            .init = init,
+            .trainable = is_float(dtype)};
   return add_leaf(*data_, std::move(node), caller);
 }
 
@@ -76,7 +90,7 @@ TensorRef Graph::parameter_from(std::string_view name, const Array& values, Call
             .type = values.type(),
             .name = std::string(name),
             .initial_values = std::make_shared<Array>(*copy),
-            .trainable = true};
+            .trainable = is_float(values.dtype())};
   return add_leaf(*data_, std::move(node), caller);
 }
 
@@ -89,9 +103,16 @@ void Graph::freeze(const Arg& parameter) {
   data_->nodes[node].trainable = false;
 }
 
-TensorRef Graph::constant(double value, DType dtype, Caller caller) {
+TensorRef Graph::constant(Exact value, DType dtype, Caller caller) {
   if (is_float(dtype) || converted(value, dtype) == value) return add_constant(*data_, value, {dtype, {}});
-  return data_->fail("constant", invalid("%s cannot be an i32", exact_text(value)), caller);
+  return data_->fail("constant", invalid("%s cannot be %s", exact_text(value, DType::kI64), with_article(dtype)),
+                     caller);
+}
+
+TensorRef Graph::constant(Dim size, DType dtype, Caller caller) {
+  if (size.is_fixed()) return constant(static_cast<Exact>(size.size()), dtype, caller);
+  const absl::Status status = check_dims_exist(*data_, {{"value", size}});
+  return status.ok() ? add_size_constant(*data_, size, {dtype, {}}) : data_->fail("constant", status, caller);
 }
 
 TensorRef Graph::name(std::string_view name, const Arg& tensor) {
@@ -115,7 +136,7 @@ void Graph::add_output(std::string_view name, const Arg& tensor) {
 void Graph::set_loss(const Arg& loss) {
   const int node = data_->resolve("set_loss", loss);
   if (node != kNoNode && !is_float(data_->nodes[node].type.dtype)) {
-    data_->fail("set_loss", invalid("the loss must be f32 or f64, not %s", data_->nodes[node].type.to_string()),
+    data_->fail("set_loss", invalid("the loss must be floats, not %s", data_->nodes[node].type.to_string()),
                 loss.caller());
   }
   data_->loss = node;
@@ -150,6 +171,8 @@ std::vector<NamedType> Graph::optional_inputs() const {
   }
   return found;
 }
+
+std::vector<Dim> Graph::dims() const { return data_->dims; }
 
 TensorRef Graph::loss() const { return data_->ref(data_->loss); }
 

@@ -48,23 +48,23 @@ class TensorRef {
   int node_ = -1;
 };
 
-/// An argument of an operation: a tensor, or a number, which takes the type of the floats beside it. The conversion
+/// An argument of an operation: a tensor, or a number, which takes the type of the tensors beside it. The conversion
 /// notes the caller's line.
 class Arg {
  public:
   // NOLINTBEGIN(google-explicit-constructor)
   Arg(TensorRef tensor, Caller caller = Caller::current()) : tensor_(std::move(tensor)), caller_(caller) {}
-  Arg(double number, Caller caller = Caller::current()) : number_(number), caller_(caller) {}
+  Arg(Exact number, Caller caller = Caller::current()) : number_(number), caller_(caller) {}
   // NOLINTEND(google-explicit-constructor)
 
   /// Not valid for a number.
   const TensorRef& tensor() const { return tensor_; }
-  std::optional<double> number() const { return number_; }
+  std::optional<Exact> number() const { return number_; }
   const Caller& caller() const { return caller_; }
 
  private:
   TensorRef tensor_;
-  std::optional<double> number_;
+  std::optional<Exact> number_;
   Caller caller_;
 };
 
@@ -99,10 +99,11 @@ class Graph {
   /// A separate graph with the same contents.
   Graph clone() const;
 
-  /// A tensor whose values each run is given.
+  /// A tensor whose values each run is given. Its sizes are numbers or free dimensions, such as Dim("length"), whose
+  /// sizes come with those values.
   TensorRef input(std::string_view name, const Shape& shape, DType dtype = DType::kF32,
                   Caller caller = Caller::current());
-  /// An unbatched tensor of floats that training changes.
+  /// A tensor of a fixed shape that training changes, if it is of floats.
   TensorRef parameter(std::string_view name, const Shape& shape, Init init = {}, DType dtype = DType::kF32,
                       Caller caller = Caller::current());
   /// A parameter that starts from a copy of `values`. It is a template so that `{}` can only be a scalar's shape.
@@ -113,13 +114,15 @@ class Graph {
   /// Keeps training from changing a parameter.
   void freeze(const Arg& parameter);
   /// A scalar. Operations take plain numbers too.
-  TensorRef constant(double value, DType dtype = DType::kF32, Caller caller = Caller::current());
+  TensorRef constant(Exact value, DType dtype = DType::kF32, Caller caller = Caller::current());
+  /// A scalar that is a size, such as the length that a run has.
+  TensorRef constant(Dim size, DType dtype = DType::kF32, Caller caller = Caller::current());
 
   /// Names a tensor, so that programs and files can ask for it, and returns the tensor that `name` now finds.
   TensorRef name(std::string_view name, const Arg& tensor);
   /// Names a tensor, unless that is its name already, and makes it one that programs compute by default.
   void add_output(std::string_view name, const Arg& tensor);
-  /// Training minimises the objective: the sum of all elements of `loss`, over the batch size if it is batched.
+  /// Training minimises the objective: the sum of all elements of `loss`, over the batch size if it has a batch.
   void set_loss(const Arg& loss);
 
   /// The first error in building, with the operation, the cause and the caller's line. Compiling and saving return it.
@@ -131,6 +134,8 @@ class Graph {
   std::vector<TensorRef> inputs() const;
   std::vector<TensorRef> parameters() const;
   std::vector<TensorRef> outputs() const;
+  /// The free dimensions of the inputs, the batch among them.
+  std::vector<Dim> dims() const;
   /// Not valid if there is none.
   TensorRef loss() const;
   /// The inputs that have a default, as those of an ONNX model may. Each is a parameter, which holds the default, and

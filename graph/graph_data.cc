@@ -17,6 +17,9 @@ absl::Status GraphData::check_size() const {
 
 TensorRef GraphData::append(Node node) {
   if (node.subject.name.empty()) node.subject = subject_of_new_nodes;
+  for (const Dim size : node.type.shape.sizes()) {
+    if (node.kind == NodeKind::kInput && !size.is_fixed() && std::ranges::count(dims, size) == 0) dims.push_back(size);
+  }
   const Node& added = nodes.emplace_back(std::move(node));
   if (!added.name.empty()) named.emplace(added.name, size() - 1);
   return ref(size() - 1);
@@ -47,7 +50,7 @@ TensorRef GraphData::fail(std::string_view call, const absl::Status& cause, cons
 }
 
 int GraphData::resolve(std::string_view call, const Arg& argument, DType number_type) {
-  if (const std::optional<double> number = argument.number()) {
+  if (const std::optional<Exact> number = argument.number()) {
     const int constant = node_of(add_constant(*this, *number, {number_type, {}}));
     nodes[constant].is_number = true;
     return constant;

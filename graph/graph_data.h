@@ -117,6 +117,8 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
   std::unordered_map<std::string, int> named;
   std::vector<int> outputs;
   int loss = kNoNode;
+  /// The free dimensions of the inputs.
+  std::vector<Dim> dims;
   /// How the inputs are made from raw data: nothing, or a "kind" that is a string and then that kind's settings. Files
   /// keep it for whoever reads that data.
   Attributes features;
@@ -178,6 +180,8 @@ const T* operation_as(const TensorRef& tensor) {
   return operation_as<T>(GraphData::node_behind(tensor));
 }
 
+/// Applies the shape rule of a node, whose inputs are nodes of `graph`. A tuple has the type of its first result.
+absl::StatusOr<TensorType> infer_type(const GraphData& graph, const Node& node);
 /// The inputs of the node that computes `tensor`.
 std::vector<TensorRef> inputs_of(const TensorRef& tensor);
 

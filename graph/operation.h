@@ -28,12 +28,19 @@ struct Operation {
   bool is_elementwise = false;
   /// Whether `primitive` and `gradient` are a user's own.
   bool is_custom = false;
+  /// Whether it picks some samples out of the batch, or joins others to them.
+  bool crosses_samples = false;
+  /// The input, if any, whose integers are indices or labels. They may be of any type, and are i32 by the time that a
+  /// shape rule or a kernel sees them.
+  std::optional<int> index_input;
 };
 
 // Each of these adds a node to the graph of its inputs, or records in that graph why it cannot.
 
 TensorRef add_node(Operation operation, absl::Span<const Arg> inputs);
 
+/// The same, with `index_input` set.
+TensorRef add_indexed(int index_input, Operation operation, absl::Span<const Arg> inputs);
 /// The same, with `is_elementwise` set.
 TensorRef add_elementwise(Operation operation, absl::Span<const Arg> inputs);
 
@@ -44,7 +51,16 @@ TensorRef add_builtin(std::shared_ptr<const DeviceOperation> primitive, absl::Sp
 TensorRef add_composite(std::string name, Attributes attributes, std::shared_ptr<const Composite> composite,
                         absl::Span<const Arg> inputs);
 
+/// The same with `index_input` set.
+TensorRef add_indexed_composite(int index_input, std::string name, Attributes attributes,
+                                std::shared_ptr<const Composite> composite, absl::Span<const Arg> inputs);
+/// For an operation without inputs, whose result is of `type`.
+TensorRef add_source(const Graph& graph, Operation operation, const TensorType& type, const Caller& caller);
 /// For a primitive that is a TupleOperation. It returns the `count` results, none of which is valid after an error.
 std::vector<TensorRef> add_tuple(Operation operation, absl::Span<const Arg> inputs, int count);
+
+/// If `argument` is a plain number and `other` is a tensor, makes the number a constant of that tensor's type. An integer
+/// type has to hold it exactly. Any other argument is returned as it is.
+Arg typed_like(const char* call, const Arg& argument, const Arg& other);
 
 }  // namespace lazuli

@@ -8,6 +8,7 @@
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/compiler/parameter_store.h"
+#include "lazuli/device/tensor/element.h"
 #include "lazuli/device/tensor/samples.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/io/arrays/npy.h"
@@ -42,9 +43,18 @@ absl::StatusOr<Readers> find_tensors(std::string_view bytes) {
   return readers;
 }
 
+DType usual_dtype(DType stored) { return is_float(stored) ? widened(stored) : DType::kI32; }
+
 absl::StatusOr<Array> if_it_fits(absl::StatusOr<Array> array, const TensorType& type) {
-  if (array.ok()) LZ_RETURN_IF_ERROR(count_samples(type, array->type()).status());
+  if (array.ok()) LZ_RETURN_IF_ERROR(count_samples(type, as_if_converted(array->type(), type)).status());
   return array;
+}
+
+/// Converts to `dtype`, unless the stored type is a narrow one that `dtype` holds.
+absl::StatusOr<Array> read_compactly(const Readers::mapped_type& read, DType dtype) {
+  absl::StatusOr<Array> stored = read(std::nullopt);
+  if (!stored.ok()) return read(dtype);
+  return is_narrow(stored->dtype()) && holds_all_of(dtype, stored->dtype()) ? stored : stored->as(dtype);
 }
 
 absl::Status missing_input(const std::string& name, const Readers& readers) {
@@ -59,7 +69,7 @@ absl::Status missing_input(const std::string& name, const Readers& readers) {
 
 /// Reads the `inputs`, and those of the `optional` ones that are there. If `inputs` is null, it reads every tensor.
 absl::StatusOr<Arrays> parse_arrays(std::string_view bytes, const std::vector<NamedType>* inputs,
-                                    const std::vector<NamedType>& optional = {}) {
+                                    const std::vector<NamedType>& optional = {}, bool keeps_narrow = false) {
   LZ_ASSIGN_OR_RETURN(const Readers readers, find_tensors(bytes));
   Arrays arrays;
   if (inputs == nullptr) {
@@ -75,7 +85,10 @@ absl::StatusOr<Arrays> parse_arrays(std::string_view bytes, const std::vector<Na
   }
   for (const auto& [name, type] : wanted) {
     if (!readers.contains(name)) return missing_input(name, readers);
-    LZ_ASSIGN_OR_RETURN(arrays[name], within("input " + quote(name), if_it_fits(readers.at(name)(type.dtype), type)));
+    LZ_ASSIGN_OR_RETURN(arrays[name], within("input " + quote(name),
+                                             if_it_fits(keeps_narrow ? read_compactly(readers.at(name), type.dtype)
+                                                                     : readers.at(name)(type.dtype),
+                                                        type)));
   }
   return arrays;
 }
@@ -93,7 +106,9 @@ absl::StatusOr<WeightsFile> open_weights(const OnnxSource& source, const LoadOpt
     LZ_ASSIGN_OR_RETURN(file.graph, import_onnx(source, options));
     for (const Node& node : GraphData::of(*file.graph).nodes) {
       if (node.initial_values != nullptr)
-        file.readers[node.name] = [values = *node.initial_values](auto) { return values; };
+        file.readers[node.name] = [values = *node.initial_values](std::optional<DType> dtype) {
+          return values.as(dtype.value_or(values.dtype()));
+        };
     }
     return file;
   }
@@ -147,6 +162,21 @@ absl::StatusOr<std::vector<std::string>> load_weights(const std::filesystem::pat
 }
 
 absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path) {
+  LZ_ASSIGN_OR_RETURN(Arrays arrays, load_stored_arrays(path));
+  for (auto& [name, values] : arrays) {
+    LZ_ASSIGN_OR_RETURN(values,
+                        within(path.string(), within("tensor " + quote(name), values.as(usual_dtype(values.dtype())))));
+  }
+  return arrays;
+}
+
+absl::StatusOr<Arrays> load_compact_arrays(const std::filesystem::path& path, const std::vector<NamedType>& inputs,
+                                           const std::vector<NamedType>& optional) {
+  LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
+  return within(path.string(), parse_arrays(bytes, &inputs, optional, /*keeps_narrow=*/true));
+}
+
+absl::StatusOr<Arrays> load_stored_arrays(const std::filesystem::path& path) {
   LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
   return within(path.string(), parse_arrays(bytes, nullptr));
 }
@@ -171,7 +201,12 @@ absl::StatusOr<std::map<std::string, Shape>> load_shapes(const std::filesystem::
   return shapes;
 }
 
-absl::StatusOr<Array> load_npy(const std::filesystem::path& path) { return read_npy(path, std::nullopt); }
+absl::StatusOr<Array> load_stored_npy(const std::filesystem::path& path) { return read_npy(path, std::nullopt); }
+
+absl::StatusOr<Array> load_npy(const std::filesystem::path& path) {
+  LZ_ASSIGN_OR_RETURN(const Array values, read_npy(path, std::nullopt));
+  return within(path.string(), values.as(usual_dtype(values.dtype())));
+}
 
 absl::StatusOr<Array> load_npy(const std::filesystem::path& path, const TensorType& type) {
   LZ_ASSIGN_OR_RETURN(const Array values, read_npy(path, type.dtype));

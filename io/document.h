@@ -10,6 +10,7 @@
 
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/io/graph_file.h"
+#include <map>
 
 namespace lazuli {
 
@@ -19,7 +20,7 @@ inline constexpr int kFormatVersion = 1;
 /// In the order of Init::Kind.
 inline constexpr std::array<const char*, 3> kInitNames = {"constant", "normal", "uniform"};
 
-absl::StatusOr<Graph> read_document(std::string_view text);
+absl::StatusOr<Graph> read_document(std::string_view text, const std::map<std::string, int64_t>& dims = {});
 
 /// The name of each node in a document: its own or a new one. It is empty for a constant that stands as a number where
 /// it is used.

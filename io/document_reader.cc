@@ -1,4 +1,6 @@
 // Reads a graph document. It builds the graph through the same calls as a program does, so both get the same checks.
+#include <absl/strings/numbers.h>
+
 #include <algorithm>
 #include <set>
 
@@ -13,20 +15,28 @@
 namespace lazuli {
 namespace {
 
-absl::StatusOr<Sizes> read_sizes(const Json& list, const std::string& key) {
-  const auto is_size = [](const Json& size) { return size == "batch" || integer_in(size).has_value(); };
-  if (!list.is_array() || !std::ranges::all_of(list, is_size)) {
-    return invalid("%s must be a list of integers, or of \"batch\" and integers in a shape", quote(key));
-  }
+/// Says what a string in a list of sizes stands for.
+using SizeReader = absl::FunctionRef<absl::StatusOr<Dim>(const std::string& text)>;
+
+absl::StatusOr<Dim> no_free_size(const std::string& text) { return invalid("%s is not an integer", quote(text)); }
+
+absl::StatusOr<Sizes> read_sizes(const Json& list, const std::string& key, SizeReader read_free_size) {
+  const auto is_size = [](const Json& size) { return size.is_string() || integer_in(size) > Dim::kFirstCode; };
+  if (!list.is_array() || !std::ranges::all_of(list, is_size))
+    return invalid("%s must be a list of integers, or in a shape of those and names such as \"batch\"", quote(key));
+
   Sizes sizes;
-  for (const Json& size : list) sizes.push_back(integer_in(size).value_or(kBatch));
+  for (const Json& entry : list) {
+    LZ_ASSIGN_OR_RETURN(const Dim size, entry.is_string() ? within(quote(key), read_free_size(entry.get<std::string>())) : Dim(*integer_in(entry)));
+    sizes.push_back(size.size());
+  }
   return sizes;
 }
 
-absl::StatusOr<Attribute> read_attribute(const Json& value, const std::string& key) {
+absl::StatusOr<Attribute> read_attribute(const Json& value, const std::string& key, SizeReader read_free_size = no_free_size) {
   if (value.is_boolean()) return Attribute(value.get<bool>());
   if (value.is_string()) return Attribute(value.get<std::string>());
-  if (value.is_array()) return read_sizes(value, key);
+  if (value.is_array()) return read_sizes(value, key, read_free_size);
   if (!value.is_number()) return invalid("%s cannot be %s", quote(key), value.is_null() ? "null" : "an object");
   const std::optional<int64_t> integer = integer_in(value);
   const bool is_minus_zero = integer == 0 && std::signbit(value.get<double>());
@@ -36,7 +46,7 @@ absl::StatusOr<Attribute> read_attribute(const Json& value, const std::string& k
 absl::StatusOr<DType> read_dtype(const Json& dtype) {
   if (dtype.is_null()) return DType::kF32;
   const std::optional<DType> named = dtype.is_string() ? dtype_named(dtype.get<std::string>()) : std::nullopt;
-  if (!named) return invalid(R"("dtype" must be "f32", "f64" or "i32", not %.200s)", dtype.dump());
+  if (!named) return invalid(R"("dtype" must be one of %s, not %.200s)", dtype_names(), dtype.dump());
   return *named;
 }
 
@@ -80,8 +90,8 @@ absl::StatusOr<Imported> read_imported(const Json& entry, DType dtype) {
     imported.frozen_as = reason == "doubtful" ? FrozenAs::kDoubtful : FrozenAs::kConstant;
   }
   if (const Json& input = member(entry, "input"); !input.is_null()) {
-    if (input != "i32" && input != name_of(dtype)) return invalid(R"("input" must be "i32" or "%s")", name_of(dtype));
-    imported.input = input == "i32" ? DType::kI32 : dtype;
+    imported.input = input.is_string() ? dtype_named(input.get<std::string>()) : std::nullopt;
+    if (!imported.input) return invalid(R"("input" must be a type, such as "%s")", name_of(dtype));
   }
 
   const Json& folded = member(entry, "folded");
@@ -93,6 +103,8 @@ absl::StatusOr<Imported> read_imported(const Json& entry, DType dtype) {
 
 class DocumentReader {
  public:
+  explicit DocumentReader(const FixedDims& fixed) : fixed_(fixed) {}
+
   absl::StatusOr<Graph> read(const Json& document) {
     const std::optional<int64_t> version = integer_in(member(document, "lazuli"));
     if (version && *version != kFormatVersion) {
@@ -106,6 +118,7 @@ class DocumentReader {
     LZ_ASSIGN_OR_RETURN(GraphData::of(graph_).features,
                         within("features", read_features(member(document, "features"))));
     LZ_RETURN_IF_ERROR(read_entries(document, "inputs", "input", &DocumentReader::read_input));
+    LZ_RETURN_IF_ERROR(check_fixed_dims());
     LZ_RETURN_IF_ERROR(read_entries(document, "parameters", "parameter", &DocumentReader::read_parameter));
     LZ_RETURN_IF_ERROR(check_optional_inputs());
     LZ_RETURN_IF_ERROR(read_entries(document, "nodes", "node", &DocumentReader::read_node));
@@ -142,6 +155,14 @@ class DocumentReader {
     return absl::OkStatus();
   }
 
+  absl::Status check_fixed_dims() const {
+    for (const auto& [name, size] : fixed_) {
+      if (!dim_names_.contains(name))
+        return invalid("its inputs have no dimension %s; the free ones are [%s]", quote(name), quoted_list(dim_names_));
+    }
+    return absl::OkStatus();
+  }
+
   static absl::Status check_list(const Json& object, const char* key) {
     const Json& list = member(object, key);
     return list.is_null() || list.is_array() ? absl::OkStatus() : invalid("\"%s\" must be a list", key);
@@ -172,7 +193,13 @@ class DocumentReader {
   absl::Status read_input(const std::string& name, const Json& entry) {
     LZ_RETURN_IF_ERROR(check_keys(entry, {"name", "dtype", "shape"}));
     LZ_ASSIGN_OR_RETURN(const DType dtype, read_dtype(member(entry, "dtype")));
-    LZ_ASSIGN_OR_RETURN(const Sizes sizes, read_sizes(member(entry, "shape"), "shape"));
+    const auto read_name = [&](const std::string& text) -> absl::StatusOr<Dim> {
+      // A size in quotes is more likely a slip than a name.
+      if (int64_t number = 0; text.empty() || absl::SimpleAtoi(text, &number)) return invalid("%s cannot name a dimension", quote(text));
+      dim_names_.insert(text);
+      return fixed_.contains(text) ? Dim(fixed_.at(text)) : Dim(text);
+    };
+    LZ_ASSIGN_OR_RETURN(const Sizes sizes, read_sizes(member(entry, "shape"), "shape", read_name));
     graph_.input(name, Shape(sizes), dtype);
     return absl::OkStatus();
   }
@@ -181,7 +208,7 @@ class DocumentReader {
     LZ_RETURN_IF_ERROR(
         check_keys(entry, {"name", "dtype", "shape", "init", "trainable", "frozen_as", "alias", "input", "folded"}));
     LZ_ASSIGN_OR_RETURN(const DType dtype, read_dtype(member(entry, "dtype")));
-    LZ_ASSIGN_OR_RETURN(const Sizes sizes, read_sizes(member(entry, "shape"), "shape"));
+    LZ_ASSIGN_OR_RETURN(const Sizes sizes, read_sizes(member(entry, "shape"), "shape", [](const std::string& text) { return Dim(text); }));
     LZ_ASSIGN_OR_RETURN(const Init init, read_init(member(entry, "init")));
 
     const Json& trainable = member(entry, "trainable");
@@ -201,7 +228,9 @@ class DocumentReader {
     std::vector<Arg> arguments;
     for (const Json& input : list) {
       if (input.is_number() && has_tensor) {
-        arguments.emplace_back(input.get<double>());
+        // A double would round an integer of more than 53 bits.
+        const std::optional<int64_t> integer = integer_in(input);
+        arguments.emplace_back(integer && *integer != 0 ? static_cast<Exact>(*integer) : input.get<double>());
         continue;
       }
       LZ_ASSIGN_OR_RETURN(const TensorRef tensor,
@@ -220,22 +249,29 @@ class DocumentReader {
     Attributes attributes;
     for (const auto& [key, value] : entry.items()) {
       if (key == "name" || key == "op" || key == "inputs") continue;
-      LZ_ASSIGN_OR_RETURN(Attribute attribute, read_attribute(value, key));
+      const auto read_size = [&](const std::string& text) { return parse_size(text, graph_, fixed_); };
+      LZ_ASSIGN_OR_RETURN(Attribute attribute, read_attribute(value, key, read_size));
       attributes.emplace_back(key, std::move(attribute));
     }
-    LZ_ASSIGN_OR_RETURN(const TensorRef node, add_operation(graph_, operation.get<std::string>(), inputs, attributes));
+    LZ_ASSIGN_OR_RETURN(const TensorRef node, add_operation(graph_, operation.get<std::string>(), inputs, attributes, fixed_));
     graph_.name(name, node);
     return absl::OkStatus();
   }
 
+  const FixedDims& fixed_;
+  /// The names in the shapes of the inputs.
+  std::set<std::string> dim_names_;
   Graph graph_;
 };
 
 }  // namespace
 
-absl::StatusOr<Graph> read_document(std::string_view text) {
+absl::StatusOr<Graph> read_document(std::string_view text, const std::map<std::string, int64_t>& dims) {
+  for (const auto& [name, size] : dims) {
+    if (size < 0) return invalid("the dimension %s cannot be %d", quote(name), size);
+  }
   LZ_ASSIGN_OR_RETURN(const Json document, within("not a valid graph document", parse_json(text)));
-  return DocumentReader().read(document);
+  return DocumentReader(dims).read(document);
 }
 
 }  // namespace lazuli

@@ -28,9 +28,18 @@ Json json_of(double number) {
   return number;
 }
 
+Json json_of(Dim size) { return size.is_fixed() ? Json(size.size()) : Json(size.to_string()); }
+
 Json json_of(const Sizes& sizes) {
   Json list = Json::array();
-  for (const int64_t size : sizes) list.push_back(size == kBatch ? Json("batch") : Json(size));
+  for (const Dim size : sizes) list.push_back(json_of(size));
+  return list;
+}
+
+/// The names in the shape of an input are never expressions, and so need no quotes of their own.
+Json json_of_leaf_shape(const Shape& shape) {
+  Json list = Json::array();
+  for (const Dim size : shape.sizes()) list.push_back(size.is_fixed() ? Json(size.size()) : Json(size.name()));
   return list;
 }
 
@@ -55,7 +64,7 @@ Members members_of(const GraphData& graph, int index, const std::vector<std::str
   if (node.kind == NodeKind::kInput || node.kind == NodeKind::kParameter) {
     if (node.kind == NodeKind::kInput || node.type.dtype != DType::kF32)
       members.emplace_back("dtype", name_of(node.type.dtype));
-    members.emplace_back("shape", json_of(node.type.shape.sizes()));
+    members.emplace_back("shape", json_of_leaf_shape(node.type.shape));
     if (node.kind == NodeKind::kInput) return members;
     members.emplace_back("init",
                          Json::object({{kInitNames[static_cast<size_t>(node.init.kind)], json_of(node.init.value)}}));
@@ -65,7 +74,7 @@ Members members_of(const GraphData& graph, int index, const std::vector<std::str
 
   Json inputs = Json::array();
   for (const int input : node.inputs) {
-    inputs.push_back(names[input].empty() ? Json(constant_value(graph.nodes[input]).value_or(0)) : Json(names[input]));
+    inputs.push_back(names[input].empty() ? Json(static_cast<double>(constant_value(graph.nodes[input]).value_or(0))) : Json(names[input]));
   }
   members.emplace_back("op", kind_name(node));
   members.emplace_back("inputs", std::move(inputs));

@@ -7,6 +7,7 @@
 
 #include "lazuli/compiler/parameters.h"
 #include "lazuli/io/arrays/safetensors.h"
+#include "lazuli/io/graph_file.h"
 
 namespace lazuli {
 
@@ -21,8 +22,8 @@ absl::StatusOr<Arrays> values_of_parameters(const Graph& graph, const Parameters
 absl::StatusOr<SafetensorsContents> archive_graph(const Graph& graph, const Parameters& parameters);
 
 /// The graph that a file's metadata describes, without the file's values.
-absl::StatusOr<Graph> document_in(const Metadata& metadata);
+absl::StatusOr<Graph> document_in(const Metadata& metadata, const LoadOptions& options = {});
 /// The graph in a parsed file, with its parameters starting from the file's values.
-absl::StatusOr<Graph> graph_in(const Safetensors& file);
+absl::StatusOr<Graph> graph_in(const Safetensors& file, const LoadOptions& options = {});
 
 }  // namespace lazuli

@@ -36,11 +36,9 @@ absl::StatusOr<Graph> parse_any_form(std::string_view bytes, const std::filesyst
   if (!is_safetensors && (looks_like_onnx(bytes) || path.extension() == ".onnx"))
     return import_onnx({bytes, path}, options);
 
-  if (!options.dims.empty())
-    return invalid("it has no dimension %s: only ONNX models name theirs", quote(options.dims.begin()->first));
-  if (!is_safetensors) return read_document(bytes);
+  if (!is_safetensors) return read_document(bytes, options.dims);
   LZ_ASSIGN_OR_RETURN(const Safetensors file, parse_safetensors(bytes));
-  return graph_in(file);
+  return graph_in(file, options);
 }
 
 }  // namespace
@@ -65,15 +63,15 @@ absl::StatusOr<SafetensorsContents> archive_graph(const Graph& graph, const Para
   return contents;
 }
 
-absl::StatusOr<Graph> document_in(const Metadata& metadata) {
+absl::StatusOr<Graph> document_in(const Metadata& metadata, const LoadOptions& options) {
   const auto document = metadata.find(kDocumentKey);
   if (document == metadata.end())
     return invalid("it holds tensors but no graph: the metadata has no key %s", kDocumentKey);
-  return read_document(document->second);
+  return read_document(document->second, options.dims);
 }
 
-absl::StatusOr<Graph> graph_in(const Safetensors& file) {
-  LZ_ASSIGN_OR_RETURN(Graph graph, document_in(file.metadata));
+absl::StatusOr<Graph> graph_in(const Safetensors& file, const LoadOptions& options) {
+  LZ_ASSIGN_OR_RETURN(Graph graph, document_in(file.metadata, options));
   for (Node& node : GraphData::of(graph).nodes) {
     if (node.kind != NodeKind::kParameter) continue;
     LZ_ASSIGN_OR_RETURN(Array values, values_in(file, node.name, node.type));

@@ -15,13 +15,15 @@
 
 namespace lazuli {
 
-/// The sizes of an ONNX model's symbolic dimensions. A first dimension that `dims` does not name becomes the batch, if
-/// the model allows.
+/// Sizes for dimensions that would otherwise stay free. An ONNX model's first symbolic dimension becomes the batch.
 struct LoadOptions {
-  /// Sizes by the dimension's name. A dimension without a name is called INPUT:AXIS.
+  /// Sizes by the dimension's name. In an ONNX model, a dimension without a name is called INPUT:AXIS.
   std::map<std::string, int64_t> dims;
-  /// The shapes of the data, by input. They give the sizes that `dims` leaves open. kBatch in a shape gives no size.
+  /// For an ONNX model: the shapes of the data, by input. They fix the sizes that `dims` leaves open, other than the
+  /// batch. kBatch in a shape gives no size.
   std::map<std::string, Shape> shapes;
+  /// If this is set, `shapes` fix sizes only if the model cannot be imported with those left free.
+  bool shapes_are_examples = false;
 };
 
 /// Reads any form, or a checkpoint. Parameters start from the values in the file, if it has any. FailedPrecondition

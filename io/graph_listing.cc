@@ -24,14 +24,17 @@ std::string parameter_text(const Node& node) {
   return text;
 }
 
+std::string constant_text(const Node& node) {
+  return exact_text(constant_value(node).value_or(0), is_float(node.type.dtype) ? DType::kF64 : node.type.dtype);
+}
+
 /// "input", "frozen parameter", "div(x, 255)".
 std::string definition_of(const GraphData& graph, const Node& node, const std::vector<std::string>& names) {
   if (node.kind == NodeKind::kParameter) return parameter_text(node);
   if (node.kind == NodeKind::kInput) return kind_name(node);
-  if (const std::optional<double> value = constant_value(node)) return exact_text(*value);
+  if (constant_value(node)) return constant_text(node);
   const auto append = [&](std::string* text, int input) {
-    *text +=
-        names[input].empty() ? exact_text(constant_value(graph.nodes[input]).value_or(0)) : printable(names[input]);
+    *text += names[input].empty() ? constant_text(graph.nodes[input]) : printable(names[input]);
   };
   return formatted("%s(%s)", kind_name(node), absl::StrJoin(node.inputs, ", ", append));
 }

@@ -13,7 +13,7 @@
 namespace lazuli {
 
 /// The number in this name has to go up whenever one of the types below changes.
-inline constexpr const char* kOnnxModuleSymbol = "lazuli_onnx_2";
+inline constexpr const char* kOnnxModuleSymbol = "lazuli_onnx_3";
 
 struct OnnxSource {
   std::string_view bytes;

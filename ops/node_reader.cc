@@ -8,6 +8,7 @@
 
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
+#include "lazuli/graph/graph_data.h"
 
 namespace lazuli {
 
@@ -20,6 +21,15 @@ std::optional<double> number_in(const Attribute& attribute) {
     if (*text == "nan") return std::numeric_limits<double>::quiet_NaN();
   }
   return std::nullopt;
+}
+
+absl::StatusOr<Dim> parse_size(std::string_view text, const Graph& graph, const FixedDims& fixed) {
+  const std::vector<Dim>& dims = GraphData::of(graph).dims;
+  return parse_dim(text, [&](std::string_view name) -> std::optional<Dim> {
+    if (const auto found = fixed.find(std::string(name)); found != fixed.end()) return found->second;
+    const auto found = std::ranges::find(dims, name, &Dim::name);
+    return found != dims.end() ? std::optional(*found) : std::nullopt;
+  });
 }
 
 Arg NodeReader::operator[](size_t input) {
@@ -63,6 +73,35 @@ double NodeReader::number(const char* name, std::optional<double> otherwise) {
   return value.value_or(0);
 }
 
+Exact NodeReader::exact_number(const char* name) {
+  const auto* const integer = std::get_if<int64_t>(find(name, /*required=*/true));
+  return integer != nullptr ? static_cast<Exact>(*integer) : number(name);
+}
+
+Dim NodeReader::size(const char* name) {
+  const Attribute* const attribute = find(name, /*required=*/true);
+  if (const auto* const size = std::get_if<Dim>(attribute)) return *size;
+  if (const auto* const text = std::get_if<std::string>(attribute)) {
+    const absl::StatusOr<Dim> size = parse_size(*text, graph_, fixed_);
+    status_.Update(within(formatted("the attribute \"%s\"", name), size.status()));
+    return size.value_or(0);
+  }
+  const Dim number = integer(name);
+  if (!number.is_fixed()) reject(name, "above -2^44");
+  return number.is_fixed() ? number : 0;
+}
+
+bool NodeReader::is_size(const char* name) {
+  const Attribute* const attribute = find(name, /*required=*/false);
+  if (attribute == nullptr || number_in(*attribute)) return false;
+  return std::holds_alternative<Dim>(*attribute) || std::holds_alternative<std::string>(*attribute);
+}
+
+Sizes NodeReader::sizes(const char* name, size_t count) {
+  const auto* const list = std::get_if<Sizes>(find(name, /*required=*/true));
+  return list != nullptr && list->size() == count ? *list : integers(name, count);
+}
+
 bool NodeReader::flag(const char* name, bool otherwise) {
   const Attribute* attribute = find(name, /*required=*/false);
   if (const auto* value = std::get_if<bool>(attribute)) return *value;
@@ -80,7 +119,7 @@ std::string NodeReader::text(const char* name) {
 
 std::vector<int64_t> NodeReader::integers(const char* name) {
   const Sizes sizes = shape(name).sizes();
-  if (std::ranges::count(sizes, kBatch) > 0) reject(name, "a list of integers");
+  if (!Shape(sizes).is_fixed()) reject(name, "a list of integers");
   return {sizes.begin(), sizes.end()};
 }
 
@@ -88,7 +127,7 @@ Sizes NodeReader::integers(const char* name, size_t count, const std::optional<S
   const Attribute* attribute = find(name, !otherwise);
   if (const auto* value = std::get_if<int64_t>(attribute)) return Sizes(count, *value);
   const auto* list = std::get_if<Sizes>(attribute);
-  if (list != nullptr && list->size() == count && std::ranges::count(*list, kBatch) == 0) return *list;
+  if (list != nullptr && list->size() == count && Shape(*list).is_fixed()) return *list;
   if (attribute != nullptr) reject(name, formatted("an integer, or a list of %d", count));
   return otherwise.value_or(Sizes(count, 1));
 }

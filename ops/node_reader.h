@@ -2,6 +2,7 @@
 
 #include <absl/status/status.h>
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -11,12 +12,18 @@
 
 namespace lazuli {
 
+/// The sizes of dimensions that a document leaves free, but that are fixed as it is read.
+using FixedDims = std::map<std::string, int64_t>;
+
+/// Reads a size such as "2 * length", whose names are those of `fixed` and of the graph's inputs.
+absl::StatusOr<Dim> parse_size(std::string_view text, const Graph& graph, const FixedDims& fixed);
+
 /// Hands out a node's inputs and attributes as the types that a builder takes. After a mistake it hands out
 /// placeholders, and finish() reports it.
 class NodeReader {
  public:
-  NodeReader(const Graph& graph, const std::vector<Arg>& inputs, const Attributes& attributes)
-      : graph_(graph), inputs_(inputs), attributes_(attributes) {}
+  NodeReader(const Graph& graph, const std::vector<Arg>& inputs, const Attributes& attributes, const FixedDims& fixed)
+      : graph_(graph), inputs_(inputs), attributes_(attributes), fixed_(fixed) {}
 
   Graph graph() const { return graph_; }
   Arg operator[](size_t input);
@@ -27,11 +34,19 @@ class NodeReader {
   int64_t integer(const char* name, std::optional<int64_t> otherwise = std::nullopt);
   /// Also "inf", "-inf" and "nan", for which JSON has no numbers.
   double number(const char* name, std::optional<double> otherwise = std::nullopt);
+  /// The same without rounding an integer.
+  Exact exact_number(const char* name);
+  /// An integer, or an expression of free dimensions.
+  Dim size(const char* name);
+  /// Whether the attribute is such an expression.
+  bool is_size(const char* name);
   bool flag(const char* name, bool otherwise);
   std::string text(const char* name);
   std::vector<int64_t> integers(const char* name);
   /// A list of `count` integers, or one integer for them all.
   Sizes integers(const char* name, size_t count, const std::optional<Sizes>& otherwise = std::nullopt);
+  /// The same for a required one whose sizes may be free.
+  Sizes sizes(const char* name, size_t count);
   /// Which of `choices` a string is.
   size_t choice(const char* name, std::span<const char* const> choices, std::optional<size_t> otherwise = std::nullopt);
   DType dtype(const char* name, std::optional<DType> otherwise = std::nullopt);
@@ -48,6 +63,7 @@ class NodeReader {
   const Graph& graph_;
   const std::vector<Arg>& inputs_;
   const Attributes& attributes_;
+  const FixedDims& fixed_;
   size_t inputs_wanted_ = 0;
   std::vector<std::string> attributes_wanted_;
   absl::Status status_;

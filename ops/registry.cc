@@ -67,18 +67,25 @@ TensorRef read_batch_norm(In in) {
       {in.number("momentum", momentum), in.number("epsilon", epsilon), in.flag("frozen_statistics", frozen)});
 }
 
+TensorRef read_constant(In in) {
+  const DType dtype = in.dtype("dtype", DType::kF32);
+  return in.is_size("value") ? in.graph().constant(in.size("value"), dtype)
+                             : in.graph().constant(in.exact_number("value"), dtype);
+}
+
 TensorRef read_fake_quantize(In in) {
   return fake_quantize(in[0], in.number("scale"), static_cast<Rounding>(in.choice("rounding", kRoundingNames, 0)));
 }
 
 TensorRef read_pad(In in) {
-  return pad(in[0], in.integers("padding"), static_cast<PadMode>(in.choice("mode", kPadModeNames, 0)),
+  const Sizes widths = in.shape("padding").sizes();
+  return pad(in[0], {widths.begin(), widths.end()}, static_cast<PadMode>(in.choice("mode", kPadModeNames, 0)),
              in.number("value", 0));
 }
 
 TensorRef read_resize(In in) {
   const auto mode = static_cast<ResizeMode>(in.choice("mode", kResizeModeNames, 0));
-  return resize(in[0], PerAxis(in.integers("size", 2)), mode, in.flag("align_corners", false));
+  return resize(in[0], PerAxis(in.sizes("size", 2)), mode, in.flag("align_corners", false));
 }
 
 TensorRef read_rms_norm(In in) {
@@ -101,16 +108,18 @@ constexpr auto kOperations = std::to_array<Entry>({
     {"abs_power_error", [](In in) { return abs_power_error(in[0], in[1], in.number("power")); }},
     {"accuracy", of_two<accuracy>},
     {"add", of_two<add>},
+    {"arange", [](In in) { return arange(in.graph(), in.size("count")); }},
     {"argmax", [](In in) { return argmax(in[0], in.integer("axis", -1), in.flag("keepdims", false)); }},
     {"attention", read_attention},
     {"avg_pool2d", pool<avg_pool2d>},
     {"batch_norm", read_batch_norm},
     {"binary_cross_entropy_with_logits", of_two<binary_cross_entropy_with_logits>},
+    {"broadcast_to", [](In in) { return broadcast_to(in[0], in.shape("shape")); }},
     {"cast", [](In in) { return cast(in[0], in.dtype("dtype")); }},
     {"check_finite", [](In in) { return check_finite(in[0], in.text("subject")); }},
     {"clamp", [](In in) { return clamp(in[0], in.number("min"), in.number("max")); }},
     {"concat", [](In in) { return concat(in.all_inputs(), in.integer("axis")); }},
-    {"constant", [](In in) { return in.graph().constant(in.number("value"), in.dtype("dtype", DType::kF32)); }},
+    {"constant", read_constant},
     {"conv1d", convolution<conv1d, conv1d, 1, false>},
     {"conv2d", convolution<conv2d, conv2d, 2, false>},
     {"conv_transpose1d", convolution<conv_transpose1d, conv_transpose1d, 1, true>},
@@ -118,13 +127,16 @@ constexpr auto kOperations = std::to_array<Entry>({
     {"cos", of_one<cos>},
     {"crelu", of_one<crelu>},
     {"cross_entropy", of_two<cross_entropy>},
+    {"cumsum", [](In in) { return cumsum(in[0], in.integer("axis")); }},
     {"div", of_two<div>},
     {"dropout", [](In in) { return dropout(in[0], in.number("p", 0.5)); }},
     {"embedding", of_two<embedding>},
+    {"ensure_shape", [](In in) { return ensure_shape(in[0], in.shape("shape")); }},
     {"equal", of_two<equal>},
     {"erf", of_one<erf>},
     {"exp", of_one<exp>},
     {"fake_quantize", read_fake_quantize},
+    {"fmod", of_two<fmod>},
     {"gather", [](In in) { return gather(in[0], in[1], in.integer("axis")); }},
     {"gelu", of_one<gelu>},
     {"gelu_tanh", of_one<gelu_tanh>},
@@ -157,17 +169,17 @@ constexpr auto kOperations = std::to_array<Entry>({
     {"pairwise_mul", of_one<pairwise_mul>},
     {"pow", of_two<pow>},
     {"relu", of_one<relu>},
-    {"repeat", [](In in) { return repeat(in[0], in.integer("axis"), in.integer("times")); }},
+    {"remainder", of_two<remainder>},
+    {"repeat", [](In in) { return repeat(in[0], in.integer("axis"), in.size("times")); }},
     {"reshape", [](In in) { return reshape(in[0], in.shape("shape")); }},
     {"resize", read_resize},
     {"rms_norm", read_rms_norm},
-    {"round_to", [](In in) { return round_to(in[0], static_cast<ShortFloat>(in.choice("format", kShortFloatNames))); }},
     {"screlu", of_one<screlu>},
     {"select", [](In in) { return select(in[0], in[1], in.integer("buckets")); }},
     {"sigmoid", of_one<sigmoid>},
     {"silu", of_one<silu>},
     {"sin", of_one<sin>},
-    {"slice", [](In in) { return slice(in[0], in.integer("axis"), in.integer("start"), in.integer("stop")); }},
+    {"slice", [](In in) { return slice(in[0], in.integer("axis"), in.size("start"), in.size("stop")); }},
     {"softmax", over_rows<softmax>},
     {"softmax_cross_entropy", of_two<softmax_cross_entropy>},
     {"softplus", [](In in) { return softplus(in[0], in.number("beta", 1), in.number("threshold", 20)); }},
@@ -189,10 +201,10 @@ constexpr auto kOperations = std::to_array<Entry>({
 }  // namespace
 
 absl::StatusOr<TensorRef> add_operation(const Graph& graph, std::string_view name, const std::vector<Arg>& inputs,
-                                        const Attributes& attributes) {
+                                        const Attributes& attributes, const FixedDims& fixed) {
   const auto* const entry = std::ranges::find(kOperations, name, &Entry::name);
   if (entry == kOperations.end()) return invalid("unknown operation %s", quote(name));
-  NodeReader reader(graph, inputs, attributes);
+  NodeReader reader(graph, inputs, attributes, fixed);
   TensorRef result = entry->build(reader);
   LZ_RETURN_IF_ERROR(within(name, reader.finish()));
   LZ_RETURN_IF_ERROR(GraphData::of(graph).failure);

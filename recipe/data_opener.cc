@@ -42,13 +42,16 @@ absl::StatusOr<DataOpener::Opened> DataOpener::open(const std::vector<chess::Pos
     return Opened{opened.source, opened.has_games ? 8 * usual_buffer : usual_buffer};
   }
 
-  if (files.size() > 1 || files[0].paths.size() > 1)
-    return invalid("%s: arrays come in one file, and only chess positions in several", first.string());
+  if (files.size() > 1)
+    return invalid("%s: it holds arrays, but only chess positions are mixed by weight", first.string());
   if (options.wdl || options.final_wdl || options.eval_scale || options.filter || options.rules != chess::FilterRules())
     return invalid("%s: it holds arrays, but wdl, the eval scale and the filter are for chess positions",
                    first.string());
-  LZ_ASSIGN_OR_RETURN(Arrays arrays, load_arrays(first, inputs, graph.optional_inputs()));
-  return Opened{std::move(arrays), usual_buffer};
+  ArrayGroups groups;
+  for (const std::filesystem::path& path : files[0].paths) {
+    LZ_ASSIGN_OR_RETURN(groups.emplace_back(), load_compact_arrays(path, inputs, graph.optional_inputs()));
+  }
+  return Opened{groups.size() == 1 ? Data(std::move(groups[0])) : Data(std::move(groups)), usual_buffer};
 }
 
 }  // namespace lazuli

@@ -14,7 +14,7 @@ class DataOpener {
     int64_t shuffle_buffer = 0;
   };
 
-  /// Opens files of positions to stream, or reads the `inputs` in one file of arrays.
+  /// Opens files of positions to stream, or reads the `inputs` in files of arrays, each of which is a group.
   absl::StatusOr<Opened> open(const std::vector<chess::PositionFiles>& files, const chess::PositionOptions& options,
                               const Graph& graph, const std::vector<NamedType>& inputs);
 

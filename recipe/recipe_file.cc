@@ -224,6 +224,7 @@ class RecipeReader {
     fit.seed = recipe.trainer.seed = keys.count("seed", 0).value_or(0);
     set_if_given(fit.shuffle, keys.flag("shuffle"));
     set_if_given(recipe.trainer.parts, keys.count("accumulate", 1));
+    if (keys.choice("precision", {"f32", "bf16"}) == 1U) recipe.trainer.precision = DType::kBf16;
 
     recipe.validation = read_files(keys, "valid");
     set_if_given(fit.validate_every, keys.count("valid-every", 1));

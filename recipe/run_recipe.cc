@@ -119,7 +119,7 @@ class RecipeRun {
 
     LZ_ASSIGN_OR_RETURN(const int64_t samples,
                         within("training data", count_epoch(plan.data, inputs, recipe_.fit.decode_threads)));
-    const int64_t per_epoch = (samples - 1) / stage.batch + 1;
+    LZ_ASSIGN_OR_RETURN(const int64_t per_epoch, count_batches(plan.data, inputs, samples, {.batch = stage.batch}));
     plan.steps = std::min(stage.epochs, kMaxSteps / per_epoch) * per_epoch;
     return absl::OkStatus();
   }

@@ -10,6 +10,7 @@
 #include "lazuli/ops/loss/objective.h"
 #include "lazuli/ops/nn/batch_statistics.h"
 #include "lazuli/train/step/batch_parts.h"
+#include "lazuli/device/tensor/shape_rules.h"
 
 namespace lazuli {
 namespace {
@@ -32,9 +33,9 @@ class Results {
       return absl::OkStatus();
     }
     if (part.begin == 0) {
-      LZ_ASSIGN_OR_RETURN(whole, Array::zeros(type.dtype, type.shape.at_batch(samples_)));
+      LZ_ASSIGN_OR_RETURN(whole, Array::zeros(type.dtype, with_size(values.shape(), 0, samples_)));
     }
-    std::ranges::copy(values.bytes(), whole.bytes().begin() + type.bytes(part.begin));
+    std::ranges::copy(values.bytes(), whole.bytes().begin() + with_size(values.shape(), 0, part.begin).elements() * size_of(type.dtype));
     return absl::OkStatus();
   }
 
@@ -115,7 +116,7 @@ absl::StatusOr<Arrays> Evaluator::run(const Arrays& data, int64_t batch) {
   if (batch < 0) return invalid("a batch cannot have %d samples", batch);
   CompiledProgram& compiled = CompiledProgram::of(program_);
   compiled.use_defaults();
-  LZ_ASSIGN_OR_RETURN(const DataSet set, DataSet::create(data, compiled.inputs_in(data)));
+  LZ_ASSIGN_OR_RETURN(DataSet set, DataSet::create(data, compiled.inputs_in(data)));
   const int64_t samples = set.samples().value_or(0);
   const bool is_cut = batch > 0 && batch < samples;
   if (is_cut) LZ_RETURN_IF_ERROR(divisible_);

@@ -23,8 +23,12 @@ absl::StatusOr<int64_t> total_steps(const Trainer& trainer, const Data& data, co
   if (options.steps && !std::holds_alternative<Arrays>(data)) return *options.steps;
   if (record.planned_end()) return *record.planned_end();
   LZ_ASSIGN_OR_RETURN(const int64_t samples, within("training data", record.epoch_samples(data)));
-  const int64_t per_epoch = (samples - 1) / options.batch + 1;
-  const int64_t in_this_epoch = (samples - record.samples_into_epoch() - 1) / options.batch + 1;
+  const std::vector<NamedType>& inputs = trainer.program().inputs();
+  const BatchOptions from_here = {
+      .batch = options.batch, .shuffle = options.shuffle, .seed = options.seed, .start = record.place()};
+  LZ_ASSIGN_OR_RETURN(const int64_t per_epoch, count_batches(data, inputs, samples, {.batch = options.batch}));
+  LZ_ASSIGN_OR_RETURN(const int64_t in_this_epoch,
+                      count_batches(data, inputs, samples - record.samples_into_epoch(), from_here));
   const int64_t max_epochs = INT64_MAX / 2 / per_epoch;  // More would overflow the number of steps.
   const int64_t epochs_left = std::min(options.epochs - record.place().epoch, max_epochs);
   const int64_t steps_left = epochs_left > 0 ? in_this_epoch + (epochs_left - 1) * per_epoch : 0;
@@ -34,7 +38,7 @@ absl::StatusOr<int64_t> total_steps(const Trainer& trainer, const Data& data, co
   const int64_t last_batch = (samples - 1) % options.batch + 1;
   const int64_t smallest_part = last_batch / trainer.options().group.size() / trainer.options().parts;
   const absl::Status runs = CompiledProgram::of(trainer.program()).check_batch(std::max<int64_t>(1, smallest_part));
-  if (runs.ok() || total - trainer.steps() < in_this_epoch) return total;
+  if (runs.ok() || std::holds_alternative<ArrayGroups>(data) || total - trainer.steps() < in_this_epoch) return total;
   return within(
       formatted("%d samples in batches of %d end each epoch with a batch of %d", samples, options.batch, last_batch),
       runs);

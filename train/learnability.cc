@@ -128,7 +128,8 @@ absl::StatusOr<Symmetry> symmetry_of_operation(const GraphData& graph, const Nod
     const int right = node.inputs[1];
     for (const auto& [weights, features] : {std::pair(right, left), std::pair(left, right)}) {
       if (known[weights].kind != kZeroWeights) continue;
-      const bool has_units = graph.nodes[features].type.shape.elements() > 1;
+      const bool has_units =
+          graph.nodes[features].type.shape.count().substituted([](Dim name) { return name == kBatch ? 1 : name; }) != 1;
       if (known[features].matrix != kNoNode && has_units)
         return stays_symmetric(graph, known[features].matrix, known[weights].matrix);
       const bool has_varied_bias =

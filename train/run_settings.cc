@@ -31,6 +31,8 @@ absl::StatusOr<RunSettings> run_settings(const Trainer& trainer, const Data& dat
                           {"clamp", std::optional(optimizer.clamp)},
                           {"clip_norm", trainer.options().clip_norm},
                           {"parameters", ParameterRules{trainer.options().parameters, trainer.options().settings}}};
+  if (const DType precision = trainer.options().precision; precision != DType::kF32)
+    settings[kPrecisionSetting] = name_of(precision);
   for (const auto& [name, value] : optimizer.constants) settings["optimizer." + name] = std::optional(value);
   LZ_ASSIGN_OR_RETURN(settings["data"], within("training data", identity_of(data, inputs_in(data, trainer.program()))));
 

@@ -55,6 +55,9 @@ using Setting =
 /// The settings, by the names under which checkpoints hold them.
 using RunSettings = std::map<std::string, Setting>;
 
+/// A run in f32 does not have this one.
+inline constexpr const char* kPrecisionSetting = "precision";
+
 RateSchedule effective_schedule(const Schedule& schedule, const RunLength& whole_run);
 
 /// Collects the settings of a run, and checks `data` against the trainer's inputs.

@@ -186,6 +186,8 @@ Trainer::Texts changed_settings(const RunSettings& settings, const Trainer::Text
     const std::string saved_text = saved.contains(name) ? saved.at(name) : "";
     if (!has_saved_value(setting, saved_text)) changed[name] = encode_setting(setting);
   }
+  if (saved.contains(kPrecisionSetting) && !settings.contains(kPrecisionSetting))
+    changed[kPrecisionSetting] = name_of(DType::kF32);
   return changed;
 }
 

@@ -45,6 +45,8 @@ absl::StatusOr<Trainer> Trainer::create(const Graph& graph, const Parameters& pa
   return trainer;
 }
 
+JointUpdate* Trainer::joint_update() const { return static_cast<JointUpdate*>(CompiledProgram::of(program_).tail()); }
+
 absl::Status Trainer::start_together() {
   const Group& group = options_.group;
   const std::string settings =
@@ -55,7 +57,7 @@ absl::Status Trainer::start_together() {
   LZ_RETURN_IF_ERROR(check_same_on_all(group, "trainer", settings));
   LZ_RETURN_IF_ERROR(check_same_on_all(group, "step", program_.list_operations()));
 
-  LZ_RETURN_IF_ERROR(joint_update_->buckets().connect());
+  LZ_RETURN_IF_ERROR(joint_update()->buckets().connect());
   return broadcast_parameters(group, graph_, parameters());
 }
 
@@ -71,16 +73,16 @@ absl::StatusOr<Trainer> Trainer::compile(const Graph& graph, const Parameters& p
   const CompileOptions compile = step_compile_options(graphs, options);
 
   // With several ranks the step is cut at its AllReduces, and run_step sums the gradients between the two parts.
-  JointUpdate* joint_update = nullptr;
-  const auto cut = [&](OperationList& operations) -> absl::StatusOr<std::unique_ptr<ProgramTail>> {
-    if (options.group.size() == 1) return std::unique_ptr<ProgramTail>();
-    LZ_ASSIGN_OR_RETURN(auto tail, JointUpdate::split_from(operations, parameters, options.group, options.optimize));
-    joint_update = tail.get();
-    return std::unique_ptr<ProgramTail>(std::move(tail));
-  };
+  TailCutter cut;
+  if (options.group.size() > 1) {
+    cut = [parameters, options, shared = JointUpdate::Shared()](OperationList& operations) mutable {
+      return JointUpdate::split_from(operations, parameters, options.group, options.optimize, shared);
+    };
+  }
   LZ_ASSIGN_OR_RETURN(Program program, CompiledProgram::compile(graphs.last, parameters, compile, cut));
   Trainer trainer(graph, optimizer, options, std::move(program));
-  trainer.joint_update_ = joint_update;
+  if (cut != nullptr && trainer.joint_update() == nullptr)
+    return invalid("with several ranks, the graph's free dimensions have to allow a common size such as 32 or 256");
   LZ_RETURN_IF_ERROR(values.bind_to(trainer.program_));
 
   // The earlier parts accumulate their gradients in their program's state, which the last part reads as inputs.
@@ -147,9 +149,9 @@ absl::StatusOr<double> Trainer::run_step(absl::FunctionRef<void()> meanwhile) {
   values_->set(StepValues::kRank, options_.group.rank());
   double labels = 0;
   absl::StatusOr<double> loss = run_parts(share, meanwhile, labels);
-  if (joint_update_ != nullptr) {
+  if (joint_update() != nullptr) {
     const bool has_samples = share.samples > 0 || share.whole_batch == 0;
-    loss = joint_update_->run(loss, has_samples);
+    loss = joint_update()->run(loss, has_samples);
   }
   if (!loss.ok() || !weighs_by_labels_) return loss;
 

@@ -122,6 +122,8 @@ class Trainer {
 
   static absl::StatusOr<Trainer> compile(const Graph& graph, const Parameters& parameters, const Optimizer& optimizer,
                                          const TrainerOptions& options);
+  /// With several ranks, the tail of program_ at its current sizes. Otherwise null.
+  JointUpdate* joint_update() const;
   /// Collective. Checks that all ranks would make the same step, connects them, and gives them rank 0's parameters.
   absl::Status start_together();
 
@@ -144,8 +146,6 @@ class Trainer {
   Program program_;
   /// The program for each part of a batch but the last.
   std::optional<Program> earlier_parts_;
-  /// With several ranks, the tail of program_, which owns it. Otherwise null.
-  JointUpdate* joint_update_ = nullptr;
   std::shared_ptr<const StepValues> values_;
   std::vector<std::string> trained_;
   /// The state tensors for which restore_with_changes has found no values. The next step starts them afresh.

@@ -47,7 +47,7 @@ TensorRef sole_mean_over_labels(const TensorRef& loss) {
   for (int index = GraphData::node_of(loss); index >= 0; --index) {
     const Node& node = graph.nodes[index];
     if (!is_reached[index]) continue;
-    if (node.type.shape.batched()) return loss;
+    if (node.type.shape.count().depends_on(kBatch)) return loss;
     if (is_a<MeanOverLabels>(node)) {
       means.push_back(index);
     } else {

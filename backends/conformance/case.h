@@ -13,7 +13,7 @@
 namespace lazuli::conformance {
 
 /// The element at a position, given random bits.
-using Values = std::function<double(int64_t position, uint32_t random)>;
+using Values = std::function<Exact(int64_t position, uint32_t random)>;
 
 struct Tensor {
   TensorType type;
@@ -62,6 +62,8 @@ void add_convolution_cases(Cases& cases);
 void add_attention_cases(Cases& cases);
 void add_indexed_cases(Cases& cases);
 void add_check_cases(Cases& cases);
+/// The types that came after f64, and casts between all types.
+void add_type_cases(Cases& cases);
 /// Adds copies in f64 of some cases that are there already.
 void add_f64_cases(Cases& cases);
 

@@ -27,30 +27,30 @@ bool go_together(const Case& a, const Case& b) {
 }
 
 /// Nothing where the guard pattern stands.
-std::optional<double> element_of(const Image& image, DType dtype, int64_t position) {
+std::optional<Exact> element_of(const Image& image, DType dtype, int64_t position) {
   constexpr std::array kPattern = {kGuardBits, kGuardBits};
   if (std::memcmp(&image[position * size_of(dtype)], kPattern.data(), size_of(dtype)) == 0) return std::nullopt;
   return read_element(image.data(), dtype, position);
 }
 
-bool agrees(double found, double expected, DType dtype, const Case& tested) {
+bool agrees(Exact found, Exact expected, DType dtype, const Case& tested) {
   if (std::isnan(expected)) return std::isnan(found);
   if (!is_float(dtype) || std::isinf(expected)) return found == expected;
 
   // A back end may flush denormals to zero.
-  const double least_normal = dtype == DType::kF32 ? FLT_MIN : DBL_MIN;
+  const double least_normal = dtype == DType::kF64 ? DBL_MIN : FLT_MIN;
   if (std::abs(found) < least_normal && std::abs(expected) < least_normal) return true;
-  return std::abs(found - expected) <= tested.tolerance * std::max(std::abs(expected), tested.least_magnitude);
+  return std::abs(found - expected) <= tested.tolerance * std::max<Exact>(std::abs(expected), tested.least_magnitude);
 }
 
 /// Every tensor is compared, so a write to an input or a guard zone shows like a wrong result.
 absl::Status compare(const Case& tested, int64_t batch, const Image* found, const Image* expected) {
   for (size_t which = 0; which < tested.tensors.size(); ++which) {
     const TensorType& type = tested.tensors[which].type;
-    const auto text = [&](std::optional<double> value) { return value ? exact_text(*value, type.dtype) : "unwritten"; };
+    const auto text = [&](std::optional<Exact> value) { return value ? exact_text(*value, type.dtype) : "unwritten"; };
     for (int64_t position = 0; position < std::ssize(found[which]) / size_of(type.dtype); ++position) {
-      const std::optional<double> is = element_of(found[which], type.dtype, position);
-      const std::optional<double> should = element_of(expected[which], type.dtype, position);
+      const std::optional<Exact> is = element_of(found[which], type.dtype, position);
+      const std::optional<Exact> should = element_of(expected[which], type.dtype, position);
       if (is && should ? agrees(*is, *should, type.dtype, tested) : is == should) continue;
 
       const int64_t element = position - kGuardElements;
@@ -128,7 +128,7 @@ std::vector<absl::Status> try_group(const Device& device, std::span<const Case> 
 Cases cases_named(std::string_view filter) {
   Cases cases;
   for (const auto add : {add_formula_cases, add_map_cases, add_reduce_cases, add_matmul_cases, add_convolution_cases,
-                         add_attention_cases, add_indexed_cases, add_check_cases, add_f64_cases}) {
+                         add_attention_cases, add_indexed_cases, add_check_cases, add_type_cases, add_f64_cases}) {
     add(cases);
   }
   std::erase_if(cases, [&](const Case& each) { return each.name.find(filter) == std::string::npos; });

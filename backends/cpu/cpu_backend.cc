@@ -21,11 +21,14 @@ Limits cpu_limits(const Primitives& simd, int threads) {
     return choose_convolution_method(convolution, lanes).has_value();
   };
   return {.kernels = kBasicKernels | kConvolutionKernels | kGroupedMatmulKernel,
+          .layouts = Limits().layouts | (simd.bf16_gemm.multiply != nullptr ? LZ_BIT(LZ_BF16_MATMUL) : 0),
           .tiles = true,
           .skips_guarded_kernels = true,
           .private_sum_bytes = kPrivateSumBudget / std::max(threads, 2),
           .tiled_table_bytes = kTiledTableBytes,
           .adds_bias_to_spmm = true,
+          .is_slow_with_64_bits = true,
+          .widens_weights = true,
           .computes_rows_on_demand = true,
           .supports = has_method};
 }
@@ -43,7 +46,12 @@ class CpuBackend final : public HostBackend {
       : HostBackend(describe_cpu(simd, pool->size())), simd_(simd), pool_(std::move(pool)) {}
 
   absl::StatusOr<std::unique_ptr<Executable>> compile(const Plan& plan) override {
-    return make_executable(plan, simd_, *pool_);
+    std::shared_ptr<SharedResources> own;
+    return compile_sharing(plan, own);
+  }
+
+  absl::StatusOr<std::unique_ptr<Executable>> compile_sharing(const Plan& plan, std::shared_ptr<SharedResources>& shared) override {
+    return make_executable(plan, simd_, *pool_, shared);
   }
 
  private:

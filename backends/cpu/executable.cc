@@ -10,9 +10,17 @@
 namespace lazuli::cpu {
 namespace {
 
+struct CpuResources final : SharedResources {
+  explicit CpuResources(ThreadPool& pool) : workers(pool) {}
+
+  Workers workers;
+  PackedWeights::Shared weights;
+};
+
 class CpuExecutable final : public HostExecutable {
  public:
-  CpuExecutable(const Plan& plan, const Primitives& simd, ThreadPool& pool) : workers_(pool) {
+  CpuExecutable(const Plan& plan, const Primitives& simd, std::shared_ptr<CpuResources> resources)
+ : resources_(std::move(resources)), weights_(resources_->weights), workers_(resources_->workers) {
     TableStages tables(plan, simd);
     size_t next_kernel = 0;
     for (const Phase& phase : plan.phases) {
@@ -23,7 +31,7 @@ class CpuExecutable final : public HostExecutable {
       } else {
         for (const Kernel& kernel : phase.kernels) {
           std::unique_ptr<Stage> stage =
-              tables.takes(kernel) ? tables.make_stage(kernel, phase) : make_split_stage(kernel, simd);
+              tables.takes(kernel) ? tables.make_stage(kernel, phase) : make_split_stage(plan, kernel, simd, weights_);
           if (stage != nullptr) steps.push_back({std::move(stage), next_kernel});
           ++next_kernel;
         }
@@ -33,6 +41,7 @@ class CpuExecutable final : public HostExecutable {
 
   absl::Status run(const Launch& launch, std::optional<Fault>& fault) override {
     LZ_RETURN_IF_ERROR(reserve_for(launch.batch));
+    if (!launch.commit) workers_.give_up_kept_memory();
     const KernelFloatMode mode;
     absl::Status status;
     Launch of_stage = launch;
@@ -43,6 +52,11 @@ class CpuExecutable final : public HostExecutable {
     }
     workers_.collect_faults(fault);
     return status;
+  }
+
+  absl::Status prepare(const Launch& launch) override {
+    LZ_RETURN_IF_ERROR(reserve_for(launch.batch));
+    return weights_.refresh_steady(launch, workers_);
   }
 
   BackendMemory memory(int64_t batch) const override {
@@ -80,17 +94,19 @@ class CpuExecutable final : public HostExecutable {
     return absl::OkStatus();
   }
 
+  std::shared_ptr<CpuResources> resources_;
   PackedWeights weights_;
   std::vector<Step> compute_steps_;
   std::vector<Step> commit_steps_;
-  Workers workers_;
+  Workers& workers_;
   int64_t largest_batch_ = -1;
 };
 
 }  // namespace
 
-std::unique_ptr<HostExecutable> make_executable(const Plan& plan, const Primitives& simd, ThreadPool& pool) {
-  return std::make_unique<CpuExecutable>(plan, simd, pool);
+std::unique_ptr<HostExecutable> make_executable(const Plan& plan, const Primitives& simd, ThreadPool& pool, std::shared_ptr<SharedResources>& shared) {
+  if (shared == nullptr) shared = std::make_shared<CpuResources>(pool);
+  return std::make_unique<CpuExecutable>(plan, simd, std::static_pointer_cast<CpuResources>(shared));
 }
 
 }  // namespace lazuli::cpu

@@ -20,6 +20,14 @@ bool processor_has([[maybe_unused]] InstructionSet set) {
   return true;
 }
 
+bool processor_multiplies_bf16() {
+#if defined(__x86_64__)
+  return __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
 }  // namespace
 
 std::vector<InstructionSet> usable_instruction_sets() {
@@ -32,10 +40,11 @@ std::vector<InstructionSet> usable_instruction_sets() {
 Primitives primitives_for(InstructionSet set) {
   Primitives table{};
   for (const auto filler_for : {elementwise_primitives, accumulator_primitives, row_primitives, matmul_primitives,
-                                winograd_primitives, sparse_primitives}) {
+                                winograd_primitives, sparse_primitives, narrow_primitives}) {
     const TableFiller fill_in = filler_for(set);
     fill_in(&table);
   }
+  if (!processor_multiplies_bf16()) table.bf16_gemm = {};
   return table;
 }
 

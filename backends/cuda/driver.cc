@@ -28,6 +28,7 @@ typedef unsigned long long u64;
 #define GROUP_ID blockIdx.x
 #define BARRIER() __syncthreads()
 #define FLOAT_FROM_BITS(bits) __uint_as_float(bits)
+#define BITS_OF_FLOAT(x) __float_as_uint(x)
 #define atomic_add_float atomicAdd
 )";
 
@@ -49,7 +50,8 @@ gpu::Traits traits_of(const cudaDeviceProp& device, bool allow_tf32) {
           .f64_spellings = kF64Spellings,
           .geometry = {std::min<int64_t>(device.maxThreadsPerBlock, gpu::kMaxGroupSize), device.maxGridSize[0],
                        device.multiProcessorCount},
-          .has_gemm = true};
+          .has_gemm = true,
+.has_narrow_gemm = true};
 }
 
 /// The gpu::Driver for one CUDA device. All kernels and GEMMs run on one stream.

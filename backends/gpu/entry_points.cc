@@ -14,6 +14,7 @@ namespace {
 struct OpenDevice {
   std::unique_ptr<Driver> driver;
   std::filesystem::path cache_folder;
+  SharedParts shared;
 };
 
 /// Runs `work`, and turns its failure into plugin.h's kind of error. The only exceptions are failed allocations.
@@ -41,16 +42,7 @@ lz_error on_device(void* device, absl::FunctionRef<absl::Status(Driver&)> work) 
 constexpr uint64_t kGeneratedKernels = LZ_REQUIRED_KERNELS | LZ_BIT(LZ_ROW) | LZ_BIT(LZ_SPARSE_PRODUCT) |
                                        LZ_BIT(LZ_SPARSE_TRANSPOSED) | LZ_BIT(LZ_SAMPLED_PRODUCT);
 
-bool has_type(const Traits& traits, DType dtype) {
-  switch (dtype) {
-    case DType::kF32:
-    case DType::kI32:
-      return true;
-    case DType::kF64:
-      return !traits.f64_spellings.empty();
-  }
-  __builtin_unreachable();
-}
+bool has_type(const Traits& traits, DType dtype) { return dtype != DType::kF64 || !traits.f64_spellings.empty(); }
 
 lz_device_info info_of(const Traits& traits) {
   uint64_t dtypes = 0;
@@ -66,7 +58,8 @@ lz_device_info info_of(const Traits& traits) {
           .dtypes = dtypes,
           .kernels = kGeneratedKernels | (traits.has_gemm ? LZ_BIT(LZ_MATMUL) : 0),
           .opcodes = opcodes,
-          .layouts = LZ_BIT(LZ_CHECK_LIMIT),
+          .layouts = LZ_BIT(LZ_CHECK_LIMIT) | LZ_BIT(LZ_NARROW_SOURCE) |
+                     (traits.has_narrow_gemm ? LZ_BIT(LZ_F16_MATMUL) | LZ_BIT(LZ_BF16_MATMUL) : 0),
           .max_row_length = kMaxSerialTerms * traits.geometry.group_size};
 }
 
@@ -112,10 +105,10 @@ lz_error on_download(void* device, void* to, lz_address from, int64_t bytes) {
 }
 
 lz_error on_compile(void* device, const lz_kernel* const* kernels, int64_t count, void** program) {
+  OpenDevice& open = *static_cast<OpenDevice*>(device);
   return on_device(device, [&](Driver& driver) {
-    LZ_ASSIGN_OR_RETURN(
-        std::unique_ptr<Program> compiled,
-        Program::compile(driver, std::span(kernels, count), static_cast<OpenDevice*>(device)->cache_folder));
+    LZ_ASSIGN_OR_RETURN(std::unique_ptr<Program> compiled,
+                        Program::compile(driver, open.shared, std::span(kernels, count), open.cache_folder));
     *program = compiled.release();
     return absl::OkStatus();
   });

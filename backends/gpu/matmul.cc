@@ -62,10 +62,11 @@ Gemm gemm_of(const lz_kernel& kernel, const lz_launch& launch) {
           matrices(kernel.inputs[1], form.b_transposed, form.b_leading),
           matrices(kernel.outputs[0], 0, form.c_leading),
           kernel.outputs[0].accumulate != 0,
-          dtype_of(kernel.outputs[0])};
+          dtype_of(kernel.inputs[0])};
 }
 
 int64_t bytes_of(int64_t elements, const Gemm& gemm) { return elements * size_of(gemm.dtype); }
+int64_t bytes_of_sums(int64_t elements, const Gemm& gemm) { return elements * size_of(widened(gemm.dtype)); }
 
 /// The elements from the start of one part to that of the next.
 int64_t part_stride_of_a(const Gemm& gemm) { return kTermsPerPart * (gemm.a.transposed ? gemm.a.leading : 1); }
@@ -108,7 +109,7 @@ absl::Status multiply_side_by_side(Driver& driver, const Gemm& first, int64_t co
     LZ_RETURN_IF_ERROR(driver.gemm(call));
     call.a.start.offset += bytes_of(a_step, call);
     call.b.start.offset += bytes_of(b_step, call);
-    call.c.start.offset += bytes_of(c_step, call);
+    call.c.start.offset += bytes_of_sums(c_step, call);
   }
   return absl::OkStatus();
 }
@@ -146,7 +147,7 @@ absl::StatusOr<int64_t> multiply(Driver& driver, const lz_kernel& kernel, const 
   const Gemm gemm = gemm_of(kernel, launch);
   const int64_t elements = gemm.stack * gemm.m * gemm.n;
   if (elements == 0) return 0;
-  if (gemm.k == 0 && !gemm.accumulate) LZ_RETURN_IF_ERROR(driver.clear(gemm.c.start, bytes_of(elements, gemm)));
+  if (gemm.k == 0 && !gemm.accumulate) LZ_RETURN_IF_ERROR(driver.clear(gemm.c.start, bytes_of_sums(elements, gemm)));
 
   const int64_t copies = std::min(max_copies(kernel), gemm.k / kTermsPerPart);
   if (copies < 2) {

@@ -41,17 +41,18 @@ Routine routine_for(const lz_kernel& kernel, const Geometry& geometry) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Program>> Program::compile(Driver& driver, std::span<const lz_kernel* const> kernels,
+absl::StatusOr<std::unique_ptr<Program>> Program::compile(Driver& driver, SharedParts& shared,
+                                                          std::span<const lz_kernel* const> kernels,
                                                           const std::filesystem::path& cache_folder) {
   // The largest group that a kernel allows is known only once it is compiled, but its source depends on the size of its
   // groups. So if a kernel turns out to allow less, the program is built again for smaller groups.
   Geometry geometry = driver.traits().geometry;
   while (true) {
     std::unique_ptr<Program> program(new Program(driver, geometry));
-    LZ_RETURN_IF_ERROR(program->build(kernels, cache_folder));
+    LZ_RETURN_IF_ERROR(program->build(shared, kernels, cache_folder));
     LZ_ASSIGN_OR_RETURN(const int64_t allowed, program->allowed_group_size());
     if (allowed == geometry.group_size) {
-      LZ_RETURN_IF_ERROR(program->allocate_workspace());
+      LZ_RETURN_IF_ERROR(program->allocate_workspace(shared));
       return program;
     }
     if (allowed < 1) return absl::InternalError("the device has too few registers for even one thread of a kernel");
@@ -59,11 +60,22 @@ absl::StatusOr<std::unique_ptr<Program>> Program::compile(Driver& driver, std::s
   }
 }
 
-absl::Status Program::build(std::span<const lz_kernel* const> kernels, const std::filesystem::path& cache_folder) {
+absl::Status Program::build(SharedParts& shared, std::span<const lz_kernel* const> kernels,
+                            const std::filesystem::path& cache_folder) {
+  // By their definitions, the steps whose functions have to be compiled.
+  std::map<std::string, std::vector<size_t>> waiting;
   Source source(driver_.traits(), geometry_.group_size);
   for (const lz_kernel* const kernel : kernels) {
     Step& step = steps_.emplace_back(Step{kernel, routine_for(*kernel, geometry_)});
-    if (!step.routine.body.empty()) step.function = source.add(*kernel, std::exchange(step.routine.body, {}));
+    if (!step.routine.body.empty()) {
+      Definition definition = define_function(*kernel, std::exchange(step.routine.body, {}));
+      step.sizes = std::move(definition.sizes);
+      if (kernel->sizes_vary != 0) step.function = shared.find({geometry_.group_size, definition.text});
+      if (step.function == nullptr) {
+        source.add(definition.text);
+        waiting[definition.text].push_back(steps_.size() - 1);
+      }
+    }
     if (kernel->kind == LZ_CHECK_INDICES || kernel->kind == LZ_CHECK_FINITE) {
       checks_.resize(std::max<size_t>(checks_.size(), kernel->check + 1));
       checks_[kernel->check] = kernel;
@@ -71,24 +83,28 @@ absl::Status Program::build(std::span<const lz_kernel* const> kernels, const std
   }
   if (source.size() == 0) return absl::OkStatus();
 
-  LZ_ASSIGN_OR_RETURN(library_, build_cached(driver_, source.text(), cache_folder));
-  for (int number = 0; number < source.size(); ++number) {
-    LZ_ASSIGN_OR_RETURN(functions_.emplace_back(), library_->kernel(Source::name_of(number)));
+  LZ_ASSIGN_OR_RETURN(const std::shared_ptr<Library> library, build_cached(driver_, source.text(), cache_folder));
+  for (const auto& [definition, steps] : waiting) {
+    LZ_ASSIGN_OR_RETURN(void* const handle, library->kernel(Source::name_of(source.add(definition))));
+    const auto function = std::make_shared<const CompiledFunction>(CompiledFunction{library, handle});
+    if (steps_[steps[0]].kernel->sizes_vary != 0) shared.add({geometry_.group_size, definition}, function);
+    for (const size_t step : steps) steps_[step].function = function;
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<int64_t> Program::allowed_group_size() const {
   int64_t allowed = geometry_.group_size;
-  for (void* const function : functions_) {
-    LZ_ASSIGN_OR_RETURN(const int64_t limit, library_->max_group_size(function));
+  for (const Step& step : steps_) {
+    if (step.function == nullptr) continue;
+    LZ_ASSIGN_OR_RETURN(const int64_t limit, step.function->library->max_group_size(step.function->handle));
     allowed = std::min(allowed, limit);
   }
   return allowed;
 }
 
-absl::Status Program::allocate_workspace() {
-  if (functions_.empty()) return absl::OkStatus();
+absl::Status Program::allocate_workspace(SharedParts& shared) {
+  if (std::ranges::count(steps_, nullptr, &Step::function) == std::ssize(steps_)) return absl::OkStatus();
 
   int64_t scratch_bytes = sizeof(int64_t);  // Every kernel takes the pointer, so it is never empty.
   for (const Step& step : steps_) {
@@ -96,16 +112,15 @@ absl::Status Program::allocate_workspace() {
     scratch_bytes = std::max(scratch_bytes, step.routine.scratch_floats * size_of(dtype_of(step.kernel->outputs[0])));
   }
   const int64_t status_bytes = first_finding(std::ssize(checks_)) * int64_t{sizeof(Finding)};
-  LZ_ASSIGN_OR_RETURN(workspace_.scratch, driver_.allocate(scratch_bytes));
+  LZ_ASSIGN_OR_RETURN(scratch_, shared.scratch(driver_, scratch_bytes));
+  workspace_.scratch = scratch_.get();
   LZ_ASSIGN_OR_RETURN(workspace_.status, driver_.allocate(status_bytes));
   return driver_.clear({workspace_.status}, status_bytes);
 }
 
 Program::~Program() {
   driver_.finish().IgnoreError();
-  for (void* const memory : {workspace_.status, workspace_.scratch}) {
-    if (memory != nullptr) driver_.release(memory);
-  }
+  if (workspace_.status != nullptr) driver_.release(workspace_.status);
 }
 
 absl::Status Program::launch(const lz_launch& launch) {
@@ -138,7 +153,8 @@ absl::Status Program::enqueue_passes(const Step& step, const lz_launch& launch, 
     for (int64_t first = 0; first < pass.groups; first += geometry_.max_groups) {
       const int64_t groups = std::min(geometry_.max_groups, pass.groups - first);
       set_arguments(*step.kernel, launch, workspace_, pass, first, arguments_);
-      LZ_RETURN_IF_ERROR(driver_.launch(functions_[step.function], groups, geometry_.group_size, arguments_));
+      for (const int64_t size : step.sizes) arguments_.push_back({size});
+      LZ_RETURN_IF_ERROR(driver_.launch(step.function->handle, groups, geometry_.group_size, arguments_));
     }
   }
   return absl::OkStatus();

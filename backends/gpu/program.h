@@ -8,13 +8,15 @@
 #include "lazuli/backends/gpu/codegen/skeletons.h"
 #include "lazuli/backends/gpu/runtime/driver.h"
 #include "lazuli/backends/gpu/runtime/replays.h"
+#include "lazuli/backends/gpu/shared_parts.h"
 
 namespace lazuli::gpu {
 
 /// A list of kernels, compiled for a driver that outlives it. The calls are those of plugin.h.
 class Program {
  public:
-  static absl::StatusOr<std::unique_ptr<Program>> compile(Driver& driver, std::span<const lz_kernel* const> kernels,
+  static absl::StatusOr<std::unique_ptr<Program>> compile(Driver& driver, SharedParts& shared,
+                                                          std::span<const lz_kernel* const> kernels,
                                                           const std::filesystem::path& cache_folder);
   ~Program();
 
@@ -25,16 +27,19 @@ class Program {
   struct Step {
     const lz_kernel* kernel = nullptr;
     Routine routine;
-    /// An index into functions_, if the routine has a body.
-    int function = 0;
+    /// Null if the routine has no body.
+    std::shared_ptr<const CompiledFunction> function;
+    /// Definition::sizes.
+    std::vector<int64_t> sizes;
   };
 
   Program(Driver& driver, const Geometry& geometry) : driver_(driver), geometry_(geometry) {}
 
-  absl::Status build(std::span<const lz_kernel* const> kernels, const std::filesystem::path& cache_folder);
+  absl::Status build(SharedParts& shared, std::span<const lz_kernel* const> kernels,
+                     const std::filesystem::path& cache_folder);
   /// The size that the kernels were built for, or less if one of them cannot run at that.
   absl::StatusOr<int64_t> allowed_group_size() const;
-  absl::Status allocate_workspace();
+  absl::Status allocate_workspace(SharedParts& shared);
   absl::Status enqueue(const Step& step, const lz_launch& launch);
   absl::Status enqueue_passes(const Step& step, const lz_launch& launch, const Passes& passes);
   absl::Status take_fault(lz_fault& fault);
@@ -44,8 +49,7 @@ class Program {
   std::vector<Step> steps_;
   /// The check kernels, indexed by lz_kernel::check.
   std::vector<const lz_kernel*> checks_;
-  std::unique_ptr<Library> library_;
-  std::vector<void*> functions_;
+  std::shared_ptr<void> scratch_;
   Workspace workspace_;
   Replays replays_;
   std::vector<Argument> arguments_;

@@ -32,6 +32,7 @@ typedef ulong u64;
 #define GROUP_ID get_group_id(0)
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define FLOAT_FROM_BITS(bits) as_float(bits)
+#define BITS_OF_FLOAT(x) as_uint(x)
 FUNCTION void atomic_add_float(GLOBAL float* target, float value) {
   int guess, found = 0;
   do {

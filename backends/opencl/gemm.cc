@@ -123,14 +123,8 @@ absl::Status Blast::enqueue(const gpu::Gemm& gemm, Stopwatch* stopwatch) {
   if (!fits_32_bit_indices(gemm)) {
     return invalid("a matrix product reaches past 2^31 elements of working memory; use a smaller batch");
   }
-  switch (gemm.dtype) {
-    case DType::kF32:
-      return enqueue_as<float>(gemm, stopwatch);
-    case DType::kF64:
-      return enqueue_as<double>(gemm, stopwatch);
-    case DType::kI32:
-      break;
-  }
+  if (gemm.dtype == DType::kF32) return enqueue_as<float>(gemm, stopwatch);
+  if (gemm.dtype == DType::kF64) return enqueue_as<double>(gemm, stopwatch);
   return invalid("CLBlast has no GEMM for %s", name_of(gemm.dtype));
 }
 

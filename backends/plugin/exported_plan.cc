@@ -30,7 +30,7 @@ const T* pointer_if_present(const std::optional<T>& value) {
 
 }  // namespace
 
-ExportedKernel::ExportedKernel(const Kernel& kernel, bool commits)
+ExportedKernel::ExportedKernel(const Kernel& kernel, bool commits, bool sizes_vary)
     : inputs_(export_views(kernel.inputs)),
       outputs_(export_views(kernel.outputs)),
       instructions_(export_formula(kernel.formula)),
@@ -52,13 +52,14 @@ ExportedKernel::ExportedKernel(const Kernel& kernel, bool commits)
               .fill = kernel.fill,
               .gemm = pointer_if_present(kernel.gemm),
               .convolution = pointer_if_present(kernel.convolution),
-              .attention = pointer_if_present(kernel.attention)} {
+              .attention = pointer_if_present(kernel.attention),
+.sizes_vary = sizes_vary} {
   std::ranges::copy(kernel.extents, kernel_.extents);
 }
 
 ExportedPlan::ExportedPlan(const Plan& plan) {
   for (const Phase& phase : plan.phases) {
-    for (const Kernel& kernel : phase.kernels) pointers_.push_back(kernels_.emplace_back(kernel, phase.commits).get());
+    for (const Kernel& kernel : phase.kernels) pointers_.push_back(kernels_.emplace_back(kernel, phase.commits, plan.sizes_vary).get());
   }
 }
 

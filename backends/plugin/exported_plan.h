@@ -11,7 +11,7 @@ namespace lazuli::plugin {
 /// An lz_kernel with the arrays that it points to. It also points into the Kernel, which has to outlive it.
 class ExportedKernel {
  public:
-  ExportedKernel(const Kernel& kernel, bool commits);
+  ExportedKernel(const Kernel& kernel, bool commits, bool sizes_vary = false);
   ExportedKernel(const ExportedKernel&) = delete;
   ExportedKernel& operator=(const ExportedKernel&) = delete;
 

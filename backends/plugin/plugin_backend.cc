@@ -24,6 +24,11 @@ lz_device_info as_of_revision(lz_device_info declared, int revision) {
     declared.layouts &= LZ_BIT(LZ_CONVOLUTION_EPILOGUE) - 1;
     declared.supports = nullptr;
   }
+  if (revision < 5) {
+    declared.dtypes &= LZ_BIT(LZ_I64) - 1;
+    declared.opcodes &= LZ_BIT(LZ_REMAINDER) - 1;
+    declared.layouts &= LZ_BIT(LZ_NARROW_SOURCE) - 1;
+  }
   return declared;
 }
 

@@ -4,6 +4,7 @@
 #include <absl/functional/function_ref.h>
 
 #include "lazuli/backends/host/host_backend.h"
+#include "lazuli/backends/reference/reference_arithmetic.h"
 
 namespace lazuli::reference {
 
@@ -41,6 +42,12 @@ class KernelAccess {
     return position;
   }
 
+  Exact read_exactly(const View& view, int64_t at) const {
+    if (view.tensor == kPositions) return static_cast<Exact>(at);
+    return view.dtype == DType::kI64 ? static_cast<Exact>(elements<int64_t>(view)[at]) : read(view, at);
+  }
+
+  /// It may round an i64.
   double read(const View& view, int64_t at) const {
     if (view.tensor == kPositions) return static_cast<double>(at);
     // clang-format off
@@ -48,25 +55,37 @@ class KernelAccess {
       case DType::kF32: return elements<float>(view)[at];
       case DType::kF64: return elements<double>(view)[at];
       case DType::kI32: return elements<int32_t>(view)[at];
+      case DType::kI64: return static_cast<double>(elements<int64_t>(view)[at]);
+      case DType::kF16:
+      case DType::kBf16: return decode(view.dtype, elements<uint16_t>(view)[at]);
+      case DType::kI8: return elements<int8_t>(view)[at];
+      case DType::kU8:
+      case DType::kBool: return elements<uint8_t>(view)[at];
     }
     // clang-format on
     return 0;
   }
 
-  /// It adds to the element if the view accumulates.
-  void write(const View& view, int64_t at, double value) const {
-    if (view.accumulate) value += read(view, at);
+  /// It adds to the element if the view accumulates. A narrow type must have the value.
+  void write(const View& view, int64_t at, Exact value) const {
+    if (view.accumulate) value = static_cast<double>(value) + read(view, at);
     // clang-format off
     switch (view.dtype) {
       case DType::kF32: elements<float>(view)[at] = static_cast<float>(value); break;
-      case DType::kF64: elements<double>(view)[at] = value; break;
+      case DType::kF64: elements<double>(view)[at] = static_cast<double>(value); break;
       case DType::kI32: elements<int32_t>(view)[at] = static_cast<int32_t>(value); break;
+      case DType::kI64: elements<int64_t>(view)[at] = static_cast<int64_t>(value); break;
+      case DType::kF16:
+      case DType::kBf16: elements<uint16_t>(view)[at] = encode(view.dtype, static_cast<double>(value)); break;
+      case DType::kI8: elements<int8_t>(view)[at] = static_cast<int8_t>(value); break;
+      case DType::kU8:
+      case DType::kBool: elements<uint8_t>(view)[at] = static_cast<uint8_t>(value); break;
     }
     // clang-format on
   }
 
   double read(const View& view, const Coordinates& point) const { return read(view, position(view, point)); }
-  void write(const View& view, const Coordinates& point, double value) const {
+  void write(const View& view, const Coordinates& point, Exact value) const {
     write(view, position(view, point), value);
   }
 

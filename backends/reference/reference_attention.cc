@@ -117,7 +117,8 @@ class AttentionHead {
     double dot = 0;
     for (int64_t column = 0; column < depth_; ++column) dot += q_(i, column) * k_(j, column);
     const DType dtype = kernel_.inputs[0].dtype;
-    return rounded_to(dtype, settings_.scale * rounded_to(dtype, dot) + mask_at(i, j));
+    const auto product = static_cast<double>(rounded_to(dtype, dot));
+    return static_cast<double>(rounded_to(dtype, settings_.scale * product + mask_at(i, j)));
   }
 
   /// The softmax of the scores of query i.
@@ -126,7 +127,7 @@ class AttentionHead {
     double largest = kHiddenScore;
     for (int64_t j = 0; j < keys_; ++j) {
       row[j] = score(i, j);
-      largest = combined(Opcode::kMax, largest, row[j]);
+      largest = static_cast<double>(combined(Opcode::kMax, DType::kF64, largest, row[j]));
     }
     if (largest == kHiddenScore) return std::vector<double>(keys_, 0);
 

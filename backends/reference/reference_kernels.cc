@@ -46,10 +46,10 @@ class KernelRun : private KernelAccess {
 
   void reduce() {
     for_each_output_point([&](const Coordinates& point) {
-      double total = identity_of(kernel_.combine);
+      Exact total = identity_of(kernel_.combine, output().dtype);
       for_each_term(point, [&](const Coordinates& term) {
         evaluate({&term, 1});
-        total = combined(kernel_.combine, total, values_[kernel_.results[0]][0]);
+        total = combined(kernel_.combine, output().dtype, total, values_[kernel_.results[0]][0]);
       });
       write(output(), point, total);
     });
@@ -94,7 +94,7 @@ class KernelRun : private KernelAccess {
   void gather() {
     for_each_point([&](const Coordinates& point) {
       const std::optional<int64_t> shift = index_shift(point);
-      write(output(), point, shift ? input(1, point, *shift) : kernel_.fill);
+      write(output(), point, shift ? read_exactly(kernel_.inputs[1], position(kernel_.inputs[1], point) + *shift) : kernel_.fill);
     });
   }
 
@@ -164,7 +164,7 @@ class KernelRun : private KernelAccess {
   void evaluate(std::span<const Coordinates> row) {
     for (int value = 0; value < kernel_.formula.size(); ++value) {
       const Instruction& instruction = kernel_.formula[value];
-      std::vector<double>& results = values_[value];
+      std::vector<Exact>& results = values_[value];
       if (reduces_row(instruction.opcode)) {
         results.assign(row.size(), rounded_to(instruction.dtype, reduce_row(instruction)));
         continue;
@@ -177,28 +177,32 @@ class KernelRun : private KernelAccess {
     }
   }
 
-  double reduce_row(const Instruction& instruction) const {
+  Exact reduce_row(const Instruction& instruction) const {
     const Opcode combine = instruction.opcode == Opcode::kRowSum ? Opcode::kAdd : Opcode::kMax;
-    double total = identity_of(combine);
-    for (const double term : values_[instruction.slots[0]]) total = combined(combine, total, term);
+    Exact total = identity_of(combine, instruction.dtype);
+    for (const Exact term : values_[instruction.slots[0]]) total = combined(combine, instruction.dtype, total, term);
     return total;
   }
 
-  double evaluate(const Instruction& instruction, const Coordinates& point, size_t column) const {
-    if (instruction.opcode == Opcode::kLoad) return input(instruction.input, point);
+  Exact evaluate(const Instruction& instruction, const Coordinates& point, size_t column) const {
+    if (instruction.opcode == Opcode::kLoad) {
+      const View& view = kernel_.inputs[instruction.input];
+      return read_exactly(view, position(view, point));
+    }
     if (instruction.opcode == Opcode::kBatchSize) return static_cast<double>(batch_);
     if (instruction.opcode == Opcode::kProduct) return product_;
 
     const auto operand = [&](int i) {
       return instruction.slots[i] == kNoValue ? 0 : values_[instruction.slots[i]][column];
     };
-    return apply(instruction, operand(0), operand(1), operand(2));
+    const int first = instruction.slots[0];
+    return apply(instruction, first == kNoValue ? instruction.dtype : kernel_.formula[first].dtype, operand(0), operand(1), operand(2));
   }
 
   const Kernel& kernel_;
   const Plan& plan_;
   int64_t batch_;
-  std::vector<std::vector<double>> values_;
+  std::vector<std::vector<Exact>> values_;
   /// The value of Opcode::kProduct at the current point.
   double product_ = 0;
 };

@@ -62,7 +62,7 @@ absl::StatusOr<IntegerNet> IntegerNet::create(const Graph& graph, const std::vec
   }
 
   const TensorRef score = graph.find(output);
-  if (!score.valid() || !score.shape().batched() || score.shape().elements() != 1)
+  if (!score.valid() || !score.shape().batched() || score.shape().count() != kBatch)
     return invalid("%s is no tensor with one value for each position", quote(output));
   LZ_RETURN_IF_ERROR(net.plan_steps(node_named(net.nodes_, output)));
   return net;

@@ -4,13 +4,14 @@
 #include "lazuli/device/kernel/formula_operation.h"
 #include "lazuli/device/kernel/kernel_editing.h"
 #include "lazuli/graph/basic_operations.h"
+#include "lazuli/ops/elementwise/binary.h"
 
 namespace lazuli {
 namespace {
 
 /// The value of the operation's formula at these values of its inputs. There is none if it needs the batch size.
-std::optional<double> evaluate_formula(const FormulaOperation& operation, Operands inputs,
-                                       std::span<const double> values, DType result) {
+std::optional<Exact> evaluate_formula(const FormulaOperation& operation, Operands inputs,
+                                       std::span<const Exact> values, DType result) {
   // The formula is written over loads first, because one that differentiates must be able to tell its inputs apart.
   std::vector<View> views;
   views.reserve(inputs.size());
@@ -28,22 +29,23 @@ std::optional<double> evaluate_formula(const FormulaOperation& operation, Operan
                               : folded.add_renamed(instruction, renamed));
   }
   const Instruction& value = folded[renamed[general.results[0]]];
-  return value.opcode == Opcode::kConstant ? std::optional(value.constant) : std::nullopt;
+  return value.opcode == Opcode::kConstant ? std::optional(value.exact_constant()) : std::nullopt;
 }
 
 TensorRef fold_if_constant(const TensorRef& tensor) {
   GraphData& graph = *GraphData::of(tensor);
   const Node& node = GraphData::node_behind(tensor);
   const auto* const operation = operation_as<FormulaOperation>(node);
-  if (operation == nullptr || operation->row_axis() || node.inputs.empty()) return {};
+  if (operation == nullptr || operation->row_axis() || node.inputs.empty() || is_narrow(node.type.dtype)) return {};
+  if (const auto* const binary = operation_as<Binary>(node); binary != nullptr && binary->checks_divisor(node.type.dtype)) return {};
 
-  std::vector<double> values;
+  std::vector<Exact> values;
   for (const int input : node.inputs) {
-    const std::optional<double> value = constant_value(graph.nodes[input]);
-    if (!value) return {};
+    const std::optional<Exact> value = constant_value(graph.nodes[input]);
+    if (!value || is_narrow(graph.nodes[input].type.dtype)) return {};
     values.push_back(*value);
   }
-  const std::optional<double> result = evaluate_formula(*operation, graph.operands(node), values, node.type.dtype);
+  const std::optional<Exact> result = evaluate_formula(*operation, graph.operands(node), values, node.type.dtype);
   return result ? add_constant(graph, *result, tensor.type()) : TensorRef();
 }
 

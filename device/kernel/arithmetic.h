@@ -1,8 +1,10 @@
-// Evaluating one opcode on the host, for constant folding and for the CPU's f64 kernels.
+// Evaluating one opcode on the host, for constant folding and for the CPU's kernels of 64 bits.
 #pragma once
 
 #include <cmath>
+#include <concepts>
 #include <limits>
+#include <type_traits>
 
 #include "lazuli/device/kernel/formula.h"
 #include "lazuli/device/tensor/element.h"
@@ -37,6 +39,7 @@ constexpr double identity_of(Opcode combine) {
     case Opcode::kMin: return a < b || std::isnan(a) ? a : b;
     case Opcode::kMax: return a > b || std::isnan(a) ? a : b;
     case Opcode::kPow: return std::pow(a, b);
+    case Opcode::kRemainder: return std::fmod(a, b);
     case Opcode::kLess: return a < b;
     case Opcode::kLessEqual: return a <= b;
     case Opcode::kEqual: return a == b;
@@ -53,7 +56,50 @@ constexpr double identity_of(Opcode combine) {
   return std::numeric_limits<double>::quiet_NaN();
 }
 
-/// The same for a result of any type, which it is rounded to. Integer arithmetic wraps around.
-double compute(Opcode opcode, DType result, double a, double b, double c);
+/// The same for an opcode that takes two integers, which wrap around.
+template <std::signed_integral T>
+[[gnu::always_inline]] inline T compute_on_integers(Opcode opcode, T a, T b) {
+  using Bits = std::make_unsigned_t<T>;
+  const auto x = static_cast<Bits>(a);
+  const auto y = static_cast<Bits>(b);
+  // clang-format off
+  switch (opcode) {
+    case Opcode::kAdd: return static_cast<T>(x + y);
+    case Opcode::kSub: return static_cast<T>(x - y);
+    case Opcode::kMul: return static_cast<T>(x * y);
+    // The processor traps on dividing the lowest integer by -1.
+    case Opcode::kDiv: return b == 0 ? 0 : (b == -1 ? static_cast<T>(0 - x) : a / b);
+    case Opcode::kRemainder: return b == 0 || b == -1 ? 0 : a % b;
+    case Opcode::kMin: return a < b ? a : b;
+    case Opcode::kMax: return a > b ? a : b;
+    case Opcode::kLess: return a < b;
+    case Opcode::kLessEqual: return a <= b;
+    case Opcode::kEqual: return a == b;
+    case Opcode::kAnd: return a & b;
+    case Opcode::kOr: return a | b;
+    case Opcode::kXor: return a ^ b;
+    case Opcode::kShiftRight: return static_cast<T>(x >> (y % (8 * sizeof(T))));
+    // These do not take two integers.
+    case Opcode::kConstant: case Opcode::kLoad: case Opcode::kBatchSize: case Opcode::kProduct:
+    case Opcode::kNeg: case Opcode::kAbs: case Opcode::kFloor: case Opcode::kRound: case Opcode::kCast:
+    case Opcode::kSqrt: case Opcode::kExp: case Opcode::kLog: case Opcode::kSin: case Opcode::kCos:
+    case Opcode::kTanh: case Opcode::kErf: case Opcode::kPow: case Opcode::kRowSum: case Opcode::kRowMax:
+    case Opcode::kWhere:
+      break;
+  }
+  // clang-format on
+  return 0;
+}
+
+/// LZ_CAST of an integer to an integer or a bool.
+inline int64_t wrapped(int64_t value, DType dtype) {
+  return visit_dtype(dtype, [&]<typename T>(T) -> int64_t {
+    if constexpr (std::integral<T>) return static_cast<T>(value);
+    return value;
+  });
+}
+
+/// Applies an opcode of one or two operands, which are of the type `operands`, and rounds the result to its own.
+Exact compute(Opcode opcode, DType operands, DType result, Exact a, Exact b = 0);
 
 }  // namespace lazuli

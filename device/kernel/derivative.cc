@@ -46,6 +46,7 @@ Scalar operand_gradient(const Instruction& instruction, int which, Scalar y, Sca
     case Opcode::kSub: return which == 0 ? g : -g;
     case Opcode::kMul: return g * operand(1 - which);
     case Opcode::kDiv: return which == 0 ? g / operand(1) : -g * y / x;
+    case Opcode::kRemainder: return which == 0 ? g : -g * round((operand(0) - y) / x);
     case Opcode::kMin:
     case Opcode::kMax: return where(equal(x, operand(1 - which)), g / 2, where(equal(x, y), g, 0));
     case Opcode::kWhere: return g;  // backpropagate() masks it.

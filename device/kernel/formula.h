@@ -19,9 +19,11 @@ struct Instruction {
   DType dtype = DType::kF32;                                  ///< Of the result.
   std::array<int, 3> slots = {kNoValue, kNoValue, kNoValue};  ///< Earlier values of the formula.
   int input = 0;                                              ///< For kLoad.
-  double constant = 0;                                        ///< For kConstant; exact in `dtype`.
+  double constant = 0;                                        ///< For kConstant, as in lz_instruction.
 
   std::span<const int> operands() const { return std::span(slots).first(arity_of(opcode)); }
+  /// The value of a constant of any type.
+  Exact exact_constant() const { return dtype == DType::kI64 ? Exact{constant} + input : constant; }
 };
 
 /// A scalar expression in SSA form: instructions in order of evaluation, where a value is the index of the instruction
@@ -39,7 +41,7 @@ class Formula {
   /// Appends `instruction`, and returns its value. That may be an existing value, since constants are folded, common
   /// subexpressions are shared, and x * 1 is x. Nothing is simplified that could hide a NaN or change a bit.
   int add(Instruction instruction);
-  int add_constant(double value, DType dtype) { return add({.dtype = dtype, .constant = value}); }
+  int add_constant(Exact value, DType dtype);
   int add_load(int input, DType dtype) { return add({.opcode = Opcode::kLoad, .dtype = dtype, .input = input}); }
   /// Appends an instruction of another formula, whose value v is `renamed[v]` in this one.
   int add_renamed(Instruction instruction, std::span<const int> renamed);

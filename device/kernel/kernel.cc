@@ -36,6 +36,10 @@ bool Kernel::uses(DType dtype) const {
          std::ranges::any_of(formula, has_it);
 }
 
+bool Kernel::has_narrow_view() const {
+  return std::ranges::any_of(inputs, is_narrow, &View::dtype) || std::ranges::any_of(outputs, is_narrow, &View::dtype);
+}
+
 Shape domain_of(const Kernel& kernel) {
   Sizes sizes = kernel.extents;
   if (kernel.batched) sizes[0] = kBatch;

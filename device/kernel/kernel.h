@@ -91,6 +91,8 @@ struct Kernel {
   bool is_contraction() const { return kind == KernelKind::kMatmul || convolution.has_value(); }
   bool is_check() const { return kind == KernelKind::kCheckIndices || kind == KernelKind::kCheckFinite; }
   bool uses(DType dtype) const;
+  bool uses_64_bits() const { return uses(DType::kF64) || uses(DType::kI64); }
+  bool has_narrow_view() const;
   /// Whether all samples add up into one unbatched output.
   bool reduces_batch() const { return batched && !outputs.empty() && outputs[0].strides[0] == 0; }
 

@@ -67,7 +67,7 @@ void write_formula(Kernel& kernel, const std::vector<View>& inputs,
   const DType result = kernel.outputs[0].dtype;
   kernel.inputs = inputs;
   const DType widest_float = kernel.uses(DType::kF64) ? DType::kF64 : DType::kF32;
-  kernel.formula = Formula(is_float(result) ? result : widest_float);
+  kernel.formula = Formula(is_float(result) ? widened(result) : widest_float);
 
   std::vector<Scalar> loads;
   loads.reserve(inputs.size());

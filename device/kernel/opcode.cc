@@ -14,5 +14,11 @@ static_assert(kDTypes.size() == LZ_DTYPE_COUNT, "Each type of plugin.h needs a r
 static_assert(static_cast<int>(DType::kF32) == LZ_F32);
 static_assert(static_cast<int>(DType::kI32) == LZ_I32);
 static_assert(static_cast<int>(DType::kF64) == LZ_F64);
+static_assert(static_cast<int>(DType::kI64) == LZ_I64);
+static_assert(static_cast<int>(DType::kF16) == LZ_F16);
+static_assert(static_cast<int>(DType::kBf16) == LZ_BF16);
+static_assert(static_cast<int>(DType::kI8) == LZ_I8);
+static_assert(static_cast<int>(DType::kU8) == LZ_U8);
+static_assert(static_cast<int>(DType::kBool) == LZ_BOOL);
 
 }  // namespace lazuli

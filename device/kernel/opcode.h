@@ -48,6 +48,7 @@ enum class Opcode : uint8_t {
   kXor = LZ_XOR,
   kShiftRight = LZ_SHIFT_RIGHT,
   kWhere = LZ_WHERE,
+  kRemainder = LZ_REMAINDER,
 };
 
 enum class OpcodeClass : uint8_t {
@@ -129,6 +130,7 @@ inline constexpr auto kOpcodes = [] {
       {kXor,        "xor",         2,    kBitwise,        kIntegers, kSame,      false},
       {kShiftRight, "shift_right", 2,    kBitwise,        kIntegers, kSame,      false},
       {kWhere,      "where",       3,    kSelect,         kAny,      kSame,      true},
+      {kRemainder,  "remainder",   2,    kArithmetic,     kAny,      kSame,      true},
   });
   // clang-format on
 }();
@@ -144,8 +146,9 @@ constexpr bool reduces_row(Opcode opcode) { return class_of(opcode) == OpcodeCla
 /// kAdd for kRowSum, and kMax for kRowMax.
 constexpr Opcode combine_of(Opcode row_reduction) { return *traits_of(row_reduction).combine; }
 
-/// Whether `opcode` is defined on operands of `dtype`.
+/// Whether `opcode` is defined on operands of `dtype`. Only a cast takes a narrow type.
 constexpr bool takes_operands_of(Opcode opcode, DType dtype) {
+  if (is_narrow(dtype)) return opcode == Opcode::kCast;
   // clang-format off
   switch (traits_of(opcode).operands) {
     case OperandTypes::kNone: return false;

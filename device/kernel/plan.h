@@ -28,7 +28,7 @@ struct Limits {
   uint64_t dtypes = ~uint64_t{0};
   uint64_t kernels = kBasicKernels;
   uint64_t opcodes = ~uint64_t{0};
-  uint64_t layouts = ~uint64_t{0};
+  uint64_t layouts = ~(LZ_BIT(LZ_F16_MATMUL) | LZ_BIT(LZ_BF16_MATMUL));
   /// Fusion keeps a formula within this many instructions beside its loads, and a kernel within this many views.
   int instructions = 96;
   int views = 24;
@@ -45,6 +45,10 @@ struct Limits {
   int64_t tiled_table_bytes = INT64_MAX;
   /// Whether it takes an SpMM in f32 with Kernel::has_bias.
   bool adds_bias_to_spmm = false;
+  /// Whether one value of 64 bits slows its whole kernel down, so that fusion should keep such kernels apart.
+  bool is_slow_with_64_bits = false;
+  /// Whether it takes a matmul of f32 with weights of 16 bits.
+  bool widens_weights = false;
   /// Whether it can do without memory for tables and their gradients, as Region::kOnDemand describes.
   bool computes_rows_on_demand = false;
   /// For the message that says what it lacks.
@@ -60,6 +64,12 @@ struct Limits {
   bool has_check_limit() const { return (layouts >> LZ_CHECK_LIMIT & 1) != 0; }
   bool has_convolution_epilogue() const { return (layouts >> LZ_CONVOLUTION_EPILOGUE & 1) != 0; }
 
+  bool has_narrow_source() const { return (layouts >> LZ_NARROW_SOURCE & 1) != 0; }
+  /// Whether both inputs of a matmul may be of this narrow type.
+  bool has_matmul_of(DType narrow) const {
+    const int layout = narrow == DType::kF16 ? LZ_F16_MATMUL : LZ_BF16_MATMUL;
+    return is_float(narrow) && has(narrow) && has(KernelKind::kMatmul) && (layouts >> layout & 1) != 0;
+  }
   /// Whether the back end has the kind of `kernel`, and does not decline this one.
   bool takes(const Kernel& kernel) const {
     const bool may_decline = supports && (kernel.convolution || kernel.attention);
@@ -114,10 +124,14 @@ struct Check {
   /// The number of valid indices; 0 in a check for finite values.
   int64_t index_limit = 0;
   bool rows_are_samples = false;
-  /// If so, the checked value stands for one that does not fit in an i32: it is NaN, or the infinity on that side.
-  bool is_of_cast = false;
+  /// If so, the checked value stands for one that does not fit in this type: it is NaN, or the infinity on that side.
+  std::optional<DType> cast_to;
   /// For a check of finite values: the whole message, in place of one that names the subject and the value.
   std::optional<std::string> message;
+  /// Whether the error needs the name of the node, because neither the subject nor the message says where it is.
+  bool needs_place = false;
+  /// That name, if there is one.
+  std::string place;
 };
 
 struct Plan {
@@ -128,6 +142,8 @@ struct Plan {
   std::vector<Placement> placements;  ///< For each tensor.
   int64_t fixed_bytes = 0;
   int64_t bytes_per_sample = 0;
+  /// As in OperationList.
+  bool sizes_vary = false;
 
   bool is_on_demand(const View& view) const {
     return view.tensor != kPositions && view.tensor < std::ssize(placements) &&

@@ -74,12 +74,13 @@ std::vector<std::string> append_formula_lines(std::string& text, const Kernel& k
     if (instruction.opcode == Opcode::kLoad) {
       values.push_back(view_text(kernel.inputs[instruction.input], plan));
     } else if (instruction.opcode == Opcode::kConstant) {
-      values.push_back(exact_text(instruction.constant, instruction.dtype));
+      values.push_back(exact_text(instruction.exact_constant(), instruction.dtype));
     } else if (instruction.opcode == Opcode::kProduct) {
       append_line(operation_text(kernel, plan));
     } else if (arguments.empty()) {
       values.emplace_back(name_of(instruction.opcode));
     } else {
+      if (instruction.opcode == Opcode::kCast) arguments.emplace_back(name_of(instruction.dtype));
       append_line(call_text(name_of(instruction.opcode), arguments));
     }
   }

@@ -41,6 +41,17 @@ void Recorder::copy(const Shape& domain, const View& input, const View& output) 
   map(domain, {input}, output, [](std::span<const Scalar> inputs) { return inputs[0]; });
 }
 
+void Recorder::convert(const Operand& input, const Operand& output) {
+  map(output.shape(), {dense_view(input)}, dense_view(output), [&](auto x) { return cast(x[0], output.type.dtype); });
+}
+
+Operand Recorder::converted(const Operand& input, DType dtype) {
+  if (input.type.dtype == dtype) return input;
+  Operand result = temporary({dtype, input.shape()});
+  convert(input, result);
+  return result;
+}
+
 Operand Recorder::cleared(Operand output) {
   if (!output.accumulate) map(output.shape(), {}, dense_view(output), [](auto) { return Scalar(0); });
   output.accumulate = true;

@@ -28,9 +28,14 @@ class Recorder {
   /// With a `row_axis`, which may be any axis, `body` may use row_sum and row_max along it.
   void map(const Shape& domain, const std::vector<View>& inputs, const View& output, Body body, int row_axis = kNoRow);
   void copy(const Shape& domain, const View& input, const View& output);
+  /// Casts each element of `input` into `output`, which has its shape. Nothing checks the range.
+  void convert(const Operand& input, const Operand& output);
+  /// The same into a new temporary. An input that is of `dtype` already is returned as it is.
+  Operand converted(const Operand& input, DType dtype);
   /// `output` for kernels that add to parts of it: set to zero first, unless it accumulates already.
   Operand cleared(Operand output);
-  /// Reduces the axes along which `output` has a stride of 0, with kAdd or, unless it accumulates, kMax.
+  /// Reduces the axes along which `output` has a stride of 0, with kAdd or, unless it accumulates, kMax. The
+  /// output is of floats or of i64.
   void reduce(Opcode combine, const Shape& domain, const View& input, const View& output);
   void reduce(Opcode combine, const Shape& domain, const std::vector<View>& inputs, const View& output, Body body);
   /// Sums a * b over those axes.

@@ -12,7 +12,18 @@ namespace lazuli {
 void Recording::emit(int step, const DeviceOperation& operation, const StepOperands& operands) {
   step_ = step;
   Recorder recorder(*this);
-  operation.emit_results(recorder, operands.inputs, operands.outputs);
+  if (operation.takes_narrow_operands()) return operation.emit_results(recorder, operands.inputs, operands.outputs);
+
+  // Narrow operands pass through wide temporaries.
+  StepOperands wide = operands;
+  for (Operand& input : wide.inputs) input = recorder.converted(input, widened(input.type.dtype));
+  for (Operand& output : wide.outputs) {
+    if (is_narrow(output.type.dtype)) output = temporary({widened(output.type.dtype), output.shape()});
+  }
+  operation.emit_results(recorder, wide.inputs, wide.outputs);
+  for (size_t i = 0; i < wide.outputs.size(); ++i) {
+    if (wide.outputs[i].tensor != operands.outputs[i].tensor) recorder.convert(wide.outputs[i], operands.outputs[i]);
+  }
 }
 
 Operand Recording::temporary(const TensorType& type) {

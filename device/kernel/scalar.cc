@@ -33,6 +33,10 @@ int Scalar::value_in(Formula& formula, DType dtype) const {
 
 Scalar unary(Opcode opcode, Scalar x) {
   Formula& formula = formula_of(name_of(opcode), x, x);
+  // Back ends negate only floats.
+  if (is_integer(x.dtype()) && opcode == Opcode::kNeg) return 0 - x;
+  if (is_integer(x.dtype()) && opcode == Opcode::kAbs) return max(x, 0 - x);
+
   const std::array slots = {x.value(), kNoValue, kNoValue};
   return {formula, formula.add({.opcode = opcode, .dtype = result_type_of(opcode, x.dtype()), .slots = slots})};
 }
@@ -47,6 +51,11 @@ Scalar binary(Opcode opcode, Scalar a, Scalar b) {
 Scalar cast(Scalar x, DType dtype) {
   if (x.formula() == nullptr) return converted(x.number(), dtype);
   if (x.dtype() == dtype) return x;
+
+  // Back ends convert a narrow type only from and to its wide one.
+  if (is_narrow(x.dtype()) && dtype != widened(x.dtype())) return cast(cast(x, widened(x.dtype())), dtype);
+  if (is_narrow(dtype) && x.dtype() != widened(dtype))
+    return cast(dtype == DType::kBool ? equal(x, 0) ^ 1 : cast(x, widened(dtype)), dtype);
   Formula& formula = *x.formula();
   return {formula, formula.add({.opcode = Opcode::kCast, .dtype = dtype, .slots = {x.value(), kNoValue, kNoValue}})};
 }

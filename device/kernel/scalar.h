@@ -14,7 +14,7 @@ namespace lazuli::scalar {
 /// Each operation needs at least one operand that is not a plain number, or it throws std::invalid_argument.
 class Scalar {
  public:
-  Scalar(double number) : number_(number) {}  // NOLINT(google-explicit-constructor)
+  Scalar(Exact number) : number_(number) {}  // NOLINT(google-explicit-constructor)
   DType dtype() const;
 
   // The rest is internal.
@@ -22,14 +22,14 @@ class Scalar {
   /// Null for a plain number.
   Formula* formula() const { return formula_; }
   int value() const { return value_; }
-  double number() const { return number_; }
+  Exact number() const { return number_; }
   /// This value in `formula`, to which a plain number is added as a constant of `dtype`.
   int value_in(Formula& formula, DType dtype) const;
 
  private:
   Formula* formula_ = nullptr;
   int value_ = 0;
-  double number_ = 0;
+  Exact number_ = 0;
 };
 
 /// For an opcode with that many operands. The functions below name each.
@@ -57,6 +57,8 @@ inline Scalar operator/(Scalar a, Scalar b) { return binary(Opcode::kDiv, a, b);
 inline Scalar min(Scalar a, Scalar b) { return binary(Opcode::kMin, a, b); }
 inline Scalar max(Scalar a, Scalar b) { return binary(Opcode::kMax, a, b); }
 inline Scalar pow(Scalar a, Scalar b) { return binary(Opcode::kPow, a, b); }
+/// C's fmod, and % for integers.
+inline Scalar fmod(Scalar a, Scalar b) { return binary(Opcode::kRemainder, a, b); }
 inline Scalar operator<(Scalar a, Scalar b) { return binary(Opcode::kLess, a, b); }
 inline Scalar operator>(Scalar a, Scalar b) { return b < a; }
 inline Scalar operator<=(Scalar a, Scalar b) { return binary(Opcode::kLessEqual, a, b); }
@@ -67,7 +69,7 @@ inline Scalar either(Scalar a, Scalar b) { return binary(Opcode::kOr, a, b); }
 inline Scalar operator^(Scalar a, Scalar b) { return binary(Opcode::kXor, a, b); }
 inline Scalar operator>>(Scalar a, Scalar b) { return binary(Opcode::kShiftRight, a, b); }
 
-/// Converts as LZ_CAST in plugin.h does. A formula cannot fail, so a float beyond the range of an i32 saturates.
+/// Converts as LZ_CAST in plugin.h does. A formula cannot fail, so a float beyond the range of an integer saturates.
 /// Nothing is converted implicitly: the operands of an operation have to be of one type, and comparisons give an i32 0
 /// or 1.
 Scalar cast(Scalar x, DType dtype);

@@ -37,11 +37,13 @@ absl::Status check_formula(const Kernel& kernel) {
   return absl::OkStatus();
 }
 
-absl::Status check_sums_are_floats(const Kernel& kernel) {
+absl::Status check_summed_types(const Kernel& kernel) {
   const bool kernel_sums = !kernel.is_pointwise() && kernel.kind != KernelKind::kGather;
   for (const View& output : kernel.outputs) {
-    const bool is_summed = kernel_sums || output.accumulate;
-    if (is_summed && !is_float(output.dtype)) return invalid("only floats can be reduced or accumulated");
+    const bool is_integer_reduction = kernel.kind == KernelKind::kReduce && output.dtype == DType::kI64;
+    const bool is_summed = (kernel_sums && !is_integer_reduction) || output.accumulate;
+    if (is_summed && (!is_float(output.dtype) || is_narrow(output.dtype)))
+      return invalid("only f32 and f64 can be accumulated, and only those and i64 can be reduced");
   }
   return absl::OkStatus();
 }
@@ -84,7 +86,7 @@ absl::Status check_views(const Kernel& kernel, const Plan& plan) {
 absl::Status check_kernel(const Kernel& kernel, const Plan& plan) {
   LZ_RETURN_IF_ERROR(check_domain(kernel));
   LZ_RETURN_IF_ERROR(check_formula(kernel));
-  LZ_RETURN_IF_ERROR(check_sums_are_floats(kernel));
+  LZ_RETURN_IF_ERROR(check_summed_types(kernel));
   return check_views(kernel, plan);
 }
 

@@ -18,7 +18,7 @@ void insert_axis(Kernel& kernel, int axis, int64_t extent, const auto& stride_of
 
 /// `kernel` over the domain [copies, rows, width], if splitting its last axis and adding axes of 1 can give that.
 std::optional<Kernel> over_rows(Kernel kernel, int64_t width) {
-  if (kernel.batched || kernel.rank() == 0 || kernel.uses(DType::kF64)) return std::nullopt;
+  if (kernel.batched || kernel.rank() == 0 || kernel.uses_64_bits() || kernel.has_narrow_view()) return std::nullopt;
   const int last = kernel.rank() - 1;
   if (kernel.extents[last] % width != 0) return std::nullopt;
 

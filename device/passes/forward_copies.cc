@@ -6,13 +6,19 @@
 
 #include "lazuli/device/kernel/convolution.h"
 #include "lazuli/device/kernel/kernel_editing.h"
+#include "lazuli/device/kernel/scalar.h"
 
 namespace lazuli {
 namespace {
 
-/// Whether `kernel` does nothing but fill a whole tensor, with a constant or from one view of another tensor.
+bool is_widening(const Kernel& map) {
+  return map.formula.size() == 2 && map.formula[0].opcode == Opcode::kLoad && is_narrow(map.formula[0].dtype);
+}
+
+/// Whether `kernel` does nothing but fill a whole tensor, with a constant or from one view of another tensor. A copy may
+/// widen a narrow type on the way.
 bool is_copy_or_fill(const Kernel& kernel, const std::vector<Usage>& usage) {
-  if (kernel.kind != KernelKind::kMap || kernel.formula.size() != 1) return false;
+  if (kernel.kind != KernelKind::kMap || (kernel.formula.size() != 1 && !is_widening(kernel))) return false;
 
   const bool is_copy = !kernel.inputs.empty() && kernel.inputs[0].tensor != kPositions;
   const bool is_fill = kernel.formula[0].opcode == Opcode::kConstant;
@@ -121,6 +127,7 @@ void forward_input(Kernel& reader, size_t input, const Kernel& copy, const Limit
   // A reshape moves no element, so any reader can keep its view.
   if (is_dense(copy.inputs[0], copy)) {
     reader.inputs[input].tensor = copy.inputs[0].tensor;
+    reader.inputs[input].dtype = copy.inputs[0].dtype;
     return;
   }
   if (!stays_on_views(reader)) return;
@@ -130,11 +137,26 @@ void forward_input(Kernel& reader, size_t input, const Kernel& copy, const Limit
     adopt_domain_of_repeat(reader, copy);
     composed = compose_views(copy, reader.inputs[input], reader);
   }
-  if (!composed || copy_pays_off(copy, *composed, reader)) return;
+  if (!composed || (copy_pays_off(copy, *composed, reader) && !is_widening(copy))) return;
 
   const bool needs_consent = reader.convolution || reader.attention;
   if (needs_consent && !takes_with_input(reader, input, *composed, limits)) return;
   reader.inputs[input] = *std::move(composed);
+}
+
+/// Adds a cast to each load whose view has become narrow.
+void widen_loads(Kernel& kernel) {
+  const auto needs_cast = [&](const Instruction& instruction) {
+    return instruction.opcode == Opcode::kLoad && instruction.dtype != kernel.inputs[instruction.input].dtype;
+  };
+  if (std::ranges::none_of(kernel.formula, needs_cast)) return;
+
+  kernel = with_replaced_values(kernel, [&](Kernel& rewritten, int value) {
+    const Instruction& instruction = kernel.formula[value];
+    if (!needs_cast(instruction)) return kNoValue;
+    const Scalar narrow(rewritten.formula, load(rewritten, kernel.inputs[instruction.input]));
+    return cast(narrow, instruction.dtype).value();
+  });
 }
 
 class CopyForwarding {
@@ -153,17 +175,44 @@ class CopyForwarding {
 
   /// Kernels come in their order, so a chain of copies has been shortened by the time that its reader comes.
   void visit(Kernel& kernel) {
-    for (size_t input = 0; input < kernel.inputs.size(); ++input) {
+    const bool multiplies_narrow = kernel.kind == KernelKind::kMatmul && forward_narrow_factors(kernel);
+    for (size_t input = 0; input < kernel.inputs.size() && !multiplies_narrow; ++input) {
       const Kernel* const definition = definition_of(kernel.inputs[input]);
-      if (definition != nullptr && !is_constant(kernel.inputs[input]))
+      if (definition == nullptr || is_constant(kernel.inputs[input])) continue;
+      if (!is_widening(*definition) || can_read_narrow(kernel, input, *definition))
         forward_input(kernel, input, *definition, limits_);
     }
+    widen_loads(kernel);
     inline_constants(kernel);
     if (is_copy_or_fill(kernel, usage_) && !is_better_than_source(kernel))
       definitions_[kernel.outputs[0].tensor] = &kernel;
   }
 
  private:
+  /// Lets a matmul read both of its inputs in their narrow type, if the back end multiplies that, and says so.
+  bool forward_narrow_factors(Kernel& matmul) const {
+    const std::array copies = {definition_of(matmul.inputs[0]), definition_of(matmul.inputs[1])};
+    if (!std::ranges::all_of(copies, [](const Kernel* copy) { return copy != nullptr && is_widening(*copy); }))
+      return false;
+
+    Kernel narrow = matmul;
+    for (size_t input = 0; input < copies.size(); ++input) forward_input(narrow, input, *copies[input], limits_);
+    const DType dtype = narrow.inputs[0].dtype;
+    if (!is_narrow(dtype) || narrow.inputs[1].dtype != dtype || !limits_.has_matmul_of(dtype)) return false;
+    matmul = std::move(narrow);
+    return true;
+  }
+
+  /// Whether one input of `reader` may be the narrow source of `widening`.
+  bool can_read_narrow(const Kernel& reader, size_t input, const Kernel& widening) const {
+    if (reader.has_formula() && !reader.is_contraction()) return true;
+    if (!is_float(widening.inputs[0].dtype)) return false;
+    if (reader.kind == KernelKind::kMatmul)
+      return limits_.widens_weights && !widening.batched && !is_narrow(reader.inputs[1 - input].dtype);
+    const bool looks_up = reader.kind == KernelKind::kGather || reader.kind == KernelKind::kSpmm;
+    return looks_up && input == 1 && limits_.has_narrow_source() && limits_.has(reader.kind);
+  }
+
   /// A check cannot read through a transpose, so such a copy is made in any case, and it is quicker to read.
   bool is_better_than_source(const Kernel& copy) const {
     const bool transposes = !copy.inputs.empty() && copy.rank() > 0 && copy.inputs[0].strides.back() > 1;

@@ -14,7 +14,7 @@ namespace {
 bool can_have_epilogue(const Kernel& kernel, const Limits& limits) {
   const bool is_strided_matmul = kernel.kind == KernelKind::kMatmul && !kernel.gemm;
   const bool is_convolution = kernel.kind == KernelKind::kConvolution && limits.has_convolution_epilogue();
-  return (is_strided_matmul || is_convolution) && !kernel.reduces_batch() && !kernel.uses(DType::kF64);
+  return (is_strided_matmul || is_convolution) && !kernel.reduces_batch() && !kernel.uses_64_bits();
 }
 
 /// `map` over the domain of `contraction`, if its own is that domain without the axes that are summed. Nor does it have
@@ -37,7 +37,7 @@ std::optional<Kernel> over_domain_of(const Kernel& contraction, Kernel map) {
 
 /// `contraction` with `reader` as its epilogue, if that is a map which reads the sums point by point.
 std::optional<Kernel> with_epilogue(const Kernel& contraction, const Kernel& reader, const Limits& limits) {
-  if (reader.kind != KernelKind::kMap || reader.uses(DType::kF64)) return std::nullopt;
+  if (reader.kind != KernelKind::kMap || reader.uses_64_bits()) return std::nullopt;
   const std::optional<Kernel> map = over_domain_of(contraction, reader);
   if (!map) return std::nullopt;
 

@@ -24,6 +24,7 @@ class FusionGroup {
     const Kernel& root = *members_[0];
     const bool is_prologue = root.kind == KernelKind::kReduce && producer.kind == KernelKind::kMap && !is_stored;
     if (!same_domain(root, producer) || !(root.is_pointwise() || is_prologue)) return false;
+    if (!run_at_one_speed(root, producer, limits)) return false;
 
     std::optional<std::vector<const View*>> inputs = inputs_with(producer);
     if (!inputs) return false;

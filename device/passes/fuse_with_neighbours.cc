@@ -66,6 +66,7 @@ class NeighbourFusion {
     kernel.for_each_tensor_view(
         [&](const View& view) { earliest = std::max(earliest, position_in(last_writers_, view)); });
     if (host < earliest || !can_follow(kernel, fused_[host], usage_)) return std::nullopt;
+    if (!run_at_one_speed(kernel, fused_[host], limits_)) return std::nullopt;
 
     Kernel merged = merge(std::array<const Kernel*, 2>{&fused_[host], &kernel});
     if (!within_limits(merged, limits_)) return std::nullopt;

@@ -16,6 +16,10 @@ bool within_limits(const Kernel& kernel, const Limits& limits) {
          std::ssize(kernel.inputs) + std::ssize(kernel.outputs) <= limits.views;
 }
 
+bool run_at_one_speed(const Kernel& a, const Kernel& b, const Limits& limits) {
+  return !limits.is_slow_with_64_bits || a.uses_64_bits() == b.uses_64_bits();
+}
+
 Kernel merge(std::span<const Kernel* const> parts) {
   Kernel merged = *parts[0];
   for (const Kernel* part : parts.subspan(1)) {

@@ -24,6 +24,7 @@
 #include "lazuli/device/passes/fuse_sparse_bias.h"
 #include "lazuli/device/passes/fuse_with_neighbours.h"
 #include "lazuli/device/passes/merge_axes.h"
+#include "lazuli/device/passes/narrow_matmuls.h"
 #include "lazuli/device/passes/overwrite_inputs.h"
 #include "lazuli/device/passes/plan_memory.h"
 #include "lazuli/device/passes/remove_dead_kernels.h"
@@ -39,7 +40,7 @@ struct Planning {
   const Limits& limits;
   bool optimize;
 
-  Plan plan = {.tensors = operations.tensors};
+  Plan plan = {.tensors = operations.tensors, .sizes_vary = operations.sizes_vary};
   /// A pass that fails sets this, and no other runs after it.
   absl::Status status;
 };
@@ -51,7 +52,11 @@ absl::Status record_kernels(Plan& plan, const OperationList& operations, const L
     const OperationList::Step& step = operations.steps[index];
     const StepOperands operands = operations.operands(step);
     LZ_RETURN_IF_ERROR(step.operation->check(operands.inputs, operands.outputs));
+    const size_t earlier_checks = plan.checks.size();
     recording.emit(index, *step.operation, operands);
+    for (Check& check : std::span(plan.checks).subspan(earlier_checks)) {
+      if (check.needs_place) check.place = step.subject.name;
+    }
   }
   plan.phases.push_back({.kernels = std::move(recording).kernels()});
   return absl::OkStatus();
@@ -80,6 +85,8 @@ constexpr auto kKernelPasses = [] {
       {"decompose-convolutions", kAlways, [](Planning& p) { decompose_convolutions(p.plan, p.limits); }},
       {"forward-copies", kIfOptimizing, [](Planning& p) { forward_copies(p.plan, p.limits); }},
       {"remove-dead-kernels-1", kIfOptimizing, clean_up},
+      {"narrow-matmuls", kIfOptimizing,
+       [](Planning& p) { narrow_matmuls(p.plan, p.operations.matmul_precision, p.limits); }},
       {"decompose-kernels", kAlways, [](Planning& p) { decompose_kernels(p.plan, p.limits); }},
       {"check-support", kAlways, [](Planning& p) { p.status = check_support(p.plan, p.operations, p.limits); }},
 

@@ -30,6 +30,8 @@ struct BackendMemory {
   double scratch = 0;
 };
 
+struct Launch;
+
 /// A plan as a back end has compiled it. One queue runs it at a time.
 class Executable {
  public:
@@ -37,6 +39,15 @@ class Executable {
 
   /// The bytes that the back end holds once it has run at this batch size. A plug-in cannot report them.
   virtual BackendMemory memory(int64_t /*batch*/) const { return {}; }
+  /// Packs the steady weights now, so that the first launch does not have to. Only those need addresses.
+  virtual absl::Status prepare(const Launch& /*launch*/) { return absl::OkStatus(); }
+};
+
+/// What a back end keeps once for all plans of a program, such as scratch memory and packed weights. Only one of those
+/// plans is at work at a time.
+class SharedResources {
+ public:
+  virtual ~SharedResources() = default;
 };
 
 struct Launch {
@@ -92,6 +103,10 @@ class Backend {
   virtual absl::StatusOr<std::unique_ptr<Queue>> make_queue() = 0;
   /// `plan` and this back end outlive the result.
   virtual absl::StatusOr<std::unique_ptr<Executable>> compile(const Plan& plan) = 0;
+  /// The same for one of several plans that have `shared` in common. The back end sets that if it is null.
+  virtual absl::StatusOr<std::unique_ptr<Executable>> compile_sharing(const Plan& plan, std::shared_ptr<SharedResources>& /*shared*/) {
+    return compile(plan);
+  }
 };
 
 /// Device memory that keeps its back end alive, and is released with its last owner.

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
 
 namespace lazuli {
 namespace {
@@ -14,10 +15,11 @@ namespace {
 std::string row_text(int64_t row) { return formatted(", row %d: ", row); }
 
 absl::Status status_of_cast(const Fault& fault, const Check& check) {
-  const char* const excess = fault.value > 0 ? "a value above 2147483647" : "a value below -2147483648";
-  const char* const value = std::isnan(fault.value) ? "NaN" : excess;
-  absl::Status status =
-      error(absl::StatusCode::kOutOfRange, "%s%s%s does not fit in an i32", check.subject, row_text(fault.row), value);
+  const DType dtype = *check.cast_to;
+  const std::string excess = fault.value > 0 ? "a value above " + exact_text(traits_of(dtype).highest, dtype)
+                                             : "a value below " + exact_text(traits_of(dtype).lowest, dtype);
+  absl::Status status = error(absl::StatusCode::kOutOfRange, "%s%s%s does not fit in %s", check.subject,
+                              row_text(fault.row), std::isnan(fault.value) ? "NaN" : excess, with_article(dtype));
   if (check.rows_are_samples) set_row_payload(status, std::to_string(fault.row));
   return status;
 }
@@ -25,15 +27,23 @@ absl::Status status_of_cast(const Fault& fault, const Check& check) {
 }  // namespace
 
 absl::Status status_of(const Fault& fault, const Check& check) {
-  if (check.is_of_cast) return status_of_cast(fault, check);
+  if (!check.place.empty()) {
+    Check anywhere = check;
+    anywhere.place.clear();
+    return within("node " + quote(check.place), status_of(fault, anywhere));
+  }
+
+  if (check.cast_to) return status_of_cast(fault, check);
 
   if (check.index_limit == 0) {
     if (check.message) return absl::AbortedError(*check.message);
     return error(absl::StatusCode::kAborted, "%s is not finite: it is %g", check.subject, fault.value);
   }
+  // An i64 index that is too large for an i32 reaches its check as the nearest one.
+  const char* const beyond = fault.value == INT32_MAX ? " or more" : (fault.value == INT32_MIN ? " or less" : "");
   absl::Status status =
-      error(absl::StatusCode::kOutOfRange, "%s%sindex %.0f is out of range; it must be 0 to %d, or -1 for absent",
-            check.subject, row_text(fault.row), fault.value, check.index_limit - 1);
+      error(absl::StatusCode::kOutOfRange, "%s%sindex %.0f%s is out of range; it must be 0 to %d, or -1 for absent",
+            check.subject, row_text(fault.row), fault.value, beyond, check.index_limit - 1);
   if (check.rows_are_samples) set_row_payload(status, std::to_string(fault.row));
   return status;
 }

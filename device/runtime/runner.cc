@@ -9,12 +9,13 @@
 
 namespace lazuli {
 
-absl::StatusOr<std::unique_ptr<Runner>> Runner::create(const Device& device, OperationList operations, bool optimize) {
+absl::StatusOr<std::unique_ptr<Runner>> Runner::create(const Device& device, OperationList operations, bool optimize, std::shared_ptr<Workspace> workspace) {
   std::unique_ptr<Runner> runner(new Runner(device));
   Backend& backend = *device.backend();
+  runner->workspace_ = std::move(workspace);
   runner->operations_ = std::move(operations);
   LZ_ASSIGN_OR_RETURN(runner->plan_, make_plan(runner->operations_, backend.info().limits, optimize));
-  LZ_ASSIGN_OR_RETURN(runner->executable_, backend.compile(runner->plan_));
+  LZ_ASSIGN_OR_RETURN(runner->executable_, backend.compile_sharing(runner->plan_, runner->workspace_->of_backend));
   LZ_ASSIGN_OR_RETURN(runner->queue_, backend.make_queue());
 
   if (device.profile() != nullptr) runner->profiler_.emplace(*device.profile(), runner->plan_, runner->operations_);
@@ -28,15 +29,19 @@ void Runner::bind(int tensor, Address address, int64_t batch) {
   if (std::exchange(bound_batches_[tensor], batch) != batch) ready_batch_ = -1;
 }
 
+absl::Status Runner::prepare(uint64_t weights_version) {
+  return executable_->prepare({.batch = 1, .tensors = addresses_, .weights_version = weights_version});
+}
+
 absl::Status Runner::compute(int64_t batch, uint64_t weights_version) {
   weights_version_ = weights_version;
-  if (batch != ready_batch_) {
-    ready_batch_ = -1;
-    LZ_RETURN_IF_ERROR(check_operations(batch));
+  if (batch != ready_batch_ || workspace_->replacements != ready_replacements_) {
+    if (std::exchange(ready_batch_, -1) != batch) LZ_RETURN_IF_ERROR(check_operations(batch));
     if (const absl::Status placed = place_tensors(batch); !placed.ok()) {
       return within(formatted("working memory at batch size %d", batch), placed);
     }
     ready_batch_ = batch;
+    ready_replacements_ = workspace_->replacements;
   }
   return launch(/*commit=*/false);
 }
@@ -77,17 +82,19 @@ absl::Status Runner::place_tensors(int64_t batch) {
     return out_of_memory(static_cast<double>(plan_.bytes_per_sample) * static_cast<double>(batch));
   }
 
-  if (bytes > arena_bytes_) {
-    arena_.reset();  // The old arena goes first, so that the two are never held at once.
-    arena_bytes_ = -1;
-    LZ_ASSIGN_OR_RETURN(arena_, allocate_shared(device_.backend(), bytes));
-    arena_bytes_ = bytes;
+  std::shared_ptr<void>& arena = workspace_->arena;
+  if (bytes > workspace_->arena_bytes) {
+    arena.reset();  // The old arena goes first, so that the two are never held at once.
+    ++workspace_->replacements;
+    workspace_->arena_bytes = -1;
+    LZ_ASSIGN_OR_RETURN(arena, allocate_shared(device_.backend(), bytes));
+    workspace_->arena_bytes = bytes;
   }
 
   for (size_t tensor = 0; tensor < addresses_.size(); ++tensor) {
     const auto [region, offset] = plan_.placements[tensor];
-    if (region == Region::kFixed) addresses_[tensor] = {arena_.get(), offset};
-    if (region == Region::kPerSample) addresses_[tensor] = {arena_.get(), plan_.fixed_bytes + offset * batch};
+    if (region == Region::kFixed) addresses_[tensor] = {arena.get(), offset};
+    if (region == Region::kPerSample) addresses_[tensor] = {arena.get(), plan_.fixed_bytes + offset * batch};
   }
   return absl::OkStatus();
 }

@@ -7,6 +7,7 @@
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/device/tensor/element.h"
+#include "lazuli/device/tensor/samples.h"
 #include "lazuli/device/tensor/shape_rules.h"
 
 namespace lazuli {
@@ -41,15 +42,22 @@ void Array::require_position(int64_t position) const {
 
 double Array::at(int64_t position) const {
   require_position(position);
-  return read_element(data_.get(), dtype(), position);
+  return static_cast<double>(read_element(data_.get(), dtype(), position));
 }
 
 void Array::set(int64_t position, double value) const {
   require_position(position);
   if (!fits_in(value, dtype())) {
-    throw std::out_of_range(formatted("Array::set: %s does not fit in an %s", exact_text(value), name_of(dtype())));
+    throw std::out_of_range(formatted("Array::set: %s does not fit in %s", exact_text(value), with_article(dtype())));
   }
   write_element(data_.get(), dtype(), position, value);
+}
+
+absl::StatusOr<Array> Array::as(DType to) const {
+  if (to == dtype()) return *this;
+  LZ_ASSIGN_OR_RETURN(Array result, zeros(to, shape()));
+  LZ_RETURN_IF_ERROR(convert_values(data_.get(), type_, result.data_.get(), to));
+  return result;
 }
 
 absl::StatusOr<Array> Array::rows(int64_t begin, int64_t end) const {

@@ -40,11 +40,16 @@ class Array {
     if (kDTypeOf<T> != dtype()) throw_wrong_type(kDTypeOf<T>);
     return {reinterpret_cast<T*>(data_.get()), static_cast<size_t>(shape().elements())};
   }
-  /// Read and write one element of any type, by its row-major position. `set` converts the value as `cast` does. Both
+  /// Read and write one element of any type, by its row-major position. A double holds them all, except an
+  /// i64 beyond 2^53. `set` converts the value as `cast` does. Both
   /// throw std::out_of_range for a position outside the array, and so does `set` for a value that an integer cannot
   /// hold.
   double at(int64_t position) const;
   void set(int64_t position, double value) const;
+  /// The values in another type, or this array itself if it has that type. Floats are rounded. A value that would
+  /// overflow, or an integer that would change, is an error.
+  absl::StatusOr<Array> as(DType to) const;
+
   std::span<std::byte> bytes() const { return {data_.get(), static_cast<size_t>(type_.bytes())}; }
 
   /// Rows [begin, end) of the first axis, without a copy.

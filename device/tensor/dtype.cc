@@ -1,7 +1,11 @@
 #include "lazuli/device/tensor/dtype.h"
 
-#include <algorithm>
+#include <absl/strings/str_join.h>
 
+#include <algorithm>
+#include <cmath>
+
+#include "lazuli/base/format.h"
 #include "lazuli/base/text.h"
 
 namespace lazuli {
@@ -16,15 +20,18 @@ std::optional<DType> dtype_named(std::string_view name) {
   return std::nullopt;
 }
 
-std::string exact_text(double value, DType dtype) {
-  switch (dtype) {
-    case DType::kF32:
-      return exact_text(static_cast<float>(value));
-    case DType::kI32:
-    case DType::kF64:
-      return exact_text(value);
-  }
-  __builtin_unreachable();
+std::string with_article(DType dtype) {
+  const std::string name = name_of(dtype);
+  return (name[0] == 'f' || name[0] == 'i' ? "an " : "a ") + name;
+}
+
+std::string dtype_names() {
+  return absl::StrJoin(kDTypes, ", ", [](std::string* text, const DTypeTraits& row) { *text += row.name; });
+}
+
+std::string exact_text(Exact value, DType dtype) {
+  if (!is_float(dtype) && value == std::trunc(value) && std::abs(value) <= 0x1p64) return formatted("%.0f", value);
+  return widened(dtype) == DType::kF32 ? exact_text(static_cast<float>(value)) : exact_text(static_cast<double>(value));
 }
 
 }  // namespace lazuli

@@ -7,24 +7,35 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
+
+#include "lazuli/device/tensor/float16.h"
 
 namespace lazuli {
 
-/// kI32 tensors hold indices, where -1 means absent, and the 0 and 1 of comparisons.
-enum class DType : uint8_t { kF32, kI32, kF64 };
+/// The last five are narrow: they only store values. An operation on them computes in f32 or i32, and rounds or wraps
+/// its result once.
+enum class DType : uint8_t { kF32, kI32, kF64, kI64, kF16, kBf16, kI8, kU8, kBool };
 
-enum class DTypeClass : uint8_t { kFloat, kSignedInteger };
+enum class DTypeClass : uint8_t { kFloat, kSignedInteger, kUnsignedInteger, kBool };
+
+/// Holds an element of any type exactly, which a double does not do for an i64.
+using Exact = long double;
+static_assert(std::numeric_limits<Exact>::digits >= 64);
 
 struct DTypeTraits {
   DType dtype;
   /// As graph files and messages spell it.
   const char* name;
-  /// As the header of a safetensors file spells it. NumPy's spelling follows from the class and the size.
+  /// As the header of a safetensors file spells it.
   const char* safetensors_name;
   DTypeClass type_class;
+  /// The type that operations on it compute in. That is itself unless it is narrow.
+  DType wide;
   /// In bytes.
   int64_t size;
   /// The binary digits of a float's significand, its leading one included, or of an integer without its sign.
@@ -32,47 +43,64 @@ struct DTypeTraits {
   /// No finite value has a magnitude above 2 to this power.
   int max_exponent;
   /// The range of the finite values.
-  double lowest;
-  double highest;
+  Exact lowest;
+  Exact highest;
 };
 
 /// A row for each DType, in the order of the enum.
-// clang-format off
-inline constexpr auto kDTypes = std::to_array<DTypeTraits>({
-    // dtype      name   file   class                       size digits max_exponent lowest     highest
-    {DType::kF32, "f32", "F32", DTypeClass::kFloat,         4,   24,    128,         -FLT_MAX,  FLT_MAX},
-    {DType::kI32, "i32", "I32", DTypeClass::kSignedInteger, 4,   31,    31,          INT32_MIN, INT32_MAX},
-    {DType::kF64, "f64", "F64", DTypeClass::kFloat,         8,   53,    1024,        -DBL_MAX,  DBL_MAX},
-});
-// clang-format on
+inline constexpr auto kDTypes = [] {
+  using enum DType;
+  using Class = DTypeClass;
+  // clang-format off
+  return std::to_array<DTypeTraits>({
+      //      name    file    class                    wide  size digits max_exponent, lowest, highest
+      {kF32,  "f32",  "F32",  Class::kFloat,           kF32, 4,   24,    128,  -FLT_MAX,    FLT_MAX},
+      {kI32,  "i32",  "I32",  Class::kSignedInteger,   kI32, 4,   31,    31,   INT32_MIN,   INT32_MAX},
+      {kF64,  "f64",  "F64",  Class::kFloat,           kF64, 8,   53,    1024, -DBL_MAX,    DBL_MAX},
+      {kI64,  "i64",  "I64",  Class::kSignedInteger,   kI64, 8,   63,    63,   INT64_MIN,   INT64_MAX},
+      {kF16,  "f16",  "F16",  Class::kFloat,           kF32, 2,   11,    16,   -65504,      65504},
+      {kBf16, "bf16", "BF16", Class::kFloat,           kF32, 2,   8,     128,  -0x1.fep127, 0x1.fep127},
+      {kI8,   "i8",   "I8",   Class::kSignedInteger,   kI32, 1,   7,     7,    INT8_MIN,    INT8_MAX},
+      {kU8,   "u8",   "U8",   Class::kUnsignedInteger, kI32, 1,   8,     8,    0,           UINT8_MAX},
+      {kBool, "bool", "BOOL", Class::kBool,            kI32, 1,   1,     1,    0,           1},
+  });
+  // clang-format on
+}();
 
 constexpr const DTypeTraits& traits_of(DType dtype) { return kDTypes[static_cast<size_t>(dtype)]; }
 
-/// "f32", "i32" or "f64", as in graph files.
+/// "f32" or "bool", as in graph files.
 constexpr const char* name_of(DType dtype) { return traits_of(dtype).name; }
 constexpr int64_t size_of(DType dtype) { return traits_of(dtype).size; }
 constexpr bool is_float(DType dtype) { return traits_of(dtype).type_class == DTypeClass::kFloat; }
-constexpr bool is_integer(DType dtype) { return traits_of(dtype).type_class == DTypeClass::kSignedInteger; }
+constexpr bool is_integer(DType dtype) { return !is_float(dtype) && dtype != DType::kBool; }
+constexpr DType widened(DType dtype) { return traits_of(dtype).wide; }
+constexpr bool is_narrow(DType dtype) { return widened(dtype) != dtype; }
 
 /// The type that name_of calls `name`, if there is one.
 std::optional<DType> dtype_named(std::string_view name);
 
+/// "an f32" or "a u8", for messages.
+std::string with_article(DType dtype);
+/// "f32, i32, ...", for messages.
+std::string dtype_names();
 /// The shortest text that reads back as exactly `value`, as an element of `dtype`.
-std::string exact_text(double value, DType dtype);
+std::string exact_text(Exact value, DType dtype);
+
+/// The C++ type that stores a DType.
+template <DType kDType>
+using StoredAs = std::tuple_element_t<static_cast<size_t>(kDType),
+                                      std::tuple<float, int32_t, double, int64_t, Float16, BFloat16, int8_t, uint8_t, bool>>;
 
 /// Calls `visitor` with a zero of the C++ type that stores `dtype`, and returns what it returns:
 ///
 ///     visit_dtype(dtype, [&]<typename T>(T) { std::fill_n(static_cast<T*>(data), count, T{1}); });
-template <typename Visitor>
+template <size_t kRow = 0, typename Visitor>
 constexpr decltype(auto) visit_dtype(DType dtype, const Visitor& visitor) {
-  // clang-format off
-  switch (dtype) {
-    case DType::kF32: return visitor(float{});
-    case DType::kI32: return visitor(int32_t{});
-    case DType::kF64: return visitor(double{});
+  if constexpr (kRow + 1 < kDTypes.size()) {
+    if (dtype != kDTypes[kRow].dtype) return visit_dtype<kRow + 1>(dtype, visitor);
   }
-  // clang-format on
-  __builtin_unreachable();
+  return visitor(StoredAs<kDTypes[kRow].dtype>{});
 }
 
 /// The inverse of visit_dtype: the type that T stores, if there is one.
@@ -84,7 +112,7 @@ constexpr std::optional<DType> dtype_stored_as() {
   return std::nullopt;
 }
 
-/// The C++ types of tensor elements: float, int32_t and double.
+/// The C++ types of tensor elements, which StoredAs lists.
 template <typename T>
 concept Element = (dtype_stored_as<T>().has_value());
 

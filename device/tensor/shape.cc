@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "lazuli/base/format.h"
@@ -16,19 +17,40 @@ int64_t Shape::size_from_end(int axis) const {
 
 int64_t Shape::elements(int64_t batch) const {
   int64_t count = 1;
-  for (const int64_t size : sizes_) count *= size == kBatch ? batch : size;
+  for (const int64_t size : sizes_) {
+    if (size != kBatch && !Dim(size).is_fixed())
+      throw std::invalid_argument(formatted("the number of elements in %s is not fixed", to_string()));
+    count *= size == kBatch ? batch : size;
+  }
   return count;
+}
+
+Dim Shape::count() const {
+  Dim count = 1;
+  for (const int64_t size : sizes_) count = count * size;
+  return count;
+}
+
+bool Shape::is_fixed() const { return !batched() && is_fixed_per_sample(); }
+
+bool Shape::is_fixed_per_sample() const {
+  return std::all_of(sizes_.begin() + (batched() ? 1 : 0), sizes_.end(), [](Dim size) { return size.is_fixed(); });
 }
 
 Shape Shape::at_batch(int64_t batch) const {
   Shape result = *this;
-  if (batched()) result.sizes_[0] = batch;
+  std::ranges::replace(result.sizes_, kBatch, batch);
+  return result;
+}
+
+Shape Shape::substituted(absl::FunctionRef<Dim(Dim name)> replace) const {
+  Shape result = *this;
+  for (int64_t& size : result.sizes_) size = Dim(size).substituted(replace).size();
   return result;
 }
 
 std::string Shape::to_string() const {
-  const auto append = [](std::string* text, int64_t size) { *text += size == kBatch ? "batch" : std::to_string(size); };
-  return '[' + absl::StrJoin(sizes_, ", ", append) + ']';
+  return '[' + absl::StrJoin(sizes_, ", ", [](std::string* text, Dim size) { *text += size.to_string(); }) + ']';
 }
 
 }  // namespace lazuli

@@ -11,6 +11,17 @@ absl::Status check_rank(const Shape& shape) {
   return invalid("a shape has %d axes, and the limit is %d", shape.rank(), kMaxRank);
 }
 
+absl::Status check_graph_shape(const Shape& shape) {
+  LZ_RETURN_IF_ERROR(check_rank(shape));
+  Sizes numbers = shape.sizes();
+  for (int64_t& size : numbers) {
+    if (!Dim(size).is_fixed() && Dim(size).substituted([](Dim) { return 0; }).is_fixed()) size = 1;
+    if (size < 0) return invalid("the sizes in %s cannot be negative", shape.to_string());
+  }
+  const absl::Status fits = check_concrete_shape(Shape(numbers));
+  return fits.ok() ? fits : error(fits.code(), "%s does not fit in memory: the limit is 2^40 elements", shape.to_string());
+}
+
 absl::Status check_shape(const Shape& shape) {
   LZ_RETURN_IF_ERROR(check_rank(shape));
   for (int axis = shape.batched() ? 1 : 0; axis < shape.rank(); ++axis) {
@@ -40,10 +51,10 @@ absl::StatusOr<int> resolve_axis(int64_t axis, const Shape& shape) {
   return from_front(axis, shape);
 }
 
-absl::StatusOr<int> resolve_fixed_axis(int64_t axis, const Shape& shape) {
+absl::StatusOr<int> resolve_sample_axis(int64_t axis, const Shape& shape) {
   LZ_ASSIGN_OR_RETURN(const int resolved, resolve_axis(axis, shape));
-  if (shape[resolved] != kBatch) return resolved;
-  return invalid("axis %d of %s is the batch, but it has to be an axis of fixed size", axis, shape.to_string());
+  if (resolved > 0 || !shape.batched()) return resolved;
+  return invalid("axis %d of %s is the batch, but it has to be an axis within a sample", axis, shape.to_string());
 }
 
 absl::StatusOr<AxisSet> resolve_axes(std::span<const int64_t> axes, const Shape& shape) {
@@ -81,15 +92,15 @@ Sizes dense_strides(const Shape& shape) {
   return strides;
 }
 
-Shape with_size(const Shape& shape, int axis, int64_t size) {
+Shape with_size(const Shape& shape, int axis, Dim size) {
   Sizes sizes = shape.sizes();
-  sizes[axis] = size;
+  sizes[axis] = size.size();
   return Shape(sizes);
 }
 
-Shape with_axis(const Shape& shape, int axis, int64_t size) {
+Shape with_axis(const Shape& shape, int axis, Dim size) {
   Sizes sizes = shape.sizes();
-  sizes.insert(sizes.begin() + axis, size);
+  sizes.insert(sizes.begin() + axis, size.size());
   return Shape(sizes);
 }
 

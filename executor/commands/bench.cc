@@ -2,9 +2,12 @@
 #include <chrono>
 #include <nlohmann/json.hpp>
 
+#include <cmath>
 #include "lazuli/compiler/compiled_program.h"
+#include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/executor/commands/commands.h"
 #include "lazuli/recipe/named_optimizers.h"
+#include "lazuli/train/data/data_set.h"
 
 namespace lazuli::executor {
 namespace {
@@ -39,52 +42,89 @@ absl::StatusOr<double> median_seconds(const Step& step) {
   return laps[laps.size() / 2] / static_cast<double>(lap);
 }
 
-/// The first `batch` samples of `values`, going round again if there are fewer.
-absl::StatusOr<Array> first_samples(const Array& values, const TensorType& type, int64_t batch) {
-  if (!type.shape.batched()) return values;
-  if (values.bytes().empty()) return invalid("there are no samples");
-  LZ_ASSIGN_OR_RETURN(Array samples, Array::zeros(type.dtype, type.shape.at_batch(batch)));
-  for (std::span<std::byte> rest = samples.bytes(); !rest.empty();) {
-    const size_t size = std::min(rest.size(), values.bytes().size());
-    std::copy_n(values.bytes().begin(), size, rest.begin());
-    rest = rest.subspan(size);
-  }
-  return samples;
+/// The inputs of one step, on the device.
+struct DeviceBatch {
+  std::vector<std::pair<std::string, Buffer>> inputs;
+  int64_t samples = 0;
+};
+
+/// The first --batch samples of a file, going round again if it has fewer.
+absl::StatusOr<DeviceBatch> load_batch(const std::string& file, const Graph& graph, const Program& program,
+                                       const BenchFlags& flags) {
+  LZ_ASSIGN_OR_RETURN(const Arrays data, load_data(file, flags.positions, graph, program.inputs(),
+                                                   flags.batch > 0 ? flags.batch : INT64_MAX));
+  const std::vector<NamedType> inputs = CompiledProgram::of(program).inputs_in(data);
+  LZ_ASSIGN_OR_RETURN(DataSet set, within(file, DataSet::create_nonempty(data, inputs)));
+
+  DeviceBatch batch = {.samples = flags.batch > 0 ? flags.batch : set.samples().value_or(0)};
+  std::vector<int64_t> rows(set.samples() ? batch.samples : 0);
+  for (int64_t i = 0; i < std::ssize(rows); ++i) rows[i] = i % *set.samples();
+
+  LZ_RETURN_IF_ERROR(set.bind_chosen(rows, [&](const std::string& name, const Array& values) -> absl::Status {
+    const TensorType& type = std::ranges::find(inputs, name, &NamedType::name)->type;
+    const Shape shape = type.shape.batched() ? with_size(values.shape(), 0, kBatch) : values.shape();
+    LZ_ASSIGN_OR_RETURN(const Array converted, values.as(type.dtype));
+    LZ_ASSIGN_OR_RETURN(Buffer buffer, Buffer::from(program.parameters().device(), shape, converted));
+    batch.inputs.emplace_back(name, std::move(buffer));
+    return absl::OkStatus();
+  }));
+  return batch;
 }
 
-void report(const Device& device, const BenchFlags& flags, int64_t batch, double seconds) {
-  const double rate = static_cast<double>(batch) / seconds;
+struct Timing {
+  /// These two are means over the files.
+  double samples = 0;
+  double step_seconds = 0;
+  std::optional<double> first_pass_seconds;
+};
+
+void report(const Device& device, const BenchFlags& flags, const Timing& timing) {
+  const double rate = timing.samples / timing.step_seconds;
+  const int64_t batch = std::llround(timing.samples);
   if (flags.json) {
-    const nlohmann::ordered_json line = {{"mode", flags.mode},
-                                         {"device", device.name()},
-                                         {"batch", batch},
-                                         {"seconds_per_step", seconds},
-                                         {"samples_per_second", rate}};
+    nlohmann::ordered_json line = {{"mode", flags.mode},
+                                   {"device", device.name()},
+                                   {"batch", batch},
+                                   {"seconds_per_step", timing.step_seconds},
+                                   {"samples_per_second", rate}};
+    if (timing.first_pass_seconds) line["first_pass_seconds"] = *timing.first_pass_seconds;
     absl::PrintF("%s\n", line.dump());
-  } else {
-    const std::string place = flags.mode == "data" ? "one thread" : device.name() + " (" + device.description() + ')';
-    absl::PrintF("%s at batch %d on %s: %.4g ms a step, %.0f samples/s\n", flags.mode, batch, place, seconds * 1e3,
-                 rate);
+    return;
   }
+
+  const std::string place = flags.mode == "data" ? "one thread" : device.name() + " (" + device.description() + ')';
+  absl::PrintF("%s at batch %d on %s: %.4g ms a step, %.0f samples/s\n", flags.mode, batch, place,
+               timing.step_seconds * 1e3, rate);
+  if (timing.first_pass_seconds && flags.data.size() > 1)
+    absl::PrintF("the first pass over the %d files: %.4g ms\n", flags.data.size(), *timing.first_pass_seconds * 1e3);
 }
 
-/// Puts a batch on the device, binds it to `target`, and times `step`.
+/// Puts a batch of each file on the device, and times passes in which `target` takes a step on each.
 template <typename Target>
 absl::Status measure(Target& target, const Graph& graph, const Program& program, const BenchFlags& flags,
                      const Step& step) {
-  const Device& device = program.parameters().device();
-  LZ_ASSIGN_OR_RETURN(const Arrays data, load_data(flags.data, flags.positions, graph, program.inputs(),
-                                                   flags.batch > 0 ? flags.batch : INT64_MAX));
-  int64_t batch = flags.batch;
-  for (const auto& [name, type] : CompiledProgram::of(program).inputs_in(data)) {
-    if (batch == 0 && type.shape.batched()) batch = data.at(name).shape()[0];
-    LZ_ASSIGN_OR_RETURN(const Array samples, within(flags.data, first_samples(data.at(name), type, batch)));
-    LZ_ASSIGN_OR_RETURN(const Buffer buffer, Buffer::from(device, type.shape, samples));
-    LZ_RETURN_IF_ERROR(target.bind(name, buffer));
+  const auto files = static_cast<double>(flags.data.size());
+  Timing timing;
+  std::vector<DeviceBatch> batches;
+  for (const std::string& file : flags.data) {
+    LZ_ASSIGN_OR_RETURN(batches.emplace_back(), load_batch(file, graph, program, flags));
+    timing.samples += static_cast<double>(batches.back().samples) / files;
   }
 
-  LZ_ASSIGN_OR_RETURN(const double seconds, median_seconds(step));
-  report(device, flags, batch, seconds);
+  const DeviceBatch* bound = nullptr;
+  const Step pass = [&]() -> absl::Status {
+    for (const DeviceBatch& batch : batches) {
+      if (std::exchange(bound, &batch) != &batch) {
+        for (const auto& [name, buffer] : batch.inputs) LZ_RETURN_IF_ERROR(target.bind(name, buffer));
+      }
+      LZ_RETURN_IF_ERROR(step());
+    }
+    return absl::OkStatus();
+  };
+  LZ_ASSIGN_OR_RETURN(timing.first_pass_seconds, seconds_for(pass, 1));
+  LZ_ASSIGN_OR_RETURN(const double pass_seconds, median_seconds(pass));
+  timing.step_seconds = pass_seconds / files;
+  report(program.parameters().device(), flags, timing);
   return absl::OkStatus();
 }
 
@@ -94,7 +134,7 @@ absl::Status measure_data(const Device& device, const Graph& graph, const BenchF
   constexpr double kMaxSeconds = 10;
   const int64_t batch_size = flags.batch > 0 ? flags.batch : 16384;
   LZ_ASSIGN_OR_RETURN(const auto source,
-                      chess::open_mixture(flags.positions.part_of({flags.data}), graph, flags.positions.options));
+                      chess::open_mixture(flags.positions.part_of(flags.data), graph, flags.positions.options));
   LZ_ASSIGN_OR_RETURN(const auto batches,
                       Batches::open(source, source->inputs(), {.batch = batch_size, .decode_threads = 0}));
   Batch batch;
@@ -109,24 +149,29 @@ absl::Status measure_data(const Device& device, const Graph& graph, const BenchF
     LZ_ASSIGN_OR_RETURN(const double seconds, seconds_for(step, 1));
     spent += seconds;
   }
-  report(device, flags, batch_size, spent / samples * static_cast<double>(batch_size));
+  const auto per_step = static_cast<double>(batch_size);
+  report(device, flags, {per_step, spent / samples * per_step});
   return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::Status bench(const Device& device, const CommonFlags& common, const BenchFlags& flags) {
-  LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common, {.file = flags.data, .is_cut = flags.batch > 0}));
+  LZ_ASSIGN_OR_RETURN(const Model model,
+                      load_model(device, common, {.file = flags.data[0], .is_cut = flags.batch > 0}));
   drop_loaded_values(model);
   if (flags.mode == "data") return measure_data(device, model.graph, flags);
   if (flags.mode == "train") {
-    LZ_ASSIGN_OR_RETURN(Trainer trainer, within(common.graph, Trainer::create(model.graph, model.parameters,
-                                                                              optimizer_from({.name = flags.optimizer}),
-                                                                              {.optimize = common.optimize()})));
+    LZ_ASSIGN_OR_RETURN(
+        Trainer trainer,
+        within(common.graph, Trainer::create(model.graph, model.parameters, optimizer_from({.name = flags.optimizer}),
+                                             {.optimize = common.optimize(), .precision = flags.precision})));
     return measure(trainer, model.graph, trainer.program(), flags, [&] { return trainer.step(); });
   }
-  LZ_ASSIGN_OR_RETURN(Program program, within(common.graph, Program::compile(model.graph, model.parameters,
-                                                                             {.optimize = common.optimize()})));
+  LZ_ASSIGN_OR_RETURN(
+      Program program,
+      within(common.graph, Program::compile(model.graph, model.parameters,
+                                            {.optimize = common.optimize(), .precision = flags.precision})));
   return measure(program, model.graph, program, flags, [&] { return program.run(); });
 }
 

@@ -23,7 +23,7 @@ absl::StatusOr<Evaluator> scorer(const Graph& graph, const Device& device, const
   LZ_ASSIGN_OR_RETURN(const Parameters parameters, Parameters::create(graph, device));
   LZ_ASSIGN_OR_RETURN(Evaluator evaluator, Evaluator::create(graph, parameters, {.outputs = {{name}}}));
   const Shape shape = graph.find(name).shape();
-  if (shape.batched() && shape.elements() == 1) return evaluator;
+  if (shape.batched() && shape.count() == kBatch) return evaluator;
   return invalid("a score is one value a position, but %s is %s", quote(name), shape.to_string());
 }
 

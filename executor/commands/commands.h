@@ -49,10 +49,11 @@ struct TrainFlags {
 };
 
 struct BenchFlags {
-  std::string data;
+  std::vector<std::string> data;
   PositionFlags positions;
   std::string mode = "train";
   std::string optimizer = "adamw";
+  DType precision = DType::kF32;
   int64_t batch = 0;
   bool json = false;
 };
@@ -74,6 +75,7 @@ struct ConvertFlags {
   std::string out;
   /// If given, `out` is a copy of this ONNX file.
   std::string original;
+  std::optional<DType> weights;
   bool overwrite = false;
 };
 

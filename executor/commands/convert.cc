@@ -1,4 +1,5 @@
 #include "lazuli/executor/commands/commands.h"
+#include "lazuli/io/narrow_weights.h"
 
 namespace lazuli::executor {
 
@@ -10,6 +11,12 @@ absl::Status convert(const Device& device, const CommonFlags& common, const Conv
                       writes_onnx ? FileKind::kOnnxModel : FileKind::kGraphWithWeights, flags.overwrite};
   LZ_RETURN_IF_ERROR(check_output(out, {common.graph, flags.data, flags.original}));
   LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common, {flags.data}));
+  if (flags.weights) {
+    LZ_ASSIGN_OR_RETURN(const Graph narrow,
+                        within(common.graph, with_narrow_weights(model.graph, model.parameters, *flags.weights)));
+    LZ_ASSIGN_OR_RETURN(const Parameters parameters, Parameters::create(narrow, device));
+    return write_output(out, [&] { return save_graph(flags.out, narrow, parameters); });
+  }
   if (!writes_onnx) return write_output(out, [&] { return save_graph(flags.out, model.graph, model.parameters); });
 
   std::vector<std::string> left_out;

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "lazuli/compiler/compiled_program.h"
 #include "lazuli/compiler/pass_listing.h"
 #include "lazuli/executor/commands/commands.h"
 #include "lazuli/executor/commands/memory_report.h"
@@ -25,17 +26,32 @@ void print_memory_as_json(const MemoryReport& memory, const Device& device, bool
   absl::PrintF("%s\n", line.dump());
 }
 
-void print_program(const Program& program, bool trains, const InspectFlags& flags, Footprints seen) {
+absl::Status print_program(const Program& program, bool trains, const InspectFlags& flags, Footprints seen) {
+  const Dims& dims = CompiledProgram::of(program).dims();
+  if (const auto* const free = std::ranges::find_if(dims, [](Dim name) { return name != kBatch; });
+      free != dims.end()) {
+    const absl::Status advice =
+        invalid("memory and kernels depend on %s; --dim NAME=N gives a dimension its size", quote(free->name()));
+    if (flags.json || flags.operations || flags.kernels) return advice;
+    absl::PrintF("\nThe %s\n", advice.message());
+    return absl::OkStatus();
+  }
+  if (!dims.empty()) LZ_RETURN_IF_ERROR(CompiledProgram::of(program).select({&flags.batch, 1}));
+
   seen.after_compiling = platform::ProcessMemory::now();
   const MemoryReport memory = report_memory(program, trains, flags.batch, seen);
   const Device& device = program.parameters().device();
-  if (flags.json) return print_memory_as_json(memory, device, trains, flags.batch);
+  if (flags.json) {
+    print_memory_as_json(memory, device, trains, flags.batch);
+    return absl::OkStatus();
+  }
 
   const char* const purpose = trains ? "training with AdamW" : "inference";
   absl::PrintF("\nMemory for %s at batch %d on %s (%s)\n%s", purpose, flags.batch, device.name(), device.description(),
                memory.to_string());
   if (flags.operations) absl::PrintF("\nDeviceOperations for %s\n%s", purpose, program.list_operations());
   if (flags.kernels) absl::PrintF("\nKernels for %s\n%s", purpose, program.list_kernels());
+  return absl::OkStatus();
 }
 
 /// A step of training with AdamW, as `pass` leaves it.
@@ -75,13 +91,11 @@ absl::Status inspect(const Device& device, const CommonFlags& common, const Insp
     seen.after_loading.current -= static_cast<double>(drop_loaded_values({graph, parameters}));
     LZ_ASSIGN_OR_RETURN(const Trainer trainer, within(common.graph, Trainer::create(graph, parameters, AdamW(),
                                                                                     {.optimize = common.optimize()})));
-    print_program(trainer.program(), trains, flags, seen);
-  } else {
-    LZ_ASSIGN_OR_RETURN(const Program program,
-                        within(common.graph, Program::compile(graph, device, {.optimize = common.optimize()})));
-    print_program(program, trains, flags, seen);
+    return print_program(trainer.program(), trains, flags, seen);
   }
-  return absl::OkStatus();
+  LZ_ASSIGN_OR_RETURN(const Program program,
+                      within(common.graph, Program::compile(graph, device, {.optimize = common.optimize()})));
+  return print_program(program, trains, flags, seen);
 }
 
 }  // namespace lazuli::executor

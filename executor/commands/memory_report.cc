@@ -8,7 +8,10 @@ namespace {
 double bytes_at_batch(const std::vector<NamedType>& tensors, int64_t batch) {
   double total = 0;
   for (const auto& [name, type] : tensors) {
-    total += static_cast<double>(type.bytes()) * (type.shape.batched() ? static_cast<double>(batch) : 1);
+    auto bytes = static_cast<double>(size_of(type.dtype));
+    for (const Dim size : type.shape.sizes())
+      bytes *= static_cast<double>(size.substituted([&](Dim) { return batch; }).size());
+    total += bytes;
   }
   return total;
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lazuli/device/tensor/element.h"
 #include "lazuli/executor/commands/commands.h"
 
 namespace lazuli::executor {
@@ -44,8 +45,9 @@ absl::StatusOr<Arrays> load_inputs(const Graph& graph, std::vector<NamedType> ne
 void print_values(const Array& values) {
   constexpr int64_t kShown = 10;
   const int64_t count = values.shape().elements();
-  const int digits = values.dtype() == DType::kF32 ? 7 : 15;
-  for (int64_t i = 0; i < std::min(count, kShown); ++i) absl::PrintF(" %.*g", digits, values.at(i));
+  const int digits = !is_float(values.dtype()) ? 19 : (values.dtype() == DType::kF64 ? 15 : 7);
+  for (int64_t i = 0; i < std::min(count, kShown); ++i)
+    absl::PrintF(" %.*Lg", digits, read_element(values.bytes().data(), values.dtype(), i));
   if (count <= kShown) return;
 
   double least = INFINITY;

@@ -17,7 +17,7 @@ absl::Status with_advice(const absl::Status& status, const std::string& advice) 
 absl::Status start_from(const std::string& file, const Parameters& parameters, const CommonFlags& common,
                         const DataFiles& data) {
   std::vector<std::string> others;
-  LZ_RETURN_IF_ERROR(load_with_sizes(common, data, [&](const LoadOptions& sizes) -> absl::Status {
+  LZ_RETURN_IF_ERROR(load_with_sizes(file, common, data, [&](const LoadOptions& sizes) -> absl::Status {
     LZ_ASSIGN_OR_RETURN(others, load_weights(file, parameters, sizes));
     return absl::OkStatus();
   }));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <vector>
+#include "lazuli/device/tensor/shape_rules.h"
 
 namespace lazuli::executor {
 namespace {
@@ -13,7 +14,7 @@ absl::StatusOr<TensorRef> find_prediction(const Graph& graph, const std::string&
   TensorRef prediction = name.empty() ? graph.outputs()[0] : graph.find(name);
   if (!prediction.valid()) return invalid("the graph has no tensor %s", quote(name));
   if (!is_float(prediction.dtype())) return invalid("%s is not floats", quote(prediction.name()));
-  return prediction;
+  return is_narrow(prediction.dtype()) ? cast(prediction, DType::kF32) : prediction;
 }
 
 TensorRef mean_within_samples(const TensorRef& x) {
@@ -41,14 +42,17 @@ absl::StatusOr<int64_t> find_class_axis(const TensorRef& prediction, const LossF
   }
   if (flags.class_axis || shape.rank() < 3) return axis;
 
+  if (shape.dim(1).is_fixed() != shape.dim(-1).is_fixed()) return shape.dim(1).is_fixed() ? 1 : axis;
+
   // Otherwise the shape of the labels decides. It is the prediction's shape without the axis of classes.
   const Sizes for_axis_1 = sizes_without(shape, 1);
   const Sizes given = shape_in_data(labels).value_or(Shape()).sizes();
   const bool is_image_without_labels = shape.rank() > 3 && given.empty();
   if (for_axis_1 == sizes_without(shape, axis) || is_image_without_labels)
     return invalid("%s, so its classes could be on axis 1 or on the last. --class-axis says which", subject);
+  const auto fits = [](Dim in_data, Dim size) { return !size.is_fixed() || size == in_data; };
   const bool fits_axis_1 =
-      given.size() == for_axis_1.size() && std::equal(given.begin() + 1, given.end(), for_axis_1.begin() + 1);
+      given.size() == for_axis_1.size() && std::equal(given.begin() + 1, given.end(), for_axis_1.begin() + 1, fits);
   return fits_axis_1 ? 1 : axis;
 }
 
@@ -63,8 +67,18 @@ TensorRef with_axis_last(const TensorRef& x, int64_t axis) {
 
 absl::StatusOr<TensorRef> add_target(Graph graph, const std::string& name, const TensorType& type, bool may_exist) {
   TensorRef target = graph.find(name);
-  if (!target.valid()) return graph.input(name, type.shape, type.dtype);
+  if (!target.valid()) {
+    // An input cannot have an expression as a size, so it gets a dimension of its own, which each run checks.
+    Shape own = type.shape;
+    for (int axis = 0; axis < own.rank(); ++axis) {
+      if (!own.dim(axis).is_fixed() && own.dim(axis).name().empty())
+        own = with_size(own, axis, Dim(formatted("%s:%d", name, axis)));
+    }
+    return ensure_shape(graph.input(name, own, type.dtype), type.shape);
+  }
   if (may_exist && target.type() == type) return target;
+  if (may_exist && target.shape() == type.shape && is_float(target.dtype()) == is_float(type.dtype))
+    return cast(target, is_float(type.dtype) ? type.dtype : DType::kI64);
   return invalid("the graph has a tensor %s already; --target gives the targets another name", quote(name));
 }
 

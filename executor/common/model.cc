@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <utility>
+#include "lazuli/io/file_kind.h"
+#include "lazuli/io/files/output_path.h"
 
 namespace lazuli::executor {
 namespace {
@@ -13,7 +15,7 @@ absl::StatusOr<std::map<std::string, Shape>> shapes_in(const DataFiles& data) {
     LZ_ASSIGN_OR_RETURN(shapes, load_shapes(data.file));
   }
   for (const auto& [name, file] : data.inputs) {
-    LZ_ASSIGN_OR_RETURN(const Array values, within("input " + quote(name), load_npy(file)));
+    LZ_ASSIGN_OR_RETURN(const Array values, within("input " + quote(name), load_stored_npy(file)));
     shapes[name] = values.shape();
   }
 
@@ -28,12 +30,18 @@ absl::StatusOr<std::map<std::string, Shape>> shapes_in(const DataFiles& data) {
 
 }  // namespace
 
-absl::Status load_with_sizes(const CommonFlags& flags, const DataFiles& data,
+absl::Status load_with_sizes(const std::string& file, const CommonFlags& flags, const DataFiles& data,
                              absl::FunctionRef<absl::Status(const LoadOptions&)> load) {
-  absl::Status status = load({.dims = flags.dims});
-  if (absl::IsFailedPrecondition(status) && (!data.file.empty() || !data.inputs.empty())) {
-    LZ_ASSIGN_OR_RETURN(const auto shapes, shapes_in(data));
-    status = load({flags.dims, shapes});
+  // Data that cannot be read is reported when it is loaded. Chess positions have no shapes, and a pipe can be read only
+  // once.
+  LoadOptions options = {.dims = flags.dims, .shapes_are_examples = true};
+  if (kind_of_file(file) == FileKind::kOnnxModel && (data.file.empty() || has_contents(data.file)))
+    options.shapes = shapes_in(data).value_or(options.shapes);
+
+  absl::Status status = load(options);
+  if (absl::IsFailedPrecondition(status) && options.shapes.empty() && (!data.file.empty() || !data.inputs.empty())) {
+    LZ_ASSIGN_OR_RETURN(options.shapes, shapes_in(data));
+    status = load(options);
   }
   if (!absl::IsFailedPrecondition(status)) return status;
   return error(status.code(), "%s\n--dim NAME=N gives a dimension its size", status.message());
@@ -41,21 +49,10 @@ absl::Status load_with_sizes(const CommonFlags& flags, const DataFiles& data,
 
 absl::StatusOr<Graph> open_graph(const CommonFlags& flags, const DataFiles& data) {
   Graph graph;
-  LZ_RETURN_IF_ERROR(load_with_sizes(flags, data, [&](const LoadOptions& sizes) -> absl::Status {
+  LZ_RETURN_IF_ERROR(load_with_sizes(flags.graph, flags, data, [&](const LoadOptions& sizes) -> absl::Status {
     LZ_ASSIGN_OR_RETURN(graph, load_graph(flags.graph, sizes));
     return absl::OkStatus();
   }));
-
-  if (!graph.optional_inputs().empty()) {
-    // The data may give such an input a shape that its default does not have. Chess positions have no shapes.
-    const auto shapes = shapes_in(data).value_or(std::map<std::string, Shape>());
-    const auto differs = [&](const NamedType& input) {
-      return shapes.contains(input.name) && shapes.at(input.name) != input.type.shape;
-    };
-    if (std::ranges::any_of(graph.optional_inputs(), differs)) {
-      LZ_ASSIGN_OR_RETURN(graph, load_graph(flags.graph, {flags.dims, shapes}));
-    }
-  }
 
   const auto shape_in_data = [&](const std::string& name) -> std::optional<Shape> {
     // Data that cannot be read is reported when it is loaded.

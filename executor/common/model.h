@@ -20,7 +20,7 @@ struct CommonFlags {
   bool optimize() const { return optimization > 0; }
 };
 
-/// Where an ONNX model finds the sizes that it leaves open.
+/// Where an ONNX model finds the sizes that it cannot leave free.
 struct DataFiles {
   std::string file;
   /// An npy file, by the name of its input.
@@ -34,8 +34,8 @@ struct Model {
   Parameters parameters;
 };
 
-/// Calls `load` with the sizes of --dim and, if an ONNX model needs more, again with those of the data.
-absl::Status load_with_sizes(const CommonFlags& flags, const DataFiles& data,
+/// Calls `load` with the sizes of --dim and, if `file` is an ONNX model, the shapes of the data.
+absl::Status load_with_sizes(const std::string& file, const CommonFlags& flags, const DataFiles& data,
                              absl::FunctionRef<absl::Status(const LoadOptions&)> load);
 
 absl::StatusOr<Graph> open_graph(const CommonFlags& flags, const DataFiles& data = {});

@@ -10,6 +10,7 @@
 #include "lazuli/base/text.h"
 #include "lazuli/device/tensor/element.h"
 #include "lazuli/device/tensor/shape_rules.h"
+#include "lazuli/device/tensor/samples.h"
 
 namespace lazuli {
 namespace {
@@ -18,17 +19,8 @@ using Kind = StoredType::Kind;
 
 static_assert(std::endian::native == std::endian::little, "Arrays are read and written as they lie in memory.");
 
-/// Decodes an IEEE binary16: a sign bit, 5 bits of exponent with a bias of 15, and 10 bits of fraction.
-double from_half(uint64_t bits) {
-  const int exponent = static_cast<int>(bits >> 10 & 31);
-  const auto fraction = static_cast<double>(bits & 1023);
-  double size = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
-  if (exponent == 31) size = fraction == 0 ? std::numeric_limits<double>::infinity() : std::nan("");
-  return bits >> 15 != 0 ? -size : size;
-}
-
 /// The value of the stored element that starts at `element`.
-double decode(const StoredType& type, const char* element) {
+Exact decode(const StoredType& type, const char* element) {
   uint64_t bits = 0;
   for (int i = 0; i < type.bytes; ++i) {
     bits = bits << 8 | static_cast<uint8_t>(element[type.big_endian ? i : type.bytes - 1 - i]);
@@ -36,11 +28,11 @@ double decode(const StoredType& type, const char* element) {
 
   // Shifting up and back down extends the sign of an integer.
   const int unused = 64 - 8 * type.bytes;
-  if (type.kind == Kind::kSigned) return static_cast<double>(static_cast<int64_t>(bits << unused) >> unused);
-  if (type.kind == Kind::kUnsigned) return static_cast<double>(bits);
+  if (type.kind == Kind::kSigned) return static_cast<Exact>(static_cast<int64_t>(bits << unused) >> unused);
+  if (type.kind == Kind::kUnsigned) return static_cast<Exact>(bits);
   if (type.kind == Kind::kBool) return bits != 0 ? 1 : 0;
-  if (type.kind == Kind::kBrainFloat) return std::bit_cast<float>(static_cast<uint32_t>(bits << 16));
-  if (type.bytes == 2) return from_half(bits);
+  if (type.kind == Kind::kBrainFloat) return std::bit_cast<BFloat16>(static_cast<uint16_t>(bits));
+  if (type.bytes == 2) return std::bit_cast<Float16>(static_cast<uint16_t>(bits));
   return type.bytes == 4 ? std::bit_cast<float>(static_cast<uint32_t>(bits)) : std::bit_cast<double>(bits);
 }
 
@@ -54,31 +46,17 @@ int64_t column_major_position(const Shape& shape, int64_t index) {
   return position;
 }
 
-/// Whether `value` survives a conversion to `dtype`. A float may be rounded, but must not overflow.
-bool keeps_meaning(double value, DType dtype) {
-  const double result = converted(value, dtype);
-  return is_float(dtype) ? !std::isfinite(value) || std::isfinite(result) : result == value;
-}
-
 /// How a file describes the elements of `dtype`, apart from their size.
 Kind stored_kind_of(DType dtype) {
-  switch (dtype) {
-    case DType::kF32:
-    case DType::kF64:
-      return Kind::kFloat;
-    case DType::kI32:
-      return Kind::kSigned;
+  // clang-format off
+  switch (traits_of(dtype).type_class) {
+    case DTypeClass::kFloat: return dtype == DType::kBf16 ? Kind::kBrainFloat : Kind::kFloat;
+    case DTypeClass::kSignedInteger: return Kind::kSigned;
+    case DTypeClass::kUnsignedInteger: return Kind::kUnsigned;
+    case DTypeClass::kBool: return Kind::kBool;
   }
+  // clang-format on
   __builtin_unreachable();
-}
-
-/// The type that stored elements are read as, unless the caller asks for another: their own if a tensor can have it,
-/// and otherwise f32 for floats and i32 for the rest.
-DType default_dtype_for(const StoredType& type) {
-  for (const DTypeTraits& row : kDTypes) {
-    if (type.kind == stored_kind_of(row.dtype) && type.bytes == row.size) return row.dtype;
-  }
-  return type.kind == Kind::kFloat || type.kind == Kind::kBrainFloat ? DType::kF32 : DType::kI32;
 }
 
 }  // namespace
@@ -94,6 +72,13 @@ absl::Status check_stored(const StoredType& type, const Shape& shape, int64_t by
                type.name, shape.to_string(), shape.elements() * type.bytes, bytes);
 }
 
+DType nearest_dtype(const StoredType& type) {
+  for (const DTypeTraits& row : kDTypes) {
+    if (type.kind == stored_kind_of(row.dtype) && type.bytes == row.size) return row.dtype;
+  }
+  return type.bytes < 4 ? DType::kI32 : DType::kI64;
+}
+
 bool is_stored_as(const StoredType& type, DType dtype) {
   return type.kind == stored_kind_of(dtype) && type.bytes == size_of(dtype) && !type.big_endian;
 }
@@ -102,21 +87,22 @@ absl::StatusOr<Array> convert(const StoredTensor& tensor, std::optional<DType> d
   const StoredType& type = tensor.type;
   LZ_RETURN_IF_ERROR(check_stored(type, tensor.shape, std::ssize(tensor.bytes)));
   const int64_t count = tensor.shape.elements();
-  const DType target = dtype.value_or(default_dtype_for(type));
+  const DType target = dtype.value_or(nearest_dtype(type));
   LZ_ASSIGN_OR_RETURN(Array array, Array::zeros(target, tensor.shape));
 
-  if (is_stored_as(type, target) && !tensor.column_major) {
-    std::ranges::copy(std::as_bytes(std::span(tensor.bytes)), array.bytes().begin());
+  // A bool may be stored as any byte, and other elements at any address.
+  const DType own = nearest_dtype(type);
+  const bool is_aligned = reinterpret_cast<uintptr_t>(tensor.bytes.data()) % type.bytes == 0;
+  if (is_stored_as(type, own) && !tensor.column_major && own != DType::kBool && (own == target || is_aligned)) {
+    LZ_RETURN_IF_ERROR(convert_values(tensor.bytes.data(), {own, tensor.shape}, array.bytes().data(), target));
     return array;
   }
+
   for (int64_t i = 0; i < count; ++i) {
     const int64_t position = tensor.column_major ? column_major_position(tensor.shape, i) : i;
-    const double value = decode(type, tensor.bytes.data() + position * type.bytes);
-    if (!keeps_meaning(value, target)) {
-      const int64_t row = tensor.shape.rank() == 0 ? 0 : i / (count / tensor.shape[0]);
-      return invalid("row %d holds %s, which cannot be an %s", row, exact_text(value), name_of(target));
-    }
-    array.set(i, value);
+    const Exact value = decode(type, tensor.bytes.data() + position * type.bytes);
+    if (!keeps_meaning(value, target)) return unconvertible(value, own, tensor.shape, i, target);
+    write_element(array.bytes().data(), target, i, value);
   }
   return array;
 }

@@ -34,8 +34,11 @@ absl::Status check_stored(const StoredType& type, const Shape& shape, int64_t by
 /// Whether elements of `type` are those of `dtype` as they are.
 bool is_stored_as(const StoredType& type, DType dtype);
 
-/// Converts to `dtype`; by default float64 to f64, other floats to f32, and the rest to i32. Rounding to f32 is
-/// allowed, but a value that would change its meaning, such as 0.5 or 2^31 as an i32, is an error.
+/// The type of such elements. For integers that no type matches it is i32 or i64.
+DType nearest_dtype(const StoredType& type);
+
+/// Converts to `dtype`, by default to the nearest. Rounding a float is allowed, but a value that would overflow, or an
+/// integer that would change, is an error.
 absl::StatusOr<Array> convert(const StoredTensor& tensor, std::optional<DType> dtype);
 
 }  // namespace lazuli

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include <absl/strings/ascii.h>
 #include "lazuli/base/format.h"
 #include "lazuli/base/text.h"
 
@@ -27,26 +28,25 @@ bool is_resized_by_data(const onnx::ValueInfoProto& input, const onnx::TensorPro
 
 }  // namespace
 
-InputShapes::InputShapes(const Model& model, const LoadOptions& options) : sizes_(options.dims) {
+InputShapes::InputShapes(const Model& model, const LoadOptions& options) {
   for (const onnx::ValueInfoProto& input : model.graph().input()) {
     const auto data = options.shapes.find(input.name());
     const Shape* const in_data = data == options.shapes.end() ? nullptr : &data->second;
     const onnx::TensorProto* const initializer = model.initializer(input.name());
     if (initializer == nullptr || (in_data != nullptr && is_resized_by_data(input, *initializer, *in_data)))
-      read_input(input, in_data);
+      read_input(input, in_data, options);
   }
 
-  choose_batch(options);
-  const std::set<std::string> symbols = resolve_symbols(options);
+  choose_batch();
 
   for (const auto& [symbol, size] : options.dims) {
     if (size < 0) refuse("the dimension %s cannot be %d", quote(symbol), size);
-    if (!symbols.contains(symbol))
-      refuse("its inputs have no dimension %s; the symbolic ones are [%s]", quote(symbol), quoted_list(symbols));
+    if (!symbols_.contains(symbol))
+      refuse("its inputs have no dimension %s; the symbolic ones are [%s]", quote(symbol), quoted_list(symbols_));
   }
 }
 
-void InputShapes::read_input(const onnx::ValueInfoProto& input, const Shape* in_data) {
+void InputShapes::read_input(const onnx::ValueInfoProto& input, const Shape* in_data, const LoadOptions& options) {
   const onnx::TypeProto::Tensor& type = input.type().tensor_type();
   if (input.type().has_tensor_type() && !type.has_shape() && in_data == nullptr)
     throw Refusal(
@@ -66,74 +66,81 @@ void InputShapes::read_input(const onnx::ValueInfoProto& input, const Shape* in_
       continue;
     }
 
-    symbol = declared.dim_param();
-    if (symbol.empty() || symbol == "?") symbol = formatted("%s:%d", input.name(), axis);
-    if (in_data != nullptr && (*in_data)[axis] != kBatch) {
-      size = (*in_data)[axis];
-      sizes_.try_emplace(symbol, *size);
+    const std::string own_name = formatted("%s:%d", input.name(), axis);
+    symbol = declared.dim_param().empty() || declared.dim_param() == "?" ? own_name : declared.dim_param();
+    symbols_.insert(symbol);
+    if (const auto fixed = options.dims.find(symbol); fixed != options.dims.end()) {
+      dimensions[axis] = {.size = fixed->second};
+    } else if (in_data != nullptr && in_data->dim(axis).is_fixed()) {
+      // Some models use one symbol for sizes that differ.
+      if (sizes_.try_emplace(symbol, (*in_data)[axis]).first->second != (*in_data)[axis]) symbol = own_name;
+      sizes_[symbol] = (*in_data)[axis];
     }
   }
 }
 
-void InputShapes::choose_batch(const LoadOptions& options) {
-  // A symbol cannot be the batch if the user has fixed it, if it also occurs on a later axis, or if two inputs have
-  // different sizes for it in the data. The empty symbol stands for a number.
-  std::set<std::string> excluded = {""};
-  for (const auto& [symbol, size] : options.dims) excluded.insert(symbol);
+void InputShapes::choose_batch() {
+  std::vector<std::string> on_first_axes;
+  std::vector<std::string> on_later_axes;
   for (const auto& [name, dimensions] : inputs_) {
     for (size_t axis = 0; axis < dimensions.size(); ++axis) {
-      const auto& [symbol, size] = dimensions[axis];
-      if (axis > 0 || (!symbol.empty() && size && *size != sizes_[symbol])) excluded.insert(symbol);
+      if (!dimensions[axis].symbol.empty())
+        (axis == 0 ? on_first_axes : on_later_axes).push_back(dimensions[axis].symbol);
     }
   }
 
-  // The first remaining symbol that has data decides the batch size. Others join it unless their data disagrees.
-  for (const auto& [name, dimensions] : inputs_) {
-    if (dimensions.empty()) continue;
-    const std::string& symbol = dimensions[0].symbol;
-    if (excluded.contains(symbol) || is_batch_symbol(symbol)) continue;
+  // A model may say that its samples lie along a later axis, as in [length, batch, width].
+  const auto names_batch = [](const std::string& symbol) { return absl::AsciiStrToLower(symbol).starts_with("batch"); };
+  if (const auto named = std::ranges::find_if(on_later_axes, names_batch); named != on_later_axes.end()) {
+    batch_symbols_ = {*named};
+    return;
+  }
 
+  // Otherwise it is all that occur only on first axes, unless their data disagrees with that of the first.
+  std::ranges::stable_partition(on_first_axes, names_batch);
+  std::optional<int64_t> batch;
+  for (const std::string& symbol : on_first_axes) {
+    if (std::ranges::count(on_later_axes, symbol) > 0 || is_batch_symbol(symbol)) continue;
     const auto size = sizes_.find(symbol);
-    const bool has_size = size != sizes_.end();
-    if (has_size && !batch_in_data_) batch_in_data_ = size->second;
-    if (!has_size || size->second == batch_in_data_) batch_symbols_.push_back(symbol);
+    if (size != sizes_.end() && !batch) batch = size->second;
+    if (size == sizes_.end() || size->second == batch) batch_symbols_.push_back(symbol);
   }
-}
-
-std::set<std::string> InputShapes::resolve_symbols(const LoadOptions& options) {
-  std::set<std::string> symbols;
-  for (auto& [name, dimensions] : inputs_) {
-    for (auto& [symbol, size] : dimensions) {
-      if (symbol.empty()) continue;
-      const bool is_new = symbols.insert(symbol).second;
-
-      // `dims` comes first, then this input's own data, and then the data of other inputs.
-      const bool keeps_own_size = size && !options.dims.contains(symbol);
-      if (!keeps_own_size && sizes_.contains(symbol)) size = sizes_[symbol];
-      if (!size && is_new && !is_batch_symbol(symbol)) missing_.push_back(symbol);
-    }
-  }
-  return symbols;
 }
 
 bool InputShapes::is_batch_symbol(const std::string& symbol) const {
   return std::ranges::count(batch_symbols_, symbol) > 0;
 }
 
-std::map<std::string, Shape> InputShapes::with_batch(int64_t batch) const {
+Dim InputShapes::size_of(const Dimension& dimension, Freedom freedom) const {
+  const auto& [symbol, number] = dimension;
+  if (number) return *number;
+
+  const bool is_batch = is_batch_symbol(symbol) && (freedom != Freedom::kAllApart || symbol == batch_symbols_[0]);
+  const bool is_fixed = freedom == Freedom::kNone || (freedom == Freedom::kBatch && !is_batch);
+  if (is_fixed && sizes_.contains(symbol)) return sizes_.at(symbol);
+  if (is_batch) return kBatch;
+  return Dim(symbol == "batch" ? "batch'" : symbol);
+}
+
+std::map<std::string, Shape> InputShapes::with(Freedom freedom) const {
   std::map<std::string, Shape> shapes;
   for (const auto& [name, dimensions] : inputs_) {
     Sizes sizes;
-    for (const auto& [symbol, size] : dimensions) {
-      if (is_batch_symbol(symbol)) {
-        sizes.push_back(batch);
-      } else if (size) {
-        sizes.push_back(*size);
-      }
-    }
-    if (sizes.size() == dimensions.size()) shapes[name] = Shape(sizes);
+    for (const Dimension& dimension : dimensions) sizes.push_back(size_of(dimension, freedom).size());
+    shapes[name] = Shape(sizes);
   }
   return shapes;
+}
+
+std::vector<std::string> InputShapes::without_size() const {
+  std::vector<std::string> symbols;
+  for (const auto& [name, dimensions] : inputs_) {
+    for (const auto& [symbol, number] : dimensions) {
+      if (!number && !sizes_.contains(symbol) && std::ranges::count(symbols, symbol) == 0) symbols.push_back(symbol);
+    }
+  }
+  std::ranges::stable_partition(symbols, [&](const std::string& symbol) { return !is_batch_symbol(symbol); });
+  return symbols;
 }
 
 }  // namespace lazuli::onnx_import

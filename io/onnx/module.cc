@@ -2,7 +2,7 @@
 //
 //   1. Model parses the file, and undoes the exporter's merging of equal parameters.
 //   2. check_support finds unsupported operators, attributes and types.
-//   3. InputShapes gives the inputs' symbolic dimensions their sizes, and finds the batch.
+//   3. InputShapes turns the inputs' symbolic dimensions into free or fixed ones, and finds the batch.
 //   4. Weights decides which stored tensors are trainable, and what they are called.
 //   5. translate builds the Graph, one node at a time, with the table in operators/.
 //
@@ -13,6 +13,7 @@
 #include <new>
 
 #include "lazuli/base/text.h"
+#include "lazuli/graph/free_dimensions.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/io/onnx/input_shapes.h"
 #include "lazuli/io/onnx/translator.h"
@@ -21,39 +22,46 @@
 namespace lazuli::onnx_import {
 namespace {
 
-[[noreturn]] void ask_for_sizes(const std::vector<std::string>& symbols, const std::string& reason) {
-  throw Refusal(error(absl::StatusCode::kFailedPrecondition, "it needs a size for %s%s", quoted_list(symbols), reason));
+bool mixes_samples(const Graph& graph) {
+  const GraphData& data = GraphData::of(graph);
+  const std::vector<bool> needed = data.ancestors(data.outputs);
+  for (int index = 0; index < data.size(); ++index) {
+    if (needed[index] && needs_batch_size(data.nodes[index])) return true;
+  }
+  return false;
 }
 
-[[noreturn]] void refuse_model(const Diagnostics& errors) {
-  throw Refusal(absl::UnimplementedError("it cannot be imported:" + errors.to_string()));
-}
-
-/// Translates the model with a variable batch. If a node cannot take that, it tries again with the data's batch size.
+/// Translates the model with as many free dimensions as it can take. The others get the sizes of the data.
 Graph import_with(const Model& model, const LoadOptions& options, Defaults defaults) {
   const Diagnostics unsupported = check_support(model);
   const InputShapes shapes(model, options);
-  if (unsupported.empty() && !shapes.missing().empty()) ask_for_sizes(shapes.missing(), "");
   const Weights weights(model);
 
-  Diagnostics variable_errors = unsupported;
-  Graph graph = translate(model, weights, shapes.with_batch(kBatch), defaults, variable_errors);
-  if (variable_errors.empty()) return graph;
-  if (shapes.batch_symbols().empty()) refuse_model(variable_errors);
+  Diagnostics errors;
+  std::optional<std::map<std::string, Shape>> tried;
+  const auto attempt = [&](Freedom freedom) -> std::optional<Graph> {
+    if (std::exchange(tried, shapes.with(freedom)) == shapes.with(freedom)) return std::nullopt;
+    errors = unsupported;
+    Graph graph = translate(model, weights, shapes.with(freedom), defaults, errors);
+    return errors.empty() ? std::optional(graph) : std::nullopt;
+  };
 
-  // Without data, a trial with one sample shows whether a fixed batch would help.
-  Diagnostics fixed_errors = unsupported;
-  const std::optional<int64_t> batch = shapes.batch_in_data();
-  graph = translate(model, weights, shapes.with_batch(batch.value_or(1)), defaults, fixed_errors);
-  if (fixed_errors.empty() && batch) return graph;
-
-  // Even if the trial has failed, a caller that has given no data yet may have data whose size suits the model.
-  const bool size_may_help = fixed_errors.empty() || options.shapes.empty();
-  if (unsupported.empty() && !batch && size_may_help) {
-    const Diagnostics& errors = fixed_errors.empty() ? variable_errors : fixed_errors;
-    ask_for_sizes(shapes.batch_symbols(), ", which cannot be left open:" + errors.to_string());
+  if (options.shapes.empty() || options.shapes_are_examples) {
+    // If the first axes of two inputs meet in any way but sample by sample, they need not have the same size.
+    const std::optional<Graph> graph = attempt(Freedom::kAll);
+    if (graph && shapes.has_several_batch_symbols() && mixes_samples(*graph))
+      return attempt(Freedom::kAllApart).value_or(*graph);
+    if (graph) return *graph;
   }
-  refuse_model(fixed_errors);
+  for (const Freedom freedom : {Freedom::kBatch, Freedom::kNone}) {
+    if (const std::optional<Graph> graph = attempt(freedom)) return *graph;
+  }
+
+  const std::vector<std::string> free = shapes.without_size();
+  if (!unsupported.empty() || free.empty())
+    throw Refusal(absl::UnimplementedError("it cannot be imported:" + errors.to_string()));
+  throw Refusal(error(absl::StatusCode::kFailedPrecondition, "it cannot be imported without a size for %s%s:%s",
+                      free.size() > 1 ? "some of " : "", quoted_list(free), errors.to_string()));
 }
 
 /// Prefers to keep optional inputs feedable. But some models import only if their defaults are folded, for example when
@@ -114,5 +122,5 @@ OnnxReply list_external_files(const OnnxSource& source) {
 }  // namespace
 }  // namespace lazuli::onnx_import
 
-extern "C" [[gnu::visibility("default")]] const lazuli::OnnxModule lazuli_onnx_2 = {
+extern "C" [[gnu::visibility("default")]] const lazuli::OnnxModule lazuli_onnx_3 = {
     lazuli::onnx_import::translate_model, lazuli::onnx_import::write_model, lazuli::onnx_import::list_external_files};

@@ -9,36 +9,51 @@
 
 #include "lazuli/base/text.h"
 #include "lazuli/graph/graph_data.h"
+#include "lazuli/io/onnx/model/masked_tensors.h"
 #include "lazuli/io/onnx/operators/operators.h"
 
 namespace lazuli::onnx_import {
 namespace {
 
-/// Runs an operator's translation. If an input has the batch merged with another axis, this applies op.merged.
-std::vector<Value> run_translation(const Operator& op, const Call& call) {
-  const auto is_merged = [](const std::optional<Value>& input) { return input && input->is_merged; };
-  const auto found = std::ranges::find_if(call.inputs, is_merged);
-  if (found == call.inputs.end() || op.merged == Merged::kHandled) return op.translate(call).values;
-
+/// Translates an operator that works within rows, as if its `merged` input were not. There is no result if the other
+/// inputs, the attributes or the outputs show that it does not keep the rows apart.
+std::vector<Value> translate_by_rows(const Operator& op, const Call& call, const Value& merged) {
   // The merged input is [batch, n, ...]. Other merged inputs and all outputs must start with the same two axes. An
   // input that is not merged must have so few axes that it cannot broadcast along the batch.
-  const Value& merged = **found;
   const auto has_same_rows = [&](const Value& x) {
     return x.rank() > 1 && x.shape().batched() && x.size(1) == merged.size(1);
   };
   const auto is_compatible = [&](const std::optional<Value>& input) {
     if (!input) return true;
-    if (input->is_merged) return has_same_rows(*input);
-    return !input->shape().batched() && input->rank() < merged.rank();
+    if (input->is_merged) return has_same_rows(*input) && input->rank() == merged.rank();
+    return !input->shape().count().depends_on(kBatch) && input->rank() < merged.rank();
   };
+  if (!std::ranges::all_of(call.inputs, is_compatible)) return {};
 
-  std::vector<Value> outputs;
-  if (op.merged == Merged::kRowWise && std::ranges::all_of(call.inputs, is_compatible))
-    outputs = op.translate(call).values;
-  if (outputs.empty() || !std::ranges::all_of(outputs, has_same_rows)) refuse("the batch is merged with another axis");
+  try {
+    std::vector<Value> outputs = op.translate(call).values;
+    if (!std::ranges::all_of(outputs, has_same_rows)) return {};
+    for (Value& output : outputs) output.is_merged = true;
+    return outputs;
+  } catch (const Refusal&) {
+    GraphData::of(call.graph).failure = absl::OkStatus();
+    return {};
+  }
+}
 
-  for (Value& output : outputs) output.is_merged = true;
-  return outputs;
+/// Runs an operator's translation. If an input has the batch merged with another axis, this applies op.merged.
+std::vector<Value> run_translation(const Operator& op, Call& call) {
+  const auto is_merged = [](const std::optional<Value>& input) { return input && input->is_merged; };
+  const auto found = std::ranges::find_if(call.inputs, is_merged);
+  if (found == call.inputs.end() || op.merged == Merged::kHandled) return op.translate(call).values;
+
+  if (op.merged == Merged::kRowWise) {
+    if (std::vector<Value> outputs = translate_by_rows(op, call, **found); !outputs.empty()) return outputs;
+  }
+  for (std::optional<Value>& input : call.inputs) {
+    if (input) input = unmerged(*input);
+  }
+  return op.translate(call).values;
 }
 
 /// Translations compute floats of 16 bits in f32, and lose track of their ONNX type. This restores it: the outputs get
@@ -57,26 +72,21 @@ void restore_16_bit_types(const onnx::NodeProto& node, const Call& call, std::ve
   }
 }
 
-/// Sets Value::origin on the wide integers that `node` has computed, so that an overflow at run time can name the node.
-void record_origin(const onnx::NodeProto& node, const Call& call, std::vector<Value>& outputs) {
-  constexpr size_t kMaxOriginLength = 160;
-  std::string earlier;
-  for (const std::optional<Value>& input : call.inputs) {
-    if (input && earlier.empty()) earlier = input->origin;
-  }
-  if (earlier.size() >= kMaxOriginLength) earlier = "a node before it";
-
-  for (Value& output : outputs) {
-    if (output.is_known() || !output.is_wide() || !output.origin.empty()) continue;
-    output.origin = node.op_type() + ' ' + quote(label_of(node));
-    if (!earlier.empty()) output.origin += " or " + earlier;
-  }
+/// An output as the model declares it.
+TensorRef output_tensor(const Value& value) {
+  const TensorRef tensor = unmerged(value).tensor();
+  const DType dtype = stored_dtype_of(value.type());
+  return tensor.dtype() == dtype ? tensor : cast(tensor, dtype);
 }
 
 class Translator {
  public:
   Translator(const Model& model, const Weights& weights, Defaults defaults, Diagnostics& diagnostics)
-      : model_(model), weights_(weights), defaults_(defaults), diagnostics_(diagnostics) {
+      : model_(model),
+        weights_(weights),
+        defaults_(defaults),
+        diagnostics_(diagnostics),
+        masked_(masked_tensors(model.graph())) {
     note_reads(model.graph());
   }
 
@@ -120,10 +130,8 @@ class Translator {
       if (shapes.contains(name)) {
         values_[name] = std::nullopt;
         attempt("input", input, [&] { add_input(input, shapes.at(name)); });
-      } else if (model_.initializer(name) != nullptr) {
-        optional_inputs_.insert(name);
       } else {
-        values_[name] = std::nullopt;  // One of its sizes is missing.
+        optional_inputs_.insert(name);
       }
     }
   }
@@ -131,12 +139,7 @@ class Translator {
   void add_input(const onnx::ValueInfoProto& input, const Shape& shape) {
     const Type type = type_of(input.type().tensor_type().elem_type());
 
-    // The graph has no empty tensors, so an empty input, such as a decoder's first key-value cache, is a known value.
-    if (can_be_known(shape) && shape.elements() == 0) {
-      values_[input.name()] = Value::tabulate(graph_, type, shape, [](const Sizes&) { return Number(); });
-    } else {
-      values_[input.name()] = Value(type, graph_.input(input.name(), shape, dtype_of(type)));
-    }
+    values_[input.name()] = Value(type, graph_.input(input.name(), shape, stored_dtype_of(type)));
   }
 
   /// Gives the graph's tensors their ONNX names, so that users can find them.
@@ -146,7 +149,8 @@ class Translator {
       if (!value || value->is_known() || name.empty() || is_parameter(node)) continue;
 
       const auto give_name = [&] {
-        graph_.name(name, value->tensor());
+        const bool is_output = std::ranges::count(model_.graph().output(), name, &onnx::ValueInfoProto::name) > 0;
+        graph_.name(name, is_output ? output_tensor(*value) : value->tensor());
         require(GraphData::of(graph_).failure);
       };
       if (!diagnostics_.attempt(node, give_name)) forget_failure();
@@ -156,9 +160,8 @@ class Translator {
   void add_output(const std::string& name) {
     const std::optional<Value> value = find(name);
     if (!value) return;
-    if (value->is_merged) refuse("the batch is merged with another axis");
     if (value->items != nullptr) refuse("it is a sequence");
-    graph_.add_output(name, graph_.find(name).valid() ? graph_.find(name) : value->tensor());
+    graph_.add_output(name, graph_.find(name).valid() ? graph_.find(name) : output_tensor(*value));
     require(GraphData::of(graph_).failure);
   }
 
@@ -174,7 +177,8 @@ class Translator {
   }
 
   TensorRef add_parameter(const std::string& name, const Array& values, Role role, Imported imported) {
-    TensorRef parameter = Value(graph_.parameter(name, values)).tensor();
+    TensorRef parameter = graph_.parameter(name, values);
+    require(GraphData::of(graph_).failure);
     if (role != Role::kWeight) {
       graph_.freeze(parameter);
       imported.frozen_as = role == Role::kDoubtful ? FrozenAs::kDoubtful : FrozenAs::kConstant;
@@ -191,24 +195,22 @@ class Translator {
     const Array& elements = model_.elements(*weight.tensor);
     const bool is_folded = weight.is_static || defaults_ == Defaults::kFolded;
 
-    // A parameter stores integers as floats, so it does not take the input's own name, which stays as its alias.
+    // Integers are never written back to the model, so they do not take the input's own name, which stays as an alias.
     const std::string prefix = is_float_type(type) ? "" : std::string(kComputedConstantPrefix);
-    const Imported imported = {.alias = weight.name, .input = dtype_of(type), .is_folded = is_folded};
+    const Imported imported = {.alias = weight.name, .input = stored_dtype_of(type), .is_folded = is_folded};
     const TensorRef parameter = add_parameter(prefix + weight.name, elements, Role::kConstant, imported);
-    if (is_folded) return constant_from(*weight.tensor);
-
-    const bool fits_i32 =
-        !is_float_type(type) && can_be_known(elements.shape()) && !constant_from(*weight.tensor).is_wide();
-    return {type, fits_i32 ? cast(parameter, DType::kI32) : parameter};
+    return is_folded ? constant_from(*weight.tensor) : Value(type, parameter);
   }
 
   /// Expresses the stored tensor `name`, which is a tied copy, in terms of its original.
-  TensorRef add_tied_copy(const std::string& name, const Weight& copy, const Value& original) {
-    if (!copy.is_transposed_copy) return graph_.name(name, original.tensor());
+  TensorRef add_tied_copy(const std::string& name, const Weight& copy, const Value& value) {
+    // Patterns have to find the parameter behind the name, so the cast of one of 16 bits comes last.
+    const TensorRef original = is_16_bit_float(value.type()) ? GraphData::input_of(value.tensor(), 0) : value.tensor();
+    if (!copy.is_transposed_copy) return graph_.name(name, original);
 
     // Give a tied table the output layer's name too, so that patterns can match it by either.
-    if (copy.name != name && copy.name.ends_with(".weight")) graph_.name(copy.name, original.tensor());
-    return graph_.name(name, transpose(original.tensor(), {1, 0}));
+    if (copy.name != name && copy.name.ends_with(".weight")) graph_.name(copy.name, original);
+    return graph_.name(name, transpose(original, {1, 0}));
   }
 
   /// Turns a stored tensor into a constant, a parameter or a view of another parameter, as Weights has decided.
@@ -225,7 +227,7 @@ class Translator {
     }
 
     Imported imported = {.alias = weight.name_in_file};
-    if (is_input) imported.input = dtype_of(type);
+    if (is_input) imported.input = stored_dtype_of(type);
     return {type, add_parameter(weight.name, elements, weight.role, std::move(imported))};
   }
 
@@ -270,6 +272,7 @@ class Translator {
     Call call;
     call.graph = graph_;
     call.opset = model_.opset();
+    if (node.output_size() == 1 && masked_.contains(node.output(0))) call.undefined = Undefined::kIsMasked;
     bool has_refused_input = false;
     for (const std::string& name : node.input()) {
       // An empty name is an optional input that is left out.
@@ -286,7 +289,6 @@ class Translator {
 
     std::vector<Value> outputs = run_translation(*all_operators().at(node.op_type()), call);
     restore_16_bit_types(node, call, outputs);
-    record_origin(node, call, outputs);
 
     // Ignoring an input or an output would silently change the model.
     if (const std::optional<size_t> input = call.unread_input()) refuse("input %d is not supported", *input + 1);
@@ -318,6 +320,7 @@ class Translator {
   const Weights& weights_;
   Defaults defaults_;
   Diagnostics& diagnostics_;
+  std::set<std::string> masked_;
   Graph graph_;
   /// The names of the tensors that some node or output reads.
   std::set<std::string> read_;

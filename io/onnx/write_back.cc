@@ -7,41 +7,11 @@
 
 #include "lazuli/base/text.h"
 #include "lazuli/device/kernel/arithmetic.h"
+#include "lazuli/device/tensor/element.h"
 #include "lazuli/io/onnx/model/weights.h"
-#include "lazuli/ops/elementwise/round_to.h"
 
 namespace lazuli::onnx_import {
 namespace {
-
-/// Rounds `value` to a float of 16 bits with the given width of fraction, and returns its encoding.
-uint16_t encode_16_bit_float(double value, int fraction_bits) {
-  const int exponent_bits = 15 - fraction_bits;
-  const int bias = (1 << (exponent_bits - 1)) - 1;
-  const int infinity = ((1 << exponent_bits) - 1) << fraction_bits;
-  const int sign = std::signbit(value) ? 0x8000 : 0;
-
-  if (std::isnan(value)) return static_cast<uint16_t>(sign | infinity | (1 << (fraction_bits - 1)));
-  if (std::isinf(value)) return static_cast<uint16_t>(sign | infinity);
-
-  // The significand includes its leading 1, which adds one to the exponent field. This also handles denormals, which
-  // have no leading 1, and a significand that rounds up to the next power of two.
-  const int exponent = std::max(std::ilogb(value), 1 - bias);
-  const auto significand = static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent)));
-  const int magnitude = ((exponent + bias - 1) << fraction_bits) + significand;
-  return static_cast<uint16_t>(sign | std::min(magnitude, infinity));
-}
-
-void check_fits_type(const std::string& name, const Array& values, Type type) {
-  if (type == Type::kDouble) return;
-
-  const ShortFloat format = type == Type::kFloat16 ? ShortFloat::kF16 : ShortFloat::kBf16;
-  for (int64_t i = 0; i < values.shape().elements(); ++i) {
-    const double value = values.at(i);
-    const double stored = type == Type::kFloat ? converted(value, DType::kF32) : rounded_to(value, format);
-    if (std::isfinite(value) && !std::isfinite(stored))
-      refuse("parameter %s holds %g, which is too large for the type that the model has it in", quote(name), value);
-  }
-}
 
 /// Finds the new values for the stored tensor `name`. A checkpoint may have them under the name in the file instead of
 /// the importer's name, if it comes from a release that did not rename or split such tensors.
@@ -54,28 +24,19 @@ Arrays::const_iterator find_weight(const Arrays& weights, const std::string& nam
   return weights.end();
 }
 
-/// The raw data of an ONNX tensor of `data_type` that holds `values`, or their transpose.
-std::string encoded(const Array& values, int data_type, bool is_transposed) {
-  std::string bytes;
-  const auto append = [&](auto value) { bytes.append(reinterpret_cast<const char*>(&value), sizeof(value)); };
-  const auto transposed_offset = [&](int64_t i) {
-    const int64_t rows = values.shape()[0];
-    const int64_t columns = values.shape()[1];
-    return i % rows * columns + i / rows;
-  };
-
-  for (int64_t i = 0; i < values.shape().elements(); ++i) {
-    const double value = values.at(is_transposed ? transposed_offset(i) : i);
-    if (data_type == onnx::TensorProto::DOUBLE) {
-      append(value);
-    } else if (data_type == onnx::TensorProto::FLOAT) {
-      append(static_cast<float>(value));
-    } else {
-      const int fraction_bits = data_type == onnx::TensorProto::FLOAT16 ? 10 : 7;
-      append(encode_16_bit_float(value, fraction_bits));
-    }
+/// The raw data of an ONNX tensor of `dtype` that holds the values of a parameter, or their transpose.
+std::string encoded(const std::string& parameter, const Array& values, DType dtype, bool is_transposed) {
+  const int64_t count = values.shape().elements();
+  const Array stored = require(Array::zeros(dtype, {count}));
+  for (int64_t i = 0; i < count; ++i) {
+    const double value =
+        values.at(is_transposed ? i % values.shape()[0] * values.shape()[1] + i / values.shape()[0] : i);
+    if (!keeps_meaning(value, dtype))
+      refuse("parameter %s holds %g, which is too large for the type that the model has it in", quote(parameter),
+             value);
+    stored.set(i, value);
   }
-  return bytes;
+  return {reinterpret_cast<const char*>(stored.bytes().data()), stored.bytes().size()};
 }
 
 void set_bytes(onnx::TensorProto& tensor, std::string bytes) {
@@ -126,8 +87,7 @@ Arrays write_back(Model& model, Arrays weights) {
     const Type type = type_of(tensor->data_type());
     if (values.shape() != shape_of(*source->tensor) || !is_float_type(type))
       refuse("its %s is not floats of the parameter's shape, %s", quote(name), values.shape().to_string());
-    check_fits_type(parameter, values, type);
-    changes.emplace_back(tensor, encoded(values, tensor->data_type(), is_transposed));
+    changes.emplace_back(tensor, encoded(parameter, values, stored_dtype_of(type), is_transposed));
     written.push_back(parameter);
   }
   if (changes.empty()) refuse("none of its initializers has the name of a parameter");

@@ -4,7 +4,7 @@
 #include "lazuli/base/text.h"
 #include "lazuli/device/kernel/arithmetic.h"
 #include "lazuli/graph/graph_data.h"
-#include "lazuli/ops/shape/broadcast.h"
+#include "lazuli/ops/shape/sum_to.h"
 
 namespace lazuli {
 namespace {
@@ -45,20 +45,6 @@ class Where final : public FormulaOperation {
 
   Scalar formula(const Point& point) const override { return where(point[0], point[1], point[2]); }
 };
-
-/// If `argument` is a plain number and `other` is a tensor, makes the number a constant of that tensor's type, which
-/// may be i32. Any other argument is returned as it is.
-Arg typed_like(const char* call, const Arg& argument, const Arg& other) {
-  const TensorRef& tensor = other.tensor();
-  if (!argument.number() || !tensor.valid()) return argument;
-  if (!is_float(tensor.dtype()) && converted(*argument.number(), tensor.dtype()) != *argument.number()) {
-    return GraphData::of(tensor)->fail(call,
-                                       invalid("%s cannot be an %s, as %s is", exact_text(*argument.number()),
-                                               name_of(tensor.dtype()), tensor.type().to_string()),
-                                       argument.caller());
-  }
-  return {tensor.graph().constant(*argument.number(), tensor.dtype(), argument.caller()), argument.caller()};
-}
 
 TensorRef add_comparison(const char* name, const Arg& a, const Arg& b, Compare::Relation relation) {
   return add_elementwise({name, {}, std::make_shared<Compare>(name, relation)},

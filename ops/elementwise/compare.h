@@ -5,7 +5,7 @@
 
 namespace lazuli {
 
-/// Each takes two tensors of one type, i32 included, or one and a number, and gives an i32 tensor of 1 and 0.
+/// Each takes two tensors of one type, whichever it is, or one and a number, and gives an i32 tensor of 1 and 0.
 /// Only not_equal is true of a NaN.
 TensorRef equal(const Arg& a, const Arg& b);
 TensorRef not_equal(const Arg& a, const Arg& b);

@@ -2,7 +2,7 @@
 
 #include "lazuli/device/kernel/kernel_editing.h"
 #include "lazuli/device/tensor/shape_rules.h"
-#include "lazuli/ops/shape/broadcast.h"
+#include "lazuli/ops/shape/sum_to.h"
 #include "lazuli/ops/shape/reshape.h"
 
 namespace lazuli {

@@ -11,9 +11,10 @@ namespace lazuli {
 namespace {
 
 absl::StatusOr<Shape> half_of(const Shape& x) {
-  if (last_size(x) == kBatch || last_size(x) % 2 != 0)
+  const Dim size = last_size(x);
+  if ((x.rank() == 1 && x.batched()) || is_less(0, size % 2))
     return invalid("the last axis of %s must have an even size", x.to_string());
-  return with_size(x, x.rank() - 1, last_size(x) / 2);
+  return with_size(x, x.rank() - 1, size / 2);
 }
 
 Scalar product(std::span<const Scalar> factors) { return factors[0] * factors[1]; }

@@ -1,4 +1,4 @@
-// Functions of each element. At a kink the derivative is 0.
+// Functions of each element. At a kink the derivative is 0. Only neg, abs, square and relu take integers.
 #pragma once
 
 #include <array>

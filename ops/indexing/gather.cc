@@ -62,7 +62,13 @@ TensorRef add_gather(const Arg& x, const Arg& indices, GatherForm form) {
                        [form](const Backward& second) { return add_gather(second.gradient, second.inputs[1], form); });
   };
   const char* const name = form.shares_indices ? "index_select" : "gather";
-  return add_node({name, {{"axis", form.axis}}, std::make_shared<Gather>(form), gradient}, {x, indices});
+  Operation operation = {name, {{"axis", form.axis}}, std::make_shared<Gather>(form), gradient};
+  const Shape source = x.tensor().shape();
+  const bool is_along_first_axis = from_front(form.axis, source) == 0;
+  const bool keeps_samples =
+      form.shares_indices || is_along_first_axis || indices.tensor().shape().batched() == source.batched();
+  operation.crosses_samples = (source.batched() && is_along_first_axis) || !keeps_samples;
+  return add_indexed(1, std::move(operation), {x, indices});
 }
 
 }  // namespace
@@ -73,15 +79,15 @@ absl::StatusOr<TensorType> Gather::result_type(Operands inputs) const {
   const auto& [dtype, x] = inputs[0].type;
   const Shape& indices = inputs[1].shape();
   LZ_RETURN_IF_ERROR(expect(inputs, {dtype, DType::kI32}));
-  LZ_ASSIGN_OR_RETURN(const int axis, resolve_fixed_axis(form_.axis, x));
+  LZ_ASSIGN_OR_RETURN(const int axis, resolve_axis(form_.axis, x));
   if (form_.shares_indices) {
-    if (indices.rank() == 1 && !indices.batched()) return TensorType{dtype, with_size(x, axis, indices[0])};
-    return invalid("the indices must be one list for all samples, not %s", indices.to_string());
+    if (indices.rank() == 1) return TensorType{dtype, with_size(x, axis, indices[0])};
+    return invalid("the indices must be a list, not %s", indices.to_string());
   }
 
   bool fits = indices.rank() == x.rank();
   for (int other = 0; fits && other < x.rank(); ++other) {
-    fits = other == axis || (indices[other] == kBatch ? x[other] == kBatch : indices[other] <= x[other]);
+    fits = other == axis || (indices[other] == kBatch ? x[other] == kBatch : !is_less(x[other], indices[other]));
   }
   if (fits) return TensorType{dtype, indices};
   return invalid("the indices %s need the rank of %s, and must fit within it beside axis %d", indices.to_string(),

@@ -35,15 +35,15 @@ class Padding final : public Composite {
     if (count % 2 != 0 || count > 2 * shape.rank()) {
       return invalid("padding has %d numbers, but needs two for each of the last axes of %s", count, shape.to_string());
     }
-    LZ_RETURN_IF_ERROR(check_per_axis("padding", widths_, count, 0));
+    LZ_RETURN_IF_ERROR(check_sizes_per_axis("padding", widths_, count, 0));
     if (mode_ != PadMode::kConstant && value_ != 0) return invalid("%s padding takes no value", mode_name());
     if (!is_float(dtype) && converted(value_, dtype) != value_)
-      return invalid("the value %g cannot be an %s", value_, name_of(dtype));
+      return invalid("the value %g cannot be %s", value_, with_article(dtype));
 
     for (int i = 0; i < count; ++i) {
       const int axis = shape.rank() - 1 - i / 2;
       LZ_RETURN_IF_ERROR(check_width(widths_[i], inputs[0].shape(), axis));
-      shape = with_size(shape, axis, shape[axis] + widths_[i]);
+      shape = with_size(shape, axis, shape.dim(axis) + widths_[i]);
     }
     return TensorType{dtype, shape};
   }
@@ -66,15 +66,15 @@ class Padding final : public Composite {
  private:
   const char* mode_name() const { return kPadModeNames[static_cast<size_t>(mode_)]; }
 
-  absl::Status check_width(int64_t width, const Shape& x, int axis) const {
+  absl::Status check_width(Dim width, const Shape& x, int axis) const {
     if (width == 0) return absl::OkStatus();
-    LZ_RETURN_IF_ERROR(resolve_fixed_axis(axis, x).status());
+    LZ_RETURN_IF_ERROR(resolve_sample_axis(axis, x).status());
     if (mode_ == PadMode::kConstant) return absl::OkStatus();
-    if (x[axis] > INT32_MAX / 2) return invalid("axis %d of %s has more than 2^30 elements", axis, x.to_string());
+    if (is_less(INT32_MAX / 2, x[axis])) return invalid("axis %d of %s has more than 2^30 elements", axis, x.to_string());
 
-    const int64_t widest = mode_ == PadMode::kReflect ? x[axis] - 1 : x[axis];
-    if (mode_ == PadMode::kReplicate || width <= widest) return absl::OkStatus();
-    return invalid("%s padding of %d is too wide for the %d elements along axis %d of %s", mode_name(), width, x[axis],
+    const Dim widest = x.dim(axis) - (mode_ == PadMode::kReflect ? 1 : 0);
+    if (mode_ == PadMode::kReplicate ? x[axis] != 0 : !is_less(widest, width)) return absl::OkStatus();
+    return invalid("%s padding of %s is too wide for the %s elements along axis %d of %s", mode_name(), width.to_string(), x.dim(axis).to_string(),
                    axis, x.to_string());
   }
 

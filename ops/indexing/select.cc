@@ -36,11 +36,11 @@ absl::StatusOr<TensorType> Select::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(check_buckets(buckets_));
   LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, DType::kI32}));
   const Shape& x = inputs[0].shape();
-  if (x.rank() != (x.batched() ? 2 : 1) || last_size(x) % buckets_ != 0) {
+  if (x.rank() != (x.batched() ? 2 : 1) || is_less(0, x.dim(-1) % buckets_)) {
     return invalid("x must be [batch, %d * m] or [%d * m], not %s", buckets_, buckets_, x.to_string());
   }
   LZ_RETURN_IF_ERROR(expect_shape("the index", inputs[1], {kBatch}));
-  return TensorType{inputs[0].type.dtype, {kBatch, last_size(x) / buckets_}};
+  return TensorType{inputs[0].type.dtype, {kBatch, x.dim(-1) / buckets_}};
 }
 
 void Select::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
@@ -81,7 +81,7 @@ TensorRef select(const Arg& x, const Arg& index, int64_t buckets) {
                          return select(second.gradient, second.inputs[1], buckets);
                        });
   };
-  return add_node({"select", {{"buckets", buckets}}, std::make_shared<Select>(buckets), gradient}, {x, index});
+  return add_indexed(1, {"select", {{"buckets", buckets}}, std::make_shared<Select>(buckets), gradient}, {x, index});
 }
 
 }  // namespace lazuli

@@ -58,7 +58,7 @@ TensorRef take(const Arg& x, const Arg& indices, double fill) {
                        {backward.gradient, backward.inputs[1]},
                        [](const Backward& second) { return take(second.gradient, second.inputs[1]); });
   };
-  return add_node({"take", {{"fill", fill}}, std::make_shared<Take>(fill), gradient}, {x, indices});
+  return add_indexed(1, {"take", {{"fill", fill}}, std::make_shared<Take>(fill), gradient}, {x, indices});
 }
 
 }  // namespace lazuli

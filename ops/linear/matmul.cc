@@ -38,7 +38,13 @@ void emit_matmul(Recorder& recorder, std::array<Operand, 3> operands, int writte
 
   // The two operands that follow the written one, counted cyclically, are the factors.
   const auto view = [&](int index) { return broadcast_view(operands[index % 3], domain); };
-  recorder.matmul(domain, view(written + 1), view(written + 2), view(written));
+  if (is_float(result.type.dtype)) return recorder.matmul(domain, view(written + 1), view(written + 2), view(written));
+
+  // Integers are summed as i64, which wraps around to the same i32.
+  const Operand sums = recorder.temporary({DType::kI64, result.shape()});
+  recorder.reduce(Opcode::kAdd, domain, {view(0), view(1)}, broadcast_view(sums, domain),
+                  [](auto factors) { return cast(factors[0] * factors[1], DType::kI64); });
+  recorder.convert(sums, result);
 }
 
 }  // namespace
@@ -55,7 +61,8 @@ TensorRef matmul_backward(int which, const std::array<TensorRef, 3>& inputs) {
 }
 
 absl::StatusOr<TensorType> Matmul::result_type(Operands inputs) const {
-  LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, kAnyFloat}));
+  LZ_RETURN_IF_ERROR(expect_count(inputs, 2));
+  LZ_RETURN_IF_ERROR(expect_numbers(inputs));
   LZ_ASSIGN_OR_RETURN(const Shape shape, matmul_shape(inputs[0].shape(), inputs[1].shape()));
   return TensorType{inputs[0].type.dtype, shape};
 }

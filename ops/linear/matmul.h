@@ -5,7 +5,8 @@
 
 namespace lazuli {
 
-/// NumPy's matmul, for rank 2 and up: [..., m, k] times [..., k, n], with the leading axes broadcast.
+/// NumPy's matmul, for rank 2 and up: [..., m, k] times [..., k, n], with the leading axes broadcast. Integers
+/// wrap around, and are much slower than floats.
 TensorRef matmul(const Arg& a, const Arg& b);
 
 /// Inputs: a, b.

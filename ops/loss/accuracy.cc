@@ -17,7 +17,7 @@ namespace lazuli {
 absl::StatusOr<TensorType> Accuracy::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, DType::kI32}));
   const Shape& scores = inputs[0].shape();
-  LZ_ASSIGN_OR_RETURN(const int classes, resolve_fixed_axis(-1, scores));
+  LZ_ASSIGN_OR_RETURN(const int classes, resolve_sample_axis(-1, scores));
   if (scores[classes] > kMaxRankedPositions)
     return invalid("the axis has %d elements, and the limit is 2^24", scores[classes]);
 
@@ -38,7 +38,7 @@ TensorRef Accuracy::decompose(const Decomposition& node) const {
 }
 
 TensorRef accuracy(const Arg& scores, const Arg& labels) {
-  return add_composite("accuracy", {}, std::make_shared<Accuracy>(), {scores, labels});
+  return add_indexed_composite(1, "accuracy", {}, std::make_shared<Accuracy>(), {scores, labels});
 }
 
 }  // namespace lazuli

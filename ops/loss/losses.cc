@@ -5,7 +5,7 @@
 #include "lazuli/ops/elementwise/binary.h"
 #include "lazuli/ops/elementwise/formula_gradient.h"
 #include "lazuli/ops/elementwise/unary.h"
-#include "lazuli/ops/shape/broadcast.h"
+#include "lazuli/ops/shape/sum_to.h"
 
 namespace lazuli {
 namespace {

@@ -6,7 +6,7 @@
 #include "lazuli/ops/elementwise/compare.h"
 #include "lazuli/ops/loss/composites.h"
 #include "lazuli/ops/loss/objective.h"
-#include "lazuli/ops/shape/broadcast.h"
+#include "lazuli/ops/shape/sum_to.h"
 
 namespace lazuli {
 
@@ -24,7 +24,7 @@ TensorRef MeanOverLabels::decompose(const Decomposition& node) const {
 }
 
 TensorRef mean_over_labels(const Arg& x, const Arg& labels) {
-  return add_composite("mean_over_labels", {}, std::make_shared<MeanOverLabels>(), {x, labels});
+  return add_indexed_composite(1, "mean_over_labels", {}, std::make_shared<MeanOverLabels>(), {x, labels});
 }
 
 }  // namespace lazuli

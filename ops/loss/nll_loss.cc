@@ -12,7 +12,7 @@ namespace lazuli {
 
 absl::StatusOr<TensorType> NllLoss::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat, DType::kI32}));
-  LZ_ASSIGN_OR_RETURN(const int classes, resolve_fixed_axis(axis_, inputs[0].shape()));
+  LZ_ASSIGN_OR_RETURN(const int classes, resolve_sample_axis(axis_, inputs[0].shape()));
   LZ_RETURN_IF_ERROR(expect_shape("the labels", inputs[1], without_axis(inputs[0].shape(), classes)));
   return TensorType{inputs[0].type.dtype, inputs[1].shape()};
 }
@@ -28,7 +28,7 @@ TensorRef NllLoss::decompose(const Decomposition& node) const {
 }
 
 TensorRef nll_loss(const Arg& log_probabilities, const Arg& labels, int64_t axis) {
-  return add_composite("nll_loss", {{"axis", axis}}, std::make_shared<NllLoss>(axis), {log_probabilities, labels});
+  return add_indexed_composite(1, "nll_loss", {{"axis", axis}}, std::make_shared<NllLoss>(axis), {log_probabilities, labels});
 }
 
 }  // namespace lazuli

@@ -6,7 +6,7 @@
 #include "lazuli/graph/operation.h"
 #include "lazuli/ops/elementwise/cast.h"
 #include "lazuli/ops/elementwise/compare.h"
-#include "lazuli/ops/shape/broadcast.h"
+#include "lazuli/ops/shape/sum_to.h"
 
 namespace lazuli {
 namespace {
@@ -48,11 +48,11 @@ absl::StatusOr<TensorRef> add_objective(const Graph& graph) {
   LZ_RETURN_IF_ERROR(graph.status());
   const TensorRef loss = graph.loss();
   if (!loss.valid()) return error(absl::StatusCode::kFailedPrecondition, "the graph has no loss");
-  const TensorRef total = sum_to(loss, {});
-  return loss.shape().batched() ? per_sample(total) : total;
+  const TensorRef total = sum_to(is_narrow(loss.dtype()) ? cast(loss, DType::kF32) : loss, {});
+  return loss.shape().count().depends_on(kBatch) ? per_sample(total) : total;
 }
 
-TensorRef count_labels(const TensorRef& labels, DType dtype) { return sum_to(cast(labels >= 0, dtype), {}); }
+TensorRef count_labels(const TensorRef& labels, DType dtype) { return sum_to(cast(labels >= 0, widened(dtype)), {}); }
 
 TensorRef require_finite(const TensorRef& x, const std::string& subject, double limit) {
   return add_builtin(std::make_shared<RequireFinite>(subject, limit), {x}, {});

@@ -12,10 +12,10 @@ namespace lazuli {
 inline constexpr const char* kObjectiveName = "lazuli.objective";
 
 /// Adds the scalar that training minimises: the sum of all elements of the graph's loss, divided by the batch size if
-/// the loss is batched. It is 0 for an empty batch.
+/// the loss has a batch. It is 0 for an empty batch, and never of a narrow type.
 absl::StatusOr<TensorRef> add_objective(const Graph& graph);
 
-/// A scalar of `dtype`: how many of the i32 `labels` are not absent.
+/// A scalar of the wide type of `dtype`: how many of the `labels` are not absent.
 TensorRef count_labels(const TensorRef& labels, DType dtype);
 
 /// Returns `x` behind a check. If one of its values is NaN, or has a magnitude of `limit` or more, the run fails and

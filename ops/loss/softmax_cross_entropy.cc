@@ -29,7 +29,7 @@ absl::StatusOr<TensorType> SoftmaxCrossEntropy::result_type(Operands inputs) con
   LZ_RETURN_IF_ERROR(expect_floats(inputs.first(has_labels ? 1 : 2)));
 
   const Shape& logits = inputs[0].shape();
-  if (logits.rank() == 0 || last_size(logits) == kBatch)
+  if (logits.rank() == 0 || logits == Shape{kBatch})
     return invalid("the logits %s have no axis of classes", logits.to_string());
 
   const Shape rows = without_axis(logits, logits.rank() - 1);
@@ -94,7 +94,7 @@ TensorRef softmax_cross_entropy(const Arg& logits, const Arg& target) {
     return add_builtin_formula(std::make_shared<SoftmaxCrossEntropyBackward>(backward.which),
                                {backward.inputs[0], backward.inputs[1], backward.gradient});
   };
-  return add_node({"softmax_cross_entropy", {}, std::make_shared<SoftmaxCrossEntropy>(), gradient}, {logits, target});
+  return add_indexed(1, {"softmax_cross_entropy", {}, std::make_shared<SoftmaxCrossEntropy>(), gradient}, {logits, target});
 }
 
 }  // namespace lazuli

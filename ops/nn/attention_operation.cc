@@ -10,7 +10,7 @@
 #include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/graph/graph_data.h"
-#include "lazuli/ops/shape/broadcast.h"
+#include "lazuli/ops/shape/sum_to.h"
 
 namespace lazuli {
 namespace {

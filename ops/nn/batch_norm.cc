@@ -3,6 +3,7 @@
 #include "lazuli/base/text.h"
 #include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/ops/elementwise/binary.h"
+#include "lazuli/ops/elementwise/cast.h"
 #include "lazuli/ops/elementwise/unary.h"
 #include "lazuli/ops/nn/batch_statistics.h"
 #include "lazuli/ops/nn/channel_moments.h"
@@ -102,7 +103,8 @@ std::vector<int> batch_normalizations(const GraphData& graph, const std::vector<
 
 BatchStatistics add_batch_statistics(const TensorRef& normalized) {
   const std::vector<TensorRef> inputs = inputs_of(normalized);
-  const TensorRef& x = inputs[BatchNorm::kX];
+  const TensorRef& given = inputs[BatchNorm::kX];
+  const TensorRef x = is_narrow(given.dtype()) ? cast(given, DType::kF32) : given;
   return {
       .input = x.shape(),
       .mean = add_composite("batch_mean", {}, std::make_shared<BatchMoment>(&ChannelMoments::mean), {x}),

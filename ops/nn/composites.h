@@ -25,7 +25,7 @@ class ConvolutionLayer final : public Composite {
   /// These three need options that have passed that check. `axis` counts the spatial axes.
   Window window(const Shape& weights, int axis) const;
   absl::StatusOr<int64_t> output_channels(const Shape& x, const Shape& weights) const;
-  absl::StatusOr<int64_t> output_size(const Shape& x, const Shape& weights, int axis) const;
+  absl::StatusOr<Dim> output_size(const Shape& x, const Shape& weights, int axis) const;
 
   int axes_;
   bool transposed_;

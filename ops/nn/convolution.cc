@@ -57,7 +57,7 @@ absl::StatusOr<int64_t> ConvolutionLayer::output_channels(const Shape& x, const 
   return transposed_ ? weights[1] * groups : weights[0];
 }
 
-absl::StatusOr<int64_t> ConvolutionLayer::output_size(const Shape& x, const Shape& weights, int axis) const {
+absl::StatusOr<Dim> ConvolutionLayer::output_size(const Shape& x, const Shape& weights, int axis) const {
   const Window along = window(weights, axis);
   if (!transposed_) return count_windows("kernel", along, x, 2 + axis);
   const int64_t extra = options_.output_padding.for_axes(axes_)[axis];
@@ -67,9 +67,9 @@ absl::StatusOr<int64_t> ConvolutionLayer::output_size(const Shape& x, const Shap
   }
 
   // The window at the last position of x starts at (size - 1) * stride. The padding is then cut off both ends.
-  const int64_t full = (x[2 + axis] - 1) * along.stride + along.span() + extra;
-  if (full > 2 * along.padding) return full - 2 * along.padding;
-  return invalid("padding of %d at both ends leaves nothing of the %d elements along axis %d", along.padding, full,
+  const Dim full = (x.dim(2 + axis) - 1) * along.stride + along.span() + extra;
+  if (!is_less(full, 2 * along.padding + 1)) return full - 2 * along.padding;
+  return invalid("padding of %d at both ends leaves nothing of the %s elements along axis %d", along.padding, full.to_string(),
                  2 + axis);
 }
 
@@ -83,12 +83,16 @@ absl::StatusOr<TensorType> ConvolutionLayer::result_type(Operands inputs) const 
     return invalid("x and the weights need %d axes each, and the weights no batch, unlike %s and %s", axes_ + 2,
                    x.to_string(), weights.to_string());
   }
+  if (!weights.is_fixed() || weights.elements() == 0 || !x.dim(1).is_fixed()) {
+    return invalid("the weights and the channels need fixed sizes above 0, unlike %s and %s", weights.to_string(), x.to_string());
+  }
   LZ_ASSIGN_OR_RETURN(const int64_t filters, output_channels(x, weights));
   if (inputs.size() > 2) LZ_RETURN_IF_ERROR(expect_shape("the bias", inputs[2], {filters}));
 
   Sizes sizes = {x[0], filters};
   for (int axis = 0; axis < axes_; ++axis) {
-    LZ_ASSIGN_OR_RETURN(sizes.emplace_back(), output_size(x, weights, axis));
+    LZ_ASSIGN_OR_RETURN(const Dim size, output_size(x, weights, axis));
+    sizes.push_back(size.size());
   }
   return TensorType{inputs[0].type.dtype, Shape(sizes)};
 }

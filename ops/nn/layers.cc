@@ -47,7 +47,7 @@ class LayerParameters {
 /// to report what is wrong with x.
 Shape size_along(const Arg& x, int axis) {
   const Shape shape = x.tensor().shape();
-  const absl::StatusOr<int> resolved = resolve_fixed_axis(axis, shape);
+  const absl::StatusOr<int> resolved = resolve_sample_axis(axis, shape);
   return {resolved.ok() ? shape[*resolved] : 1};
 }
 
@@ -67,6 +67,7 @@ TensorRef add_convolution_layer(const ConvolutionKind& kind, std::string_view na
 
   if (const absl::Status valid = check_per_axis("the kernel", sizes, kind.axes, 1); !valid.ok())
     return layer.fail(kind.name, valid);
+  if (!Dim(channels).is_fixed()) return layer.fail(kind.name, invalid("the channels of x have to be fixed"));
   if (groups < 1 || channels % groups != 0 || filters % groups != 0) {
     return layer.fail(kind.name,
                       invalid("%d groups do not divide both %d channels and %d filters", groups, channels, filters));
@@ -90,6 +91,8 @@ TensorRef add_self_attention(std::string_view name, const Arg& x, int64_t heads,
   if (shape.rank() != 3)
     return layer.fail("self_attention", invalid("x must be [batch, length, width], not %s", shape.to_string()));
   const int64_t width = shape[2];
+  if (!shape.dim(2).is_fixed())
+    return layer.fail("self_attention", invalid("the width of %s has to be fixed", shape.to_string()));
   if (heads < 1 || width % heads != 0)
     return layer.fail("self_attention", invalid("%d heads do not divide a width of %d", heads, width));
 

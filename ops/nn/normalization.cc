@@ -118,7 +118,7 @@ class NormalizeBackward final : public FormulaOperation {
 absl::StatusOr<TensorType> RowNormLayer::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect_floats(inputs));
   LZ_RETURN_IF_ERROR(check_epsilon(epsilon_));
-  LZ_RETURN_IF_ERROR(resolve_fixed_axis(-1, inputs[0].shape()).status());
+  LZ_RETURN_IF_ERROR(resolve_sample_axis(-1, inputs[0].shape()).status());
 
   const Shape row = {last_size(inputs[0].shape())};
   LZ_RETURN_IF_ERROR(expect_shape("the scale", inputs[1], row));
@@ -145,7 +145,7 @@ TensorRef layer_norm(const Arg& x, const Arg& scale, const Arg& bias, double eps
 }
 
 TensorRef rms_norm(const Arg& x, const Arg& scale, std::optional<double> epsilon) {
-  const double machine_epsilon = std::ldexp(1, 1 - traits_of(x.tensor().dtype()).digits);
+  const double machine_epsilon = std::ldexp(1, 1 - traits_of(widened(x.tensor().dtype())).digits);
   const double chosen = epsilon.value_or(machine_epsilon);
   const auto layer = std::make_shared<RowNormLayer>(/*centers=*/false, chosen);
   return add_composite("rms_norm", {{"epsilon", chosen}}, layer, {x, scale});

@@ -16,9 +16,9 @@ namespace lazuli {
 namespace {
 
 /// A max pool numbers the elements of a window in floats, to find the first of equal maxima. That limits their count.
-absl::Status check_pooled_count(ReduceKind kind, int64_t count) {
-  if (kind != ReduceKind::kMax || count <= kMaxRankedPositions) return absl::OkStatus();
-  return invalid("a window has %d elements, and the limit is 2^24", count);
+absl::Status check_pooled_count(ReduceKind kind, Dim count) {
+  if (kind != ReduceKind::kMax || !is_less(kMaxRankedPositions, count)) return absl::OkStatus();
+  return invalid("a window has %s elements, and the limit is 2^24", count.to_string());
 }
 
 class GlobalPool final : public Composite {
@@ -29,7 +29,7 @@ class GlobalPool final : public Composite {
     LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat}));
     const Shape& x = inputs[0].shape();
     if (x.rank() < 3) return invalid("x must be [batch, channels, ...] with a spatial axis, not %s", x.to_string());
-    const int64_t values_in_channel = dense_strides(x)[1];
+    const Dim values_in_channel = without_axis(without_axis(x, 0), 0).count();
     LZ_RETURN_IF_ERROR(check_pooled_count(kind_, values_in_channel));
 
     Sizes sizes = {x[0], x[1]};
@@ -76,7 +76,8 @@ absl::StatusOr<TensorType> Pool::result_type(Operands inputs) const {
     const Window window = {size_[axis], stride_[axis], padding_[axis]};
     if (2 * window.padding > window.size)
       return invalid("padding of %d is more than half of a window of %d", window.padding, window.size);
-    LZ_ASSIGN_OR_RETURN(sizes.emplace_back(), count_windows("window", window, x, 2 + axis));
+    LZ_ASSIGN_OR_RETURN(const Dim count, count_windows("window", window, x, 2 + axis));
+    sizes.push_back(count.size());
   }
   return TensorType{inputs[0].type.dtype, Shape(sizes)};
 }

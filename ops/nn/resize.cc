@@ -26,10 +26,10 @@ class Resizing final : public Composite {
 
   absl::StatusOr<TensorType> result_type(Operands inputs) const override {
     LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat}));
-    LZ_RETURN_IF_ERROR(check_per_axis("size", size_, 2, 1));
+    LZ_RETURN_IF_ERROR(check_sizes_per_axis("size", size_, 2, 1));
     const auto& [dtype, x] = inputs[0].type;
     if (x.rank() != 4) return invalid("x must be [batch, channels, height, width], not %s", x.to_string());
-    LZ_RETURN_IF_ERROR(check_per_axis("the height and width of x", {x[2], x[3]}, 2, 1));
+    LZ_RETURN_IF_ERROR(check_sizes_per_axis("the height and width of x", {x[2], x[3]}, 2, 1));
     if (align_corners_ && mode_ == ResizeMode::kNearest) return invalid("align_corners is for bilinear resizing");
     return TensorType{dtype, {x[0], x[1], size_[0], size_[1]}};
   }

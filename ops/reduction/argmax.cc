@@ -13,7 +13,8 @@ namespace lazuli {
 namespace {
 
 absl::Status check_axis_length(int64_t length) {
-  if (length <= kMaxRankedPositions) return absl::OkStatus();
+  if (length == 0) return invalid("an empty axis has no maximum");
+  if (!is_less(kMaxRankedPositions, length)) return absl::OkStatus();
   return invalid("the axis has %d elements, and the limit is 2^24", length);
 }
 

@@ -2,7 +2,7 @@
 
 #include "lazuli/graph/operation.h"
 #include "lazuli/ops/elementwise/unary.h"
-#include "lazuli/ops/shape/broadcast.h"
+#include "lazuli/ops/shape/sum_to.h"
 
 namespace lazuli {
 

@@ -15,7 +15,7 @@ TensorRef precedence(const TensorRef& x, const std::vector<int64_t>& axes) {
   const Shape whole = x.shape();
   Sizes sizes(whole.rank(), 1);
   for (const int64_t axis : axes) sizes[from_front(axis, whole)] = whole[from_front(axis, whole)];
-  return -cast(positions(x.graph(), Shape(sizes)), x.dtype());
+  return -cast(positions(x.graph(), Shape(sizes)), is_float(x.dtype()) ? x.dtype() : DType::kF32);
 }
 
 TensorRef precedence_of_maximum(const TensorRef& x, const TensorRef& maximum, const TensorRef& precedence,
@@ -27,7 +27,7 @@ TensorRef precedence_of_maximum(const TensorRef& x, const TensorRef& maximum, co
     const Scalar order = point[2];
     return where(equal(value, largest), order, where(equal(value, value), -INFINITY, order));
   };
-  const TensorRef candidates = add_detached("IfMaximum", {}, x.dtype(), {x, maximum, precedence}, if_maximum);
+  const TensorRef candidates = add_detached("IfMaximum", {}, precedence.dtype(), {x, maximum, precedence}, if_maximum);
   return max(candidates, axes, /*keepdims=*/true);
 }
 

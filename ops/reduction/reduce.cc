@@ -7,7 +7,7 @@
 #include "lazuli/ops/elementwise/binary.h"
 #include "lazuli/ops/elementwise/formula_gradient.h"
 #include "lazuli/ops/elementwise/unary.h"
-#include "lazuli/ops/shape/broadcast.h"
+#include "lazuli/ops/shape/sum_to.h"
 #include "lazuli/ops/shape/reshape.h"
 
 namespace lazuli {
@@ -79,7 +79,9 @@ class Minimum final : public Composite {
 
   absl::StatusOr<TensorType> result_type(Operands inputs) const override { return maximum_.result_type(inputs); }
   TensorRef decompose(const Decomposition& node) const override {
-    return -max(-node[0], maximum_.axes(), maximum_.keepdims());
+    // Negating the lowest integer would overflow, but -1 - x reverses the order of them all.
+    const auto reversed = [](const TensorRef& x) { return is_float(x.dtype()) ? -x : -1 - x; };
+    return reversed(max(reversed(node[0]), maximum_.axes(), maximum_.keepdims()));
   }
 
  private:
@@ -96,7 +98,8 @@ Reduce::Reduce(ReduceKind kind, const std::vector<int64_t>& axes, bool keepdims)
       keepdims_(keepdims) {}
 
 absl::StatusOr<TensorType> Reduce::result_type(Operands inputs) const {
-  LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat}));
+  LZ_RETURN_IF_ERROR(expect_count(inputs, 1));
+  if (kind_ != ReduceKind::kMax) LZ_RETURN_IF_ERROR(kind_ == ReduceKind::kSum ? expect_numbers(inputs) : expect_floats(inputs));
   if (axes_.empty()) return invalid("axes cannot be empty");
   const Shape& x = inputs[0].shape();
   LZ_ASSIGN_OR_RETURN(const AxisSet reduced, resolve_axes(axes_, x));
@@ -112,11 +115,23 @@ void Reduce::emit(Recorder& recorder, Operands inputs, const Operand& output) co
   Operand result = output;
   result.type.shape = kept_shape(whole, axes_);
 
+  const Opcode combine = kind_ == ReduceKind::kMax ? Opcode::kMax : Opcode::kAdd;
+  if (!is_float(result.type.dtype)) {
+    // Integers are reduced as i64, which wraps around to the same i32.
+    const Operand wide = recorder.temporary({DType::kI64, result.shape()});
+    recorder.reduce(combine, whole, {dense_view(inputs[0])}, broadcast_view(wide, whole),
+                    [](auto x) { return cast(x[0], DType::kI64); });
+    // The maximum of an empty batch is the lowest of its own type.
+    const Exact lowest = traits_of(result.type.dtype).lowest;
+    return recorder.map(result.shape(), {dense_view(wide)}, dense_view(result), [&](auto total) {
+      return cast(kind_ == ReduceKind::kMax ? max(total[0], lowest) : total[0], result.type.dtype);
+    });
+  }
+
   // The reduce kernel writes to a temporary if a second kernel has to follow: a mean has yet to be divided, and a
   // reduce kernel cannot add a maximum to an output that accumulates.
   const bool direct = kind_ == ReduceKind::kSum || (kind_ == ReduceKind::kMax && !output.accumulate);
   const Operand combined = direct ? result : recorder.temporary(result.type);
-  const Opcode combine = kind_ == ReduceKind::kMax ? Opcode::kMax : Opcode::kAdd;
   recorder.reduce(combine, whole, dense_view(inputs[0]), broadcast_view(combined, whole));
 
   if (kind_ == ReduceKind::kMean) {

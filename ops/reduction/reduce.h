@@ -1,4 +1,5 @@
-// Reductions over one or more axes. Reducing the batch gives an unbatched tensor.
+// Reductions over one or more axes. Reducing the batch gives an unbatched tensor. All but `mean` take
+// integers, whose sums wrap around, and `max` and `min` also bools.
 #pragma once
 
 #include <cstdint>

@@ -12,7 +12,7 @@ namespace lazuli {
 class PerAxis {
  public:
   PerAxis(int64_t all) : values_{all} {}  // NOLINT(google-explicit-constructor)
-  PerAxis(std::initializer_list<int64_t> each) : values_(each) {}
+  PerAxis(std::initializer_list<Dim> each) : values_(Shape(each).sizes()) {}
   explicit PerAxis(Sizes each) : values_(std::move(each)) {}
 
   /// With one number repeated for `count` axes. A list of another length stays as it is.

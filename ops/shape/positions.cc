@@ -2,6 +2,7 @@
 
 #include "lazuli/device/kernel/recorder.h"
 #include "lazuli/graph/graph_data.h"
+#include "lazuli/ops/shape/arange.h"
 
 namespace lazuli {
 namespace {
@@ -23,6 +24,13 @@ class Positions final : public DeviceOperation {
 };
 
 }  // namespace
+
+TensorRef arange(const Graph& graph, Dim count, Caller caller) {
+  if (is_less(INT32_MAX, count))
+    return GraphData::of(graph).fail("arange", invalid("an i32 cannot count to %s", count.to_string()), caller);
+  return add_source(graph, {"arange", {{"count", attribute_of(count)}}, std::make_shared<Positions>(Shape{count})},
+                    {DType::kI32, {count}}, caller);
+}
 
 TensorRef positions(const Graph& graph, const Shape& shape) {
   const auto operation = std::make_shared<Operation>(Operation{.primitive = std::make_shared<Positions>(shape)});

@@ -3,7 +3,7 @@
 #include "lazuli/base/status.h"
 #include "lazuli/device/kernel/recorder.h"
 #include "lazuli/device/tensor/shape_rules.h"
-#include "lazuli/graph/operation.h"
+#include "lazuli/graph/graph_data.h"
 
 namespace lazuli {
 
@@ -11,11 +11,16 @@ Reshape::Reshape(const Shape& shape) : DeviceOperation("Reshape", Attributes{{""
 
 absl::StatusOr<TensorType> Reshape::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect_count(inputs, 1));
-  LZ_RETURN_IF_ERROR(check_shape(shape_));
+  LZ_RETURN_IF_ERROR(check_graph_shape(shape_));
+
+  // Sizes that are rounded, such as halves, may agree although their expressions differ. Each run then checks them.
   const Shape& x = inputs[0].shape();
-  if (x.batched() != shape_.batched() || x.elements() != shape_.elements()) {
-    return invalid("%s and %s do not have the same number of elements at every batch size", x.to_string(),
-                   shape_.to_string());
+  const bool is_usual = x.is_fixed_per_sample() && shape_.is_fixed_per_sample();
+  const bool fits = is_usual ? x.elements() == shape_.elements() && (x.batched() == shape_.batched() || x.elements() == 0)
+                             : x.count() == shape_.count() || !(x.count() - shape_.count()).is_polynomial();
+  if (!fits) {
+    return invalid("%s and %s do not have the same number of elements%s", x.to_string(), shape_.to_string(),
+                   x.is_fixed() && shape_.is_fixed() ? "" : (is_usual ? " at every batch size" : " at every size"));
   }
   return TensorType{inputs[0].type.dtype, shape_};
 }
@@ -46,9 +51,23 @@ void Transpose::emit(Recorder& recorder, Operands inputs, const Operand& output)
   recorder.copy(output.shape(), strided_view(inputs[0], strides), dense_view(output));
 }
 
-TensorRef reshape(const Arg& x, const Shape& shape) {
+TensorRef reshape(const Arg& x, const Shape& given) {
+  Shape shape = given;
+  if (std::ranges::count(given.sizes(), -1) == 1) {
+    const auto axis = static_cast<int>(std::ranges::find(given.sizes(), -1) - given.sizes().begin());
+    const Dim all = x.tensor().shape().count();
+    const Dim others = without_axis(given, axis).count();
+    if (others == 0 || is_less(0, all % others)) {
+      const absl::Status cause = invalid("no size in place of the -1 gives %s the elements of %s", given.to_string(), x.tensor().shape().to_string());
+      return GraphData::of(x.tensor().graph()).fail("reshape", cause, x.caller());
+    }
+    shape = with_size(given, axis, all / others);
+  }
+
   const auto gradient = [](const Backward& backward) { return reshape(backward.gradient, backward.input().shape()); };
-  return add_node({"reshape", {{"shape", shape.sizes()}}, std::make_shared<Reshape>(shape), gradient}, {x});
+  Operation operation = {"reshape", {{"shape", shape.sizes()}}, std::make_shared<Reshape>(shape), gradient};
+  operation.crosses_samples = x.tensor().shape().batched() != shape.batched();
+  return add_node(std::move(operation), {x});
 }
 
 TensorRef transpose(const Arg& x, const std::vector<int64_t>& axes) {

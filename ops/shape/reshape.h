@@ -1,4 +1,4 @@
-// The same elements in another arrangement. The batch stays the first axis. These take i32 tensors too.
+// The same elements in another arrangement. These take any type.
 #pragma once
 
 #include <cstdint>
@@ -9,8 +9,8 @@
 
 namespace lazuli {
 
-/// `shape` starts with kBatch exactly if x's does.
-TensorRef reshape(const Arg& x, const Shape& shape);
+/// One size may be -1, for what the others leave.
+TensorRef reshape(const Arg& x, const Shape& given);
 /// Axis i of the result is axis `axes[i]` of x.
 TensorRef transpose(const Arg& x, const std::vector<int64_t>& axes);
 

@@ -103,16 +103,22 @@ absl::Status check_per_axis(const char* name, const Sizes& values, int count, in
   if (std::ssize(values) != count)
     return invalid("%s has %d numbers for %d spatial ax%ss", name, values.size(), count, count == 1 ? "i" : "e");
   for (const int64_t value : values) {
-    if (value < least || value > kMaxSetting) return invalid("%s must be %d to 2^20, not %d", name, least, value);
+    if (value < least || value > kMaxSetting) return invalid("%s must be %d to 2^20, not %s", name, least, Dim(value).to_string());
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<int64_t> count_windows(const char* noun, const Window& window, const Shape& x, int axis) {
-  const int64_t padded = x[axis] + 2 * window.padding;
-  if (window.span() <= padded) return (padded - window.span()) / window.stride + 1;
-  return invalid("a %s of %d%s is larger than axis %d of %s, which has %d%s", noun, window.size,
-                 window.dilation > 1 ? formatted(", dilated to %d,", window.span()) : "", axis, x.to_string(), padded,
+absl::Status check_sizes_per_axis(const char* name, const Sizes& values, int count, int64_t least) {
+  Sizes numbers = values;
+  std::ranges::replace_if(numbers, [](Dim size) { return !size.is_fixed(); }, least);
+  return check_per_axis(name, numbers, count, least);
+}
+
+absl::StatusOr<Dim> count_windows(const char* noun, const Window& window, const Shape& x, int axis) {
+  const Dim padded = x.dim(axis) + 2 * window.padding;
+  if (!is_less(padded, window.span())) return (padded - window.span()) / window.stride + 1;
+  return invalid("a %s of %d%s is larger than axis %d of %s, which has %s%s", noun, window.size,
+                 window.dilation > 1 ? formatted(", dilated to %d,", window.span()) : "", axis, x.to_string(), padded.to_string(),
                  window.padding > 0 ? " with its padding" : "");
 }
 

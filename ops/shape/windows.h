@@ -24,8 +24,11 @@ struct Window {
 /// Checks that a setting has `count` numbers, from `least` to a limit that keeps all arithmetic on them in range.
 absl::Status check_per_axis(const char* name, const Sizes& values, int count, int64_t least);
 
+/// The same for a setting that may have free sizes.
+absl::Status check_sizes_per_axis(const char* name, const Sizes& values, int count, int64_t least);
+
 /// How many windows fit along `axis` of `x`. It is an error if none does. The message calls one a `noun`.
-absl::StatusOr<int64_t> count_windows(const char* noun, const Window& window, const Shape& x, int axis);
+absl::StatusOr<Dim> count_windows(const char* noun, const Window& window, const Shape& x, int axis);
 
 /// Cuts `axis` of `x` into sliding windows, like PyTorch's unfold: [..., length, ...] becomes [..., count, size, ...],
 /// where count = (length - size) / stride + 1. There is no padding and no dilation.

@@ -7,6 +7,7 @@
 #include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/graph/graph_data.h"
+#include "lazuli/ops/shape/broadcast.h"
 #include "lazuli/ops/sparse/sparse_kernels.h"
 
 namespace lazuli {
@@ -27,41 +28,45 @@ void record_lookup(Recorder& recorder, KernelKind kind, const Operand& indices, 
   Recording::of(recorder).indexed(std::move(kernel), indices, /*limit=*/table.shape()[0], /*step=*/width);
 }
 
-/// Inputs: indices, and the gradient of their rows. Gives that of the table, which has `rows`.
-class EmbeddingBackward final : public DeviceOperation {
- public:
-  explicit EmbeddingBackward(int64_t rows)
-      : DeviceOperation("EmbeddingBackward", Attributes{{"rows", rows}}), rows_(rows) {}
+/// SpMM takes only floats, so the rows of any other table are gathered.
+void record_gather(Recorder& recorder, const Operand& indices, const Operand& table, const Operand& rows) {
+  const Shape& domain = rows.shape();
+  Operand column = indices;
+  column.type.shape = with_size(domain, domain.rank() - 1, 1);
+  Sizes along_row(domain.rank(), 0);
+  along_row.back() = 1;
 
-  absl::StatusOr<TensorType> result_type(Operands inputs) const override {
-    return TensorType{inputs[1].type.dtype, {rows_, last_size(inputs[1].shape())}};
-  }
-
-  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
-    record_lookup(recorder, KernelKind::kSpmmTransposed, inputs[0], output, inputs[1]);
-  }
-
- private:
-  int64_t rows_;
-};
+  Kernel kernel = make_kernel(KernelKind::kGather, domain,
+                              {broadcast_view(column, domain), strided_view(table, along_row)}, {dense_view(rows)});
+  Recording::of(recorder).indexed(std::move(kernel), indices, /*limit=*/table.shape()[0], /*step=*/table.shape()[1]);
+}
 
 }  // namespace
 
+absl::StatusOr<TensorType> EmbeddingBackward::result_type(Operands inputs) const {
+  return TensorType{inputs[1].type.dtype, {rows_, last_size(inputs[1].shape())}};
+}
+
+void EmbeddingBackward::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  record_lookup(recorder, KernelKind::kSpmmTransposed, inputs[0], output, inputs[1]);
+}
+
 absl::StatusOr<TensorType> Embedding::result_type(Operands inputs) const {
-  LZ_RETURN_IF_ERROR(expect(inputs, {DType::kI32, kAnyFloat}));
   const auto& [dtype, table] = inputs[1].type;
-  if (table.rank() != 2 || table.batched()) return invalid("the table must be [n, m], not %s", table.to_string());
+  LZ_RETURN_IF_ERROR(expect(inputs, {DType::kI32, dtype}));
+  if (table.rank() != 2) return invalid("the table must be [n, m], not %s", table.to_string());
   return TensorType{dtype, with_axis(inputs[0].shape(), inputs[0].shape().rank(), table[1])};
 }
 
 void Embedding::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
+  if (!is_float(output.type.dtype)) return record_gather(recorder, inputs[0], inputs[1], output);
   record_lookup(recorder, KernelKind::kSpmm, inputs[0], inputs[1], output);
 }
 
 TensorRef count_entries(const TensorRef& indices, int64_t table_rows, DType dtype) {
-  const TensorType column = {dtype, with_axis(indices.shape(), indices.shape().rank(), 1)};
-  const TensorRef ones = add_constant(*GraphData::of(indices), 1, column);
-  return add_builtin(std::make_shared<EmbeddingBackward>(table_rows), {indices, ones}, /*gradient=*/{});
+  const Shape column = with_axis(indices.shape(), indices.shape().rank(), 1);
+  const TensorRef ones = broadcast_to(indices.graph().constant(1, dtype), column);
+  return add_indexed(0, {.primitive = std::make_shared<EmbeddingBackward>(table_rows)}, {indices, ones});
 }
 
 TensorRef embedding(const Arg& indices, const Arg& table) {
@@ -70,7 +75,9 @@ TensorRef embedding(const Arg& indices, const Arg& table) {
                        {backward.inputs[0], backward.gradient},
                        [](const Backward& second) { return embedding(second.inputs[0], second.gradient); });
   };
-  return add_node({"embedding", {}, std::make_shared<Embedding>(), gradient}, {indices, table});
+  Operation operation = {"embedding", {}, std::make_shared<Embedding>(), gradient};
+  operation.crosses_samples = table.tensor().shape().batched();
+  return add_indexed(0, std::move(operation), {indices, table});
 }
 
 }  // namespace lazuli

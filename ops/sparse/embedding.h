@@ -16,4 +16,17 @@ class Embedding final : public DeviceOperation {
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
 };
 
+/// Inputs: indices, and the gradient of their rows. Gives that of the table, which has `rows`.
+class EmbeddingBackward final : public DeviceOperation {
+ public:
+  explicit EmbeddingBackward(int64_t rows)
+      : DeviceOperation("EmbeddingBackward", Attributes{{"rows", rows}}), rows_(rows) {}
+
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override;
+  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
+
+ private:
+  int64_t rows_;
+};
+
 }  // namespace lazuli

@@ -84,7 +84,7 @@ GradientRule gradient_rule(Part output) {
 }
 
 TensorRef add_spmm(absl::Span<const Arg> inputs) {
-  return add_node({"sparse_matmul", {}, std::make_shared<SparseMatmul>(), gradient_rule(Part::kDense)}, inputs);
+  return add_indexed(0, {"sparse_matmul", {}, std::make_shared<SparseMatmul>(), gradient_rule(Part::kDense)}, inputs);
 }
 
 /// Inputs: several indices [batch, k]. Gives [batch, inputs, k]. It checks each input itself, so that an error names

@@ -22,14 +22,32 @@ int count_of_seeds(const GraphFamily& family) {
   return (std::stoi(wanted) * family.default_count + 199) / 200;
 }
 
+/// What one evaluator gives for each set of data in turn. A name from a later run ends with that run's number.
+absl::StatusOr<Arrays> run_in_turn(const Setup& setup, const RandomGraph& random, bool with_gradients) {
+  LZ_ASSIGN_OR_RETURN(const Parameters parameters, Parameters::create(random.graph, setup.device));
+  LZ_ASSIGN_OR_RETURN(
+      Evaluator evaluator,
+      Evaluator::create(random.graph, parameters, {.gradients = with_gradients, .optimize = setup.optimize}));
+  LZ_ASSIGN_OR_RETURN(Arrays all, evaluator.run(random.data));
+  for (size_t run = 0; run < random.later_data.size(); ++run) {
+    LZ_ASSIGN_OR_RETURN(const Arrays results, evaluator.run(random.later_data[run]));
+    for (const auto& [name, values] : results) all[name + " in run " + std::to_string(run + 2)] = values;
+  }
+  return all;
+}
+
 absl::StatusOr<Arrays> run_training(const Setup& setup, const RandomGraph& random) {
-  return setup.evaluate(random.graph, random.data);
+  return run_in_turn(setup, random, /*with_gradients=*/true);
 }
 
 absl::StatusOr<Arrays> run_inference(const Setup& setup, const RandomGraph& random) {
-  LZ_ASSIGN_OR_RETURN(const Parameters parameters, Parameters::create(random.graph, setup.device));
-  LZ_ASSIGN_OR_RETURN(Evaluator evaluator, Evaluator::create(random.graph, parameters, {.optimize = setup.optimize}));
-  return evaluator.run(random.data);
+  return run_in_turn(setup, random, /*with_gradients=*/false);
+}
+
+/// Where a sum in another order rounds a narrow float the other way, it is off by a unit in its last place.
+double tolerance_for(DType dtype) {
+  if (is_narrow(dtype)) return std::ldexp(2, 1 - traits_of(dtype).digits);
+  return dtype == DType::kF64 ? 1e-12 : 1e-4;
 }
 
 /// The parameters after one step, running statistics included.
@@ -45,17 +63,22 @@ void compare_with_reference(const RandomGraph& random, const std::vector<Setup>&
                             absl::StatusOr<Arrays> (*run)(const Setup&, const RandomGraph&)) {
   CAPTURE(mode);
   const Arrays expected = must(run({on_reference().device, /*optimize=*/false}, random));
-  const bool uses_f64 = random.features.contains("f64") || random.features.contains("f64 within f32");
-  const bool may_lack_f64 = std::getenv("LAZULI_TEST_PLUGIN") != nullptr;
+  const bool needs_only_f32_and_i32 =
+      !random.features.contains("f64") && !random.features.contains("f64 within f32") && random.later_data.empty();
+  const bool may_lack_types = std::getenv("LAZULI_TEST_PLUGIN") != nullptr;
 
   for (const Setup& setup : setups) {
     INFO("on ", setup.device.description(), std::string(setup.optimize ? "" : " at -O0"));
     const absl::StatusOr<Arrays> found = run(setup, random);
-    if (uses_f64 && may_lack_f64 && absl::IsUnimplemented(found.status())) {
-      check_error(found, {"f64"});
+    if (!needs_only_f32_and_i32 && may_lack_types && absl::IsUnimplemented(found.status())) {
+      check_error(found, {"needs the"});
       continue;
     }
-    check_distances(must(found), expected, random.dtype == DType::kF64 ? 1e-12 : 1e-4);
+    const Arrays results = must(found);
+    check_distances(results, expected, tolerance_for(random.dtype));
+    for (const auto& [name, values] : expected) {
+      if (!is_float(values.dtype())) CHECK_MESSAGE(exact_values_of(results.at(name)) == exact_values_of(values), name);
+    }
   }
 }
 

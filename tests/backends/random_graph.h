@@ -11,7 +11,9 @@ namespace lazuli::testing {
 struct RandomGraph {
   Graph graph;
   Arrays data;
-  /// The type of the inputs, parameters and outputs.
+  /// For a graph with free dimensions, further data of other sizes.
+  std::vector<Arrays> later_data;
+  /// The type of the parameters, and of most inputs and outputs.
   DType dtype = DType::kF32;
   /// Names for what was drawn, such as "dilated" or "causal", so that a test can check that everything is.
   std::set<std::string> features;
@@ -20,6 +22,8 @@ struct RandomGraph {
 /// Elementwise functions, views, indexing, matmuls and reductions, with shared nodes and batches of up to 600.
 RandomGraph random_tensor_graph(uint64_t seed);
 
+/// Sequences of free lengths, in all types.
+RandomGraph random_sequence_graph(uint64_t seed);
 /// Convolutions of every form, pools, batch normalisation and dropout.
 RandomGraph random_convolutional_net(uint64_t seed);
 

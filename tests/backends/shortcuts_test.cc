@@ -20,7 +20,7 @@ struct Formulas {
     must(graph.status());
     std::vector<int> nodes;
     std::ranges::transform(outputs, std::back_inserter(nodes), GraphData::node_of);
-    return must(make_plan(must(compile_graph(graph, nodes, {})).operations, limits, /*optimize=*/true));
+    return must(make_plan(must(compile_graph({graph, nodes}, nodes.size(), {})).operations, limits, /*optimize=*/true));
   }
   Kernel last_kernel(const std::vector<TensorRef>& outputs) const {
     return plan_of(outputs).phases.back().kernels.back();
@@ -158,7 +158,8 @@ TEST_CASE_FIXTURE(Formulas, "matmuls share a packed copy if they read the same w
   const TensorRef left = matmul(turned, slice(w, 1, 0, 32));
   const Plan plan =
       plan_of({left, matmul(turned, slice(w, 1, 32, 64)), matmul(turned, graph.parameter("v", {64, 64}))});
-  cpu::PackedWeights weights;
+  cpu::PackedWeights::Shared shared;
+  cpu::PackedWeights weights(shared);
   std::vector<int> copies;
   for (const Kernel& kernel : plan.phases[0].kernels) copies.push_back(weights.add({kernel, simd}, plan));
   CHECK(copies == std::vector{0, 0, 1, 2, 3, 4});

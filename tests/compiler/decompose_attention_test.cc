@@ -46,7 +46,7 @@ TEST_CASE("attention stays whole if it is short, or on a device without tiles") 
 struct MaskedAttention {
   std::string operations_for(const TensorRef& output, bool optimize = true) {
     const CompileMode mode = {.optimize = optimize, .limits = limits};
-    return must(compile_graph(graph, {GraphData::node_of(output)}, mode)).operations.to_string();
+    return must(compile_graph({graph, {GraphData::node_of(output)}}, 1, mode)).operations.to_string();
   }
 
   bool is_decomposed_for(const TensorRef& output) { return count_of("Softmax(", operations_for(output)) > 0; }

@@ -15,7 +15,8 @@ TEST_CASE("a value that is an output and the next value of two parameters reache
   GraphData::commit(b, next);
 
   // Planning may write an update's value straight into its state, so each needs a tensor of its own.
-  const Lowered lowered = must(compile_graph(graph, GraphData::of(graph).outputs, {}));
+  const Lowered lowered =
+      must(compile_graph({graph, roots_of(GraphData::of(graph), GraphData::of(graph).outputs)}, 1, {}));
   const std::vector<OperationList::Update>& updates = lowered.operations.updates;
   REQUIRE(updates.size() == 2);
   CHECK(std::set<int>{lowered.roots[0], updates[0].value, updates[1].value}.size() == 3);
@@ -33,7 +34,7 @@ TEST_CASE("a gradient is added in place only to one that nothing else reads") {
   const TensorRef x = graph.input("x", {2, 2});
   const auto accumulations_for = [&](const TensorRef& objective) {
     const int slope = GraphData::node_of(gradient(objective, x));
-    return count_of("+=", must(compile_graph(graph, {slope}, {})).operations.to_string());
+    return count_of("+=", must(compile_graph({graph, {slope}}, 1, {})).operations.to_string());
   };
   CHECK(accumulations_for(square(matmul(x, x))) == 1);
 

@@ -68,7 +68,7 @@ TEST_CASE("a wrong count of results or a wrong input is the graph's error") {
 
   Graph other;
   CHECK_FALSE(sign_square_triple(other.input("x", {2}, DType::kI32))[2].valid());
-  check_error(other.status(), {"SignSquareTriple", "must be f32 or f64"});
+  check_error(other.status(), {"SignSquareTriple", "must be floats"});
 }
 
 }  // namespace

@@ -36,6 +36,25 @@ struct WithCache : OnFake {
 
 std::string cache_name(int number, const char* ending) { return absl::StrFormat("%032x%s", number, ending); }
 
+TEST_CASE_FIXTURE(OnFake, "a new size compiles nothing, unless a row needs another number of threads") {
+  Graph graph;
+  const TensorRef x = graph.input("x", {kBatch, Dim("length"), 6});
+  const TensorRef scores = softmax(matmul(x, transpose(x, {0, 2, 1})));
+  graph.add_output("y", mean(matmul(scores, x), {1}) + cast(sum(arange(graph, Dim("length")), {0}), DType::kF32));
+  Program program = must(Program::compile(graph, open()));
+
+  const auto compilations_at = [&](int64_t length) {
+    const Arrays data = {{"x", random_floats({2, length, 6}, length)}};
+    cuda.compilations = 0;
+    must(program.bind(data));
+    must(program.run());
+    check_values(must(program.read("y")), values_of(must(on_reference().evaluate(graph, data)).at("y")), 1e-5);
+    return cuda.compilations;
+  };
+  CHECK(compilations_at(33) == 1);
+  for (const int64_t length : {34, 41, 50, 63, 17, 31}) CHECK(compilations_at(length) == 0);
+}
+
 TEST_CASE_FIXTURE(WithCache, "kernels are compiled once, unless the cache is damaged or unwritable") {
   CHECK(compilations_for(cache.path()) == 1);
   CHECK(compilations_for(cache.path()) == 0);

@@ -9,7 +9,8 @@ namespace {
 
 Plan plan_for(const Graph& graph, const Limits& limits = {}, bool optimize = true) {
   must(graph.status());
-  const Lowered lowered = must(compile_graph(graph, GraphData::of(graph).outputs, {.optimize = optimize}));
+  const Lowered lowered = must(compile_graph({graph, roots_of(GraphData::of(graph), GraphData::of(graph).outputs)},
+                                             graph.outputs().size(), {.optimize = optimize}));
   return must(make_plan(lowered.operations, limits, optimize));
 }
 

@@ -37,7 +37,7 @@ double evaluate_formula(const Formula& formula, int result, const Operands3& inp
     } else if (reduces_row(instruction.opcode)) {
       values.push_back(operands[0]);
     } else {
-      values.push_back(compute(instruction.opcode, instruction.dtype, operands[0], operands[1], operands[2]));
+      values.push_back(compute_in_f64(instruction.opcode, operands[0], operands[1], operands[2]));
     }
   }
   return values[result];
@@ -50,12 +50,17 @@ TEST_CASE("each row of the table of types describes the C++ type that stores it"
       using Numbers = std::numeric_limits<T>;
       CHECK(kDTypeOf<T> == row.dtype);
       CHECK(row.size == int64_t{sizeof(T)});
-      CHECK(row.digits == Numbers::digits);
-      CHECK(row.max_exponent == (Numbers::is_integer ? Numbers::digits : Numbers::max_exponent));
-      CHECK(row.lowest == static_cast<double>(Numbers::lowest()));
-      CHECK(row.highest == static_cast<double>(Numbers::max()));
-      CHECK(is_integer(row.dtype) == Numbers::is_integer);
-      CHECK(is_float(row.dtype) == Numbers::is_iec559);
+      if constexpr (Numbers::is_specialized) {
+        CHECK(row.digits == Numbers::digits);
+        CHECK(row.max_exponent == (Numbers::is_integer ? Numbers::digits : Numbers::max_exponent));
+        CHECK(row.lowest == static_cast<Exact>(Numbers::lowest()));
+        CHECK(row.highest == static_cast<Exact>(Numbers::max()));
+        CHECK(is_float(row.dtype) == Numbers::is_iec559);
+      } else {
+        // The largest float lies just before the infinity, and has all its digits set.
+        CHECK(row.highest == float{std::bit_cast<T>(static_cast<uint16_t>(T(kInf).bits - 1))});
+        CHECK(row.highest == std::ldexp(1 - std::ldexp(1, -row.digits), row.max_exponent));
+      }
     });
     CHECK(row.size == lz_size_of(static_cast<int32_t>(row.dtype)));
   }
@@ -87,7 +92,7 @@ TEST_CASE("a conversion rounds floats, and truncates and saturates integers") {
 }
 
 TEST_CASE("integer arithmetic is exact and wraps around") {
-  const auto on_i32 = [](Opcode opcode, double a, double b) { return compute(opcode, DType::kI32, a, b, 0); };
+  const auto on_i32 = [](Opcode opcode, double a, double b) { return compute(opcode, DType::kI32, DType::kI32, a, b); };
   CHECK(on_i32(Opcode::kAdd, 2147483647, 1) == -2147483648.0);
   CHECK(on_i32(Opcode::kSub, -2147483648.0, 1) == 2147483647);
   CHECK(on_i32(Opcode::kMul, 2147483647, 2147483647) == 1);
@@ -99,7 +104,7 @@ TEST_CASE("integer arithmetic is exact and wraps around") {
   CHECK(on_i32(Opcode::kShiftRight, -1, 28) == 15);
   CHECK(on_i32(Opcode::kShiftRight, 8, 33) == 4);
   // The operands of a comparison are not truncated to the type of its result.
-  CHECK(on_i32(Opcode::kLess, 0.25, 0.5) == 1);
+  CHECK(compute(Opcode::kLess, DType::kF32, DType::kI32, 0.25, 0.5) == 1);
 }
 
 TEST_CASE("the opcodes have distinct names, and the arities and operand types that plugin.h gives them") {

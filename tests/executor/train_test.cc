@@ -73,7 +73,6 @@ TEST_CASE("flags set the treatment of each parameter, the clipping and the sched
   workspace.check_fails(2, train("--out t.safetensors --lr-factor 2"), {"PATTERN=X"});
   workspace.check_fails(2, train("--out t.safetensors --final-lr 0"), {"--final-lr", "constant"});
   workspace.check_fails(2, train("--out t.safetensors --schedule step"), {"--decay-steps"});
-  workspace.check_fails(1, train("data.safetensors --out t.safetensors"), {"arrays come in one file"});
 }
 
 TEST_CASE("--resume goes on to the same total, and the log has each step once") {

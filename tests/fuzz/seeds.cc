@@ -32,6 +32,7 @@ std::vector<std::string> document_seeds() {
         input = graph.name(name + "s", input * graph.parameter(name + "w", {}, {}, dtype));
       inputs.emplace_back(input);
     }
+    if (kind_name(node) == "broadcast_to") graph.input("sizes", {kBatch});
     graph.add_output("y", must(add_operation(graph, kind_name(node), inputs, node.operation->attributes)));
     if (is_float(node.type.dtype)) graph.set_loss(graph.find("y"));
     documents.insert(must(graph_document(graph)));

@@ -57,7 +57,7 @@ TEST_CASE("bad names and leaves") {
   check_refused([](Graph& g) { g.parameter("x", {2}); }, "\"x\" is taken");
   check_refused([](Graph& g) { g.input("", {2}); }, "empty");
   check_refused([](Graph& g) { g.name("lazuli.y", relu(g.find("x"))); }, "reserved");
-  check_refused([](Graph& g) { g.input("y", {2, kBatch}); }, "first axis");
+  check_refused([](Graph& g) { g.input("y", {2, -1}); }, "cannot be negative");
   check_refused([](Graph& g) { g.input("y", {1, 1, 1, 1, 1, 1, 1, 1, 1}); }, "the limit is 8");
   check_refused([](Graph& g) { g.input("y", {1 << 30, 1 << 30, 1 << 30}); }, "does not fit in memory");
   check_refused([](Graph& g) { g.parameter("w", {kBatch, 2}); }, "no batch");

@@ -40,7 +40,7 @@ TEST_CASE("a mistake in a document is named") {
       {R"("lazuli": 1,)", "", {"format version"}},
       {R"("outputs")", R"("ouputs")", {R"(unknown key "ouputs")"}},
       {R"("dtype")", R"("type")", {R"(input "x")", R"(unknown key "type")"}},
-      {R"("f32")", R"("f16")", {R"(input "x")", "f16"}},
+      {R"("f32")", R"("f8")", {R"(input "x")", "f8", "bf16"}},
       {R"("constant")", R"("xavier")", {R"(parameter "w")", "xavier"}},
       {R"("trainable": false)", R"("trainable": "no")", {"true or false"}},
       {R"("axes")", R"("axis")", {R"(node "y": sum: unknown key "axis")", "axes, keepdims"}},

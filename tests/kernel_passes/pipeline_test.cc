@@ -10,7 +10,10 @@ namespace {
 TEST_CASE("the kernels can be listed after each pass, and no two passes have one name") {
   Graph graph;
   graph.add_output("y", relu(affine("layer", graph.input("x", {kBatch, 6}), 4)));
-  const OperationList operations = must(compile_graph(graph, GraphData::of(graph).outputs, {})).operations;
+  const OperationList operations =
+      must(compile_graph({graph, roots_of(GraphData::of(graph), GraphData::of(graph).outputs)}, graph.outputs().size(),
+                         {}))
+          .operations;
   const auto after = [&](std::string_view pass, bool optimize = true) {
     return list_kernels_after(pass, operations, {}, optimize);
   };

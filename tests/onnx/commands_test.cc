@@ -29,13 +29,18 @@ TEST_CASE_FIXTURE(OnnxWorkspace, "a model runs as it is, or converted") {
   check_values(result("turn.onnx", "y", {2, 2}), {1, 0, 0, 2});
   output_of("convert linear.onnx linear.safetensors");
   check_values(result("linear.safetensors --output h --batch 1", "h", {2, 1}), {1, 4});
-  check_fails(1, "convert same.onnx --out s.safetensors", {R"(a size for "L")", "--dim NAME=N"});
   output_of("convert same.onnx --out s.safetensors --data d.safetensors");
-  check_text(output_of("inspect s.safetensors"), {"f32[batch, 2]"});
+  check_text(output_of("inspect s.safetensors"), {"f32[batch, L]"});
+
+  // A product along an axis needs its size.
+  write("product.onnx",
+        onnx_model("(float[N, L] x) => (float[N] y) { y = ReduceProd<axes = [1]>(x) }", 13).SerializeAsString());
+  check_fails(1, "convert product.onnx --out p.safetensors",
+              {R"(a size for some of "L", "N")", "ReduceProd", "--dim NAME=N"});
+  output_of("convert product.onnx --out p.safetensors --data d.safetensors");
+  check_text(output_of("inspect p.safetensors"), {"f32[batch, 2]"});
   check_text(output_of("inspect same.onnx --dim L=7"), {"f32[batch, 7]"});
   check_fails(2, "inspect same.onnx --dim L", {"NAME=N"});
-  check_fails(1, "train turn.onnx --loss mse --data d.safetensors --out t.safetensors",
-              {R"(a size for "N")", "Transpose"});
 }
 
 TEST_CASE_FIXTURE(OnnxWorkspace, "a run starts from the weights of a model") {

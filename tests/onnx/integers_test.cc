@@ -1,4 +1,5 @@
-// Integers are exact, wrap as their type does, or are an error. The expected values are NumPy's.
+// Integers are exact, and wrap as their type does. What ONNX leaves undefined is an error, unless it is masked. The
+// expected values are NumPy's.
 #include <absl/strings/str_join.h>
 
 #include "lazuli/tests/onnx/models.h"
@@ -11,16 +12,16 @@ std::string bracketed(const std::string& constants) { return constants.empty() ?
 /// Checks the output y of `body`, in which a is a list of `type`: fed, on each device, and as a constant that is
 /// folded.
 void check_integers(const std::string& type, const std::vector<int32_t>& a, const std::string& constants,
-                    const std::string& body, const std::vector<double>& expected) {
+                    const std::string& body, const std::vector<Exact>& expected) {
   INFO(type, " ", body);
   const std::string list = absl::StrFormat("%s[%d] a", type, a.size());
   const Graph fed = must(imported(absl::StrFormat("(%s) => (double[] y) %s { %s }", list, bracketed(constants), body)));
   for_each_setup([&](const Setup& setup) {
-    check_values(must(setup.evaluate(fed, {{"a", ints({std::ssize(a)}, a)}})).at("y"), expected, 0);
+    CHECK(exact_values_of(must(setup.evaluate(fed, {{"a", ints({std::ssize(a)}, a)}})).at("y")) == expected);
   });
   const std::string folded = absl::StrFormat("(float unused) => (double[] y) <%s = {%s}%s%s> { %s }", list,
                                              absl::StrJoin(a, ", "), constants.empty() ? "" : ", ", constants, body);
-  check_values(result_of(imported(folded), {}), expected, 0);
+  CHECK(exact_values_of(result_of(imported(folded), {})) == expected);
 }
 
 absl::Status failure_of(const std::string& constants, const std::string& body) {
@@ -28,10 +29,10 @@ absl::Status failure_of(const std::string& constants, const std::string& body) {
   return on_cpu().evaluate(must(graph), {{"a", ints({3}, {0, 50000, 2'000'000'000})}}).status();
 }
 
-TEST_CASE("wide integers are exact between operators") {
+TEST_CASE("an int64 is exact between operators") {
   const std::vector<int32_t> a = {3, 50000, 123456};
   const std::string constants = "int64 p = {1000003}, int64 m = {1000}, int64 big = {4294967296}, int64[1] row = {0}";
-  const auto check = [&](const std::string& rest, const std::vector<double>& expected) {
+  const auto check = [&](const std::string& rest, const std::vector<Exact>& expected) {
     check_integers("int64", a, constants, "w = Mul(a, p) " + rest, expected);
   };
   check("y = Mod(w, m)", {9, 0, 368});
@@ -49,21 +50,14 @@ TEST_CASE("wide integers are exact between operators") {
   check("s = ReduceProd(a) y = Cast<to = 11>(s)", {18518400000});
 }
 
-TEST_CASE("an integer that cannot be held is an error that names its node") {
-  check_error(failure_of("", "y = Add(a, a)"), {R"(Add "y")", "32 bits"});
-  check_error(failure_of("", "y = ReduceSumSquare(a)"), {R"(ReduceSumSquare "y")"});
-  check_error(failure_of("", "y = MatMul(a, a)"), {R"(MatMul "y")"});
-  check_error(failure_of("", "y = Div(a, a)"), {R"(Div "y")", "undefined"});
-  check_error(failure_of("int64 three = {3}", "y = Pow(a, three)"), {R"(Pow "y")"});
-  check_error(failure_of("int64 m = {7}", "w = Mul(a, a) y = Mod(w, m)"), {R"(Mul "w")"});
-  check_error(failure_of("int64 m = {7}", "w = Mul(a, a) y = Less(w, m)"), {R"(Mul "w")"});
-  check_error(failure_of("", "w = Mul(a, a) y = Cast<to = 1>(w)"), {R"(Mul "w")", "53 bits"});
-  check_error(failure_of("int64 odd = {9007199254740993}", "y = Mod(odd, a)"), {R"(Mod "y")"});
-  check_error(failure_of("", "f = Cast<to = 1>(a) g = Add(f, f) y = Cast<to = 6>(g)"), {R"(Cast "y")"});
-  check_error(failure_of("", "f = Cast<to = 1>(a) l = Log(f) y = Cast<to = 7>(l)"), {R"(Cast "y")"});
-  check_error(failure_of("", "n = Neg(a) y = Cast<to = 13>(n)"), {R"(Cast "y")"});
-  check_error(imported("(float x) => (int64 y) <int64 a = {9007199254740993}, int64 m = {2}> { y = Mod(a, m) }"),
-              {"overflowed"});
+TEST_CASE("an undefined integer is an error that names its node") {
+  check_error(failure_of("", "y = Div(a, a)"), {R"(node "y")", "divided by 0"});
+  check_error(failure_of("", "q = Mod(a, a) y = Neg(q)"), {R"(node "q")", "divided by 0"});
+  check_error(failure_of("", "f = Cast<to = 1>(a) g = Add(f, f) y = Cast<to = 6>(g)"),
+              {R"(node "y")", "row 2", "an i32"});
+  check_error(failure_of("", "f = Cast<to = 1>(a) l = Log(f) y = Cast<to = 7>(l)"), {R"(node "y")", "row 0", "an i64"});
+  check_error(failure_of("", "n = Neg(a) y = Cast<to = 13>(n)"), {"uint64", "2^63"});
+  check_error(failure_of("int64 zero = {0}", "q = Div(zero, zero) y = Add(a, q)"), {"divided by 0"});
 }
 
 TEST_CASE("an undefined integer does no harm where another is chosen, as in T5's buckets") {
@@ -75,7 +69,7 @@ TEST_CASE("an undefined integer does no harm where another is chosen, as in T5's
 
 TEST_CASE("an undefined integer can be clipped, masked, or cast and left unused") {
   const std::string constants = "int64 zero = {0}, int64 two = {2}, int64 five = {5}, float none = {-1}";
-  const auto check = [&](const std::string& rest, const std::vector<double>& expected) {
+  const auto check = [&](const std::string& rest, const std::vector<Exact>& expected) {
     check_integers("int64", {0, 1, 1000}, constants,
                    "f = Cast<to = 1>(a) l = Log(f) i = Cast<to = 7>(l) seen = Less(zero, a) " + rest, expected);
   };
@@ -88,22 +82,42 @@ TEST_CASE("an undefined integer can be clipped, masked, or cast and left unused"
   check("q = Mod(five, a) g = Cast<to = 1>(q) y = Where(seen, g, none)", {-1, 0, 5});
 }
 
-TEST_CASE("integers from 2^53 on give exact results, or an error") {
+TEST_CASE("integers from 2^53 on are exact too") {
   const std::string constants =
       "int64 most = {9223372036854775807}, int64 next = {9223372036854775806}, int64 one = {1}, "
       "int64 odd = {9007199254740993}, int64 even = {9007199254740992}";
-  const auto check = [&](const std::string& body, const std::vector<double>& expected) {
+  const auto check = [&](const std::string& body, const std::vector<Exact>& expected) {
     check_integers("int64", {0, 5}, constants, body, expected);
   };
   check("y = Mod(a, most)", {0, 5});
   check("y = Div(a, most)", {0, 0});
   check("c = Less(a, one) w = Where(c, most, a) y = Equal(w, most)", {1, 0});
   check("c = Less(a, one) w = Where(c, odd, a) y = Less(w, most)", {1, 1});
-  for (const char* body : {"c = Less(a, one) w = Where(c, odd, a) y = Equal(w, even)",
-                           "c = Less(a, one) w = Where(c, next, a) y = Less(w, most)", "n = Neg(a) y = Mod(n, odd)"})
-    check_error(failure_of(constants, body), {"an integer from"});
-  for (const char* body : {"y = Equal(most, next)", "n = Sub(most, one) y = Equal(most, n)"})
-    check_error(imported(absl::StrFormat("(float x) => (bool y) <%s> { %s }", constants, body)), {"overflowed"});
+  check("c = Less(a, one) w = Where(c, odd, a) y = Equal(w, even)", {0, 0});
+  check("c = Less(a, one) w = Where(c, next, a) y = Less(w, most)", {1, 1});
+  check("n = Neg(a) y = Mod(n, odd)", {0, 9007199254740988});
+  check("y = Add(a, most)", {INT64_MAX, INT64_MIN + 4});
+  check("y = Mul(a, odd)", {0, 45035996273704965});
+}
+
+TEST_CASE("a power of integers is exact") {
+  check_integers("int64", {3, -2, 0}, "int64 e = {39}", "y = Pow(a, e)", {4052555153018976267, -549755813888, 0});
+  check_integers("int32", {0, 1, 5, 21, -1}, "int32 b = {3}", "y = Pow(b, a)", {1, 3, 243, 1870418611, 0});
+  check_integers("int32", {-1, 1, 2}, "int32 e = {-3}", "y = Pow(a, e)", {-1, 1, 0});
+}
+
+TEST_CASE("inputs, weights and outputs keep their types") {
+  const Graph graph =
+      must(imported(R"((uint8[N] a, bool[N] b, float16[N] c) => (uint8[N] x, bool[N] y, float16[N] z, int64[1] i) {
+      x = Add(a, a) y = Not(b) z = Mul(c, c) i = ArgMax(a) })"));
+  const Arrays found = must(on_cpu().evaluate(graph, {{"a", array_of(DType::kU8, {1}, {200})},
+                                                      {"b", array_of(DType::kBool, {1}, {0})},
+                                                      {"c", array_of(DType::kF16, {1}, {47})}}));
+  for (const auto& [name, dtype, value] :
+       {std::tuple("x", DType::kU8, 144), {"y", DType::kBool, 1}, {"z", DType::kF16, 2208}, {"i", DType::kI64, 0}}) {
+    CHECK(found.at(name).dtype() == dtype);
+    CHECK(found.at(name).at(0) == value);
+  }
 }
 
 TEST_CASE("a computed integer that has to be a constant is named") {
@@ -115,6 +129,9 @@ TEST_CASE("integers of up to 32 bits wrap, in casts and in arithmetic") {
   check_integers("int16", {5, 200, -129}, "", "y = Cast<to = 3>(a)", {5, -56, 127});
   check_integers("int64", {-1, 65536, 70000}, "", "y = Cast<to = 4>(a)", {65535, 0, 4464});
   check_integers("int32", {-1, 1}, "", "u = Cast<to = 12>(a) y = Cast<to = 11>(u)", {4294967295, 1});
+  check_integers("int16", {30000, -32768}, "", "y = Add(a, a)", {-5536, 0});
+  check_integers("uint16", {65535, 300}, "", "y = Mul(a, a)", {1, 24464});
+  check_integers("int32", {-1, 7}, "", "u = Cast<to = 12>(a) y = Mul(u, u)", {1, 49});
   check_integers("uint8", {200, 3}, "", "y = Add(a, a)", {144, 6});
   check_integers("uint8", {200, 3}, "uint8 b = {4}", "y = Sub(a, b)", {196, 255});
   check_integers("int8", {-128, -3}, "", "y = Abs(a)", {-128, 3});

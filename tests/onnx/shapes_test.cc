@@ -50,11 +50,10 @@ TEST_CASE("indexing each sample by its own number leaves the batch open") {
   check_values(result_of(graph, {{"x", floats({2, 3}, {1, 2, 3, 4, 5, 6})}}), {3, 6});
 }
 
-TEST_CASE("a model whose results depend on the batch in other ways is fixed to the data's size") {
+TEST_CASE("a model whose results depend on the batch in other ways is compiled for each batch size") {
   const std::vector<std::pair<const char*, std::vector<double>>> bodies = {
       {"y = Transpose(x)", {1, 3, 2, 4}},
       {"y = Reshape(x, open)", {1, 2, 3, 4}},
-      {"y = Squeeze(x)", {1, 2, 3, 4}},
       {"y = Slice(x, one, two)", {3, 4}},
       {"n = Shape<end = 1>(x) f = Cast<to = 1>(n) y = Div(x, f)", {0.5, 1, 1.5, 2}},
       {"n = Shape<end = 1>(x) c = Equal(n, one) m = Neg(x) y = Where(c, x, m)", {-1, -2, -3, -4}},
@@ -67,29 +66,104 @@ TEST_CASE("a model whose results depend on the batch in other ways is fixed to t
         "(float[N, 2] x) => (float[] y) <int64[1] open = {-1}, int64 zero = {0}, int64[1] one = {1}, "
         "int64[1] two = {2}> { %s }",
         body);
-    const absl::Status status = imported(text).status();
-    CHECK(absl::IsFailedPrecondition(status));
-    check_error(status, {R"(a size for "N")"});
-    for (const LoadOptions& options : {LoadOptions{.dims = {{"N", 2}}}, LoadOptions{.shapes = {{"x", {2, 2}}}}}) {
-      CHECK(input_shape(imported(text, options)) == Shape{2, 2});
+    CHECK(input_shape(imported(text)) == Shape{kBatch, 2});
+    for (const LoadOptions& options : {LoadOptions(), LoadOptions{.dims = {{"N", 2}}}})
       check_values(result_of(imported(text, options), {{"x", floats({2, 2}, {1, 2, 3, 4})}}), expected);
+  }
+}
+
+TEST_CASE("other dimensions stay free, unless dims or the data fix them") {
+  const char* const text = "(float[N, L, ?] x) => (float[] y) { y = Relu(x) }";
+  CHECK(input_shape(imported(text)) == Shape{kBatch, Dim("L"), Dim("x:2")});
+  CHECK(input_shape(imported(text, {.dims = {{"L", 3}}, .shapes = {{"x", {5, 6, 7}}}})) == Shape{kBatch, 3, 7});
+  CHECK(input_shape(imported(text, {.shapes = {{"x", {5, 6, 7}}}, .shapes_are_examples = true})) ==
+        input_shape(imported(text)));
+  check_error(imported(text, {.dims = {{"M", 3}}}), {R"(no dimension "M")", R"("L", "N", "x:2")"});
+  check_error(imported(text, {.shapes = {{"x", {5, 6}}}}), {R"(input "x" has 3 axes)", "[5, 6]"});
+  check_error(parse_graph(R"({"lazuli": 1})", {.dims = {{"L", 3}}}), {R"(no dimension "L")"});
+}
+
+TEST_CASE("a model that cannot leave a size free takes it from the data") {
+  const char* const text = "(float[N, 2] x) => (float[] y) { y = Squeeze(x) }";
+  CHECK(absl::IsFailedPrecondition(imported(text).status()));
+  check_error(imported(text), {R"(a size for "N")", "Squeeze"});
+  CHECK(input_shape(imported(text, {.shapes = {{"x", {3, 2}}}, .shapes_are_examples = true})) == Shape{3, 2});
+}
+
+TEST_CASE("the batch is what the model calls so, and first axes that meet otherwise stay apart") {
+  CHECK(input_shape(imported("(float[L, batch_size, 4] x) => (float[] y) { y = Relu(x) }")) ==
+        Shape{Dim("L"), kBatch, 4});
+
+  const auto scores = imported("(float[Q, 1] q, float[D, 1] d) => (float[Q, D] y) { y = Gemm<transB = 1>(q, d) }");
+  check_values(result_of(scores, {{"q", floats({1, 1}, {2})}, {"d", floats({3, 1}, {1, 2, 3})}}), {2, 4, 6});
+}
+
+TEST_CASE("at each size, a model with free axes gives what it gives when they are fixed") {
+  const std::vector<const char*> bodies = {
+      "y = Slice(x, one, minus, three)",
+      "y = Slice(x, minus, least, three, minus)",
+      "y = Slice(x, zero, most, two, two)",
+      "e = Slice(x, minus, most, three) s = Squeeze(e, three) u = Unsqueeze(s, three) y = Sub(x, u)",
+      "h = Div(w, two) n = Neg(h) y = Slice(x, n, most, three)",
+      "a = Slice(x, one, most, three) b = Slice(x, zero, minus, three) y = Sub(a, b)",
+      "a, b = Split<axis = 3, num_outputs = 2>(x) y = Concat<axis = 3>(b, a)",
+      "y = Gather<axis = 3>(x, minus)",
+      "i = ArgMax<axis = 3, select_last_index = 1>(x) y = GatherElements<axis = 3>(x, i)",
+      "y = CumSum<exclusive = 1, reverse = 1>(x, three)",
+      "y = Trilu(x, minus)",
+      "y = Tile(x, repeats)",
+      "r = Range(one, w, two) y = Gather<axis = 3>(x, r)",
+      "f = Cast<to = 1>(w) r = Sqrt(f) y = Div(x, r)",
+      "m = Mod(w, three) p = Sub(three, m) l = Concat<axis = 0>(zero, p) y = Pad(x, l, , three)",
+      R"(y = Pad<mode = "reflect">(x, pads))",
+      R"(y = Pad<mode = "wrap">(x, pads))",
+      R"(y = Conv<auto_pad = "SAME_UPPER", strides = [2, 2]>(x, filter))",
+      R"(y = ConvTranspose<auto_pad = "SAME_LOWER", strides = [2, 2]>(x, filter))",
+      "y = MaxPool<kernel_shape = [2, 3], strides = [2, 2], ceil_mode = 1, pads = [0, 1, 0, 1]>(x)",
+      "y = AveragePool<kernel_shape = [2, 3], strides = [2, 2], ceil_mode = 1, pads = [1, 1, 0, 1]>(x)",
+      "y = LpPool<kernel_shape = [2, 2]>(x)",
+      "y = Resize(x, , scales)",
+      R"(y = Resize<mode = "cubic", exclude_outside = 1>(x, , scales))",
+      R"(t = Mul(shape, repeats) y = Resize<mode = "linear", coordinate_transformation_mode = "align_corners">(x, , , t))",
+      "f = Flatten<axis = 3>(x) s = Softmax(f) y = Reshape(s, shape)",
+      "t = Transpose<perm = [0, 1, 3, 2]>(x) y = MatMul(x, t)",
+  };
+  for (const std::string body : bodies) {
+    INFO(body);
+    const std::string text = absl::StrFormat(R"((float[N, 1, H, W] x) => (float[] y) <
+        int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] three = {3}, int64[1] minus = {-1},
+        int64[1] most = {9223372036854775807}, int64[1] least = {-9223372036854775807}, int64[4] repeats = {1, 1, 2, 3},
+        int64[8] pads = {0, 0, 1, 4, 0, 0, -1, 2}, float[4] scales = {1, 1, 1.5, 0.75}, float[1, 1, 3, 2] filter = {1, 2, 3, 4, 5, 6}>
+        { shape = Shape(x) w = Shape<start = 3>(x) %s })",
+                                             body);
+    Program program = on_cpu().compile(must(imported(text)));
+    for (const Shape& shape : {Shape{2, 1, 4, 7}, Shape{1, 1, 3, 2}, Shape{3, 1, 5, 6}}) {
+      const Arrays data = {{"x", random_floats(shape, 1)}};
+      const Array expected =
+          result_of(imported(text, {.dims = {{"N", shape[0]}, {"H", shape[2]}, {"W", shape[3]}}}), data);
+      must(program.bind(data));
+      must(program.run());
+      CHECK(must(program.read("y")).shape() == expected.shape());
+      check_values(must(program.read("y")), values_of(expected), 1e-5);
     }
   }
 }
 
-TEST_CASE("other dimensions come from dims or the data") {
-  const char* const text = "(float[N, L, ?] x) => (float[] y) { y = Relu(x) }";
-  check_error(imported(text), {R"("L", "x:2")"});
-  CHECK(input_shape(imported(text, {.dims = {{"L", 3}}, .shapes = {{"x", {5, 6, 7}}}})) == Shape{kBatch, 3, 7});
-  check_error(imported(text, {.dims = {{"M", 3}}}), {R"(no dimension "M")", R"("L", "N", "x:2")"});
-  check_error(imported(text, {.shapes = {{"x", {5, 6}}}}), {R"(input "x" has 3 axes)", "[5, 6]"});
-  check_error(parse_graph(R"({"lazuli": 1})", {.dims = {{"L", 3}}}), {R"(no dimension "L")"});
+TEST_CASE("sizes that a model takes to be equal are compared in each run") {
+  const auto graph = imported("(float[N, A] a, float[N, B] b) => (float[] y) { y = Add(a, b) }");
+  check_values(result_of(graph, {{"a", floats({1, 2}, {1, 2})}, {"b", floats({1, 2}, {10, 20})}}), {11, 22});
+  check_values(result_of(graph, {{"a", floats({1, 1}, {1})}, {"b", floats({1, 2}, {10, 20})}}), {11, 21});
+  check_error(on_cpu().evaluate(must(graph), {{"a", filled({1, 2}, 0)}, {"b", filled({1, 3}, 0)}}),
+              {"A=2", "B=3", "cannot broadcast"});
 }
 
 TEST_CASE("an empty input, such as a first cache of keys, drops out") {
   const auto graph = imported("(float[N, P] past, float[N, 2] x) => (float[] y) { y = Concat<axis = 1>(past, x) }",
                               {.dims = {{"P", 0}}});
   check_values(result_of(graph, {{"x", floats({1, 2}, {1, 2})}}), {1, 2});
+
+  const auto free = imported("(float[N, P] past, float[N, 2] x) => (float[] y) { y = Concat<axis = 1>(past, x) }");
+  check_values(result_of(free, {{"past", filled({1, 0}, 0)}, {"x", floats({1, 2}, {1, 2})}}), {1, 2});
 }
 
 TEST_CASE("sequences are taken apart at import") {

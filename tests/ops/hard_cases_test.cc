@@ -237,10 +237,10 @@ TEST_CASE("a bad index is the same error everywhere, and changes no parameter") 
         must(trainer.bind("bucket", ints({3}, {0, bad, 9})));
         const absl::Status status = trainer.step();
         CHECK(absl::IsOutOfRange(status));
-        CHECK(
-            status.message() ==
-            absl::StrFormat(
-                "step 1: input \"bucket\", row 1: index %d is out of range; it must be 0 to 2, or -1 for absent", bad));
+        CHECK(status.message() ==
+              absl::StrFormat(
+                  "step 1: input \"bucket\", row 1: index %d%s is out of range; it must be 0 to 2, or -1 for absent",
+                  bad, bad == INT32_MIN ? " or less" : ""));
         check_values(must(trainer.parameters().get("w")), {1, 1, 1}, 0);
       }
       must(trainer.bind("bucket", ints({3}, {0, -1, 2})));

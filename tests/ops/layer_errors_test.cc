@@ -91,7 +91,7 @@ TEST_CASE("other layers that do not fit") {
                       {"reflect padding of 5", "5 elements"});
   check_layer_refused([](Image& t) { return resize(t.x, 2, ResizeMode::kNearest, true); }, {"align_corners"});
   check_layer_refused([](Image& t) { return gather(t.x, t.labels, 1); }, {"gather", "rank"});
-  check_layer_refused([](Image& t) { return index_select(t.x, t.labels, 1); }, {"index_select", "one list"});
+  check_layer_refused([](Image& t) { return index_select(t.x, t.labels, 1); }, {"index_select", "must be a list"});
   check_layer_refused([](Image& t) { return nll_loss(t.x, t.labels); }, {"the labels must be [batch, 6, 4]"});
   check_layer_refused([](Image& t) { return argmax(t.w({(1 << 24) + 1})); }, {"limit is 2^24"});
   check_layer_refused([](Image& t) { return split(t.x, {2, 3}, 1)[1]; }, {"[2, 3]", "add up to the 6"});

@@ -33,22 +33,18 @@ TEST_CASE("shapes that do not fit") {
   check_refused([](Tensors& t) { return pairwise_mul(slice(t.x, 1, 0, 3)); }, {"pairwise_mul", "even"});
   check_refused([](Tensors& t) { return concat({t.x, t.w}, 1); }, {"concat", "cannot join"});
   check_refused([](Tensors& t) { return reshape(t.x, {kBatch, 5}); }, {"reshape", "[batch, 6]", "[batch, 5]"});
-  check_refused([](Tensors& t) { return reshape(t.x, {kBatch, -1}); }, {"at least 1"});
+  check_refused([](Tensors& t) { return reshape(t.x, {kBatch, 4, -1}); }, {"in place of the -1"});
   check_refused([](Tensors& t) { return softmax_cross_entropy(t.x, t.indices); }, {"labels must be [batch]"});
   check_refused([](Tensors& t) { return affine("layer", t.rows, 2); }, {"affine", "[batch]"});
 }
 
-TEST_CASE("the batch axis cannot be moved or resized") {
-  check_refused([](Tensors& t) { return transpose(t.x, {1, 0}); }, {"transpose", "first axis"});
-  check_refused([](Tensors& t) { return concat({t.x, t.x}, 0); }, {"concat", "is the batch"});
-  check_refused([](Tensors& t) { return slice(t.x, -2, 0, 1); }, {"slice", "is the batch"});
-  check_refused([](Tensors& t) { return repeat(t.x, 0, 2); }, {"repeat", "is the batch"});
+TEST_CASE("the batch is no number") {
   check_refused([](Tensors& t) { return reshape(t.x, {6}); }, {"reshape"});
   check_refused([](Tensors& t) { return pairwise_mul(t.rows); }, {"pairwise_mul"});
 }
 
 TEST_CASE("types and attributes") {
-  check_refused([](Tensors& t) { return relu(t.indices); }, {"relu", "must be f32", "i32[batch, 2]"});
+  check_refused([](Tensors& t) { return tanh(t.indices); }, {"tanh", "must be floats", "i32[batch, 2]"});
   check_refused([](Tensors& t) { return take(t.x, t.x); }, {"input 1 must be i32"});
   check_refused([](Tensors& t) { return gradient(t.x, t.indices); }, {"gradient", "f32"});
   check_refused([](Tensors& t) { return clamp(t.x, 1, 0); }, {"clamp", "min"});
@@ -59,7 +55,7 @@ TEST_CASE("types and attributes") {
   check_refused([](Tensors& t) { return transpose(t.w, {0}); }, {"needs 2 axes"});
   check_refused([](Tensors& t) { return slice(t.x, 1, 2, 7); }, {"start 2 and stop 7"});
   check_refused([](Tensors& t) { return slice(t.x, 1, -7, 2); }, {"start -7"});
-  check_refused([](Tensors& t) { return repeat(t.x, 1, 0); }, {"times"});
+  check_refused([](Tensors& t) { return repeat(t.x, 1, -1); }, {"times"});
   check_refused([](Tensors& t) { return repeat(t.x, 1, INT64_MAX); }, {"does not fit in memory"});
 }
 

@@ -27,7 +27,7 @@ STEPS, RATE, DECAY, EPSILON = 3, 0.01, 0.1, 1e-3  # a large epsilon keeps near-z
 def reference(doc, weights, data, dtype, train):
     """Outputs and gradients, or with `train` the parameters after STEPS full-batch steps."""
     torch.set_default_dtype(dtype)
-    cast = lambda a: torch.tensor(a, dtype=dtype if a.dtype.kind == "f" else None)
+    cast = lambda a: torch.tensor(a, dtype=dtype if a.dtype in (np.float32, np.float64) else None)
     leaves = {name: cast(value) for name, value in (weights | data).items()}
     trained = {p["name"]: leaves[p["name"]].requires_grad_() for p in doc["parameters"] if p.get("trainable", True)}
     inferred = {} if train else dict(zip(doc["outputs"], evaluator(doc, doc["outputs"], EXACT)(leaves)))
@@ -44,7 +44,7 @@ def reference(doc, weights, data, dtype, train):
     found = dict(zip(doc["outputs"], outputs)) | {f"{name}.grad": p.grad for name, p in trained.items()}
     found |= {name + INFERRED: value for name, value in inferred.items()}
     found = {name: leaves[name] for name in weights} if train else found
-    return {name: value.detach().double().numpy() for name, value in found.items()}
+    return {name: (value.double() if value.is_floating_point() else value).detach().numpy() for name, value in found.items()}
 
 
 def mismatch(found, expected, tolerance=TOLERANCE, floor=0.02):
@@ -52,6 +52,8 @@ def mismatch(found, expected, tolerance=TOLERANCE, floor=0.02):
     for name, want in expected.items():
         if name not in found or found[name].shape != want.shape:
             return f"{name} is missing or not of shape {want.shape}"
+        if want.dtype.kind != "f" and not np.array_equal(found[name], want):
+            return f"{name} is not exact"
         got, finite = found[name].astype(np.float64), np.isfinite(want)
         if not np.array_equal(got[~finite], want[~finite], equal_nan=True):
             return f"{name} differs where it must be infinite or NaN"
@@ -61,13 +63,13 @@ def mismatch(found, expected, tolerance=TOLERANCE, floor=0.02):
     return None
 
 
-def fragile(g, expected, train):
+def fragile(g, expected, train, tolerance=TOLERANCE):
     """Whether rounding alone could move the result: cancellation, or a value that sits on a kink."""
-    if mismatch(reference(g.doc, g.weights, g.data, torch.float32, train), expected, TOLERANCE / 20):
+    if mismatch(reference(g.doc, g.weights, g.data, torch.float32, train), expected, tolerance / 20):
         return True
     noise = {name: g.rng.normal(0, 1e-6, value.shape) for name, value in g.weights.items()}
     nudged = ({name: value * (1 + sign * noise[name]) for name, value in g.weights.items()} for sign in (1, -1))
-    return any(mismatch(reference(g.doc, w, g.data, torch.float64, train), expected, TOLERANCE / 2) for w in nudged)
+    return any(mismatch(reference(g.doc, w, g.data, torch.float64, train), expected, tolerance / 2) for w in nudged)
 
 
 def check(executor, doc, weights, data, expected, folder, flags=(), train=False, judge=mismatch):

@@ -45,11 +45,14 @@ TEST_CASE_FIXTURE(WithPlugin, "a library that will not do is refused by name") {
 TEST_CASE_FIXTURE(WithPlugin, "what a back end lacks is decomposed, or refused by name") {
   const std::string least = output_of("conformance" + altered("least"));
   check_text(least, {"more: it needs the type f64", "more: it needs the kernel attention_backward", " 0 failed"});
-  CHECK(count_of("it needs", least) == 6);  // The type, and the five kernels of convolution and attention.
+  CHECK(count_of("it needs", least) == 12);  // The seven types, and the five kernels of convolution and attention.
   check_text(output_of("conformance" + altered("no tanh")),
              {"skipped formula/tanh of f32: it needs the opcode", " 0 failed"});
   must(save_graph(path() / "net.json", small_classifier()));
   check_text(lazuli("inspect net.json" + altered("no tanh")).err, {"Unary needs the opcode tanh"});
+  write("half.json", R"({"lazuli": 1, "inputs": [{"name": "x", "dtype": "f16", "shape": ["batch", "length"]}],
+                        "nodes": [{"name": "y", "op": "exp", "inputs": ["x"]}], "outputs": ["y"]})");
+  check_text(lazuli("inspect half.json" + altered("least")).err, {"needs the type f16"});
   const std::string sparse = "inspect '" LAZULI_SOURCE_FOLDER "/examples/sparse_net.json'";
   check_text(lazuli(sparse + altered("no integers")).err, {"StackIndices needs the type i32"});
   check_text(lazuli(sparse + altered("no gather")).err, {"SparseMatmul needs the kernel gather"});
@@ -109,7 +112,7 @@ TEST_CASE_FIXTURE(WithWholeKernels, "a plug-in that declares convolution and att
 
   const std::string whole = output_of("conformance" + altered("whole"));
   check_text(whole, {"it needs the type f64", " 0 failed"});
-  CHECK(count_of("it needs", whole) == 1);
+  CHECK(count_of("it needs", whole) == 7);
 
   // A fault in those kernels alone shows that it is they which run.
   const std::string wrong = lazuli("conformance" + altered("whole, but wrong")).out;

@@ -46,13 +46,16 @@ Graph graph_of_everything() {
     y = tanh(y + f(y) * 0.1);
   }
   y = y + through_every_layer(y, index);
-  y = y + check_finite(round_to(x, ShortFloat::kBf16), "the rounded input");
+  y = y + check_finite(cast(cast(x, DType::kBf16), DType::kF32), "the rounded input");
   y = y + win_rate_loss(fake_quantize(x, 8, Rounding::kFloor) * 300, y * 100, 0.5, 0.25);
+  const TensorRef counts = remainder(cumsum(cast(arange(graph, 4), DType::kI64), 0) + 9007199254740993, 5);
+  y = y + fmod(x, 0.75) + broadcast_to(cast(counts, DType::kF32), {kBatch, 4}) / 8;
   const TensorRef shared = graph.constant(1.5);
   y = log(sqrt(exp(y) + shared)) / shared + fake_quantize(abs_pow(clamp(y, -kInf, 0.5), 2.6), 8) + minimum(y, kInf) +
       maximum(-0.0, y);
   y = concat({repeat(select(y, index, 4), 1, 2), softmax(take(y, slots, -kInf)), log_softmax(y, 0)}, -1);
   graph.add_output("y", y + sum(y, {1}, true) + mean(y, {0}) + max(y, {0, 1}));
+  graph.name("halves", ensure_shape(x, {Dim(kBatch) / 2 * 2, 4}));
   graph.add_output("alias", graph.find("y"));
   graph.add_output("slope", gradient(y, shared));
   graph.set_loss(softmax_cross_entropy(y, index) + sum(abs_power_error(y, 1, 3) + cross_entropy(sigmoid(y), 0.5), {1}));

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "lazuli/base/random.h"
+#include "lazuli/device/tensor/element.h"
 
 namespace lazuli::testing {
 namespace {
@@ -105,6 +106,19 @@ int count_of(std::string_view part, std::string_view text) {
 
 Array floats(const Shape& shape, const std::vector<float>& values) { return must(Array::from(shape, values)); }
 Array ints(const Shape& shape, const std::vector<int32_t>& values) { return must(Array::from(shape, values)); }
+Array array_of(DType dtype, const Shape& shape, const std::vector<Exact>& values) {
+  Array array = must(Array::zeros(dtype, shape));
+  REQUIRE(std::ssize(values) == shape.elements());
+  for (int64_t i = 0; i < shape.elements(); ++i) write_element(array.bytes().data(), dtype, i, values[i]);
+  return array;
+}
+
+std::vector<Exact> exact_values_of(const Array& array) {
+  std::vector<Exact> values(array.shape().elements());
+  for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = read_element(array.bytes().data(), array.dtype(), i);
+  return values;
+}
+
 Array filled(const Shape& shape, float value) { return floats(shape, std::vector<float>(shape.elements(), value)); }
 
 Array random_floats(const Shape& shape, uint64_t seed, double low, double high) {

@@ -59,6 +59,10 @@ size_t position_of(std::string_view part, std::string_view text, Caller caller =
 
 Array floats(const Shape& shape, const std::vector<float>& values);
 Array ints(const Shape& shape, const std::vector<int32_t>& values);
+/// Of any type, which has to hold the values.
+Array array_of(DType dtype, const Shape& shape, const std::vector<Exact>& values);
+/// The elements without any rounding.
+std::vector<Exact> exact_values_of(const Array& array);
 Array filled(const Shape& shape, float value);
 /// Uniform in [low, high), and the same for the same seed.
 Array random_floats(const Shape& shape, uint64_t seed, double low = -1, double high = 1);

@@ -46,6 +46,56 @@ extern "C" int posix_memalign(void** memory, size_t alignment, size_t size) noex
 namespace lazuli::testing {
 namespace {
 
+TEST_CASE("a size that has run allocates nothing, and all sizes share the weights") {
+  constexpr int64_t kWidth = 256;
+  Graph graph;
+  TensorRef x = graph.input("x", {1, Dim("length"), 2});
+  for (int layer = 0; layer < 24; ++layer)
+    x = tanh(affine(std::to_string(layer), x, layer == 1 || layer == 2 ? kWidth : 2));
+  graph.add_output("y", sum(x, {1}));
+  Program program = on_cpu().compile(graph);
+
+  const std::vector<float> values(2 * 400);
+  std::vector<float> y(2);
+  const auto run = [&](size_t length) {
+    return program.bind("x", std::span(values).first(2 * length)).ok() && program.run().ok() &&
+           program.read("y", y).ok();
+  };
+  for (const size_t length : {7, 400, 30}) REQUIRE(run(length));
+  const int64_t before = allocations;
+  const bool has_run = run(400) && run(7) && run(30) && run(7);
+  CHECK(allocations == before);
+  CHECK(has_run);
+
+  const double packed = program.memory_use(0).packed_weights;
+  for (size_t length = 100; length < 110; ++length) REQUIRE(run(length));
+  CHECK(program.memory_use(0).packed_weights == packed);
+  CHECK(packed < 2 * kWidth * kWidth * sizeof(float));
+}
+
+TEST_CASE("memory is bounded however many sizes run") {
+  Graph graph;
+  TensorRef x = graph.input("x", {Dim("rows"), Dim("columns")});
+  for (int layer = 0; layer < 20; ++layer) x = softmax(x, layer % 2);
+  graph.add_output("y", x);
+  Program program = on_cpu().compile(graph);
+
+  const std::vector<float> values(40 * 40);
+  const auto held_after_rows = [&](int64_t first, int64_t end) {
+    for (int64_t rows = end - 1; rows >= first; --rows) {
+      for (int64_t columns = 2; columns < 40; ++columns) {
+        must(program.bind("x", std::span(values).first(rows * columns), {rows, columns}));
+        must(program.run());
+      }
+    }
+    return static_cast<double>(live_bytes);
+  };
+  const auto at_start = static_cast<double>(live_bytes);
+  const double when_full = held_after_rows(22, 40) - at_start;
+  CHECK(when_full < 64e6);
+  CHECK(held_after_rows(8, 22) - at_start < 1.1 * when_full);
+}
+
 TEST_CASE("once the largest batch has run, a step allocates nothing") {
   Graph graph;
   const TensorRef features = graph.input("features", {kBatch, 8}, DType::kI32);

@@ -25,20 +25,8 @@ class ArrayBatches final : public Batches {
                    .begin = place_,
                    .end = end == samples_ ? Place{epoch + 1} : Place{epoch, 0, end},
                    .rows = {order_.begin() + begin, order_.begin() + end}};
-    choose_share(batch, options_);
 
-    // Shuffled rows have to be gathered into a copy. Rows in the data's order are only referred to.
-    const auto add = [&](const std::string& input, const Array& values) {
-      batch.inputs[input] = values;
-      return absl::OkStatus();
-    };
-    const auto own_rows = std::span(batch.rows).first(batch.share_end).subspan(batch.share_begin);
-    if (options_.shuffle && !own_rows.empty()) {
-      LZ_RETURN_IF_ERROR(data_.bind_chosen(own_rows, add));
-    } else {
-      LZ_RETURN_IF_ERROR(data_.bind_range(begin + batch.share_begin, begin + batch.share_end, add));
-    }
-
+    LZ_RETURN_IF_ERROR(fill_batch(batch, data_, options_));
     place_ = batch.end;
     return batch;
   }
@@ -52,6 +40,20 @@ class ArrayBatches final : public Batches {
 };
 
 }  // namespace
+
+absl::Status fill_batch(Batch& batch, DataSet& data, const BatchOptions& options) {
+  choose_share(batch, options);
+  const auto add = [&](const std::string& input, const Array& values) {
+    batch.inputs[input] = values;
+    return absl::OkStatus();
+  };
+
+  // Shuffled rows have to be gathered into a copy. Rows in the data's order are only referred to.
+  const auto own_rows = std::span(batch.rows).first(batch.share_end).subspan(batch.share_begin);
+  if (options.shuffle && !own_rows.empty()) return data.bind_chosen(own_rows, add);
+  const int64_t first = own_rows.empty() ? 0 : own_rows[0];
+  return data.bind_range(first, first + std::ssize(own_rows), add);
+}
 
 absl::StatusOr<std::unique_ptr<Batches>> open_arrays(const Arrays& data, const std::vector<NamedType>& inputs,
                                                      const BatchOptions& options) {

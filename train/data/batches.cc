@@ -39,6 +39,32 @@ absl::Status check_source(const SharedSource& source, const std::vector<NamedTyp
   return absl::OkStatus();
 }
 
+/// Plain arrays are one group, and a source has none.
+std::span<const Arrays> groups_in(const Data& data) {
+  if (const auto* arrays = std::get_if<Arrays>(&data)) return {arrays, 1};
+  const auto* const groups = std::get_if<ArrayGroups>(&data);
+  return groups != nullptr ? std::span(*groups) : std::span<const Arrays>();
+}
+
+/// The hash of the bytes that `values` have in `dtype`, whatever type they are kept in.
+absl::StatusOr<uint64_t> hash_as(DType dtype, const Array& values, uint64_t seed) {
+  if (values.dtype() == dtype) return XXH3_64bits_withSeed(values.bytes().data(), values.bytes().size(), seed);
+  if (values.shape().rank() == 0) {
+    LZ_ASSIGN_OR_RETURN(const Array scalar, values.as(dtype));
+    return hash_as(dtype, scalar, seed);
+  }
+
+  constexpr int64_t kRowsAtOnce = 256;
+  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(), XXH3_freeState);
+  XXH3_64bits_reset_withSeed(state.get(), seed);
+  for (int64_t first = 0; first < values.shape()[0]; first += kRowsAtOnce) {
+    LZ_ASSIGN_OR_RETURN(const Array rows, values.rows(first, std::min(first + kRowsAtOnce, values.shape()[0])));
+    LZ_ASSIGN_OR_RETURN(const Array piece, within(formatted("from row %d on", first), rows.as(dtype)));
+    XXH3_64bits_update(state.get(), piece.bytes().data(), piece.bytes().size());
+  }
+  return XXH3_64bits_digest(state.get());
+}
+
 absl::Status check_batch_options(const BatchOptions& options) {
   constexpr int kMaxThreads = 256;
   constexpr int64_t kLargestBuffer = int64_t{1} << 31;
@@ -59,13 +85,14 @@ absl::StatusOr<std::unique_ptr<Batches>> Batches::open(const Data& data, const s
                                                        const BatchOptions& options) {
   LZ_RETURN_IF_ERROR(check_batch_options(options));
   if (const auto* arrays = std::get_if<Arrays>(&data)) return open_arrays(*arrays, inputs, options);
+  if (const auto* groups = std::get_if<ArrayGroups>(&data)) return open_groups(*groups, inputs, options);
   LZ_RETURN_IF_ERROR(check_source(std::get<SharedSource>(data), inputs));
   return open_stream(std::get<SharedSource>(data), inputs, options);
 }
 
 std::vector<NamedType> inputs_in(const Data& data, const Program& program) {
-  const auto* const arrays = std::get_if<Arrays>(&data);
-  return arrays != nullptr ? CompiledProgram::of(program).inputs_in(*arrays) : program.inputs();
+  const std::span<const Arrays> groups = groups_in(data);
+  return groups.empty() ? program.inputs() : CompiledProgram::of(program).inputs_in(groups[0]);
 }
 
 absl::StatusOr<Arrays> read_all(std::shared_ptr<const DataSource> source, const std::vector<NamedType>& inputs) {
@@ -84,9 +111,10 @@ absl::StatusOr<std::string> identity_of(const Data& data, const std::vector<Name
 
   LZ_ASSIGN_OR_RETURN(const int64_t samples, count_epoch(data, inputs, 0));
   uint64_t hash = 0;
-  for (const NamedType& input : inputs) {
-    const std::span<const std::byte> bytes = std::get<Arrays>(data).at(input.name).bytes();
-    hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash);
+  for (const Arrays& group : groups_in(data)) {
+    for (const auto& [name, type] : inputs) {
+      LZ_ASSIGN_OR_RETURN(hash, within("input " + quote(name), hash_as(type.dtype, group.at(name), hash)));
+    }
   }
   return formatted("%d samples with the fingerprint %016x", samples, hash);
 }
@@ -95,6 +123,13 @@ absl::StatusOr<int64_t> count_epoch(const Data& data, const std::vector<NamedTyp
   if (const auto* arrays = std::get_if<Arrays>(&data)) {
     LZ_ASSIGN_OR_RETURN(const DataSet set, DataSet::create_nonempty(*arrays, inputs));
     return set.samples().value_or(1);
+  }
+
+  if (const auto* groups = std::get_if<ArrayGroups>(&data)) {
+    LZ_ASSIGN_OR_RETURN(const std::vector<DataSet> sets, data_sets_of(*groups, inputs));
+    int64_t samples = 0;
+    for (const DataSet& set : sets) samples += set.samples().value_or(1);
+    return samples;
   }
 
   const auto& source = std::get<SharedSource>(data);
@@ -109,6 +144,14 @@ absl::StatusOr<int64_t> count_epoch(const Data& data, const std::vector<NamedTyp
     LZ_ASSIGN_OR_RETURN(window, shuffle_buffer.next());
   }
   return samples;
+}
+
+absl::StatusOr<int64_t> count_batches(const Data& data, const std::vector<NamedType>& inputs, int64_t samples_left,
+                                      const BatchOptions& options) {
+  const auto* const groups = std::get_if<ArrayGroups>(&data);
+  if (groups == nullptr) return (samples_left - 1) / options.batch + 1;
+  LZ_ASSIGN_OR_RETURN(const std::vector<DataSet> sets, data_sets_of(*groups, inputs));
+  return count_batches_after(options.start, sets, options);
 }
 
 void choose_share(Batch& batch, const BatchOptions& options) {

@@ -51,7 +51,7 @@ struct Batch {
   Place begin;
   /// Where the next batch begins.
   Place end;
-  /// For arrays, the row that each sample has in them.
+  /// For arrays, the row that each sample has in them. Rows are counted on from one group to the next.
   std::vector<int64_t> rows;
 
   bool ends_epoch() const { return end.epoch > begin.epoch; }

@@ -23,18 +23,21 @@ class DataSet {
   /// The number of samples, or nothing if no input is batched.
   std::optional<int64_t> samples() const { return samples_; }
 
-  /// Binds the samples [begin, end), without a copy.
-  absl::Status bind_range(int64_t begin, int64_t end, Bind bind) const;
+  /// Binds the samples [begin, end), without a copy where they lie along the first axis.
+  absl::Status bind_range(int64_t begin, int64_t end, Bind bind);
   /// Binds a copy of the `chosen` samples, which lasts until the next call.
   absl::Status bind_chosen(std::span<const int64_t> chosen, Bind bind);
 
  private:
   struct Column {
     std::string name;
-    bool batched = false;
+    std::optional<int> batch_axis;
     Array values;
     Array gathered;
   };
+
+  template <typename Samples>
+  static absl::StatusOr<Array> gather(Column& column, const Samples& chosen);
 
   std::vector<Column> columns_;
   std::optional<int64_t> samples_;

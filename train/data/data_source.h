@@ -14,6 +14,7 @@
 #include <variant>
 #include <vector>
 
+#include <algorithm>
 #include "lazuli/graph/graph.h"
 
 namespace lazuli {
@@ -49,6 +50,7 @@ class DataSource {
   // The rest is internal: RecordSource's functions without its type.
   virtual size_t record_size() const = 0;
   virtual absl::StatusOr<Block> read_block(int64_t block, uint64_t seed) const = 0;
+  virtual int64_t largest_size(std::span<const std::byte> records, Dim dimension) const = 0;
   virtual absl::Status encode_bytes(std::span<const std::byte> records, double progress,
                                     const Arrays& inputs) const = 0;
 };
@@ -70,8 +72,22 @@ class RecordSource : public DataSource {
   /// goes from 0 at a run's first step to 1 at its last. Outside training it is 1.
   virtual absl::Status encode(std::span<const Record> records, double progress, const Arrays& inputs) const = 0;
 
+  /// A source whose inputs have a free dimension beside the batch overrides this, with the size that a record needs. A
+  /// batch has the largest among its records, and encode() pads the others.
+  virtual int64_t size_along(const Record& /*record*/, Dim /*dimension*/) const { return -1; }
+
  private:
+  static std::span<const Record> records_in(std::span<const std::byte> bytes) {
+    return {reinterpret_cast<const Record*>(bytes.data()), bytes.size() / sizeof(Record)};
+  }
+
   size_t record_size() const final { return sizeof(Record); }
+
+  int64_t largest_size(std::span<const std::byte> records, Dim dimension) const final {
+    int64_t largest = -1;
+    for (const Record& record : records_in(records)) largest = std::max(largest, size_along(record, dimension));
+    return largest;
+  }
 
   absl::StatusOr<Block> read_block(int64_t block, uint64_t seed) const final {
     absl::StatusOr<std::vector<Record>> records = read_at_random(block, seed);
@@ -81,11 +97,15 @@ class RecordSource : public DataSource {
   }
 
   absl::Status encode_bytes(std::span<const std::byte> records, double progress, const Arrays& inputs) const final {
-    return encode({reinterpret_cast<const Record*>(records.data()), records.size() / sizeof(Record)}, progress, inputs);
+    return encode(records_in(records), progress, inputs);
   }
 };
 
-/// Arrays in memory, with one for each input, or a source to stream.
-using Data = std::variant<Arrays, std::shared_ptr<const DataSource>>;
+/// Samples in groups that differ in their free dimensions, such as sentences by their length. Each batch comes from one
+/// group.
+using ArrayGroups = std::vector<Arrays>;
+
+/// Arrays in memory, with one for each input; or a source to stream; or groups of arrays.
+using Data = std::variant<Arrays, std::shared_ptr<const DataSource>, ArrayGroups>;
 
 }  // namespace lazuli

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
+#include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/train/data/batch_kinds.h"
 #include "lazuli/train/data/shuffle_buffer.h"
 
@@ -14,6 +16,21 @@ struct BatchMemory {
   std::vector<std::byte> records;
   Arrays inputs;
 };
+
+/// The free sizes follow from the whole batch, so that they do not depend on how it is shared among ranks.
+absl::StatusOr<Shape> shape_for(const DataSource& source, const std::vector<DataSource::Block>& runs,
+                                const Shape& declared, int64_t samples) {
+  Sizes sizes = declared.at_batch(samples).sizes();
+  for (int64_t& size : sizes) {
+    const Dim dimension = size;
+    if (dimension.is_fixed()) continue;
+    size = -1;
+    for (const DataSource::Block& run : runs) size = std::max(size, source.largest_size(run.bytes, dimension));
+    if (size < 0)
+      return invalid("the source gives no size for %s; see RecordSource::size_along", quote(dimension.name()));
+  }
+  return Shape(sizes);
+}
 
 absl::StatusOr<Batch> encode_batch(const DataSource& source, const std::vector<NamedType>& inputs,
                                    const std::vector<DataSource::Block>& runs, double progress, BatchMemory& memory,
@@ -34,8 +51,9 @@ absl::StatusOr<Batch> encode_batch(const DataSource& source, const std::vector<N
   // Encode them into arrays that only grow.
   for (const auto& [name, type] : inputs) {
     Array& values = memory.inputs[name];
-    if (values.shape()[0] < std::max<int64_t>(samples, 1)) {
-      LZ_ASSIGN_OR_RETURN(values, Array::zeros(type.dtype, type.shape.at_batch(samples)));
+    LZ_ASSIGN_OR_RETURN(const Shape shape, shape_for(source, runs, type.shape, samples));
+    if (values.shape()[0] < std::max<int64_t>(samples, 1) || with_size(values.shape(), 0, samples) != shape) {
+      LZ_ASSIGN_OR_RETURN(values, Array::zeros(type.dtype, shape));
     }
     LZ_ASSIGN_OR_RETURN(batch.inputs[name], values.rows(0, samples));
   }

@@ -11,7 +11,8 @@ namespace lazuli {
 
 absl::StatusOr<std::unique_ptr<JointUpdate>> JointUpdate::split_from(OperationList& operations,
                                                                      const Parameters& parameters, const Group& group,
-                                                                     bool optimize) {
+                                                                     bool optimize, Shared& shared) {
+  auto& [buckets, workspace] = shared;
   // Both parts start with all steps. In the head, each AllReduce writes to a new external tensor. In the update, a copy
   // from that tensor takes its place.
   std::vector<int> summed;
@@ -43,20 +44,23 @@ absl::StatusOr<std::unique_ptr<JointUpdate>> JointUpdate::split_from(OperationLi
       return invalid("with several ranks, an update cannot read the samples");
   }
 
-  LZ_ASSIGN_OR_RETURN(Buckets buckets, Buckets::create(parameters.device(), group, types));
-  std::unique_ptr<JointUpdate> joint(new JointUpdate(parameters, group, std::move(buckets)));
+  if (buckets == nullptr) {
+    LZ_ASSIGN_OR_RETURN(Buckets created, Buckets::create(parameters.device(), group, types));
+    buckets = std::make_shared<Buckets>(std::move(created));
+  }
+  std::unique_ptr<JointUpdate> joint(new JointUpdate(parameters, group, buckets));
   joint->summed_ = std::move(summed);
-  LZ_ASSIGN_OR_RETURN(joint->runner_, Runner::create(parameters.device(), std::move(update), optimize));
+  LZ_ASSIGN_OR_RETURN(joint->runner_, Runner::create(parameters.device(), std::move(update), optimize, workspace));
   return joint;
 }
 
 void JointUpdate::attach(Runner& head) {
   head_ = &head;
-  for (size_t i = 0; i < summed_.size(); ++i) head.bind(summed_[i], buckets_.address_of(i));
+  for (size_t i = 0; i < summed_.size(); ++i) head.bind(summed_[i], buckets_->address_of(i));
 }
 
 absl::StatusOr<double> JointUpdate::run(const absl::StatusOr<double>& own_loss, bool has_samples) {
-  const absl::Status offered = own_loss.ok() ? buckets_.offer(runner_->queue(), has_samples) : own_loss.status();
+  const absl::Status offered = own_loss.ok() ? buckets_->offer(runner_->queue(), has_samples) : own_loss.status();
   LZ_ASSIGN_OR_RETURN(const auto losses, Collectives::of(group_).gather(offered.ok() ? own_loss : offered));
   const double loss = std::accumulate(losses.begin(), losses.end(), 0.0);
 
@@ -71,7 +75,7 @@ absl::StatusOr<double> JointUpdate::run(const absl::StatusOr<double>& own_loss, 
 }
 
 absl::Status JointUpdate::compute() {
-  LZ_RETURN_IF_ERROR(buckets_.sum(runner_->queue()));
+  LZ_RETURN_IF_ERROR(buckets_->sum(runner_->queue()));
 
   // The update finds its parameters, state, inputs and buckets where the head has them.
   const std::vector<TensorInfo>& tensors = runner_->operations().tensors;

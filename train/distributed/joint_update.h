@@ -17,28 +17,34 @@ namespace lazuli {
 /// The program from which it has been cut commits nothing itself.
 class JointUpdate final : public ProgramTail {
  public:
+  /// What the steps of all sizes have in common. The first creates the buckets.
+  struct Shared {
+    std::shared_ptr<Buckets> buckets;
+    std::shared_ptr<Workspace> workspace = std::make_shared<Workspace>();
+  };
+
   /// Takes that part out of `operations`, and has the AllReduces write to external tensors.
   static absl::StatusOr<std::unique_ptr<JointUpdate>> split_from(OperationList& operations,
                                                                  const Parameters& parameters, const Group& group,
-                                                                 bool optimize);
+bool optimize, Shared& shared);
 
   void attach(Runner& head) override;
   const Runner& runner() const override { return *runner_; }
-  Buckets& buckets() { return buckets_; }
+  Buckets& buckets() { return *buckets_; }
 
   /// Collective. `own_loss` is this rank's term of the loss, or its error. This sums the loss and the buckets, runs the
   /// update, and commits it on all ranks or on none. It returns the whole loss.
   absl::StatusOr<double> run(const absl::StatusOr<double>& own_loss, bool has_samples);
 
  private:
-  JointUpdate(Parameters parameters, Group group, Buckets buckets)
+  JointUpdate(Parameters parameters, Group group, std::shared_ptr<Buckets> buckets)
       : parameters_(std::move(parameters)), group_(std::move(group)), buckets_(std::move(buckets)) {}
 
   absl::Status compute();
 
   Parameters parameters_;
   Group group_;
-  Buckets buckets_;
+  std::shared_ptr<Buckets> buckets_;
   /// The tensors that lie in the buckets. Both runners number their tensors alike.
   std::vector<int> summed_;
   Runner* head_ = nullptr;

@@ -60,9 +60,16 @@ absl::StatusOr<Blender> Blender::create(const Parameters& from, const Parameters
     }
 
     const TensorRef target = find_or_add_leaf(blending, NodeKind::kParameter, name, type);
-    const TensorRef part = cast(share, type.dtype);
+    if (!is_float(type.dtype)) {
+      GraphData::commit(target, source);  // Integers are never trained.
+      continue;
+    }
+
+    const TensorRef part = cast(share, widened(type.dtype));
+    const auto wide = [&](const TensorRef& x) { return is_narrow(x.dtype()) ? cast(x, part.dtype()) : x; };
+    const TensorRef mixed = wide(target) + part * (wide(source) - wide(target));
     // A share of 1 takes the source as it is, which is exact even if the target is not finite.
-    GraphData::commit(target, where(equal(part, 1), source, target + part * (source - target)));
+    GraphData::commit(target, where(equal(part, 1), source, is_narrow(type.dtype) ? cast(mixed, type.dtype) : mixed));
   }
   if (GraphData::of(blending).updates.empty())
     return error(absl::StatusCode::kNotFound, "no parameter starts with %s", quote(to_prefix));

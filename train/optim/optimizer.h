@@ -14,7 +14,7 @@
 
 namespace lazuli {
 
-/// The values from which a rule builds one parameter's next value. Its tensors have that parameter's dtype. Only the
+/// The values from which a rule builds one parameter's next value. Its tensors have that parameter's dtype, or f32 for a narrow one. Only the
 /// library derives from this class.
 class Update {
  public:

@@ -9,6 +9,7 @@
 #include "lazuli/ops/loss/composites.h"
 #include "lazuli/ops/loss/objective.h"
 #include "lazuli/ops/loss/softmax_cross_entropy.h"
+#include "lazuli/graph/free_dimensions.h"
 
 namespace lazuli {
 namespace {
@@ -22,7 +23,7 @@ bool is_mean_over_labels(const Node& node) { return is_a<MeanOverLabels>(node); 
 
 }  // namespace
 
-absl::Status run_in_parts(Program& program, const DataSet& data, int64_t batch, uint64_t seed,
+absl::Status run_in_parts(Program& program, DataSet& data, int64_t batch, uint64_t seed,
                           absl::FunctionRef<absl::Status(const Part&)> collect) {
   const int64_t samples = data.samples().value_or(0);
   const auto bind = [&](const std::string& input, const Array& values) { return program.bind(input, values); };
@@ -55,6 +56,7 @@ absl::Status check_divisible(const GraphData& graph, const std::vector<int>& roo
   for (int index = 0; index < graph.size(); ++index) {
     const Node& node = graph.nodes[index];
     if (!needed[index]) continue;
+    if (needs_batch_size(node)) return mixes_samples(node);
     const auto inputs = graph.operands(node);
     const bool reads_batch = std::ranges::any_of(inputs, [](const Operand& input) { return input.shape().batched(); });
     const auto* const lowered = primitive_of(node);
@@ -67,8 +69,8 @@ absl::Status check_divisible(const GraphData& graph, const std::vector<int>& roo
 
 absl::Status mixes_samples(const Node& node) {
   const std::string subject = node.name.empty() ? "an unnamed node" : "node " + quote(node.name);
-  return error(absl::StatusCode::kFailedPrecondition, "the batch cannot be cut into parts: %s (%s) mixes samples",
-               subject, kind_name(node));
+  return error(absl::StatusCode::kFailedPrecondition, "the batch cannot be cut into parts: %s (%s) %s",
+               subject, kind_name(node), needs_batch_size(node) ? "does not keep the samples apart along its first axis" : "mixes samples");
 }
 
 TensorRef add_label_count(const TensorRef& x) {
@@ -82,7 +84,7 @@ TensorRef labels_behind(const TensorRef& x) {
   const Node& node = behind_names(graph, GraphData::node_of(x));
   if (!is_a<Accuracy, SoftmaxCrossEntropy, NllLoss>(node)) return {};
   const TensorRef target = graph.ref(node.inputs[1]);
-  return target.dtype() == DType::kI32 ? target : TensorRef();
+  return is_integer(target.dtype()) ? target : TensorRef();
 }
 
 }  // namespace lazuli

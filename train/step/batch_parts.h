@@ -18,7 +18,7 @@ struct Part {
 
 /// Runs `program` on `data` in order, `batch` samples at a time, or on all at once if `batch` is 0. It makes at least
 /// one run, and calls `collect` after each. An index error names its row in `data`.
-absl::Status run_in_parts(Program& program, const DataSet& data, int64_t batch, uint64_t seed,
+absl::Status run_in_parts(Program& program, DataSet& data, int64_t batch, uint64_t seed,
                           absl::FunctionRef<absl::Status(const Part&)> collect);
 
 /// Fails if one of `roots` depends on a node in which one sample affects another, and names the first such node. Of the

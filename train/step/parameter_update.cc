@@ -10,6 +10,7 @@
 #include "lazuli/ops/loss/objective.h"
 #include "lazuli/ops/ops.h"
 #include "lazuli/train/step/accumulation.h"
+#include "lazuli/ops/elementwise/cast.h"
 
 namespace lazuli {
 namespace {
@@ -30,9 +31,19 @@ class GraphUpdate final : public Update {
       : optimizer_(optimizer),
         settings_(settings),
         graph_(gradient.values.graph()),
-        weight_(graph_.find(settings.name)),
+        parameter_(graph_.find(settings.name)),
+        weight_(parameter_),
         gradient_(std::move(gradient)),
-        values_(values) {}
+        values_(values) {
+    if (!is_narrow(parameter_.dtype())) return;
+    // Small updates would be lost in a narrow parameter, so the optimiser works on a wide copy in its state. That counts
+    // only where the parameter is what it rounds to, so a parameter that has been set in between is followed.
+    const DType wide = widened(parameter_.dtype());
+    master_ = add_reserved_leaf(graph_, NodeKind::kState, "master." + settings.name, {wide, parameter_.shape()});
+    weight_ = where(equal(cast(master_, parameter_.dtype()), parameter_), master_, cast(parameter_, wide));
+  }
+
+  int parameter_node() const { return GraphData::node_of(parameter_); }
 
   TensorRef weight() const override { return weight_; }
   TensorRef gradient() const override { return gradient_.values; }
@@ -79,7 +90,7 @@ class GraphUpdate final : public Update {
       next = settings_.has_default_clamp ? where(abs(weight_) > bound, next, clamped) : clamped;
     }
     for (const WeightLimit& limit : limits) {
-      if (limit.weight == GraphData::node_of(weight_) && limit.other_terms.empty())
+      if (limit.weight == parameter_node() && limit.other_terms.empty())
         next = clamp(next, limit.low, limit.high);
     }
     return in_present_rows(weight_, next);
@@ -88,11 +99,13 @@ class GraphUpdate final : public Update {
   /// Applies the rest of `limits` that change this weight, and commits its value among `next`.
   void commit_weight(const std::vector<WeightLimit>& limits, std::map<int, TensorRef>& next) {
     claim_new_nodes();
-    const int node = GraphData::node_of(weight_);
+    const int node = parameter_node();
     for (const WeightLimit& limit : limits) {
       if (limit.weight == node && !limit.other_terms.empty()) limit_sum(limit, next);
     }
-    commit(weight_, next.at(node), "the next value");
+    if (!master_.valid()) return commit(parameter_, next.at(node), "the next value");
+    GraphData::commit(master_, next.at(node));
+    GraphData::commit(parameter_, require_finite(cast(next.at(node), parameter_.dtype()), "the next value of " + quote(settings_.name)));
   }
 
  private:
@@ -103,7 +116,7 @@ class GraphUpdate final : public Update {
     const std::string full_name = name + '.' + settings_.name;
     if (graph_.find(std::string(kReservedPrefix) + full_name).valid())
       return fail("state", invalid("%s has been kept already, or its name is taken", quote(name)));
-    if (type.shape.batched()) return fail("state", invalid("%s cannot have a batch", quote(name)));
+    if (!type.shape.is_fixed()) return fail("state", invalid("%s cannot have a batch", quote(name)));
     return pending_state_[name] = add_reserved_leaf(graph_, NodeKind::kState, full_name, type);
   }
 
@@ -130,6 +143,9 @@ class GraphUpdate final : public Update {
   const Optimizer& optimizer_;
   const TrainedParameter& settings_;
   Graph graph_;
+  TensorRef parameter_;
+  /// Only for a narrow parameter.
+  TensorRef master_;
   TensorRef weight_;
   BatchGradient gradient_;
   StepValues& values_;
@@ -157,7 +173,7 @@ absl::Status add_updates(const Optimizer& optimizer, const std::vector<TrainedPa
   std::map<int, TensorRef> next;
   for (size_t i = 0; i < trained.size(); ++i) {
     GraphUpdate& update = updates.emplace_back(optimizer, trained[i], gradients[i], values);
-    LZ_ASSIGN_OR_RETURN(next[GraphData::node_of(update.weight())], within(optimizer.name, update.next_weight(limits)));
+    LZ_ASSIGN_OR_RETURN(next[update.parameter_node()], within(optimizer.name, update.next_weight(limits)));
   }
   for (GraphUpdate& update : updates) update.commit_weight(limits, next);
 

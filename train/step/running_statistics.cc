@@ -9,10 +9,11 @@
 #include "lazuli/ops/loss/objective.h"
 #include "lazuli/ops/nn/batch_statistics.h"
 #include "lazuli/ops/ops.h"
-#include "lazuli/ops/shape/broadcast.h"
+#include "lazuli/ops/shape/sum_to.h"
 #include "lazuli/ops/shape/positions.h"
 #include "lazuli/train/distributed/all_reduce.h"
 #include "lazuli/train/step/step_values.h"
+#include "lazuli/ops/elementwise/cast.h"
 
 namespace lazuli {
 namespace {
@@ -67,9 +68,11 @@ void pool_over_batch(BatchStatistics& statistics, const std::string& name, PartR
 /// The variance times n / (n - 1), for the n values that a channel has in the whole batch.
 TensorRef unbiased_variance(const BatchStatistics& statistics) {
   const TensorRef& variance = statistics.variance;
-  const auto per_sample = static_cast<double>(without_axis(statistics.input, 1).elements());
-  if (!statistics.input.batched()) return variance * (per_sample / (per_sample - 1));
-  const TensorRef count = per_sample * StepValues::node(variance.graph(), StepValues::kSamples, variance.dtype());
+  Graph graph = variance.graph();
+  const bool is_batched = statistics.input.batched();
+  const Dim per_sample = without_axis(is_batched ? with_size(statistics.input, 0, 1) : statistics.input, 1).count();
+  TensorRef count = graph.constant(per_sample, variance.dtype());
+  if (is_batched) count = count * StepValues::node(graph, StepValues::kSamples, variance.dtype());
   return variance * (count / (count - 1));
 }
 
@@ -82,7 +85,8 @@ void add_running_statistics(const Graph& graph, const std::vector<int>& roots, P
   // one after another.
   std::map<int, TensorRef> next_values;
   const auto move = [&](const TensorRef& running, const TensorRef& towards, double momentum) {
-    TensorRef& value = next_values.try_emplace(GraphData::node_of(running), running).first->second;
+    TensorRef& value = next_values[GraphData::node_of(running)];
+    if (!value.valid()) value = is_narrow(running.dtype()) ? cast(running, towards.dtype()) : running;
     value = (1 - momentum) * value + momentum * towards;
   };
   for (const int node : batch_normalizations(data, roots)) {
@@ -96,7 +100,8 @@ void add_running_statistics(const Graph& graph, const std::vector<int>& roots, P
   if (role == PartRole::kEarlier) return;
   for (const auto& [node, value] : next_values) {
     const TensorRef running = data.ref(node);
-    GraphData::commit(running, require_finite(value, "the next value of " + quote(running.name())));
+    const TensorRef stored = is_narrow(running.dtype()) ? cast(value, running.dtype()) : value;
+    GraphData::commit(running, require_finite(stored, "the next value of " + quote(running.name())));
   }
 }
 

@@ -56,6 +56,8 @@ std::vector<BatchGradient> add_gradients(TensorRef objective, const std::vector<
   for (const TrainedParameter& parameter : trained) {
     GraphData::of(graph).subject_of_new_nodes = {parameter.name, Subject::Part::kGradient};
     TensorRef own = gradient(objective, graph.find(parameter.name));
+    // The gradient of a narrow parameter is not rounded to its type.
+    if (own.valid()) GraphData::of(graph).nodes[GraphData::node_of(own)].type.dtype = widened(own.dtype());
     const double limit = gradient_limit(optimizer, parameter, own.dtype()) / terms;
     if (!options.clip_norm) own = require_finite(own, "the gradient of " + quote(parameter.name), limit);
     const TensorRef total = sum_over_batch("gradient_sum." + parameter.name, own);
@@ -163,7 +165,7 @@ CompileOptions step_compile_options(const StepGraphs& graphs, const TrainerOptio
   std::vector<std::string> outputs = options.outputs;
   if (graphs.last.find(kLabelCountName).valid()) outputs.emplace_back(kLabelCountName);
   outputs.emplace_back(kObjectiveName);
-  return {.outputs = std::move(outputs), .optimize = options.optimize, .training = true};
+  return {.outputs = std::move(outputs), .optimize = options.optimize, .training = true, .precision = options.precision};
 }
 
 }  // namespace lazuli

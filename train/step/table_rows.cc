@@ -44,7 +44,7 @@ TensorRef TableReads::count_entries_of(const TensorRef& parameter) const {
 
   TensorRef total;
   for (const int node : indices) {
-    const TensorRef counts = count_entries(graph.ref(node), parameter.shape()[0], parameter.dtype());
+    const TensorRef counts = count_entries(graph.ref(node), parameter.shape()[0], widened(parameter.dtype()));
     total = total.valid() ? add_gradients(total, counts) : counts;
   }
   return total;

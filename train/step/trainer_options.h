@@ -47,6 +47,9 @@ struct TrainerOptions {
   /// empty, and the shares are treated like `parts`. Creating, stepping, restoring and fit() are then collective calls,
   /// and every rank has the parameters of rank 0.
   Group group;
+
+  /// Mixed precision, as in CompileOptions. Parameters, gradients and the optimiser stay f32.
+  DType precision = DType::kF32;
 };
 
 }  // namespace lazuli

@@ -48,7 +48,7 @@ class WinogradForwardRoutine final : public WinogradRoutine {
       const int64_t first_channel = panel * panel_width_;
       const int64_t channels = std::min(panel_width_, call.extents[axes_.output_channel] - first_channel);
       for (int position = 0; position < kKernelPositions; ++position) {
-        simd_.f32_gemm.pack(kernel_position_in(terms, position), 0, filter_at(call, position, first_channel),
+        simd_.f32_gemm.pack(kernel_position_in(terms, position), 0, 0, filter_at(call, position, first_channel),
                             filter_input_stride_, filter_output_stride_, input_channels_, channels);
       }
       simd_.winograd.from_filters(terms, terms, input_channels_ * panel_width_);
@@ -165,7 +165,7 @@ class WinogradForwardRoutine final : public WinogradRoutine {
       for (int64_t input_channel = 0; input_channel < input_channels_; input_channel += kBlockDepth) {
         const int64_t depth = std::min(kBlockDepth, input_channels_ - input_channel);
         const float* const filter = filter_at(call, position, channels.first) + input_channel * filter_input_stride_;
-        simd_.f32_gemm.pack(scratch.direct_filter, depth * panel_width_, filter, filter_input_stride_,
+        simd_.f32_gemm.pack(scratch.direct_filter, depth * panel_width_, 0, filter, filter_input_stride_,
                             filter_output_stride_, depth, channels.count);
 
         const bool is_first_term = position == 0 && input_channel == 0;

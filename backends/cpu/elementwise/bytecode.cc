@@ -87,6 +87,9 @@ class Translator {
 
   DType type_of_operands(int value) const { return formula_[formula_[value].slots[0]].dtype; }
 
+  /// A lane holds a narrow value as its wide one, so such a cast has nothing to do.
+  bool is_widening(int value) const { return formula_[value].opcode == Opcode::kCast && is_narrow(type_of_operands(value)); }
+
   /// -0 does not count.
   bool is_constant_zero(int value) const {
     return formula_[value].opcode == Opcode::kConstant && std::bit_cast<uint64_t>(formula_[value].constant) == 0;
@@ -134,7 +137,7 @@ class Translator {
     // The base is overwritten, so it has to be the result of a loop that nothing else reads.
     const ValueInfo& base = values_[match.base];
     const bool is_result_of_loop =
-        varies_along_row(match.base) && arity_of(formula_[match.base].opcode) > 0 && match.base != matmul_value_;
+        varies_along_row(match.base) && arity_of(formula_[match.base].opcode) > 0 && !is_widening(match.base) && match.base != matmul_value_;
     const bool is_private = base.uses == 1 && base.instruction == kNoValue;
     return is_result_of_loop && is_private ? std::optional(match) : std::nullopt;
   }
@@ -186,6 +189,8 @@ class Translator {
 
   /// The instruction that gives `value` in the current pass. It is emitted if there is none yet.
   int instruction_for(int value) {
+    if (is_widening(value)) return instruction_for(formula_[value].slots[0]);
+
     ValueInfo& info = values_[value];
     const bool was_emitted = info.instruction != kNoValue;
 
@@ -217,9 +222,17 @@ class Translator {
     if (opcode == Opcode::kBatchSize) return emit({Kind::kBatchSize});
     if (opcode == Opcode::kLoad) {
       const bool is_positions = kernel_.inputs[definition.input].tensor == kPositions;
-      return emit({.kind = is_positions ? Kind::kPositions : Kind::kLoad, .varies = varies, .view = definition.input});
+      return emit({.kind = is_positions ? Kind::kPositions : Kind::kLoad, .varies = varies, .view = definition.input, .stored_as = definition.dtype});
     }
     if (const std::optional<FixupMatch> match = match_fixup(definition)) return emit_with_fixup(*match);
+
+    if (is_narrow(definition.dtype)) {  // It is a cast, which rounds.
+      const LoopKind rounding = {opcode, definition.dtype};
+      VectorInstruction instruction = with_source(Kind::kCompute, varies, instruction_for(definition.slots[0]));
+      instruction.operation = rounding;
+      instruction.loop = simd_.elementwise(rounding);
+      return emit(instruction);
+    }
 
     // Only the first operand can be fused into the loop, so a sum or product tries both orders.
     std::vector<int> operands(definition.operands().begin(), definition.operands().end());
@@ -296,7 +309,10 @@ class Translator {
     for (int output = 0; output < std::ssize(kernel_.outputs); ++output) {
       const int view = static_cast<int>(kernel_.inputs.size()) + output;
       const bool is_once_a_row = kernel_.kind == KernelKind::kRow && strides_(view, axes_.column) == 0;
-      const int result = instruction_for(kernel_.results[output]);
+      // The store of a narrow type rounds, so the cast before it needs no loop.
+      const Instruction& stored = formula_[kernel_.results[output]];
+      const bool is_narrowing = stored.opcode == Opcode::kCast && is_narrow(stored.dtype);
+      const int result = instruction_for(is_narrowing ? stored.slots[0] : kernel_.results[output]);
       const int source = is_once_a_row ? result : broadcast(result);
 
       // A load is usually only a pointer into its tensor, which the store of another output might overwrite.
@@ -305,6 +321,7 @@ class Translator {
 
       stores.push_back(with_source(Kind::kStore, is_once_a_row ? Varies::kByRow : Varies::kByElement, source));
       stores.back().view = view;
+      stores.back().stored_as = stored.dtype;
     }
     for (const VectorInstruction& store : stores) emit(store);
   }

@@ -63,6 +63,8 @@ struct VectorInstruction {
   /// The view that is loaded or stored, numbered as in Call::cursors. For kCompute, an output that the loop may write
   /// to in place of its register, or kNoValue.
   int view = kNoValue;
+  /// For kLoad and kStore, the type of that view.
+  DType stored_as = DType::kF32;
   /// For kLoad: the values have to be copied to the register, because the tensor may be overwritten before their use.
   bool must_copy = false;
   /// Whether a later pass reloads the result. If so, its register holds a whole row, however long.

@@ -25,12 +25,9 @@ class CheckRoutine final : public Routine {
     }
 
     const double limit = kernel_.fill;
-    visit_dtype(kernel_.inputs[0].dtype, [&]<typename T>(T) {
-      if constexpr (std::same_as<T, float>) {
-        if (simd_.largest_magnitude(input.floats(), count_elements(call)) < limit) return;
-      }
-      scan(call, input.as<T>(), [limit](double value) { return !(std::abs(value) < limit); });
-    });
+    const auto is_bad = [limit](double value) { return !(std::abs(value) < limit); };
+    if (kernel_.inputs[0].dtype == DType::kF64) return scan(call, input.as<double>(), is_bad);
+    if (is_bad(simd_.largest_magnitude(input.floats(), count_elements(call)))) scan(call, input.floats(), is_bad);
   }
 
  private:

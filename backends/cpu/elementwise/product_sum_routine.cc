@@ -71,7 +71,7 @@ class ProductSumRoutine final : public Routine {
 }  // namespace
 
 bool is_product_sum(const Kernel& kernel, int64_t lanes) {
-  if (kernel.kind != KernelKind::kReduce || kernel.combine != Opcode::kAdd || kernel.uses(DType::kF64)) return false;
+  if (kernel.kind != KernelKind::kReduce || kernel.combine != Opcode::kAdd || kernel.uses_64_bits()) return false;
   const bool multiplies_two_loads =
       kernel.inputs.size() == 2 && kernel.formula.size() == 3 && kernel.formula[2].opcode == Opcode::kMul;
 

@@ -35,7 +35,7 @@ bool is_read_after(int position, int tensor, const Kernel& kernel, const Bytecod
 void choose_direct_stores(const Kernel& kernel, const std::vector<int>& last_uses, Bytecode& code) {
   using enum VectorInstruction::Kind;
   for (const VectorInstruction& store : code.instructions) {
-    if (store.kind != kStore || store.varies != Varies::kByElement) continue;
+    if (store.kind != kStore || store.varies != Varies::kByElement || is_narrow(store.stored_as)) continue;
 
     const VectorInstruction& source = code.instructions[store.sources[0]];
     const int producer = source.kind == kReload ? source.sources[0] : store.sources[0];

@@ -13,8 +13,8 @@ std::unique_ptr<Routine> make_pointwise_routine(const Kernel& kernel, const Prim
 /// For a reduce kernel whose lanes are floats.
 std::unique_ptr<Routine> make_reduce_routine(const Kernel& kernel, const Primitives& simd);
 
-/// For a map, row or reduce kernel whose lanes are doubles.
-std::unique_ptr<Routine> make_f64_formula_routine(const Kernel& kernel);
+/// For a map, row or reduce kernel whose lanes have 64 bits.
+std::unique_ptr<Routine> make_wide_formula_routine(const Kernel& kernel);
 
 /// For either kind of check, on any type.
 std::unique_ptr<Routine> make_check_routine(const Kernel& kernel, const Primitives& simd);

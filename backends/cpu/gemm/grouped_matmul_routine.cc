@@ -133,7 +133,7 @@ class GroupedRowsRoutine final : public GroupedRoutine {
   }
 
   void pack_bucket(const Call& call, int64_t bucket, float* to) const {
-    gemm_.pack(to, inner_ * gemm_.panel_columns, weights_of(call, bucket), inner_stride_, outer_stride_, inner_,
+    gemm_.pack(to, inner_ * gemm_.panel_columns, 0, weights_of(call, bucket), inner_stride_, outer_stride_, inner_,
                outer_);
   }
 
@@ -160,19 +160,19 @@ class GroupedRowsRoutine final : public GroupedRoutine {
                 int64_t column) const {
     const int64_t columns = std::min(kSumColumns, outer_ - column);
     std::ranges::transform(rows, scratch.row_offsets, [&](int64_t row) { return row * inner_; });
-    block.a = call.cursors[kSecondFactor].floats();
+    const float* const left = call.cursors[kSecondFactor].floats();
+    const float* const right = static_cast<const float*>(block.b) + column / gemm_.panel_columns * block.b_panel_stride;
     block.a_rows = scratch.row_offsets;
     block.a_depths = scratch.depth_offsets;
-    block.b += column / gemm_.panel_columns * block.b_panel_stride;
     block.c = scratch.sums;
     block.c_row_stride = block.addend_row_stride = block.columns = round_up(columns, gemm_.lanes);
     block.rows = std::ssize(rows);
 
     for (int64_t done = 0; done < inner_; done += block.depth) {
       block.depth = std::min(kBlockDepth, inner_ - done);
+      block.a = left + done;
+      block.b = right + done * block.b_depth_stride;
       gemm_.multiply(block);
-      block.a += block.depth;
-      block.b += block.depth * block.b_depth_stride;
       block.addend = block.c;
     }
 

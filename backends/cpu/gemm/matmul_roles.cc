@@ -95,6 +95,10 @@ class RoleChoice {
 }  // namespace
 
 MatmulRoles choose_roles(const Kernel& kernel, int64_t lanes) {
+  // Only the right matrix can be narrower than the other.
+  if (kernel.inputs[0].dtype != kernel.inputs[1].dtype)
+    return RoleChoice(kernel, /*left=*/is_narrow(kernel.inputs[0].dtype) ? 1 : 0).roles();
+
   const RoleChoice straight(kernel, 0);
   const RoleChoice swapped(kernel, 1);
   return (swapped.cost(lanes) < straight.cost(lanes) ? swapped : straight).roles();

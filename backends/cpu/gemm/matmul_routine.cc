@@ -82,7 +82,7 @@ class MatmulRoutine final : public Routine {
 
   std::optional<Packing> packing(int64_t /*batch*/) const override { return right_.packing(); }
   void pack(const Call& call, std::byte* copy, int64_t first, int64_t count) const override {
-    right_.pack_panels(call, reinterpret_cast<T*>(copy), first, count);
+    right_.pack_panels(call, copy, first, count);
   }
 
   void run(const Call& call) const override {
@@ -159,7 +159,9 @@ class MatmulRoutine final : public Routine {
   /// Whether the block's left matrix is transposed, with its rows next to each other in memory, and is read for enough
   /// panels to repay copying it.
   bool should_copy_left(const Scratch& scratch, const Rectangle& block) const {
-    if (strides_(roles_.left, roles_.rows.back()) != 1 || block.columns <= 2 * gemm_.panel_columns) return false;
+    // Pairs have to be copied in any case.
+    const bool is_repaid = block.columns > 2 * gemm_.panel_columns || gemm_.depth_unit > 1;
+    if (strides_(roles_.left, roles_.rows.back()) != 1 || !is_repaid) return false;
     const std::span<const int64_t> offsets(scratch.row_offsets, block.rows);
     const auto has_gap = [](int64_t offset, int64_t next) { return next != offset + 1; };
     return std::ranges::adjacent_find(offsets, has_gap) == offsets.end();
@@ -169,7 +171,7 @@ class MatmulRoutine final : public Routine {
   void run_block(const Call& call, const Rectangle& block) const {
     const Scratch scratch = scratch_of(call);
     const int64_t padded_columns = round_up(block.columns, gemm_.lanes);
-    GemmBlock<T> operands = {.a = call.cursors[roles_.left].as<T>(),
+    GemmBlock<T> operands = {.a = call.cursors[roles_.left].bytes(kernel_.inputs[roles_.left].dtype),
                              .a_rows = scratch.row_offsets,
                              .a_depths = scratch.depth_offsets,
                              .a_is_transposed = should_copy_left(scratch, block),
@@ -195,9 +197,11 @@ class MatmulRoutine final : public Routine {
     // The depth is cut into blocks of nearly equal size. A sum over an empty batch takes one too, which writes zeros.
     const int64_t depth = call.count_points(roles_.depth);
     const int64_t depth_blocks = std::max<int64_t>(1, divide_up(depth, kBlockDepth));
+    const int64_t unit = gemm_.depth_unit;
+    const auto start_of = [&](int64_t i) { return std::min(depth, divide_up(depth, unit) * i / depth_blocks * unit); };
     for (int64_t i = 0; i < depth_blocks; ++i) {
-      const int64_t start = depth * i / depth_blocks;
-      operands.depth = depth * (i + 1) / depth_blocks - start;
+      const int64_t start = start_of(i);
+      operands.depth = start_of(i + 1) - start;
       if (depth > 0) {
         list_left_offsets(call, roles_.depth, start, operands.depth, scratch.depth_offsets);
         right_.choose_block(call, start, block.column, block.columns, scratch.right, operands);
@@ -270,12 +274,19 @@ class MatmulRoutine final : public Routine {
   std::vector<int> outer_axes_;
 };
 
+const GemmPrimitives<float>& gemm_for(const Kernel& kernel, const Primitives& simd) {
+  const DType first = kernel.inputs[0].dtype;
+  const DType second = kernel.inputs[1].dtype;
+  if (first == second) return first == DType::kF32 ? simd.f32_gemm : simd.bf16_gemm;
+  return first == DType::kF16 || second == DType::kF16 ? simd.f16_weights_gemm : simd.bf16_weights_gemm;
+}
+
 }  // namespace
 
 std::unique_ptr<Routine> make_matmul_routine(const Kernel& kernel, const Primitives& simd) {
   switch (lane_type_of(kernel)) {
     case LaneType::kFloat:
-      return std::make_unique<MatmulRoutine<float>>(kernel, simd, simd.f32_gemm);
+      return std::make_unique<MatmulRoutine<float>>(kernel, simd, gemm_for(kernel, simd));
     case LaneType::kDouble:
       return std::make_unique<MatmulRoutine<double>>(kernel, simd, simd.f64_gemm);
   }

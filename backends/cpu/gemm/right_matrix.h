@@ -23,16 +23,17 @@ class RightMatrix {
         roles_(roles),
         gemm_(gemm),
         strides_(kernel),
+        dtype_(kernel.inputs[roles.right].dtype),
         column_stride_(strides_(roles.right, roles.columns)),
         depth_stride_(strides_(roles.right, roles.depth.back())) {}
 
   /// The whole matrix can be packed if all samples are multiplied by the same one. Each part of the copy is a panel.
   std::optional<Packing> packing() const {
-    const bool spans_batch = kernel_.reduces_batch() || roles_.columns == 0;
-    if (!kernel_.batched || spans_batch || column_stride_ == 0) return std::nullopt;
+    const bool spans_batch = kernel_.reduces_batch() || (kernel_.batched && roles_.columns == 0);
+    if (spans_batch || column_stride_ == 0) return std::nullopt;
 
     int64_t depth = 1;
-    Sizes layout = {kernel_.inputs[roles_.right].offset, kernel_.extents[roles_.columns], column_stride_};
+    Sizes layout = {gemm_.depth_unit, kernel_.inputs[roles_.right].offset, kernel_.extents[roles_.columns], column_stride_};
     for (const int axis : other_axes(kernel_, {roles_.columns})) {
       if (std::ranges::count(roles_.depth, axis) > 0) {
         depth *= kernel_.extents[axis];
@@ -43,11 +44,11 @@ class RightMatrix {
     }
 
     const int64_t panels = divide_up(kernel_.extents[roles_.columns], gemm_.panel_columns);
-    return Packing{roles_.right, panels * panel_stride(depth) * int64_t{sizeof(T)}, panels, layout};
+    return Packing{roles_.right, panels * panel_stride(depth) * size_of(dtype_), panels, layout};
   }
 
   /// Writes `count` panels of that copy, from `first` on.
-  void pack_panels(const Call& call, T* copy, int64_t first, int64_t count) const {
+  void pack_panels(const Call& call, std::byte* copy, int64_t first, int64_t count) const {
     // Each panel is a stream of writes, and the processor can follow only a few.
     constexpr int64_t kPanelsAtOnce = 8;
     const int64_t depth = call.count_points(roles_.depth);
@@ -55,7 +56,7 @@ class RightMatrix {
       const int64_t end_panel = std::min(panel + kPanelsAtOnce, first + count);
       const int64_t column = panel * gemm_.panel_columns;
       const int64_t end_column = std::min(end_panel * gemm_.panel_columns, call.extents[roles_.columns]);
-      pack(call, copy + panel * panel_stride(depth), panel_stride(depth), 0, depth, column, end_column - column);
+      pack(call, copy + panel * panel_stride(depth) * size_of(dtype_), panel_stride(depth), 0, depth, column, end_column - column);
     }
   }
 
@@ -70,14 +71,14 @@ class RightMatrix {
       const int64_t panel = (share_offset / column_stride_ + column) / panel_columns;
       block.b_depth_stride = panel_columns;
       block.b_panel_stride = panel_stride(call.count_points(roles_.depth));
-      block.b = reinterpret_cast<const T*>(call.packed) + panel * block.b_panel_stride + start * panel_columns;
+      block.b = call.packed + (panel * block.b_panel_stride + start * panel_columns) * size_of(dtype_);
     } else if (is_better_in_place(call, start, columns, block)) {
       block.b_depth_stride = depth_stride_;
       block.b_panel_stride = panel_columns;
       block.b = element_at(call, start, column);
     } else {
       block.b_depth_stride = panel_columns;
-      block.b_panel_stride = block.depth * panel_columns;
+      block.b_panel_stride = round_up(block.depth, gemm_.depth_unit) * panel_columns;
       block.b = scratch;
       pack(call, scratch, block.b_panel_stride, start, block.depth, column, columns);
     }
@@ -85,11 +86,11 @@ class RightMatrix {
 
  private:
   /// Padding the depth to an odd number keeps the panels out of each other's cache sets.
-  int64_t panel_stride(int64_t depth) const { return (depth | 1) * gemm_.panel_columns; }
+  int64_t panel_stride(int64_t depth) const { return (divide_up(depth, gemm_.depth_unit) | 1) * gemm_.depth_unit * gemm_.panel_columns; }
 
-  const T* element_at(const Call& call, int64_t depth, int64_t column) const {
-    return call.cursors[roles_.right].template as<T>() + column * column_stride_ +
-           strides_.offset_at(call, roles_.right, roles_.depth, depth);
+  const void* element_at(const Call& call, int64_t depth, int64_t column) const {
+    return call.cursors[roles_.right].bytes(dtype_, column * column_stride_ +
+           strides_.offset_at(call, roles_.right, roles_.depth, depth));
   }
 
   /// How many steps of depth from `start` on are evenly spaced.
@@ -99,7 +100,7 @@ class RightMatrix {
   }
 
   bool is_better_in_place(const Call& call, int64_t start, int64_t columns, const GemmBlock<T>& block) const {
-    const bool has_whole_vectors = column_stride_ == 1 && columns == block.columns;
+    const bool has_whole_vectors = column_stride_ == 1 && columns == block.columns && gemm_.depth_unit == 1;
     if (!has_whole_vectors || count_even_depth(call, start) < block.depth) return false;
 
     // Packing does not pay for a matrix that is read only a few times, or that is nearly as compact as a panel.
@@ -109,11 +110,11 @@ class RightMatrix {
   }
 
   /// Packs [depth, columns] from `start` and `column` on, one run of evenly spaced depth at a time.
-  void pack(const Call& call, T* out, int64_t out_panel_stride, int64_t start, int64_t depth, int64_t column,
+  void pack(const Call& call, void* out, int64_t out_panel_stride, int64_t start, int64_t depth, int64_t column,
             int64_t columns) const {
     for (int64_t done = 0; done < depth;) {
       const int64_t length = std::min(count_even_depth(call, start + done), depth - done);
-      gemm_.pack(out + done * gemm_.panel_columns, out_panel_stride, element_at(call, start + done, column),
+      gemm_.pack(out, out_panel_stride, done, element_at(call, start + done, column),
                  depth_stride_, column_stride_, length, columns);
       done += length;
     }
@@ -123,6 +124,7 @@ class RightMatrix {
   const MatmulRoles& roles_;
   const GemmPrimitives<T>& gemm_;
   Strides strides_;
+  DType dtype_;
   int64_t column_stride_;
   /// Along the innermost depth axis.
   int64_t depth_stride_;

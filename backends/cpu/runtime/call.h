@@ -27,6 +27,10 @@ struct Cursor {
   T* as() const {
     return static_cast<T*>(data) + offset;
   }
+  /// The same for elements of a type that is known only at run time, `further` of them on.
+  std::byte* bytes(DType dtype, int64_t further = 0) const {
+    return static_cast<std::byte*>(data) + (offset + further) * size_of(dtype);
+  }
   float* floats() const { return as<float>(); }
   const int32_t* ints() const { return as<int32_t>(); }
 };

@@ -4,14 +4,6 @@
 
 namespace lazuli::cpu {
 
-LaneType lane_type_of(const Kernel& kernel) {
-  LaneType widest = LaneType::kFloat;
-  for (const DTypeTraits& row : kDTypes) {
-    if (kernel.uses(row.dtype)) widest = std::max(widest, lane_type_of(row.dtype));
-  }
-  return widest;
-}
-
 std::vector<int> other_axes(const Kernel& kernel, std::initializer_list<int> taken) {
   std::vector<int> axes;
   for (int axis = 0; axis < kernel.rank(); ++axis) {

@@ -57,25 +57,13 @@ class Routine {
 
 // ---- How routines hold values ----
 
-/// The SIMD routines move f32 and i32 alike, as the 32 bits of a float. A kernel with any type that does not fit those
-/// lanes gets a routine that works on doubles.
+/// The SIMD routines move f32 and i32 alike, as the 32 bits of a float, and hold a narrow value as its wide one. A kernel
+/// with any type that does not fit those lanes gets a routine with lanes of 64 bits.
 enum class LaneType : uint8_t { kFloat, kDouble };
 
-constexpr LaneType lane_type_of(DType dtype) {
-  switch (dtype) {
-    case DType::kF32:
-    case DType::kI32:
-      return LaneType::kFloat;
-    case DType::kF64:
-      return LaneType::kDouble;
-  }
-  __builtin_unreachable();
-}
+inline LaneType lane_type_of(const Kernel& kernel) { return kernel.uses_64_bits() ? LaneType::kDouble : LaneType::kFloat; }
 
-/// The widest that any of the kernel's views and values needs.
-LaneType lane_type_of(const Kernel& kernel);
-
-/// The float that stands for `value` in a lane, where `dtype` is one of LaneType::kFloat.
+/// The float that stands for `value` in a lane, where `dtype` has at most 32 bits.
 inline float lane_bits(double value, DType dtype) {
   return is_float(dtype) ? static_cast<float>(value) : std::bit_cast<float>(static_cast<int32_t>(value));
 }

@@ -29,7 +29,7 @@ struct alignas(kAlignment) Worker : GrowingMemory {
   std::atomic<int64_t> next_item = 0;
 };
 
-/// One executable's workers. Their memory only grows.
+/// One program's workers. Their memory only grows.
 class Workers {
  public:
   explicit Workers(ThreadPool& pool) : pool_(pool), workers_(pool.size()) {}
@@ -44,6 +44,13 @@ class Workers {
   absl::Status reserve_shared(int64_t bytes) { return shared_.reserve(bytes, "the threads' shared scratch memory"); }
   std::byte* shared() const { return shared_.memory.get(); }
 
+  /// Another block, which stays as it is until the next launch that computes.
+  GrowingMemory& keep_memory() {
+ if (kept_blocks_ == kept_.size()) kept_.emplace_back();
+ return kept_[kept_blocks_++];
+}
+  void give_up_kept_memory() { kept_blocks_ = 0; }
+
   void run(int count, absl::FunctionRef<void(int)> share) { pool_.run(count, share); }
   /// Has up to `count` workers call visit(worker, item) for each item below `items`. Each begins with its own share,
   /// and then helps with those of the others, so a core that is slow or busy holds nobody up. The result of an item
@@ -56,6 +63,8 @@ class Workers {
   ThreadPool& pool_;
   std::vector<Worker> workers_;
   GrowingMemory shared_;
+  std::vector<GrowingMemory> kept_;
+  size_t kept_blocks_ = 0;
 };
 
 /// Part `index` of `count` nearly equal parts of [0, total), which start at multiples of `unit`.

@@ -37,6 +37,7 @@ class TiledStage final : public Stage {
  public:
   TiledStage(const Plan& plan, const Phase& phase, const Primitives& simd, PackedWeights& weights)
       : plan_(plan), phase_(phase), simd_(simd), weights_(weights), sizes_(plan, phase) {
+    steps_.reserve(phase.kernels.size());
     for (const Kernel& kernel : phase.kernels) {
       Step& step = steps_.emplace_back(Step{CompiledKernel(kernel, simd)});
       step.min_streamed_batch = min_streamed_batch(plan, kernel);
@@ -285,16 +286,16 @@ class TiledStage final : public Stage {
     });
   }
 
-  /// Only floats are reduced, so a lane holds the element's own type.
   void combine_sums(const Kernel& kernel, Cursor total, Cursor term, int64_t count) const {
-    switch (lane_type_of(kernel.outputs[0].dtype)) {
-      case LaneType::kFloat:
-        combine_block(simd_, kernel.combine, {total.floats(), 0, 1, 1, count}, {term.floats()});
-        break;
-      case LaneType::kDouble:
-        std::transform(total.as<double>(), total.as<double>() + count, term.as<double>(), total.as<double>(),
-                       [&](double a, double b) { return compute_in_f64(kernel.combine, a, b, 0); });
-        break;
+    const Opcode combine = kernel.combine;
+    if (kernel.outputs[0].dtype == DType::kF32) {
+      combine_block(simd_, combine, {total.floats(), 0, 1, 1, count}, {term.floats()});
+    } else if (kernel.outputs[0].dtype == DType::kF64) {
+      std::transform(total.as<double>(), total.as<double>() + count, term.as<double>(), total.as<double>(),
+                     [&](double a, double b) { return compute_in_f64(combine, a, b, 0); });
+    } else {
+      std::transform(total.as<int64_t>(), total.as<int64_t>() + count, term.as<int64_t>(), total.as<int64_t>(),
+                     [&](int64_t a, int64_t b) { return compute_on_integers(combine, a, b); });
     }
   }
 

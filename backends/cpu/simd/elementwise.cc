@@ -9,12 +9,13 @@
 #include <utility>
 
 #include "lazuli/backends/cpu/simd/primitives.h"
+#include "lazuli/device/kernel/arithmetic.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "lazuli/backends/cpu/simd/elementwise.cc"
 #include <hwy/foreach_target.h>
 
-#include "lazuli/backends/cpu/simd/vector_math-inl.h"
+#include "lazuli/backends/cpu/simd/narrow-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lazuli::cpu::HWY_NAMESPACE {
@@ -61,8 +62,8 @@ HWY_INLINE auto compute_on_ints(Vector a, [[maybe_unused]] Vector b) {
   if constexpr (kOpcode == Opcode::kAdd) return hn::BitCast(kFloats, hn::Add(x, y));
   if constexpr (kOpcode == Opcode::kSub) return hn::BitCast(kFloats, hn::Sub(x, y));
   if constexpr (kOpcode == Opcode::kMul) return hn::BitCast(kFloats, hn::Mul(x, y));
-  if constexpr (kOpcode == Opcode::kDiv) {
-    return lane_by_lane<int32_t>(a, b, [](int64_t p, int64_t q) { return static_cast<int32_t>(q == 0 ? 0 : p / q); });
+  if constexpr (kOpcode == Opcode::kDiv || kOpcode == Opcode::kRemainder) {
+    return lane_by_lane<int32_t>(a, b, [](int32_t p, int32_t q) { return compute_on_integers(kOpcode, p, q); });
   }
   if constexpr (kOpcode == Opcode::kMin) return hn::BitCast(kFloats, hn::Min(ints(a), ints(b)));
   if constexpr (kOpcode == Opcode::kMax) return hn::BitCast(kFloats, hn::Max(ints(a), ints(b)));
@@ -95,6 +96,8 @@ HWY_INLINE auto compute(Vector a, [[maybe_unused]] Vector b, [[maybe_unused]] Ve
   if constexpr (kOpcode == Opcode::kCos) return lane_by_lane<float>(a, a, [](float x, float) { return std::cos(x); });
   if constexpr (kOpcode == Opcode::kPow)
     return lane_by_lane<float>(a, b, [](float x, float y) { return std::pow(x, y); });
+  if constexpr (kOpcode == Opcode::kRemainder)
+    return lane_by_lane<float>(a, b, [](float x, float y) { return std::fmod(x, y); });
   if constexpr (kOpcode == Opcode::kNeg) return hn::Neg(a);
   if constexpr (kOpcode == Opcode::kAbs) return hn::Abs(a);
   if constexpr (kOpcode == Opcode::kExp) return exponential(a);
@@ -136,6 +139,8 @@ class Row {
       }
     } else if constexpr (kKind.is_pair()) {
       return compute<kKind.opcode>(compute<kKind.inner>(at<0>(i), at<1>(i), splat(0)), at<2>(i), splat(0));
+    } else if constexpr (is_narrow(kKind.dtype)) {
+      return rounded_to<StoredAs<kKind.dtype>>(at<0>(i));
     } else if constexpr (is_integer(kKind.dtype)) {
       return compute_on_ints<kKind.opcode>(at<0>(i), at<1>(i));
     } else {
@@ -238,14 +243,18 @@ constexpr bool needs_loop(Opcode opcode, DType dtype) {
   return takes_operands_of(opcode, dtype) && !reduces_row(opcode);
 }
 
-/// Every loop that is compiled, apart from its masks: each opcode on each of the two types of a lane, and the pairs.
+/// Every loop that is compiled, apart from its masks: each opcode on each of the two types of a lane, the cast to each
+/// narrow type, and the pairs.
 constexpr auto kLoopKinds = [] {
-  std::array<LoopKind, 2 * kOpcodes.size() + kFusedPairs.size()> kinds{};
+  std::array<LoopKind, 2 * kOpcodes.size() + kDTypes.size() + kFusedPairs.size()> kinds{};
   size_t count = 0;
   for (const DType dtype : {DType::kF32, DType::kI32}) {
     for (const OpcodeTraits& row : kOpcodes) {
       if (needs_loop(row.opcode, dtype)) kinds[count++] = {row.opcode, dtype};
     }
+  }
+  for (const DTypeTraits& row : kDTypes) {
+    if (is_narrow(row.dtype)) kinds[count++] = {Opcode::kCast, row.dtype};
   }
   for (const LoopKind& pair : kFusedPairs) kinds[count++] = pair;
   return std::pair(kinds, count);

@@ -28,7 +28,7 @@ inline constexpr int kMaxLoopSources = 4;
 /// and {kWhere, kF32, kLess} is where(s0 < s1, s2, s3).
 struct LoopKind {
   Opcode opcode;
-  /// The type of the first source.
+  /// The type of the first source, or for a cast to a narrow type that type.
   DType dtype = DType::kF32;
   /// In a pair, the operation that takes the first sources, and gives `opcode` its first operand. Otherwise kLoad.
   Opcode inner = Opcode::kLoad;
@@ -117,18 +117,18 @@ struct AccumulatorStep {
 inline constexpr int64_t kBlockDepth = 256;
 
 /// The arguments of the micro-kernel: c[rows, columns] = a[rows, depth] · b[depth, columns] + addend. The columns are a
-/// whole number of vectors.
+/// whole number of vectors. The sums are of type T, and `a` and `b` of the types that their GemmPrimitives take.
 template <typename T>
 struct GemmBlock {
   /// Its element (row, k) is a[a_rows[row] + a_depths[k]].
-  const T* a;
+  const void* a;
   const int64_t* a_rows;
   const int64_t* a_depths;
   /// Whether consecutive rows of `a` are adjacent in memory, and its steps of depth far apart. The micro-kernel then
   /// copies the few rows that it is working on, since they would otherwise take a cache line for each step.
   bool a_is_transposed;
   /// It consists of panels, each GemmPrimitives::panel_columns wide.
-  const T* b;
+  const void* b;
   int64_t b_depth_stride;
   int64_t b_panel_stride;
   /// Null for none. It may be `c`.
@@ -146,9 +146,12 @@ struct GemmPrimitives {
   /// The elements in a vector of T.
   int64_t lanes;
   int64_t panel_columns;
-  /// Copies [depth, columns] to panels of [depth, panel_columns], and fills the last vector of each row with zeros.
-  void (*pack)(T* out, int64_t panel_stride, const T* in, int64_t depth_stride, int64_t column_stride, int64_t depth,
-               int64_t columns);
+  /// The steps of depth that one instruction multiplies. Panels interleave that many, and blocks start at a multiple.
+  int64_t depth_unit;
+  /// Copies [depth, columns] to panels of [depth, panel_columns], from their step `out_depth` on, and fills the last
+  /// vector of each row with zeros.
+  void (*pack)(void* out, int64_t panel_stride, int64_t out_depth, const void* in, int64_t depth_stride,
+               int64_t column_stride, int64_t depth, int64_t columns);
   void (*multiply)(const GemmBlock<T>& block);
 };
 
@@ -170,6 +173,8 @@ struct RowLists {
 };
 
 inline constexpr int64_t kSpareEntries = kMaxLanes;
+/// A longer sum is taken in parts, which keeps its rounding error small.
+inline constexpr int64_t kMaxTermsOfSum = 256;
 
 /// The width at which sums over lists are fastest. A row of it is four cache lines, which pays for reading its index,
 /// and yet a hundred such rows fit the first-level cache.
@@ -271,6 +276,16 @@ struct WinogradPrimitives {
   SquareTransform to_filters;
 };
 
+// ---- Narrow types ----
+
+struct NarrowPrimitives {
+  /// Convert between `count` elements, which are `stride` apart, and consecutive lanes.
+  void (*widen)(float* out, const void* row, int64_t stride, int64_t count);
+  void (*narrow)(void* row, int64_t stride, const float* in, int64_t count);
+  /// For a float: Primitives::sum_rows with `rows` in place of the data of RowSums::in.
+  void (*sum_rows)(const RowSums& sums, const void* rows);
+};
+
 // ---- The table ----
 
 struct Primitives {
@@ -310,7 +325,14 @@ struct Primitives {
 
   GemmPrimitives<float> f32_gemm;
   GemmPrimitives<double> f64_gemm;
+  /// With a right matrix of 16 bits.
+  GemmPrimitives<float> f16_weights_gemm;
+  GemmPrimitives<float> bf16_weights_gemm;
+  /// With both matrices in bf16. It is all zeros unless the processor has instructions for that.
+  GemmPrimitives<float> bf16_gemm;
   WinogradPrimitives winograd;
+  /// By DType, for the narrow ones.
+  std::array<NarrowPrimitives, kDTypes.size()> narrow;
 
   /// Copies the indices that are present, and their values if there are any, and returns their number. It may write
   /// kSpareEntries more.
@@ -330,6 +352,7 @@ TableFiller row_primitives(InstructionSet set);
 TableFiller matmul_primitives(InstructionSet set);
 TableFiller winograd_primitives(InstructionSet set);
 TableFiller sparse_primitives(InstructionSet set);
+TableFiller narrow_primitives(InstructionSet set);
 
 /// The version of `filler` for an InstructionSet.
 #define LZ_FILLER_FOR(set, filler)                                                                      \

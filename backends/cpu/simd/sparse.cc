@@ -17,8 +17,6 @@ HWY_BEFORE_NAMESPACE();
 namespace lazuli::cpu::HWY_NAMESPACE {
 namespace {
 
-/// A longer sum is taken in parts, which keeps its rounding error small.
-constexpr int64_t kMaxTermsOfSum = 256;
 /// In vectors.
 constexpr int kWidestBlock = 8;
 

@@ -19,8 +19,8 @@ constexpr int kOutputView = 2;
 /// PendingSums.
 constexpr int64_t kMaxPlainTerms = 1024;
 
-/// T is the type of a lane, so a float also serves for the bits of an i32.
-template <typename T>
+/// T is the type of a lane, so a float also serves for the bits of an i32. Only a gather's source may be `Stored` narrower.
+template <typename T, typename Stored = T>
 class IndexingRoutine final : public Routine {
  public:
   IndexingRoutine(const Kernel& kernel, T fill)
@@ -76,15 +76,18 @@ class IndexingRoutine final : public Routine {
     const bool gathers = kernel_.kind == KernelKind::kGather;
     if (!present && !gathers) return;
 
-    // An absent index of a gather reads the fill value over and over.
-    const int64_t from_stride = present ? strides_(kSourceView, inner_axis_) : 0;
+    const int64_t from_stride = strides_(kSourceView, inner_axis_);
     const int64_t to_stride = strides_(kOutputView, inner_axis_);
     const int64_t shift = index * kernel_.index_step;
     const int64_t from_offset = first * from_stride + (gathers ? shift : 0);
     const int64_t to_offset = first * to_stride + (gathers ? 0 : shift);
 
-    const T* const from = present ? call.cursors[kSourceView].as<T>() + from_offset : &fill_;
     T* const to = call.cursors[kOutputView].as<T>() + to_offset;
+    if (!present) {
+      for (int64_t i = 0; i < count; ++i) store(to + i * to_stride, fill_);
+      return;
+    }
+    const Stored* const from = call.cursors[kSourceView].as<Stored>() + from_offset;
     for (int64_t i = 0; i < count; ++i) store(to + i * to_stride, from[i * from_stride]);
   }
 
@@ -101,12 +104,18 @@ class IndexingRoutine final : public Routine {
 }  // namespace
 
 std::unique_ptr<Routine> make_indexing_routine(const Kernel& kernel) {
-  switch (lane_type_of(kernel)) {
-    case LaneType::kFloat:
-      return std::make_unique<IndexingRoutine<float>>(kernel, lane_bits(kernel.fill, kernel.outputs[0].dtype));
-    case LaneType::kDouble:
-      return std::make_unique<IndexingRoutine<double>>(kernel, kernel.fill);
+  const auto fill = [&] { return lane_bits(kernel.fill, kernel.outputs[0].dtype); };
+  // clang-format off
+  switch (kernel.inputs[kSourceView].dtype) {
+    case DType::kF32:
+    case DType::kI32: return std::make_unique<IndexingRoutine<float>>(kernel, fill());
+    case DType::kF16: return std::make_unique<IndexingRoutine<float, Float16>>(kernel, fill());
+    case DType::kBf16: return std::make_unique<IndexingRoutine<float, BFloat16>>(kernel, fill());
+    case DType::kF64: return std::make_unique<IndexingRoutine<double>>(kernel, kernel.fill);
+    case DType::kI64: return std::make_unique<IndexingRoutine<int64_t>>(kernel, static_cast<int64_t>(kernel.fill));
+    case DType::kI8: case DType::kU8: case DType::kBool: break;  // Only formulas read these.
   }
+  // clang-format on
   __builtin_unreachable();
 }
 

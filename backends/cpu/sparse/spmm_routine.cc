@@ -18,7 +18,8 @@ int64_t count_chunk_rows(const Kernel& kernel) { return kernel.batched && kernel
 class SpmmRoutine final : public SparseRoutine {
  public:
   SpmmRoutine(const Kernel& kernel, const Primitives& simd)
-      : SparseRoutine(kernel, simd), chunk_rows_(limit_chunk_rows(count_chunk_rows(kernel), slots_)) {}
+      : SparseRoutine(kernel, simd), chunk_rows_(limit_chunk_rows(count_chunk_rows(kernel), slots_)),
+ narrow_(is_narrow(kernel.inputs[1].dtype) ? &simd.narrow[static_cast<size_t>(kernel.inputs[1].dtype)] : nullptr) {}
 
   int64_t scratch_bytes() const override { return bytes_of<Scratch>(*this); }
 
@@ -37,14 +38,23 @@ class SpmmRoutine final : public SparseRoutine {
   void pack(const Call& call, std::byte* copy, int64_t first, int64_t count) const override {
     for (int64_t panel = first; panel < first + count; ++panel) {
       const int64_t column = panel * kPanelColumns;
-      simd_.copy_rows(reinterpret_cast<float*>(copy) + column * limit_, kPanelColumns,
-                      {call.cursors[1].floats() + column, table_row_stride_}, limit_,
-                      std::min(kPanelColumns, width_ - column));
+      const int64_t columns = std::min(kPanelColumns, width_ - column);
+      float* const out = reinterpret_cast<float*>(copy) + column * limit_;
+      if (narrow_ == nullptr) {
+        simd_.copy_rows(out, kPanelColumns, {call.cursors[1].floats() + column, table_row_stride_}, limit_, columns);
+        continue;
+      }
+      // A table that is packed stays in the cache, where converting it would cost more than its bytes do.
+      for (int64_t row = 0; row < limit_; ++row) {
+        const std::byte* const in = call.cursors[1].bytes(kernel_.inputs[1].dtype, row * table_row_stride_ + column);
+        narrow_->widen(out + row * kPanelColumns, in, 1, columns);
+      }
     }
   }
 
   void run(const Call& call) const override {
-    if (is_scalar()) return look_up_scalars(call);
+    const DType table_type = kernel_.inputs[1].dtype;
+    if (is_scalar() && !is_narrow(table_type)) return look_up_scalars(call);
 
     ScratchLayout layout(call.scratch);
     Scratch scratch(layout, *this);
@@ -54,7 +64,7 @@ class SpmmRoutine final : public SparseRoutine {
       const Slots<float> out = slots_of(call, output_, first);
       sum_lists(call, scratch,
                 {.lists = scratch.by_row,
-                 .in = {call.cursors[1].floats(), table_row_stride_},
+                 .in = {reinterpret_cast<const float*>(call.cursors[1].bytes(table_type)), table_row_stride_},
                  .out = out.data,
                  .out_row_stride = out.row_stride,
                  .width = call.extents[kWidth],
@@ -95,6 +105,7 @@ class SpmmRoutine final : public SparseRoutine {
   /// any batch.
   void sum_lists(const Call& call, Scratch& scratch, RowSums sums) const {
     const bool reads_packed = call.packed != nullptr && sums.lists.entries() >= int64_t{limit_};
+    if (narrow_ != nullptr && !reads_packed) return narrow_->sum_rows(sums, sums.in.data);
     const bool copies_panels = rereads_table() && repays_panels(sums.lists, limit_, table_row_stride_);
     if (!reads_packed && !copies_panels) return simd_.sum_rows(sums);
 
@@ -128,6 +139,8 @@ class SpmmRoutine final : public SparseRoutine {
   }
 
   int64_t chunk_rows_;
+  /// Null unless the table is of a narrow type.
+  const NarrowPrimitives* narrow_;
 };
 
 }  // namespace

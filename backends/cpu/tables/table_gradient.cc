@@ -181,10 +181,11 @@ absl::Status TableGradient::run(const Launch& launch, Workers& workers) {
   }
   LZ_RETURN_IF_ERROR(workers.reserve(sizes.workers, bytes_of<Scratch>(*this, sizes)));
   LZ_RETURN_IF_ERROR(workers.reserve_shared(bytes_of<Shared>(*this, sizes)));
-  LZ_RETURN_IF_ERROR(kept_.reserve(bytes_of<Kept>(*this, sizes), "the entries of a table's gradient"));
+  GrowingMemory& kept_memory = workers.keep_memory();
+  LZ_RETURN_IF_ERROR(kept_memory.reserve(bytes_of<Kept>(*this, sizes), "the entries of a table's gradient"));
 
   ScratchLayout shared_layout(workers.shared());
-  ScratchLayout kept_layout(kept_.memory.get());
+  ScratchLayout kept_layout(kept_memory.memory.get());
   Shared shared(shared_layout, *this, sizes);
   const Kept kept(kept_layout, *this, sizes);
   hot_sums_ = kept.hot_sums;

@@ -101,7 +101,6 @@ class TableGradient final : public Stage {
   int64_t width_;
   bool has_weights_ = false;
 
-  GrowingMemory kept_;
   /// A hot row has one entry, whose source is the complement of its number.
   std::span<const Entry> entries_;
   /// The sums of the hot rows, in panels of kPanelColumns.

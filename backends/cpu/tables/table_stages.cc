@@ -8,7 +8,7 @@
 namespace lazuli::cpu {
 
 bool TableStages::takes(const Kernel& kernel) const {
-  if (lane_type_of(kernel) != LaneType::kFloat) return false;
+  if (lane_type_of(kernel) != LaneType::kFloat || kernel.has_narrow_view()) return false;
   bool has_view_on_demand = false;
   kernel.for_each_tensor_view([&](const View& view) { has_view_on_demand |= plan_.is_on_demand(view); });
   return has_view_on_demand || kernel.kind == KernelKind::kSpmmTransposed ||

@@ -39,10 +39,9 @@ if (reports && (finding[0] == 0 || finding[0] > first + 1)) {
 Routine check_routine(const lz_kernel& kernel, const Geometry& geometry) {
   const KernelText text(kernel);
   const Count points = text.count(text.all_axes());
-  const std::string is_good =
-      kernel.kind == LZ_CHECK_FINITE
-          ? "fabs(value) < " + constant_text(kernel.fill, dtype_of(kernel.inputs[0]))
-          : absl::StrCat("value >= -1 && value <= ", std::min<int64_t>(kernel.index_limit - 1, INT32_MAX));
+  const std::string is_good = kernel.kind == LZ_CHECK_FINITE
+                                  ? "fabs(value) < " + constant_text(kernel.fill, dtype_of(kernel.inputs[0]))
+                                  : absl::StrCat("value >= -1 && value <= ", text.last_index());
   const auto passes = [=, finding = first_finding(kernel.check)](int64_t batch) {
     const int64_t groups = std::min(divide_up(points.at(batch), 4 * geometry.group_size), kMaxCheckGroups);
     return Passes{{groups, {groups, finding}}};

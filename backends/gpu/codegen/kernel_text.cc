@@ -8,13 +8,25 @@
 #include <vector>
 
 #include "lazuli/base/format.h"
+#include "lazuli/device/tensor/element.h"
 
 namespace lazuli::gpu {
 namespace {
 
-/// The spelling of an opcode, with $a, $b and $c for the operands and $T for the type of the result. source.cc defines
-/// the helpers that neither language has. Integer arithmetic goes through `unsigned`, whose overflow wraps around.
-const char* pattern_of(const lz_instruction& instruction, bool takes_integers) {
+const char* pattern_of_cast(DType from, DType to) {
+  if (from == DType::kF16) return "from_f16($a)";
+  if (from == DType::kBf16) return "from_bf16($a)";
+  if (to == DType::kF16) return "to_f16($a)";
+  if (to == DType::kBf16) return "to_bf16($a)";
+  if (to == DType::kBool) return "$a != 0";
+  return is_float(from) && !is_float(to) ? "TO_INTEGER_$T($a)" : "($T)$a";
+}
+
+/// The spelling of an opcode, with $a, $b and $c for the operands, $T for the type of the result, and $U for its
+/// unsigned form. source.cc defines the helpers that neither language has. Integer arithmetic is unsigned, since that
+/// wraps around.
+const char* pattern_of(const lz_instruction& instruction, DType operands) {
+  const bool takes_integers = !is_float(operands);
   // clang-format off
   switch (opcode_of(instruction)) {
     case Opcode::kBatchSize: return "($T)batch";
@@ -22,7 +34,7 @@ const char* pattern_of(const lz_instruction& instruction, bool takes_integers) {
     case Opcode::kAbs: return "fabs($a)";
     case Opcode::kFloor: return "floor($a)";
     case Opcode::kRound: return "rint($a)";
-    case Opcode::kCast: return is_float(dtype_of(instruction)) || takes_integers ? "($T)$a" : "TO_INTEGER($a)";
+    case Opcode::kCast: return pattern_of_cast(operands, dtype_of(instruction));
     case Opcode::kSqrt: return "sqrt($a)";
     case Opcode::kExp: return "exp($a)";
     case Opcode::kLog: return "log($a)";
@@ -30,12 +42,13 @@ const char* pattern_of(const lz_instruction& instruction, bool takes_integers) {
     case Opcode::kCos: return "cos($a)";
     case Opcode::kTanh: return "tanh($a)";
     case Opcode::kErf: return "erf($a)";
-    case Opcode::kAdd: return takes_integers ? "(int)((unsigned)$a + (unsigned)$b)" : "$a + $b";
-    case Opcode::kSub: return takes_integers ? "(int)((unsigned)$a - (unsigned)$b)" : "$a - $b";
-    case Opcode::kMul: return takes_integers ? "(int)((unsigned)$a * (unsigned)$b)" : "$a * $b";
-    case Opcode::kDiv: return takes_integers ? "quotient($a, $b)" : "$a / $b";
+    case Opcode::kAdd: return takes_integers ? "($T)(($U)$a + ($U)$b)" : "$a + $b";
+    case Opcode::kSub: return takes_integers ? "($T)(($U)$a - ($U)$b)" : "$a - $b";
+    case Opcode::kMul: return takes_integers ? "($T)(($U)$a * ($U)$b)" : "$a * $b";
+    case Opcode::kDiv: return takes_integers ? "$b == 0 ? 0 : $b == -1 ? ($T)(0 - ($U)$a) : $a / $b" : "$a / $b";
     case Opcode::kMin: return takes_integers ? "$a < $b ? $a : $b" : "minimum_$T($a, $b)";
     case Opcode::kMax: return takes_integers ? "$a > $b ? $a : $b" : "maximum_$T($a, $b)";
+    case Opcode::kRemainder: return takes_integers ? "$b == 0 || $b == -1 ? 0 : $a % $b" : "fmod($a, $b)";
     case Opcode::kPow: return "pow($a, $b)";
     case Opcode::kLess: return "$a < $b";
     case Opcode::kLessEqual: return "$a <= $b";
@@ -43,7 +56,7 @@ const char* pattern_of(const lz_instruction& instruction, bool takes_integers) {
     case Opcode::kAnd: return "$a & $b";
     case Opcode::kOr: return "$a | $b";
     case Opcode::kXor: return "$a ^ $b";
-    case Opcode::kShiftRight: return "(int)((unsigned)$a >> ($b & 31))";
+    case Opcode::kShiftRight: return "($T)(($U)$a >> ($b & (8 * sizeof($T) - 1)))";
     case Opcode::kWhere: return "$a ? $b : $c";
 
     // These have no pattern. expression() writes the first two, and the row skeleton the next two. A matmul's result is
@@ -69,19 +82,35 @@ const char* type_text(DType dtype) {
     case DType::kF32: return "float";
     case DType::kI32: return "int";
     case DType::kF64: return "double";
+    case DType::kI64: return "i64";
+    case DType::kF16:
+    case DType::kBf16: return "unsigned short";
+    case DType::kI8: return "signed char";
+    case DType::kU8:
+    case DType::kBool: return "unsigned char";
   }
   // clang-format on
   __builtin_unreachable();
 }
 
-std::string constant_text(double value, DType dtype) {
+std::string constant_text(Exact value, DType dtype) {
   switch (dtype) {
     case DType::kF32:
       return formatted("FLOAT_FROM_BITS(%#xu /* %.9g */)", std::bit_cast<uint32_t>(static_cast<float>(value)), value);
     case DType::kI32:
+    case DType::kI8:
+    case DType::kU8:
+    case DType::kBool:
       return formatted("(int)%d", static_cast<int32_t>(value));
+    case DType::kI64:
+      return formatted("(i64)%#xul", static_cast<uint64_t>(static_cast<int64_t>(value)));
+    case DType::kF16:
+      return formatted("%#x", cast_element<Float16>(value).bits);
+    case DType::kBf16:
+      return formatted("%#x", cast_element<BFloat16>(value).bits);
     case DType::kF64:
-      return formatted("DOUBLE_FROM_BITS((i64)%#xul /* %.17g */)", std::bit_cast<uint64_t>(value), value);
+      return formatted("DOUBLE_FROM_BITS((i64)%#xul /* %.17g */)", std::bit_cast<uint64_t>(static_cast<double>(value)),
+                       value);
   }
   __builtin_unreachable();
 }
@@ -99,7 +128,7 @@ Axes KernelText::all_axes() const {
 }
 
 Count KernelText::count(const Axes& axes) const {
-  Count count = {.batched = kernel_.batched != 0 && !axes.empty() && axes[0] == 0};
+  Count count = {.batched = kernel_.batched != 0 && !axes.empty() && axes[0] == 0, .varies = kernel_.sizes_vary != 0};
   for (const int axis : axes) count.factor *= kernel_.extents[axis];
   return count;
 }
@@ -110,8 +139,8 @@ std::string KernelText::coordinates(const Axes& axes, const char* number) const 
   for (size_t i = axes.size(); i-- > 0;) {
     const int64_t extent = kernel_.extents[axes[i]];
     // Division by a constant is cheaper without a sign. The outermost coordinate needs no remainder.
-    declarations[i] = formatted("const i64 c%d = (u64)%s / %d", axes[i], number, inner);
-    absl::StrAppend(&declarations[i], i == 0 ? ";" : absl::StrCat(" % ", extent, ";"));
+    declarations[i] = formatted("const i64 c%d = (u64)%s / %s", axes[i], number, size(inner));
+    absl::StrAppend(&declarations[i], i == 0 ? ";" : absl::StrCat(" % ", size(extent), ";"));
     inner *= extent;
   }
   return absl::StrJoin(declarations, "\n");
@@ -120,16 +149,19 @@ std::string KernelText::coordinates(const Axes& axes, const char* number) const 
 std::string KernelText::position(const lz_view& view, bool indexed) const {
   std::vector<std::string> terms;
   for (int axis = 0; axis < kernel_.rank; ++axis) {
-    if (view.strides[axis] != 0) terms.push_back(absl::StrCat("c", axis, " * ", view.strides[axis]));
+    if (view.strides[axis] != 0) terms.push_back(absl::StrCat("c", axis, " * ", size(view.strides[axis])));
   }
-  if (indexed) terms.push_back(absl::StrCat("(i64)index * ", kernel_.index_step));
+  if (indexed) terms.push_back(absl::StrCat("(i64)index * ", size(kernel_.index_step)));
   return terms.empty() ? "0" : absl::StrJoin(terms, " + ");
 }
 
 std::string KernelText::input(int which, bool indexed) const {
   const lz_view& view = kernel_.inputs[which];
-  if (view.tensor == LZ_POSITIONS) return absl::StrCat("(int)(", view.offset, " + ", position(view, indexed), ")");
-  return absl::StrCat("in", which, "[", position(view, indexed), "]");
+  if (view.tensor == LZ_POSITIONS)
+    return absl::StrCat("(int)(", size(view.offset), " + ", position(view, indexed), ")");
+  const std::string element = absl::StrCat("in", which, "[", position(view, indexed), "]");
+  const bool is_widened = indexed && is_narrow(dtype_of(view));
+  return is_widened ? fill(pattern_of_cast(dtype_of(view), DType::kF32), {{"$a", element}}) : element;
 }
 
 std::string KernelText::output(int which, bool indexed) const {
@@ -141,17 +173,35 @@ std::string KernelText::store(int which, const std::string& value) const {
 }
 
 std::string KernelText::index() const {
-  return absl::StrCat("const int index = ", input(0), ";\nconst bool present = index >= 0 && index <= ",
-                      std::min<int64_t>(kernel_.index_limit - 1, INT32_MAX), ";");
+  return absl::StrCat("const int index = ", input(0), ";\nconst bool present = index >= 0 && index <= ", last_index(),
+                      ";");
+}
+
+std::string KernelText::constant(const lz_instruction& instruction) const {
+  const DType dtype = dtype_of(instruction);
+  const Exact number = dtype == DType::kI64 ? static_cast<Exact>(lz_i64_constant(&instruction)) : instruction.constant;
+
+  // Any other may come from a size, as the divisor of a mean does.
+  const bool stays = number == 0 || std::abs(number) == 1 || !std::isfinite(number) || is_narrow(dtype);
+  if (kernel_.sizes_vary == 0 || stays) return constant_text(number, dtype);
+  if (dtype == DType::kF32)
+    return absl::StrCat("FLOAT_FROM_BITS((unsigned)", size(std::bit_cast<uint32_t>(static_cast<float>(number))), ")");
+  if (dtype == DType::kF64)
+    return absl::StrCat("DOUBLE_FROM_BITS((i64)", size(std::bit_cast<int64_t>(instruction.constant)), ")");
+  return absl::StrCat("(", type_text(dtype), ")", size(static_cast<int64_t>(number)));
 }
 
 std::string KernelText::expression(const lz_instruction& instruction) const {
-  if (instruction.opcode == LZ_CONSTANT) return constant_text(instruction.constant, dtype_of(instruction));
+  const DType dtype = dtype_of(instruction);
+  if (instruction.opcode == LZ_CONSTANT) return constant(instruction);
   if (instruction.opcode == LZ_LOAD) return input(instruction.input);
   const auto [a, b, c] = instruction.operands;
-  const bool takes_integers = a >= 0 && is_integer(dtype_of(kernel_.instructions[a]));
-  return fill(pattern_of(instruction, takes_integers),
-              {{"$a", value(a)}, {"$b", value(b)}, {"$c", value(c)}, {"$T", type_text(dtype_of(instruction))}});
+  return fill(pattern_of(instruction, a >= 0 ? dtype_of(kernel_.instructions[a]) : dtype),
+              {{"$a", value(a)},
+               {"$b", value(b)},
+               {"$c", value(c)},
+               {"$T", type_text(dtype)},
+               {"$U", dtype == DType::kI64 ? "u64" : "unsigned"}});
 }
 
 std::string KernelText::values(std::span<const int32_t> wanted) const {

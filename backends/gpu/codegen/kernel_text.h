@@ -10,6 +10,8 @@
 //                   const float v3 = FLOAT_FROM_BITS(0u /* 0 */);
 //                   const float v4 = maximum_float(v2, v3);
 //     store         out0[c0 * 10 + c1 * 1] = v4;
+//
+// In a kernel whose sizes vary, those numbers are marked, as in @10@, and source.h turns them into arguments.
 #pragma once
 
 #include <absl/container/inlined_vector.h>
@@ -22,19 +24,31 @@
 #include <string>
 #include <utility>
 
+#include <algorithm>
 #include "lazuli/backends/gpu/codegen/plugin_enums.h"
 
 namespace lazuli::gpu {
 
 using Axes = absl::InlinedVector<int, 4>;
 
+inline constexpr char kVaryingMark = '@';
+
+/// A number that may be another at other sizes of the program. 0 and 1 follow from the form of a kernel, and stay.
+inline std::string number_text(int64_t number, bool varies) {
+  const std::string mark(varies && number != 0 && number != 1 ? 1 : 0, kVaryingMark);
+  return absl::StrCat(mark, number, mark);
+}
+
 /// A number of points, which may grow with the batch.
 struct Count {
   int64_t factor = 1;
   bool batched = false;
+  bool varies = false;
 
   int64_t at(int64_t batch) const { return batched ? factor * batch : factor; }
-  std::string text() const { return batched ? absl::StrCat("(batch * ", factor, ")") : absl::StrCat(factor); }
+  std::string text() const {
+    return absl::StrCat(batched ? "(batch * " : "", number_text(factor, varies), batched ? ")" : "");
+  }
 };
 
 /// What a placeholder stands for.
@@ -51,7 +65,7 @@ std::string fill(const char* skeleton, std::initializer_list<Filling> fillings);
 
 const char* type_text(DType dtype);
 /// A float is written as its bits, which is exact for every value, infinities and NaN included.
-std::string constant_text(double value, DType dtype);
+std::string constant_text(Exact value, DType dtype);
 
 /// In a kernel's source, its views are in0, in1, out0 and so on, the coordinates of a point are c0, c1 and so on, and
 /// the values of its formula are v0, v1 and so on.
@@ -62,10 +76,15 @@ class KernelText {
   Axes axes_where(absl::FunctionRef<bool(int axis)> wanted) const;
   Axes all_axes() const;
   Count count(const Axes& axes) const;
+  /// An extent, a stride or the like.
+  std::string size(int64_t number) const { return number_text(number, kernel_.sizes_vary != 0); }
+  /// The largest index that is in range.
+  std::string last_index() const { return size(std::min<int64_t>(kernel_.index_limit - 1, INT32_MAX)); }
   /// Declares the coordinates along `axes` of the point whose row-major number is in the variable `number`.
   std::string coordinates(const Axes& axes, const char* number) const;
 
-  /// The element at the current point. If `indexed`, the variable `index` times the index step is added to its place.
+  /// The element at the current point. If `indexed`, the variable `index` times the index step is added to its place,
+  /// and a narrow source is widened.
   std::string input(int which, bool indexed = false) const;
   std::string output(int which, bool indexed = false) const;
   /// A statement that overwrites the output or adds to it.
@@ -82,6 +101,7 @@ class KernelText {
 
  private:
   std::string position(const lz_view& view, bool indexed) const;
+  std::string constant(const lz_instruction& instruction) const;
   std::string expression(const lz_instruction& instruction) const;
 
   const lz_kernel& kernel_;

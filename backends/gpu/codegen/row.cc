@@ -119,7 +119,7 @@ Routine row_routine(const lz_kernel& kernel, const Geometry& geometry) {
   return {fill(kRow, {{"$LANES", lanes},
                       {"$SHARED", shared_arrays(kernel)},
                       {"$ROWS", rows.text()},
-                      {"$LENGTH", kernel.extents[last]},
+                      {"$LENGTH", text.size(kernel.extents[last])},
                       {"$COORDINATES", text.coordinates(outer, "row")},
                       {"$SWEEPS", sweeps}}),
           [=](int64_t batch) { return Passes{{divide_up(rows.at(batch), geometry.group_size / lanes)}}; }};

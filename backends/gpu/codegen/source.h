@@ -9,7 +9,7 @@
 //   SHARED                      what declares an array in a group's memory
 //   THREAD_ID, GROUP_ID         the thread's number in its group, and the group's in the launch
 //   BARRIER()                   waits for the group, and for its writes to its memory
-//   FLOAT_FROM_BITS(bits)
+//   FLOAT_FROM_BITS(bits), BITS_OF_FLOAT(x)
 //   atomic_add_float(to, value) adds to device memory
 //
 // The table also keeps the compiler from contracting a multiplication and an addition. A second one, for the programs
@@ -17,6 +17,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -40,21 +41,32 @@ struct Pass {
   std::array<int64_t, 2> settings{};
 };
 
+/// A kernel's function, all but its name.
+struct Definition {
+  /// Kernels that differ only in the numbers that they have marked as varying have the same text.
+  std::string text;
+  /// Those numbers, which are its last arguments.
+  std::vector<int64_t> sizes;
+};
+
+Definition define_function(const lz_kernel& kernel, const std::string& body);
+
 /// The text of one program, with a function for each distinct kernel.
 class Source {
  public:
   Source(const Traits& traits, int64_t group_size);
 
-  /// Adds a function with `body` for `kernel`, unless there is one just like it, and returns its number.
-  int add(const lz_kernel& kernel, const std::string& body);
+  /// Adds the function with the text of a Definition, unless it is there, and returns its number.
+  int add(const std::string& definition);
   int size() const { return static_cast<int>(numbers_.size()); }
   static std::string name_of(int number) { return "kernel" + std::to_string(number); }
   const std::string& text() const { return text_; }
 
  private:
   std::string text_;
-  /// Empty once they are in the text.
-  std::string f64_spellings_;
+  /// Helpers that few programs need, by a text that shows their use. They are added just before the first such
+  /// function.
+  std::map<std::string, std::string> unused_helpers_;
   /// The number of each function, by its definition.
   std::unordered_map<std::string, int> numbers_;
 };
@@ -62,7 +74,8 @@ class Source {
 /// The address of a view's element at the origin of its kernel's domain.
 lz_address start_of(const lz_view& view, const lz_launch& launch);
 
-/// Sets `arguments` to those of `kernel`'s function, for the groups of `pass` from `first_group` on.
+/// Sets `arguments` to those of `kernel`'s function, for the groups of `pass` from `first_group` on. The sizes of its
+/// Definition have yet to follow.
 void set_arguments(const lz_kernel& kernel, const lz_launch& launch, const Workspace& workspace, const Pass& pass,
                    int64_t first_group, std::vector<Argument>& arguments);
 

@@ -96,10 +96,10 @@ Routine spmm_transposed_routine(const lz_kernel& kernel, const Geometry& geometr
   return {
       .body = fill(kSpmmTransposed, {{"$MAX_TILE", kMaxTile},
                                      {"$REAL", type_text(dtype_of(kernel.outputs[0]))},
-                                     {"$PANELS", panels},
+                                     {"$PANELS", text.size(panels)},
                                      {"$LANES", lanes},
                                      {"$COLUMNS", columns},
-                                     {"$WIDTH", kernel.extents[2]},
+                                     {"$WIDTH", text.size(width)},
                                      {"$ENTRIES", entries.text()},
                                      {"$COORDINATES", text.coordinates({0, 1}, "entry")},
                                      {"$INDEX", text.index()},

@@ -19,7 +19,7 @@ struct Finding {
     return visit_dtype(dtype, [&]<typename T>(T result) -> double {
       static_assert(sizeof result <= sizeof(int64_t));
       std::memcpy(&result, &element, sizeof result);
-      return result;
+      return static_cast<double>(result);
     });
   }
 };

@@ -41,6 +41,8 @@ struct Traits {
   std::string f64_spellings;
   Geometry geometry;
   bool has_gemm = false;
+  /// Whether a GEMM may have factors of f16 or bf16.
+  bool has_narrow_gemm = false;
 };
 
 /// A stack of matrices, each row-major or, if `transposed`, column-major.
@@ -57,6 +59,7 @@ struct Gemm {
   int64_t stack = 0, m = 0, n = 0, k = 0;
   Matrices a, b, c;
   bool accumulate = false;
+  /// Of a and b. The sums and c are of its wide type.
   DType dtype = DType::kF32;
 };
 

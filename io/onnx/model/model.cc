@@ -99,16 +99,6 @@ fs::path external_path(const fs::path& model, const std::string& location) {
   return file;
 }
 
-/// Converts the 64-bit integers in `bytes` again, so that only INT64_MIN and INT64_MAX become ±2^63 in `values`.
-void keep_int64_limits_distinct(Type type, std::string_view bytes, Array& values) {
-  for (int64_t i = 0; i < values.shape().elements(); ++i) {
-    int64_t exact = 0;
-    std::memcpy(&exact, bytes.data() + i * sizeof(exact), sizeof(exact));
-    const bool is_large_unsigned = type == Type::kUint64 && exact < 0;
-    values.set(i, is_large_unsigned ? avoid_int64_limits(values.at(i)) : int64_as_double(exact));
-  }
-}
-
 void collect_stored(onnx::GraphProto& graph, std::vector<Model::Stored>& stored) {
   for (onnx::TensorProto& tensor : *graph.mutable_initializer()) stored.push_back({tensor.name(), &tensor, false});
   for (onnx::NodeProto& node : *graph.mutable_node()) {
@@ -124,7 +114,12 @@ void collect_stored(onnx::GraphProto& graph, std::vector<Model::Stored>& stored)
 
 Type type_of(int64_t data_type) { return data_type_of(data_type).type; }
 
-Shape shape_of(const onnx::TensorProto& tensor) { return Shape(Sizes(tensor.dims().begin(), tensor.dims().end())); }
+Shape shape_of(const onnx::TensorProto& tensor) {
+  // A negative size must not be taken for the code of a free one.
+  Sizes sizes;
+  for (const int64_t size : tensor.dims()) sizes.push_back(std::max(size, Dim::kFirstCode + 1));
+  return Shape(sizes);
+}
 
 bool names_type(const onnx::AttributeProto& attribute) {
   return attribute.name() == "to" || attribute.name() == "dtype";
@@ -208,9 +203,7 @@ const Array& Model::elements(const onnx::TensorProto& tensor) const {
   const StoredTensor stored = {.type = {name, kind, width},
                                .shape = shape_of(tensor),
                                .bytes = other_bytes.empty() ? tensor.raw_data() : other_bytes};
-  Array values = require(convert(stored, dtype_of(type) == DType::kF32 ? DType::kF32 : DType::kF64));
-  if (type == Type::kInt64 || type == Type::kUint64) keep_int64_limits_distinct(type, stored.bytes, values);
-  return elements_[&tensor] = std::move(values);
+  return elements_[&tensor] = require(convert(stored, stored_dtype_of(type)));
 }
 
 std::set<fs::path> Model::external_files() const {

@@ -40,7 +40,7 @@ class Model {
   /// If the initializer `name` was made by splitting, the name of the one that it copies. Otherwise empty.
   std::string split_from(const std::string& name) const;
 
-  /// Decodes a tensor, and caches the result. Floats come in the dtype that we compute them in, and integers as f64.
+  /// Decodes a tensor, and caches the result. It comes in the type of stored_dtype_of.
   const Array& elements(const onnx::TensorProto& tensor) const;
   /// Reads the raw data of a tensor that is stored in an external file.
   std::string external_bytes(const onnx::TensorProto& tensor) const;

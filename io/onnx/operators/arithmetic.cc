@@ -33,8 +33,12 @@ Outputs translate_mean(In in) {
   return binary(Opcode::kDiv, total, in.inputs.size());
 }
 
-/// ceil(x) = -floor(-x).
-Outputs translate_ceil(In in) { return unary(Opcode::kNeg, unary(Opcode::kFloor, unary(Opcode::kNeg, in[0]))); }
+/// The second input. Where an integer result is masked anyway, a 1 takes the place of a 0, which would fail the run.
+Value divisor_of(In in) {
+  Value divisor = second_operand(in);
+  if (divisor.is_float() || divisor.is_symbolic() || in.undefined == Undefined::kFailsRun) return divisor;
+  return selected(logical_not(divisor), scalar_value(in.graph, divisor.type(), 1), divisor);
+}
 
 Outputs translate_sqrt(In in) {
   const Value& x = in[0];
@@ -43,7 +47,7 @@ Outputs translate_sqrt(In in) {
 }
 
 /// x^exponent for the constant exponents that have a better form than pow. Nothing for any other.
-std::optional<TensorRef> special_power(const TensorRef& x, double exponent) {
+std::optional<TensorRef> special_power(const TensorRef& x, Exact exponent) {
   if (exponent == 2) return square(x);
   if (exponent == 3) return square(x) * x;
 
@@ -54,15 +58,32 @@ std::optional<TensorRef> special_power(const TensorRef& x, double exponent) {
   return where(is_zero, 0, pow(where(is_zero, 1, x), exponent));
 }
 
+/// By square-and-multiply, so it is exact, and wraps around. A negative exponent gives the truncated reciprocal.
+Value integer_power(const Value& x, const Value& given_exponent) {
+  const Value exponent = cast_to(given_exponent, Type::kInt64);
+  const Value one = scalar_value(x.graph(), x.type(), 1);
+  Value power = expanded(one, x.shape());
+  Value square = x;
+  Value bits = exponent;
+  for (int left = traits_of(dtype_of(given_exponent.type())).digits; left > 0 && bits.uniform() != 0; --left) {
+    power = power * selected(cast_to(binary(Opcode::kRemainder, bits, 2), Type::kBool), square, one);
+    square = square * square;
+    bits = bits / 2;
+  }
+
+  const Value reciprocal =
+      selected(binary(Opcode::kEqual, unary(Opcode::kAbs, x), 1), power, scalar_value(x.graph(), x.type(), 0));
+  return selected(binary(Opcode::kLess, exponent, 0), reciprocal, power);
+}
+
 /// The base and the exponent may have different types. The result has that of the base.
 Outputs translate_pow(In in) {
   const Value& x = in[0];
   const Value exponent = second_operand(in);
-  if (!x.is_float() && !exponent.is_float()) return binary(Opcode::kPow, x, exponent);
+  if (!x.is_float() && !exponent.is_float()) return integer_power(x, exponent);
 
-  const std::optional<double> constant = exponent.uniform();
-  const bool keeps_shape =
-      exponent.shape().elements() == 1 && !exponent.shape().batched() && exponent.rank() <= x.rank();
+  const std::optional<Exact> constant = exponent.uniform();
+  const bool keeps_shape = exponent.shape().count() == 1 && exponent.rank() <= x.rank();
   if (x.is_float() && !x.is_known() && constant && keeps_shape) {
     if (const std::optional<TensorRef> result = special_power(x.tensor(), *constant)) return *result;
   }
@@ -72,10 +93,12 @@ Outputs translate_pow(In in) {
   const bool fits_f32 =
       dtype_of(exponent.type()) == DType::kF32 || (constant && *constant == static_cast<float>(*constant));
   const Type type = x.is_float() && fits_f32 ? x.type() : Type::kDouble;
-  return cast_to(binary(Opcode::kPow, cast_to(x, type), cast_to(exponent, type)), x.type());
+  return cast_to(binary(Opcode::kPow, cast_to(x, type), cast_to(exponent, type)), x.type(), in.undefined);
 }
 
-Outputs translate_mod(In in) { return remainder_of(in[0], in[1], /*follows_divisor=*/!in.flag("fmod")); }
+Outputs translate_mod(In in) {
+  return in.flag("fmod") ? binary(Opcode::kRemainder, in[0], divisor_of(in)) : floored_remainder(in[0], divisor_of(in));
+}
 
 Outputs translate_sign(In in) {
   const Value& x = in[0];
@@ -90,10 +113,10 @@ Outputs translate_clip(In in) {
   const std::optional<Value> high = in.attribute_or_input("max", 2);
 
   // The graph's clamp takes floats, and constant bounds that are in order.
-  const std::optional<double> constant_low = low ? low->uniform() : -INFINITY;
-  const std::optional<double> constant_high = high ? high->uniform() : INFINITY;
+  const std::optional<Exact> constant_low = low ? low->uniform() : -INFINITY;
+  const std::optional<Exact> constant_high = high ? high->uniform() : INFINITY;
   if (in[0].is_float() && !in[0].is_known() && constant_low && constant_high && *constant_low <= *constant_high)
-    return clamp(in.tensor(0), *constant_low, *constant_high);
+    return clamp(in.tensor(0), static_cast<double>(*constant_low), static_cast<double>(*constant_high));
 
   const Value raised = low ? binary(Opcode::kMax, in[0], *low) : in[0];
   return high ? binary(Opcode::kMin, raised, *high) : raised;
@@ -150,11 +173,11 @@ constexpr auto kArithmetic = std::to_array<Operator>({
     {"Add", translate_binary<Opcode::kAdd>, kOldBroadcast, Merged::kRowWise},
     {"Asinh", translate_asinh, "", Merged::kRowWise},
     {"Atanh", translate_atanh, "", Merged::kRowWise},
-    {"Ceil", translate_ceil, "", Merged::kRowWise},
+    {"Ceil", [](In in) -> Outputs { return rounded_up(in[0]); }, "", Merged::kRowWise},
     {"Clip", translate_clip, "max min", Merged::kRowWise},
     {"Cos", translate_unary<Opcode::kCos>, "", Merged::kRowWise},
     {"Cosh", [](In in) -> Outputs { return hyperbolic_cosine(in.tensor(0)); }, "", Merged::kRowWise},
-    {"Div", translate_binary<Opcode::kDiv>, kOldBroadcast, Merged::kRowWise},
+    {"Div", [](In in) -> Outputs { return in[0] / divisor_of(in); }, kOldBroadcast, Merged::kRowWise},
     {"Erf", translate_unary<Opcode::kErf>, "", Merged::kRowWise},
     {"Exp", translate_unary<Opcode::kExp>, "", Merged::kRowWise},
     {"Expm1", [](In in) -> Outputs { return exp_minus_one(in.tensor(0)); }, "", Merged::kRowWise},

@@ -21,7 +21,7 @@ Value split_heads(In in, const Value& x, const char* heads_attribute) {
   if (x.rank() == 4) return x;
 
   const int64_t heads = in.integer(heads_attribute);
-  if (heads < 1 || x.size(2) % heads != 0) refuse("%d heads do not divide %s", heads, x.shape().to_string());
+  if (heads < 1 || x.fixed_size(2) % heads != 0) refuse("%d heads do not divide %s", heads, x.shape().to_string());
   const Value by_position = reshaped(x, {x.size(0), x.size(1), heads, x.size(2) / heads});
   return transposed(by_position, {0, 2, 1, 3});
 }
@@ -35,10 +35,10 @@ Value merge_heads(In in, const Value& y) {
 /// In grouped-query attention, several heads of queries share one head of keys and values. This repeats each head of x
 /// for its group, to give `heads` in all.
 Value repeat_heads(const Value& x, int64_t heads) {
-  if (x.size(1) == 0 || heads % x.size(1) != 0)
-    refuse("%d heads of keys do not divide %d of queries", x.size(1), heads);
+  if (x.fixed_size(1) == 0 || heads % x.fixed_size(1) != 0)
+    refuse("%d heads of keys do not divide %d of queries", x.fixed_size(1), heads);
 
-  const int64_t group_size = heads / x.size(1);
+  const int64_t group_size = heads / x.fixed_size(1);
   const Value groups = expanded(reshaped(x, with_axis(x.shape(), 2, 1)), {group_size, 1, 1});
   return reshaped(groups, with_size(x.shape(), 1, heads));
 }
@@ -54,31 +54,31 @@ Value explicit_mask(const Value& given, const Value& scores, const Value& hidden
 
   const Sizes before(mask.rank(), 0);
   Sizes after = before;
-  if (mask.size(-1) > 1) after.back() = std::max<int64_t>(scores.size(3) - mask.size(-1), 0);
+  if (mask.size(-1) != 1) after.back() = max(scores.size(3) - mask.size(-1), 0).size();
   return padded(mask, before, after, hidden);
 }
 
 /// Applies all of the node's masks to scores of shape [n, heads, queries, keys].
 Value masked_scores(In in, Value scores) {
   const Value hidden = in.scalar(-INFINITY);
-  const int64_t query_count = scores.size(2);
-  const int64_t key_count = scores.size(3);
+  const Dim query_count = scores.size(2);
+  const Dim key_count = scores.size(3);
   if (in.has(kMaskInput)) scores = binary(Opcode::kAdd, scores, explicit_mask(in[kMaskInput], scores, hidden));
 
   // Among the keys, the first query stands after those of the cache.
-  const Value key_positions = arange(in.graph, key_count);
-  const int64_t past_length = in.has(kPastKeysInput) ? in[kPastKeysInput].size(2) : 0;
-  Value first_query = scalar_value(in.graph, Type::kInt64, static_cast<double>(past_length));
+  const Value key_positions = iota(in.graph, key_count);
+  const Dim past_length = in.has(kPastKeysInput) ? in[kPastKeysInput].size(2) : 0;
+  Value first_query = size_value(in.graph, past_length);
 
   // If each sample has its own number of keys, the rest is padding, and the queries are the last of the real ones.
   if (in.has(kKeyLengthsInput)) {
     const Value lengths = reshaped(in[kKeyLengthsInput], {in[kKeyLengthsInput].size(0), 1, 1, 1});
     scores = binary(Opcode::kAdd, scores, additive_mask(binary(Opcode::kLess, key_positions, lengths), hidden));
-    first_query = binary(Opcode::kSub, lengths, query_count);
+    first_query = lengths - size_value(in.graph, query_count);
   }
   if (!in.flag("is_causal")) return scores;
 
-  const Value query_positions = binary(Opcode::kAdd, along_axis(arange(in.graph, query_count), 0, 2), first_query);
+  const Value query_positions = binary(Opcode::kAdd, along_axis(iota(in.graph, query_count), 0, 2), first_query);
   const Value is_visible = binary(Opcode::kLessEqual, key_positions, query_positions);
   return binary(Opcode::kAdd, scores, additive_mask(is_visible, hidden));
 }
@@ -92,16 +92,16 @@ Outputs translate_attention(In in) {
   const Value q = split_heads(in, in[kQueriesInput], "q_num_heads");
   const Value k = with_cache(kKeysInput, kPastKeysInput);
   const Value v = with_cache(kValuesInput, kPastValuesInput);
-  const int64_t heads = q.size(1);
+  const int64_t heads = q.fixed_size(1);
 
-  const double scale = in.number("scale", 1 / std::sqrt(q.size(3)));
-  const TensorRef k_transposed = transposed(repeat_heads(k, heads), {0, 1, 3, 2}).tensor();
-  TensorRef scores = matmul(q.tensor(), k_transposed) * scale;
+  const double scale = in.number("scale", 1 / std::sqrt(q.fixed_size(3)));
+  const Value k_transposed = transposed(repeat_heads(k, heads), {0, 1, 3, 2});
+  TensorRef scores = numpy_matmul(q, k_transposed).tensor() * scale;
   if (const double cap = in.number("softcap", 0); cap > 0) scores = cap * tanh(scores / cap);
 
   const Value logits = in_precision(in, "softmax_precision", masked_scores(in, scores));
   const Value probabilities = cast_to(softmax(logits.tensor()), v.type());
-  const Value y = matmul(probabilities.tensor(), repeat_heads(v, heads).tensor());
+  const Value y = numpy_matmul(probabilities, repeat_heads(v, heads));
   return std::vector{merge_heads(in, cast_to(y, q.type())), k, v};
 }
 
@@ -109,7 +109,7 @@ Outputs translate_attention(In in) {
 /// the node is "interleaved". Otherwise a comes from the first half of the rotated elements, and b from the second.
 Outputs translate_rotary_embedding(In in) {
   const Value x = split_heads(in, in[0], "num_heads");
-  const int64_t depth = x.size(3);
+  const int64_t depth = x.fixed_size(3);
   const int64_t requested = in.integer("rotary_embedding_dim", 0);
   const int64_t pairs = (requested == 0 ? depth : requested) / 2;
   if (pairs < 1 || 2 * pairs > depth) refuse("it cannot rotate %d of %d elements", requested, depth);
@@ -122,7 +122,7 @@ Outputs translate_rotary_embedding(In in) {
   // Inputs 1 and 2 hold the cosines and sines. If input 3 gives positions, they are tables to look those up in.
   const auto for_all_heads = [&](size_t input) {
     const Value all = in.has(3) ? gathered(in[input], in[3], 0) : in[input];
-    if (all.size(2) < pairs) refuse("%s has too few angles", in[input].shape().to_string());
+    if (all.fixed_size(2) < pairs) refuse("%s has too few angles", in[input].shape().to_string());
     return reshaped(sliced(all, 2, 0, pairs), {all.size(0), 1, all.size(1), pairs}).tensor();
   };
   const TensorRef cosine = for_all_heads(1);

@@ -47,7 +47,7 @@ int Call::axis(int64_t otherwise) const {
   if (!x.is_merged) return x.axis(integer("axis", otherwise));
 
   // ONNX's axis 0 is the merged one, which is refused. Its later axes are one further on in our shape.
-  return 1 + require(resolve_fixed_axis(integer("axis", otherwise), without_axis(x.shape(), 1)));
+  return 1 + require(resolve_sample_axis(integer("axis", otherwise), without_axis(x.shape(), 1)));
 }
 
 std::optional<Value> Call::attribute_or_input(std::string_view name, size_t input) const {
@@ -56,12 +56,10 @@ std::optional<Value> Call::attribute_or_input(std::string_view name, size_t inpu
 
   if (const auto* const value = std::get_if<double>(&found->second)) return scalar(*value);
   if (const auto* const values = std::get_if<std::vector<double>>(&found->second))
-    return list_of(graph, Type::kFloat, *values);
+    return list_of(graph, Type::kFloat, std::vector<Exact>(values->begin(), values->end()));
 
   const auto values = get<Sizes>(name);
-  std::vector<double> doubles(values.size());
-  std::ranges::transform(values, doubles.begin(), int64_as_double);
-  return list_of(graph, Type::kInt64, doubles);
+  return list_of(graph, Type::kInt64, std::vector<Exact>(values.begin(), values.end()));
 }
 
 Sizes Call::integers(std::string_view name, size_t input) const {
@@ -76,14 +74,13 @@ Sizes integers_of(const Value& list) {
 }
 
 Number single_number(const Value& x) {
-  if (x.numbers().size() != 1 || x.shape().batched()) refuse("%s should be one number", x.shape().to_string());
+  if (x.numbers().size() != 1) refuse("%s should be one number", x.shape().to_string());
   return x.numbers()[0];
 }
 
 Shape shape_from(const Value& list) {
   Sizes sizes;
-  for (const Number& size : list.numbers())
-    sizes.push_back(size == Number{1, Unit::kBatchSize} ? kBatch : size.integer());
+  for (const Number& size : list.numbers()) sizes.push_back(size.whole().size());
   return Shape(sizes);
 }
 

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "lazuli/io/onnx/values/integers.h"
 #include "lazuli/io/onnx/values/value.h"
 
 namespace lazuli::onnx_import {
@@ -24,6 +25,8 @@ class Call {
   std::map<std::string, Attribute, std::less<>> attributes;
   /// For each output, whether anything reads it.
   std::vector<bool> wanted;
+  /// For the node's results.
+  Undefined undefined = Undefined::kFailsRun;
 
   // Inputs and outputs.
 
@@ -71,7 +74,7 @@ class Call {
   Sizes integers(std::string_view name, size_t input) const;
 
   /// A known scalar of the first input's type.
-  Value scalar(double value) const { return scalar_value(graph, (*this)[0].type(), value); }
+  Value scalar(const Number& value) const { return scalar_value(graph, (*this)[0].type(), value); }
 
  private:
   /// For each input, whether has() has been called for it.
@@ -82,7 +85,7 @@ class Call {
 
 Sizes integers_of(const Value& list);
 Number single_number(const Value& x);
-/// Reads a list of sizes, in which the batch size becomes kBatch.
+/// Its sizes may be free.
 Shape shape_from(const Value& list);
 
 }  // namespace lazuli::onnx_import

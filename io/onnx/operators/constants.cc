@@ -1,7 +1,8 @@
-// Operators whose outputs are known at import.
+// Operators whose outputs follow from constants and sizes.
 #include <algorithm>
 #include <cmath>
 
+#include "lazuli/device/tensor/element.h"
 #include "lazuli/io/onnx/operators/operators.h"
 #include "lazuli/io/onnx/values/integers.h"
 
@@ -10,8 +11,7 @@ namespace {
 
 Outputs translate_constant(In in) {
   if (const auto* const value = in.find<double>("value_float")) return scalar_value(in.graph, Type::kFloat, *value);
-  if (const auto* const value = in.find<int64_t>("value_int"))
-    return scalar_value(in.graph, Type::kInt64, int64_as_double(*value));
+  if (const auto* const value = in.find<int64_t>("value_int")) return scalar_value(in.graph, Type::kInt64, *value);
   for (const char* name : {"value_floats", "value_ints"}) {
     if (in.attributes.contains(name)) return *in.attribute_or_input(name, 0);
   }
@@ -25,7 +25,7 @@ Outputs translate_constant_of_shape(In in) {
 
 /// The sizes of the axes from "start" to "end", which are clamped as the bounds of a Python slice are.
 Outputs translate_shape(In in) {
-  const std::vector<Number> sizes = onnx_sizes(in[0]);
+  const Sizes sizes = onnx_shape(in[0]).sizes();
   const int64_t rank = std::ssize(sizes);
   const auto bound = [&](const char* name, int64_t otherwise) {
     const int64_t given = in.integer(name, otherwise);
@@ -34,31 +34,34 @@ Outputs translate_shape(In in) {
 
   const int64_t start = bound("start", 0);
   const int64_t count = std::max<int64_t>(bound("end", rank) - start, 0);
-  return Value::tabulate(in.graph, Type::kInt64, {count}, [&](const Sizes& index) { return sizes[start + index[0]]; });
+  return Value::tabulate(in.graph, Type::kInt64, {count},
+                         [&](const Sizes& index) { return Number::of_size(sizes[start + index[0]]); });
 }
 
-Outputs translate_size(In in) {
-  const Shape& shape = in[0].shape();
-  const Number count = {static_cast<double>(shape.elements()), shape.batched() ? Unit::kBatchSize : Unit::kOne};
-  return Value::tabulate(in.graph, Type::kInt64, {}, [&](const Sizes&) { return count; });
+Dim count_of_range(const Value& start, const Value& limit, Exact step) {
+  if (step == 0) refuse("its step is 0");
+  const auto fixed_count = [&](Exact distance) {
+    return Number(std::max<Exact>(std::ceil(converted(distance / step, DType::kF64)), 0)).integer();
+  };
+  if (!start.is_symbolic() && !limit.is_symbolic())
+    return fixed_count(single_number(limit).plain() - single_number(start).plain());
+
+  const Value distance = cast_to(limit, Type::kDouble) - cast_to(start, Type::kDouble);
+  return single_number(binary(Opcode::kMax, step == 1 && !start.is_float() ? distance : rounded_up(distance / step), 0))
+      .whole();
 }
 
 Outputs translate_range(In in) {
-  const double start = single_number(in[0]).plain();
-  const Number limit = single_number(in[1]);
-  const double step = single_number(in[2]).plain();
+  const Value start = reshaped(in[0], {});
+  const Exact step = single_number(in[2]).plain();
+  const Dim count = count_of_range(start, in[1], step);
 
-  // Range(0, batch, 1) gives each sample its own index. Models use it to index one element per sample.
-  if (start == 0 && step == 1 && limit == Number{1, Unit::kBatchSize}) {
-    const auto own_index = [](const Sizes&) { return Number{1, Unit::kSampleIndex}; };
-    return Value::tabulate(in.graph, in[0].type(), {kBatch}, own_index);
-  }
-
-  const Number count = {std::max(std::ceil((limit.plain() - start) / step), 0.0)};
-  if (!in[0].is_float() && (is_inexact(start) || is_inexact(limit.value)))
-    refuse("its integers need more than 53 bits");
-  const auto element = [&](const Sizes& index) { return Number{start + static_cast<double>(index[0]) * step}; };
-  return Value::tabulate(in.graph, in[0].type(), {count.integer()}, element);
+  // Floats are rounded only once, unless that would take f64 on the device.
+  const Type type = start.is_float() && can_be_known({count}) ? Type::kDouble : start.type();
+  Value range = cast_to(iota(in.graph, count), type);
+  if (step != 1) range = range * step;
+  if (start.uniform() != 0) range = range + cast_to(start, type);
+  return cast_to(range, start.type());
 }
 
 constexpr auto kConstants = std::to_array<Operator>({
@@ -66,7 +69,7 @@ constexpr auto kConstants = std::to_array<Operator>({
     {"ConstantOfShape", translate_constant_of_shape, "value"},
     {"Range", translate_range, "stash_type"},
     {"Shape", translate_shape, "end start", Merged::kHandled},
-    {"Size", translate_size, "", Merged::kHandled},
+    {"Size", [](In in) -> Outputs { return size_value(in.graph, in[0].shape().count()); }, "", Merged::kHandled},
 });
 
 }  // namespace

@@ -14,12 +14,15 @@ WindowGeometry geometry_of_filters(In in) {
   if (filters.rank() != 3 && filters.rank() != 4)
     refuse("only 1 and 2 spatial axes are supported, but the weights are %s", filters.shape().to_string());
 
+  if (!filters.shape().is_fixed()) refuse("the weights %s need fixed sizes", filters.shape().to_string());
   const Sizes kernel(filters.shape().sizes().begin() + 2, filters.shape().sizes().end());
   if (in.get<Sizes>("kernel_shape", kernel) != kernel) refuse("kernel_shape is not that of the weights");
   return {in, kernel};
 }
 
-bool pads_symmetrically(const WindowGeometry& window) { return window.before == window.after; }
+bool pads_symmetrically(const WindowGeometry& window) {
+  return window.before == window.after && Shape(window.before).is_fixed();
+}
 
 /// The options include the padding only if it is symmetric.
 ConvOptions conv_options(In in, const WindowGeometry& window) {
@@ -57,11 +60,11 @@ Outputs translate_conv_transpose(In in) {
   const Sizes output_padding = per_axis(in, "output_padding", axes, 0);
   const std::optional<Sizes> requested = requested_output_shape(in, axes);
 
-  Sizes output_sizes(axes);
+  std::vector<Dim> output_sizes(axes);
   Sizes trailing_zeros(axes);  // What remains of the output padding after cropping.
   for (int axis = 0; axis < axes; ++axis) {
-    const int64_t size = in[0].size(2 + axis);
-    const int64_t full_size = (size - 1) * window.stride[axis] + window.dilated_size(axis) + output_padding[axis];
+    const Dim size = in[0].size(2 + axis);
+    const Dim full_size = (size - 1) * window.stride[axis] + window.dilated_size(axis) + output_padding[axis];
     if (requested) {
       window.divide_padding(axis, full_size - (*requested)[axis]);
     } else if (window.pads_to_same_size()) {
@@ -69,8 +72,8 @@ Outputs translate_conv_transpose(In in) {
     }
 
     output_sizes[axis] = full_size - window.before[axis] - window.after[axis];
-    if (output_sizes[axis] < 1) refuse("its padding leaves nothing of axis %d", 2 + axis);
-    trailing_zeros[axis] = std::max<int64_t>(output_padding[axis] - window.after[axis], 0);
+    if (is_less(output_sizes[axis], 1)) refuse("its padding leaves nothing of axis %d", 2 + axis);
+    trailing_zeros[axis] = max(Dim(output_padding[axis]) - window.after[axis], 0).size();
   }
 
   ConvOptions options = conv_options(in, window);

@@ -4,6 +4,7 @@
 
 #include "lazuli/compiler/rewrite/operation_patterns.h"
 #include "lazuli/graph/basic_operations.h"
+#include "lazuli/ops/elementwise/conversion.h"
 #include "lazuli/ops/nn/composites.h"
 #include "lazuli/ops/ops.h"
 
@@ -12,12 +13,13 @@ namespace {
 
 /// The value of x, if it is a constant, or a frozen parameter of one element that no run can feed.
 std::optional<double> fixed_number(const TensorRef& x) {
-  // A constant with axes is a reshaped scalar.
-  const TensorRef source = operation_as<Reshape>(x) != nullptr ? GraphData::input_of(x, 0) : x;
+  // A constant with axes is a reshaped scalar, and one of 16 bits is cast to f32.
+  const bool is_widened = operation_as<Cast>(x) != nullptr && is_narrow(GraphData::input_of(x, 0).dtype());
+  const TensorRef source = is_widened || operation_as<Reshape>(x) != nullptr ? GraphData::input_of(x, 0) : x;
   const Node& node = GraphData::node_behind(source);
   if (node.kind != NodeKind::kParameter) return constant_value(node);
 
-  const bool is_fixed = !node.trainable && !node.imported.input && x.shape().elements() == 1;
+  const bool is_fixed = !node.trainable && !node.imported.input && x.shape().count() == 1;
   return is_fixed ? std::optional(node.initial_values->at(0)) : std::nullopt;
 }
 
@@ -28,15 +30,12 @@ m::Pattern positive_number(const m::Variable& variable) {
 /// If x only changes the shape, the type or the scale of a tensor that is not negative, this returns that tensor.
 std::optional<TensorRef> before_rescaling(const TensorRef& x) {
   const m::Variable input;
-  const m::Pattern one_element =
-      m::Pattern::anything().where([](const TensorRef& factor) { return factor.shape().elements() == 1; });
-  // Casts have no class of their own.
-  const auto is_cast = [](const TensorRef& y) { return kind_name(GraphData::node_behind(y)) == "cast"; };
-
+  const m::Pattern one_element = m::Pattern::anything().where(
+      [](const TensorRef& factor) { return factor.shape().count() == 1 || factor.shape().count() == kBatch; });
   const m::Pattern rescaling = m::Pattern::any_of({
       m::operation<Reshape>({input}),
       m::operation<Identity>({input}),
-      m::Pattern(is_cast, {input}),
+      m::operation<Cast>({input}),
       m::operation<Unary>(UnaryKind::kAbs, {input}),
       m::operation<Unary>(UnaryKind::kRelu, {input}),
       m::operation<Binary>(BinaryKind::kMul, {input, one_element}),

@@ -31,9 +31,10 @@ Outputs translate_is_inf(In in) {
 // "saturate" and "round_mode" affect only floats of 8 bits, which are refused.
 constexpr auto kLogic = std::to_array<Operator>({
     {"And", translate_and, kOldBroadcast, Merged::kRowWise},
-    {"Cast", [](In in) -> Outputs { return cast_with_rounding(in[0], in.get<Type>("to")); }, "round_mode saturate to",
-     Merged::kRowWise},
-    {"CastLike", [](In in) -> Outputs { return cast_with_rounding(in[0], in[1].type()); }, "round_mode saturate"},
+    {"Cast", [](In in) -> Outputs { return cast_with_rounding(in[0], in.get<Type>("to"), in.undefined); },
+     "round_mode saturate to", Merged::kRowWise},
+    {"CastLike", [](In in) -> Outputs { return cast_with_rounding(in[0], in[1].type(), in.undefined); },
+     "round_mode saturate"},
     {"Equal", translate_comparison<Opcode::kEqual>, kOldBroadcast, Merged::kRowWise},
     {"Greater", translate_swapped_comparison<Opcode::kLess>, kOldBroadcast, Merged::kRowWise},
     {"GreaterOrEqual", translate_swapped_comparison<Opcode::kLessEqual>, "", Merged::kRowWise},

@@ -5,31 +5,24 @@
 namespace lazuli::onnx_import {
 namespace {
 
-/// For operands of rank 2 or more. Integers are multiplied in f64, with a second matmul that shows whether that was
-/// exact.
+/// For operands of rank 2 or more.
 Value matmul_of_matrices(const Value& a, const Value& b) {
-  if (a.is_float()) return matmul(a.tensor(), b.tensor());
+  if (a.rank() < 2 || b.rank() < 2) refuse("it cannot multiply a scalar");
+  const auto stack_of = [](const Value& x) {
+    return Shape(Sizes(x.shape().sizes().begin(), x.shape().sizes().end() - 2));
+  };
+  const Shape stack = common_shape(stack_of(a), stack_of(b));
+  const Dim depth = simpler_of(a.size(-1), b.size(-2));
 
-  const TensorRef x = exact_operand(a);
-  const TensorRef y = exact_operand(b);
-  const TensorRef magnitudes = matmul(abs(x), abs(y));
-  return integers_from_sums(matmul(x, y), magnitudes, a.type());
-}
-
-/// As in NumPy, a vector is a row on the left and a column on the right, and the result does not keep that extra axis.
-Value numpy_matmul(const Value& a, const Value& b) {
-  const Value right = b.rank() == 1 ? reshaped(b, {b.size(0), 1}) : b;
-  const Value left = a.rank() == 1 ? reshaped(a, {1, a.size(0)}) : a;
-  const Value result = matmul_of_matrices(left, right);
-
-  Shape shape = result.shape();
-  if (a.rank() == 1) shape = without_axis(shape, shape.rank() - 2);
-  if (b.rank() == 1) shape = without_axis(shape, shape.rank() - 1);
-  return reshaped(result, shape);
+  const TensorRef left = broadcastable(with_equal_size(a, -1, depth), stack, /*kept=*/2);
+  const TensorRef right = broadcastable(with_equal_size(b, -2, depth), stack, /*kept=*/2);
+  const TensorRef product = matmul(left, right);
+  return a.rearranged_as(a.is_float() ? product : wrapped(product, a.type()));
 }
 
 Value with_last_axes_swapped(const Value& x) {
-  Sizes axes = integers_of(arange(x.graph(), x.rank()));
+  if (x.is_merged) refuse("it moves the batch");
+  Sizes axes = integers_of(iota(x.graph(), x.rank()));
   std::swap(axes[x.rank() - 2], axes.back());
   return transposed(x, axes);
 }
@@ -63,5 +56,18 @@ constexpr auto kMatmuls = std::to_array<Operator>({
 }  // namespace
 
 std::span<const Operator> matmul_operators() { return kMatmuls; }
+
+/// As in NumPy, a vector is a row on the left and a column on the right, and the result does not keep that extra axis.
+Value numpy_matmul(const Value& a, const Value& b) {
+  if ((a.is_merged && a.rank() < 3) || (b.is_merged && b.rank() < 4)) refuse("it sums over the batch");
+  const Value right = b.rank() == 1 ? reshaped(b, {b.size(0), 1}) : b;
+  const Value left = a.rank() == 1 ? reshaped(a, {1, a.size(0)}) : a;
+  const Value result = matmul_of_matrices(left, right);
+
+  Shape shape = result.shape();
+  if (a.rank() == 1) shape = without_axis(shape, shape.rank() - 2);
+  if (b.rank() == 1) shape = without_axis(shape, shape.rank() - 1);
+  return reshaped(result, shape);
+}
 
 }  // namespace lazuli::onnx_import

@@ -10,13 +10,13 @@ double epsilon_of(In in) { return in.number("epsilon", 1e-5); }
 /// Flattens the axes from `first` on into one.
 TensorRef as_rows(const Value& x, int first) {
   Sizes sizes(x.shape().sizes().begin(), x.shape().sizes().begin() + first);
-  sizes.push_back(flattened_size(x.shape(), first, x.rank()));
+  sizes.push_back(flattened_size(x.shape(), first, x.rank()).size());
   return reshaped(x, Shape(sizes)).tensor();
 }
 
 /// Some element of each group along `axes`, without a gradient. Of a row it is the first, and otherwise the largest.
 TensorRef any_element(const TensorRef& x, const std::vector<int64_t>& axes) {
-  const bool is_row = axes == std::vector<int64_t>{-1} && Value(x).size(-1) != kBatch;
+  const bool is_row = axes == std::vector<int64_t>{-1} && Value(x).size(-1).is_fixed();
   return stop_gradient(is_row ? slice(x, -1, 0, 1) : max(x, axes, /*keepdims=*/true));
 }
 
@@ -90,7 +90,8 @@ Outputs translate_batch_normalization(In in) {
 /// Standardises each of `groups` groups of channels in each sample. The result is [n, groups, rest].
 Value standardized_groups(In in, int64_t groups) {
   const Value x = input_in_stash_type(in);
-  if (groups < 1 || x.size(1) % groups != 0) refuse("%d groups do not divide %d channels", groups, x.size(1));
+  if (groups < 1 || x.fixed_size(1) % groups != 0)
+    refuse("%d groups do not divide %d channels", groups, x.fixed_size(1));
 
   const Value rows = reshaped(x, {x.size(0), groups, flattened_size(x.shape(), 1, x.rank()) / groups});
   return cast_to(Standardized(rows.tensor(), {-1}, epsilon_of(in)).result, in[0].type());
@@ -106,7 +107,7 @@ Outputs translate_group_normalization(In in) {
 
 /// This is a group normalisation in which each channel is its own group.
 Outputs translate_instance_normalization(In in) {
-  const Value channels = standardized_groups(in, in[0].size(1));
+  const Value channels = standardized_groups(in, in[0].fixed_size(1));
   return scaled_and_shifted(in, reshaped(channels, in[0].shape()));
 }
 
@@ -138,7 +139,7 @@ Outputs translate_rms_normalization(In in) {
 /// Unlike the others, this operator adds its epsilon after taking the root.
 Outputs translate_mean_variance_normalization(In in) {
   auto axes = in.get<Sizes>("axes", Sizes{0, 2, 3});
-  if (axes.empty()) axes = integers_of(arange(in.graph, in[0].rank()));
+  if (axes.empty()) axes = integers_of(iota(in.graph, in[0].rank()));
 
   const Standardized x(in.tensor(0), {axes.begin(), axes.end()}, 0);
   return x.centered / (norm_from_squares(x.variance) + in.number("epsilon", 1e-9));

@@ -11,6 +11,7 @@
 
 #include "lazuli/io/onnx/operators/call.h"
 #include "lazuli/io/onnx/values/elementwise.h"
+#include "lazuli/io/onnx/values/free_sizes.h"
 #include "lazuli/io/onnx/values/movement.h"
 #include "lazuli/ops/ops.h"
 
@@ -38,7 +39,8 @@ inline constexpr std::string_view kOldBroadcast = "axis broadcast";
 
 /// How an operator treats an input in which the batch is merged with another axis; see Value::is_merged.
 enum class Merged : uint8_t {
-  kRefused,
+  /// The two become one axis of the graph. The model is then compiled for each batch size.
+  kFlattened,
   /// The operator works within each row, so the translation can ignore the merge. Its outputs are merged too.
   kRowWise,
   /// The translation handles is_merged itself.
@@ -51,7 +53,7 @@ struct Operator {
   /// The supported attributes, separated by spaces. One may list its supported values, as in "axis mode=edge|wrap". Any
   /// other attribute or value is refused before the translation runs.
   std::string_view attributes;
-  Merged merged = Merged::kRefused;
+  Merged merged = Merged::kFlattened;
 };
 
 std::span<const Operator> activation_operators();
@@ -85,6 +87,9 @@ Outputs unary_builder(In in) {
 /// The second input of a binary operator. Before opset 7, its axes may be aligned with the first input's from the
 /// attribute "axis" on, instead of from the end. This reshapes it so that ordinary broadcasting does the same.
 Value second_operand(In in);
+/// ONNX's MatMul.
+Value numpy_matmul(const Value& a, const Value& b);
+
 /// eˣ - 1, accurate also near 0.
 TensorRef exp_minus_one(const TensorRef& x);
 /// The square root of a sum of squares. Its gradient at 0 is 0, as that of a norm is.
@@ -99,11 +104,13 @@ Value in_precision(In in, const char* name, const Value& x);
 
 /// Adds `size` to negative indices, which ONNX counts from the end of an axis. Indices out of range are left as they
 /// are, so that the operation which uses them reports them.
-Value normalized_indices(const Value& indices, int64_t size);
+Value normalized_indices(const Value& indices, Dim size);
 /// ONNX's Gather.
 Value gathered(const Value& x, const Value& indices, int axis);
 
 /// The shape of x as the model sees it, in which a merged batch is a single axis.
-std::vector<Number> onnx_sizes(const Value& x);
+Shape onnx_shape(const Value& x);
+/// x in that shape.
+Value unmerged(const Value& x);
 
 }  // namespace lazuli::onnx_import

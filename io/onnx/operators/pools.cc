@@ -17,34 +17,32 @@ struct PoolWindows : WindowGeometry {
     // With ceil_mode, a last window may overhang the padding, as long as it does not start in it.
     const bool rounds_up = in.flag("ceil_mode");
     for (int axis = 0; axis < axes(); ++axis) {
-      const int64_t input_end = before[axis] + in[0].size(2 + axis);
+      const Dim input_end = in[0].size(2 + axis) + before[axis];
       const int64_t overhang = rounds_up ? stride[axis] - 1 : 0;
-      const int64_t latest_start = input_end + after[axis] + overhang - dilated_size(axis);
-      if (latest_start < 0) refuse("no window fits along axis %d of %s", 2 + axis, in[0].shape().to_string());
+      const Dim latest_start = input_end + after[axis] + overhang - dilated_size(axis);
+      if (is_less(latest_start, 0)) refuse("no window fits along axis %d of %s", 2 + axis, in[0].shape().to_string());
 
-      int64_t last_window = latest_start / stride[axis];
-      if (rounds_up && last_window * stride[axis] >= input_end) --last_window;
+      Dim last_window = latest_start / stride[axis];
+      if (rounds_up) {
+        last_window = min(last_window, (input_end - 1) / stride[axis]);
+        const Dim last_end = last_window * stride[axis] + dilated_size(axis);
+        extended_after[axis] = max(after[axis], last_end - input_end).size();
+      }
       counts.push_back(last_window + 1);
-
-      const int64_t last_end = last_window * stride[axis] + dilated_size(axis);
-      extended_after[axis] = std::max(after[axis], last_end - input_end);
     }
   }
 
   /// The number of windows along each axis.
-  Sizes counts;
+  std::vector<Dim> counts;
   /// The padding at the end of each axis, extended to cover a last window that overhangs it.
   Sizes extended_after;
 };
 
 /// Like torch.Tensor.unfold, this replaces a spatial axis of x, which is already padded, by [windows, kernel size].
 Value unfolded(const Value& x, const PoolWindows& windows, int axis) {
-  const auto source = [&](const Sizes& index) {
-    const int64_t window_start = index[0] * windows.stride[axis];
-    return Number{static_cast<double>(window_start + index[1] * windows.dilation[axis])};
-  };
-  const Shape shape = {windows.counts[axis], windows.kernel[axis]};
-  return gathered(x, Value::tabulate(x.graph(), Type::kInt64, shape, source), 2 + axis);
+  const Value starts = iota(x.graph(), windows.counts[axis]) * windows.stride[axis];
+  const Value offsets = iota(x.graph(), windows.kernel[axis]) * windows.dilation[axis];
+  return gathered(x, along_axis(starts, 0, 2) + offsets, 2 + axis);
 }
 
 Value pooled_axis_by_axis(Pooling kind, Value x, const PoolWindows& windows) {
@@ -58,7 +56,8 @@ Value pooled_axis_by_axis(Pooling kind, Value x, const PoolWindows& windows) {
 
 /// Whether the graph's two-dimensional pools accept this padding: it must be symmetric, and at most half a window.
 bool has_native_padding(const PoolWindows& windows) {
-  if (windows.axes() != 2 || windows.before != windows.extended_after) return false;
+  if (windows.axes() != 2 || windows.before != windows.extended_after || !Shape(windows.before).is_fixed())
+    return false;
   return 2 * windows.before[0] <= windows.kernel[0] && 2 * windows.before[1] <= windows.kernel[1];
 }
 
@@ -100,19 +99,17 @@ Outputs translate_average_pool(In in) {
     const int64_t dilation = windows.dilation[axis];
 
     // The elements that count are [begin, end) of the padded axis.
-    const int64_t input_end = windows.before[axis] + in[0].size(2 + axis);
-    const int64_t begin = counts_padding ? 0 : windows.before[axis];
-    const int64_t end = counts_padding ? input_end + windows.after[axis] : input_end;
+    const Dim input_end = in[0].size(2 + axis) + windows.before[axis];
+    const Dim begin = counts_padding ? 0 : windows.before[axis];
+    const Dim end = counts_padding ? input_end + windows.after[axis] : input_end;
+    if (begin == 0 && end == input_end + windows.extended_after[axis]) continue;
 
-    const auto factor = [&](const Sizes& index) {
-      const int64_t start = index[0] * windows.stride[axis];
-      const auto elements_before = [&](int64_t position) {
-        return std::clamp<int64_t>((position - start + dilation - 1) / dilation, 0, kernel);
-      };
-      const int64_t counted = elements_before(end) - elements_before(begin);
-      return Number{static_cast<double>(kernel) / static_cast<double>(counted)};
+    const Value starts = iota(in.graph, windows.counts[axis]) * windows.stride[axis];
+    const auto elements_before = [&](Dim position) {
+      return clamped((size_value(in.graph, position + dilation - 1) - starts) / dilation, 0, kernel);
     };
-    const Value factors = Value::tabulate(in.graph, y.type(), {windows.counts[axis]}, factor);
+    const Value counted = elements_before(end) - elements_before(begin);
+    const Value factors = scalar_value(in.graph, y.type(), kernel) / cast_to(counted, y.type());
     if (factors.uniform() != 1) y = binary(Opcode::kMul, y, along_axis(factors, 2 + axis, y.rank()));
   }
   return y;
@@ -142,7 +139,7 @@ Outputs translate_lp_pool(In in) {
 
   bool can_unfold = true;
   for (int axis = 0; axis < windows.axes(); ++axis)
-    can_unfold &= can_be_known({windows.counts[axis], windows.kernel[axis]});
+    can_unfold &= !is_less(kMaxKnownElements, windows.counts[axis] * windows.kernel[axis]);
   if (can_unfold)
     return norms_axis_by_axis(spatially_padded(in[0], windows.before, windows.extended_after, 0), windows, power);
 

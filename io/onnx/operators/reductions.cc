@@ -12,10 +12,9 @@ namespace {
 using Axes = std::vector<int64_t>;
 
 /// The identity element of kAdd, kMul, kMax or kMin, which is also the result of reducing nothing.
-double identity_of(Opcode opcode, Type type) {
+Number identity_of(Opcode opcode) {
   if (opcode == Opcode::kAdd) return 0;
   if (opcode == Opcode::kMul) return 1;
-  if (type == Type::kBool) return opcode == Opcode::kMax ? 0 : 1;
   return opcode == Opcode::kMax ? -INFINITY : INFINITY;
 }
 
@@ -23,11 +22,11 @@ double identity_of(Opcode opcode, Type type) {
 /// it constant-folds, and it works for products, for which the graph has no reduction.
 Value tree_reduced(Opcode opcode, Value x, int axis) {
   if (x.fixed_size(axis) == 0) {
-    const Value identity = scalar_value(x.graph(), x.type(), identity_of(opcode, x.type()));
+    const Value identity = scalar_value(x.graph(), x.type(), identity_of(opcode));
     return expanded(identity, with_size(x.shape(), axis, 1));
   }
 
-  for (int64_t size = x.size(axis); size > 1; size = x.size(axis)) {
+  for (int64_t size = x.fixed_size(axis); size > 1; size = x.fixed_size(axis)) {
     const int64_t half = size / 2;
     const Value pairs = binary(opcode, sliced(x, axis, 0, half), sliced(x, axis, half, half));
     const Value odd_one = sliced(x, axis, 2 * half, size % 2);
@@ -47,12 +46,12 @@ Value reduce_with(const Value& x, const Axes& axes) {
   }
 
   const auto reduce = kOpcode == Opcode::kAdd ? sum : (kOpcode == Opcode::kMax ? max : min);
-  if (x.is_float()) return reduce(x.tensor(), axes, /*keepdims=*/true);
-  if (kOpcode != Opcode::kAdd) return x.rearranged_as(reduce(x.wide_tensor(), axes, /*keepdims=*/true));
+  const TensorRef result = reduce(x.tensor(), axes, /*keepdims=*/true);
+  if (x.is_float()) return result;
+  if (kOpcode == Opcode::kAdd) return x.rearranged_as(wrapped(result, x.type()));
 
-  const TensorRef terms = exact_operand(x);
-  const TensorRef magnitudes = sum(abs(terms), axes, /*keepdims=*/true);
-  return integers_from_sums(sum(terms, axes, /*keepdims=*/true), magnitudes, x.type());
+  // A free axis may be empty, and the graph's type may have a wider range.
+  return clamped(x.rearranged_as(result), traits_of(x.type()).lowest, traits_of(x.type()).highest);
 }
 
 Value reduce_sum(const Value& x, const Axes& axes) { return reduce_with<Opcode::kAdd>(x, axes); }
@@ -73,24 +72,18 @@ Value reduce_l2(const Value& x, const Axes& axes) {
 
 Value reduce_mean(const Value& x, const Axes& axes) {
   if (axes.empty()) return x;
-  const bool reduces_batch = std::ranges::any_of(axes, [&](int64_t axis) { return x.size(axis) == kBatch; });
-  if (x.is_float() && (!x.is_known() || reduces_batch)) return mean(x.tensor(), axes, /*keepdims=*/true);
+  if (x.is_float() && !x.is_known()) return mean(x.tensor(), axes, /*keepdims=*/true);
 
-  // What remains are constants and integers. They are summed in 64 bits, and divided by a sum of ones, because the
-  // count may include the batch size. A sum over the batch cannot be folded, so its terms are first moved into the
-  // graph.
+  // What remains are constants and integers, which are summed in 64 bits.
+  Dim count = 1;
+  for (const int64_t axis : axes) count = count * x.size(axis);
   const Value terms = cast_to(x, x.is_float() ? Type::kDouble : Type::kInt64);
-  const Value ones = expanded(scalar_value(x.graph(), terms.type(), 1), x.shape());
-  const auto total_of = [&](const Value& each) {
-    return reduce_sum(reduces_batch ? Value(each.type(), each.storage_tensor()) : each, axes);
-  };
-  const Value count = total_of(ones);
-  return cast_to(binary(Opcode::kDiv, total_of(terms), count), x.type());
+  return cast_to(reduce_sum(terms, axes) / Number::of_size(count), x.type());
 }
 
 /// log(sum(exp(x - m))) + m, where m is the maximum, so that no exponential overflows.
 Value reduce_log_sum_exp(const Value& x, const Axes& axes) {
-  if (x.shape().elements() == 0) return reduce_log_sum(x, axes);
+  if (x.is_empty()) return reduce_log_sum(x, axes);
   if (!x.is_float()) return cast_to(reduce_log_sum_exp(cast_to(x, Type::kDouble), axes), x.type());
 
   const TensorRef largest = stop_gradient(reduce_with<Opcode::kMax>(x, axes).tensor());
@@ -118,12 +111,12 @@ Outputs translate_reduction(In in) {
 
   Sizes kept;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (!is_reduced[axis]) kept.push_back(x.size(axis));
+    if (!is_reduced[axis]) kept.push_back(x.shape()[axis]);
   }
   return reshaped(result, Shape(kept));
 }
 
-Value reversed(const Value& x, int axis) { return sliced(x, axis, x.fixed_size(axis) - 1, x.size(axis), -1); }
+Value reversed(const Value& x, int axis) { return sliced(x, axis, x.size(axis) - 1, x.size(axis), -1); }
 
 /// ArgMax if kSign is 1, and ArgMin if it is -1. The graph's argmax finds the first of several equal elements, so to
 /// find the last, the axis is reversed.
@@ -131,30 +124,40 @@ template <int kSign>
 Outputs translate_arg_extremum(In in) {
   const int axis = in.axis(0);
   const bool wants_last = in.flag("select_last_index");
-  const Type float_type = in[0].is_float() ? in[0].type() : Type::kDouble;
-  const Value x = cast_to(wants_last ? reversed(in[0], axis) : in[0], float_type);
+  Value x = wants_last ? reversed(in[0], axis) : in[0];
 
-  const TensorRef index = argmax(kSign > 0 ? x.tensor() : -x.tensor(), axis, in.flag("keepdims", true));
-  if (!wants_last) return index;
-  const auto last_index = static_cast<double>(x.size(axis) - 1);
-  return cast(last_index - cast(index, DType::kF32), DType::kI32);
+  // Negating the lowest integer would overflow, but -1 - x reverses the order of them all.
+  if (kSign < 0)
+    x = x.is_float() ? unary(Opcode::kNeg, x) : scalar_value(in.graph, Type::kInt64, -1) - cast_to(x, Type::kInt64);
+  const Value index(Type::kInt64, argmax(x.tensor(), axis, in.flag("keepdims", true)));
+  return wants_last ? size_value(in.graph, x.size(axis) - 1) - index : index;
 }
 
-/// A Hillis-Steele scan. After round k, each element has been combined with the 2^k - 1 elements before it.
+/// Moves x along the axis, and fills the gap with the identity element.
+Value shifted(Opcode opcode, const Value& x, int axis, Dim distance) {
+  const Value identity = scalar_value(x.graph(), x.type(), identity_of(opcode));
+  const Value gap = expanded(identity, with_size(x.shape(), axis, distance));
+  return concatenated({{gap, sliced(x, axis, 0, x.size(axis) - distance)}}, axis);
+}
+
+Value scanned(Opcode opcode, Value x, int axis) {
+  if (opcode == Opcode::kAdd && !x.is_known()) {
+    const TensorRef sums = cumsum(x.tensor(), axis);
+    return x.rearranged_as(x.is_float() ? sums : wrapped(sums, x.type()));
+  }
+
+  // A Hillis-Steele scan. After round k, each element has been combined with the 2^k - 1 elements before it.
+  for (int64_t distance = 1; distance < x.fixed_size(axis); distance *= 2)
+    x = binary(opcode, x, shifted(opcode, x, axis, distance));
+  return x;
+}
+
 template <Opcode kOpcode>
 Outputs translate_scan(In in) {
   const int axis = in[0].axis(single_number(in[1]).integer());
-  const int64_t size = in[0].fixed_size(axis);
-
-  // Moves x along the axis, and fills the gap with the identity element.
-  const auto shifted = [&](const Value& x, int64_t distance) {
-    const Value gap = expanded(in.scalar(identity_of(kOpcode, x.type())), with_size(x.shape(), axis, distance));
-    return concatenated({{gap, sliced(x, axis, 0, size - distance)}}, axis);
-  };
-
   Value x = in.flag("reverse") ? reversed(in[0], axis) : in[0];
-  if (in.flag("exclusive") && size > 0) x = shifted(x, 1);
-  for (int64_t distance = 1; distance < size; distance *= 2) x = binary(kOpcode, x, shifted(x, distance));
+  if (in.flag("exclusive")) x = with_equal_size(shifted(kOpcode, x, axis, min(x.size(axis), 1)), axis, x.size(axis));
+  x = scanned(kOpcode, x, axis);
   return in.flag("reverse") ? reversed(x, axis) : x;
 }
 

@@ -1,8 +1,8 @@
 // Resize and Upsample. Their filters are separable, so the axes are resized one after another.
 //
 // Along one axis, output element i maps to a fractional source coordinate s(i). It is a weighted sum of the input
-// elements floor(s(i)) + offset, for a few offsets around 0. All indices and weights are known at import, so each
-// offset becomes one gather and one multiplication.
+// elements floor(s(i)) + offset, for a few offsets around 0. Each offset becomes one gather and one
+// multiplication. The indices and weights are computed in double: at import, or by the graph if the axis is free.
 #include <algorithm>
 #include <cmath>
 
@@ -14,9 +14,10 @@ namespace {
 /// How one axis is resized.
 struct AxisResize {
   int axis;
-  double input_size;
-  double output_size;
-  double scale;
+  Dim input_size;
+  Dim output_size;
+  /// A double. It differs from the ratio of the sizes if the node gives it, and the output's size is rounded.
+  Value scale;
   /// The region of interest, in fractions of the input's axis.
   double start = 0;
   double end = 1;
@@ -41,90 +42,89 @@ class Resampler {
 
   Value apply(const Value& x, const AxisResize& resize) const {
     const int radius = filter_radius(resize);
-    std::vector<double> sources(static_cast<size_t>(resize.output_size));
-    for (size_t i = 0; i < sources.size(); ++i) sources[i] = source_coordinate(static_cast<double>(i), resize);
-
-    Value y = mode_ == "nearest" ? nearest(x, resize, sources) : interpolated(x, resize, sources, radius);
+    const Value sources = source_coordinates(resize);
+    Value y = mode_ == "nearest" ? read_clamped(x, resize, nearest_indices(sources, resize))
+                                 : interpolated(x, resize, sources, radius);
     if (!crops()) return y;
 
     // The region may extend beyond the input, where the output is a constant.
-    const Value is_inside = per_output(Type::kBool, resize, [&](size_t i) {
-      return sources[i] >= 0 && sources[i] <= resize.input_size - 1 ? 1.0 : 0.0;
-    });
-    return selected(along_axis(is_inside, resize.axis, x.rank()), y, in_.scalar(in_.number("extrapolation_value", 0)));
+    const Value outside = in_.scalar(in_.number("extrapolation_value", 0));
+    return selected(along_axis(lies_in_input(sources, resize), resize.axis, x.rank()), y, outside);
   }
 
  private:
-  using OfOutput = absl::FunctionRef<double(size_t output)>;
+  Value number(const Number& value) const { return scalar_value(in_.graph, Type::kDouble, value); }
 
-  /// A known vector with one element for each output along the axis.
-  Value per_output(Type type, const AxisResize& resize, OfOutput element) const {
-    const Shape shape = {static_cast<int64_t>(resize.output_size)};
-    return Value::tabulate(in_.graph, type, shape, [&](const Sizes& index) { return Number{element(index[0])}; });
+  static Value within_input(const Value& coordinates, const AxisResize& resize) {
+    return clamped(coordinates, 0, Number::of_size(resize.input_size - 1));
+  }
+  static Value lies_in_input(const Value& coordinates, const AxisResize& resize) {
+    return binary(Opcode::kEqual, coordinates, within_input(coordinates, resize));
   }
 
-  /// For each output, the element of x at input_index(output). An index beyond either end reads the edge.
-  Value read_clamped(const Value& x, const AxisResize& resize, OfOutput input_index) const {
-    const auto clamped = [&](size_t i) { return std::clamp(input_index(i), 0.0, resize.input_size - 1); };
-    return index_selected(x, resize.axis, integers_of(per_output(Type::kInt64, resize, clamped)));
+  /// The elements of x at these whole coordinates. One beyond either end reads the edge.
+  static Value read_clamped(const Value& x, const AxisResize& resize, const Value& coordinates) {
+    return index_selected(x, resize.axis, cast_to(within_input(coordinates, resize), Type::kInt32));
   }
 
-  Value nearest(const Value& x, const AxisResize& resize, const std::vector<double>& sources) const {
-    return read_clamped(x, resize, [&](size_t i) { return nearest_index(sources[i], resize); });
-  }
+  Value interpolated(const Value& x, const AxisResize& resize, const Value& sources, int radius) const {
+    const Value floors = unary(Opcode::kFloor, sources);
+    std::vector<Value> weights;
+    for (int offset = 1 - radius; offset <= radius; ++offset)
+      weights.push_back(filter_weights(floors + offset, sources, resize));
 
-  Value interpolated(const Value& x, const AxisResize& resize, const std::vector<double>& sources, int radius) const {
     // The weights of each output are normalised so that they sum to 1.
-    std::vector<double> totals(sources.size());
-    for (size_t i = 0; i < sources.size(); ++i) {
-      for (int offset = 1 - radius; offset <= radius; ++offset) totals[i] += filter_weight(sources[i], offset, resize);
-    }
+    Value total = weights[0];
+    for (const Value& each : std::span(weights).subspan(1)) total = total + each;
+    total = selected(logical_not(total), number(1), total);
 
     std::optional<Value> y;
     for (int offset = 1 - radius; offset <= radius; ++offset) {
-      const Value weights = per_output(x.type(), resize, [&](size_t i) {
-        return totals[i] == 0 ? 0 : filter_weight(sources[i], offset, resize) / totals[i];
-      });
-      if (weights.uniform() == 0) continue;
-
-      const Value neighbours = read_clamped(x, resize, [&](size_t i) { return std::floor(sources[i]) + offset; });
-      const Value term = binary(Opcode::kMul, neighbours, along_axis(weights, resize.axis, x.rank()));
-      y = y ? binary(Opcode::kAdd, *y, term) : term;
+      const Value shares = cast_to(weights[offset + radius - 1] / total, x.type());
+      if (shares.uniform() == 0) continue;
+      const Value term = read_clamped(x, resize, floors + offset) * along_axis(shares, resize.axis, x.rank());
+      y = y ? *y + term : term;
     }
     if (!y) refuse("no element of axis %d has any weight", resize.axis);
     return *y;
   }
 
-  /// The input coordinate of an output element, by the formulas of ONNX's "coordinate_transformation_mode".
-  double source_coordinate(double output, const AxisResize& resize) const {
-    const auto [axis, input_size, output_size, scale, start, end] = resize;
-    const bool has_one_output = output_size <= 1;
+  /// The input coordinate of each output element, by the formulas of ONNX's "coordinate_transformation_mode".
+  Value source_coordinates(const AxisResize& resize) const {
+    const Value outputs = cast_to(iota(in_.graph, resize.output_size), Type::kDouble);
+    if (coordinates_ == "asymmetric") return outputs / resize.scale;
+    if (coordinates_ == "tf_half_pixel_for_nn") return (outputs + 0.5) / resize.scale;
 
-    if (coordinates_ == "asymmetric") return output / scale;
-    if (coordinates_ == "tf_half_pixel_for_nn") return (output + 0.5) / scale;
-    if (coordinates_ == "align_corners") return has_one_output ? 0 : output * (input_size - 1) / (output_size - 1);
+    const Value input_size = number(Number::of_size(resize.input_size));
+    const Value output_size = number(Number::of_size(resize.output_size));
+    const Value has_one_output = binary(Opcode::kEqual, output_size, 1);
+    const Value gaps = binary(Opcode::kMax, output_size - 1, 1);
+    if (coordinates_ == "align_corners") return outputs * (input_size - 1) / gaps;
     if (crops()) {
-      const double fraction = has_one_output ? (start + end) / 2 : start + output * (end - start) / (output_size - 1);
-      return (input_size - 1) * fraction;
+      const Value fractions = outputs * (resize.end - resize.start) / gaps + resize.start;
+      return selected(has_one_output, number((resize.start + resize.end) / 2), fractions) * (input_size - 1);
     }
 
     // The remaining modes are variants of "half_pixel".
-    if (coordinates_ == "pytorch_half_pixel" && has_one_output) return 0;
-    const double shift = coordinates_ == "half_pixel_symmetric" ? (input_size - output_size / scale) / 2 : 0;
-    return shift + (output + 0.5) / scale - 0.5;
+    Value centers = (outputs + 0.5) / resize.scale;
+    if (coordinates_ == "half_pixel_symmetric") centers = centers + (input_size - output_size / resize.scale) / 2;
+    return coordinates_ == "pytorch_half_pixel" ? selected(has_one_output, number(0), centers - 0.5) : centers - 0.5;
   }
 
-  double nearest_index(double exact_source, const AxisResize& resize) const {
+  Value nearest_indices(const Value& exact_sources, const AxisResize& resize) const {
     // Rounding to float removes the tiny errors by which a coordinate could miss an exact integer or half.
-    const auto source = static_cast<float>(exact_source);
-    if (in_.opset < 11) return resize.scale < 1 ? std::ceil(source) : std::floor(source);
-    if (rounding_ == "floor") return std::floor(source);
-    if (rounding_ == "ceil") return std::ceil(source);
-    return rounding_ == "round_prefer_ceil" ? std::floor(source + 0.5) : std::ceil(source - 0.5);
+    const Value sources = cast_to(cast_to(exact_sources, Type::kFloat), Type::kDouble);
+    if (in_.opset < 11)
+      return single_number(resize.scale).plain() < 1 ? rounded_up(sources) : unary(Opcode::kFloor, sources);
+    if (rounding_ == "floor") return unary(Opcode::kFloor, sources);
+    if (rounding_ == "ceil") return rounded_up(sources);
+    return rounding_ == "round_prefer_ceil" ? unary(Opcode::kFloor, sources + 0.5) : rounded_up(sources - 0.5);
   }
 
   /// Distances are multiplied by this. To prevent aliasing, it widens the filter as much as the image shrinks.
-  double filter_scale(const AxisResize& resize) const { return antialiases_ ? std::min(resize.scale, 1.0) : 1; }
+  double filter_scale(const AxisResize& resize) const {
+    return antialiases_ ? std::min(static_cast<double>(single_number(resize.scale).plain()), 1.0) : 1;
+  }
 
   /// How many input elements on each side contribute to an output. Refuses a filter whose tables would be too large.
   int filter_radius(const AxisResize& resize) const {
@@ -133,22 +133,23 @@ class Resampler {
     const double radius = mode_ == "nearest" ? 0 : std::ceil(support / filter_scale(resize));
     if (radius > kMaxRadius) refuse("antialias would take over %g elements for each", 2 * kMaxRadius);
 
-    const double weights = resize.output_size * std::max(2 * radius, 1.0);
+    const double weights = resize.output_size.lower_bound() * std::max(2 * radius, 1.0);
     if (weights > kMaxKnownElements) refuse("axis %d would need %.0f weights; the limit is 2^20", resize.axis, weights);
     return static_cast<int>(radius);
   }
 
-  /// The weight of the input element floor(source) + offset, before normalisation.
-  double filter_weight(double source, int offset, const AxisResize& resize) const {
-    const double index = std::floor(source) + offset;
-    if (excludes_outside_ && (index < 0 || index >= resize.input_size)) return 0;
+  /// Keys' cubic convolution kernel, at distances from 0.
+  Value cubic_weights(const Value& d) const {
+    const Value near = (d * (cubic_a_ + 2) - (cubic_a_ + 3)) * d * d + 1;
+    const Value far = (((d - 5) * d + 8) * d - 4) * cubic_a_;
+    return selected(binary(Opcode::kLessEqual, d, 1), near, selected(binary(Opcode::kLess, d, 2), far, number(0)));
+  }
 
-    const double d = std::abs(index - source) * filter_scale(resize);
-    if (mode_ != "cubic") return std::max(1 - d, 0.0);
-
-    // Keys' cubic convolution kernel.
-    if (d <= 1) return ((cubic_a_ + 2) * d - (cubic_a_ + 3)) * d * d + 1;
-    return d < 2 ? cubic_a_ * (((d - 5) * d + 8) * d - 4) : 0;
+  /// The weights of the input elements at `indices`, before normalisation.
+  Value filter_weights(const Value& indices, const Value& sources, const AxisResize& resize) const {
+    const Value distances = unary(Opcode::kAbs, indices - sources) * filter_scale(resize);
+    const Value weights = mode_ == "cubic" ? cubic_weights(distances) : binary(Opcode::kMax, number(1) - distances, 0);
+    return excludes_outside_ ? selected(lies_in_input(indices, resize), weights, number(0)) : weights;
   }
 
   In in_;
@@ -160,30 +161,39 @@ class Resampler {
   bool excludes_outside_;
 };
 
-std::string aspect_ratio_policy(In in) { return in.text("keep_aspect_ratio_policy", "stretch"); }
-
 /// If the node gives sizes, its policy may treat them as bounds, and ask for the same scale on all axes.
 void keep_aspect_ratio(In in, std::vector<AxisResize>& resizes) {
-  const std::string policy = aspect_ratio_policy(in);
+  const std::string policy = in.text("keep_aspect_ratio_policy", "stretch");
   if (policy == "stretch" || resizes.empty()) return;
 
-  const auto [smallest, largest] = std::ranges::minmax(resizes, {}, &AxisResize::scale);
-  const double scale = policy == "not_larger" ? smallest.scale : largest.scale;
+  Value scale = resizes[0].scale;
+  for (const AxisResize& resize : resizes)
+    scale = binary(policy == "not_larger" ? Opcode::kMin : Opcode::kMax, scale, resize.scale);
   for (AxisResize& resize : resizes) {
     resize.scale = scale;
-    resize.output_size = std::floor(scale * resize.input_size + 0.5);
+    resize.output_size = single_number(unary(Opcode::kFloor, scale * Number::of_size(resize.input_size) + 0.5)).whole();
   }
+}
+
+/// `target` is the axis's size or its scale.
+AxisResize axis_resize(const Value& x, int axis, const Number& target, bool is_size) {
+  const Value input_size = cast_to(size_value(x.graph(), x.size(axis)), Type::kDouble);
+  const Value given = scalar_value(x.graph(), Type::kDouble, target);
+  if (is_size) return {axis, x.size(axis), target.whole(), given / input_size};
+
+  const Value output_size = unary(Opcode::kFloor, cast_to(input_size * given, Type::kFloat));
+  return {axis, x.size(axis), single_number(output_size).whole(), given};
 }
 
 /// Reads the node's scales or sizes. The inputs are x, the region, the scales and the sizes, or before opset 11 only x
 /// and the scales.
 std::vector<AxisResize> axis_resizes(In in, bool crops) {
   const Value& x = in[0];
-  const auto axes = in.get<Sizes>("axes", integers_of(arange(in.graph, x.rank())));
+  const auto axes = in.get<Sizes>("axes", integers_of(iota(in.graph, x.rank())));
   require(resolve_axes(axes, x.shape()));
 
   const std::optional<Value> scales = in.attribute_or_input("scales", in.opset < 11 ? 1 : 2);
-  const bool has_sizes = in.has(3) && in[3].shape().elements() > 0;
+  const bool has_sizes = in.has(3) && !in[3].is_empty();
   if (!has_sizes && !scales) refuse("it has neither scales nor sizes");
   const std::span<const Number> targets = (has_sizes ? in[3] : *scales).numbers();
   // The region lists all the starts, and then all the ends.
@@ -193,25 +203,12 @@ std::vector<AxisResize> axis_resizes(In in, bool crops) {
 
   std::vector<AxisResize> resizes;
   for (size_t i = 0; i < axes.size(); ++i) {
-    AxisResize resize = {x.axis(axes[i])};
+    AxisResize resize = axis_resize(x, x.axis(axes[i]), targets[i], has_sizes);
     if (!region.empty()) {
-      resize.start = region[i].plain();
-      resize.end = region[axes.size() + i].plain();
+      resize.start = static_cast<double>(region[i].plain());
+      resize.end = static_cast<double>(region[axes.size() + i].plain());
     }
 
-    // The batch may be listed, provided that it is left as it is.
-    const Number unchanged_batch = {1, has_sizes ? Unit::kBatchSize : Unit::kOne};
-    const bool is_unchanged = resize.covers_whole_axis() && targets[i] == unchanged_batch;
-    if (x.size(resize.axis) == kBatch && is_unchanged && aspect_ratio_policy(in) == "stretch") continue;
-
-    resize.input_size = static_cast<double>(x.fixed_size(axes[i]));
-    if (has_sizes) {
-      resize.output_size = targets[i].plain();
-      resize.scale = resize.output_size / resize.input_size;
-    } else {
-      resize.scale = targets[i].plain();
-      resize.output_size = std::floor(static_cast<float>(resize.input_size * resize.scale));
-    }
     resizes.push_back(resize);
   }
 
@@ -225,11 +222,10 @@ Outputs translate_resize(In in) {
   const Resampler resampler(in);
   Value y = in[0];
   for (const AxisResize& resize : axis_resizes(in, resampler.crops())) {
-    const bool is_valid =
-        resize.input_size >= 1 && resize.output_size >= 1 && std::isfinite(resize.start) && std::isfinite(resize.end);
-    if (!is_valid)
-      refuse("axis %d cannot go from %g to %g elements", resize.axis, resize.input_size, resize.output_size);
-    if (resize.scale != 1 || !resize.covers_whole_axis()) y = resampler.apply(y, resize);
+    if (is_less(resize.input_size, 1) || is_less(resize.output_size, 1) || !std::isfinite(resize.start + resize.end))
+      refuse("axis %d cannot go from %s to %s elements", resize.axis, resize.input_size.to_string(),
+             resize.output_size.to_string());
+    if (resize.scale.uniform() != 1 || !resize.covers_whole_axis()) y = resampler.apply(y, resize);
   }
   return y;
 }

@@ -18,11 +18,11 @@ Value sequence_of(In in, std::vector<Value> items) {
 Outputs translate_split_to_sequence(In in) {
   const Value& x = in[0];
   const int axis = in.axis(0);
-  const int64_t size = x.fixed_size(axis);
 
-  Sizes lengths = in.has(1) ? integers_of(in[1]) : Sizes{1};
+  Sizes lengths = in.has(1) ? shape_from(in[1]).sizes() : Sizes{1};
   if (!in.has(1) || in[1].rank() == 0) {
-    const int64_t each = lengths[0];
+    const int64_t size = x.fixed_size(axis);
+    const int64_t each = Number::of_size(lengths[0]).integer();
     if (each < 1 || size / each > kMaxKnownElements) refuse("it cannot cut %d elements into parts of %d", size, each);
     lengths.assign(size / each, each);
     if (size % each != 0) lengths.push_back(size % each);

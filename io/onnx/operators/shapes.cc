@@ -1,5 +1,5 @@
 // Operators that rearrange or repeat all elements of a tensor. Reshape and Flatten are where the batch gets merged with
-// another axis and separated from it again, so they compute with symbolic sizes; see number.h and Value::is_merged.
+// another axis and separated from it again; see Value::is_merged.
 #include <algorithm>
 
 #include "lazuli/io/onnx/operators/operators.h"
@@ -7,74 +7,63 @@
 namespace lazuli::onnx_import {
 namespace {
 
-/// Reshapes x to sizes as ONNX sees them. A first size of n times the batch size gives a merged value, [batch, n, ...].
-Value reshaped_to_onnx_sizes(const Value& x, std::span<const Number> sizes) {
-  const bool is_batched = !sizes.empty() && sizes[0].unit == Unit::kBatchSize;
-  const bool is_merged = is_batched && sizes[0].value != 1;
+/// Reshapes x to a shape as ONNX sees it. A first size of n times the batch size gives a merged value, [batch, n, ...].
+Value reshaped_to_onnx_shape(const Value& x, const Shape& shape) {
+  Shape kept_apart = shape;
+  if (x.shape().batched() && !shape.batched() && shape.rank() > 0 && shape.rank() < kMaxRank) {
+    const Shape sample = with_size(shape, 0, shape.dim(0) / kBatch);
+    if (!sample.count().depends_on(kBatch) && sample.dim(0) * kBatch == shape.dim(0))
+      kept_apart = with_axis(sample, 0, kBatch);
+  }
 
-  Sizes graph_sizes;
-  if (is_batched) graph_sizes.push_back(kBatch);
-  if (is_merged) graph_sizes.push_back(Number{sizes[0].value}.integer());
-  for (const Number& size : sizes.subspan(is_batched ? 1 : 0)) graph_sizes.push_back(size.integer());
-
-  Value y = reshaped(x, Shape(graph_sizes));
-  y.is_merged = is_merged;
+  Value y = reshaped(x, kept_apart);
+  y.is_merged = y.rank() > shape.rank();
   return y;
 }
 
-Number element_count(std::span<const Number> sizes) {
-  Number count = {1};
-  for (const Number& size : sizes) count = fold(Opcode::kMul, count, size);
-  return count;
-}
-
 Outputs translate_reshape(In in) {
-  const std::vector<Number> input_sizes = onnx_sizes(in[0]);
-  const Value target = in.opset < 5 && in.attributes.contains("shape") ? *in.attribute_or_input("shape", 1) : in[1];
-  std::vector<Number> sizes(target.numbers().begin(), target.numbers().end());
+  const Shape input = onnx_shape(in[0]);
+  Shape shape =
+      shape_from(in.opset < 5 && in.attributes.contains("shape") ? *in.attribute_or_input("shape", 1) : in[1]);
 
   // A size of 0 copies the input's size on that axis.
-  if (!in.flag("allowzero")) {
-    for (size_t axis = 0; axis < std::min(sizes.size(), input_sizes.size()); ++axis) {
-      if (sizes[axis] == Number{0}) sizes[axis] = input_sizes[axis];
-    }
+  for (int axis = 0; axis < std::min(shape.rank(), input.rank()) && !in.flag("allowzero"); ++axis) {
+    if (shape[axis] == 0) shape = with_size(shape, axis, input[axis]);
   }
 
-  // A size of -1 is inferred from the others, and may turn out to be a multiple of the batch size.
-  if (const auto inferred = std::ranges::find(sizes, Number{-1}); inferred != sizes.end()) {
-    *inferred = {1};
-    *inferred = fold(Opcode::kDiv, element_count(input_sizes), element_count(sizes));
-    const int64_t whole = Number{std::trunc(inferred->value)}.integer();
-    if (inferred->value != static_cast<double>(whole))
-      refuse("the other sizes do not divide the elements of %s", in[0].shape().to_string());
+  // A size of -1 is inferred from the others.
+  if (const auto* const open = std::ranges::find(shape.sizes(), -1); open != shape.sizes().end()) {
+    const auto axis = static_cast<int>(open - shape.sizes().begin());
+    const Dim others = without_axis(shape, axis).count();
+    if (others == 0 || is_less(0, input.count() % others))
+      refuse("the other sizes do not divide the elements of %s", input.to_string());
+    shape = with_size(shape, axis, input.count() / others);
   }
-  return reshaped_to_onnx_sizes(in[0], sizes);
+
+  return reshaped_to_onnx_shape(in[0], shape);
 }
 
 /// The result is a matrix, whose rows are the axes before "axis", and whose columns are the rest.
 Outputs translate_flatten(In in) {
-  const std::vector<Number> sizes = onnx_sizes(in[0]);
+  const Shape shape = onnx_shape(in[0]);
   const int64_t given = in.integer("axis", 1);
-  const int64_t axis = given < 0 ? given + std::ssize(sizes) : given;
-  if (axis < 0 || axis > std::ssize(sizes)) refuse("axis %d is out of range for rank %d", given, sizes.size());
-
-  const Number rows = element_count(std::span(sizes).first(axis));
-  const Number columns = element_count(std::span(sizes).subspan(axis));
-  return reshaped_to_onnx_sizes(in[0], {{rows, columns}});
+  if (given < -shape.rank() || given > shape.rank()) refuse("axis %d is out of range for rank %d", given, shape.rank());
+  const int axis = from_front(given, shape);
+  return reshaped_to_onnx_shape(in[0], {flattened_size(shape, 0, axis), flattened_size(shape, axis, shape.rank())});
 }
 
-/// Without a list of axes, this removes all axes of size 1. It then refuses a batch, whose size might be 1.
+/// Without a list of axes, this removes all axes of size 1. It then refuses a free size, which might be 1.
 Outputs translate_squeeze(In in) {
-  const Value& x = in[0];
+  Value x = in[0];
   const Sizes axes = in.integers("axes", 1);
   const AxisSet is_listed = require(resolve_axes(axes, x.shape()));
 
   Sizes sizes;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (is_listed[axis] && x.fixed_size(axis) != 1)
-      refuse("axis %d of %s is not of size 1", axis, x.shape().to_string());
+    if (is_listed[axis]) x = with_equal_size(x, axis, 1);
+    if (is_listed[axis] && x.size(axis) != 1) refuse("axis %d of %s is not of size 1", axis, x.shape().to_string());
     const bool is_removed = axes.empty() ? x.fixed_size(axis) == 1 : is_listed[axis];
-    if (!is_removed) sizes.push_back(x.size(axis));
+    if (!is_removed) sizes.push_back(x.shape()[axis]);
   }
   return reshaped(x, Shape(sizes));
 }
@@ -88,7 +77,7 @@ Outputs translate_unsqueeze(In in) {
 
   int input_axis = 0;
   for (int axis = 0; axis < std::ssize(sizes); ++axis) {
-    if (!is_new[axis]) sizes[axis] = in[0].size(input_axis++);
+    if (!is_new[axis]) sizes[axis] = in[0].shape()[input_axis++];
   }
   return reshaped(in[0], Shape(sizes));
 }
@@ -96,7 +85,7 @@ Outputs translate_unsqueeze(In in) {
 Outputs translate_transpose(In in) {
   const Value& x = in[0];
   const int onnx_rank = x.is_merged ? x.rank() - 1 : x.rank();
-  Sizes reversed_axes = integers_of(arange(in.graph, onnx_rank));
+  Sizes reversed_axes = integers_of(iota(in.graph, onnx_rank));
   std::ranges::reverse(reversed_axes);
   auto axes = in.get<Sizes>("perm", reversed_axes);
   if (!x.is_merged) return transposed(x, axes);
@@ -138,10 +127,10 @@ int64_t block_size(In in) {
 Outputs translate_depth_to_space(In in) {
   const int64_t block = block_size(in);
   const Shape& shape = in[0].shape();
-  const int64_t n = shape[0];
-  const int64_t depth = shape[1] / (block * block);
-  const int64_t height = shape[2];
-  const int64_t width = shape[3];
+  const Dim n = shape[0];
+  const Dim depth = shape.dim(1) / (block * block);
+  const Dim height = shape[2];
+  const Dim width = shape[3];
 
   // Both modes give [n, depth, height, block, width, block].
   const Value blocks = in.text("mode", "DCR") == "DCR"
@@ -153,10 +142,10 @@ Outputs translate_depth_to_space(In in) {
 Outputs translate_space_to_depth(In in) {
   const int64_t block = block_size(in);
   const Shape& shape = in[0].shape();
-  const int64_t n = shape[0];
-  const int64_t depth = shape[1];
-  const int64_t height = shape[2] / block;
-  const int64_t width = shape[3] / block;
+  const Dim n = shape[0];
+  const Dim depth = shape[1];
+  const Dim height = shape.dim(2) / block;
+  const Dim width = shape.dim(3) / block;
 
   const Value blocks = reshaped(in[0], {n, depth, height, block, width, block});
   const Sizes axes = in.text("mode", "DCR") == "DCR" ? Sizes{0, 3, 5, 1, 2, 4} : Sizes{0, 1, 3, 5, 2, 4};
@@ -180,16 +169,10 @@ constexpr auto kShapes = std::to_array<Operator>({
 
 std::span<const Operator> shape_operators() { return kShapes; }
 
-std::vector<Number> onnx_sizes(const Value& x) {
-  std::vector<Number> sizes;
-  for (const int64_t size : x.shape().sizes()) {
-    sizes.push_back(size == kBatch ? Number{1, Unit::kBatchSize} : Number{static_cast<double>(size)});
-  }
-  if (x.is_merged) {
-    sizes.erase(sizes.begin());
-    sizes[0].unit = Unit::kBatchSize;
-  }
-  return sizes;
+Shape onnx_shape(const Value& x) {
+  return x.is_merged ? with_size(without_axis(x.shape(), 0), 0, flattened_size(x.shape(), 0, 2)) : x.shape();
 }
+
+Value unmerged(const Value& x) { return reshaped(x, onnx_shape(x)); }
 
 }  // namespace lazuli::onnx_import

@@ -13,9 +13,9 @@ TensorRef onnx_log_softmax(const Value& x, int axis) { return log_softmax(x.tens
 
 /// 1 at the first maximum along `axis`, and 0 elsewhere.
 TensorRef onnx_hardmax(const Value& x, int axis) {
-  const Value positions = along_axis(arange(x.graph(), x.fixed_size(axis)), axis, x.rank());
-  const TensorRef winner = argmax(x.tensor(), axis, /*keepdims=*/true);
-  return cast(equal(positions.tensor(), winner), dtype_of(x.type()));
+  const Value positions = along_axis(iota(x.graph(), x.size(axis)), axis, x.rank());
+  const Value winner(Type::kInt64, argmax(x.tensor(), axis, /*keepdims=*/true));
+  return cast_to(binary(Opcode::kEqual, positions, winner), x.type()).tensor();
 }
 
 template <TensorRef (*kFunction)(const Value&, int)>
@@ -26,7 +26,7 @@ Outputs translate_along_axis(In in) {
   // Before opset 13, all axes from "axis" on are flattened into one.
   const int axis = in.axis(1);
   Sizes rows(x.shape().sizes().begin(), x.shape().sizes().begin() + axis);
-  rows.push_back(flattened_size(x.shape(), axis, x.rank()));
+  rows.push_back(flattened_size(x.shape(), axis, x.rank()).size());
   return reshaped(kFunction(reshaped(x, Shape(rows)), axis), x.shape());
 }
 
@@ -36,7 +36,7 @@ TensorRef labels_of(In in) {
   const auto* const ignore_index = in.find<int64_t>("ignore_index");
   if (ignore_index == nullptr) return labels.tensor();
 
-  const Value is_ignored = binary(Opcode::kEqual, in[1], *ignore_index);
+  const Value is_ignored = binary(Opcode::kEqual, cast_to(in[1], Type::kInt64), *ignore_index);
   return selected(is_ignored, scalar_value(in.graph, labels.type(), -1), labels).tensor();
 }
 

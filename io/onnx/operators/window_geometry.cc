@@ -22,18 +22,18 @@ WindowGeometry::WindowGeometry(const Call& in, Sizes kernel_sizes)
 
   // SAME pads just enough for ceil(size / stride) windows, and VALID does not pad.
   for (int axis = 0; axis < axes(); ++axis) {
-    const int64_t size = in[0].size(2 + axis);
-    const int64_t last_start = (size - 1) / stride[axis] * stride[axis];
-    const int64_t overhang = std::max<int64_t>(last_start + dilated_size(axis) - size, 0);
+    const Dim size = in[0].size(2 + axis);
+    const Dim last_start = (size - 1) / stride[axis] * stride[axis];
+    const Dim overhang = max(last_start + dilated_size(axis) - size, 0);
     divide_padding(axis, pads_to_same_size() ? overhang : 0);
   }
 }
 
-void WindowGeometry::divide_padding(int axis, int64_t total) {
+void WindowGeometry::divide_padding(int axis, Dim total) {
   // The total is negative if a transposed convolution is asked for more than its full result. That extends the end.
-  const int64_t divided = std::max<int64_t>(total, 0);
-  before[axis] = auto_pad == "SAME_UPPER" ? divided / 2 : divided - divided / 2;
-  after[axis] = total - before[axis];
+  const Dim divided = max(total, 0);
+  before[axis] = (auto_pad == "SAME_UPPER" ? divided / 2 : divided - divided / 2).size();
+  after[axis] = (total - before[axis]).size();
 }
 
 Sizes per_axis(const Call& in, const char* name, int count, int64_t least) {

@@ -16,12 +16,12 @@ struct WindowGeometry {
   /// Whether auto_pad is SAME_UPPER or SAME_LOWER.
   bool pads_to_same_size() const { return auto_pad.starts_with("SAME"); }
   /// Divides `total` padding between the two ends of an axis. If it is odd, auto_pad says which end gets more.
-  void divide_padding(int axis, int64_t total);
+  void divide_padding(int axis, Dim total);
 
   Sizes kernel;
   Sizes stride;
   Sizes dilation;
-  /// The padding at the start and at the end of each axis.
+  /// The padding at the start and at the end of each axis. It may depend on the size of a free axis.
   Sizes before;
   Sizes after;
   std::string auto_pad;

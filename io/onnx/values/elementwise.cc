@@ -5,21 +5,42 @@
 #include <algorithm>
 #include <cmath>
 
-#include "lazuli/io/onnx/values/integers.h"
-#include "lazuli/io/onnx/values/remainder.h"
+#include <vector>
+#include "lazuli/device/kernel/arithmetic.h"
+#include "lazuli/device/tensor/element.h"
+#include "lazuli/io/onnx/values/free_sizes.h"
 #include "lazuli/ops/ops.h"
 
 namespace lazuli::onnx_import {
 namespace {
 
 Value fold_or_build(Type type, std::initializer_list<Value> operands,
-                    absl::FunctionRef<Number(const Sizes& index)> fold_element, absl::FunctionRef<Value()> build) {
+                    absl::FunctionRef<std::optional<Number>(const Sizes& index)> fold_element,
+                    absl::FunctionRef<TensorRef(const std::vector<TensorRef>& operands)> build) {
   Shape shape;
-  for (const Value& operand : operands) shape = require(broadcast(shape, operand.shape()));
+  for (const Value& operand : operands) shape = common_shape(shape, operand.shape());
+  if (shape.count() == 0 || std::ranges::all_of(operands, &Value::is_known)) {
+    if (const std::optional<Value> known = Value::fold(operands.begin()->graph(), type, shape, fold_element))
+      return *known;
+  }
 
-  const bool folds = can_be_known(shape) && (shape.elements() == 0 || std::ranges::all_of(operands, &Value::is_known));
-  if (folds) return Value::tabulate(operands.begin()->graph(), type, shape, fold_element);
-  return build().retyped(type);
+  std::vector<TensorRef> tensors;
+  for (const Value& operand : operands) tensors.push_back(broadcastable(operand, shape));
+  return {type, build(tensors)};
+}
+
+std::optional<Number> fold_numbers(Opcode opcode, Type type, const Number& a, const Number& b = {}) {
+  if (!is_float_type(type)) return fold_integers(opcode, type, a, b);
+  if (!a.is_plain() || !b.is_plain()) return fold_symbolic(opcode, a, b);
+  return compute_in_f64(opcode, static_cast<double>(a.plain()), static_cast<double>(b.plain()), 0);
+}
+
+/// To the nearest whole number, with ties to even. It passes no gradient.
+TensorRef rounded(const TensorRef& x) { return stop_gradient(fake_quantize(x, 1)); }
+
+TensorRef floored(const TensorRef& x) {
+  const TensorRef nearest = rounded(x);
+  return where(nearest > x, nearest - 1, nearest);
 }
 
 TensorRef build_unary(Opcode opcode, const TensorRef& x) {
@@ -42,6 +63,7 @@ TensorRef build_binary(Opcode opcode, const TensorRef& a, const TensorRef& b) {
   if (opcode == Opcode::kSub) return sub(a, b);
   if (opcode == Opcode::kMul) return mul(a, b);
   if (opcode == Opcode::kDiv) return div(a, b);
+  if (opcode == Opcode::kRemainder) return fmod(a, b);
   if (opcode == Opcode::kMin) return minimum(a, b);
   if (opcode == Opcode::kMax) return maximum(a, b);
   if (opcode == Opcode::kPow) return pow(a, b);
@@ -51,165 +73,113 @@ TensorRef build_binary(Opcode opcode, const TensorRef& a, const TensorRef& b) {
   throw Refusal(absl::InternalError("the importer has no such binary operation"));
 }
 
-/// A comparison of integers is poison if either operand is, or if f64 cannot tell their order.
-Number fold_integer_comparison(Opcode opcode, Number a, Number b) {
-  const bool is_poison = std::isnan(a.value) || std::isnan(b.value) || is_order_ambiguous(a.value, b.value);
-  return is_poison ? Number{NAN} : fold(opcode, a, b);
-}
-
-/// Wide integers follow the same rule in the graph. To be able to hold poison, the result is then wide too.
-Value build_comparison(Opcode opcode, const Value& a, const Value& b) {
-  if (!a.is_wide() && !b.is_wide()) return build_binary(opcode, a.tensor(), b.tensor());
-
-  const TensorRef x = a.wide_tensor();
-  const TensorRef y = b.wide_tensor();
-  const TensorRef larger = maximum(x, y);  // NaN if either one is.
-  const TensorRef outcome = cast(build_binary(opcode, x, y), DType::kF64);
-  const TensorRef result = where(equal(larger, larger), outcome, NAN);
-
-  if (!a.is_wide() || !b.is_wide()) return {Type::kBool, result};
-  return {Type::kBool, where(is_order_ambiguous(x, y), NAN, result)};
-}
-
-/// The graph's minimum and maximum take only floats, so integers in i32 use a comparison.
-Value build_integer_min_or_max(Opcode opcode, const Value& a, const Value& b) {
-  if (a.is_wide() || b.is_wide()) return {a.type(), build_binary(opcode, a.wide_tensor(), b.wide_tensor())};
-
-  const TensorRef x = a.tensor();
-  const TensorRef y = b.tensor();
-  return where(opcode == Opcode::kMin ? x < y : x > y, x, y);
-}
-
-Value build_selection(const Value& condition, const Value& then, const Value& otherwise) {
-  const bool any_is_wide = condition.is_wide() || then.is_wide() || otherwise.is_wide();
-  if (then.is_float() || !any_is_wide) return where(condition.tensor(), then.tensor(), otherwise.tensor());
-
-  // Poison on the side that is not selected is dropped. A condition that is poison makes the result poison.
-  const TensorRef test = condition.storage_tensor();
-  const TensorRef result = where(test, then.wide_tensor(), otherwise.wide_tensor());
-  return {then.type(), condition.is_wide() ? where(equal(test, test), result, NAN) : result};
-}
-
 /// If `type` is a float of 16 bits, rounds x to its precision, without changing x's own type. Otherwise returns x.
 Value rounded_to_precision_of(Type type, const Value& x) {
   if (!is_16_bit_float(type)) return x;
-
-  const ShortFloat format = type == Type::kFloat16 ? ShortFloat::kF16 : ShortFloat::kBf16;
+  const DType narrow = stored_dtype_of(type);
   const auto fold_element = [&](const Sizes& index) {
-    const Number number = x.at(index);
-    return number.is_plain() ? Number{rounded_to(number.value, format)} : kUnknownNumber;
+    return x.at(index).is_plain() ? std::optional<Number>(converted(x.at(index).plain(), narrow)) : std::nullopt;
   };
-  const auto build = [&] { return round_to(x.tensor(), format); };
-  return fold_or_build(x.type(), {x}, fold_element, build);
+  return fold_or_build(x.type(), {x}, fold_element, [&](const auto& in) { return cast(in[0], narrow); });
 }
 
-Value cast_to_float_type(const Value& x, Type type) {
-  if (dtype_of(x.type()) == dtype_of(type)) return x.retyped(type);
-
-  // Poison must not turn into an ordinary NaN, so this is where it becomes an error.
-  const auto fold_element = [&](const Sizes& index) {
-    const Number number = x.at(index);
-    if (!x.is_float() && std::isnan(number.value)) refuse("a constant integer has overflowed, or is undefined");
-    return number;
-  };
-  const auto build = [&] { return cast(x.is_wide() ? x.checked_wide_tensor() : x.tensor(), dtype_of(type)); };
-  return fold_or_build(type, {x}, fold_element, build);
-}
-
-Number fold_remainder(Type type, Number a, Number b, bool follows_divisor) {
-  if (!a.is_plain() || !b.is_plain()) return kUnknownNumber;
-
-  const double truncated_rest = std::fmod(a.value, b.value);
-  const bool adds_divisor = follows_divisor && truncated_rest != 0 && (truncated_rest < 0) != (b.value < 0);
-  const Number rest = {adds_divisor ? truncated_rest + b.value : truncated_rest};
-  if (is_float_type(type)) return rest;
-
-  if (b.value == 0) return {kUndefinedInteger};
-  const bool uses_inexact_operand = is_inexact(a.value) || (adds_divisor && is_inexact(b.value));
-  return uses_inexact_operand ? Number{NAN} : as_integer(rest, type, /*is_from_float=*/false);
+bool has_all_values_of(Type large, Type small) {
+  return traits_of(large).lowest <= traits_of(small).lowest && traits_of(large).highest >= traits_of(small).highest;
 }
 
 }  // namespace
 
 Value unary(Opcode opcode, const Value& x) {
-  const auto fold_element = [&](const Sizes& index) {
-    return x.is_float() ? fold(opcode, x.at(index)) : fold_integers(opcode, x.type(), x.at(index));
-  };
-  const auto build = [&]() -> Value {
-    if (x.is_float()) return build_unary(opcode, x.tensor());
-    return integers_from(truncated(build_unary(opcode, exact_operand(x))), x.type());
+  if (!x.is_float() && (opcode == Opcode::kFloor || opcode == Opcode::kRound)) return x;
+  if (!x.is_float() && opcode != Opcode::kNeg && opcode != Opcode::kAbs)
+    return cast_to(unary(opcode, cast_to(x, Type::kDouble)), x.type());
+
+  const auto fold_element = [&](const Sizes& index) { return fold_numbers(opcode, x.type(), x.at(index)); };
+  const auto build = [&](const auto& in) {
+    const TensorRef result = build_unary(opcode, in[0]);
+    return x.is_float() ? result : wrapped(result, x.type());
   };
   return fold_or_build(x.type(), {x}, fold_element, build);
 }
+
+Value rounded_up(const Value& x) { return unary(Opcode::kNeg, unary(Opcode::kFloor, unary(Opcode::kNeg, x))); }
 
 Value binary(Opcode opcode, const Value& a, const Value& b) {
   if (dtype_of(a.type()) != dtype_of(b.type()))
     refuse("its operands mix %s and %s", name_of(dtype_of(a.type())), name_of(dtype_of(b.type())));
 
+  const bool may_overflow = !a.is_float() && !compares(opcode) && opcode != Opcode::kMin && opcode != Opcode::kMax;
   const auto fold_element = [&](const Sizes& index) {
-    if (a.is_float()) return fold(opcode, a.at(index), b.at(index));
-    if (compares(opcode)) return fold_integer_comparison(opcode, a.at(index), b.at(index));
-    return fold_integers(opcode, a.type(), a.at(index), b.at(index));
+    return fold_numbers(opcode, a.type(), a.at(index), b.at(index));
   };
-  const auto build = [&]() -> Value {
-    if (compares(opcode)) return build_comparison(opcode, a, b);
-    if (a.is_float()) return build_binary(opcode, a.tensor(), b.tensor());
-    if (opcode == Opcode::kMin || opcode == Opcode::kMax) return build_integer_min_or_max(opcode, a, b);
-    return integer_arithmetic(opcode, a, b);
+  const auto build = [&](const auto& in) {
+    const TensorRef result = build_binary(opcode, in[0], in[1]);
+    return may_overflow ? wrapped(result, a.type()) : result;
   };
   return fold_or_build(compares(opcode) ? Type::kBool : a.type(), {a, b}, fold_element, build);
 }
 
-Value binary(Opcode opcode, const Value& a, double b) {
+Value binary(Opcode opcode, const Value& a, const Number& b) {
   return binary(opcode, a, scalar_value(a.graph(), a.type(), b));
+}
+
+Value clamped(const Value& x, const Number& low, const Number& high) {
+  return binary(Opcode::kMin, binary(Opcode::kMax, x, low), high);
 }
 
 Value selected(const Value& condition, const Value& then, const Value& otherwise) {
   const auto fold_element = [&](const Sizes& index) {
     const Number test = condition.at(index);
-    if (!test.is_plain()) return kUnknownNumber;
-
-    const bool is_poison = !condition.is_float() && std::isnan(test.value);
-    if (!is_poison) return (test.value != 0 ? then : otherwise).at(index);
-    if (then.is_float()) refuse("its condition comes from an integer that has overflowed, or is undefined");
-    return Number{NAN};
+    return test.is_plain() ? std::optional((test.plain() != 0 ? then : otherwise).at(index)) : std::nullopt;
   };
-  const auto build = [&] { return build_selection(condition, then, otherwise); };
+  const auto build = [](const auto& in) { return where(in[0], in[1], in[2]); };
   return fold_or_build(then.type(), {condition, then, otherwise}, fold_element, build);
 }
 
 Value logical_not(const Value& condition) { return binary(Opcode::kEqual, condition, 0); }
 
-Value cast_to(const Value& x, Type type) {
+Value cast_to(const Value& x, Type type, Undefined undefined) {
   if (x.type() == type) return x;
   if (type == Type::kBool) return logical_not(logical_not(x));
-  if (is_float_type(type)) return cast_to_float_type(x, type);
 
-  const auto fold_element = [&](const Sizes& index) { return as_integer(x.at(index), type, x.is_float()); };
-  const auto build = [&] { return cast_to_integers(x, type); };
-  return fold_or_build(type, {x}, fold_element, build);
+  if (is_float_type(type) || (!x.is_float() && has_all_values_of(type, x.type()))) {
+    if (dtype_of(x.type()) == dtype_of(type)) return x.retyped(type);
+    return fold_or_build(
+        type, {x}, [&](const Sizes& index) { return x.at(index); }, [](const auto& in) { return in[0]; });
+  }
+
+  const auto convert = [&](const auto& from) {
+    return x.is_float() ? truncated(from, type, undefined) : wrapped(from, type);
+  };
+  return fold_or_build(
+      type, {x}, [&](const Sizes& index) { return convert(x.at(index)); },
+      [&](const auto& in) { return convert(in[0]); });
 }
 
-Value cast_with_rounding(const Value& x, Type type) {
+Value cast_with_rounding(const Value& x, Type type, Undefined undefined) {
   // A float of 16 bits has been computed in f32 so far, so it is rounded as it leaves its type.
   const Value source = rounded_to_precision_of(x.type(), x);
-  if (x.type() == type || !is_16_bit_float(type)) return cast_to(source, type);
+  if (x.type() == type || !is_16_bit_float(type)) return cast_to(source, type, undefined);
 
   // A double is rounded straight to 16 bits. Going through f32 would round twice, which can give another number.
   const Value floats = source.is_float() ? source : cast_to(source, Type::kFloat);
   return cast_to(rounded_to_precision_of(type, floats), type);
 }
 
-Value remainder_of(const Value& a, const Value& b, bool follows_divisor) {
-  const auto fold_element = [&](const Sizes& index) {
-    return fold_remainder(a.type(), a.at(index), b.at(index), follows_divisor);
+Value floored_remainder(const Value& a, const Value& b) {
+  const auto fold_element = [&](const Sizes& index) -> std::optional<Number> {
+    const Number dividend = a.at(index);
+    const Number divisor = b.at(index);
+    if (!dividend.is_plain() || !divisor.is_plain()) {
+      if (a.is_float() || !divisor.is_nonnegative() || divisor == 0) return std::nullopt;
+      return Number::of_size(dividend.whole() % divisor.whole());
+    }
+
+    const std::optional<Number> rest = fold_numbers(Opcode::kRemainder, a.type(), dividend, divisor);
+    const bool has_wrong_sign = rest && (divisor.plain() < 0 ? rest->plain() > 0 : rest->plain() < 0);
+    return has_wrong_sign ? fold_numbers(Opcode::kAdd, a.type(), *rest, divisor) : rest;
   };
-  const auto build = [&]() -> Value {
-    const TensorRef rest = exact_remainder(a, b, follows_divisor);
-    if (a.is_float()) return cast(rest, dtype_of(a.type()));
-    return undefined_if_divisor_is_zero(integers_from(rest, a.type()), b);
-  };
-  return fold_or_build(a.type(), {a, b}, fold_element, build);
+  return fold_or_build(a.type(), {a, b}, fold_element, [](const auto& in) { return remainder(in[0], in[1]); });
 }
 
 }  // namespace lazuli::onnx_import

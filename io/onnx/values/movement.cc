@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <vector>
 
+#include "lazuli/device/tensor/element.h"
+#include "lazuli/io/onnx/values/elementwise.h"
+#include "lazuli/io/onnx/values/free_sizes.h"
 #include "lazuli/ops/ops.h"
 
 namespace lazuli::onnx_import {
@@ -10,27 +13,42 @@ namespace {
 
 /// Whether rearranging x into a tensor of shape `result` can be constant-folded.
 bool can_fold(const Value& x, const Shape& result) {
-  return can_be_known(result) && (x.is_known() || result.elements() == 0);
+  return can_be_known(result) && (x.is_known() || result.count() == 0);
 }
 
-/// The result has `count` elements along `axis`, of which element i is element source(i) of x.
-Value reindexed(const Value& x, int axis, int64_t count, absl::FunctionRef<int64_t(int64_t)> source) {
-  const Shape shape = with_size(x.shape(), axis, count);
-  if (can_fold(x, shape)) {
-    return Value::tabulate(x.graph(), x.type(), shape, [&](Sizes index) {
-      index[axis] = source(index[axis]);
-      return x.at(index);
-    });
-  }
+/// The elements of x at the vector `indices`, which are in range.
+Value reindexed(const Value& x, int axis, const Value& indices) {
+  const Shape shape = with_size(x.shape(), axis, indices.size(0));
+  if (!can_fold(x, shape) || !indices.is_known() || indices.is_symbolic())
+    return x.rearranged_as(index_select(x.tensor(), indices.tensor(), axis));
+  return Value::tabulate(x.graph(), x.type(), shape, [&](Sizes index) {
+    index[axis] = indices.numbers()[index[axis]].integer();
+    return x.at(index);
+  });
+}
 
-  const auto source_index = [&](const Sizes& index) { return Number{static_cast<double>(source(index[0]))}; };
-  const Value indices = Value::tabulate(x.graph(), Type::kInt64, {count}, source_index);
-  return x.rearranged_as(index_select(x.storage_tensor(), indices.tensor(), axis));
+/// x as a list, or a list for each sample, that has the number of elements of `shape` in the same spelling.
+Value with_count_of(const Value& x, const Shape& shape) {
+  const int first = x.shape().batched() && shape.batched() ? 1 : 0;
+  const Dim own = flattened_size(x.shape(), first, x.rank());
+  const Dim wanted = flattened_size(shape, first, shape.rank());
+  if (own == wanted || (own.is_fixed() && wanted.is_fixed()) || !(own - wanted).is_polynomial()) return x;
+  return with_equal_size(reshaped(x, first == 1 ? Shape{kBatch, own} : Shape{own}), first, wanted);
 }
 
 /// Exporters write an empty vector for a part that is absent, whatever the rank of the other parts is.
 bool is_empty_part(const Value& part, int axis) {
-  return part.shape().elements() == 0 && (part.rank() == 1 || part.size(axis) == 0);
+  return part.is_empty() && (part.rank() == 1 || part.size(axis) == 0);
+}
+
+Value joined_constants(const std::vector<Value>& parts, int axis, const Shape& shape) {
+  std::vector<int64_t> starts = {0};
+  for (const Value& part : parts) starts.push_back(starts.back() + part.fixed_size(axis));
+  return Value::tabulate(parts[0].graph(), parts[0].type(), shape, [&](Sizes index) {
+    const auto part = std::ranges::upper_bound(starts, index[axis]) - starts.begin() - 1;
+    index[axis] -= starts[part];
+    return parts[part].at(index);
+  });
 }
 
 }  // namespace
@@ -39,9 +57,8 @@ Value reshaped(const Value& x, const Shape& shape) {
   if (x.shape() == shape) return x;
 
   // A shape that does not fit is left to the graph's builder, which reports the error.
-  const bool folds =
-      can_fold(x, shape) && x.shape().elements() == shape.elements() && x.shape().batched() == shape.batched();
-  if (!folds) return x.rearranged_as(reshape(x.storage_tensor(), shape));
+  const bool folds = can_fold(x, shape) && x.shape().count() == shape.count();
+  if (!folds) return x.rearranged_as(reshape(with_count_of(x, shape).tensor(), shape));
 
   size_t next = 0;
   return Value::tabulate(x.graph(), x.type(), shape, [&](const Sizes&) { return x.numbers()[next++]; });
@@ -52,9 +69,9 @@ Value transposed(const Value& x, const Sizes& axes) {
   require(resolve_axes(axes, x.shape()));
 
   Sizes sizes;
-  for (const int64_t axis : axes) sizes.push_back(x.size(axis));
+  for (const int64_t axis : axes) sizes.push_back(x.size(axis).size());
   const Shape shape(sizes);
-  if (!can_fold(x, shape)) return x.rearranged_as(transpose(x.storage_tensor(), {axes.begin(), axes.end()}));
+  if (!can_fold(x, shape)) return x.rearranged_as(transpose(x.tensor(), {axes.begin(), axes.end()}));
 
   Sizes source(x.rank());
   return Value::tabulate(x.graph(), x.type(), shape, [&](const Sizes& index) {
@@ -64,79 +81,73 @@ Value transposed(const Value& x, const Sizes& axes) {
 }
 
 Value expanded(const Value& x, const Shape& shape) {
-  const Shape result = require(broadcast(x.shape(), shape));
+  const Shape result = common_shape(x.shape(), shape);
   if (result == x.shape()) return x;
   if (can_fold(x, result))
     return Value::tabulate(x.graph(), x.type(), result, [&](const Sizes& index) { return x.at(index); });
 
-  Shape with_full_rank = x.shape();
-  while (with_full_rank.rank() < result.rank()) with_full_rank = with_axis(with_full_rank, 0, 1);
-  return x.rearranged_as(repeated_to(reshaped(x, with_full_rank).storage_tensor(), result));
+  return x.rearranged_as(broadcast_to(x.tensor(), result));
 }
 
-Value sliced(const Value& x, int axis, int64_t start, int64_t count, int64_t step) {
-  if (count == x.fixed_size(axis) && step == 1) return x;
+Value sliced(const Value& x, int axis, Dim start, Dim count, int64_t step) {
+  if (start == 0 && count == x.size(axis) && step == 1) return x;
 
-  // The graph's slice has no step, and cannot be empty.
-  const bool is_strided = step != 1 && count > 1;
-  if (x.is_known() || count == 0 || is_strided)
-    return reindexed(x, axis, count, [&](int64_t i) { return start + i * step; });
-  return x.rearranged_as(slice(x.storage_tensor(), axis, start, start + count));
+  // The graph's slice has no step.
+  const bool folds = start.is_fixed() && can_fold(x, with_size(x.shape(), axis, count));
+  if (!folds && (step == 1 || count == 1)) return x.rearranged_as(slice(x.tensor(), axis, start, start + count));
+  return reindexed(x, axis, iota(x.graph(), count) * step + size_value(x.graph(), start));
 }
 
-Value index_selected(const Value& x, int axis, std::span<const int64_t> indices) {
-  const auto has_gap = [](int64_t a, int64_t b) { return b != a + 1; };
-  const bool are_consecutive = std::ranges::adjacent_find(indices, has_gap) == indices.end();
-  if (are_consecutive) return sliced(x, axis, indices.empty() ? 0 : indices[0], std::ssize(indices));
-
-  require(resolve_fixed_axis(axis, x.shape()));
-  return reindexed(x, axis, std::ssize(indices), [&](int64_t i) { return indices[i]; });
+Value index_selected(const Value& x, int axis, const Value& indices) {
+  if (!indices.is_known() || indices.is_empty()) return reindexed(x, axis, indices);
+  const auto has_gap = [](const Number& a, const Number& b) { return b.whole() != a.whole() + 1; };
+  const bool are_consecutive = std::ranges::adjacent_find(indices.numbers(), has_gap) == indices.numbers().end();
+  return are_consecutive ? sliced(x, axis, indices.numbers()[0].whole(), indices.size(0)) : reindexed(x, axis, indices);
 }
 
 std::vector<Value> split_into(const Value& x, int axis, const Sizes& lengths) {
-  const int64_t size = x.fixed_size(axis);
-  std::vector<Value> parts;
-  int64_t start = 0;
-  for (const int64_t length : lengths) {
-    if (length < 0 || length > size - start) break;
-    parts.push_back(sliced(x, axis, start, length));
-    start += length;
-  }
+  Dim total = 0;
+  for (const Dim length : lengths) total = total + length;
+  const Value whole = with_equal_size(x, axis, total);
+  if (whole.size(axis) != total || std::ranges::any_of(lengths, [](Dim length) { return is_less(length, 0); }))
+    refuse("its parts do not add up to the %s elements along axis %d", x.size(axis).to_string(), axis);
 
-  if (start != size || parts.size() != lengths.size())
-    refuse("its parts do not add up to the %d elements along axis %d", size, axis);
+  std::vector<Value> parts;
+  Dim start = 0;
+  for (const Dim length : lengths) {
+    parts.push_back(sliced(whole, axis, start, length));
+    start = start + length;
+  }
   return parts;
 }
 
 Value concatenated(std::span<const Value> parts, int axis) {
-  const Value& first = parts[0];
-
-  // kept[i] begins at starts[i] along the axis, and the last entry of `starts` is the total size.
   std::vector<Value> kept;
-  std::vector<int64_t> starts = {0};
-  for (const Value& part : parts) {
-    if (is_empty_part(part, axis)) continue;
-    if (!kept.empty() && with_size(part.shape(), part.axis(axis), kept[0].size(axis)) != kept[0].shape())
+  std::ranges::copy_if(parts, std::back_inserter(kept), [&](const Value& part) { return !is_empty_part(part, axis); });
+  if (kept.size() <= 1) return kept.empty() ? parts[0] : kept[0];
+
+  Shape shape = with_size(kept[0].shape(), kept[0].axis(axis), 0);
+  for (const Value& part : kept) {
+    if (part.rank() != shape.rank())
       refuse("cannot join %s and %s along axis %d", kept[0].shape().to_string(), part.shape().to_string(), axis);
-    kept.push_back(part);
-    starts.push_back(starts.back() + part.fixed_size(axis));
-  }
-  if (kept.empty()) return first;
-  if (kept.size() == 1) return kept[0];
-
-  const Shape shape = with_size(kept[0].shape(), axis, starts.back());
-  if (can_be_known(shape) && std::ranges::all_of(kept, &Value::is_known)) {
-    return Value::tabulate(first.graph(), first.type(), shape, [&](Sizes index) {
-      const auto part = std::ranges::upper_bound(starts, index[axis]) - starts.begin() - 1;
-      index[axis] -= starts[part];
-      return kept[part].at(index);
-    });
+    for (int each = 0; each < shape.rank(); ++each)
+      shape = with_size(
+          shape, each, each == axis ? shape.dim(axis) + part.size(axis) : simpler_of(shape.dim(each), part.size(each)));
   }
 
-  const bool any_is_wide = std::ranges::any_of(kept, &Value::is_wide);
-  std::vector<TensorRef> tensors(kept.size());
-  std::ranges::transform(kept, tensors.begin(), any_is_wide ? &Value::wide_tensor : &Value::tensor);
-  return {first.type(), concat(tensors, axis)};
+  const auto is_known_part = [&](const Value& part) {
+    return part.is_known() && with_size(part.shape(), axis, shape[axis]) == shape;
+  };
+  if (can_be_known(shape) && std::ranges::all_of(kept, is_known_part)) return joined_constants(kept, axis, shape);
+
+  std::vector<TensorRef> tensors;
+  for (Value& part : kept) {
+    for (int each = 0; each < shape.rank(); ++each) {
+      if (each != axis) part = with_equal_size(part, each, shape[each]);
+    }
+    tensors.push_back(part.tensor());
+  }
+  return kept[0].rearranged_as(concat(tensors, axis));
 }
 
 Value padded(const Value& x, const Sizes& before, const Sizes& after, const Value& fill) {
@@ -145,14 +156,15 @@ Value padded(const Value& x, const Sizes& before, const Sizes& after, const Valu
   for (int axis = x.rank() - 1; axis >= 0; --axis) widths.insert(widths.end(), {before[axis], after[axis]});
   if (std::ranges::count(widths, 0) == std::ssize(widths)) return x;
 
-  const std::optional<double> constant_fill = fill.uniform();
-  if (constant_fill && !x.is_known() && !fill.is_wide())
-    return x.rearranged_as(pad(x.storage_tensor(), widths, PadMode::kConstant, *constant_fill));
+  const std::optional<Exact> constant_fill = fill.uniform();
+  const bool pads_batch = x.shape().batched() && (before[0] != 0 || after[0] != 0);
+  if (constant_fill && converted(*constant_fill, DType::kF64) == *constant_fill && !x.is_known() && !pads_batch)
+    return x.rearranged_as(pad(x.tensor(), widths, PadMode::kConstant, static_cast<double>(*constant_fill)));
 
   // Concatenating borders works for any fill, and folds if x is known.
   Value result = x;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (before[axis] + after[axis] <= 0) continue;
+    if (before[axis] == 0 && after[axis] == 0) continue;
     const auto border = [&](int64_t width) { return expanded(fill, with_size(result.shape(), axis, width)); };
     result = concatenated({{border(before[axis]), result, border(after[axis])}}, axis);
   }
@@ -161,15 +173,12 @@ Value padded(const Value& x, const Sizes& before, const Sizes& after, const Valu
 
 Value along_axis(const Value& vector, int axis, int rank) {
   Sizes sizes(rank - axis, 1);
-  sizes[0] = vector.shape().elements();
+  sizes[0] = vector.shape().count().size();
   return reshaped(vector, Shape(sizes));
 }
 
-int64_t flattened_size(const Shape& shape, int begin, int end) {
-  const Shape part(Sizes(shape.sizes().begin() + begin, shape.sizes().begin() + end));
-  if (!part.batched()) return part.elements();
-  if (part.elements() != 1) refuse("it joins the batch of %s to other axes", shape.to_string());
-  return kBatch;
+Dim flattened_size(const Shape& shape, int begin, int end) {
+  return Shape(Sizes(shape.sizes().begin() + begin, shape.sizes().begin() + end)).count();
 }
 
 }  // namespace lazuli::onnx_import

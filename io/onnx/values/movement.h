@@ -16,20 +16,19 @@ Value transposed(const Value& x, const Sizes& axes);
 Value expanded(const Value& x, const Shape& shape);
 
 /// The `count` elements start, start + step, ... along `axis`. The caller ensures that they are in range.
-Value sliced(const Value& x, int axis, int64_t start, int64_t count, int64_t step = 1);
-/// The elements at `indices` along `axis`. The caller ensures that they are in range.
-Value index_selected(const Value& x, int axis, std::span<const int64_t> indices);
-/// Splits x along `axis`. Refuses lengths that do not add up to the size of that axis.
+Value sliced(const Value& x, int axis, Dim start, Dim count, int64_t step = 1);
+/// The elements at the vector `indices` along `axis`. The caller ensures that they are in range.
+Value index_selected(const Value& x, int axis, const Value& indices);
+/// Splits x along `axis`. The lengths, which may be free, have to add up to the size of that axis.
 std::vector<Value> split_into(const Value& x, int axis, const Sizes& lengths);
 /// Parts that are empty along `axis` are ignored.
 Value concatenated(std::span<const Value> parts, int axis);
-/// Pads x with the scalar `fill`. `before` and `after` have a width for each axis, and none may be negative.
+/// Pads x with the scalar `fill`. `before` and `after` have a width for each axis, which may be free but not negative.
 Value padded(const Value& x, const Sizes& before, const Sizes& after, const Value& fill);
 
 /// Reshapes a vector to [n, 1, ..., 1], so that it runs along `axis` when it is broadcast with a tensor of `rank`.
 Value along_axis(const Value& vector, int axis, int rank);
-/// The size of the axis that flattening the axes [begin, end) gives. They may include the batch only if the others have
-/// size 1, and the result is then kBatch.
-int64_t flattened_size(const Shape& shape, int begin, int end);
+/// The size of the axis that flattening the axes [begin, end) gives.
+Dim flattened_size(const Shape& shape, int begin, int end);
 
 }  // namespace lazuli::onnx_import

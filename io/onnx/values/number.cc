@@ -1,90 +1,136 @@
 #include "lazuli/io/onnx/values/number.h"
 
-#include "lazuli/device/kernel/arithmetic.h"
+#include <algorithm>
+#include <cmath>
+
+#include "lazuli/base/text.h"
 #include "lazuli/io/onnx/values/refusal.h"
 
 namespace lazuli::onnx_import {
 namespace {
 
-/// Folds a < b or a <= b. Both sides are linear in the batch size, so the result holds for every batch if it is the
-/// same for the smallest and the largest.
-Number fold_ordering(Opcode opcode, Number a, Number b) {
-  if (a.unit > Unit::kBatchSize || b.unit > Unit::kBatchSize) return kUnknownNumber;
+/// No size comes near this. Exporters write such numbers for "to the end".
+constexpr Exact kBeyondAllSizes = 0x1p42;
+constexpr int64_t kMaxDenominator = int64_t{1} << 20;
 
-  const auto result_at = [&](double batch) {
-    const double left = a.is_plain() ? a.value : a.value * batch;
-    const double right = b.is_plain() ? b.value : b.value * batch;
-    return compute_in_f64(opcode, left, right, 0);
+/// The denominator is positive.
+struct Ratio {
+  Dim top;
+  int64_t bottom = 1;
+};
+
+/// A plain number is a ratio if it has few binary places, as 0.5 and 1.25 have.
+std::optional<Ratio> ratio_of(const Number& x) {
+  if (!x.is_plain()) return Ratio{x.numerator(), x.denominator()};
+  for (int64_t bottom = 1; bottom <= 1024; bottom *= 2) {
+    const Exact top = x.plain() * static_cast<Exact>(bottom);
+    if (top == std::trunc(top) && std::abs(top) < kBeyondAllSizes) return Ratio{static_cast<int64_t>(top), bottom};
+  }
+  return std::nullopt;
+}
+
+std::optional<Number> number_of(Dim top, int64_t bottom, bool is_nonnegative) {
+  const bool has_overflowed = top.is_fixed() && std::abs(static_cast<Exact>(top.size())) >= kBeyondAllSizes;
+  if (has_overflowed || bottom > kMaxDenominator) return std::nullopt;
+  if (top % bottom == 0) return Number::ratio(top / bottom, 1, is_nonnegative);
+  return Number::ratio(top, static_cast<int32_t>(bottom), is_nonnegative);
+}
+
+/// The least and the most that a - b can be, times some positive factor.
+std::pair<double, double> bounds_of_difference(const Number& a, const Number& b) {
+  if (a.is_plain()) {
+    const auto [least, most] = bounds_of_difference(b, a);
+    return {-most, -least};
+  }
+  if (!b.is_plain()) {
+    const Dim difference = a.numerator() * b.denominator() - b.numerator() * a.denominator();
+    return {difference.lower_bound(), difference.upper_bound()};
+  }
+
+  const Exact least = std::max<Exact>(a.numerator().lower_bound(), a.is_nonnegative() ? 0 : -kBeyondAllSizes);
+  const Exact most = std::min<Exact>(a.numerator().upper_bound(), kBeyondAllSizes);
+  return {least - b.plain() * a.denominator(), most - b.plain() * a.denominator()};
+}
+
+/// Folds a comparison, a minimum or a maximum, if it comes out the same way at all sizes.
+std::optional<Number> fold_by_order(Opcode opcode, const Number& a, const Number& b) {
+  const auto [least, most] = bounds_of_difference(a, b);
+  const auto decided = [](bool is_true, bool is_false) {
+    return is_true || is_false ? std::optional<Number>(is_true ? 1 : 0) : std::nullopt;
   };
-  return result_at(1) == result_at(INT32_MAX) ? Number{result_at(1)} : kUnknownNumber;
+  if (opcode == Opcode::kLess) return decided(most < 0, least >= 0);
+  if (opcode == Opcode::kLessEqual) return decided(most <= 0, least > 0);
+  if (opcode == Opcode::kEqual) return decided(least == 0 && most == 0, least > 0 || most < 0);
+  if (most <= 0 || least >= 0) return (most <= 0) == (opcode == Opcode::kMin) ? a : b;
+  return std::nullopt;
 }
 
-/// Folds a minimum, a maximum or a test for equality, all of which follow from a <= b and b <= a.
-Number fold_by_ordering(Opcode opcode, Number a, Number b) {
-  constexpr Number kTrue = {1};
-  constexpr Number kFalse = {0};
-  const Number at_most = fold_ordering(Opcode::kLessEqual, a, b);
-  const Number at_least = fold_ordering(Opcode::kLessEqual, b, a);
+std::optional<Number> fold_ratios(Opcode opcode, const Number& a, const Number& b) {
+  const std::optional<Ratio> x = ratio_of(a);
+  const std::optional<Ratio> y = ratio_of(b);
+  if (!x || !y) return std::nullopt;
 
-  if (opcode == Opcode::kEqual) {
-    if (at_most == kFalse || at_least == kFalse) return kFalse;
-    return at_most == at_least ? at_most : kUnknownNumber;
-  }
+  // These are the two over their common denominator.
+  const Dim left = x->top * y->bottom;
+  const Dim right = y->top * x->bottom;
+  const int64_t common = x->bottom * y->bottom;
+  const bool both_nonnegative = a.is_nonnegative() && b.is_nonnegative();
 
-  if (at_most != kTrue && at_least != kTrue) return kUnknownNumber;
-  const bool a_is_smaller = at_most == kTrue;
-  return a_is_smaller == (opcode == Opcode::kMin) ? a : b;
-}
+  if (opcode == Opcode::kAdd) return number_of(left + right, common, both_nonnegative);
+  if (opcode == Opcode::kSub) return number_of(left - right, common, a.is_nonnegative() && right.upper_bound() <= 0);
+  if (opcode == Opcode::kMul) return number_of(x->top * y->top, common, both_nonnegative);
+  if (opcode == Opcode::kMin) return number_of(min(left, right), common, both_nonnegative);
+  if (opcode == Opcode::kMax) return number_of(max(left, right), common, a.is_nonnegative() || b.is_nonnegative());
+  if (opcode == Opcode::kNeg) return number_of(0 - x->top, x->bottom, false);
+  if (opcode == Opcode::kAbs) return a.is_nonnegative() ? a : number_of(max(x->top, 0 - x->top), x->bottom, true);
+  if (opcode == Opcode::kFloor) return number_of(x->top / x->bottom, 1, a.is_nonnegative());
+  if (opcode != Opcode::kDiv || right == 0) return std::nullopt;
 
-/// Folds operands of which at least one depends on the batch. A result that is not a multiple of one unit is unknown.
-Number fold_symbolic(Opcode opcode, Number a, Number b) {
-  const double value = compute_in_f64(opcode, a.value, b.value, 0);
-
-  if (opcode == Opcode::kAdd || opcode == Opcode::kSub) {
-    const bool keeps_unit = a.unit == b.unit || b == Number{0};
-    return keeps_unit ? Number{value, a.unit} : kUnknownNumber;
-  }
-  if (opcode == Opcode::kMul) {
-    const bool stays_linear = a.is_plain() || b.is_plain();
-    return stays_linear ? Number{value, std::max(a.unit, b.unit)} : kUnknownNumber;
-  }
-  if (opcode == Opcode::kDiv) {
-    if (a.unit == Unit::kBatchSize && b.unit == Unit::kBatchSize) return {value};
-    const bool divides_evenly = b.is_plain() && value == std::trunc(value);
-    return divides_evenly ? Number{value, a.unit} : kUnknownNumber;
-  }
-  if (opcode == Opcode::kLess || opcode == Opcode::kLessEqual) return fold_ordering(opcode, a, b);
-  if (opcode == Opcode::kMin || opcode == Opcode::kMax || opcode == Opcode::kEqual)
-    return fold_by_ordering(opcode, a, b);
-  return kUnknownNumber;
+  if (right.is_fixed()) return number_of(right.size() < 0 ? 0 - left : left, std::abs(right.size()), both_nonnegative);
+  return left % right == 0 ? number_of(left / right, 1, both_nonnegative) : std::nullopt;
 }
 
 }  // namespace
 
-double Number::plain() const {
-  if (!is_plain()) refuse("a value depends on the size of the batch");
-  return value;
+Number Number::ratio(Dim numerator, int32_t denominator, bool is_size) {
+  if (numerator.is_fixed()) return static_cast<Exact>(numerator.size()) / denominator;
+  Number number;
+  number.numerator_ = numerator;
+  number.denominator_ = denominator;
+  number.is_size_ = is_size || numerator.lower_bound() >= 0;
+  return number;
+}
+
+Exact Number::plain() const {
+  if (!is_plain()) refuse("a value depends on the size %s", printable(numerator_.to_string()));
+  return value_;
 }
 
 int64_t Number::integer() const {
-  if (std::isnan(plain())) refuse("an integer has overflowed, or is undefined");
-  if (plain() != std::trunc(value)) refuse("%g is not an integer", value);
-  return static_cast<int64_t>(std::clamp(value, -0x1p61, 0x1p61));
+  if (plain() != std::trunc(value_)) refuse("%g is not an integer", value_);
+  return static_cast<int64_t>(std::clamp<Exact>(value_, -0x1p61, 0x1p61));
 }
 
-double int64_as_double(int64_t integer) {
-  const auto nearest = static_cast<double>(integer);
-  return integer == INT64_MAX || integer == INT64_MIN ? nearest : avoid_int64_limits(nearest);
+Dim Number::whole() const {
+  if (is_plain()) return std::max(integer(), static_cast<int64_t>(-kBeyondAllSizes));
+  if (denominator_ != 1) refuse("(%s) / %d need not be an integer", printable(numerator_.to_string()), denominator_);
+  return numerator_;
 }
 
-double avoid_int64_limits(double integer) { return std::abs(integer) == 0x1p63 ? std::nextafter(integer, 0) : integer; }
+std::optional<Number> fold_symbolic(Opcode opcode, const Number& a, const Number& b) {
+  if (compares(opcode)) return fold_by_order(opcode, a, b);
+  const bool chooses = opcode == Opcode::kMin || opcode == Opcode::kMax;
+  const std::optional<Number> chosen = chooses ? fold_by_order(opcode, a, b) : std::nullopt;
+  return chosen ? chosen : fold_ratios(opcode, a, b);
+}
 
-Number fold(Opcode opcode, Number a, Number b) {
-  if (a.is_plain() && b.is_plain()) return {compute_in_f64(opcode, a.value, b.value, 0)};
+std::optional<Number> truncated_symbolic(const Number& x) {
+  const Dim top = x.numerator();
+  if (x.denominator() == 1 || x.is_nonnegative()) return number_of(top / x.denominator(), 1, x.is_nonnegative());
 
-  // Zero times any unit is a plain zero.
-  const Number result = fold_symbolic(opcode, a, b);
-  return result.unit != Unit::kUnknown && result.value == 0 ? Number{0} : result;
+  // The second term is 0 unless x reaches -1. It does not in the size of a convolution's result, (height - 1) / 2.
+  const Dim below_zero = max(0 - top, 0) / x.denominator();
+  return number_of(max(top, 0) / x.denominator() - (below_zero.upper_bound() == 0 ? 0 : below_zero), 1, false);
 }
 
 }  // namespace lazuli::onnx_import

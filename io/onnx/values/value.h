@@ -20,46 +20,29 @@
 #include "lazuli/graph/graph.h"
 #include "lazuli/io/onnx/values/number.h"
 #include "lazuli/io/onnx/values/refusal.h"
+#include "lazuli/io/onnx/values/type.h"
 
 namespace lazuli::onnx_import {
-
-/// ONNX's element types, with the floats first. Floats of 16 bits are stored and computed in f32, and only a cast
-/// rounds them.
-enum class Type : uint8_t {
-  kFloat,
-  kFloat16,
-  kBfloat16,
-  kDouble,
-  kInt64,
-  kBool,
-  kInt8,
-  kInt16,
-  kInt32,
-  kUint8,
-  kUint16,
-  kUint32,
-  kUint64,
-};
-
-inline bool is_float_type(Type type) { return type <= Type::kDouble; }
-inline bool is_16_bit_float(Type type) { return type == Type::kFloat16 || type == Type::kBfloat16; }
-/// The graph's type for `type`. All integer types, and bool, map to i32.
-DType dtype_of(Type type);
 
 /// Larger tensors are never folded, but are computed by the graph.
 inline constexpr int64_t kMaxKnownElements = int64_t{1} << 20;
 
-/// Whether a tensor of `shape` is small enough to be known. Refuses a shape that no tensor may have.
+/// Whether a tensor of `shape` is of fixed sizes, and small enough to be known. Refuses a shape that no tensor may
+/// have.
 bool can_be_known(const Shape& shape);
 
 class Value {
  public:
-  /// These wrap a tensor of the graph. If building the graph has failed, they throw that error.
+  /// These wrap a tensor of the graph, which the second casts to dtype_of(type). If building the graph has failed, they
+  /// throw that error.
   Value(const TensorRef& tensor);  // NOLINT(google-explicit-constructor)
   Value(Type type, const TensorRef& tensor);
 
-  /// Makes a known value by calling `element` for each index, in row-major order. If `shape` has the batch, only one
-  /// sample is computed, and it stands for all of them.
+  /// Makes a known value by calling `element` for each index, in row-major order. If that has no result for one of
+  /// them, neither has this.
+  static std::optional<Value> fold(const Graph& graph, Type type, const Shape& shape,
+                                   absl::FunctionRef<std::optional<Number>(const Sizes& index)> element);
+  /// The same for elements that all exist.
   static Value tabulate(const Graph& graph, Type type, const Shape& shape,
                         absl::FunctionRef<Number(const Sizes& index)> element);
   /// Makes a value of a constant in the model. One that is too large to be known becomes a frozen parameter.
@@ -73,42 +56,31 @@ class Value {
 
   /// These accept a negative axis, which counts from the end, and refuse one that is out of range.
   int axis(int64_t signed_axis) const { return require(resolve_axis(signed_axis, shape_)); }
-  int64_t size(int64_t signed_axis) const { return shape_[axis(signed_axis)]; }
-  /// Like size(), but also refuses the batch axis.
-  int64_t fixed_size(int64_t signed_axis) const { return shape_[require(resolve_fixed_axis(signed_axis, shape_))]; }
+  Dim size(int64_t signed_axis) const { return shape_[axis(signed_axis)]; }
+  /// Like size(), but also refuses a size that is free.
+  int64_t fixed_size(int64_t signed_axis) const { return Number::of_size(size(signed_axis)).integer(); }
+  bool is_empty() const { return shape_.count() == 0; }
 
-  /// A tensor without elements is always known, since the graph cannot hold one.
   bool is_known() const { return known_ != nullptr; }
   /// The elements in row-major order. Refuses a value that is not known.
   std::span<const Number> numbers() const;
   /// A known element. `index` may belong to any shape that this one broadcasts to.
   Number at(const Sizes& index) const;
   /// If all elements are known and are the same plain number, that number.
-  std::optional<double> uniform() const;
+  std::optional<Exact> uniform() const;
+  /// Whether it is known, and has an element that is symbolic.
+  bool is_symbolic() const;
 
-  /// The value as a tensor of dtype_of(type()). Known elements enter the graph as a constant or a frozen parameter. An
-  /// integer that does not fit in i32 is refused now if it is known, and otherwise fails the run.
+  /// The value as a tensor of dtype_of(type()). Known elements enter the graph as constants or a frozen parameter.
   TensorRef tensor() const;
-
-  /// Whether these are integers that may not fit in i32. The graph holds those in f64; see integers.h.
-  bool is_wide() const;
-  /// The value as a tensor of f64, without any check.
-  TensorRef wide_tensor() const;
-  /// Like wide_tensor(), but a run fails if an integer is poison.
-  TensorRef checked_wide_tensor() const;
-  /// The tensor that holds the elements without loss. Use it for operations that only move elements.
-  TensorRef storage_tensor() const { return is_wide() ? wide_tensor() : tensor(); }
-  /// Wraps the result of such an operation, keeping this value's type and origin.
-  Value rearranged_as(const TensorRef& tensor) const;
-
+  /// Wraps the result of an operation that keeps this value's type.
+  Value rearranged_as(const TensorRef& tensor) const { return {type_, tensor}; }
   /// The same elements under another ONNX type, which must map to the same dtype.
   Value retyped(Type type) const;
 
   /// The model's name for this value, if it is the output of a node. Error messages use it.
   std::string name;
-  /// For wide integers, the nodes that computed them, starting with the last. A run that fails on one names them.
-  std::string origin;
-  /// Whether the model has merged the batch with a fixed axis. ONNX then sees [batch * n, ...], whereas shape() is
+  /// Whether the model has merged the batch with another axis. ONNX then sees [batch * n, ...], whereas shape() is
   /// [batch, n, ...], because the graph keeps the batch as an axis of its own.
   bool is_merged = false;
   /// If this is set, the value is an ONNX sequence of these tensors, and all other members are meaningless.
@@ -133,14 +105,12 @@ class Value {
   std::shared_ptr<Known> known_;
 };
 
-// These three make known values.
-
-Value scalar_value(const Graph& graph, Type type, double value);
-Value list_of(const Graph& graph, Type type, std::span<const double> values);
-/// The int64 vector 0, 1, ..., count - 1.
-Value arange(const Graph& graph, int64_t count);
-
-/// Broadcasts `x`, which must already have the rank of `shape`, along its axes of size 1.
-TensorRef repeated_to(TensorRef x, const Shape& shape);
+/// Known values. For an integer type, a number outside its range becomes the nearest within it.
+Value scalar_value(const Graph& graph, Type type, const Number& value);
+Value list_of(const Graph& graph, Type type, std::span<const Exact> values);
+/// The int64 scalar `size`.
+Value size_value(const Graph& graph, Dim size);
+/// The int64 vector 0, 1, ..., count - 1. It is known if it can be.
+Value iota(const Graph& graph, Dim count);
 
 }  // namespace lazuli::onnx_import

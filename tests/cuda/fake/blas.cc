@@ -1,6 +1,7 @@
 // cuBLAS as its manual describes it: column-major, with C = alpha op(A) op(B) + beta C.
 #include <cublas_v2.h>
 
+#include "lazuli/device/tensor/float16.h"
 #include "lazuli/tests/cuda/fake/machine.h"
 
 struct cublasContext : lazuli::fake::Counted {  // NOLINT(readability-identifier-naming): the header's name.
@@ -34,13 +35,13 @@ struct Operand {
   }
 };
 
-template <typename T>
+template <typename T, typename Factor>
 cublasStatus_t multiply(cublasHandle_t handle, cublasOperation_t a_op, cublasOperation_t b_op, int64_t m, int64_t n,
-                        int64_t k, const T* alpha, const T* a, int64_t lda, long long a_stride, const T* b, int64_t ldb,
+                        int64_t k, const T* alpha, const Factor* a, int64_t lda, long long a_stride, const Factor* b, int64_t ldb,
                         long long b_stride, const T* beta, T* c, int64_t ldc, long long c_stride, int64_t count) {
   require(handle->has_workspace || !is_any_capturing(), "a captured GEMM has a workspace");
-  const Operand<T> left = {a, a_op != CUBLAS_OP_N, lda, a_stride};
-  const Operand<T> right = {b, b_op != CUBLAS_OP_N, ldb, b_stride};
+  const Operand<Factor> left = {a, a_op != CUBLAS_OP_N, lda, a_stride};
+  const Operand<Factor> right = {b, b_op != CUBLAS_OP_N, ldb, b_stride};
   const Operand<T> result = {c, false, ldc, c_stride};
   left.check(count, m, k);
   right.check(count, k, n);
@@ -106,6 +107,19 @@ cublasStatus_t cublasSgemmStridedBatched_64(cublasHandle_t handle, cublasOperati
                                             long long c_stride, int64_t count) {
   return multiply(handle, a_op, b_op, m, n, k, alpha, a, lda, a_stride, b, ldb, b_stride, beta, c, ldc, c_stride,
                   count);
+}
+
+cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperation_t a_op, cublasOperation_t b_op,
+    int64_t m, int64_t n, int64_t k, const void* alpha, const void* a, cudaDataType a_type, int64_t lda, long long a_stride,
+    const void* b, cudaDataType b_type, int64_t ldb, long long b_stride, const void* beta, void* c, cudaDataType c_type,
+    int64_t ldc, long long c_stride, int64_t count, cublasComputeType_t sums, cublasGemmAlgo_t /*algorithm*/) {
+  const bool is_narrow = a_type == CUDA_R_16F || a_type == CUDA_R_16BF;
+  require(is_narrow && b_type == a_type && c_type == CUDA_R_32F && sums == CUBLAS_COMPUTE_32F, "the types are a row of cuBLAS's table");
+  const auto multiply_as = [&]<typename Factor>(Factor) {
+    return multiply(handle, a_op, b_op, m, n, k, static_cast<const float*>(alpha), static_cast<const Factor*>(a), lda, a_stride,
+                    static_cast<const Factor*>(b), ldb, b_stride, static_cast<const float*>(beta), static_cast<float*>(c), ldc, c_stride, count);
+  };
+  return a_type == CUDA_R_16F ? multiply_as(lazuli::Float16()) : multiply_as(lazuli::BFloat16());
 }
 
 cublasStatus_t cublasSgemm_64(cublasHandle_t handle, cublasOperation_t a_op, cublasOperation_t b_op, int64_t m,

@@ -37,6 +37,7 @@ MATH(fabs) MATH(floor) MATH(rint) MATH(sqrt) MATH(exp) MATH(log) MATH(sin) MATH(
 static float pow(float a, float b) { return __builtin_powf(a, b); }
 static double pow(double a, double b) { return __builtin_pow(a, b); }
 static double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
+static unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 static float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 static void atomicAdd(float* target, float value) { *target += value; }
 static void atomicAdd(double* target, double value) { *target += value; }

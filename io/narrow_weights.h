@@ -1,0 +1,15 @@
+// Storing a model's matrices in 16 bits.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include "lazuli/compiler/parameters.h"
+#include "lazuli/graph/graph.h"
+
+namespace lazuli {
+
+/// A copy of `graph` that starts from the values of `parameters`, with its f32 weights of two or more axes rounded to
+/// `dtype`, which is kF16 or kBf16. All that reads them still computes in f32. A weight that is too large is an error.
+absl::StatusOr<Graph> with_narrow_weights(const Graph& graph, const Parameters& parameters, DType dtype);
+
+}  // namespace lazuli
