@@ -96,6 +96,7 @@ bench-scaling: all $(PEERS)
 bench-onnx: all $(PEERS)
 	$(PEERS) -B tests/peers/onnx_layers.py $(BUILD)/lazuli
 	$(PEERS) -B tests/peers/onnx_models.py $(BUILD)/lazuli $(BUILD)/models --tune
+	$(PEERS) -B tests/peers/sizes_and_types.py $(BUILD)/lazuli $(BUILD)/models
 
 bench-ranks: modules all $(PEERS)
 	$(PEERS) -B tests/peers/ranks.py $(BUILD)/lazuli $(WORKLOADS)

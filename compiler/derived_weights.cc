@@ -73,7 +73,8 @@ std::vector<bool> find_widened_weights(const OperationList& list) {
   for (const OperationList::Step& step : list.steps) {
     if (step.inputs.size() != 1 || has_other_readers[step.outputs[0]]) continue;
     const DType from = list.tensors[step.inputs[0]].type.dtype;
-    const bool widens = is_step_of<Cast>(step) && is_narrow(from) && list.tensors[step.outputs[0]].type.dtype == widened(from);
+    const bool widens =
+        is_step_of<Cast>(step) && is_narrow(from) && list.tensors[step.outputs[0]].type.dtype == widened(from);
     is_widened[step.outputs[0]] = widens || (rearranges(step) && is_widened[step.inputs[0]]);
   }
   return is_widened;
@@ -84,7 +85,9 @@ std::vector<bool> find_widened_weights(const OperationList& list) {
 Derivation Derivation::split_from(OperationList& operations, absl::FunctionRef<bool(const TensorInfo&)> is_parameter) {
   const std::vector<Changes> changes = classify(operations, is_parameter);
   const std::vector<bool> is_widened = find_widened_weights(operations);
-  const auto is_derived = [&](int tensor) { return changes[tensor] == Changes::kWithParameters && !is_widened[tensor]; };
+  const auto is_derived = [&](int tensor) {
+    return changes[tensor] == Changes::kWithParameters && !is_widened[tensor];
+  };
   Derivation derivation = {.operations = {.tensors = operations.tensors}};
   OperationList& part = derivation.operations;
 
@@ -138,7 +141,8 @@ bool DerivedWeights::computes(const Derivation& other) const {
       return own.tensors[output].type == other.operations.tensors[counterpart].type;
     });
   };
-  return std::ranges::equal(own.steps, other.operations.steps, is_same_step) && std::ranges::equal(results_, other.results, is_same_tensor);
+  return std::ranges::equal(own.steps, other.operations.steps, is_same_step) &&
+         std::ranges::equal(results_, other.results, is_same_tensor);
 }
 
 absl::Status DerivedWeights::refresh(uint64_t version) {

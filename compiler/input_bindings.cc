@@ -64,18 +64,21 @@ absl::Status InputBindings::bind(std::string_view name, Values values,
     return invalid("input %s is a weight that is being trained, so it cannot be fed unless it is frozen", quote(name));
 
   absl::StatusOr<TensorType> given = type_for(input->type);
-  const absl::Status fits = given.ok() ? count_samples(input->type, as_if_converted(*given, input->type)).status() : given.status();
+  const absl::Status fits =
+      given.ok() ? count_samples(input->type, as_if_converted(*given, input->type)).status() : given.status();
   if (!fits.ok()) return within("input " + quote(name), fits);
   input->values = std::move(values);
   input->given = *std::move(given);
   return absl::OkStatus();
 }
 
-absl::Status InputBindings::bind(std::string_view name, DType dtype, std::span<const std::byte> bytes, const Shape* shape) {
+absl::Status InputBindings::bind(std::string_view name, DType dtype, std::span<const std::byte> bytes,
+                                 const Shape* shape) {
   return bind(name, bytes, [&](const TensorType& wanted) -> absl::StatusOr<TensorType> {
     if (shape != nullptr) LZ_RETURN_IF_ERROR(check_concrete_shape(*shape));
     const TensorType type = {wanted.dtype, shape != nullptr ? *shape : wanted.shape};
-    LZ_ASSIGN_OR_RETURN(Shape found, shape_of_values(type, as_if_converted({dtype}, wanted).dtype, std::ssize(bytes) / size_of(dtype)));
+    LZ_ASSIGN_OR_RETURN(
+        Shape found, shape_of_values(type, as_if_converted({dtype}, wanted).dtype, std::ssize(bytes) / size_of(dtype)));
     return TensorType{dtype, std::move(found)};
   });
 }
@@ -97,7 +100,8 @@ absl::Status InputBindings::upload(std::string_view name, Queue& queue) {
   input->is_uploaded = false;
   if (!input->required || device_.backend()->info().reads_host_memory) return absl::OkStatus();
 
-  const absl::StatusOr<Address> address = locate(*input, 0, input->type.shape.batched() ? input->given.shape[0] : 0, queue);
+  const absl::StatusOr<Address> address =
+      locate(*input, 0, input->type.shape.batched() ? input->given.shape[0] : 0, queue);
   if (!address.ok()) return within("input " + quote(name), address.status());
   input->is_uploaded = address->memory == input->staging.get();
   return absl::OkStatus();
@@ -118,11 +122,12 @@ absl::StatusOr<int64_t> InputBindings::samples() const {
   return common->size_of(kBatch).value_or(0);
 }
 
-absl::Status InputBindings::feed(std::span<const int> tensors, int64_t begin, int64_t end, Queue& queue) {
+absl::Status InputBindings::feed(absl::FunctionRef<bool(size_t input)> is_read, int64_t begin, int64_t end,
+                                 Queue& queue) {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     Input& input = inputs_[i];
     if (input.fallback) input.address = {input.fallback->parameter.memory()};
-    if (input.fallback ? !input.is_bound() : !input.required || tensors[i] < 0) continue;
+    if (input.fallback ? !input.is_bound() : !input.required || !is_read(i)) continue;
 
     const absl::StatusOr<Address> address = locate(input, begin, end, queue);
     if (!address.ok()) return within("input " + quote(input.name), address.status());
@@ -131,26 +136,22 @@ absl::Status InputBindings::feed(std::span<const int> tensors, int64_t begin, in
   return absl::OkStatus();
 }
 
-std::vector<int> InputBindings::find_tensors(const std::vector<TensorInfo>& tensors) const {
-  std::vector<int> found;
-  for (const Input& input : inputs_) {
-    const std::string& name = input.fallback ? input.fallback->parameter_name : input.name;
-    const auto leaf = std::ranges::find_if(tensors, [&](const TensorInfo& tensor) { return tensor.role == TensorRole::kExternal && tensor.name == name; });
-    found.push_back(leaf == tensors.end() ? -1 : static_cast<int>(leaf - tensors.begin()));
-  }
-  return found;
+std::vector<std::string> InputBindings::tensor_names() const {
+  std::vector<std::string> names;
+  names.reserve(inputs_.size());
+  for (const Input& input : inputs_) names.push_back(input.fallback ? input.fallback->parameter_name : input.name);
+  return names;
 }
 
-void InputBindings::point_at_inputs(Runner& runner, std::span<const int> tensors, int64_t batch) const {
-  for (size_t i = 0; i < inputs_.size(); ++i) {
-    if (tensors[i] >= 0) runner.bind(tensors[i], inputs_[i].address, inputs_[i].type.shape.batched() ? batch : 0);
-  }
+bool InputBindings::has_defaults() const {
+  return std::ranges::any_of(inputs_, [](const Input& input) { return input.fallback.has_value(); });
 }
 
 absl::StatusOr<Address> InputBindings::locate(Input& input, int64_t begin, int64_t end, Queue& queue) {
   const DType dtype = input.fallback ? input.fallback->parameter.type().dtype : input.type.dtype;
   const bool is_batched = input.type.shape.batched();
-  const TensorType part = {input.given.dtype, is_batched ? with_size(input.given.shape, 0, end - begin) : input.given.shape};
+  const TensorType part = {input.given.dtype,
+                           is_batched ? with_size(input.given.shape, 0, end - begin) : input.given.shape};
   const int64_t skipped = is_batched ? with_size(input.given.shape, 0, begin).elements() : 0;
   if (std::exchange(input.is_uploaded, false)) return Address{input.staging.get(), skipped * size_of(dtype)};
 
@@ -164,7 +165,8 @@ absl::StatusOr<Address> InputBindings::locate(Input& input, int64_t begin, int64
     array = *bound;
   }
   const auto* const span = std::get_if<HostBytes>(&input.values);
-  const HostBytes bytes = (span != nullptr ? *span : array.bytes()).subspan(skipped * size_of(part.dtype), part.bytes());
+  const HostBytes bytes =
+      (span != nullptr ? *span : array.bytes()).subspan(skipped * size_of(part.dtype), part.bytes());
 
   if (is_folded) LZ_RETURN_IF_ERROR(check_equals_default(bytes.data(), part.dtype, *input.fallback->folded));
   if (part.dtype == dtype) return locate_bytes(input, bytes, queue);

@@ -52,13 +52,15 @@ class InputBindings {
   /// The batch size among them, which is 0 if there is none.
   absl::StatusOr<int64_t> samples() const;
 
-  /// Brings the samples [begin, end) of the inputs to where the device can read them.
-  /// It leaves out the required ones that are not among `tensors`, which find_tensors has given.
-  absl::Status feed(std::span<const int> tensors, int64_t begin, int64_t end, Queue& queue);
-  /// For each input, its tensor among `tensors`, or -1.
-  std::vector<int> find_tensors(const std::vector<TensorInfo>& tensors) const;
-  /// Tells `runner`, whose `tensors` are those, where the last feed() has put the inputs.
-  void point_at_inputs(Runner& runner, std::span<const int> tensors, int64_t batch) const;
+  /// For each input, in the order of their declarations, the name of the tensor that reads it.
+  std::vector<std::string> tensor_names() const;
+  bool has_defaults() const;
+
+  /// Brings the samples [begin, end) of the inputs to where the device can read them. It leaves out the required ones
+  /// that are not read.
+  absl::Status feed(absl::FunctionRef<bool(size_t input)> is_read, int64_t begin, int64_t end, Queue& queue);
+  /// Where that has put an input.
+  Address address_of(size_t input) const { return inputs_[input].address; }
 
  private:
   using HostBytes = std::span<const std::byte>;
@@ -87,7 +89,8 @@ class InputBindings {
 
   absl::StatusOr<Input*> find(std::string_view name);
   /// `type_for` gives the type of the values, from that of the input.
-  absl::Status bind(std::string_view name, Values values, absl::FunctionRef<absl::StatusOr<TensorType>(const TensorType& wanted)> type_for);
+  absl::Status bind(std::string_view name, Values values,
+                    absl::FunctionRef<absl::StatusOr<TensorType>(const TensorType& wanted)> type_for);
   /// These two return the device's address of an input's values, and convert and upload them if that is needed.
   absl::StatusOr<Address> locate(Input& input, int64_t begin, int64_t end, Queue& queue);
   absl::StatusOr<Address> locate_bytes(Input& input, HostBytes bytes, Queue& queue);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <utility>
 #include "lazuli/base/host_memory.h"
 #include "lazuli/compiler/parameter_store.h"
 
@@ -12,22 +13,31 @@ void MemoryCount::add_parameters(const Parameters& parameters, const Parameters&
   use_.state += bytes_of(state);
 }
 
-void MemoryCount::add_runner(const Runner& runner) {
-  const Plan& plan = runner.plan();
-  const double batched_bytes = static_cast<double>(plan.bytes_per_sample) * static_cast<double>(batch_);
-  use_.working += allocated(static_cast<double>(plan.fixed_bytes) + batched_bytes);
-  add_backend_memory(runner, batch_);
+void MemoryCount::add_segment(const Runner& runner, int64_t batch) {
+  const double arena = std::max(arena_, arena_of(runner, batch));
+  const double scratch = std::max(scratch_, add_packed_weights(runner, batch));
+  use_.working += arena - std::exchange(arena_, arena);
+  use_.scratch += scratch - std::exchange(scratch_, scratch);
+}
+
+void MemoryCount::add_tail(const Runner& runner, int64_t batch) {
+  use_.working += arena_of(runner, batch);
+  use_.scratch += add_packed_weights(runner, batch);
 }
 
 void MemoryCount::add_derived_weights(const Runner& runner) {
-  use_.derived_weights += allocated(static_cast<double>(runner.plan().fixed_bytes));
-  add_backend_memory(runner, /*batch=*/0);
+  use_.derived_weights += arena_of(runner, /*batch=*/0);
+  use_.scratch += add_packed_weights(runner, /*batch=*/0);
 }
 
-void MemoryCount::add_input(const TensorType& type) {
-  if (device_.backend()->info().reads_host_memory) return;
-  const double samples = type.shape.batched() ? static_cast<double>(batch_) : 1;
-  use_.inputs += allocated(static_cast<double>(type.bytes()) * samples);
+void MemoryCount::add_input(double bytes) {
+  if (!device_.backend()->info().reads_host_memory) use_.inputs += allocated(bytes);
+}
+
+double MemoryCount::arena_of(const Runner& runner, int64_t batch) const {
+  const Plan& plan = runner.plan();
+  return allocated(static_cast<double>(plan.fixed_bytes) +
+                   static_cast<double>(plan.bytes_per_sample) * static_cast<double>(batch));
 }
 
 double MemoryCount::allocated(double bytes) const {
@@ -42,12 +52,12 @@ double MemoryCount::bytes_of(const Parameters& tensors) const {
   return total;
 }
 
-void MemoryCount::add_backend_memory(const Runner& runner, int64_t batch) {
+double MemoryCount::add_packed_weights(const Runner& runner, int64_t batch) {
   // Back ends count in integers. A batch beyond this one needs more working memory than any machine has.
   constexpr int64_t kMaxCountedBatch = int64_t{1} << 32;
   const BackendMemory own = runner.executable().memory(std::min(batch, kMaxCountedBatch));
   use_.packed_weights += own.packed_weights;
-  use_.scratch += own.scratch;
+  return own.scratch;
 }
 
 }  // namespace lazuli

@@ -11,12 +11,15 @@ namespace lazuli {
 
 class MemoryCount {
  public:
-  MemoryCount(Device device, int64_t batch) : device_(std::move(device)), batch_(batch) {}
+  explicit MemoryCount(Device device) : device_(std::move(device)) {}
 
   void add_parameters(const Parameters& parameters, const Parameters& state);
-  void add_runner(const Runner& runner);
+  /// The segments of a program take turns in one arena, and with the same scratch memory.
+  void add_segment(const Runner& runner, int64_t batch);
+  void add_tail(const Runner& runner, int64_t batch);
+  void add_working(double bytes) { use_.working += allocated(bytes); }
   void add_derived_weights(const Runner& runner);
-  void add_input(const TensorType& type);
+  void add_input(double bytes);
 
   const MemoryUse& use() const { return use_; }
 
@@ -24,10 +27,14 @@ class MemoryCount {
   /// What the device takes for a request of `bytes`.
   double allocated(double bytes) const;
   double bytes_of(const Parameters& tensors) const;
-  void add_backend_memory(const Runner& runner, int64_t batch);
+  double arena_of(const Runner& runner, int64_t batch) const;
+  /// Adds the packed weights, and returns the scratch memory.
+  double add_packed_weights(const Runner& runner, int64_t batch);
 
   Device device_;
-  int64_t batch_;
+  /// What the largest segment so far takes.
+  double arena_ = 0;
+  double scratch_ = 0;
   MemoryUse use_;
 };
 

@@ -16,11 +16,11 @@
 #include "lazuli/compiler/passes/raise_normalization.h"
 #include "lazuli/compiler/passes/read_gradients_in_place.h"
 #include "lazuli/compiler/passes/remove_copies.h"
+#include "lazuli/compiler/passes/remove_empty_tensors.h"
 #include "lazuli/compiler/passes/sample_columns.h"
 #include "lazuli/compiler/passes/sink_transposes.h"
 #include "lazuli/compiler/passes/stack_branches.h"
 #include "lazuli/compiler/passes/widen_narrow_types.h"
-#include "lazuli/compiler/passes/remove_empty_tensors.h"
 
 namespace lazuli {
 namespace {
@@ -68,8 +68,7 @@ std::vector<int> roots_of(const GraphData& graph, const std::vector<int>& output
 }
 
 absl::StatusOr<Lowered> compile_graph(const Computation& source, size_t output_count, const CompileMode& mode) {
-  LZ_ASSIGN_OR_RETURN(const Computation computation,
-                      run_graph_passes_through(kGraphPasses.back().name, source, mode));
+  LZ_ASSIGN_OR_RETURN(const Computation computation, run_graph_passes_through(kGraphPasses.back().name, source, mode));
   return lower(computation, output_count, /*accumulate_in_place=*/mode.optimize);
 }
 
@@ -80,7 +79,8 @@ std::vector<std::string_view> graph_pass_names() {
   return names;
 }
 
-absl::StatusOr<Computation> run_graph_passes_through(std::string_view last, Computation computation, const CompileMode& mode) {
+absl::StatusOr<Computation> run_graph_passes_through(std::string_view last, Computation computation,
+                                                     const CompileMode& mode) {
   for (const GraphPass& pass : kGraphPasses) {
     if (pass.kind == kAlways || mode.optimize) {
       LZ_ASSIGN_OR_RETURN(computation, pass.run(computation, mode));

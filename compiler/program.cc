@@ -27,14 +27,21 @@ absl::StatusOr<Program> Program::compile(const Graph& graph, const Parameters& p
 
 const std::vector<NamedType>& Program::inputs() const { return compiled_->inputs_; }
 const std::vector<NamedType>& Program::outputs() const { return compiled_->outputs_; }
-const Parameters& Program::parameters() const { return compiled_->parameters_; }
-const Parameters& Program::state() const { return compiled_->state_; }
+const Parameters& Program::parameters() const { return compiled_->shared_.parameters; }
+const Parameters& Program::state() const { return compiled_->shared_.state; }
 
-absl::Status Program::bind(std::string_view input, std::span<const float> values) { return bind_span(input, values, nullptr); }
-absl::Status Program::bind(std::string_view input, std::span<const double> values) { return bind_span(input, values, nullptr); }
-absl::Status Program::bind(std::string_view input, std::span<const int32_t> values) { return bind_span(input, values, nullptr); }
+absl::Status Program::bind(std::string_view input, std::span<const float> values) {
+  return bind_span(input, values, nullptr);
+}
+absl::Status Program::bind(std::string_view input, std::span<const double> values) {
+  return bind_span(input, values, nullptr);
+}
+absl::Status Program::bind(std::string_view input, std::span<const int32_t> values) {
+  return bind_span(input, values, nullptr);
+}
 
-absl::Status Program::bind_bytes(std::string_view input, DType dtype, std::span<const std::byte> bytes, const Shape* shape) {
+absl::Status Program::bind_bytes(std::string_view input, DType dtype, std::span<const std::byte> bytes,
+                                 const Shape* shape) {
   return compiled_->bindings_.bind(input, dtype, bytes, shape);
 }
 
@@ -60,12 +67,10 @@ absl::Status Program::bind(const Arrays& data) {
   return absl::OkStatus();
 }
 
-absl::Status Program::upload(std::string_view input) {
-  return compiled_->bindings_.upload(input, *compiled_->queue_);
-}
+absl::Status Program::upload(std::string_view input) { return compiled_->bindings_.upload(input, *compiled_->queue_); }
 
 void Program::set_random_key(const RandomKey& key) {
-  if (!compiled_->options_.training) return;
+  if (!compiled_->shared_.options.training) return;
 
   // Kernels get two words: a hash of the seed and the step, and the index of the first sample.
   const std::string_view step_bytes(reinterpret_cast<const char*>(&key.step), sizeof key.step);
@@ -86,7 +91,7 @@ absl::Status Program::wait() { return compiled_->wait(); }
 
 absl::StatusOr<Array> Program::read(std::string_view output) {
   LZ_ASSIGN_OR_RETURN(const auto result, compiled_->find_result(output));
-  LZ_ASSIGN_OR_RETURN(Array values, Array::zeros(result.type.dtype, result.type.shape));
+  LZ_ASSIGN_OR_RETURN(Array values, Array::zeros(result.second.dtype, result.second.shape));
   LZ_RETURN_IF_ERROR(compiled_->read_bytes(output, values.dtype(), values.bytes()));
   return values;
 }
@@ -108,28 +113,17 @@ absl::Status Program::read_bytes(std::string_view output, DType dtype, std::span
 }
 
 std::string Program::list_operations() const {
-  return compiled_->list([](const Runner& runner) { return runner.operations().to_string(); });
+  return compiled_->segments_->list([](const Runner& runner) { return runner.operations().to_string(); });
 }
 
 std::string Program::list_kernels() const {
-  return compiled_->list([](const Runner& runner) { return describe(runner.plan(), runner.operations()); });
+  return compiled_->segments_->list([](const Runner& runner) { return describe(runner.plan(), runner.operations()); });
 }
 
 MemoryUse Program::memory_use(int64_t batch) const {
-  MemoryCount count(parameters().device(), batch);
+  MemoryCount count(parameters().device());
   count.add_parameters(parameters(), state());
-  const SizedProgram* const sized = compiled_->current_;
-  if (sized == nullptr) return count.use();
-
-  count.add_runner(*sized->runner);
-  if (sized->tail) count.add_runner(sized->tail->runner());
-  if (sized->derived) count.add_derived_weights(sized->derived->weights->runner());
-  const Dims& dims = compiled_->dims();
-  const auto size_of_dim = [&](Dim name) {
-    const auto* const found = std::ranges::find(dims, name);
-    return found == dims.end() ? name : Dim(sized->sizes[found - dims.begin()]);
-  };
-  for (const auto& [name, type] : inputs()) count.add_input({type.dtype, type.shape.substituted(size_of_dim)});
+  compiled_->segments_->count_memory(count, batch, inputs());
   return count.use();
 }
 

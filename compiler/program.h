@@ -69,11 +69,12 @@ struct MemoryUse {
 template <typename Values>
 concept ElementRange = std::ranges::contiguous_range<Values> && Element<std::ranges::range_value_t<Values>>;
 
-/// A graph compiled for a device, for all sizes of its free dimensions. One thread uses a Program at a time; separate programs can run
-/// on separate threads. Once its largest batch has run, binding, running and reading into a span allocate nothing.
+/// A graph compiled for a device, for all sizes of its free dimensions. One thread uses a Program at a time; separate
+/// programs can run on separate threads. Once its largest batch has run, binding, running and reading into a span
+/// allocate nothing.
 ///
-/// Other free dimensions cost a little planning at each new size. All sizes share the weights and the working memory, and
-/// the plans of the most recent ones are kept.
+/// Other free dimensions cost a little planning at each new size. All sizes share the weights and the working memory,
+/// and the plans of the most recent ones are kept.
 class Program {
  public:
   /// Compiles with parameters of its own, which Parameters::create makes from seed 0.
@@ -94,16 +95,21 @@ class Program {
   const Parameters& state() const;
 
   /// Binds the caller's memory, which every run reads until the input is bound anew. The CPU reads it in place.
-  /// The number of values decides the size of the input's one free axis. Integers of another type, f32 for a float of 16
-  /// bits, and a narrow type for one that holds it, are converted in each run. A value that does not fit fails the run.
+  /// The number of values decides the size of the input's one free axis. Integers of another type, f32 for a float of
+  /// 16 bits, and a narrow type for one that holds it, are converted in each run. A value that does not fit fails the
+  /// run.
   absl::Status bind(std::string_view input, std::span<const float> values);
   absl::Status bind(std::string_view input, std::span<const double> values);
   absl::Status bind(std::string_view input, std::span<const int32_t> values);
   template <ElementRange Values>
-  absl::Status bind(std::string_view input, const Values& values) { return bind_span(input, std::span(values), nullptr); }
+  absl::Status bind(std::string_view input, const Values& values) {
+    return bind_span(input, std::span(values), nullptr);
+  }
   /// For an input with several free axes.
   template <ElementRange Values>
-  absl::Status bind(std::string_view input, const Values& values, const Shape& shape) { return bind_span(input, std::span(values), &shape); }
+  absl::Status bind(std::string_view input, const Values& values, const Shape& shape) {
+    return bind_span(input, std::span(values), &shape);
+  }
   /// A temporary vector would be destroyed before the run.
   template <Element T>
   absl::Status bind(std::string_view input, std::vector<T>&& values, const Shape& shape = {}) = delete;

@@ -3,15 +3,15 @@
 namespace lazuli {
 namespace {
 
-constexpr int64_t kCacheBytes = int64_t{48} << 20;
+constexpr double kCacheBytes = 48e6;
 /// However large they are, this many stay.
 constexpr size_t kMinCachedPrograms = 16;
 
 /// An estimate, from measuring the heap.
 int64_t bytes_held_by(const SizedProgram& program) {
   constexpr int64_t kBytesOfRunner = 4096;
-  constexpr int64_t kBytesOfStep = 700;
-  constexpr int64_t kBytesOfKernel = 3000;
+  constexpr int64_t kBytesOfStep = 1200;
+  constexpr int64_t kBytesOfKernel = 4500;
   int64_t bytes = kBytesOfRunner + kBytesOfStep * std::ssize(program.runner->operations().steps);
   for (const Phase& phase : program.runner->plan().phases) bytes += kBytesOfKernel * std::ssize(phase.kernels);
   return bytes;
@@ -31,7 +31,7 @@ SizedProgram& SizedProgramCache::add(SizedProgram program) {
   programs_.push_front(std::move(program));
   by_sizes_.emplace(programs_.front().sizes, programs_.begin());
 
-  while (bytes_ > kCacheBytes && programs_.size() > kMinCachedPrograms) {
+  while (static_cast<double>(bytes_) > share_ * kCacheBytes && programs_.size() > kMinCachedPrograms) {
     bytes_ -= bytes_held_by(programs_.back());
     by_sizes_.erase(programs_.back().sizes);
     programs_.pop_back();

@@ -46,10 +46,13 @@ struct SizedProgram {
   std::vector<int> output_tensors;
 };
 
-/// It drops the programs that were used longest ago, once all together take more memory than a fixed budget. They hold no
-/// tensors, so their size is that of their lists of operations and kernels.
+/// It drops the programs that were used longest ago, once all together take more memory than a fixed budget. They hold
+/// no tensors, so their size is that of their lists of operations and kernels.
 class SizedProgramCache {
  public:
+  /// It gets this share of the budget.
+  explicit SizedProgramCache(double share) : share_(share) {}
+
   /// Null if there is none. Otherwise it becomes the most recent. This allocates nothing.
   SizedProgram* find(std::span<const int64_t> sizes);
   SizedProgram& add(SizedProgram program);
@@ -59,9 +62,12 @@ class SizedProgramCache {
 
  private:
   struct Before {
-    bool operator()(std::span<const int64_t> a, std::span<const int64_t> b) const { return std::ranges::lexicographical_compare(a, b); }
+    bool operator()(std::span<const int64_t> a, std::span<const int64_t> b) const {
+      return std::ranges::lexicographical_compare(a, b);
+    }
   };
 
+  double share_;
   std::list<SizedProgram> programs_;
   /// Each key is the `sizes` of its program.
   std::map<std::span<const int64_t>, std::list<SizedProgram>::iterator, Before> by_sizes_;

@@ -18,7 +18,10 @@ TensorRef in_each_run(const TensorRef& x) { return add_builtin(std::make_shared<
 class Specializer::Run {
  public:
   Run(const Specializer& specializer, std::span<const int64_t> sizes)
-      : specializer_(specializer), sizes_(sizes), source_(GraphData::of(specializer.source_.graph)), target_(GraphData::of(graph_)) {
+      : specializer_(specializer),
+        sizes_(sizes),
+        source_(GraphData::of(specializer.source_.graph)),
+        target_(GraphData::of(graph_)) {
     target_.nodes.reserve(source_.nodes.size());
     if (std::ranges::count(specializer.dims_, kBatch) == 0) target_.dims = {kBatch};
   }
@@ -44,7 +47,8 @@ class Specializer::Run {
     if (facts.has_free_attributes) return rebuild(source_.nodes[index]);
 
     Node node = source_.nodes[index];
-    const bool reads_free_type = std::ranges::any_of(node.inputs, [&](int input) { return specializer_.facts_[input].has_free_type; });
+    const bool reads_free_type =
+        std::ranges::any_of(node.inputs, [&](int input) { return specializer_.facts_[input].has_free_type; });
     for (int& input : node.inputs) input = copies_[input];
     if (node.inputs.empty() && facts.has_free_type) {
       node.type.shape = sized(node.type.shape);
@@ -124,16 +128,22 @@ class Specializer::Run {
   std::vector<int> copies_;
 };
 
+Dims dims_of(const Computation& source) {
+  const std::vector<int> uses = source.count_uses();
+  Dims dims;
+  for (int index = 0; index < std::ssize(uses); ++index) {
+    if (uses[index] > 0) add_dims_to(dims, GraphData::of(source.graph).nodes[index]);
+  }
+  return dims;
+}
+
 Specializer::Specializer(const Computation& source) : source_(source) {
   const std::vector<int> uses = source.count_uses();
   bool fixes_batch = false;
-  for (int index = 0; index < std::ssize(uses); ++index) {
-    if (uses[index] == 0) continue;
-    const Node& node = GraphData::of(source.graph).nodes[index];
-    add_dims_to(all_dims_, node);
-    fixes_batch |= needs_batch_size(node);
-  }
-  std::ranges::copy_if(all_dims_, std::back_inserter(dims_), [&](Dim name) { return name != kBatch || fixes_batch; });
+  for (int index = 0; index < std::ssize(uses); ++index)
+    fixes_batch |= uses[index] > 0 && needs_batch_size(GraphData::of(source.graph).nodes[index]);
+  std::ranges::copy_if(dims_of(source), std::back_inserter(dims_),
+                       [&](Dim name) { return name != kBatch || fixes_batch; });
   if (dims_.empty()) return;
 
   // Keep a copy of the live nodes alone, without the values that parameters start from. Copying cannot fail.
@@ -147,8 +157,9 @@ Specializer::Specializer(const Computation& source) : source_(source) {
     if (node.operation != nullptr) add_dims_to(of_attributes, node.operation->attributes);
 
     NodeFacts facts = {.has_free_type = needs_sizes(of_type), .has_free_attributes = needs_sizes(of_attributes)};
-    facts.changes_with_run = node.kind == NodeKind::kInput || facts.has_free_attributes ||
-                             std::ranges::any_of(node.inputs, [&](int input) { return facts_[input].changes_with_run; });
+    facts.changes_with_run =
+        node.kind == NodeKind::kInput || facts.has_free_attributes ||
+        std::ranges::any_of(node.inputs, [&](int input) { return facts_[input].changes_with_run; });
     facts_.push_back(facts);
   }
 }

@@ -4,8 +4,8 @@
 //   p: [length, 8] = slice(stop=length) table     =>      p: [5, 8] = slice(stop=5) table
 //   y: [batch, length, 8] = add x, p                      y: [batch, 5, 8] = add x, p
 //
-// Each shape rule is applied again, and so checks what it could not decide for free sizes. The batch stays free unless a
-// node needs its size.
+// Each shape rule is applied again, and so checks what it could not decide for free sizes. The batch stays free unless
+// a node needs its size.
 #pragma once
 
 #include <span>
@@ -16,13 +16,14 @@
 
 namespace lazuli {
 
+/// All free dimensions that the roots depend on.
+Dims dims_of(const Computation& source);
+
 class Specializer {
  public:
   explicit Specializer(const Computation& source);
 
-  /// All free dimensions that the roots depend on.
-  const Dims& all_dims() const { return all_dims_; }
-  /// Those that need a size.
+  /// The free dimensions that need a size.
   const Dims& dims() const { return dims_; }
 
   /// `sizes` has one for each of dims(). If there are none, this gives up the source, and so works only once.
@@ -42,7 +43,6 @@ class Specializer {
 
   Computation source_;
   std::vector<NodeFacts> facts_;
-  Dims all_dims_;
   Dims dims_;
 };
 

@@ -14,7 +14,9 @@ namespace lazuli {
 /// Sizes may hold free ones. A Dim is one that is free, since a fixed one is an integer.
 using Attribute = std::variant<bool, int64_t, double, std::string, Sizes, Dim>;
 
-inline Attribute attribute_of(Dim size) { return size.is_fixed() ? Attribute(size.size()) : Attribute(std::in_place_type<Dim>, size); }
+inline Attribute attribute_of(Dim size) {
+  return size.is_fixed() ? Attribute(size.size()) : Attribute(std::in_place_type<Dim>, size);
+}
 /// Named settings, in order.
 using Attributes = std::vector<std::pair<std::string, Attribute>>;
 

@@ -102,8 +102,7 @@ absl::Status expect(Operands inputs, absl::Span<const std::optional<DType>> dtyp
   for (size_t i = 0; i < inputs.size(); ++i) {
     const TensorType& type = inputs[i].type;
     if (dtypes[i] ? type.dtype != dtypes[i] : !is_float(type.dtype)) {
-      return invalid("input %d must be %s, not %s", i, dtypes[i] ? name_of(*dtypes[i]) : "floats",
-                     type.to_string());
+      return invalid("input %d must be %s, not %s", i, dtypes[i] ? name_of(*dtypes[i]) : "floats", type.to_string());
     }
     if (dtypes[i]) continue;
     if (first_float == nullptr) first_float = &inputs[i];

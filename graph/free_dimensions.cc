@@ -47,7 +47,8 @@ bool needs_batch_size(const Node& node) {
     const auto* const sizes = std::get_if<Sizes>(&attribute.second);
     // Only a shape can begin with the batch and leave its size open.
     const bool begins_with_it = sizes != nullptr && Shape(*sizes).batched() && attribute.first != "shape";
-    return (size != nullptr && size->depends_on(kBatch)) || begins_with_it || (sizes != nullptr && has_batch_behind_front(*sizes));
+    return (size != nullptr && size->depends_on(kBatch)) || begins_with_it ||
+           (sizes != nullptr && has_batch_behind_front(*sizes));
   };
   return node.operation->crosses_samples || std::ranges::any_of(node.operation->attributes, has_batch_size);
 }

@@ -16,8 +16,8 @@ void add_dims_to(Dims& found, const Node& node);
 /// Fails if an attribute has a free dimension that no input has.
 absl::Status check_dims_exist(const GraphData& graph, const Attributes& attributes);
 
-/// Kernels serve every batch size only while the samples lie along the first axis, and stay apart. This says whether the
-/// node goes beyond that, so that it has to be compiled for each batch size, as it is for any other free dimension.
+/// Kernels serve every batch size only while the samples lie along the first axis, and stay apart. This says whether
+/// the node goes beyond that, so that it has to be compiled for each batch size, as it is for any other free dimension.
 bool needs_batch_size(const Node& node);
 
 }  // namespace lazuli

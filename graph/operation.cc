@@ -1,9 +1,9 @@
 #include "lazuli/graph/operation.h"
 
 #include "lazuli/base/status.h"
+#include "lazuli/device/tensor/element.h"
 #include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/graph/basic_operations.h"
-#include "lazuli/device/tensor/element.h"
 #include "lazuli/graph/free_dimensions.h"
 #include "lazuli/graph/graph_data.h"
 
@@ -108,7 +108,9 @@ TensorRef add_indexed(int index_input, Operation operation, absl::Span<const Arg
 
 TensorRef add_indexed_composite(int index_input, std::string name, Attributes attributes,
                                 std::shared_ptr<const Composite> composite, absl::Span<const Arg> inputs) {
-  return add_indexed(index_input, {.name = std::move(name), .attributes = std::move(attributes), .composite = std::move(composite)}, inputs);
+  return add_indexed(index_input,
+                     {.name = std::move(name), .attributes = std::move(attributes), .composite = std::move(composite)},
+                     inputs);
 }
 
 TensorRef add_source(const Graph& graph, Operation operation, const TensorType& type, const Caller& caller) {

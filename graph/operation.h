@@ -59,8 +59,8 @@ TensorRef add_source(const Graph& graph, Operation operation, const TensorType& 
 /// For a primitive that is a TupleOperation. It returns the `count` results, none of which is valid after an error.
 std::vector<TensorRef> add_tuple(Operation operation, absl::Span<const Arg> inputs, int count);
 
-/// If `argument` is a plain number and `other` is a tensor, makes the number a constant of that tensor's type. An integer
-/// type has to hold it exactly. Any other argument is returned as it is.
+/// If `argument` is a plain number and `other` is a tensor, makes the number a constant of that tensor's type. An
+/// integer type has to hold it exactly. Any other argument is returned as it is.
 Arg typed_like(const char* call, const Arg& argument, const Arg& other);
 
 }  // namespace lazuli

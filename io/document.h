@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
+#include <map>
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/io/graph_file.h"
-#include <map>
 
 namespace lazuli {
 

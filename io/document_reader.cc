@@ -27,13 +27,15 @@ absl::StatusOr<Sizes> read_sizes(const Json& list, const std::string& key, SizeR
 
   Sizes sizes;
   for (const Json& entry : list) {
-    LZ_ASSIGN_OR_RETURN(const Dim size, entry.is_string() ? within(quote(key), read_free_size(entry.get<std::string>())) : Dim(*integer_in(entry)));
+    LZ_ASSIGN_OR_RETURN(const Dim size, entry.is_string() ? within(quote(key), read_free_size(entry.get<std::string>()))
+                                                          : Dim(*integer_in(entry)));
     sizes.push_back(size.size());
   }
   return sizes;
 }
 
-absl::StatusOr<Attribute> read_attribute(const Json& value, const std::string& key, SizeReader read_free_size = no_free_size) {
+absl::StatusOr<Attribute> read_attribute(const Json& value, const std::string& key,
+                                         SizeReader read_free_size = no_free_size) {
   if (value.is_boolean()) return Attribute(value.get<bool>());
   if (value.is_string()) return Attribute(value.get<std::string>());
   if (value.is_array()) return read_sizes(value, key, read_free_size);
@@ -195,7 +197,8 @@ class DocumentReader {
     LZ_ASSIGN_OR_RETURN(const DType dtype, read_dtype(member(entry, "dtype")));
     const auto read_name = [&](const std::string& text) -> absl::StatusOr<Dim> {
       // A size in quotes is more likely a slip than a name.
-      if (int64_t number = 0; text.empty() || absl::SimpleAtoi(text, &number)) return invalid("%s cannot name a dimension", quote(text));
+      if (int64_t number = 0; text.empty() || absl::SimpleAtoi(text, &number))
+        return invalid("%s cannot name a dimension", quote(text));
       dim_names_.insert(text);
       return fixed_.contains(text) ? Dim(fixed_.at(text)) : Dim(text);
     };
@@ -208,7 +211,8 @@ class DocumentReader {
     LZ_RETURN_IF_ERROR(
         check_keys(entry, {"name", "dtype", "shape", "init", "trainable", "frozen_as", "alias", "input", "folded"}));
     LZ_ASSIGN_OR_RETURN(const DType dtype, read_dtype(member(entry, "dtype")));
-    LZ_ASSIGN_OR_RETURN(const Sizes sizes, read_sizes(member(entry, "shape"), "shape", [](const std::string& text) { return Dim(text); }));
+    LZ_ASSIGN_OR_RETURN(const Sizes sizes,
+                        read_sizes(member(entry, "shape"), "shape", [](const std::string& text) { return Dim(text); }));
     LZ_ASSIGN_OR_RETURN(const Init init, read_init(member(entry, "init")));
 
     const Json& trainable = member(entry, "trainable");
@@ -253,7 +257,8 @@ class DocumentReader {
       LZ_ASSIGN_OR_RETURN(Attribute attribute, read_attribute(value, key, read_size));
       attributes.emplace_back(key, std::move(attribute));
     }
-    LZ_ASSIGN_OR_RETURN(const TensorRef node, add_operation(graph_, operation.get<std::string>(), inputs, attributes, fixed_));
+    LZ_ASSIGN_OR_RETURN(const TensorRef node,
+                        add_operation(graph_, operation.get<std::string>(), inputs, attributes, fixed_));
     graph_.name(name, node);
     return absl::OkStatus();
   }

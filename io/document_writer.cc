@@ -74,7 +74,8 @@ Members members_of(const GraphData& graph, int index, const std::vector<std::str
 
   Json inputs = Json::array();
   for (const int input : node.inputs) {
-    inputs.push_back(names[input].empty() ? Json(static_cast<double>(constant_value(graph.nodes[input]).value_or(0))) : Json(names[input]));
+    inputs.push_back(names[input].empty() ? Json(static_cast<double>(constant_value(graph.nodes[input]).value_or(0)))
+                                          : Json(names[input]));
   }
   members.emplace_back("op", kind_name(node));
   members.emplace_back("inputs", std::move(inputs));

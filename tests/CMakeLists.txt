@@ -214,8 +214,8 @@ if(LAZULI_BUILD_EXAMPLES)
   target_compile_definitions(plugins_tests PRIVATE LAZULI_EXAMPLE_PLUGIN="$<TARGET_FILE:loops>"
                                                    LAZULI_ALTERED_PLUGIN="$<TARGET_FILE:altered>")
   add_dependencies(plugins_tests loops altered)
-  # These three need f64, which the example lacks.
-  lazuli_tests_on(on_plugin loops PLUGIN $<TARGET_FILE:loops> EXCEPT "^onnx/(defaults|formulas|integers)_")
+  # These need types that the example lacks.
+  lazuli_tests_on(on_plugin loops PLUGIN $<TARGET_FILE:loops> EXCEPT "^(onnx/(defaults|formulas|integers)|ops/types|train/precision)_")
 
   set(on_loops --device loops --plugin $<TARGET_FILE:loops>)
   lazuli_test(on_plugin/transformer COMMAND transformer ${PROJECT_SOURCE_DIR}/README.md --steps 1 --write 2 ${on_loops}

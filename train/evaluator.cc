@@ -6,11 +6,11 @@
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/compiler/compiled_program.h"
+#include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/ops/loss/objective.h"
 #include "lazuli/ops/nn/batch_statistics.h"
 #include "lazuli/train/step/batch_parts.h"
-#include "lazuli/device/tensor/shape_rules.h"
 
 namespace lazuli {
 namespace {
@@ -35,7 +35,8 @@ class Results {
     if (part.begin == 0) {
       LZ_ASSIGN_OR_RETURN(whole, Array::zeros(type.dtype, with_size(values.shape(), 0, samples_)));
     }
-    std::ranges::copy(values.bytes(), whole.bytes().begin() + with_size(values.shape(), 0, part.begin).elements() * size_of(type.dtype));
+    std::ranges::copy(values.bytes(), whole.bytes().begin() +
+                                          with_size(values.shape(), 0, part.begin).elements() * size_of(type.dtype));
     return absl::OkStatus();
   }
 

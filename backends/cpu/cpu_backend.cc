@@ -50,7 +50,8 @@ class CpuBackend final : public HostBackend {
     return compile_sharing(plan, own);
   }
 
-  absl::StatusOr<std::unique_ptr<Executable>> compile_sharing(const Plan& plan, std::shared_ptr<SharedResources>& shared) override {
+  absl::StatusOr<std::unique_ptr<Executable>> compile_sharing(const Plan& plan,
+                                                              std::shared_ptr<SharedResources>& shared) override {
     return make_executable(plan, simd_, *pool_, shared);
   }
 

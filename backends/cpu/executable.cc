@@ -20,7 +20,7 @@ struct CpuResources final : SharedResources {
 class CpuExecutable final : public HostExecutable {
  public:
   CpuExecutable(const Plan& plan, const Primitives& simd, std::shared_ptr<CpuResources> resources)
- : resources_(std::move(resources)), weights_(resources_->weights), workers_(resources_->workers) {
+      : resources_(std::move(resources)), weights_(resources_->weights), workers_(resources_->workers) {
     TableStages tables(plan, simd);
     size_t next_kernel = 0;
     for (const Phase& phase : plan.phases) {
@@ -104,7 +104,8 @@ class CpuExecutable final : public HostExecutable {
 
 }  // namespace
 
-std::unique_ptr<HostExecutable> make_executable(const Plan& plan, const Primitives& simd, ThreadPool& pool, std::shared_ptr<SharedResources>& shared) {
+std::unique_ptr<HostExecutable> make_executable(const Plan& plan, const Primitives& simd, ThreadPool& pool,
+                                                std::shared_ptr<SharedResources>& shared) {
   if (shared == nullptr) shared = std::make_shared<CpuResources>(pool);
   return std::make_unique<CpuExecutable>(plan, simd, std::static_pointer_cast<CpuResources>(shared));
 }

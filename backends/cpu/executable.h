@@ -8,7 +8,9 @@
 
 namespace lazuli::cpu {
 
-/// Turns `plan` into a list of stages, with a routine for each kernel. It sets `shared` if that is null. The other arguments have to outlive the result.
-std::unique_ptr<HostExecutable> make_executable(const Plan& plan, const Primitives& simd, ThreadPool& pool, std::shared_ptr<SharedResources>& shared);
+/// Turns `plan` into a list of stages, with a routine for each kernel. It sets `shared` if that is null. The other
+/// arguments have to outlive the result.
+std::unique_ptr<HostExecutable> make_executable(const Plan& plan, const Primitives& simd, ThreadPool& pool,
+                                                std::shared_ptr<SharedResources>& shared);
 
 }  // namespace lazuli::cpu

@@ -61,11 +61,12 @@ absl::Status run_narrow_gemm(cublasHandle_t handle, const gpu::Gemm& gemm, cudaD
   const auto& [stack, m, n, k, a, b, c, accumulate, dtype] = gemm;
   const float alpha = 1;
   const float beta = accumulate ? 1 : 0;
-  return checked_blas("cuBLAS's matrix product",
-                      cublasGemmStridedBatchedEx_64(handle, operation_on(b), operation_on(a), n, m, k, &alpha,
-                                                    pointer_to(b.start), factors, b.leading, b.stride, pointer_to(a.start),
-                                                    factors, a.leading, a.stride, &beta, pointer_to(c.start), CUDA_R_32F,
-                                                    c.leading, c.stride, stack, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+  return checked_blas(
+      "cuBLAS's matrix product",
+      cublasGemmStridedBatchedEx_64(handle, operation_on(b), operation_on(a), n, m, k, &alpha, pointer_to(b.start),
+                                    factors, b.leading, b.stride, pointer_to(a.start), factors, a.leading, a.stride,
+                                    &beta, pointer_to(c.start), CUDA_R_32F, c.leading, c.stride, stack,
+                                    CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
 }
 
 }  // namespace
@@ -90,8 +91,10 @@ absl::Status Blas::start() {
 
 absl::Status Blas::gemm(const gpu::Gemm& gemm) {
   if (handle_ == nullptr) LZ_RETURN_IF_ERROR(start());
-  if (gemm.dtype == DType::kF32) return run_gemm<float>(handle_.get(), gemm, cublasSgemm_64, cublasSgemmStridedBatched_64);
-  if (gemm.dtype == DType::kF64) return run_gemm<double>(handle_.get(), gemm, cublasDgemm_64, cublasDgemmStridedBatched_64);
+  if (gemm.dtype == DType::kF32)
+    return run_gemm<float>(handle_.get(), gemm, cublasSgemm_64, cublasSgemmStridedBatched_64);
+  if (gemm.dtype == DType::kF64)
+    return run_gemm<double>(handle_.get(), gemm, cublasDgemm_64, cublasDgemmStridedBatched_64);
   if (gemm.dtype == DType::kF16) return run_narrow_gemm(handle_.get(), gemm, CUDA_R_16F);
   if (gemm.dtype == DType::kBf16) return run_narrow_gemm(handle_.get(), gemm, CUDA_R_16BF);
   return invalid("cuBLAS has no GEMM for %s", name_of(gemm.dtype));

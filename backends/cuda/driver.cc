@@ -51,7 +51,7 @@ gpu::Traits traits_of(const cudaDeviceProp& device, bool allow_tf32) {
           .geometry = {std::min<int64_t>(device.maxThreadsPerBlock, gpu::kMaxGroupSize), device.maxGridSize[0],
                        device.multiProcessorCount},
           .has_gemm = true,
-.has_narrow_gemm = true};
+          .has_narrow_gemm = true};
 }
 
 /// The gpu::Driver for one CUDA device. All kernels and GEMMs run on one stream.

@@ -53,13 +53,14 @@ ExportedKernel::ExportedKernel(const Kernel& kernel, bool commits, bool sizes_va
               .gemm = pointer_if_present(kernel.gemm),
               .convolution = pointer_if_present(kernel.convolution),
               .attention = pointer_if_present(kernel.attention),
-.sizes_vary = sizes_vary} {
+              .sizes_vary = sizes_vary} {
   std::ranges::copy(kernel.extents, kernel_.extents);
 }
 
 ExportedPlan::ExportedPlan(const Plan& plan) {
   for (const Phase& phase : plan.phases) {
-    for (const Kernel& kernel : phase.kernels) pointers_.push_back(kernels_.emplace_back(kernel, phase.commits, plan.sizes_vary).get());
+    for (const Kernel& kernel : phase.kernels)
+      pointers_.push_back(kernels_.emplace_back(kernel, phase.commits, plan.sizes_vary).get());
   }
 }
 

@@ -34,7 +34,8 @@ Exact cast(DType from, DType to, Exact x) {
 
 /// The layout of an f16 or a bf16: a sign, then the exponent, and then the fraction.
 struct ShortFormat {
-  explicit ShortFormat(DType dtype) : fraction_bits(traits_of(dtype).digits - 1), bias(traits_of(dtype).max_exponent - 1) {}
+  explicit ShortFormat(DType dtype)
+      : fraction_bits(traits_of(dtype).digits - 1), bias(traits_of(dtype).max_exponent - 1) {}
 
   /// The exponent of the last binary place of `magnitude`.
   int last_place(double magnitude) const { return std::max(std::ilogb(magnitude), 1 - bias) - fraction_bits; }

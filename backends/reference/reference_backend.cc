@@ -46,9 +46,11 @@ class ReferenceExecutable final : public HostExecutable {
 class ReferenceBackend final : public HostBackend {
  public:
   ReferenceBackend()
-      : HostBackend({.name = "reference",
-                     .description = "plain loops that sum in double",
-                     .limits = {.kernels = kBasicKernels | kConvolutionKernels | kAttentionKernels, .layouts = ~uint64_t{0}}}) {}
+      : HostBackend(
+            {.name = "reference",
+             .description = "plain loops that sum in double",
+             .limits = {.kernels = kBasicKernels | kConvolutionKernels | kAttentionKernels, .layouts = ~uint64_t{0}}}) {
+  }
 
   absl::StatusOr<std::unique_ptr<Executable>> compile(const Plan& plan) override {
     return std::make_unique<ReferenceExecutable>(plan);

@@ -94,7 +94,8 @@ class KernelRun : private KernelAccess {
   void gather() {
     for_each_point([&](const Coordinates& point) {
       const std::optional<int64_t> shift = index_shift(point);
-      write(output(), point, shift ? read_exactly(kernel_.inputs[1], position(kernel_.inputs[1], point) + *shift) : kernel_.fill);
+      write(output(), point,
+            shift ? read_exactly(kernel_.inputs[1], position(kernel_.inputs[1], point) + *shift) : kernel_.fill);
     });
   }
 
@@ -196,7 +197,8 @@ class KernelRun : private KernelAccess {
       return instruction.slots[i] == kNoValue ? 0 : values_[instruction.slots[i]][column];
     };
     const int first = instruction.slots[0];
-    return apply(instruction, first == kNoValue ? instruction.dtype : kernel_.formula[first].dtype, operand(0), operand(1), operand(2));
+    return apply(instruction, first == kNoValue ? instruction.dtype : kernel_.formula[first].dtype, operand(0),
+                 operand(1), operand(2));
   }
 
   const Kernel& kernel_;

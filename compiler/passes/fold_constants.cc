@@ -10,8 +10,8 @@ namespace lazuli {
 namespace {
 
 /// The value of the operation's formula at these values of its inputs. There is none if it needs the batch size.
-std::optional<Exact> evaluate_formula(const FormulaOperation& operation, Operands inputs,
-                                       std::span<const Exact> values, DType result) {
+std::optional<Exact> evaluate_formula(const FormulaOperation& operation, Operands inputs, std::span<const Exact> values,
+                                      DType result) {
   // The formula is written over loads first, because one that differentiates must be able to tell its inputs apart.
   std::vector<View> views;
   views.reserve(inputs.size());
@@ -37,7 +37,9 @@ TensorRef fold_if_constant(const TensorRef& tensor) {
   const Node& node = GraphData::node_behind(tensor);
   const auto* const operation = operation_as<FormulaOperation>(node);
   if (operation == nullptr || operation->row_axis() || node.inputs.empty() || is_narrow(node.type.dtype)) return {};
-  if (const auto* const binary = operation_as<Binary>(node); binary != nullptr && binary->checks_divisor(node.type.dtype)) return {};
+  if (const auto* const binary = operation_as<Binary>(node);
+      binary != nullptr && binary->checks_divisor(node.type.dtype))
+    return {};
 
   std::vector<Exact> values;
   for (const int input : node.inputs) {

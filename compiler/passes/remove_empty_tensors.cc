@@ -34,7 +34,8 @@ std::optional<double> value_from_nothing(const TensorRef& tensor) {
   if (const auto* const pad = operation_as<Pad>(node)) return pad->value();
   if (is_a<FirstMaximum>(node)) return -INFINITY;
 
-  const bool sums_no_terms = node.kind == NodeKind::kGradient || is_a<Matmul, SumTo, Convolution, EmbeddingBackward>(node) ||
+  const bool sums_no_terms = node.kind == NodeKind::kGradient ||
+                             is_a<Matmul, SumTo, Convolution, EmbeddingBackward>(node) ||
                              (is_a<SparseMatmul>(node) && is_empty(0)) || (is_a<Attention>(node) && is_empty(2));
   return sums_no_terms ? std::optional(0) : std::nullopt;
 }
@@ -42,7 +43,8 @@ std::optional<double> value_from_nothing(const TensorRef& tensor) {
 TensorRef without_empty_inputs(const TensorRef& tensor, const CompileMode& mode) {
   GraphData& graph = *GraphData::of(tensor);
   std::vector<TensorRef> inputs = inputs_of(tensor);
-  if (has_no_elements(tensor.shape()) && !is_tuple(GraphData::node_behind(tensor))) return add_constant(graph, 0, tensor.type());
+  if (has_no_elements(tensor.shape()) && !is_tuple(GraphData::node_behind(tensor)))
+    return add_constant(graph, 0, tensor.type());
 
   const auto empty = std::ranges::find_if(inputs, has_no_elements, &TensorRef::shape);
   if (empty == inputs.end()) return {};

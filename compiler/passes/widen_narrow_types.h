@@ -7,8 +7,8 @@
 //                                      c: f32 = RoundTo(f16) b
 //                                      y: f16 = Cast c            only if y is an output
 //
-// Gradients pass through RoundTo unchanged, and so are rounded only where they are results themselves. Memory still holds
-// the narrow values, since forward-copies lets each kernel read those in place of the wide ones.
+// Gradients pass through RoundTo unchanged, and so are rounded only where they are results themselves. Memory still
+// holds the narrow values, since forward-copies lets each kernel read those in place of the wide ones.
 //
 // Indices of any integer type become i32.
 #pragma once

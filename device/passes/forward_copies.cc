@@ -15,8 +15,8 @@ bool is_widening(const Kernel& map) {
   return map.formula.size() == 2 && map.formula[0].opcode == Opcode::kLoad && is_narrow(map.formula[0].dtype);
 }
 
-/// Whether `kernel` does nothing but fill a whole tensor, with a constant or from one view of another tensor. A copy may
-/// widen a narrow type on the way.
+/// Whether `kernel` does nothing but fill a whole tensor, with a constant or from one view of another tensor. A copy
+/// may widen a narrow type on the way.
 bool is_copy_or_fill(const Kernel& kernel, const std::vector<Usage>& usage) {
   if (kernel.kind != KernelKind::kMap || (kernel.formula.size() != 1 && !is_widening(kernel))) return false;
 

@@ -104,7 +104,8 @@ class Backend {
   /// `plan` and this back end outlive the result.
   virtual absl::StatusOr<std::unique_ptr<Executable>> compile(const Plan& plan) = 0;
   /// The same for one of several plans that have `shared` in common. The back end sets that if it is null.
-  virtual absl::StatusOr<std::unique_ptr<Executable>> compile_sharing(const Plan& plan, std::shared_ptr<SharedResources>& /*shared*/) {
+  virtual absl::StatusOr<std::unique_ptr<Executable>> compile_sharing(const Plan& plan,
+                                                                      std::shared_ptr<SharedResources>& /*shared*/) {
     return compile(plan);
   }
 };

@@ -9,7 +9,8 @@
 
 namespace lazuli {
 
-absl::StatusOr<std::unique_ptr<Runner>> Runner::create(const Device& device, OperationList operations, bool optimize, std::shared_ptr<Workspace> workspace) {
+absl::StatusOr<std::unique_ptr<Runner>> Runner::create(const Device& device, OperationList operations, bool optimize,
+                                                       std::shared_ptr<Workspace> workspace) {
   std::unique_ptr<Runner> runner(new Runner(device));
   Backend& backend = *device.backend();
   runner->workspace_ = std::move(workspace);

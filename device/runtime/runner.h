@@ -14,8 +14,8 @@
 
 namespace lazuli {
 
-/// The memory of runners that take turns, as a program's do for the sizes of its free dimensions. The results of one last
-/// until another computes.
+/// The memory of runners that take turns, as a program's do for the sizes of its free dimensions. The results of one
+/// last until another computes.
 struct Workspace {
   std::shared_ptr<void> arena;
   int64_t arena_bytes = -1;
@@ -28,8 +28,9 @@ struct Workspace {
 /// batch has run, running allocates nothing.
 class Runner {
  public:
-  static absl::StatusOr<std::unique_ptr<Runner>> create(const Device& device, OperationList operations, bool optimize,
- std::shared_ptr<Workspace> workspace = std::make_shared<Workspace>());
+  static absl::StatusOr<std::unique_ptr<Runner>> create(
+      const Device& device, OperationList operations, bool optimize,
+      std::shared_ptr<Workspace> workspace = std::make_shared<Workspace>());
 
   const OperationList& operations() const { return operations_; }
   const Plan& plan() const { return plan_; }

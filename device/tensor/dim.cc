@@ -1,6 +1,6 @@
 // A Dim that is not a number is a polynomial with integer coefficients. Its variables, called atoms, are the free
-// dimensions, and the quotients, minima and maxima that could not be simplified. Each distinct polynomial is stored once
-// for the life of the process, and a Dim holds its code, so that a shape stays a list of integers.
+// dimensions, and the quotients, minima and maxima that could not be simplified. Each distinct polynomial is stored
+// once for the life of the process, and a Dim holds its code, so that a shape stays a list of integers.
 #include "lazuli/device/tensor/dim.h"
 
 #include <absl/strings/ascii.h>
@@ -179,7 +179,9 @@ const Atom* as_atom(Dim dim) {
   return coefficient == 1 && monomial.size() == 1 ? monomial[0] : nullptr;
 }
 
-bool is_too_large(Dim dim) { return DimTable::instance().find(dim) == nullptr && checked_sum(dim.size(), 0) == kTooLarge; }
+bool is_too_large(Dim dim) {
+  return DimTable::instance().find(dim) == nullptr && checked_sum(dim.size(), 0) == kTooLarge;
+}
 
 /// Long division, if it leaves nothing.
 std::optional<Polynomial> exact_quotient(Polynomial rest, const Polynomial& divisor) {
@@ -275,7 +277,8 @@ std::pair<double, double> bounds_of(Dim dim) {
     double high = low;
     for (const Atom* atom : monomial) {
       const auto times = [](double x, double y) { return x == 0 || y == 0 ? 0 : x * y; };
-      std::tie(low, high) = std::minmax({times(low, atom->lower), times(low, atom->upper), times(high, atom->lower), times(high, atom->upper)});
+      std::tie(low, high) = std::minmax(
+          {times(low, atom->lower), times(low, atom->upper), times(high, atom->lower), times(high, atom->upper)});
     }
     lower += low;
     upper += high;
@@ -297,7 +300,8 @@ Dim::Dim(std::string_view name) : size_(kTooLarge) {
   const auto is_in_word = [](char letter) { return absl::ascii_isalnum(letter) || letter == '_'; };
   const bool is_identifier = std::ranges::all_of(name, is_in_word) && !absl::ascii_isdigit(name[0]);
   const std::string own(name);
-  *this = dim_of(Atom{.text = is_identifier ? own : '\'' + absl::StrReplaceAll(own, {{"'", "''"}}) + '\'', .name = own});
+  *this =
+      dim_of(Atom{.text = is_identifier ? own : '\'' + absl::StrReplaceAll(own, {{"'", "''"}}) + '\'', .name = own});
 }
 
 std::string_view Dim::name() const {
@@ -342,7 +346,8 @@ double Dim::upper_bound() const { return is_too_large(*this) ? INFINITY : bounds
 
 bool Dim::is_polynomial() const {
   const auto is_name = [](const Atom* atom) { return atom->kind == Atom::Kind::kName; };
-  return std::ranges::all_of(terms_of(*this), [&](const auto& term) { return std::ranges::all_of(term.first, is_name); });
+  return std::ranges::all_of(terms_of(*this),
+                             [&](const auto& term) { return std::ranges::all_of(term.first, is_name); });
 }
 
 Dim operator+(Dim a, Dim b) {
@@ -372,7 +377,8 @@ Dim operator/(Dim a, Dim b) {
   if (a.is_fixed() && b.is_fixed()) return floor_quotient(a.size(), b.size());
   if (is_too_large(a) || is_too_large(b)) return kTooLarge;
   if (b == 0) return 0;
-  if (std::optional<Polynomial> quotient = exact_quotient(terms_of(a), terms_of(b))) return dim_of(*std::move(quotient));
+  if (std::optional<Polynomial> quotient = exact_quotient(terms_of(a), terms_of(b)))
+    return dim_of(*std::move(quotient));
   if (b.is_fixed()) return b.size() < 0 ? (0 - a) / (0 - b) : divided_by_number(a, b.size());
 
   // A free dimension that divides both cancels, as the batch does in (batch * length) / (2 * batch).

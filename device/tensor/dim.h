@@ -66,7 +66,9 @@ class Dim {
 };
 
 /// Whether `a` is less than `b` at all sizes.
-inline bool is_less(Dim a, Dim b) { return a.is_fixed() && b.is_fixed() ? a.size() < b.size() : (b - a).lower_bound() > 0; }
+inline bool is_less(Dim a, Dim b) {
+  return a.is_fixed() && b.is_fixed() ? a.size() < b.size() : (b - a).lower_bound() > 0;
+}
 
 /// Internal: reads what to_string() writes. `find` gives what a name stands for, if anything.
 absl::StatusOr<Dim> parse_dim(std::string_view text, absl::FunctionRef<std::optional<Dim>(std::string_view name)> find);

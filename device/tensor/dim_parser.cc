@@ -42,9 +42,10 @@ class DimParser {
     LZ_ASSIGN_OR_RETURN(Dim total, factor());
     while (true) {
       const bool divides = take('/');
-      if (!divides && !take('*')) return total;
+      const bool takes_rest = !divides && take('%');
+      if (!divides && !takes_rest && !take('*')) return total;
       LZ_ASSIGN_OR_RETURN(const Dim next, factor());
-      total = divides ? total / next : total * next;
+      total = divides ? total / next : (takes_rest ? total % next : total * next);
     }
   }
 
@@ -108,7 +109,8 @@ class DimParser {
 
 }  // namespace
 
-absl::StatusOr<Dim> parse_dim(std::string_view text, absl::FunctionRef<std::optional<Dim>(std::string_view name)> find) {
+absl::StatusOr<Dim> parse_dim(std::string_view text,
+                              absl::FunctionRef<std::optional<Dim>(std::string_view name)> find) {
   // The limit also bounds the depth of the recursion.
   constexpr size_t kMaxText = 1000;
   if (text.size() > kMaxText) return invalid("a size has %d characters, and the limit is %d", text.size(), kMaxText);

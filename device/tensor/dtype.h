@@ -89,8 +89,9 @@ std::string exact_text(Exact value, DType dtype);
 
 /// The C++ type that stores a DType.
 template <DType kDType>
-using StoredAs = std::tuple_element_t<static_cast<size_t>(kDType),
-                                      std::tuple<float, int32_t, double, int64_t, Float16, BFloat16, int8_t, uint8_t, bool>>;
+using StoredAs =
+    std::tuple_element_t<static_cast<size_t>(kDType),
+                         std::tuple<float, int32_t, double, int64_t, Float16, BFloat16, int8_t, uint8_t, bool>>;
 
 /// Calls `visitor` with a zero of the C++ type that stores `dtype`, and returns what it returns:
 ///

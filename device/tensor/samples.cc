@@ -30,7 +30,8 @@ absl::StatusOr<Shape> shape_of_values(const TensorType& wanted, DType dtype, int
   int64_t* free_size = nullptr;
   for (int64_t& size : sizes) {
     if (Dim(size).is_fixed()) continue;
-    if (free_size != nullptr) return invalid("%s has several free axes, so its values need a shape", wanted.to_string());
+    if (free_size != nullptr)
+      return invalid("%s has several free axes, so its values need a shape", wanted.to_string());
     free_size = &size;
     size = 1;
   }
@@ -46,7 +47,8 @@ absl::StatusOr<int64_t> count_samples(const TensorType& wanted, DType dtype, int
 }
 
 bool converts_implicitly(DType from, DType to) {
-  return (!is_float(from) && !is_float(to)) || widened(to) == from || from == to || (is_narrow(from) && holds_all_of(to, from));
+  return (!is_float(from) && !is_float(to)) || widened(to) == from || from == to ||
+         (is_narrow(from) && holds_all_of(to, from));
 }
 
 TensorType as_if_converted(TensorType given, const TensorType& wanted) {
@@ -73,8 +75,9 @@ absl::Status CommonSizes::add(std::string_view input, const Shape& wanted, const
     if (first == sizes_.end()) {
       sizes_.push_back({name, given[axis], input});
     } else if (first->size != given[axis] && name == kBatch) {
-      return error(absl::StatusCode::kFailedPrecondition, "mismatched batch sizes: input %s has %d samples but %s has %d",
-                   quote(first->input), first->size, quote(input), given[axis]);
+      return error(absl::StatusCode::kFailedPrecondition,
+                   "mismatched batch sizes: input %s has %d samples but %s has %d", quote(first->input), first->size,
+                   quote(input), given[axis]);
     } else if (first->size != given[axis]) {
       return error(absl::StatusCode::kFailedPrecondition, "mismatched sizes: %s is %d in input %s but %d in %s",
                    quote(name.name()), first->size, quote(first->input), given[axis], quote(input));

@@ -21,7 +21,8 @@ inline constexpr int64_t kMaxElements = int64_t{1} << 40;
 
 using Sizes = absl::InlinedVector<int64_t, 4>;
 
-/// The sizes of a row-major tensor. In a graph any may be free, as in {kBatch, Dim("length"), 64}. An unbatched tensor is not a batch of one.
+/// The sizes of a row-major tensor. In a graph any may be free, as in {kBatch, Dim("length"), 64}. An unbatched tensor
+/// is not a batch of one.
 class Shape {
  public:
   /// A scalar.

@@ -19,7 +19,8 @@ absl::Status check_graph_shape(const Shape& shape) {
     if (size < 0) return invalid("the sizes in %s cannot be negative", shape.to_string());
   }
   const absl::Status fits = check_concrete_shape(Shape(numbers));
-  return fits.ok() ? fits : error(fits.code(), "%s does not fit in memory: the limit is 2^40 elements", shape.to_string());
+  return fits.ok() ? fits
+                   : error(fits.code(), "%s does not fit in memory: the limit is 2^40 elements", shape.to_string());
 }
 
 absl::Status check_shape(const Shape& shape) {

@@ -9,8 +9,8 @@
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/device/tensor/element.h"
-#include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/device/tensor/samples.h"
+#include "lazuli/device/tensor/shape_rules.h"
 
 namespace lazuli {
 namespace {

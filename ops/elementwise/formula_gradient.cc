@@ -2,8 +2,8 @@
 
 #include "lazuli/device/kernel/kernel_editing.h"
 #include "lazuli/device/tensor/shape_rules.h"
-#include "lazuli/ops/shape/sum_to.h"
 #include "lazuli/ops/shape/reshape.h"
+#include "lazuli/ops/shape/sum_to.h"
 
 namespace lazuli {
 namespace {

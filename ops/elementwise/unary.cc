@@ -188,7 +188,8 @@ Unary::Unary(Function function) : FormulaOperation("Unary", identity_of(function
 absl::StatusOr<TensorType> Unary::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(check_function(function_));
   const UnaryKind kind = function_.kind;
-  const bool is_exact = kind == UnaryKind::kNeg || kind == UnaryKind::kAbs || kind == UnaryKind::kSquare || kind == UnaryKind::kRelu;
+  const bool is_exact =
+      kind == UnaryKind::kNeg || kind == UnaryKind::kAbs || kind == UnaryKind::kSquare || kind == UnaryKind::kRelu;
   if (is_exact && inputs.size() == 1 && is_integer(inputs[0].type.dtype)) return inputs[0].type;
   return FormulaOperation::result_type(inputs);
 }

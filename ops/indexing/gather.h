@@ -8,7 +8,8 @@
 namespace lazuli {
 
 /// PyTorch's gather. For axis 1 of three, result[i, j, k] = x[i, indices[i, j, k], k]. So the result has the shape of
-/// `indices`, which has x's rank and is no larger than x on the other axes. An index of -1 gives 0. x may be of any type.
+/// `indices`, which has x's rank and is no larger than x on the other axes. An index of -1 gives 0. x may be of any
+/// type.
 TensorRef gather(const Arg& x, const Arg& indices, int64_t axis);
 
 /// x[..., indices[i], ...] along `axis`, for each i of one list that serves all samples. The rest is as for gather.

@@ -70,12 +70,13 @@ class Padding final : public Composite {
     if (width == 0) return absl::OkStatus();
     LZ_RETURN_IF_ERROR(resolve_sample_axis(axis, x).status());
     if (mode_ == PadMode::kConstant) return absl::OkStatus();
-    if (is_less(INT32_MAX / 2, x[axis])) return invalid("axis %d of %s has more than 2^30 elements", axis, x.to_string());
+    if (is_less(INT32_MAX / 2, x[axis]))
+      return invalid("axis %d of %s has more than 2^30 elements", axis, x.to_string());
 
     const Dim widest = x.dim(axis) - (mode_ == PadMode::kReflect ? 1 : 0);
     if (mode_ == PadMode::kReplicate ? x[axis] != 0 : !is_less(widest, width)) return absl::OkStatus();
-    return invalid("%s padding of %s is too wide for the %s elements along axis %d of %s", mode_name(), width.to_string(), x.dim(axis).to_string(),
-                   axis, x.to_string());
+    return invalid("%s padding of %s is too wide for the %s elements along axis %d of %s", mode_name(),
+                   width.to_string(), x.dim(axis).to_string(), axis, x.to_string());
   }
 
   /// Pads one axis with an index_select, whose indices are computed by source_of.

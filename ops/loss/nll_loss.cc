@@ -28,7 +28,8 @@ TensorRef NllLoss::decompose(const Decomposition& node) const {
 }
 
 TensorRef nll_loss(const Arg& log_probabilities, const Arg& labels, int64_t axis) {
-  return add_indexed_composite(1, "nll_loss", {{"axis", axis}}, std::make_shared<NllLoss>(axis), {log_probabilities, labels});
+  return add_indexed_composite(1, "nll_loss", {{"axis", axis}}, std::make_shared<NllLoss>(axis),
+                               {log_probabilities, labels});
 }
 
 }  // namespace lazuli

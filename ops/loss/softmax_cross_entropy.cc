@@ -94,7 +94,8 @@ TensorRef softmax_cross_entropy(const Arg& logits, const Arg& target) {
     return add_builtin_formula(std::make_shared<SoftmaxCrossEntropyBackward>(backward.which),
                                {backward.inputs[0], backward.inputs[1], backward.gradient});
   };
-  return add_indexed(1, {"softmax_cross_entropy", {}, std::make_shared<SoftmaxCrossEntropy>(), gradient}, {logits, target});
+  return add_indexed(1, {"softmax_cross_entropy", {}, std::make_shared<SoftmaxCrossEntropy>(), gradient},
+                     {logits, target});
 }
 
 }  // namespace lazuli

@@ -69,8 +69,8 @@ absl::StatusOr<Dim> ConvolutionLayer::output_size(const Shape& x, const Shape& w
   // The window at the last position of x starts at (size - 1) * stride. The padding is then cut off both ends.
   const Dim full = (x.dim(2 + axis) - 1) * along.stride + along.span() + extra;
   if (!is_less(full, 2 * along.padding + 1)) return full - 2 * along.padding;
-  return invalid("padding of %d at both ends leaves nothing of the %s elements along axis %d", along.padding, full.to_string(),
-                 2 + axis);
+  return invalid("padding of %d at both ends leaves nothing of the %s elements along axis %d", along.padding,
+                 full.to_string(), 2 + axis);
 }
 
 absl::StatusOr<TensorType> ConvolutionLayer::result_type(Operands inputs) const {
@@ -84,7 +84,8 @@ absl::StatusOr<TensorType> ConvolutionLayer::result_type(Operands inputs) const 
                    x.to_string(), weights.to_string());
   }
   if (!weights.is_fixed() || weights.elements() == 0 || !x.dim(1).is_fixed()) {
-    return invalid("the weights and the channels need fixed sizes above 0, unlike %s and %s", weights.to_string(), x.to_string());
+    return invalid("the weights and the channels need fixed sizes above 0, unlike %s and %s", weights.to_string(),
+                   x.to_string());
   }
   LZ_ASSIGN_OR_RETURN(const int64_t filters, output_channels(x, weights));
   if (inputs.size() > 2) LZ_RETURN_IF_ERROR(expect_shape("the bias", inputs[2], {filters}));

@@ -12,7 +12,8 @@ namespace lazuli {
 /// Precedences are floats, which every back end can reduce. An f32 counts exactly up to this many positions.
 inline constexpr int64_t kMaxRankedPositions = int64_t{1} << 24;
 
-/// 0, -1, -2 and so on along `axes`, in row-major order. It has x's type, or f32 for integers, and size 1 on the other axes.
+/// 0, -1, -2 and so on along `axes`, in row-major order. It has x's type, or f32 for integers, and size 1 on the other
+/// axes.
 TensorRef precedence(const TensorRef& x, const std::vector<int64_t>& axes);
 
 /// Reduces `precedence` over `axes` to its highest value among the elements of x that equal `maximum` or are NaN. Both

@@ -7,8 +7,8 @@
 #include "lazuli/ops/elementwise/binary.h"
 #include "lazuli/ops/elementwise/formula_gradient.h"
 #include "lazuli/ops/elementwise/unary.h"
-#include "lazuli/ops/shape/sum_to.h"
 #include "lazuli/ops/shape/reshape.h"
+#include "lazuli/ops/shape/sum_to.h"
 
 namespace lazuli {
 namespace {
@@ -99,7 +99,8 @@ Reduce::Reduce(ReduceKind kind, const std::vector<int64_t>& axes, bool keepdims)
 
 absl::StatusOr<TensorType> Reduce::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect_count(inputs, 1));
-  if (kind_ != ReduceKind::kMax) LZ_RETURN_IF_ERROR(kind_ == ReduceKind::kSum ? expect_numbers(inputs) : expect_floats(inputs));
+  if (kind_ != ReduceKind::kMax)
+    LZ_RETURN_IF_ERROR(kind_ == ReduceKind::kSum ? expect_numbers(inputs) : expect_floats(inputs));
   if (axes_.empty()) return invalid("axes cannot be empty");
   const Shape& x = inputs[0].shape();
   LZ_ASSIGN_OR_RETURN(const AxisSet reduced, resolve_axes(axes_, x));

@@ -6,8 +6,8 @@
 #include "lazuli/device/kernel/recorder.h"
 #include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/graph/graph_data.h"
-#include "lazuli/ops/shape/sum_to.h"
 #include "lazuli/ops/shape/reshape.h"
+#include "lazuli/ops/shape/sum_to.h"
 
 namespace lazuli {
 namespace {
@@ -67,7 +67,8 @@ void Concat::emit(Recorder& recorder, Operands inputs, const Operand& output) co
 }
 
 Slice::Slice(int64_t axis, Dim start, Dim stop)
-    : DeviceOperation("Slice", Attributes{{"axis", axis}, {"start", attribute_of(start)}, {"stop", attribute_of(stop)}}),
+    : DeviceOperation("Slice",
+                      Attributes{{"axis", axis}, {"start", attribute_of(start)}, {"stop", attribute_of(stop)}}),
       axis_(axis),
       start_(start),
       stop_(stop) {}
@@ -79,8 +80,8 @@ absl::StatusOr<TensorType> Slice::result_type(Operands inputs) const {
   const Dim start = from_start(start_, x[axis]);
   const Dim stop = from_start(stop_, x[axis]);
   if (is_less(start, 0) || is_less(stop, start) || is_less(x[axis], stop)) {
-    return invalid("start %s and stop %s are out of order or out of range on axis %d of %s", start_.to_string(), stop_.to_string(), axis_,
-                   x.to_string());
+    return invalid("start %s and stop %s are out of order or out of range on axis %d of %s", start_.to_string(),
+                   stop_.to_string(), axis_, x.to_string());
   }
   return TensorType{inputs[0].type.dtype, with_size(x, axis, stop - start)};
 }
@@ -111,7 +112,9 @@ void SliceBackward::emit(Recorder& recorder, Operands inputs, const Operand& out
 }
 
 Repeat::Repeat(int64_t axis, Dim times)
-    : DeviceOperation("Repeat", Attributes{{"axis", axis}, {"times", attribute_of(times)}}), axis_(axis), times_(times) {}
+    : DeviceOperation("Repeat", Attributes{{"axis", axis}, {"times", attribute_of(times)}}),
+      axis_(axis),
+      times_(times) {}
 
 absl::StatusOr<TensorType> Repeat::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect_count(inputs, 1));
@@ -154,7 +157,8 @@ TensorRef slice(const Arg& x, int64_t axis, Dim start, Dim stop) {
     return pad_axis(backward.gradient, resolved, from_start(start, shape[resolved]).size(), shape[resolved]);
   };
   const Attributes attributes = {{"axis", axis}, {"start", attribute_of(start)}, {"stop", attribute_of(stop)}};
-  return add_node(along_axis({"slice", attributes, std::make_shared<Slice>(axis, start, stop), gradient}, axis, x.tensor()), {x});
+  return add_node(
+      along_axis({"slice", attributes, std::make_shared<Slice>(axis, start, stop), gradient}, axis, x.tensor()), {x});
 }
 
 TensorRef repeat(const Arg& x, int64_t axis, Dim times) {
@@ -165,7 +169,8 @@ TensorRef repeat(const Arg& x, int64_t axis, Dim times) {
     return reshape(sum_to(copies, copies_shape(shape, resolved, 1)), shape);
   };
   const Attributes attributes = {{"axis", axis}, {"times", attribute_of(times)}};
-  return add_node(along_axis({"repeat", attributes, std::make_shared<Repeat>(axis, times), gradient}, axis, x.tensor()), {x});
+  return add_node(along_axis({"repeat", attributes, std::make_shared<Repeat>(axis, times), gradient}, axis, x.tensor()),
+                  {x});
 }
 
 }  // namespace lazuli

@@ -16,8 +16,9 @@ absl::StatusOr<TensorType> Reshape::result_type(Operands inputs) const {
   // Sizes that are rounded, such as halves, may agree although their expressions differ. Each run then checks them.
   const Shape& x = inputs[0].shape();
   const bool is_usual = x.is_fixed_per_sample() && shape_.is_fixed_per_sample();
-  const bool fits = is_usual ? x.elements() == shape_.elements() && (x.batched() == shape_.batched() || x.elements() == 0)
-                             : x.count() == shape_.count() || !(x.count() - shape_.count()).is_polynomial();
+  const bool fits = is_usual
+                        ? x.elements() == shape_.elements() && (x.batched() == shape_.batched() || x.elements() == 0)
+                        : x.count() == shape_.count() || !(x.count() - shape_.count()).is_polynomial();
   if (!fits) {
     return invalid("%s and %s do not have the same number of elements%s", x.to_string(), shape_.to_string(),
                    x.is_fixed() && shape_.is_fixed() ? "" : (is_usual ? " at every batch size" : " at every size"));
@@ -58,7 +59,8 @@ TensorRef reshape(const Arg& x, const Shape& given) {
     const Dim all = x.tensor().shape().count();
     const Dim others = without_axis(given, axis).count();
     if (others == 0 || is_less(0, all % others)) {
-      const absl::Status cause = invalid("no size in place of the -1 gives %s the elements of %s", given.to_string(), x.tensor().shape().to_string());
+      const absl::Status cause = invalid("no size in place of the -1 gives %s the elements of %s", given.to_string(),
+                                         x.tensor().shape().to_string());
       return GraphData::of(x.tensor().graph()).fail("reshape", cause, x.caller());
     }
     shape = with_size(given, axis, all / others);

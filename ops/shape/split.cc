@@ -28,7 +28,8 @@ std::vector<TensorRef> split(const Arg& x, const std::vector<int64_t>& sizes, in
   if (total != shape.dim(*resolved) || std::ranges::any_of(sizes, [](Dim size) { return is_less(size, 1); })) {
     return refuse_parts("split", x, sizes.size(),
                         invalid("the sizes %s must be positive, and add up to the %s along axis %d of %s",
-                                Shape(Sizes(sizes.begin(), sizes.end())).to_string(), shape.dim(*resolved).to_string(), axis, shape.to_string()));
+                                Shape(Sizes(sizes.begin(), sizes.end())).to_string(), shape.dim(*resolved).to_string(),
+                                axis, shape.to_string()));
   }
 
   std::vector<TensorRef> parts;

@@ -12,7 +12,8 @@ TensorRef sum_to(const TensorRef& x, const Shape& shape);
 /// Inputs: x.
 class Broadcast final : public DeviceOperation {
  public:
-  explicit Broadcast(const Shape& shape) : DeviceOperation("Broadcast", Attributes{{"", shape.sizes()}}), shape_(shape) {}
+  explicit Broadcast(const Shape& shape)
+      : DeviceOperation("Broadcast", Attributes{{"", shape.sizes()}}), shape_(shape) {}
 
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;

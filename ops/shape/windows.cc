@@ -103,7 +103,8 @@ absl::Status check_per_axis(const char* name, const Sizes& values, int count, in
   if (std::ssize(values) != count)
     return invalid("%s has %d numbers for %d spatial ax%ss", name, values.size(), count, count == 1 ? "i" : "e");
   for (const int64_t value : values) {
-    if (value < least || value > kMaxSetting) return invalid("%s must be %d to 2^20, not %s", name, least, Dim(value).to_string());
+    if (value < least || value > kMaxSetting)
+      return invalid("%s must be %d to 2^20, not %s", name, least, Dim(value).to_string());
   }
   return absl::OkStatus();
 }
@@ -118,8 +119,8 @@ absl::StatusOr<Dim> count_windows(const char* noun, const Window& window, const 
   const Dim padded = x.dim(axis) + 2 * window.padding;
   if (!is_less(padded, window.span())) return (padded - window.span()) / window.stride + 1;
   return invalid("a %s of %d%s is larger than axis %d of %s, which has %s%s", noun, window.size,
-                 window.dilation > 1 ? formatted(", dilated to %d,", window.span()) : "", axis, x.to_string(), padded.to_string(),
-                 window.padding > 0 ? " with its padding" : "");
+                 window.dilation > 1 ? formatted(", dilated to %d,", window.span()) : "", axis, x.to_string(),
+                 padded.to_string(), window.padding > 0 ? " with its padding" : "");
 }
 
 TensorRef windows(const TensorRef& x, int axis, int64_t size, int64_t stride) {

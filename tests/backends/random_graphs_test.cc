@@ -14,7 +14,7 @@ TEST_CASE("random graphs with free dimensions and all types agree with the refer
 
 TEST_CASE("those have every type, and every use of a size") {
   check_drawn(kSequenceGraphs, {"f16", "bf16", "f32", "f64", "i8", "u8", "i32", "i64", "length 0", "two lengths",
-                                "attention", "convolution", "batch on a later axis"});
+                                "attention", "convolution", "batch on a later axis", "segments"});
 }
 
 TEST_CASE("the random graphs have every kind of kernel") {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 
+#include "lazuli/compiler/partition.h"
 #include "lazuli/device/tensor/element.h"
 #include "lazuli/tests/backends/random_builder.h"
 
@@ -20,13 +21,15 @@ class SequenceGraphBuilder : RandomBuilder {
   RandomGraph build() {
     using Self = SequenceGraphBuilder;
     using Step = TensorRef (Self::*)(const TensorRef&);
-    const std::vector<Step> steps = {&Self::layer,   &Self::attended,      &Self::resized,
+    const std::vector<Step> steps = {&Self::layer,   &Self::attended,      &Self::resized,       &Self::resized,
                                      &Self::reduced, &Self::with_integers, &Self::with_positions};
 
     const auto width = pick<int64_t>({2, 6, 16, 34});
     TensorRef x = dense(input({kBatch, length_, width}, result_.dtype), width);
     for (int64_t left = between(2, 6); left > 0; --left) x = (this->*pick(steps))(x);
+    if (one_in(4)) x = stacked(x);
     result_.graph.add_output("y", x);
+    note("segments", is_cut_into_segments());
     result_.graph.set_loss(sum(tanh(x + parameter({width})), {1, 2}) / 8);
 
     // The first sizes come again, after others have used the same memory.
@@ -71,6 +74,17 @@ class SequenceGraphBuilder : RandomBuilder {
     if (width < 6) return y;
     const TensorRef scale = parameter({width}, 0.5, 1);
     return layer_norm(y, scale, parameter({width}));
+  }
+
+  TensorRef stacked(TensorRef x) {
+    for (int block = 0; block < 3; ++block) x = layer(layer(x + attended(x) / 4));
+    return x;
+  }
+
+  bool is_cut_into_segments() const {
+    std::vector<std::string> names;
+    for (const TensorRef& each : result_.graph.inputs()) names.emplace_back(each.name());
+    return partition_by_sizes({result_.graph, GraphData::of(result_.graph).outputs}, names).has_value();
   }
 
   TensorRef attended(const TensorRef& x) {

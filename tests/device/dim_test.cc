@@ -6,8 +6,9 @@ namespace lazuli::testing {
 namespace {
 
 absl::StatusOr<Dim> parsed(std::string_view text) {
-  return parse_dim(text,
-                   [](std::string_view name) { return name == "unknown" ? std::nullopt : std::optional(Dim(name)); });
+  return parse_dim(text, [](std::string_view name) {
+    return name == "a" || name == "b's" ? std::optional(Dim(name)) : std::nullopt;
+  });
 }
 
 TEST_CASE("expressions that are equal at all sizes mostly have one form") {
@@ -57,6 +58,7 @@ TEST_CASE("an expression has the value that plain integers give, and reads back 
 }
 
 TEST_CASE("text that is no size is refused with its cause") {
+  CHECK(must(parsed("(2 * a + 7) % 2")) == 1);
   check_error(parsed("2 * unknown"), {"unknown"});
   for (const char* text : {"", "a +", "(a", "a b", "min(a)", "99999999999999999999", "'a"})
     CHECK_FALSE(parsed(text).ok());

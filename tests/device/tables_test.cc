@@ -36,8 +36,12 @@ double evaluate_formula(const Formula& formula, int result, const Operands3& inp
       values.push_back(inputs[instruction.input]);
     } else if (reduces_row(instruction.opcode)) {
       values.push_back(operands[0]);
+    } else if (instruction.opcode == Opcode::kWhere) {
+      values.push_back(operands[0] != 0 ? operands[1] : operands[2]);
     } else {
-      values.push_back(compute_in_f64(instruction.opcode, operands[0], operands[1], operands[2]));
+      const DType of_operands = formula[instruction.slots[0]].dtype;
+      values.push_back(
+          static_cast<double>(compute(instruction.opcode, of_operands, instruction.dtype, operands[0], operands[1])));
     }
   }
   return values[result];

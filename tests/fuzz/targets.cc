@@ -20,10 +20,14 @@ void insist(bool holds, std::string_view property) {
   std::abort();
 }
 
+Shape at_size_2(const Shape& shape) {
+  return shape.substituted([](Dim) { return 2; });
+}
+
 /// Large tensors are valid, and only slow.
 bool is_small(const Graph& graph) {
   return std::ranges::all_of(GraphData::of(graph).nodes,
-                             [](const Node& node) { return node.type.shape.elements() <= 2000; });
+                             [](const Node& node) { return !is_less(4000, at_size_2(node.type.shape).count()); });
 }
 
 void compile_and_run(const Graph& graph) {
@@ -32,7 +36,7 @@ void compile_and_run(const Graph& graph) {
   insist(parameters.ok(), "small parameters can be made");
   Arrays data;
   for (const TensorRef& input : graph.inputs())
-    data[input.name()] = *Array::zeros(input.dtype(), input.shape().at_batch(2));
+    data[input.name()] = *Array::zeros(input.dtype(), at_size_2(input.shape()));
   const auto run = [&](auto& runner, const Program& program, auto step) {
     if (program.memory_use(2).working < 1e6 && runner.bind(data).ok()) step().IgnoreError();
   };

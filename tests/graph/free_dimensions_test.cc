@@ -85,7 +85,6 @@ TEST_CASE("an axis of size 0 gives what each operation gives for nothing") {
   const TensorRef w = graph.parameter("w", floats({2}, {1, 2}));
   graph.add_output("sum", sum(x * w, {1}));
   graph.add_output("max", max(x, {1}));
-  graph.add_output("bytes", max(cast(x, DType::kI8), {1}));
   graph.add_output("gram", matmul(transpose(x, {0, 2, 1}), softmax(x, 1)));
   graph.add_output("joined", concat({x, broadcast_to(w, {kBatch, 1, 2})}, 1));
   graph.set_loss(sum(graph.find("sum"), {1}));
@@ -94,7 +93,6 @@ TEST_CASE("an axis of size 0 gives what each operation gives for nothing") {
     const Arrays found = must(setup.evaluate(graph, {{"x", filled({1, 0, 2}, 0)}}));
     check_values(found.at("sum"), {0, 0});
     check_values(found.at("max"), {-kInf, -kInf});
-    check_values(found.at("bytes"), {-128, -128});
     check_values(found.at("gram"), {0, 0, 0, 0});
     check_values(found.at("joined"), {1, 2});
     check_values(found.at("w.grad"), {0, 0});

@@ -98,8 +98,13 @@ TEST_CASE("weights of 16 bits go back as such, rounded to the nearest") {
     REQUIRE(model.ParseFromString(contents_of(folder / "tuned.onnx")));
     CHECK(model.graph().initializer(0).raw_data() == std::string(reinterpret_cast<const char*>(bits.data()), 12));
 
-    must(parameters.set_all({{"w", filled({6}, type == onnx::TensorProto::FLOAT16 ? 65520 : 3.4e38F)}}));
-    check_error(save_onnx(folder / "no.onnx", folder / "short.onnx", graph, parameters), {R"("w")", "too large"});
+    const Array too_large = filled({6}, type == onnx::TensorProto::FLOAT16 ? 65520 : 3.4e38F);
+    check_error(parameters.set_all({{"w", too_large}}), {R"("w")", "cannot be"});
+    Graph wide;
+    wide.parameter("w", too_large);
+    check_error(
+        save_onnx(folder / "no.onnx", folder / "short.onnx", wide, must(Parameters::create(wide, on_cpu().device))),
+        {R"("w")", "too large"});
   }
 }
 

@@ -33,7 +33,7 @@ TEST_CASE("shapes that do not fit") {
   check_refused([](Tensors& t) { return pairwise_mul(slice(t.x, 1, 0, 3)); }, {"pairwise_mul", "even"});
   check_refused([](Tensors& t) { return concat({t.x, t.w}, 1); }, {"concat", "cannot join"});
   check_refused([](Tensors& t) { return reshape(t.x, {kBatch, 5}); }, {"reshape", "[batch, 6]", "[batch, 5]"});
-  check_refused([](Tensors& t) { return reshape(t.x, {kBatch, 4, -1}); }, {"in place of the -1"});
+  check_refused([](Tensors& t) { return reshape(t.x, {kBatch, 4, -1}); }, {"[batch, 6] and [batch, 4, 1]"});
   check_refused([](Tensors& t) { return softmax_cross_entropy(t.x, t.indices); }, {"labels must be [batch]"});
   check_refused([](Tensors& t) { return affine("layer", t.rows, 2); }, {"affine", "[batch]"});
 }

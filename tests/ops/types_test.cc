@@ -51,6 +51,7 @@ TEST_CASE("integers wrap around as their type does") {
   check_exactly(kI8, {-128, 100, 100},
                 [](auto x) { return concat({-x, sum(abs(x), {0}, true), min(x, {0}, true)}, 0); }, kI8,
                 {-128, -100, -100, 72, -128});
+  check_exactly(kI8, {}, [](auto x) { return concat({max(x, {0}, true), min(x, {0}, true)}, 0); }, kI8, {-128, 127});
   check_exactly(kI32, {5, 200, -129}, cast_to(kI8), kI8, {5, -56, 127});
   check_exactly(kI64, {0, 4294967296, -1}, cast_to(kBool), kBool, {0, 1, 1});
 }

@@ -11,9 +11,9 @@ from safetensors.numpy import load_file, save_file
 THREADS = 2
 
 
-def session(model):
+def session(model, threads=THREADS):
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = THREADS, 3
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
     return onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
 
 

@@ -17,7 +17,8 @@ absl::StatusOr<DataSet> DataSet::create(const Arrays& data, const std::vector<Na
     const auto found = data.find(name);
     if (found == data.end()) return error(absl::StatusCode::kNotFound, "the data has no input %s", quote(name));
     const Array& values = found->second;
-    LZ_RETURN_IF_ERROR(within("input " + quote(name), count_samples(type, as_if_converted(values.type(), type)).status()));
+    LZ_RETURN_IF_ERROR(
+        within("input " + quote(name), count_samples(type, as_if_converted(values.type(), type)).status()));
     LZ_RETURN_IF_ERROR(common.add(name, type.shape, values.shape()));
     set.columns_.push_back({name, batch_axis_of(type.shape), values});
   }
@@ -62,7 +63,8 @@ absl::StatusOr<Array> DataSet::gather(Column& column, const Samples& chosen) {
 
   const int64_t run_bytes = dense_strides(whole)[axis] * size_of(column.values.dtype());
   std::byte* out = column.gathered.bytes().data();
-  for (std::span<const std::byte> rest = column.values.bytes(); !rest.empty(); rest = rest.subspan(whole[axis] * run_bytes)) {
+  for (std::span<const std::byte> rest = column.values.bytes(); !rest.empty();
+       rest = rest.subspan(whole[axis] * run_bytes)) {
     for (const int64_t sample : chosen) out = std::copy_n(rest.data() + sample * run_bytes, run_bytes, out);
   }
   return column.gathered.rows(0, shape[0]);

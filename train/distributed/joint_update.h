@@ -26,7 +26,7 @@ class JointUpdate final : public ProgramTail {
   /// Takes that part out of `operations`, and has the AllReduces write to external tensors.
   static absl::StatusOr<std::unique_ptr<JointUpdate>> split_from(OperationList& operations,
                                                                  const Parameters& parameters, const Group& group,
-bool optimize, Shared& shared);
+                                                                 bool optimize, Shared& shared);
 
   void attach(Runner& head) override;
   const Runner& runner() const override { return *runner_; }

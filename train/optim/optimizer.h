@@ -14,8 +14,8 @@
 
 namespace lazuli {
 
-/// The values from which a rule builds one parameter's next value. Its tensors have that parameter's dtype, or f32 for a narrow one. Only the
-/// library derives from this class.
+/// The values from which a rule builds one parameter's next value. Its tensors have that parameter's dtype, or f32 for
+/// a narrow one. Only the library derives from this class.
 class Update {
  public:
   virtual ~Update() = default;

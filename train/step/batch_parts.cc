@@ -6,10 +6,10 @@
 #include "lazuli/base/text.h"
 #include "lazuli/device/runtime/fault_status.h"
 #include "lazuli/graph/basic_operations.h"
+#include "lazuli/graph/free_dimensions.h"
 #include "lazuli/ops/loss/composites.h"
 #include "lazuli/ops/loss/objective.h"
 #include "lazuli/ops/loss/softmax_cross_entropy.h"
-#include "lazuli/graph/free_dimensions.h"
 
 namespace lazuli {
 namespace {
@@ -69,8 +69,9 @@ absl::Status check_divisible(const GraphData& graph, const std::vector<int>& roo
 
 absl::Status mixes_samples(const Node& node) {
   const std::string subject = node.name.empty() ? "an unnamed node" : "node " + quote(node.name);
-  return error(absl::StatusCode::kFailedPrecondition, "the batch cannot be cut into parts: %s (%s) %s",
-               subject, kind_name(node), needs_batch_size(node) ? "does not keep the samples apart along its first axis" : "mixes samples");
+  return error(absl::StatusCode::kFailedPrecondition, "the batch cannot be cut into parts: %s (%s) %s", subject,
+               kind_name(node),
+               needs_batch_size(node) ? "does not keep the samples apart along its first axis" : "mixes samples");
 }
 
 TensorRef add_label_count(const TensorRef& x) {

@@ -6,11 +6,11 @@
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/graph/graph_data.h"
+#include "lazuli/ops/elementwise/cast.h"
 #include "lazuli/ops/elementwise/compare.h"
 #include "lazuli/ops/loss/objective.h"
 #include "lazuli/ops/ops.h"
 #include "lazuli/train/step/accumulation.h"
-#include "lazuli/ops/elementwise/cast.h"
 
 namespace lazuli {
 namespace {
@@ -36,8 +36,8 @@ class GraphUpdate final : public Update {
         gradient_(std::move(gradient)),
         values_(values) {
     if (!is_narrow(parameter_.dtype())) return;
-    // Small updates would be lost in a narrow parameter, so the optimiser works on a wide copy in its state. That counts
-    // only where the parameter is what it rounds to, so a parameter that has been set in between is followed.
+    // Small updates would be lost in a narrow parameter, so the optimiser works on a wide copy in its state. That
+    // counts only where the parameter is what it rounds to, so a parameter that has been set in between is followed.
     const DType wide = widened(parameter_.dtype());
     master_ = add_reserved_leaf(graph_, NodeKind::kState, "master." + settings.name, {wide, parameter_.shape()});
     weight_ = where(equal(cast(master_, parameter_.dtype()), parameter_), master_, cast(parameter_, wide));
@@ -90,8 +90,7 @@ class GraphUpdate final : public Update {
       next = settings_.has_default_clamp ? where(abs(weight_) > bound, next, clamped) : clamped;
     }
     for (const WeightLimit& limit : limits) {
-      if (limit.weight == parameter_node() && limit.other_terms.empty())
-        next = clamp(next, limit.low, limit.high);
+      if (limit.weight == parameter_node() && limit.other_terms.empty()) next = clamp(next, limit.low, limit.high);
     }
     return in_present_rows(weight_, next);
   }
@@ -105,7 +104,8 @@ class GraphUpdate final : public Update {
     }
     if (!master_.valid()) return commit(parameter_, next.at(node), "the next value");
     GraphData::commit(master_, next.at(node));
-    GraphData::commit(parameter_, require_finite(cast(next.at(node), parameter_.dtype()), "the next value of " + quote(settings_.name)));
+    GraphData::commit(parameter_, require_finite(cast(next.at(node), parameter_.dtype()),
+                                                 "the next value of " + quote(settings_.name)));
   }
 
  private:

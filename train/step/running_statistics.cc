@@ -6,14 +6,14 @@
 
 #include "lazuli/base/text.h"
 #include "lazuli/device/tensor/shape_rules.h"
+#include "lazuli/ops/elementwise/cast.h"
 #include "lazuli/ops/loss/objective.h"
 #include "lazuli/ops/nn/batch_statistics.h"
 #include "lazuli/ops/ops.h"
-#include "lazuli/ops/shape/sum_to.h"
 #include "lazuli/ops/shape/positions.h"
+#include "lazuli/ops/shape/sum_to.h"
 #include "lazuli/train/distributed/all_reduce.h"
 #include "lazuli/train/step/step_values.h"
-#include "lazuli/ops/elementwise/cast.h"
 
 namespace lazuli {
 namespace {

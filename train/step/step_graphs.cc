@@ -165,7 +165,8 @@ CompileOptions step_compile_options(const StepGraphs& graphs, const TrainerOptio
   std::vector<std::string> outputs = options.outputs;
   if (graphs.last.find(kLabelCountName).valid()) outputs.emplace_back(kLabelCountName);
   outputs.emplace_back(kObjectiveName);
-  return {.outputs = std::move(outputs), .optimize = options.optimize, .training = true, .precision = options.precision};
+  return {
+      .outputs = std::move(outputs), .optimize = options.optimize, .training = true, .precision = options.precision};
 }
 
 }  // namespace lazuli

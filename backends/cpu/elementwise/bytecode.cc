@@ -88,7 +88,9 @@ class Translator {
   DType type_of_operands(int value) const { return formula_[formula_[value].slots[0]].dtype; }
 
   /// A lane holds a narrow value as its wide one, so such a cast has nothing to do.
-  bool is_widening(int value) const { return formula_[value].opcode == Opcode::kCast && is_narrow(type_of_operands(value)); }
+  bool is_widening(int value) const {
+    return formula_[value].opcode == Opcode::kCast && is_narrow(type_of_operands(value));
+  }
 
   /// -0 does not count.
   bool is_constant_zero(int value) const {
@@ -136,8 +138,8 @@ class Translator {
 
     // The base is overwritten, so it has to be the result of a loop that nothing else reads.
     const ValueInfo& base = values_[match.base];
-    const bool is_result_of_loop =
-        varies_along_row(match.base) && arity_of(formula_[match.base].opcode) > 0 && !is_widening(match.base) && match.base != matmul_value_;
+    const bool is_result_of_loop = varies_along_row(match.base) && arity_of(formula_[match.base].opcode) > 0 &&
+                                   !is_widening(match.base) && match.base != matmul_value_;
     const bool is_private = base.uses == 1 && base.instruction == kNoValue;
     return is_result_of_loop && is_private ? std::optional(match) : std::nullopt;
   }
@@ -222,7 +224,10 @@ class Translator {
     if (opcode == Opcode::kBatchSize) return emit({Kind::kBatchSize});
     if (opcode == Opcode::kLoad) {
       const bool is_positions = kernel_.inputs[definition.input].tensor == kPositions;
-      return emit({.kind = is_positions ? Kind::kPositions : Kind::kLoad, .varies = varies, .view = definition.input, .stored_as = definition.dtype});
+      return emit({.kind = is_positions ? Kind::kPositions : Kind::kLoad,
+                   .varies = varies,
+                   .view = definition.input,
+                   .stored_as = definition.dtype});
     }
     if (const std::optional<FixupMatch> match = match_fixup(definition)) return emit_with_fixup(*match);
 

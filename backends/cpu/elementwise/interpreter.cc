@@ -136,8 +136,10 @@ void VectorInterpreter::run_instructions(const Call& call, const Rectangle& chun
         result = compute(call, instruction, chunk, target);
         break;
       case Kind::kLoad:
-        result = is_narrow(instruction.stored_as) ? load_narrow(call, instruction, distinct_points(instruction.varies, chunk), target) :
-            load(block_of(call, instruction.view, distinct_points(instruction.varies, chunk)), instruction, target);
+        result = is_narrow(instruction.stored_as)
+                     ? load_narrow(call, instruction, distinct_points(instruction.varies, chunk), target)
+                     : load(block_of(call, instruction.view, distinct_points(instruction.varies, chunk)), instruction,
+                            target);
         break;
       case Kind::kMatmulResult:
         result =
@@ -173,7 +175,9 @@ void VectorInterpreter::run_instructions(const Call& call, const Rectangle& chun
         result.data += chunk.column - start_of_last_piece(chunk_columns_);
         break;
       case Kind::kStore:
-        is_narrow(instruction.stored_as) ? store_narrow(call, instruction, distinct_points(instruction.varies, chunk), source(0)) : store(call, instruction, chunk, source(0));
+        is_narrow(instruction.stored_as)
+            ? store_narrow(call, instruction, distinct_points(instruction.varies, chunk), source(0))
+            : store(call, instruction, chunk, source(0));
         break;
     }
   }
@@ -239,19 +243,22 @@ Source VectorInterpreter::load(const Block& block, const VectorInstruction& inst
 }
 
 template <typename Visit>
-void VectorInterpreter::for_each_narrow_row(const Call& call, const VectorInstruction& instruction, const Rectangle& chunk,
-                                            int64_t lanes_row_stride, const Visit& visit) const {
+void VectorInterpreter::for_each_narrow_row(const Call& call, const VectorInstruction& instruction,
+                                            const Rectangle& chunk, int64_t lanes_row_stride,
+                                            const Visit& visit) const {
   const int64_t row_stride = strides_(instruction.view, axes_.row);
   const int64_t column_stride = strides_(instruction.view, axes_.column);
   const auto start_of = [&](int64_t row) {
-    return call.cursors[instruction.view].bytes(instruction.stored_as, (chunk.row + row) * row_stride + chunk.column * column_stride);
+    return call.cursors[instruction.view].bytes(instruction.stored_as,
+                                                (chunk.row + row) * row_stride + chunk.column * column_stride);
   };
 
   // A single column, or rows without gaps, are taken as one row.
   if (lanes_row_stride == 1 && chunk.columns == 1) return visit(start_of(0), row_stride, 0, chunk.rows);
   if (lanes_row_stride == chunk.columns && row_stride == chunk.columns * column_stride)
     return visit(start_of(0), column_stride, 0, chunk.elements());
-  for (int64_t row = 0; row < chunk.rows; ++row) visit(start_of(row), column_stride, row * lanes_row_stride, chunk.columns);
+  for (int64_t row = 0; row < chunk.rows; ++row)
+    visit(start_of(row), column_stride, row * lanes_row_stride, chunk.columns);
 }
 
 Source VectorInterpreter::load_narrow(const Call& call, const VectorInstruction& instruction, const Rectangle& chunk,
@@ -259,18 +266,18 @@ Source VectorInterpreter::load_narrow(const Call& call, const VectorInstruction&
   const bool by_element = instruction.varies == Varies::kByElement;
   const int64_t row_stride = by_element ? register_row_stride(chunk.columns) : stride_of_row_values(instruction.varies);
   const auto widen = simd_.narrow[static_cast<size_t>(instruction.stored_as)].widen;
-  for_each_narrow_row(call, instruction, chunk, row_stride, [&](const void* row, int64_t stride, int64_t lane, int64_t count) {
-    widen(target + lane, row, stride, count);
-  });
+  for_each_narrow_row(
+      call, instruction, chunk, row_stride,
+      [&](const void* row, int64_t stride, int64_t lane, int64_t count) { widen(target + lane, row, stride, count); });
   return {target, row_stride};
 }
 
 void VectorInterpreter::store_narrow(const Call& call, const VectorInstruction& instruction, const Rectangle& chunk,
                                      Source values) const {
   const auto narrow = simd_.narrow[static_cast<size_t>(instruction.stored_as)].narrow;
-  for_each_narrow_row(call, instruction, chunk, values.row_stride, [&](void* row, int64_t stride, int64_t lane, int64_t count) {
-    narrow(row, stride, values.data + lane, count);
-  });
+  for_each_narrow_row(
+      call, instruction, chunk, values.row_stride,
+      [&](void* row, int64_t stride, int64_t lane, int64_t count) { narrow(row, stride, values.data + lane, count); });
 }
 
 Source VectorInterpreter::load_positions(const Call& call, const VectorInstruction& instruction, const Rectangle& chunk,

@@ -77,8 +77,10 @@ class VectorInterpreter {
                         float* target) const;
   void store(const Call& call, const VectorInstruction& instruction, const Rectangle& chunk, Source values) const;
   /// The same for a view of a narrow type, which is converted to or from the register.
-  Source load_narrow(const Call& call, const VectorInstruction& instruction, const Rectangle& chunk, float* target) const;
-  void store_narrow(const Call& call, const VectorInstruction& instruction, const Rectangle& chunk, Source values) const;
+  Source load_narrow(const Call& call, const VectorInstruction& instruction, const Rectangle& chunk,
+                     float* target) const;
+  void store_narrow(const Call& call, const VectorInstruction& instruction, const Rectangle& chunk,
+                    Source values) const;
   /// Calls visit(elements, their stride, first lane, count) for each row of such a view.
   template <typename Visit>
   void for_each_narrow_row(const Call& call, const VectorInstruction& instruction, const Rectangle& chunk,

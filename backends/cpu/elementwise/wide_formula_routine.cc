@@ -27,7 +27,8 @@ template <typename T>
 template <typename T, Opcode kOpcode>
 void wide_loop(void* out, int64_t count, const T* a, const T* b) {
   using Result = std::conditional_t<compares(kOpcode), int64_t, T>;
-  for (int64_t i = 0; i < count; ++i) static_cast<Result*>(out)[i] = static_cast<Result>(compute_wide(kOpcode, a[i], b[i]));
+  for (int64_t i = 0; i < count; ++i)
+    static_cast<Result*>(out)[i] = static_cast<Result>(compute_wide(kOpcode, a[i], b[i]));
 }
 
 template <typename T>
@@ -79,7 +80,8 @@ class WideFormulaRoutine final : public Routine {
   void run(const Call& call) const override {
     if (kernel_.kind == KernelKind::kReduce) {
       const bool of_floats = is_float(kernel_.outputs[0].dtype);
-      strides_.for_each_point(call, kept_axes_, [&] { of_floats ? reduce_line<double>(call) : reduce_line<int64_t>(call); });
+      strides_.for_each_point(call, kept_axes_,
+                              [&] { of_floats ? reduce_line<double>(call) : reduce_line<int64_t>(call); });
     } else {
       strides_.for_each_point(call, outer_axes_, [&] { map_line(call); });
     }
@@ -146,7 +148,8 @@ class WideFormulaRoutine final : public Routine {
   /// Computes every value of the formula along `piece`.
   void evaluate(const Call& call, Piece piece) const {
     for (int value = 0; value < kernel_.formula.size(); ++value) {
-      is_float(kernel_.formula[value].dtype) ? evaluate<double>(call, piece, value) : evaluate<int64_t>(call, piece, value);
+      is_float(kernel_.formula[value].dtype) ? evaluate<double>(call, piece, value)
+                                             : evaluate<int64_t>(call, piece, value);
     }
   }
 

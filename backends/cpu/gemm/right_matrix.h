@@ -33,7 +33,8 @@ class RightMatrix {
     if (spans_batch || column_stride_ == 0) return std::nullopt;
 
     int64_t depth = 1;
-    Sizes layout = {gemm_.depth_unit, kernel_.inputs[roles_.right].offset, kernel_.extents[roles_.columns], column_stride_};
+    Sizes layout = {gemm_.depth_unit, kernel_.inputs[roles_.right].offset, kernel_.extents[roles_.columns],
+                    column_stride_};
     for (const int axis : other_axes(kernel_, {roles_.columns})) {
       if (std::ranges::count(roles_.depth, axis) > 0) {
         depth *= kernel_.extents[axis];
@@ -56,7 +57,8 @@ class RightMatrix {
       const int64_t end_panel = std::min(panel + kPanelsAtOnce, first + count);
       const int64_t column = panel * gemm_.panel_columns;
       const int64_t end_column = std::min(end_panel * gemm_.panel_columns, call.extents[roles_.columns]);
-      pack(call, copy + panel * panel_stride(depth) * size_of(dtype_), panel_stride(depth), 0, depth, column, end_column - column);
+      pack(call, copy + panel * panel_stride(depth) * size_of(dtype_), panel_stride(depth), 0, depth, column,
+           end_column - column);
     }
   }
 
@@ -86,11 +88,13 @@ class RightMatrix {
 
  private:
   /// Padding the depth to an odd number keeps the panels out of each other's cache sets.
-  int64_t panel_stride(int64_t depth) const { return (divide_up(depth, gemm_.depth_unit) | 1) * gemm_.depth_unit * gemm_.panel_columns; }
+  int64_t panel_stride(int64_t depth) const {
+    return (divide_up(depth, gemm_.depth_unit) | 1) * gemm_.depth_unit * gemm_.panel_columns;
+  }
 
   const void* element_at(const Call& call, int64_t depth, int64_t column) const {
-    return call.cursors[roles_.right].bytes(dtype_, column * column_stride_ +
-           strides_.offset_at(call, roles_.right, roles_.depth, depth));
+    return call.cursors[roles_.right].bytes(
+        dtype_, column * column_stride_ + strides_.offset_at(call, roles_.right, roles_.depth, depth));
   }
 
   /// How many steps of depth from `start` on are evenly spaced.
@@ -114,8 +118,8 @@ class RightMatrix {
             int64_t columns) const {
     for (int64_t done = 0; done < depth;) {
       const int64_t length = std::min(count_even_depth(call, start + done), depth - done);
-      gemm_.pack(out, out_panel_stride, done, element_at(call, start + done, column),
-                 depth_stride_, column_stride_, length, columns);
+      gemm_.pack(out, out_panel_stride, done, element_at(call, start + done, column), depth_stride_, column_stride_,
+                 length, columns);
       done += length;
     }
   }

@@ -57,11 +57,13 @@ class Routine {
 
 // ---- How routines hold values ----
 
-/// The SIMD routines move f32 and i32 alike, as the 32 bits of a float, and hold a narrow value as its wide one. A kernel
-/// with any type that does not fit those lanes gets a routine with lanes of 64 bits.
+/// The SIMD routines move f32 and i32 alike, as the 32 bits of a float, and hold a narrow value as its wide one. A
+/// kernel with any type that does not fit those lanes gets a routine with lanes of 64 bits.
 enum class LaneType : uint8_t { kFloat, kDouble };
 
-inline LaneType lane_type_of(const Kernel& kernel) { return kernel.uses_64_bits() ? LaneType::kDouble : LaneType::kFloat; }
+inline LaneType lane_type_of(const Kernel& kernel) {
+  return kernel.uses_64_bits() ? LaneType::kDouble : LaneType::kFloat;
+}
 
 /// The float that stands for `value` in a lane, where `dtype` has at most 32 bits.
 inline float lane_bits(double value, DType dtype) {

@@ -46,9 +46,9 @@ class Workers {
 
   /// Another block, which stays as it is until the next launch that computes.
   GrowingMemory& keep_memory() {
- if (kept_blocks_ == kept_.size()) kept_.emplace_back();
- return kept_[kept_blocks_++];
-}
+    if (kept_blocks_ == kept_.size()) kept_.emplace_back();
+    return kept_[kept_blocks_++];
+  }
   void give_up_kept_memory() { kept_blocks_ = 0; }
 
   void run(int count, absl::FunctionRef<void(int)> share) { pool_.run(count, share); }

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "lazuli/base/status.h"
 #include <set>
 #include <utility>
+#include "lazuli/base/status.h"
 
 namespace lazuli::cpu {
 
@@ -28,7 +28,8 @@ int PackedWeights::add(const CompiledKernel& compiled, const Plan& plan) {
   return number->second;
 }
 
-std::shared_ptr<PackedWeights::SteadyCopy> PackedWeights::find_or_add_steady(const TensorInfo& weights, const Packing& packing) {
+std::shared_ptr<PackedWeights::SteadyCopy> PackedWeights::find_or_add_steady(const TensorInfo& weights,
+                                                                             const Packing& packing) {
   const std::pair key(weights.weights_number, packing.layout);
   if (std::shared_ptr<SteadyCopy> known = shared_.steady[key].lock()) return known;
 

@@ -81,7 +81,8 @@ class PackedWeights {
   std::shared_ptr<SteadyCopy> find_or_add_steady(const TensorInfo& weights, const Packing& packing);
 
   std::byte* memory_of(const Copy& copy) const {
-    return copy.steady ? copy.steady->pool->memory.get() + copy.steady->offset : shared_.changing.memory.get() + copy.offset;
+    return copy.steady ? copy.steady->pool->memory.get() + copy.steady->offset
+                       : shared_.changing.memory.get() + copy.offset;
   }
 
   Shared& shared_;

@@ -22,7 +22,8 @@ class SplitStage final : public Stage {
     const Division division = compiled_.divide(workers, launch.batch);
     LZ_RETURN_IF_ERROR(workers.reserve(division.count, compiled_.worker_bytes()));
 
-    if (steady_) LZ_RETURN_IF_ERROR(weights_.refresh({&*steady_, 1}, /*is_reread=*/false, launch, workers, division.count));
+    if (steady_)
+      LZ_RETURN_IF_ERROR(weights_.refresh({&*steady_, 1}, /*is_reread=*/false, launch, workers, division.count));
     const std::optional<Packing> packing = packing_for(division.count, launch.batch);
     if (packing) LZ_RETURN_IF_ERROR(pack(launch, workers, division.count, *packing));
 
@@ -54,8 +55,7 @@ class SplitStage final : public Stage {
     LZ_RETURN_IF_ERROR(workers.reserve_shared(packing.bytes));
     workers.run(count, [&](int index) {
       const Share parts(packing.parts, index, count);
-      compiled_.routine().pack(compiled_.whole_call(launch, workers[index]), workers.shared(), parts.begin,
-                               parts.size);
+      compiled_.routine().pack(compiled_.whole_call(launch, workers[index]), workers.shared(), parts.begin, parts.size);
     });
     return absl::OkStatus();
   }
@@ -68,7 +68,8 @@ class SplitStage final : public Stage {
 
 }  // namespace
 
-std::unique_ptr<Stage> make_split_stage(const Plan& plan, const Kernel& kernel, const Primitives& simd, PackedWeights& weights) {
+std::unique_ptr<Stage> make_split_stage(const Plan& plan, const Kernel& kernel, const Primitives& simd,
+                                        PackedWeights& weights) {
   return std::make_unique<SplitStage>(plan, kernel, simd, weights);
 }
 

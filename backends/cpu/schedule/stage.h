@@ -45,6 +45,7 @@ std::unique_ptr<Stage> make_tiled_stage(const Plan& plan, const Phase& phase, co
                                         PackedWeights& weights);
 
 /// For one kernel, which the workers split along an axis of its output.
-std::unique_ptr<Stage> make_split_stage(const Plan& plan, const Kernel& kernel, const Primitives& simd, PackedWeights& weights);
+std::unique_ptr<Stage> make_split_stage(const Plan& plan, const Kernel& kernel, const Primitives& simd,
+                                        PackedWeights& weights);
 
 }  // namespace lazuli::cpu

@@ -17,11 +17,13 @@ HWY_BEFORE_NAMESPACE();
 namespace lazuli::cpu::HWY_NAMESPACE {
 
 /// Highway's emulation for the other targets loses infinities and NaN, and does not round.
-constexpr bool kConvertsF16 = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || (HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON);
+constexpr bool kConvertsF16 =
+    HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || (HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON);
 
 /// The integers in which Highway moves elements of type T.
 template <typename T>
-using BitsOf = std::conditional_t<sizeof(T) == 2, uint16_t, std::conditional_t<std::same_as<T, int8_t>, int8_t, uint8_t>>;
+using BitsOf =
+    std::conditional_t<sizeof(T) == 2, uint16_t, std::conditional_t<std::same_as<T, int8_t>, int8_t, uint8_t>>;
 
 template <typename T>
 HWY_INLINE Vector load_widened(const T* from) {
@@ -55,7 +57,8 @@ HWY_INLINE Vector rounded_to(Vector x) {
     const auto all = hn::BitCast(words, x);
     const auto last_digit = hn::And(hn::ShiftRight<16>(all), hn::Set(words, 1));
     const auto rounded = hn::Add(all, hn::Add(last_digit, hn::Set(words, 0x7fff)));
-    const auto chosen = hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(x)), hn::Or(all, hn::Set(words, 0x400000)), rounded);
+    const auto chosen =
+        hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(x)), hn::Or(all, hn::Set(words, 0x400000)), rounded);
     return hn::BitCast(kFloats, hn::And(chosen, hn::Set(words, 0xffff0000)));
   } else if constexpr (std::same_as<T, int8_t>) {
     return hn::BitCast(kFloats, hn::ShiftRight<24>(hn::ShiftLeft<24>(bits)));

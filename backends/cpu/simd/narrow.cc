@@ -65,7 +65,8 @@ HWY_INLINE int64_t add_narrow_blocks(const RowSums& sums, const T* table, Terms 
       for (int v = 0; v < kVectors; ++v) totals[v] = hn::MulAdd(weight, load_widened(row + v * kLanes), totals[v]);
     }
 #pragma GCC unroll 8
-    for (int v = 0; v < kVectors; ++v) store(hn::Add(totals[v], load(out + column + v * kLanes)), out + column + v * kLanes);
+    for (int v = 0; v < kVectors; ++v)
+      store(hn::Add(totals[v], load(out + column + v * kLanes)), out + column + v * kLanes);
   }
   return column;
 }

@@ -19,7 +19,8 @@ constexpr int kOutputView = 2;
 /// PendingSums.
 constexpr int64_t kMaxPlainTerms = 1024;
 
-/// T is the type of a lane, so a float also serves for the bits of an i32. Only a gather's source may be `Stored` narrower.
+/// T is the type of a lane, so a float also serves for the bits of an i32. Only a gather's source may be `Stored`
+/// narrower.
 template <typename T, typename Stored = T>
 class IndexingRoutine final : public Routine {
  public:

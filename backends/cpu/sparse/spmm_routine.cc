@@ -18,8 +18,10 @@ int64_t count_chunk_rows(const Kernel& kernel) { return kernel.batched && kernel
 class SpmmRoutine final : public SparseRoutine {
  public:
   SpmmRoutine(const Kernel& kernel, const Primitives& simd)
-      : SparseRoutine(kernel, simd), chunk_rows_(limit_chunk_rows(count_chunk_rows(kernel), slots_)),
- narrow_(is_narrow(kernel.inputs[1].dtype) ? &simd.narrow[static_cast<size_t>(kernel.inputs[1].dtype)] : nullptr) {}
+      : SparseRoutine(kernel, simd),
+        chunk_rows_(limit_chunk_rows(count_chunk_rows(kernel), slots_)),
+        narrow_(is_narrow(kernel.inputs[1].dtype) ? &simd.narrow[static_cast<size_t>(kernel.inputs[1].dtype)]
+                                                  : nullptr) {}
 
   int64_t scratch_bytes() const override { return bytes_of<Scratch>(*this); }
 

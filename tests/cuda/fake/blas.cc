@@ -37,8 +37,9 @@ struct Operand {
 
 template <typename T, typename Factor>
 cublasStatus_t multiply(cublasHandle_t handle, cublasOperation_t a_op, cublasOperation_t b_op, int64_t m, int64_t n,
-                        int64_t k, const T* alpha, const Factor* a, int64_t lda, long long a_stride, const Factor* b, int64_t ldb,
-                        long long b_stride, const T* beta, T* c, int64_t ldc, long long c_stride, int64_t count) {
+                        int64_t k, const T* alpha, const Factor* a, int64_t lda, long long a_stride, const Factor* b,
+                        int64_t ldb, long long b_stride, const T* beta, T* c, int64_t ldc, long long c_stride,
+                        int64_t count) {
   require(handle->has_workspace || !is_any_capturing(), "a captured GEMM has a workspace");
   const Operand<Factor> left = {a, a_op != CUBLAS_OP_N, lda, a_stride};
   const Operand<Factor> right = {b, b_op != CUBLAS_OP_N, ldb, b_stride};
@@ -110,14 +111,18 @@ cublasStatus_t cublasSgemmStridedBatched_64(cublasHandle_t handle, cublasOperati
 }
 
 cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperation_t a_op, cublasOperation_t b_op,
-    int64_t m, int64_t n, int64_t k, const void* alpha, const void* a, cudaDataType a_type, int64_t lda, long long a_stride,
-    const void* b, cudaDataType b_type, int64_t ldb, long long b_stride, const void* beta, void* c, cudaDataType c_type,
-    int64_t ldc, long long c_stride, int64_t count, cublasComputeType_t sums, cublasGemmAlgo_t /*algorithm*/) {
+                                             int64_t m, int64_t n, int64_t k, const void* alpha, const void* a,
+                                             cudaDataType a_type, int64_t lda, long long a_stride, const void* b,
+                                             cudaDataType b_type, int64_t ldb, long long b_stride, const void* beta,
+                                             void* c, cudaDataType c_type, int64_t ldc, long long c_stride,
+                                             int64_t count, cublasComputeType_t sums, cublasGemmAlgo_t /*algorithm*/) {
   const bool is_narrow = a_type == CUDA_R_16F || a_type == CUDA_R_16BF;
-  require(is_narrow && b_type == a_type && c_type == CUDA_R_32F && sums == CUBLAS_COMPUTE_32F, "the types are a row of cuBLAS's table");
+  require(is_narrow && b_type == a_type && c_type == CUDA_R_32F && sums == CUBLAS_COMPUTE_32F,
+          "the types are a row of cuBLAS's table");
   const auto multiply_as = [&]<typename Factor>(Factor) {
-    return multiply(handle, a_op, b_op, m, n, k, static_cast<const float*>(alpha), static_cast<const Factor*>(a), lda, a_stride,
-                    static_cast<const Factor*>(b), ldb, b_stride, static_cast<const float*>(beta), static_cast<float*>(c), ldc, c_stride, count);
+    return multiply(handle, a_op, b_op, m, n, k, static_cast<const float*>(alpha), static_cast<const Factor*>(a), lda,
+                    a_stride, static_cast<const Factor*>(b), ldb, b_stride, static_cast<const float*>(beta),
+                    static_cast<float*>(c), ldc, c_stride, count);
   };
   return a_type == CUDA_R_16F ? multiply_as(lazuli::Float16()) : multiply_as(lazuli::BFloat16());
 }

@@ -1,0 +1,170 @@
+// Each node gets a stage, which is the earliest in which it can run with other nodes of its kind. Then each stage, from
+// the last to the first, becomes the graph that computes what later stages have asked of it.
+#include "lazuli/compiler/partition.h"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <set>
+#include <utility>
+
+#include "lazuli/compiler/row_nodes.h"
+#include "lazuli/device/tensor/shape_rules.h"
+#include "lazuli/graph/basic_operations.h"
+#include "lazuli/ops/shape/concat.h"
+#include "lazuli/ops/shape/reshape.h"
+#include "lazuli/ops/shape/sum_to.h"
+
+namespace lazuli {
+namespace {
+
+bool have_same_operation(const Node& a, const Node& b) {
+  if (a.operation == b.operation) return true;
+  if (a.operation == nullptr || b.operation == nullptr || a.operation->is_custom || b.operation->is_custom)
+    return false;
+  if (a.operation->name != b.operation->name || a.operation->attributes != b.operation->attributes) return false;
+  return primitive_of(a) == nullptr ? primitive_of(b) == nullptr && !a.operation->name.empty()
+                                    : primitive_of(b) != nullptr && primitive_of(a)->equals(*primitive_of(b));
+}
+
+/// Whether two segments compute the same from their inputs. Errors about an index name its input, so inputs of integers
+/// have to be the very same.
+bool are_alike(const SegmentGraph& a, const SegmentGraph& b) {
+  const auto is_same = [](const Node& x, const Node& y) {
+    const bool goes_by_name = x.kind == NodeKind::kParameter || (x.kind == NodeKind::kInput && !is_float(x.type.dtype));
+    return x.kind == y.kind && x.type == y.type && x.inputs == y.inputs && x.is_number == y.is_number &&
+           (!goes_by_name || x.name == y.name) && have_same_operation(x, y);
+  };
+  return a.row_axes == b.row_axes && a.computation.roots == b.computation.roots &&
+         std::ranges::equal(GraphData::of(a.computation.graph).nodes, GraphData::of(b.computation.graph).nodes,
+                            is_same);
+}
+
+class Partitioner {
+ public:
+  Partitioner(const Computation& source, std::span<const std::string> inputs)
+      : source_(source), graph_(GraphData::of(source.graph)), nodes_(source), inputs_(inputs), levels_(graph_.size()) {
+    partition_.types.resize(inputs.size());
+    for (int index = 0; index < graph_.size(); ++index) {
+      for (const int input : graph_.nodes[index].inputs) {
+        const bool is_cut = !nodes_.is_constant[input] && nodes_.rows[input] != nodes_.rows[index];
+        levels_[index] = std::max(levels_[index], levels_[input] + (is_cut ? 1 : 0));
+      }
+    }
+  }
+
+  Partition run() && {
+    for (const int root : source_.roots) partition_.results.push_back(value_of(root));
+    while (!wanted_.empty()) {
+      const auto last = wanted_.extract(std::prev(wanted_.end()));
+      add_call(last.key(), last.mapped());
+    }
+    std::ranges::reverse(partition_.calls);
+    return std::move(partition_);
+  }
+
+ private:
+  /// A level, and the sizes of the rows. Stages of one level do not depend on each other.
+  using Stage = std::pair<int, Sizes>;
+  Stage stage_of(int node) const { return {levels_[node], nodes_.rows[node]}; }
+
+  /// The value in which the node's own stage leaves it.
+  int value_of(int node) {
+    const auto [entry, is_new] = values_.try_emplace(node, static_cast<int>(partition_.types.size()));
+    if (is_new) {
+      partition_.types.push_back(graph_.nodes[node].type);
+      wanted_[stage_of(node)].insert(node);
+    }
+    return entry->second;
+  }
+
+  /// A stage also has its own copy of the constants and views that it reads, which then cost no memory.
+  bool is_computed_in(const Stage& stage, int index) const {
+    const Node& node = graph_.nodes[index];
+    if (node.kind == NodeKind::kInput) return false;
+    const bool is_view = node.inputs.empty() || is_a<Identity, Reshape, Transpose, Broadcast, Slice>(node);
+    return nodes_.is_constant[index] || stage_of(index) == stage ||
+           (is_view && stage.second.empty() && nodes_.rows[index].empty());
+  }
+
+  /// The outputs, and all that they need up to the stage's inputs, in the order of the graph.
+  std::set<int> nodes_for(const Stage& stage, const std::set<int>& outputs) const {
+    std::set<int> found;
+    for (std::vector<int> waiting(outputs.begin(), outputs.end()); !waiting.empty();) {
+      const int index = waiting.back();
+      waiting.pop_back();
+      if (!found.insert(index).second || !is_computed_in(stage, index)) continue;
+      waiting.insert(waiting.end(), graph_.nodes[index].inputs.begin(), graph_.nodes[index].inputs.end());
+    }
+    return found;
+  }
+
+  /// The leaf that stands for a node of an earlier stage, or for an input of the program.
+  Node input_for(int index, SegmentCall& call) {
+    const Node& node = graph_.nodes[index];
+    const bool is_input = node.kind == NodeKind::kInput;
+    call.inputs.push_back(is_input ? static_cast<int>(std::ranges::find(inputs_, node.name) - inputs_.begin())
+                                   : value_of(index));
+    const std::string name = node.name.empty() ? "lazuli.value." + std::to_string(index) : node.name;
+    return {.kind = NodeKind::kInput, .type = node.type, .name = name};
+  }
+
+  void add_call(const Stage& stage, const std::set<int>& outputs) {
+    SegmentGraph segment = {.row_axes = static_cast<int>(stage.second.size())};
+    SegmentCall call;
+    GraphData& graph = GraphData::of(segment.computation.graph);
+
+    std::map<int, int> copies;
+    for (const int index : nodes_for(stage, outputs)) {
+      Node node = is_computed_in(stage, index) ? graph_.nodes[index] : input_for(index, call);
+      if (node.kind == NodeKind::kInput) segment.inputs.push_back(node.name);
+      node.initial_values = nullptr;
+      for (int& input : node.inputs) input = copies.at(input);
+      for (int axis = 0; axis < segment.row_axes && !nodes_.is_constant[index]; ++axis)
+        node.type.shape = with_size(node.type.shape, axis, axis == 0 ? kBatch : 1);
+      copies[index] = GraphData::node_of(graph.append(std::move(node)));
+    }
+    for (const int output : outputs) {
+      segment.computation.roots.push_back(copies.at(output));
+      call.outputs.push_back(values_.at(output));
+    }
+
+    // The calls come from the last to the first, and errors should name the nodes of the first.
+    std::vector<SegmentGraph>& segments = partition_.segments;
+    const auto known =
+        std::ranges::find_if(segments, [&](const SegmentGraph& other) { return are_alike(segment, other); });
+    call.segment = known - segments.begin();
+    (known != segments.end() ? *known : segments.emplace_back()) = std::move(segment);
+    partition_.calls.push_back(std::move(call));
+  }
+
+  const Computation& source_;
+  const GraphData& graph_;
+  RowNodes nodes_;
+  std::span<const std::string> inputs_;
+  std::vector<int> levels_;
+  /// The nodes that each stage has to give, for the stages that have no call yet.
+  std::map<Stage, std::set<int>> wanted_;
+  std::map<int, int> values_;
+  Partition partition_;
+};
+
+}  // namespace
+
+std::optional<Partition> partition_by_sizes(const Computation& source, std::span<const std::string> inputs) {
+  const GraphData& graph = GraphData::of(source.graph);
+  const auto needs_whole_graph = [](const Node& node) {
+    return node.kind == NodeKind::kGradient || node.kind == NodeKind::kState;
+  };
+  if (std::ranges::any_of(graph.nodes, needs_whole_graph)) return std::nullopt;
+
+  Partition partition = Partitioner(source, inputs).run();
+  int64_t planned_for_each_size = 0;
+  for (const SegmentGraph& segment : partition.segments) {
+    if (segment.row_axes == 0) planned_for_each_size += GraphData::of(segment.computation.graph).size();
+  }
+  const int64_t live_nodes = graph.size() - std::ranges::count(source.count_uses(), 0);
+  return 2 * planned_for_each_size <= live_nodes ? std::optional(std::move(partition)) : std::nullopt;
+}
+
+}  // namespace lazuli
