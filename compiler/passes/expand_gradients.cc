@@ -79,6 +79,9 @@ class GradientExpansion {
 }  // namespace
 
 absl::StatusOr<Computation> expand_gradients(const Computation& source, const CompileMode& mode) {
+  const auto is_gradient = [](const Node& node) { return node.kind == NodeKind::kGradient; };
+  if (std::ranges::none_of(GraphData::of(source.graph).nodes, is_gradient)) return source;
+
   return GradientExpansion(source, mode).run();
 }
 

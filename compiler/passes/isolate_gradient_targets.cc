@@ -14,6 +14,7 @@ absl::StatusOr<Computation> isolate_gradient_targets(const Computation& source, 
     if (uses[index] > 0 && node.kind == NodeKind::kGradient) is_target[node.inputs[1]] = true;
   }
 
+  if (std::ranges::count(is_target, true) == 0) return source;
   GraphRewriter rewriter(source);
   return rewriter.run([&](const TensorRef& node) {
     const bool is_operation = GraphData::node_behind(node).kind == NodeKind::kOperation;

@@ -68,9 +68,7 @@ class RightMatrix {
                     GemmBlock<T>& block) const {
     const int64_t panel_columns = gemm_.panel_columns;
     if (call.packed != nullptr) {
-      // The copy is of the whole matrix, but this call may be a worker's share of the columns.
-      const int64_t share_offset = call.cursors[roles_.right].offset - kernel_.inputs[roles_.right].offset;
-      const int64_t panel = (share_offset / column_stride_ + column) / panel_columns;
+      const int64_t panel = packed_panel(call, column);
       block.b_depth_stride = panel_columns;
       block.b_panel_stride = panel_stride(call.count_points(roles_.depth));
       block.b = call.packed + (panel * block.b_panel_stride + start * panel_columns) * size_of(dtype_);
@@ -86,7 +84,27 @@ class RightMatrix {
     }
   }
 
+  /// What is likely to be read after these `columns`, if it is worth prefetching. Large weights come from main memory,
+  /// and otherwise the first rows of each block would wait for them while the later rows left the memory idle. The next
+  /// panels follow in the packed copy, and after the last come those of the next layer.
+  std::span<const std::byte> upcoming(const Call& call, int64_t column, int64_t columns) const {
+    constexpr int64_t kMinStreamedBytes = 256 << 10;
+    if (call.packed == nullptr) return {};
+    const int64_t panel_bytes = panel_stride(call.count_points(roles_.depth)) * size_of(dtype_);
+    if (kernel_.extents[roles_.columns] / gemm_.panel_columns * panel_bytes < kMinStreamedBytes) return {};
+
+    const int64_t panels = divide_up(columns, gemm_.panel_columns);
+    return {call.packed + (packed_panel(call, column) + panels) * panel_bytes,
+            static_cast<size_t>(panels * panel_bytes)};
+  }
+
  private:
+  /// The packed copy is of the whole matrix, but this call may be a worker's share of the columns.
+  int64_t packed_panel(const Call& call, int64_t column) const {
+    const int64_t share_offset = call.cursors[roles_.right].offset - kernel_.inputs[roles_.right].offset;
+    return (share_offset / column_stride_ + column) / gemm_.panel_columns;
+  }
+
   /// Padding the depth to an odd number keeps the panels out of each other's cache sets.
   int64_t panel_stride(int64_t depth) const {
     return (divide_up(depth, gemm_.depth_unit) | 1) * gemm_.depth_unit * gemm_.panel_columns;

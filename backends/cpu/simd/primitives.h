@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "lazuli/device/kernel/opcode.h"
 
@@ -139,6 +140,9 @@ struct GemmBlock {
   int64_t rows;
   int64_t depth;
   int64_t columns;
+
+  /// Memory to prefetch meanwhile. It is never read, and so need not exist.
+  std::span<const std::byte> upcoming = {};
 };
 
 template <typename T>
