@@ -30,7 +30,9 @@ absl::StatusOr<Buffer> initial_buffer(const Node& node, const Device& device, ui
       double scale = 1;
       if (node.init.kind == Init::Kind::kNormal) scale = random.normal();
       if (node.init.kind == Init::Kind::kUniform) scale = 2 * random.uniform() - 1;
-      write_element(elements, node.type.dtype, i, scale * node.init.value);
+      const bool is_constant = node.init.kind == Init::Kind::kConstant;
+      write_element(elements, node.type.dtype, i,
+                    is_constant ? node.init.value : scale * static_cast<double>(node.init.value));
     }
   });
 }

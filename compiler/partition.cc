@@ -27,13 +27,20 @@ bool have_same_operation(const Node& a, const Node& b) {
                                     : primitive_of(b) != nullptr && primitive_of(a)->equals(*primitive_of(b));
 }
 
-/// Whether two segments compute the same from their inputs. Errors about an index name its input, so inputs of integers
-/// have to be the very same.
+/// Whether a run may fail at the node, with an error that names it or its input.
+bool may_fail(const GraphData& graph, const Node& node) {
+  const auto has_integers = [](const Node& any) { return !is_float(any.type.dtype) && any.type.dtype != DType::kBool; };
+  if (node.operation != nullptr && node.operation->is_custom) return true;
+  return has_integers(node) ||
+         std::ranges::any_of(node.inputs, [&](int input) { return has_integers(graph.nodes[input]); });
+}
+
+/// Whether two segments compute the same from their inputs, and fail with the same errors.
 bool are_alike(const SegmentGraph& a, const SegmentGraph& b) {
-  const auto is_same = [](const Node& x, const Node& y) {
-    const bool goes_by_name = x.kind == NodeKind::kParameter || (x.kind == NodeKind::kInput && !is_float(x.type.dtype));
+  const auto is_same = [&](const Node& x, const Node& y) {
+    const bool goes_by_name = x.kind == NodeKind::kParameter || may_fail(GraphData::of(a.computation.graph), x);
     return x.kind == y.kind && x.type == y.type && x.inputs == y.inputs && x.is_number == y.is_number &&
-           (!goes_by_name || x.name == y.name) && have_same_operation(x, y);
+           (!goes_by_name || (x.name == y.name && x.subject.name == y.subject.name)) && have_same_operation(x, y);
   };
   return a.row_axes == b.row_axes && a.computation.roots == b.computation.roots &&
          std::ranges::equal(GraphData::of(a.computation.graph).nodes, GraphData::of(b.computation.graph).nodes,

@@ -72,7 +72,7 @@ class Specializer::Run {
       if (const auto* const sizes = std::get_if<Sizes>(&value)) value = sized(Shape(*sizes)).sizes();
       if (const auto* const size = std::get_if<Dim>(&value)) value = attribute_of(sized({*size}).dim(0));
     }
-    LZ_RETURN_IF_ERROR(within(kind_name(node), check_signs(node, attributes)));
+    LZ_RETURN_IF_ERROR(within(kind_name(node), check_sizes(node, attributes)));
 
     // Weights that are cut or repeated to a size are not kept for each size.
     std::vector<Arg> inputs;
@@ -93,9 +93,10 @@ class Specializer::Run {
     return result;
   }
 
-  /// A free size that comes out negative must not be taken for a -1, or for a position from the end.
-  static absl::Status check_signs(const Node& node, const Attributes& sized) {
-    for (size_t i = 0; i < sized.size() && node.operation->name != "constant"; ++i) {
+  /// A free size has to have a value. One that comes out negative must not be taken for a -1, or for a position from
+  /// the end.
+  static absl::Status check_sizes(const Node& node, const Attributes& sized) {
+    for (size_t i = 0; i < sized.size(); ++i) {
       const auto as_list = [](const Attribute& value) -> Sizes {
         if (const auto* const size = std::get_if<Dim>(&value)) return {size->size()};
         if (const auto* const number = std::get_if<int64_t>(&value)) return {*number};
@@ -104,7 +105,10 @@ class Specializer::Run {
       const Sizes before = as_list(node.operation->attributes[i].second);
       const Sizes after = as_list(sized[i].second);
       for (size_t axis = 0; axis < before.size(); ++axis) {
-        if (after[axis] != before[axis] && after[axis] < 0)
+        if (after[axis] == before[axis]) continue;
+        if (after[axis] == Dim::kUndefined)
+          return invalid("%s overflows, or divides by 0", Dim(before[axis]).to_string());
+        if (after[axis] < 0 && node.operation->name != "constant")
           return invalid("%s is %d, but cannot be negative", Dim(before[axis]).to_string(), after[axis]);
       }
     }

@@ -1,12 +1,14 @@
 // The settings of an operation, as typed values.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <string>
 #include <utility>
 #include <variant>
 #include <vector>
 
+#include "lazuli/device/tensor/dtype.h"
 #include "lazuli/device/tensor/shape.h"
 
 namespace lazuli {
@@ -17,6 +19,13 @@ using Attribute = std::variant<bool, int64_t, double, std::string, Sizes, Dim>;
 inline Attribute attribute_of(Dim size) {
   return size.is_fixed() ? Attribute(size.size()) : Attribute(std::in_place_type<Dim>, size);
 }
+/// A double, unless that would round an i64.
+inline Attribute attribute_of_number(Exact number) {
+  const bool needs_integer =
+      static_cast<double>(number) != number && std::abs(number) < 0x1p63 && std::trunc(number) == number;
+  return needs_integer ? Attribute(static_cast<int64_t>(number)) : Attribute(static_cast<double>(number));
+}
+
 /// Named settings, in order.
 using Attributes = std::vector<std::pair<std::string, Attribute>>;
 

@@ -72,14 +72,14 @@ class Arg {
 struct Init {
   enum class Kind : uint8_t { kConstant, kNormal, kUniform };
 
-  static Init constant(double value) { return {Kind::kConstant, value}; }
+  static Init constant(Exact value) { return {Kind::kConstant, value}; }
   /// With mean 0.
   static Init normal(double deviation) { return {Kind::kNormal, deviation}; }
   /// From -bound to bound.
   static Init uniform(double bound) { return {Kind::kUniform, bound}; }
 
   Kind kind = Kind::kConstant;
-  double value = 0;
+  Exact value = 0;
 };
 
 struct NamedType {

@@ -59,7 +59,7 @@ absl::StatusOr<Init> read_init(const Json& init) {
   LZ_RETURN_IF_ERROR(within("init", check_keys(init, {kInitNames.begin(), kInitNames.end()})));
   const std::string& name = init.begin().key();
   LZ_ASSIGN_OR_RETURN(const Attribute attribute, read_attribute(init.front(), name));
-  const std::optional<double> value = number_in(attribute);
+  const std::optional<Exact> value = number_in(attribute);
   if (!value) return invalid("init: %s must be a number", quote(name));
   return Init{static_cast<Init::Kind>(std::ranges::find(kInitNames, name) - kInitNames.begin()), *value};
 }

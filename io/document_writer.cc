@@ -36,6 +36,10 @@ Json json_of(const Sizes& sizes) {
   return list;
 }
 
+Json json_of(const Attribute& attribute) {
+  return std::visit([](const auto& value) { return json_of(value); }, attribute);
+}
+
 /// The names in the shape of an input are never expressions, and so need no quotes of their own.
 Json json_of_leaf_shape(const Shape& shape) {
   Json list = Json::array();
@@ -44,8 +48,7 @@ Json json_of_leaf_shape(const Shape& shape) {
 }
 
 Members with_attributes(Members members, const Attributes& attributes) {
-  for (const auto& [key, attribute] : attributes)
-    members.emplace_back(key, std::visit([](const auto& value) { return json_of(value); }, attribute));
+  for (const auto& [key, attribute] : attributes) members.emplace_back(key, json_of(attribute));
   return members;
 }
 
@@ -66,15 +69,15 @@ Members members_of(const GraphData& graph, int index, const std::vector<std::str
       members.emplace_back("dtype", name_of(node.type.dtype));
     members.emplace_back("shape", json_of_leaf_shape(node.type.shape));
     if (node.kind == NodeKind::kInput) return members;
-    members.emplace_back("init",
-                         Json::object({{kInitNames[static_cast<size_t>(node.init.kind)], json_of(node.init.value)}}));
+    members.emplace_back("init", Json::object({{kInitNames[static_cast<size_t>(node.init.kind)],
+                                                json_of(attribute_of_number(node.init.value))}}));
     if (!node.trainable) members.emplace_back("trainable", false);
     return with_imported(std::move(members), node.imported);
   }
 
   Json inputs = Json::array();
   for (const int input : node.inputs) {
-    inputs.push_back(names[input].empty() ? Json(static_cast<double>(constant_value(graph.nodes[input]).value_or(0)))
+    inputs.push_back(names[input].empty() ? json_of(attribute_of_number(constant_value(graph.nodes[input]).value_or(0)))
                                           : Json(names[input]));
   }
   members.emplace_back("op", kind_name(node));

@@ -24,6 +24,12 @@ absl::StatusOr<Graph> with_narrow_weights(const Graph& graph, const Parameters& 
   if (!is_float(dtype) || !is_narrow(dtype))
     return invalid("weights can be narrowed to f16 or bf16, not %s", name_of(dtype));
 
+  const auto is_or_will_be_narrow = [&](const Node& node) {
+    return node.kind == NodeKind::kParameter && (node.type.dtype == dtype || is_matrix_of_weights(node));
+  };
+  if (std::ranges::none_of(GraphData::of(graph).nodes, is_or_will_be_narrow))
+    return invalid("it has no f32 weights of two or more axes to round to %s", name_of(dtype));
+
   Graph result = graph.clone();
   GraphData& data = GraphData::of(result);
   auto nodes = std::exchange(data.nodes, {});

@@ -9,7 +9,8 @@
 namespace lazuli {
 
 /// A copy of `graph` that starts from the values of `parameters`, with its f32 weights of two or more axes rounded to
-/// `dtype`, which is kF16 or kBf16. All that reads them still computes in f32. A weight that is too large is an error.
+/// `dtype`, which is kF16 or kBf16. All that reads them still computes in f32. It is an error if a weight is too
+/// large, or if there is none.
 absl::StatusOr<Graph> with_narrow_weights(const Graph& graph, const Parameters& parameters, DType dtype);
 
 }  // namespace lazuli

@@ -12,9 +12,9 @@
 
 namespace lazuli {
 
-std::optional<double> number_in(const Attribute& attribute) {
+std::optional<Exact> number_in(const Attribute& attribute) {
   if (const auto* number = std::get_if<double>(&attribute)) return *number;
-  if (const auto* integer = std::get_if<int64_t>(&attribute)) return static_cast<double>(*integer);
+  if (const auto* integer = std::get_if<int64_t>(&attribute)) return static_cast<Exact>(*integer);
   if (const auto* text = std::get_if<std::string>(&attribute)) {
     if (*text == "inf") return std::numeric_limits<double>::infinity();
     if (*text == "-inf") return -std::numeric_limits<double>::infinity();
@@ -66,16 +66,15 @@ int64_t NodeReader::integer(const char* name, std::optional<int64_t> otherwise) 
 }
 
 double NodeReader::number(const char* name, std::optional<double> otherwise) {
-  const Attribute* attribute = find(name, !otherwise);
-  if (attribute == nullptr) return otherwise.value_or(0);
-  const std::optional<double> value = number_in(*attribute);
-  if (!value) reject(name, R"(a number, "inf", "-inf" or "nan")");
-  return value.value_or(0);
+  return static_cast<double>(exact_number(name, otherwise));
 }
 
-Exact NodeReader::exact_number(const char* name) {
-  const auto* const integer = std::get_if<int64_t>(find(name, /*required=*/true));
-  return integer != nullptr ? static_cast<Exact>(*integer) : number(name);
+Exact NodeReader::exact_number(const char* name, std::optional<double> otherwise) {
+  const Attribute* attribute = find(name, !otherwise);
+  if (attribute == nullptr) return otherwise.value_or(0);
+  const std::optional<Exact> value = number_in(*attribute);
+  if (!value) reject(name, R"(a number, "inf", "-inf" or "nan")");
+  return value.value_or(0);
 }
 
 Dim NodeReader::size(const char* name) {

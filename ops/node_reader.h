@@ -35,7 +35,7 @@ class NodeReader {
   /// Also "inf", "-inf" and "nan", for which JSON has no numbers.
   double number(const char* name, std::optional<double> otherwise = std::nullopt);
   /// The same without rounding an integer.
-  Exact exact_number(const char* name);
+  Exact exact_number(const char* name, std::optional<double> otherwise = std::nullopt);
   /// An integer, or an expression of free dimensions.
   Dim size(const char* name);
   /// Whether the attribute is such an expression.
@@ -70,6 +70,6 @@ class NodeReader {
 };
 
 /// The number that an attribute holds or spells.
-std::optional<double> number_in(const Attribute& attribute);
+std::optional<Exact> number_in(const Attribute& attribute);
 
 }  // namespace lazuli

@@ -80,7 +80,7 @@ TensorRef read_fake_quantize(In in) {
 TensorRef read_pad(In in) {
   const Sizes widths = in.shape("padding").sizes();
   return pad(in[0], {widths.begin(), widths.end()}, static_cast<PadMode>(in.choice("mode", kPadModeNames, 0)),
-             in.number("value", 0));
+             in.exact_number("value", 0));
 }
 
 TensorRef read_resize(In in) {

@@ -8,6 +8,7 @@
 #include "lazuli/io/data_file.h"
 #include "lazuli/io/files/output_path.h"
 #include "lazuli/train/data/batches.h"
+#include "lazuli/train/data/data_set.h"
 
 namespace lazuli {
 namespace {
@@ -50,6 +51,8 @@ absl::StatusOr<DataOpener::Opened> DataOpener::open(const std::vector<chess::Pos
   ArrayGroups groups;
   for (const std::filesystem::path& path : files[0].paths) {
     LZ_ASSIGN_OR_RETURN(groups.emplace_back(), load_compact_arrays(path, inputs, graph.optional_inputs()));
+    if (files[0].paths.size() > 1)
+      LZ_RETURN_IF_ERROR(within(path.string(), DataSet::create_nonempty(groups.back(), inputs).status()));
   }
   return Opened{groups.size() == 1 ? Data(std::move(groups[0])) : Data(std::move(groups)), usual_buffer};
 }

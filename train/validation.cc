@@ -1,5 +1,6 @@
 #include "lazuli/train/validation.h"
 
+#include <ranges>
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/device/runtime/fault_status.h"
@@ -57,12 +58,12 @@ TensorRef sole_mean_over_labels(const TensorRef& loss) {
   return means.size() == 1 ? graph.ref(means[0]) : loss;
 }
 
-/// Runs a batch only to take the memory for it, so that a lack of that shows before the training. Other errors are left
-/// to the real pass, since the weights may yet change.
-absl::Status take_memory(Program& program, const Batch& batch) {
-  LZ_RETURN_IF_ERROR(program.bind(batch.inputs));
+/// Runs a batch only so that a lack of memory, or a size that the graph cannot take, shows before the training. Failed
+/// checks of values are left to the real pass, since the weights may yet change.
+absl::Status try_batch(Program& program, const Arrays& inputs) {
+  LZ_RETURN_IF_ERROR(program.bind(inputs));
   const absl::Status status = program.run();
-  return absl::IsResourceExhausted(status) ? status : absl::OkStatus();
+  return absl::IsResourceExhausted(status) || absl::IsInvalidArgument(status) ? status : absl::OkStatus();
 }
 
 }  // namespace
@@ -110,7 +111,14 @@ absl::StatusOr<Validation> Validation::create(const Trainer& trainer, const FitO
   LZ_ASSIGN_OR_RETURN(const auto batches, Batches::open(data, inputs_in(data, program), batching));
   LZ_ASSIGN_OR_RETURN(const Batch first, batches->next());
   if (!first.ends_epoch() || group.size() > 1) LZ_RETURN_IF_ERROR(check_metrics(graph, options.metrics));
-  LZ_RETURN_IF_ERROR(take_memory(program, first));
+  LZ_RETURN_IF_ERROR(try_batch(program, first.inputs));
+  if (const auto* const groups = std::get_if<ArrayGroups>(&data)) {
+    for (const Arrays& other : *groups | std::views::drop(1)) {
+      LZ_ASSIGN_OR_RETURN(const auto of_group, Batches::open(other, inputs_in(other, program), batching));
+      LZ_ASSIGN_OR_RETURN(const Batch batch, of_group->next());
+      LZ_RETURN_IF_ERROR(try_batch(program, batch.inputs));
+    }
+  }
 
   LZ_ASSIGN_OR_RETURN(std::string identity, identity_of(data, inputs_in(data, program)));
   if (const auto* source = std::get_if<std::shared_ptr<const DataSource>>(&data)) {

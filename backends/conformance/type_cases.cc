@@ -76,22 +76,22 @@ struct NarrowProduct {
   bool transposes_right = false;
 };
 
-/// The depth is odd, and more than one block of the CPU's.
+/// The depth is odd, and more than one block of the CPU's. There is no batch, which a simulated device would take
+/// minutes over.
 Case narrow_matmul_case(DType dtype, NarrowProduct form) {
-  constexpr int64_t kRows = 13;
-  constexpr int64_t kDepth = 301;
+  constexpr int64_t kRows = 11;
+  constexpr int64_t kDepth = 259;
   constexpr int64_t kColumns = 70;
   return {absl::StrCat(name_of(dtype), "/matmul of ", form.name),
-          {eighths_of(form.has_narrow_left ? dtype : DType::kF32, {kBatch, kRows * kDepth}),
-           eighths_of(dtype, {kDepth * kColumns}), output({kBatch, kRows, kColumns})},
+          {eighths_of(form.has_narrow_left ? dtype : DType::kF32, {kRows * kDepth}),
+           eighths_of(dtype, {kDepth * kColumns}), output({kRows, kColumns})},
           [=](Recorder& recorder, Operands t) {
-            const Sizes left =
-                form.transposes_left ? Sizes{kRows * kDepth, 1, kRows, 0} : Sizes{kRows * kDepth, kDepth, 1, 0};
-            const Sizes right = form.transposes_right ? Sizes{0, 0, 1, kDepth} : Sizes{0, 0, kColumns, 1};
+            const Sizes left = form.transposes_left ? Sizes{1, kRows, 0} : Sizes{kDepth, 1, 0};
+            const Sizes right = form.transposes_right ? Sizes{0, 1, kDepth} : Sizes{0, kColumns, 1};
             const Operand a = form.has_narrow_left ? recorder.converted(t[0], DType::kF32) : t[0];
             const Operand b = recorder.converted(t[1], DType::kF32);
-            recorder.matmul({kBatch, kRows, kDepth, kColumns}, strided_view(a, left), strided_view(b, right),
-                            strided_view(t[2], {kRows * kColumns, kColumns, 0, 1}));
+            recorder.matmul({kRows, kDepth, kColumns}, strided_view(a, left), strided_view(b, right),
+                            strided_view(t[2], {kColumns, 0, 1}));
           }};
 }
 

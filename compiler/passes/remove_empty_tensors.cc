@@ -23,7 +23,7 @@ namespace {
 bool has_no_elements(const Shape& shape) { return std::ranges::count(shape.sizes(), 0) > 0; }
 
 /// The value of all elements of a node that has an empty input, if it is one.
-std::optional<double> value_from_nothing(const TensorRef& tensor) {
+std::optional<Exact> value_from_nothing(const TensorRef& tensor) {
   const Node& node = GraphData::node_behind(tensor);
   const auto is_empty = [&](int input) { return has_no_elements(GraphData::input_of(tensor, input).shape()); };
 
@@ -49,7 +49,7 @@ TensorRef without_empty_inputs(const TensorRef& tensor, const CompileMode& mode)
   const auto empty = std::ranges::find_if(inputs, has_no_elements, &TensorRef::shape);
   if (empty == inputs.end()) return {};
   if (operation_as<Composite>(tensor) != nullptr) return decompose_if_composite(tensor, mode);
-  if (const std::optional<double> value = value_from_nothing(tensor)) return add_constant(graph, *value, tensor.type());
+  if (const std::optional<Exact> value = value_from_nothing(tensor)) return add_constant(graph, *value, tensor.type());
 
   if (const auto* const concat = operation_as<Concat>(tensor)) {
     std::erase_if(inputs, [](const TensorRef& part) { return has_no_elements(part.shape()); });

@@ -9,6 +9,16 @@
 #include "lazuli/device/tensor/shape_rules.h"
 
 namespace lazuli {
+namespace {
+
+/// Any axis may be empty, but only the batch may be free.
+absl::Status check_buffer_shape(const Shape& shape) {
+  Sizes sizes = shape.sizes();
+  std::ranges::replace(sizes, 0, 1);
+  return check_shape(Shape(sizes));
+}
+
+}  // namespace
 
 absl::StatusOr<Buffer> Buffer::zeros(const Device& device, const TensorType& type, int64_t batch) {
   return filled(device, type, batch, [](const Array& /*zeros*/) {});
@@ -17,7 +27,7 @@ absl::StatusOr<Buffer> Buffer::zeros(const Device& device, const TensorType& typ
 absl::StatusOr<Buffer> Buffer::filled(const Device& device, const TensorType& type, int64_t batch,
                                       absl::FunctionRef<void(const Array& piece)> fill) {
   if (batch < 0) return invalid("a batch cannot have %d samples", batch);
-  LZ_RETURN_IF_ERROR(check_shape(type.shape));
+  LZ_RETURN_IF_ERROR(check_buffer_shape(type.shape));
   LZ_RETURN_IF_ERROR(check_concrete_shape(type.shape.at_batch(batch)));
   LZ_ASSIGN_OR_RETURN(std::shared_ptr<void> memory, allocate_shared(device.backend(), type.bytes(batch)));
   LZ_ASSIGN_OR_RETURN(const std::unique_ptr<Queue> queue, device.backend()->make_queue());
@@ -35,13 +45,14 @@ absl::StatusOr<Buffer> Buffer::filled(const Device& device, const TensorType& ty
 }
 
 absl::StatusOr<Buffer> Buffer::from(const Device& device, const Shape& shape, const Array& values) {
-  LZ_RETURN_IF_ERROR(count_samples({values.dtype(), shape}, values.type()).status());
+  LZ_ASSIGN_OR_RETURN(const int64_t batch, count_samples({values.dtype(), shape}, values.type()));
+  if (values.bytes().empty()) return zeros(device, {values.dtype(), shape}, batch);
   return from_bytes(device, {values.dtype(), shape}, values.bytes());
 }
 
 absl::StatusOr<Buffer> Buffer::from_bytes(const Device& device, const TensorType& type,
                                           std::span<const std::byte> bytes) {
-  LZ_RETURN_IF_ERROR(check_shape(type.shape));
+  LZ_RETURN_IF_ERROR(check_buffer_shape(type.shape));
   LZ_ASSIGN_OR_RETURN(const int64_t batch, count_samples(type, type.dtype, std::ssize(bytes) / size_of(type.dtype)));
   LZ_ASSIGN_OR_RETURN(std::shared_ptr<void> memory, allocate_shared(device.backend(), std::ssize(bytes)));
   Buffer buffer(device, type, batch, std::move(memory));

@@ -18,7 +18,7 @@
 namespace lazuli {
 namespace {
 
-constexpr int64_t kTooLarge = std::numeric_limits<int64_t>::max();
+constexpr int64_t kTooLarge = Dim::kUndefined;
 constexpr size_t kMaxDimText = 1000;
 /// Codes are this far apart, so that integer arithmetic on one, which is a mistake, does not give another.
 constexpr int64_t kCodeStep = 65537;
@@ -72,7 +72,8 @@ int64_t checked_product(int64_t a, int64_t b) {
 
 int64_t floor_quotient(int64_t a, int64_t b) {
   if (checked(false, a, b, 0) == kTooLarge) return kTooLarge;
-  return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+  if (b == 0) return a == 0 ? 0 : kTooLarge;
+  return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
 }
 
 void add_term(Polynomial& sum, const Monomial& monomial, int64_t coefficient) {
@@ -375,8 +376,7 @@ Dim operator*(Dim a, Dim b) {
 
 Dim operator/(Dim a, Dim b) {
   if (a.is_fixed() && b.is_fixed()) return floor_quotient(a.size(), b.size());
-  if (is_too_large(a) || is_too_large(b)) return kTooLarge;
-  if (b == 0) return 0;
+  if (is_too_large(a) || is_too_large(b) || b == 0) return kTooLarge;
   if (std::optional<Polynomial> quotient = exact_quotient(terms_of(a), terms_of(b)))
     return dim_of(*std::move(quotient));
   if (b.is_fixed()) return b.size() < 0 ? (0 - a) / (0 - b) : divided_by_number(a, b.size());

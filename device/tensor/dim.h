@@ -19,8 +19,9 @@ inline constexpr int64_t kBatch = std::numeric_limits<int64_t>::min();
 /// The size of an axis. It is a number, a free dimension, or an expression of those, such as `(height + 1) / 2`.
 /// A free dimension has a name, and each run takes its size, from 0 up, from the inputs.
 ///
-/// Expressions are kept in a normal form, so `2 * (a + 1)` equals `a + a + 2`. Division rounds down, and by 0 gives 0.
-/// A result that overflows, or whose text would have more than 1000 characters, is a number too large for any shape.
+/// Expressions are kept in a normal form, so `2 * (a + 1)` equals `a + a + 2`. Division rounds down, and 0 / 0 is 0.
+/// A result that overflows, divides anything else by 0, or whose text would have more than 1000 characters, is a number
+/// too large for any shape.
 class Dim {
  public:
   /// A number, kBatch, or a size that was read from a Shape.
@@ -58,6 +59,8 @@ class Dim {
   friend Dim min(Dim a, Dim b);
   friend Dim max(Dim a, Dim b);
 
+  /// Internal: the result of an overflow, or of a division by 0.
+  static constexpr int64_t kUndefined = std::numeric_limits<int64_t>::max();
   /// Internal: the codes lie from this down to twice this. A number that is read from a file must be above it.
   static constexpr int64_t kFirstCode = -(int64_t{1} << 44);
 

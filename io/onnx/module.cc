@@ -58,7 +58,14 @@ Graph import_with(const Model& model, const LoadOptions& options, Defaults defau
   }
 
   const std::vector<std::string> free = shapes.without_size();
-  if (!unsupported.empty() || free.empty())
+  const auto fails_alike_with_sizes = [&] {
+    LoadOptions sized = options;
+    for (const std::string& symbol : free) sized.dims[symbol] = 1;
+    Diagnostics other_errors;
+    translate(model, weights, InputShapes(model, sized).with(Freedom::kNone), defaults, other_errors);
+    return other_errors.to_string() == errors.to_string();
+  };
+  if (!unsupported.empty() || free.empty() || fails_alike_with_sizes())
     throw Refusal(absl::UnimplementedError("it cannot be imported:" + errors.to_string()));
   throw Refusal(error(absl::StatusCode::kFailedPrecondition, "it cannot be imported without a size for %s%s:%s",
                       free.size() > 1 ? "some of " : "", quoted_list(free), errors.to_string()));

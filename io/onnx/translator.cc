@@ -11,6 +11,7 @@
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/io/onnx/model/masked_tensors.h"
 #include "lazuli/io/onnx/operators/operators.h"
+#include "lazuli/io/onnx/values/integers.h"
 
 namespace lazuli::onnx_import {
 namespace {
@@ -138,8 +139,7 @@ class Translator {
 
   void add_input(const onnx::ValueInfoProto& input, const Shape& shape) {
     const Type type = type_of(input.type().tensor_type().elem_type());
-
-    values_[input.name()] = Value(type, graph_.input(input.name(), shape, stored_dtype_of(type)));
+    values_[input.name()] = Value(type, checked_input(graph_.input(input.name(), shape, stored_dtype_of(type)), type));
   }
 
   /// Gives the graph's tensors their ONNX names, so that users can find them.

@@ -25,9 +25,11 @@ Scalar source_of(Scalar position, double size, PadMode mode) {
 /// Constant padding is a border, and the other modes gather along one axis after the other.
 class Padding final : public Composite {
  public:
-  Padding(Sizes widths, PadMode mode, double value) : widths_(std::move(widths)), mode_(mode), value_(value) {}
+  Padding(Sizes widths, PadMode mode, Exact value) : widths_(std::move(widths)), mode_(mode), value_(value) {}
 
-  Attributes attributes() const { return {{"padding", widths_}, {"mode", mode_name()}, {"value", value_}}; }
+  Attributes attributes() const {
+    return {{"padding", widths_}, {"mode", mode_name()}, {"value", attribute_of_number(value_)}};
+  }
 
   absl::StatusOr<TensorType> result_type(Operands inputs) const override {
     auto [dtype, shape] = inputs[0].type;
@@ -38,7 +40,7 @@ class Padding final : public Composite {
     LZ_RETURN_IF_ERROR(check_sizes_per_axis("padding", widths_, count, 0));
     if (mode_ != PadMode::kConstant && value_ != 0) return invalid("%s padding takes no value", mode_name());
     if (!is_float(dtype) && converted(value_, dtype) != value_)
-      return invalid("the value %g cannot be %s", value_, with_article(dtype));
+      return invalid("the value %s cannot be %s", exact_text(value_, dtype), with_article(dtype));
 
     for (int i = 0; i < count; ++i) {
       const int axis = shape.rank() - 1 - i / 2;
@@ -93,12 +95,12 @@ class Padding final : public Composite {
 
   Sizes widths_;
   PadMode mode_;
-  double value_;
+  Exact value_;
 };
 
 }  // namespace
 
-TensorRef pad(const Arg& x, const std::vector<int64_t>& padding, PadMode mode, double value) {
+TensorRef pad(const Arg& x, const std::vector<int64_t>& padding, PadMode mode, Exact value) {
   const auto composite = std::make_shared<Padding>(Sizes(padding.begin(), padding.end()), mode, value);
   return add_composite("pad", composite->attributes(), composite, {x});
 }

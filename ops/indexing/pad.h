@@ -19,6 +19,6 @@ inline constexpr std::array kPadModeNames = {"constant", "reflect", "replicate",
 
 /// As in PyTorch, `padding` has the widths before and after the last axis, then those of the one before it, and so on:
 /// {left, right, top, bottom}. None is negative. x may be of any type.
-TensorRef pad(const Arg& x, const std::vector<int64_t>& padding, PadMode mode = PadMode::kConstant, double value = 0);
+TensorRef pad(const Arg& x, const std::vector<int64_t>& padding, PadMode mode = PadMode::kConstant, Exact value = 0);
 
 }  // namespace lazuli

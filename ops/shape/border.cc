@@ -9,8 +9,9 @@
 
 namespace lazuli {
 
-Pad::Pad(const Border& border, double value)
-    : DeviceOperation("Pad", Attributes{{"before", border.before}, {"after", border.after}, {"value", value}}),
+Pad::Pad(const Border& border, Exact value)
+    : DeviceOperation(
+          "Pad", Attributes{{"before", border.before}, {"after", border.after}, {"value", attribute_of_number(value)}}),
       border_(border),
       value_(value) {}
 
@@ -39,7 +40,7 @@ Shape Border::around(Shape shape) const {
 
 bool Border::empty() const { return before == after && std::ranges::count(before, 0) == std::ssize(before); }
 
-TensorRef with_border(const TensorRef& x, const Border& border, double value) {
+TensorRef with_border(const TensorRef& x, const Border& border, Exact value) {
   if (border.empty() || !x.valid()) return x;
 
   // The gradient of x is the interior of the output's gradient.

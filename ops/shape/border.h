@@ -21,19 +21,19 @@ struct Border {
 /// Inputs: x.
 class Pad final : public DeviceOperation {
  public:
-  Pad(const Border& border, double value);
+  Pad(const Border& border, Exact value);
 
   const Border& border() const { return border_; }
-  double value() const { return value_; }
+  Exact value() const { return value_; }
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
 
  private:
   Border border_;
-  double value_;
+  Exact value_;
 };
 
 /// Pads `x` with `value`. If the border is empty, this returns `x` itself.
-TensorRef with_border(const TensorRef& x, const Border& border, double value);
+TensorRef with_border(const TensorRef& x, const Border& border, Exact value);
 
 }  // namespace lazuli

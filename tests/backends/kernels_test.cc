@@ -32,6 +32,15 @@ TEST_CASE("GEMM with ragged rows, depths and columns") {
   }
 }
 
+TEST_CASE("GEMM with weights that are large enough to be prefetched, in blocks of odd and of even depth") {
+  Graph graph;
+  const TensorRef x = graph.input("x", {kBatch, 301});
+  const TensorRef product = matmul(x, graph.parameter("a", {301, 272}, Init::uniform(0.2)));
+  graph.add_output("plain", product);
+  graph.add_output("with epilogue", tanh(matmul(x, graph.parameter("b", {301, 230}, Init::uniform(0.2)))));
+  for (const int64_t rows : {3, 4, 11, 53}) check_each_instruction_set(graph, {{"x", random_floats({rows, 301}, 1)}});
+}
+
 TEST_CASE("a convolution whose epilogue writes into the next one's padded input") {
   Graph graph;
   TensorRef x = graph.input("x", {kBatch, 3, 18, 17});

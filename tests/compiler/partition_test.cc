@@ -83,5 +83,20 @@ TEST_CASE("a fault in a segment names its place, and does not reach the next run
   CHECK(same_bits(outputs_of(program, good), expected));
 }
 
+TEST_CASE("an error names the layer in which it happened, although the layers are alike") {
+  Graph graph;
+  TensorRef x = relu(graph.input("x", {kBatch, Dim("length"), 1}));
+  for (int layer = 0; layer < 4; ++layer) {
+    const std::string name = std::to_string(layer);
+    x = matmul(x, graph.parameter("w" + name, floats({1, 1}, {10})));
+    for (int step = 0; step < 12; ++step) x = relu(x);
+    x = cast(graph.name("bytes" + name, cast(cumsum(x, 1), DType::kI8)), DType::kF32);
+  }
+  graph.add_output("y", x);
+  const std::vector<std::string> inputs = {"x"};
+  REQUIRE(partition_by_sizes({graph, GraphData::of(graph).outputs}, inputs).has_value());
+  check_error(on_any().evaluate(graph, {{"x", filled({1, 1, 1}, 1)}}), {"\"bytes2\"", "above 127"});
+}
+
 }  // namespace
 }  // namespace lazuli::testing

@@ -32,5 +32,13 @@ TEST_CASE("a size that comes out negative is an error, and not a position from t
   check_error(specializer_of(slice(x, 0, Dim("n") - 3, Dim("n"))).specialize({{2}}), {"n - 3 is -1"});
 }
 
+TEST_CASE("a size that has no value is an error") {
+  Graph graph;
+  const Dim n = graph.input("x", {Dim("n")}).shape().dim(0);
+  for (const Dim size : {5 / (n - 10000), 5 % (n - 10000), n * n * n * n * n * n})
+    check_error(specializer_of(graph.constant(size, DType::kI64)).specialize({{10000}}),
+                {"overflows, or divides by 0"});
+}
+
 }  // namespace
 }  // namespace lazuli::testing

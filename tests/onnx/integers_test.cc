@@ -120,6 +120,20 @@ TEST_CASE("inputs, weights and outputs keep their types") {
   }
 }
 
+TEST_CASE("an input of a type that the graph lacks has to fit in that type") {
+  for (const auto& [type, highest] : {std::pair("int16", INT16_MAX), {"uint16", UINT16_MAX}, {"uint32", INT32_MAX}}) {
+    const Graph graph = must(imported(absl::StrFormat("(%s[N] a) => (%s[N] y) { y = Abs(a) }", type, type)));
+    CHECK(must(on_cpu().evaluate(graph, {{"a", ints({1}, {highest})}})).at("y").at(0) == highest);
+    check_error(on_cpu().evaluate(graph, {{"a", ints({2}, {1, -40000})}}), {"input \"a\"", "outside"});
+  }
+}
+
+TEST_CASE("a refusal asks for sizes only if they would help") {
+  const absl::Status status =
+      imported("(uint64[N, M] a) => (uint64[N, M] y) <uint64 b = {9223372036854775808}> { y = Add(a, b) }").status();
+  check_error(status, {"cannot be imported:"});
+}
+
 TEST_CASE("a computed integer that has to be a constant is named") {
   check_error(imported("(float[1] x) => (float[] y) { count = Cast<to = 7>(x) y = Tile(x, count) }"),
               {R"("count" is computed from the data)"});

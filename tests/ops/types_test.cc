@@ -1,6 +1,7 @@
 // The types beside f32, f64 and i32. The expected values are NumPy's and PyTorch's.
 #include <cmath>
 #include <functional>
+#include "lazuli/io/document.h"
 #include "lazuli/tests/support/testing.h"
 
 namespace lazuli::testing {
@@ -144,6 +145,19 @@ TEST_CASE("integers are converted as they are bound and read, unless one does no
   must(program.read("y", wide));
   CHECK(wide == std::vector<int64_t>{2, 4294967294});
   check_error(program.read("y", values), {"output \"y\"", "row 1 holds 4294967294"});
+}
+
+TEST_CASE("the numbers in a document keep all 64 bits, as it is read and written") {
+  const Graph read = must(parse_graph(R"({"lazuli": 1,
+      "parameters": [{"name": "p", "shape": [1], "dtype": "i64", "init": {"constant": 9007199254740993}}], "nodes": [
+      {"name": "difference", "op": "sub", "inputs": ["p", 9007199254740995]},
+      {"name": "y", "op": "pad", "inputs": ["difference"], "padding": [1, 0], "value": 9223372036854775807}],
+      "outputs": ["p", "y"]})"));
+  for (const Graph& graph : {read, must(parse_graph(must(graph_document(read))))}) {
+    const Arrays found = must(on_any().evaluate(graph));
+    CHECK(exact_values_of(found.at("p")) == std::vector<Exact>{9007199254740993});
+    CHECK(exact_values_of(found.at("y")) == std::vector<Exact>{INT64_MAX, -2});
+  }
 }
 
 TEST_CASE("every type is saved and loaded as it is") {

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "lazuli/base/format.h"
+#include "lazuli/base/text.h"
 #include "lazuli/device/kernel/arithmetic.h"
 #include "lazuli/device/tensor/element.h"
 #include "lazuli/ops/ops.h"
@@ -34,6 +36,13 @@ std::optional<Number> fold_symbolic_integers(Opcode opcode, const Number& a, con
   const std::optional<Number> quotient = symbolic_quotient(a, b);
   if (!quotient) return std::nullopt;
   return Number::ratio(a.whole() - quotient->whole() * b.whole(), 1, a.is_nonnegative());
+}
+
+/// Returns `x`, and fails the run if any of `is_bad` holds.
+TensorRef failing_where(const TensorRef& is_bad, const TensorRef& x, const std::string& message) {
+  // Only floats can be checked. This one is 0 unless it fails the run.
+  const TensorRef mark = where(cast(is_bad, DType::kF32), INFINITY, 0);
+  return x + cast(check_finite(mark, message), x.dtype());
 }
 
 }  // namespace
@@ -74,11 +83,8 @@ TensorRef wrapped(const TensorRef& x, Type type) {
   const DType dtype = dtype_of(type);
   TensorRef result = x.dtype() == dtype ? x : cast(x, dtype);
   const TypeTraits& range = traits_of(type);
-  if (type == Type::kUint64) {
-    // Only floats can be checked. This one is 0 unless it fails the run.
-    const TensorRef mark = where(cast(result < 0, DType::kF32), INFINITY, 0);
-    return result + cast(check_finite(mark, "a uint64 is 2^63 or more, which is not supported."), dtype);
-  }
+  if (type == Type::kUint64)
+    return failing_where(result < 0, result, "a uint64 is 2^63 or more, which is not supported.");
   if (type == Type::kBool || range.highest == traits_of(dtype).highest) return result;
   return remainder(result - range.lowest, modulus_of(type)) + range.lowest;
 }
@@ -89,6 +95,14 @@ TensorRef truncated(const TensorRef& x, Type type, Undefined undefined) {
 
   const TensorRef fits = abs(x) < -traits_of(dtype).lowest;
   return wrapped(where(fits, cast(where(fits, x, 0), dtype), masked_result_of_cast_to(type)), type);
+}
+
+TensorRef checked_input(const TensorRef& x, Type type) {
+  const TypeTraits& range = traits_of(type);
+  if (!x.valid() || is_float_type(type) || range.lowest == traits_of(x.dtype()).lowest) return x;
+  return failing_where(not_equal(x, minimum(maximum(x, range.lowest), range.highest)), x,
+                       formatted("input %s holds an integer outside its type's range of %d to %d.", quote(x.name()),
+                                 range.lowest, range.highest));
 }
 
 }  // namespace lazuli::onnx_import

@@ -31,4 +31,7 @@ std::optional<Number> truncated(const Number& x, Type type, Undefined undefined)
 TensorRef wrapped(const TensorRef& x, Type type);
 TensorRef truncated(const TensorRef& x, Type type, Undefined undefined);
 
+/// The input `x`, behind a check if its type in the graph holds integers that `type` does not.
+TensorRef checked_input(const TensorRef& x, Type type);
+
 }  // namespace lazuli::onnx_import

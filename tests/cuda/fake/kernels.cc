@@ -34,6 +34,8 @@ constexpr const char* kPrelude = R"(
 #define MATH(name) static float name(float x) { return __builtin_##name##f(x); } \
                    static double name(double x) { return __builtin_##name(x); }
 MATH(fabs) MATH(floor) MATH(rint) MATH(sqrt) MATH(exp) MATH(log) MATH(sin) MATH(cos) MATH(tanh) MATH(erf)
+static float fmod(float a, float b) { return __builtin_fmodf(a, b); }
+static double fmod(double a, double b) { return __builtin_fmod(a, b); }
 static float pow(float a, float b) { return __builtin_powf(a, b); }
 static double pow(double a, double b) { return __builtin_pow(a, b); }
 static double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
