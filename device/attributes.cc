@@ -12,11 +12,11 @@ namespace {
 
 /// A value in the form in which it is compared and hashed: a double as its bits, and any other as it is.
 uint64_t exact_form(double value) { return std::bit_cast<uint64_t>(value); }
-
 int64_t exact_form(Dim size) { return size.size(); }
+
 template <typename T>
 const T& exact_form(const T& value) {
-  return value;
+  return value;  // NOLINT(bugprone-return-const-ref-from-parameter): it lies in an attribute.
 }
 
 bool has_same_value(const Attribute& a, const Attribute& b) {

@@ -64,7 +64,10 @@ CLI::Option* add_choice(CLI::App& command, const char* name, Target& target,
 template <typename Target>
 CLI::Option* add_dtype(CLI::App& command, const char* name, Target& target, const std::vector<std::string>& choices,
                        const char* help) {
-  const auto set = [&target](const std::string& choice) { target = *dtype_named(choice); };
+  const auto set = [&target](const std::string& choice) {
+    const DType dtype = *dtype_named(choice);
+    target = dtype;
+  };
   return command.add_option_function<std::string>(name, set, help)->check(CLI::IsMember(choices))->type_name("TYPE");
 }
 

@@ -124,10 +124,9 @@ class DimTable {
     return table;
   }
 
-  const Atom* intern(Atom atom) {
+  const Atom* intern(const Atom& atom) {
     const std::scoped_lock lock(mutex_);
-    const std::string text = atom.text;
-    return &atoms_.try_emplace(text, std::move(atom)).first->second;
+    return &atoms_.try_emplace(atom.text, atom).first->second;
   }
 
   Dim intern(Polynomial terms) {
@@ -170,7 +169,7 @@ Polynomial terms_of(Dim dim) {
 }
 
 Dim dim_of(Polynomial terms) { return DimTable::instance().intern(std::move(terms)); }
-Dim dim_of(Atom atom) { return dim_of(Polynomial{{{DimTable::instance().intern(std::move(atom))}, 1}}); }
+Dim dim_of(const Atom& atom) { return dim_of(Polynomial{{{DimTable::instance().intern(atom)}, 1}}); }
 
 /// The atom that `dim` is, if it is one.
 const Atom* as_atom(Dim dim) {
@@ -213,7 +212,7 @@ Dim quotient_atom(Dim a, Dim b) {
   } else if (a.lower_bound() < 0 || b.lower_bound() < 0) {
     atom.lower = -INFINITY;
   }
-  return dim_of(std::move(atom));
+  return dim_of(atom);
 }
 
 /// For a `divisor` above 1. Multiples of it are taken out of the quotient, so that (h - 1) / 2 + 1 is (h + 1) / 2.

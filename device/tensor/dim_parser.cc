@@ -115,7 +115,7 @@ absl::StatusOr<Dim> parse_dim(std::string_view text,
   constexpr size_t kMaxText = 1000;
   if (text.size() > kMaxText) return invalid("a size has %d characters, and the limit is %d", text.size(), kMaxText);
 
-  const absl::StatusOr<Dim> parsed = DimParser(text, find).whole();
+  absl::StatusOr<Dim> parsed = DimParser(text, find).whole();
   if (parsed.ok()) return parsed;
   // A name by itself needs no quotes.
   if (const std::optional<Dim> found = find(text)) return *found;

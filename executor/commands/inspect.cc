@@ -30,7 +30,7 @@ absl::Status print_program(const Program& program, bool trains, const InspectFla
   const Dims& dims = CompiledProgram::of(program).dims();
   if (const auto* const free = std::ranges::find_if(dims, [](Dim name) { return name != kBatch; });
       free != dims.end()) {
-    const absl::Status advice =
+    absl::Status advice =
         invalid("memory and kernels depend on %s; --dim NAME=N gives a dimension its size", quote(free->name()));
     if (flags.json || flags.operations || flags.kernels) return advice;
     absl::PrintF("\nThe %s\n", advice.message());

@@ -101,7 +101,7 @@ absl::StatusOr<std::string> json_text(const Json& value) {
 
 std::optional<int64_t> integer_in(const Json& value) {
   if (!value.is_number()) return std::nullopt;
-  if (value.is_number_integer() && !(value.is_number_unsigned() && value.get<uint64_t>() > INT64_MAX))
+  if (value.is_number_integer() && (!value.is_number_unsigned() || value.get<uint64_t>() <= INT64_MAX))
     return value.get<int64_t>();
   const auto number = value.get<double>();
   return std::abs(number) < 0x1p63 && number == std::trunc(number) ? std::optional(value.get<int64_t>()) : std::nullopt;

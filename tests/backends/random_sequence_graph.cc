@@ -70,7 +70,7 @@ class SequenceGraphBuilder : RandomBuilder {
   TensorRef layer(const TensorRef& x) {
     const int64_t width = x.shape()[2];
     const TensorRef hidden = gelu(dense(x, pick<int64_t>({3, 40})));
-    const TensorRef y = x + dense(hidden, width);
+    TensorRef y = x + dense(hidden, width);
     if (width < 6) return y;
     const TensorRef scale = parameter({width}, 0.5, 1);
     return layer_norm(y, scale, parameter({width}));

@@ -95,7 +95,7 @@ TEST_CASE("an error names the layer in which it happened, although the layers ar
   graph.add_output("y", x);
   const std::vector<std::string> inputs = {"x"};
   REQUIRE(partition_by_sizes({graph, GraphData::of(graph).outputs}, inputs).has_value());
-  check_error(on_any().evaluate(graph, {{"x", filled({1, 1, 1}, 1)}}), {"\"bytes2\"", "above 127"});
+  check_error(on_cpu().evaluate(graph, {{"x", filled({1, 1, 1}, 1)}}), {"\"bytes2\"", "above 127"});
 }
 
 }  // namespace

@@ -72,7 +72,7 @@ TEST_CASE("inputs have to agree on a dimension, and plain values need a shape if
   check_error(program.bind("a", values), {"input \"a\"", "need a shape"});
   must(program.bind("a", values, {2, 3}));
   must(program.bind("b", values));
-  check_error(program.run(), {"\"length\" is 6 in input \"b\" but 3 in \"a\""});
+  check_error(program.run(), {R"("length" is 6 in input "b" but 3 in "a")"});
 
   must(program.bind("b", std::span(values).first(3)));
   must(program.run());

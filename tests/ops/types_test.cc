@@ -32,57 +32,63 @@ Formula cast_to(DType dtype) {
 
 TEST_CASE("integer arithmetic is exact in all 64 bits") {
   constexpr Exact kOdd = 9007199254740993;
-  check_exactly(kI64, {3, 50000, 123456}, [](auto x) { return remainder(x * 1000003, 1000); }, kI64, {9, 0, 368});
-  check_exactly(kI64, {kOdd, -kOdd}, [](auto x) { return (x + 2) / 3; }, kI64, {3002399751580331, -3002399751580330});
-  check_exactly(kI64, {kOdd, kOdd - 1}, [&](auto x) { return equal(x, kOdd); }, kI32, {1, 0});
+  check_exactly(kI64, {3, 50000, 123456}, [](const auto& x) { return remainder(x * 1000003, 1000); }, kI64,
+                {9, 0, 368});
+  check_exactly(kI64, {kOdd, -kOdd}, [](const auto& x) { return (x + 2) / 3; }, kI64,
+                {3002399751580331, -3002399751580330});
+  check_exactly(kI64, {kOdd, kOdd - 1}, [&](const auto& x) { return equal(x, kOdd); }, kI32, {1, 0});
   check_exactly(kI64, {kOdd, 2, -5},
-                [](auto x) { return concat({sum(x, {0}, true), max(x, {0}, true), cumsum(x, 0)}, 0); }, kI64,
+                [](const auto& x) { return concat({sum(x, {0}, true), max(x, {0}, true), cumsum(x, 0)}, 0); }, kI64,
                 {kOdd - 3, kOdd, kOdd, kOdd + 2, kOdd - 3});
-  check_exactly(kI64, {kOdd - 1, kOdd}, [](auto x) { return argmax(x); }, kI32, {1});
-  check_exactly(kI64, {3037000499, 1}, [](auto x) { return matmul(reshape(x, {1, 2}), reshape(x, {2, 1})); }, kI64,
-                {9223372030926249002});
-  check_exactly(kI32, {-7, 7}, [](auto x) { return concat({fmod(x, 3), remainder(x, 3), remainder(x, -3)}, 0); }, kI32,
-                {-1, 1, 2, 1, -1, -2});
+  check_exactly(kI64, {kOdd - 1, kOdd}, [](const auto& x) { return argmax(x); }, kI32, {1});
+  check_exactly(kI64, {3037000499, 1}, [](const auto& x) { return matmul(reshape(x, {1, 2}), reshape(x, {2, 1})); },
+                kI64, {9223372030926249002});
+  check_exactly(kI32, {-7, 7}, [](const auto& x) { return concat({fmod(x, 3), remainder(x, 3), remainder(x, -3)}, 0); },
+                kI32, {-1, 1, 2, 1, -1, -2});
 }
 
 TEST_CASE("integers wrap around as their type does") {
-  check_exactly(kI64, {INT64_MAX, INT64_MIN}, [](auto x) { return x + x / -1 + abs(x); }, kI64, {INT64_MAX, INT64_MIN});
-  check_exactly(kI32, {INT32_MAX, 123456789}, [](auto x) { return x * x; }, kI32, {1, -1757895751});
-  check_exactly(kU8, {200, 3}, [](auto x) { return (x + x) / 2 - 4; }, kU8, {68, 255});
+  check_exactly(kI64, {INT64_MAX, INT64_MIN}, [](const auto& x) { return x + x / -1 + abs(x); }, kI64,
+                {INT64_MAX, INT64_MIN});
+  check_exactly(kI32, {INT32_MAX, 123456789}, [](const auto& x) { return x * x; }, kI32, {1, -1757895751});
+  check_exactly(kU8, {200, 3}, [](const auto& x) { return (x + x) / 2 - 4; }, kU8, {68, 255});
   check_exactly(kI8, {-128, 100, 100},
-                [](auto x) { return concat({-x, sum(abs(x), {0}, true), min(x, {0}, true)}, 0); }, kI8,
+                [](const auto& x) { return concat({-x, sum(abs(x), {0}, true), min(x, {0}, true)}, 0); }, kI8,
                 {-128, -100, -100, 72, -128});
-  check_exactly(kI8, {}, [](auto x) { return concat({max(x, {0}, true), min(x, {0}, true)}, 0); }, kI8, {-128, 127});
+  check_exactly(kI8, {}, [](const auto& x) { return concat({max(x, {0}, true), min(x, {0}, true)}, 0); }, kI8,
+                {-128, 127});
   check_exactly(kI32, {5, 200, -129}, cast_to(kI8), kI8, {5, -56, 127});
   check_exactly(kI64, {0, 4294967296, -1}, cast_to(kBool), kBool, {0, 1, 1});
 }
 
 TEST_CASE("a cast to a float rounds once, to the nearest") {
-  check_exactly(kF32, {0.1, 2049, 70000, 3e-8}, [](auto x) { return cast(cast(x, kF16), kF32); }, kF32,
+  check_exactly(kF32, {0.1, 2049, 70000, 3e-8}, [](const auto& x) { return cast(cast(x, kF16), kF32); }, kF32,
                 {0.0999755859375, 2048, kInf, 0x1p-24});
   check_exactly(kF32, {257, 259, 3.4e38}, cast_to(kBf16), kBf16, {256, 260, kInf});
   check_exactly(kF64, {2049 + 0x1p-30}, cast_to(kF16), kF16, {2050});
   check_exactly(kF32, {0, 1, 200.7}, cast_to(kU8), kU8, {0, 1, 200});
-  check_exactly(kF32, {1e20, -5.5}, [](auto x) { return fmod(x, 3); }, kF32, {2, -2.5});
+  check_exactly(kF32, {1e20, -5.5}, [](const auto& x) { return fmod(x, 3); }, kF32, {2, -2.5});
 }
 
 TEST_CASE("each operation on a narrow float rounds its result") {
-  check_exactly(kF16, {2048}, [](auto x) { return x + 1 + 1; }, kF16, {2048});
-  check_exactly(kF16, {300}, [](auto x) { return x * x / 300; }, kF16, {kInf});
+  check_exactly(kF16, {2048}, [](const auto& x) { return x + 1 + 1; }, kF16, {2048});
+  check_exactly(kF16, {300}, [](const auto& x) { return x * x / 300; }, kF16, {kInf});
 }
 
 TEST_CASE("what has no integer result fails the run, or the build") {
   for_each_setup([](const Setup& setup) {
     check_error(applied(setup, floats({2}, {1, 256}), cast_to(kU8)), {"above 255", "a u8"});
     check_error(applied(setup, floats({1}, {kNan}), cast_to(kI64)), {"NaN", "an i64"});
-    check_error(applied(setup, ints({2}, {1, 0}), [](auto x) { return 6 / x; }), {"node \"y\"", "divided by 0"});
+    check_error(applied(setup, ints({2}, {1, 0}), [](const auto& x) { return 6 / x; }), {"node \"y\"", "divided by 0"});
     const auto look_up = [](const TensorRef& x) { return embedding(x, x.graph().parameter("table", {3, 2})); };
     check_error(applied(setup, array_of(kI64, {1}, {4294967297}), look_up),
                 {"index 2147483647 or more is out of range"});
   });
-  check_error(applied(on_cpu(), array_of(kU8, {1}, {1}), [](auto x) { return x + 256; }), {"256 cannot be a u8"});
-  check_error(applied(on_cpu(), ints({1}, {1}), [](auto x) { return x * 0.5; }), {"0.5 cannot be an i32"});
-  check_error(applied(on_cpu(), array_of(kF16, {1}, {1}), [](auto x) { return x + cast(x, kF32); }), {"f16", "f32"});
+  check_error(applied(on_cpu(), array_of(kU8, {1}, {1}), [](const auto& x) { return x + 256; }),
+              {"256 cannot be a u8"});
+  check_error(applied(on_cpu(), ints({1}, {1}), [](const auto& x) { return x * 0.5; }), {"0.5 cannot be an i32"});
+  check_error(applied(on_cpu(), array_of(kF16, {1}, {1}), [](const auto& x) { return x + cast(x, kF32); }),
+              {"f16", "f32"});
 }
 
 TEST_CASE("softmax, its loss and the normalisations sum in f32, whatever their type") {

@@ -46,7 +46,8 @@ def race_new_lengths(executor, model, folder, rounds):
         times = []
         for _ in range(rounds):
             ours = bench(executor, model, files, threads)
-            times.append([*runtime_passes(model, sentences, threads), ours["first_pass_seconds"], ours["seconds_per_step"] * len(files)])
+            our_passes = [ours["first_pass_seconds"], ours["seconds_per_step"] * len(files)]
+            times.append(runtime_passes(model, sentences, threads) + our_passes)
         their_first, their_later, our_first, our_later = np.median(times, axis=0) * 1e3
         cells = [f"{theirs:.0f} ms | {ours:.0f} ms | {theirs / ours:.2f}×"
                  for theirs, ours in ((their_first, our_first), (their_later, our_later))]
@@ -80,7 +81,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("executor")
     parser.add_argument("folder", type=Path, help="keeps the ONNX file")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:

@@ -218,6 +218,7 @@ class WideFormulaRoutine final : public Routine {
     visit_dtype(kernel_.inputs[input].dtype, [&]<typename T>(T) {
       if constexpr (std::same_as<LaneOf<T>, Lane>) {
         const T* const elements = reinterpret_cast<const T*>(cursor.data) + start;
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): an i8 is a number, and keeps its sign.
         for (int64_t i = 0; i < piece.count; ++i) out[i] = static_cast<Lane>(elements[i * stride]);
       }
     });

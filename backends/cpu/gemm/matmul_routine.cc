@@ -36,13 +36,6 @@ constexpr int64_t kBlockElements = kDeepBlockColumns * kBlockDepth;
 /// The size of a group of rows that goes to the epilogue.
 constexpr int64_t kEpilogueElements = 3072;
 
-/// The bytes that correspond to `count` items from `first` on, among `total`.
-std::span<const std::byte> share_of(std::span<const std::byte> bytes, int64_t first, int64_t count, int64_t total) {
-  if (bytes.empty()) return {};
-  const int64_t each = std::ssize(bytes) / total;
-  return bytes.subspan(first * each, count * each);
-}
-
 template <typename T>
 class MatmulRoutine final : public Routine {
  public:
@@ -68,11 +61,11 @@ class MatmulRoutine final : public Routine {
   }
   double cycles_per_point() const override { return 0.6 / static_cast<double>(gemm_.lanes); }
 
-  /// Fewer than eight rows take as long as eight, since the time then goes into reading the right matrix.
+  /// With fewer rows than this, the time goes into reading the right matrix, from a cache or else from main memory.
   int64_t least_points() const override {
-    int64_t points = 8 * typical_extent(kernel_, roles_.columns, /*batch=*/1);
-    for (const int axis : roles_.depth) points *= typical_extent(kernel_, axis, /*batch=*/1);
-    return points;
+    int64_t elements = typical_extent(kernel_, roles_.columns, /*batch=*/1);
+    for (const int axis : roles_.depth) elements *= typical_extent(kernel_, axis, /*batch=*/1);
+    return (right_.is_streamed() ? 32 : 8) * elements;
   }
 
   /// Columns are cut between panels. Rows are cut so that each share has enough to repay reading the right matrix.
@@ -206,14 +199,12 @@ class MatmulRoutine final : public Routine {
     const int64_t depth_blocks = std::max<int64_t>(1, divide_up(depth, kBlockDepth));
     const int64_t unit = gemm_.depth_unit;
     const auto start_of = [&](int64_t i) { return std::min(depth, divide_up(depth, unit) * i / depth_blocks * unit); };
-    const std::span<const std::byte> upcoming = right_.upcoming(call, block.column, block.columns);
     for (int64_t i = 0; i < depth_blocks; ++i) {
       const int64_t start = start_of(i);
       operands.depth = start_of(i + 1) - start;
       if (depth > 0) {
         list_left_offsets(call, roles_.depth, start, operands.depth, scratch.depth_offsets);
         right_.choose_block(call, start, block.column, block.columns, scratch.right, operands);
-        operands.upcoming = share_of(upcoming, start, operands.depth, depth);
       }
 
       if (writes_output || i + 1 < depth_blocks) {
@@ -232,15 +223,14 @@ class MatmulRoutine final : public Routine {
   /// the same place, the start of `operands.c`, which so stays in the first-level cache.
   void multiply_with_epilogue(const Call& call, const Rectangle& block, GemmBlock<T> operands) const {
     const int64_t group_rows = round_up(kEpilogueElements / operands.columns, kRowUnit);
-    const std::span<const std::byte> upcoming = operands.upcoming;
     for (int64_t row = 0; row < block.rows; row += group_rows) {
       operands.rows = std::min(group_rows, block.rows - row);
-      operands.upcoming = share_of(upcoming, row, operands.rows, block.rows);
       gemm_.multiply(operands);
       run_epilogue(call, {block.row + row, block.column, operands.rows, block.columns}, operands.c,
                    operands.c_row_stride);
 
       operands.a_rows += operands.rows;
+      if (operands.upcoming != nullptr) operands.upcoming += operands.rows * operands.upcoming_bytes_per_row;
       if (operands.addend != nullptr) operands.addend += operands.rows * operands.addend_row_stride;
     }
   }

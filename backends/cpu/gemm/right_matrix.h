@@ -25,7 +25,14 @@ class RightMatrix {
         strides_(kernel),
         dtype_(kernel.inputs[roles.right].dtype),
         column_stride_(strides_(roles.right, roles.columns)),
-        depth_stride_(strides_(roles.right, roles.depth.back())) {}
+        depth_stride_(strides_(roles.right, roles.depth.back())) {
+    constexpr int64_t kMinStreamedBytes = 256 << 10;
+    const std::optional<Packing> whole = packing();
+    is_streamed_ = whole && whole->bytes >= kMinStreamedBytes;
+  }
+
+  /// Whether all samples share it, and it is too large to stay in a core's cache from one launch to the next.
+  bool is_streamed() const { return is_streamed_; }
 
   /// The whole matrix can be packed if all samples are multiplied by the same one. Each part of the copy is a panel.
   std::optional<Packing> packing() const {
@@ -72,6 +79,7 @@ class RightMatrix {
       block.b_depth_stride = panel_columns;
       block.b_panel_stride = panel_stride(call.count_points(roles_.depth));
       block.b = call.packed + (panel * block.b_panel_stride + start * panel_columns) * size_of(dtype_);
+      if (is_streamed_) choose_upcoming(call, start + block.depth, column, columns, block);
     } else if (is_better_in_place(call, start, columns, block)) {
       block.b_depth_stride = depth_stride_;
       block.b_panel_stride = panel_columns;
@@ -84,21 +92,22 @@ class RightMatrix {
     }
   }
 
-  /// What is likely to be read after these `columns`, if it is worth prefetching. Large weights come from main memory,
-  /// and otherwise the first rows of each block would wait for them while the later rows left the memory idle. The next
-  /// panels follow in the packed copy, and after the last come those of the next layer.
-  std::span<const std::byte> upcoming(const Call& call, int64_t column, int64_t columns) const {
-    constexpr int64_t kMinStreamedBytes = 256 << 10;
-    if (call.packed == nullptr) return {};
-    const int64_t panel_bytes = panel_stride(call.count_points(roles_.depth)) * size_of(dtype_);
-    if (kernel_.extents[roles_.columns] / gemm_.panel_columns * panel_bytes < kMinStreamedBytes) return {};
-
-    const int64_t panels = divide_up(columns, gemm_.panel_columns);
-    return {call.packed + (packed_panel(call, column) + panels) * panel_bytes,
-            static_cast<size_t>(panels * panel_bytes)};
+ private:
+  /// Has the micro-kernel prefetch the block after the one that ends at depth `end`. Otherwise the first rows of each
+  /// block would wait for main memory, and the later rows would leave it idle.
+  void choose_upcoming(const Call& call, int64_t end, int64_t column, int64_t columns, GemmBlock<T>& block) const {
+    int64_t panel = packed_panel(call, column);
+    if (end == call.count_points(roles_.depth)) {
+      // After the call's last block, guess that it has the same share of the next layer, whose copy follows this one.
+      const bool is_last = column + columns == call.extents[roles_.columns];
+      panel = packed_panel(call,
+                           is_last ? round_up(kernel_.extents[roles_.columns], gemm_.panel_columns) : column + columns);
+      end = 0;
+    }
+    block.upcoming = call.packed + (panel * block.b_panel_stride + end * gemm_.panel_columns) * size_of(dtype_);
+    block.upcoming_bytes_per_row = block.depth * gemm_.panel_columns * size_of(dtype_) / block.rows;
   }
 
- private:
   /// The packed copy is of the whole matrix, but this call may be a worker's share of the columns.
   int64_t packed_panel(const Call& call, int64_t column) const {
     const int64_t share_offset = call.cursors[roles_.right].offset - kernel_.inputs[roles_.right].offset;
@@ -150,6 +159,7 @@ class RightMatrix {
   int64_t column_stride_;
   /// Along the innermost depth axis.
   int64_t depth_stride_;
+  bool is_streamed_ = false;
 };
 
 }  // namespace lazuli::cpu

@@ -22,7 +22,6 @@
 
 #include "lazuli/backends/cpu/simd/narrow-inl.h"
 #include "lazuli/backends/cpu/simd/transpose-inl.h"
-#include "lazuli/base/host_memory.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lazuli::cpu::HWY_NAMESPACE {
@@ -89,20 +88,11 @@ constexpr int kPrefetchingRows = 4;
 
 constexpr int64_t kCacheLineBytes = 64;
 
-/// The progress of prefetching GemmBlock::upcoming, which the tiles share out evenly.
-struct Prefetch {
-  const std::byte* next;
-  /// Its two halves take turns, since two streams get more of the memory's bandwidth than one.
-  int64_t half;
-  /// For each row of a tile, in each step of depth.
-  double bytes_per_row;
-};
-
 /// Computes kRows by kVectors vectors of C, from `column` on. More than kPanelVectors vectors span several panels.
 /// The loops over the tile are unrolled, so that the sums become registers.
 template <typename Types, int kVectors, int kRows, typename T>
 HWY_INLINE void multiply_tile(const GemmBlock<T>& block, const LeftRows<kRows, typename Types::Left>& left,
-                              int64_t column, Prefetch& prefetch) {
+                              int64_t column) {
   const TagOf<T> tag;
   constexpr int64_t kStep = kLanesOf<T>;
   T* const c = block.c + left.first * block.c_row_stride + column;
@@ -124,7 +114,8 @@ HWY_INLINE void multiply_tile(const GemmBlock<T>& block, const LeftRows<kRows, t
 
   const int64_t panel_stride = block.b_panel_stride;
   constexpr int64_t kUnit = Types::kDepthUnit;
-  const auto* b = static_cast<const typename Types::Right*>(block.b) + column / kPanelColumns<T> * panel_stride;
+  const int64_t first_of_panel = column / kPanelColumns<T> * panel_stride;
+  const auto* b = static_cast<const Types::Right*>(block.b) + first_of_panel;
   const auto add_step = [&](int64_t k) HWY_ATTR __attribute__((always_inline)) {
     const int64_t depth = left.depths[k];
     std::array<hn::Vec<TagOf<T>>, kVectors> right;
@@ -141,20 +132,17 @@ HWY_INLINE void multiply_tile(const GemmBlock<T>& block, const LeftRows<kRows, t
     b += kUnit * block.b_depth_stride;
   };
 
-  if (kRows >= kPrefetchingRows && kVectors == kPanelVectors && prefetch.next != nullptr) {
-    const auto step = std::min(kCacheLineBytes, static_cast<int64_t>(kRows * prefetch.bytes_per_row) + 1);
-    const int64_t half = prefetch.half;
-    const std::byte* next = prefetch.next;
-    int64_t k = 0;
-#pragma GCC unroll 2
-    for (; k + kUnit < block.depth; k += 2 * kUnit, next += step) {
+  if (kRows >= kPrefetchingRows && kVectors == kPanelVectors && block.upcoming != nullptr) {
+    // The tile's rows take their share of the same panel of the next block, a little in each step.
+    const std::byte* next =
+        block.upcoming + first_of_panel * int64_t{sizeof(*b)} + left.first * block.upcoming_bytes_per_row;
+    const int64_t step =
+        std::min(kCacheLineBytes, block.upcoming_bytes_per_row * kRows * kUnit / (block.depth + 1) + 1);
+#pragma GCC unroll 4
+    for (int64_t k = 0; k < block.depth; k += kUnit, next += step) {
       __builtin_prefetch(next, /*rw=*/0, /*locality=*/2);
       add_step(k);
-      __builtin_prefetch(next + half, /*rw=*/0, /*locality=*/2);
-      add_step(k + kUnit);
     }
-    if (k < block.depth) add_step(k);
-    prefetch.next = next;
   } else {
 #pragma GCC unroll 4
     for (int64_t k = 0; k < block.depth; k += kUnit) add_step(k);
@@ -178,14 +166,13 @@ HWY_INLINE void multiply_tile(const GemmBlock<T>& block, const LeftRows<kRows, t
 /// Takes tiles of kVectors while they fit, and hands the rest of the columns to the next smaller size.
 template <typename Types, int kVectors, int kRows, typename T>
 HWY_INLINE void multiply_columns(const GemmBlock<T>& block, const LeftRows<kRows, typename Types::Left>& left,
-                                 int64_t column, Prefetch& prefetch) {
+                                 int64_t column) {
   constexpr int64_t kWidth = kVectors * kLanesOf<T>;
-  for (; column + kWidth <= block.columns; column += kWidth)
-    multiply_tile<Types, kVectors>(block, left, column, prefetch);
+  for (; column + kWidth <= block.columns; column += kWidth) multiply_tile<Types, kVectors>(block, left, column);
   if constexpr (kVectors > 1) {
     // Halve the size until it is within a panel, and then go down by one: 8, 4, 3, 2, 1.
     constexpr int kNextVectors = std::min(kVectors - 1, std::max(kVectors / 2, kPanelVectors - 1));
-    multiply_columns<Types, kNextVectors>(block, left, column, prefetch);
+    multiply_columns<Types, kNextVectors>(block, left, column);
   }
 }
 
@@ -230,8 +217,8 @@ HWY_INLINE void copy_left(const GemmBlock<T>& block, const LeftRows<kRows, Left>
 
 /// Takes kRows rows at a time while there are as many, and hands the rest to the next smaller size.
 template <typename Types, int kRows, typename T>
-void multiply_rows(const GemmBlock<T>& block, int64_t first, bool is_in_place, Prefetch prefetch) {
-  using Left = typename Types::Left;
+void multiply_rows(const GemmBlock<T>& block, int64_t first, bool is_in_place) {
+  using Left = Types::Left;
   // Fewer rows take more vectors. It needs eight independent sums to hide the latency of a multiply-add.
   constexpr int kVectors = kRows == 8 ? 1 : std::max(kPanelVectors, 8 / kRows);
 
@@ -253,31 +240,22 @@ void multiply_rows(const GemmBlock<T>& block, int64_t first, bool is_in_place, P
       for (int row = 0; row < kRows; ++row) left.starts[row] = &copy[row * Types::kDepthUnit];
       left.depths = kCopiedDepths.data();
     }
-    multiply_columns<Types, kVectors>(block, left, 0, prefetch);
+    multiply_columns<Types, kVectors>(block, left, 0);
   }
 
   if constexpr (kRows > 1) {
-    if (first < block.rows) multiply_rows<Types, (kRows > 4 ? 4 : kRows / 2)>(block, first, is_in_place, prefetch);
+    if (first < block.rows) multiply_rows<Types, (kRows > 4 ? 4 : kRows / 2)>(block, first, is_in_place);
   }
 }
 
 template <typename Types, typename T>
 void multiply(const GemmBlock<T>& block) {
   const bool is_in_place = reads_left_in_place<Types>(block);
-  Prefetch prefetch = {};
-  if (!block.upcoming.empty() && block.rows >= kPrefetchingRows) {
-    // The rows that are left over after tiles of 6 and of 4 take no share.
-    const int64_t rows = block.rows - block.rows % 6 % kPrefetchingRows;
-    const int64_t steps = divide_up(block.columns, kPanelColumns<T>) * divide_up(block.depth, Types::kDepthUnit);
-    const int64_t bytes = std::ssize(block.upcoming);
-    prefetch = {block.upcoming.data(), bytes / 2, static_cast<double>(bytes) / static_cast<double>(rows * steps)};
-  }
-
   // With a single vector of columns, only more rows can give eight sums.
   if (block.columns == kLanesOf<T>) {
-    multiply_rows<Types, 8>(block, 0, is_in_place, prefetch);
+    multiply_rows<Types, 8>(block, 0, is_in_place);
   } else {
-    multiply_rows<Types, 6>(block, 0, is_in_place, prefetch);
+    multiply_rows<Types, 6>(block, 0, is_in_place);
   }
 }
 
@@ -375,7 +353,7 @@ void pack_pairs(void* panels, int64_t panel_stride, int64_t out_depth, const voi
 #endif
 
 /// `Bits` is the type in which the elements of the right matrix are moved.
-template <typename Types, typename Bits = typename Types::Right, typename T = typename Types::Sum>
+template <typename Types, typename Bits = Types::Right, typename T = Types::Sum>
 GemmPrimitives<T> gemm_primitives_of() {
   return {kLanesOf<T>, kPanelColumns<T>, Types::kDepthUnit, pack<T, Bits>, multiply<Types, T>};
 }

@@ -6,7 +6,6 @@
 
 #include <array>
 #include <cstdint>
-#include <span>
 
 #include "lazuli/device/kernel/opcode.h"
 
@@ -141,8 +140,10 @@ struct GemmBlock {
   int64_t depth;
   int64_t columns;
 
-  /// Memory to prefetch meanwhile. It is never read, and so need not exist.
-  std::span<const std::byte> upcoming = {};
+  /// Null, or the `b` of a later block to prefetch meanwhile. It is never read, and so need not exist.
+  const std::byte* upcoming = nullptr;
+  /// How much of each of its panels to prefetch for each row of `a`.
+  int64_t upcoming_bytes_per_row = 0;
 };
 
 template <typename T>
