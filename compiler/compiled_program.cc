@@ -146,7 +146,7 @@ absl::Status CompiledProgram::feed(int64_t begin, int64_t end) {
 
   sizes_.clear();
   for (const Dim name : dims()) sizes_.push_back(name == kBatch ? end - begin : bound->size_of(name).value_or(0));
-  LZ_RETURN_IF_ERROR(segments_->select(sizes_));
+  if (!sizes_.empty()) LZ_RETURN_IF_ERROR(segments_->select(sizes_));
   return segments_->feed(begin, end, *queue_);
 }
 

@@ -58,6 +58,7 @@ absl::StatusOr<InputBindings::Input*> InputBindings::find(std::string_view name)
 absl::Status InputBindings::bind(std::string_view name, Values values,
                                  absl::FunctionRef<absl::StatusOr<TensorType>(const TensorType& wanted)> type_for) {
   LZ_ASSIGN_OR_RETURN(Input* const input, find(name));
+  has_sizes_ = false;
   input->values = {};
   input->is_uploaded = false;
   if (input->fallback && input->fallback->is_trained)
@@ -108,12 +109,15 @@ absl::Status InputBindings::upload(std::string_view name, Queue& queue) {
 }
 
 absl::StatusOr<const CommonSizes*> InputBindings::sizes() const {
+  if (has_sizes_) return &sizes_;
+
   sizes_.clear();
   for (const Input& input : inputs_) {
     if (!input.required) continue;
     if (!input.is_bound()) return not_bound(input.name);
     LZ_RETURN_IF_ERROR(sizes_.add(input.name, input.type.shape, input.given.shape));
   }
+  has_sizes_ = true;
   return &sizes_;
 }
 
@@ -150,20 +154,20 @@ bool InputBindings::has_defaults() const {
 absl::StatusOr<Address> InputBindings::locate(Input& input, int64_t begin, int64_t end, Queue& queue) {
   const DType dtype = input.fallback ? input.fallback->parameter.type().dtype : input.type.dtype;
   const bool is_batched = input.type.shape.batched();
-  const TensorType part = {input.given.dtype,
-                           is_batched ? with_size(input.given.shape, 0, end - begin) : input.given.shape};
-  const int64_t skipped = is_batched ? with_size(input.given.shape, 0, begin).elements() : 0;
+  const int64_t skipped = is_batched && begin > 0 ? with_size(input.given.shape, 0, begin).elements() : 0;
   if (std::exchange(input.is_uploaded, false)) return Address{input.staging.get(), skipped * size_of(dtype)};
 
   // Values are converted, and compared with a folded default, on the host.
   const bool is_folded = input.fallback && input.fallback->folded;
   Array array;
   if (const auto* const buffer = std::get_if<Buffer>(&input.values)) {
-    if (part.dtype == dtype && !is_folded) return Address{buffer->memory(), skipped * size_of(dtype)};
+    if (input.given.dtype == dtype && !is_folded) return Address{buffer->memory(), skipped * size_of(dtype)};
     LZ_ASSIGN_OR_RETURN(array, buffer->read());
   } else if (const auto* const bound = std::get_if<Array>(&input.values)) {
     array = *bound;
   }
+  const TensorType part = {input.given.dtype,
+                           is_batched ? with_size(input.given.shape, 0, end - begin) : input.given.shape};
   const auto* const span = std::get_if<HostBytes>(&input.values);
   const HostBytes bytes =
       (span != nullptr ? *span : array.bytes()).subspan(skipped * size_of(part.dtype), part.bytes());

@@ -98,8 +98,9 @@ class InputBindings {
   Device device_;
   std::vector<Input> inputs_;
   std::map<std::string, size_t, std::less<>> positions_;
-  /// It is kept for its memory.
+  /// They last until the next bind().
   mutable CommonSizes sizes_;
+  mutable bool has_sizes_ = false;
 };
 
 }  // namespace lazuli

@@ -150,6 +150,7 @@ class MatmulRoutine final : public Routine {
     for (int64_t done = 0; done < count;) {
       const int64_t start = strides_.offset_at(call, roles_.left, axes, first + done);
       const int64_t length = std::min(rest_of_line, count - done);
+#pragma GCC unroll 4
       for (int64_t i = 0; i < length; ++i) offsets[done + i] = start + i * inner_stride;
       done += length;
       rest_of_line = inner_extent;
