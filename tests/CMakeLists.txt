@@ -135,9 +135,10 @@ endif()
 if(TARGET lazuli_opencl)
   # PoCL would compile each kernel a second time for its group size.
   set(pocl POCL_WORK_GROUP_SPECIALIZATION=0)
-  # These three are hundreds of small programs, which PoCL takes minutes to compile. The CUDA fake runs them on the
-  # same generator.
-  lazuli_tests_on(on_opencl opencl COMPILES EXCEPT "^(ops/gradients|onnx/formulas|train/cut_batches)_" ENVIRONMENT ${pocl})
+  # These are hundreds of small programs, which PoCL takes minutes to compile. The CUDA fake runs them on the same
+  # generator.
+  set(left_to_fake "^(backends/networks|ops/gradients|onnx/formulas|recipe/stages|train/(cut_batches|optimizer))_")
+  lazuli_tests_on(on_opencl opencl COMPILES EXCEPT ${left_to_fake} ENVIRONMENT ${pocl})
   lazuli_test(on_opencl/small_groups COMMAND lazuli_executor conformance --device opencl
               ENVIRONMENT ${pocl} POCL_MAX_WORK_GROUP_SIZE=16)
   lazuli_test(on_opencl/long_rows_in_small_groups COMMAND ops_tests "--test-case=a long row*"
