@@ -1,5 +1,6 @@
 #include "lazuli/backends/conformance/trial.h"
 
+#include <algorithm>
 #include <cstring>
 #include <random>
 
@@ -57,7 +58,10 @@ OperationList operations_of(std::span<const Case> cases) {
 
 Image initial_image(const Tensor& tensor, int64_t batch, uint32_t seed) {
   Image image(image_bytes(tensor.type));
-  for (size_t i = 0; i < image.size(); i += sizeof kGuardBits) std::memcpy(&image[i], &kGuardBits, sizeof kGuardBits);
+  // A narrow element has only the first bytes of the pattern.
+  const size_t period = std::min<size_t>(sizeof kGuardBits, size_of(tensor.type.dtype));
+  for (size_t i = 0; i < image.size(); i += period) std::memcpy(&image[i], &kGuardBits, period);
+
   std::mt19937 random(seed);
   for (int64_t i = 0; tensor.values && i < tensor.type.shape.elements(batch); ++i) {
     write_element(image.data(), tensor.type.dtype, kGuardElements + i, tensor.values(i, random()));

@@ -66,13 +66,14 @@ TEST_CASE("one program runs at many sizes in turn") {
 
 TEST_CASE("inputs have to agree on a dimension, and plain values need a shape if several are free") {
   Graph graph;
-  graph.add_output("y", graph.input("a", {kBatch, length()}) * graph.input("b", {length()}));
+  const TensorRef a = graph.input("a", {kBatch, length()});
+  graph.add_output("y", a * graph.input("b", {length()}));
   Program program = on_cpu().compile(graph);
   const std::vector<float> values = {1, 2, 3, 4, 5, 6};
   check_error(program.bind("a", values), {"input \"a\"", "need a shape"});
   must(program.bind("a", values, {2, 3}));
   must(program.bind("b", values));
-  check_error(program.run(), {R"("length" is 6 in input "b" but 3 in "a")"});
+  check_error(program.run(), {R"("length" is 3 in input "a" but 6 in "b")"});
 
   must(program.bind("b", std::span(values).first(3)));
   must(program.run());
