@@ -73,6 +73,8 @@ class File {
   bool try_lock() const;
 
  private:
+  friend class Mapping;
+
   static constexpr int kClosed = -1;
 
   std::error_code adopt(int handle);

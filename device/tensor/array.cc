@@ -21,11 +21,20 @@ absl::StatusOr<Array> Array::zeros(DType dtype, const Shape& shape) {
   return array;
 }
 
-absl::StatusOr<Array> Array::from_bytes(const TensorType& type, std::span<const std::byte> bytes) {
+absl::StatusOr<Array> Array::view(const TensorType& type, std::span<const std::byte> bytes,
+                                  const std::shared_ptr<const void>& owner) {
   LZ_RETURN_IF_ERROR(check_concrete_shape(type.shape));
   if (std::ssize(bytes) != type.bytes()) {
     return invalid("%d values do not fill %s", std::ssize(bytes) / size_of(type.dtype), type.to_string());
   }
+  Array array;
+  array.type_ = type;
+  array.data_ = {owner, const_cast<std::byte*>(bytes.data())};
+  return array;
+}
+
+absl::StatusOr<Array> Array::from_bytes(const TensorType& type, std::span<const std::byte> bytes) {
+  LZ_RETURN_IF_ERROR(view(type, bytes, /*owner=*/nullptr).status());
   LZ_ASSIGN_OR_RETURN(Array array, zeros(type.dtype, type.shape));
   std::ranges::copy(bytes, array.bytes().begin());
   return array;

@@ -30,6 +30,12 @@ class Array {
     return from_bytes({kDTypeOf<T>, shape}, std::as_bytes(std::span(values)));
   }
 
+  /// Internal: an array of `bytes` themselves, which must fill `type` exactly. It holds on to `owner`, which keeps them
+  /// alive. The caller sees to it that they are aligned for the type, and that nobody writes to them if they are
+  /// read-only.
+  static absl::StatusOr<Array> view(const TensorType& type, std::span<const std::byte> bytes,
+                                    const std::shared_ptr<const void>& owner);
+
   const TensorType& type() const { return type_; }
   DType dtype() const { return type_.dtype; }
   const Shape& shape() const { return type_.shape; }
