@@ -115,6 +115,7 @@ int execute(int argc, char** argv) {
 int main(int argc, char** argv) {
   // A file past the size limit and a closed pipe are then errors like a full disk, and cost no training.
   lazuli::platform::ignore_write_signals();
+  lazuli::platform::report_lost_pages("lazuli: a file that was in use has been cut off, or can no longer be read\n");
   try {
     return lazuli::executor::execute(argc, argv);
   } catch (const std::bad_alloc&) {

@@ -46,6 +46,15 @@ int flags_of(File::Mode mode) {
   return O_RDONLY;
 }
 
+FileInfo info_from(const struct stat& found) {
+  return {.is_regular = S_ISREG(found.st_mode),
+          .is_pipe = S_ISFIFO(found.st_mode),
+          .is_removed = found.st_nlink == 0,
+          .size = found.st_size,
+          .id = {found.st_dev, found.st_ino},
+          .modified = {found.st_mtim.tv_sec, found.st_mtim.tv_nsec}};
+}
+
 }  // namespace
 
 File::~File() {
@@ -70,10 +79,7 @@ std::error_code File::create_unique(std::string& path) { return adopt(mkostemp(p
 std::error_code File::get_info(FileInfo& info) const {
   struct stat found{};
   const std::error_code failure = error_of(fstat(handle_, &found));
-  info = {.is_regular = S_ISREG(found.st_mode),
-          .is_pipe = S_ISFIFO(found.st_mode),
-          .is_removed = !failure && found.st_nlink == 0,
-          .size = found.st_size};
+  info = failure ? FileInfo() : info_from(found);
   return failure;
 }
 
@@ -122,6 +128,13 @@ std::error_code File::link_as(const fs::path& path) const {
 void File::lock() const { flock(handle_, LOCK_EX); }
 
 bool File::try_lock() const { return flock(handle_, LOCK_EX | LOCK_NB) == 0; }
+
+std::error_code get_info(const fs::path& path, FileInfo& info) {
+  struct stat found{};
+  const std::error_code failure = error_of(stat(path.c_str(), &found));
+  info = failure ? FileInfo() : info_from(found);
+  return failure;
+}
 
 std::error_code check_writable(const fs::path& path) { return error_of(access(path.c_str(), W_OK)); }
 

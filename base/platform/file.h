@@ -21,6 +21,10 @@ struct FileInfo {
   /// Whether the file has lost its last name since it was opened.
   bool is_removed = false;
   int64_t size = 0;
+  /// Tells the file from every other that exists at the same time, whatever their names.
+  std::pair<uint64_t, uint64_t> id;
+  /// When its contents were last written, in seconds and nanoseconds.
+  std::pair<int64_t, int64_t> modified;
 };
 
 /// An open file, which child processes do not inherit. A call that a signal interrupts is made again.
@@ -82,6 +86,8 @@ class File {
   int handle_ = kClosed;
 };
 
+/// Describes the file that `path` leads to, without opening it.
+std::error_code get_info(const std::filesystem::path& path, FileInfo& info);
 /// Says why this process may not write to the existing file at `path`, if it may not.
 std::error_code check_writable(const std::filesystem::path& path);
 /// Writes a folder's list of names to the disk, where the file system allows that.

@@ -1,7 +1,11 @@
 #include "lazuli/base/platform/signals.h"
 
+#include <unistd.h>
+
 #include <atomic>
 #include <csignal>
+#include <cstring>
+#include <tuple>
 
 namespace lazuli::platform {
 namespace {
@@ -9,6 +13,14 @@ namespace {
 std::atomic<bool> has_had_stop_signal = false;
 
 void note_stop_signal(int /*number*/) { has_had_stop_signal = true; }
+
+std::atomic<const char*> lost_page_message = "";
+
+void exit_for_lost_page(int /*number*/) {
+  const char* const message = lost_page_message;
+  std::ignore = write(STDERR_FILENO, message, std::strlen(message));
+  _exit(1);
+}
 
 }  // namespace
 
@@ -28,6 +40,11 @@ bool is_told_to_stop() { return has_had_stop_signal; }
 
 void ignore_write_signals() {
   for (const int number : {SIGXFSZ, SIGPIPE}) std::signal(number, SIG_IGN);
+}
+
+void report_lost_pages(const char* message) {
+  lost_page_message = message;
+  std::signal(SIGBUS, exit_for_lost_page);
 }
 
 }  // namespace lazuli::platform

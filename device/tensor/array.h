@@ -58,6 +58,9 @@ class Array {
 
   std::span<std::byte> bytes() const { return {data_.get(), static_cast<size_t>(type_.bytes())}; }
 
+  /// Internal: what keeps the values alive.
+  std::shared_ptr<const void> owner() const { return data_; }
+
   /// Rows [begin, end) of the first axis, without a copy.
   absl::StatusOr<Array> rows(int64_t begin, int64_t end) const;
 

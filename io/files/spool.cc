@@ -30,6 +30,12 @@ absl::StatusOr<std::string> Spool::read(int64_t offset, int64_t size) const {
   return bytes;
 }
 
+absl::StatusOr<platform::Mapping> Spool::map(platform::Mapping::Access access) const {
+  platform::Mapping mapping;
+  LZ_RETURN_IF_ERROR(status_of_call("map its unpacked copy", mapping.map(file_, size_, access)));
+  return mapping;
+}
+
 absl::Status Spool::status_of_write(std::error_code failure) const {
   if (!failure) return absl::OkStatus();
   return status_of_call(formatted("unpack it into %s, which $TMPDIR can replace", folder_.string()).c_str(), failure);

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "lazuli/base/platform/file.h"
+#include "lazuli/base/platform/mapping.h"
 
 namespace lazuli {
 
@@ -17,6 +17,8 @@ class Spool {
   int64_t size() const { return size_; }
   absl::Status append(std::string_view bytes);
   absl::StatusOr<std::string> read(int64_t offset, int64_t size) const;
+  /// Maps what has been appended so far. The mapping may outlive this object.
+  absl::StatusOr<platform::Mapping> map(platform::Mapping::Access access) const;
 
  private:
   absl::Status status_of_write(std::error_code failure) const;
