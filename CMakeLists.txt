@@ -31,7 +31,7 @@ lazuli_folder(compiler USES lazuli_ops)
 lazuli_folder(backends EXCEPT "/(conformance|gpu|cuda|opencl)/" USES lazuli_device
               PRIVATELY $<BUILD_INTERFACE:hwy::hwy> Threads::Threads)
 lazuli_folder(io EXCEPT "/onnx/" USES lazuli_compiler PRIVATELY $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
-              PkgConfig::lazuli_xxhash PkgConfig::lazuli_zip PkgConfig::lazuli_compression)
+              PkgConfig::lazuli_xxhash PkgConfig::lazuli_zip PkgConfig::lazuli_compression lazuli_csv)
 lazuli_folder(train EXCEPT "_transport.cc$" USES lazuli_io PRIVATELY PkgConfig::lazuli_xxhash Threads::Threads)
 lazuli_folder(chess USES ${lazuli_abseil} PRIVATELY PkgConfig::lazuli_xxhash)  # And the public headers.
 lazuli_folder(recipe USES lazuli_train lazuli_chess PRIVATELY PkgConfig::lazuli_xxhash)

@@ -15,7 +15,7 @@ configure_flags = -DCMAKE_OPTIMIZE_DEPENDENCIES=ON $(CMAKE_FLAGS)
 comma := ,
 SANITIZE ?= address,undefined
 SANITIZED = $(BUILD)/$(subst $(comma),-,$(SANITIZE))
-FUZZ ?= document safetensors npy positions recipe nnue onnx
+FUZZ ?= document safetensors npy table positions recipe nnue onnx
 FUZZ_SECONDS ?= 600
 
 .PHONY: all demo chess package test test-devices test-mpich test-sanitized test-release test-aarch64 fuzz bench

@@ -52,6 +52,19 @@ std::string printable(std::string_view text) {
 }
 std::string quote(std::string_view text) { return '"' + printable(text) + '"'; }
 
+std::string short_quote(std::string_view text) {
+  constexpr size_t kMaxBytes = 60;
+  return text.size() <= kMaxBytes ? quote(text) : quote(text.substr(0, kMaxBytes)) + "...";
+}
+
+std::string short_quoted_list(std::span<const std::string> names) {
+  constexpr size_t kMaxListed = 12;
+  std::string list;
+  for (const std::string& name : names.first(std::min(names.size(), kMaxListed)))
+    list += (list.empty() ? "" : ", ") + short_quote(name);
+  return names.size() > kMaxListed ? list + ", ..." : list;
+}
+
 std::string exact_text(double value) { return shortest(value); }
 std::string exact_text(float value) { return shortest(value); }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -23,6 +24,10 @@ std::string quoted_list(const Names& names) {
   for (const auto& name : names) list += (list.empty() ? "" : ", ") + quote(name);
   return list;
 }
+
+/// Internal: quote() and quoted_list() of only the start, for what may be of any length.
+std::string short_quote(std::string_view text);
+std::string short_quoted_list(std::span<const std::string> names);
 
 /// The shortest text that reads back as exactly `value`.
 std::string exact_text(double value);

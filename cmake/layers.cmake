@@ -14,7 +14,7 @@ set(layers
     backends/cpu/simd backends/cpu/runtime backends/cpu/elementwise backends/cpu/gemm backends/cpu/conv
     backends/cpu/sparse backends/cpu/schedule backends/cpu/tables backends/cpu backends
     backends/gpu/runtime backends/gpu/codegen backends/gpu backends/cuda backends/opencl
-    io/files io/arrays io io/onnx/values io/onnx/model io/onnx/operators io/onnx
+    io/files io/arrays io/tables io io/onnx/values io/onnx/model io/onnx/operators io/onnx
     train/optim train/data train/distributed train/step train
     chess/board chess/formats chess/features chess/features/sets chess chess/nets
     recipe

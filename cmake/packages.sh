@@ -5,7 +5,7 @@ set -eu
 
 case "$1" in
   build) packages="g++ make cmake pkgconf libabsl-dev libhwy-dev nlohmann-json3-dev libcli11-dev libxxhash-dev
-                   libzip-dev zlib1g-dev liblzma-dev libzstd-dev libtomlplusplus-dev
+                   libzip-dev zlib1g-dev liblzma-dev libzstd-dev libtomlplusplus-dev libcsv-dev
                    doctest-dev xz-utils libonnx-dev libprotobuf-dev" ;;
   opencl) packages="ocl-icd-opencl-dev libclblast-dev pocl-opencl-icd oclgrind" ;;
   mpi) packages="libopenmpi-dev openmpi-bin" ;;
@@ -18,7 +18,7 @@ case "$1" in
   ci) packages="ccache" ;;
   bench) packages="python3-venv python3-dev time" ;;
   aarch64) packages="g++-aarch64-linux-gnu qemu-user libabsl-dev:arm64 libhwy-dev:arm64 libxxhash-dev:arm64
-                     libzip-dev:arm64 zlib1g-dev:arm64 liblzma-dev:arm64 libzstd-dev:arm64" ;;
+                     libzip-dev:arm64 zlib1g-dev:arm64 liblzma-dev:arm64 libzstd-dev:arm64 libcsv-dev:arm64" ;;
   *) echo "packages.sh: there is no group $1" >&2; exit 2 ;;
 esac
 

@@ -27,21 +27,27 @@ struct FormatTraits {
 };
 
 /// By OutputFormat.
-constexpr std::array<FormatTraits, 7> kOutputFormats = {{{"safetensors", {".safetensors"}},
+constexpr std::array<FormatTraits, 8> kOutputFormats = {{{"safetensors", {".safetensors"}},
                                                          {"ONNX", {".onnx", ".pb"}},
                                                          {"JSON", {".json"}},
                                                          {"lines of JSON", {".jsonl", ".json"}},
                                                          {"SVG", {".svg"}},
                                                          {"an engine's raw integers", {".nnue"}},
-                                                         {"bulletformat", {}}}};
+                                                         {"bulletformat", {}},
+                                                         {"a table", {".csv", ".tsv"}}}};
 
 }  // namespace
+
+bool has_extension_of(const fs::path& path, OutputFormat format) {
+  const std::string extension = absl::AsciiStrToLower(path.extension().string());
+  return !extension.empty() &&
+         std::ranges::count(kOutputFormats[static_cast<size_t>(format)].extensions, extension) > 0;
+}
 
 absl::Status check_extension(const fs::path& path, OutputFormat format) {
   const std::string extension = absl::AsciiStrToLower(path.extension().string());
   const FormatTraits& own = kOutputFormats[static_cast<size_t>(format)];
-  if (std::ranges::count(kKnownExtensions, extension) == 0 || std::ranges::count(own.extensions, extension) > 0)
-    return absl::OkStatus();
+  if (std::ranges::count(kKnownExtensions, extension) == 0 || has_extension_of(path, format)) return absl::OkStatus();
   const bool wants_onnx = extension == ".onnx" && format == OutputFormat::kSafetensors;
   return invalid("%s: this is written as %s, not as %s%s", path.string(), own.name, extension,
                  wants_onnx ? ". `lazuli convert --original` puts the weights of such a file into an ONNX model" : "");

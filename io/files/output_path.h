@@ -9,8 +9,10 @@
 
 namespace lazuli {
 
-enum class OutputFormat : uint8_t { kSafetensors, kOnnx, kJson, kJsonLines, kSvg, kEngineBytes, kBulletformat };
+enum class OutputFormat : uint8_t { kSafetensors, kOnnx, kJson, kJsonLines, kSvg, kEngineBytes, kBulletformat, kTable };
 
+/// Whether the extension of `path` is one of those of `format`.
+bool has_extension_of(const std::filesystem::path& path, OutputFormat format);
 /// Refuses a path whose extension promises another format.
 absl::Status check_extension(const std::filesystem::path& path, OutputFormat format);
 /// Checks that a file of `format` could be written to `path` now, and leaves the path as it is. It also removes the

@@ -6,7 +6,7 @@ namespace {
 
 TEST_CASE("seeded changes to valid files are accepted or refused, and what is accepted can be used") {
   constexpr int kTrials = 3000;
-  REQUIRE(targets().size() == 7);
+  REQUIRE(targets().size() == 8);
   for (const Target& target : targets()) {
     INFO(std::string(target.name));
     const std::vector<std::string> seeds = target.seeds();

@@ -66,6 +66,14 @@ std::vector<std::string> npy_seeds() {
           npy("'<u8'", "(0, 3)", "")};
 }
 
+std::vector<std::string> table_seeds() {
+  const std::string semicolons =
+      "Title\r\n\"a\";b1;note;label\r\n1.234,5;-2e3;\"a;\n\"\"b\";TRUE\r\n0,5;inf;;7\r\n;;;\r\n";
+  std::string utf16 = "\xFF\xFE";
+  for (const char letter : semicolons) utf16 += {letter == ';' ? '\t' : letter, '\0'};
+  return {semicolons, utf16, "\xEF\xBB\xBFlabel[0],b1,b2,a\n3,1.5,\"1,000.5\",4\n\n-1,+2,.5,nan"};
+}
+
 std::vector<std::string> position_seeds() {
   std::vector<std::string> seeds;
   for (const chess::Format format : testing::kAllFormats) {

@@ -8,6 +8,7 @@
 #include "lazuli/io/arrays/safetensors.h"
 #include "lazuli/io/graph_listing.h"
 #include "lazuli/io/onnx_module.h"
+#include "lazuli/io/tables/table_reader.h"
 #include "lazuli/recipe/recipe_file.h"
 #include "lazuli/tests/chess/games.h"
 
@@ -88,6 +89,16 @@ bool shows_no_raw_bytes(const absl::Status& refusal) {
   return false;
 }
 
+bool run_table(std::string_view bytes) {
+  const std::vector<NamedType> inputs = {{"x", {DType::kF32, {kBatch, Dim("width")}}},
+                                         {"label", {DType::kI32, {kBatch}}}};
+  const absl::StatusOr<Arrays> arrays = parse_table(bytes, inputs, {}, {{{"x", {"a", "b*"}}}});
+  if (!arrays.ok()) return shows_no_raw_bytes(arrays.status());
+  insist(arrays->at("x").shape()[0] == arrays->at("label").shape()[0], "each input has every row");
+  insist(arrays->at("x").shape()[1] >= 2, "an input has all of its columns");
+  return true;
+}
+
 bool run_positions(std::string_view bytes) {
   if (bytes.empty()) return false;
   const size_t choice = bytes[0] & 7;
@@ -160,6 +171,7 @@ const std::vector<Target>& targets() {
   static const std::vector<Target> all = {{"document", document_seeds, run_document},
                                           {"safetensors", safetensors_seeds, run_safetensors},
                                           {"npy", npy_seeds, run_npy},
+                                          {"table", table_seeds, run_table},
                                           {"positions", position_seeds, run_positions},
                                           {"recipe", recipe_seeds, run_recipe_file},
                                           {"nnue", nnue_seeds, run_nnue},

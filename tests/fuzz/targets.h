@@ -23,6 +23,7 @@ const std::vector<Target>& targets();
 std::vector<std::string> document_seeds();
 std::vector<std::string> safetensors_seeds();
 std::vector<std::string> npy_seeds();
+std::vector<std::string> table_seeds();
 /// The first byte of each is its chess::Format, or the number after those for a format that has to be detected.
 std::vector<std::string> position_seeds();
 std::vector<std::string> onnx_seeds();
