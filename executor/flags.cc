@@ -1,5 +1,6 @@
 #include "lazuli/executor/flags.h"
 #include "lazuli/compiler/pass_listing.h"
+#include "lazuli/io/tables/csv.h"
 #include "lazuli/recipe/named_optimizers.h"
 
 namespace lazuli::executor {
@@ -7,6 +8,7 @@ namespace {
 
 constexpr const char* kCommonGroup = "Common options";
 constexpr const char* kImportGroup = "ONNX models";
+constexpr const char* kTableGroup = "Tables";
 
 void add_mode(CLI::App& command, std::string& mode, const std::vector<std::string>& modes, const char* help) {
   command.add_option("--mode", mode, help)->check(CLI::IsMember(modes))->type_name("MODE");
@@ -47,6 +49,28 @@ void add_loss_flags(CLI::App& command, LossFlags& flags) {
 }
 
 }  // namespace
+
+void add_table_flags(CLI::App& command, TableOptions& table) {
+  const auto add = [&table](const std::vector<std::string>& entries) {
+    for (const std::string& entry : entries) {
+      const size_t sign = entry.find('=');
+      const std::vector<std::string> names = split_names(entry.substr(sign + 1)).value_or(std::vector<std::string>());
+      if (sign == std::string::npos || names.empty() || std::ranges::count(names, "") > 0)
+        throw CLI::ValidationError("--column", "expected INPUT=A,B,C, not " + entry);
+      if (!table.columns.emplace(entry.substr(0, sign), names).second)
+        throw CLI::ValidationError("--column", entry.substr(0, sign) + " is given twice");
+    }
+  };
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--column", add, "An input's columns, or patterns for them; may repeat [the column of its name]")
+      ->type_name("INPUT=A,B,C")
+      ->allow_extra_args(false)
+      ->group(kTableGroup);
+  add_choice<DecimalMark>(command, "--decimal", table.decimal_mark, std::array{"point", "comma"},
+                          "The decimal mark [as the numbers show]")
+      ->group(kTableGroup);
+}
 
 void add_plugin_flags(CLI::App& command, DeviceFlags& flags) {
   command.add_option("--plugin", flags.plugins, "Load a back end from a shared library; may repeat")
@@ -93,11 +117,13 @@ void add_graph_flags(CLI::App& command, CommonFlags& flags) {
 
 void add_run_flags(CLI::App& command, RunFlags& flags) {
   CLI::Option* const data =
-      add_file(command, "--data", flags.data, "A .safetensors or .npz file with the inputs, or a file of positions");
+      add_file(command, "--data", flags.data, "The inputs: a .safetensors, .npz, .csv or .tsv file, or positions");
+  add_table_flags(command, flags.table);
   add_position_flags(command, flags.positions);
   add_filter_flags(command, flags.positions.options.rules);
   for (CLI::Option* option : command.get_options()) {
-    if (option->get_group() == kPositionsGroup || option->get_group() == kFilterGroup) option->needs(data);
+    const std::string& group = option->get_group();
+    if (group == kTableGroup || group == kPositionsGroup || group == kFilterGroup) option->needs(data);
   }
   const auto check_assignment = [](const std::string& text) {
     return text.find('=') == std::string::npos ? "expected NAME=FILE.npy" : "";
@@ -106,7 +132,7 @@ void add_run_flags(CLI::App& command, RunFlags& flags) {
       ->check(check_assignment)
       ->type_name("NAME=FILE.npy")
       ->allow_extra_args(false);
-  add_file(command, "--out", flags.out, "Write the results as safetensors [print a summary]");
+  add_file(command, "--out", flags.out, "Write the results as safetensors, .csv or .tsv [print a summary]");
   add_overwrite_flag(command, flags.overwrite);
   command.add_option("--output", flags.outputs, "A tensor to compute; may repeat [the graph's outputs]")
       ->type_name("NAME")
@@ -118,6 +144,7 @@ void add_run_flags(CLI::App& command, RunFlags& flags) {
 void add_bench_flags(CLI::App& command, BenchFlags& flags) {
   as_file(command.add_option("--data", flags.data, "Data files, taken in turn. The first samples of each make a batch"))
       ->required();
+  add_table_flags(command, flags.table);
   add_position_flags(command, flags.positions);
   add_filter_flags(command, flags.positions.options.rules);
   add_mode(command, flags.mode, {"train", "infer", "data"},

@@ -81,6 +81,8 @@ void add_device_flags(CLI::App& command, DeviceFlags& flags);
 CLI::Option* add_overwrite_flag(CLI::App& command, bool& overwrite);
 CLI::Option* add_graph_argument(CLI::App& command, std::string& graph);
 void add_graph_flags(CLI::App& command, CommonFlags& flags);
+/// --column and --decimal.
+void add_table_flags(CLI::App& command, TableOptions& table);
 CLI::Option* add_format_flag(CLI::App& command, PositionFlags& flags);
 /// --format, and the flags that make the target.
 void add_position_flags(CLI::App& command, PositionFlags& flags);

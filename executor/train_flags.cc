@@ -59,7 +59,7 @@ void add_recipe_flag(CLI::App& command, TrainFlags& flags) {
 void add_data_flags(CLI::App& command, TrainFlags& flags) {
   FitOptions& fit = flags.recipe.fit;
   as_file(command.add_option("--data", flags.data,
-                             "Files of positions, or .safetensors or .npz files, one for each length"));
+                             "Files of positions, or .safetensors, .npz, .csv or .tsv files, one for each length"));
   CLI::Option* const epochs = add_count(command, "--epochs", flags.stage.epochs, 0, "Passes over the data [1]");
   add_count(command, "--steps", flags.stage.steps, 0, "The total of steps, in place of --epochs. It scales a recipe")
       ->excludes(epochs);
@@ -69,6 +69,7 @@ void add_data_flags(CLI::App& command, TrainFlags& flags) {
   command.add_flag(kDistributedFlag, flags.distributed, "Divide each batch among the ranks that mpirun or srun starts");
   command.add_flag_callback("--no-shuffle", [&fit] { fit.shuffle = false; }, "Follow the data's order");
 
+  add_table_flags(command, flags.recipe.table);
   add_position_flags(command, flags.positions);
   put_in_group(
       kPositionsGroup,

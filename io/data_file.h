@@ -19,15 +19,12 @@ namespace lazuli {
 absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path);
 
 /// The same, but each keeps its type, so images of bytes take a quarter of the memory. Programs convert them a batch at
-/// a time; see Program::bind.
+/// a time; see Program::bind. A large file is mapped, and may exceed memory. Writing to the arrays never changes it,
+/// and nobody may write to the file while they are in use.
 absl::StatusOr<Arrays> load_stored_arrays(const std::filesystem::path& path);
 
-/// Internal: as load_arrays below, but what is stored in a narrower type than its input has stays in that.
-absl::StatusOr<Arrays> load_compact_arrays(const std::filesystem::path& path, const std::vector<NamedType>& inputs,
-                                           const std::vector<NamedType>& optional);
-
 /// The tensors for `inputs`, such as Program::inputs(), and no others. Each must be there with its input's shape. It is
-/// converted from any float, integer or bool type where that keeps its meaning.
+/// converted from any float, integer or bool type where that keeps its meaning, and from [N, 1] to [N] or back.
 absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path, const std::vector<NamedType>& inputs);
 /// The same, with those of `optional` too that the file has.
 absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path, const std::vector<NamedType>& inputs,
@@ -38,7 +35,7 @@ absl::StatusOr<std::map<std::string, Shape>> load_shapes(const std::filesystem::
 
 /// An npy file, in the type that load_arrays would give it.
 absl::StatusOr<Array> load_npy(const std::filesystem::path& path);
-/// The same in the type that it is stored in.
+/// The same as load_stored_arrays would give it.
 absl::StatusOr<Array> load_stored_npy(const std::filesystem::path& path);
 /// An npy file for an input of `type`, checked and converted in the same way.
 absl::StatusOr<Array> load_npy(const std::filesystem::path& path, const TensorType& type);

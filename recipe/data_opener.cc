@@ -2,11 +2,8 @@
 
 #include <algorithm>
 
-#include "lazuli/io/arrays/npy.h"
-#include "lazuli/io/arrays/npz.h"
-#include "lazuli/io/arrays/safetensors_header.h"
-#include "lazuli/io/data_file.h"
-#include "lazuli/io/files/output_path.h"
+#include "lazuli/base/text.h"
+#include "lazuli/io/input_files.h"
 #include "lazuli/train/data/batches.h"
 #include "lazuli/train/data/data_set.h"
 
@@ -21,12 +18,17 @@ bool takes_positions(const Graph& graph) {
 }
 
 bool looks_like_arrays(const std::filesystem::path& path) {
-  if (path.extension() == ".safetensors" || path.extension() == ".npz") return true;
-  if (!has_contents(path)) return false;  // A pipe cannot be looked into without using it up.
-  const absl::StatusOr<LargeFile> file = LargeFile::open(path);
-  const std::string start = file.ok() ? file->read(0, std::min<int64_t>(file->size(), 9)).value_or("") : "";
-  // A board may start as a safetensors file does, but cannot go on with the brace of its header.
-  return looks_like_npz(start) || looks_like_npy(start) || (looks_like_safetensors(start) && start.ends_with('{'));
+  return path.extension() == ".safetensors" || path.extension() == ".npz" || starts_as_array_file(path);
+}
+
+/// An input that this run does not need may have columns, so that one set of flags serves every command.
+absl::Status check_columns_have_inputs(const TableOptions& table, const Graph& graph) {
+  for (const auto& [name, columns] : table.columns) {
+    if (std::ranges::count(graph.inputs(), name, &TensorRef::name) > 0) continue;
+    if (std::ranges::count(graph.optional_inputs(), name, &NamedType::name) > 0) continue;
+    return invalid("columns are chosen for %s, but the graph has no such input", quote(name));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -38,7 +40,8 @@ absl::StatusOr<DataOpener::Opened> DataOpener::open(const std::vector<chess::Pos
   const std::filesystem::path& first = files[0].paths[0];
   const int64_t usual_buffer = BatchOptions().shuffle_buffer;
 
-  if (files[0].format || ((options.features || takes_positions(graph)) && !looks_like_arrays(first))) {
+  const bool expects_positions = table_.columns.empty() && (options.features || takes_positions(graph));
+  if (files[0].format || (expects_positions && !looks_like_arrays(first))) {
     LZ_ASSIGN_OR_RETURN(const auto opened, positions_.open(files, graph, options));
     return Opened{opened.source, opened.has_games ? 8 * usual_buffer : usual_buffer};
   }
@@ -48,9 +51,11 @@ absl::StatusOr<DataOpener::Opened> DataOpener::open(const std::vector<chess::Pos
   if (options.wdl || options.final_wdl || options.eval_scale || options.filter || options.rules != chess::FilterRules())
     return invalid("%s: it holds arrays, but wdl, the eval scale and the filter are for chess positions",
                    first.string());
+  LZ_RETURN_IF_ERROR(check_columns_have_inputs(table_, graph));
+
   ArrayGroups groups;
   for (const std::filesystem::path& path : files[0].paths) {
-    LZ_ASSIGN_OR_RETURN(groups.emplace_back(), load_compact_arrays(path, inputs, graph.optional_inputs()));
+    LZ_ASSIGN_OR_RETURN(groups.emplace_back(), open_inputs(path, inputs, graph.optional_inputs(), table_));
     if (files[0].paths.size() > 1)
       LZ_RETURN_IF_ERROR(within(path.string(), DataSet::create_nonempty(groups.back(), inputs).status()));
   }

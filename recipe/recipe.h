@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "lazuli/chess/positions.h"
+#include "lazuli/io/tables/table_file.h"
 #include "lazuli/train/fit.h"
 
 namespace lazuli {
@@ -18,7 +19,7 @@ namespace lazuli {
 /// A part of a run. It goes on from the weights of the stage before it, and from its place in the data if that is the
 /// same. Its schedule and its wdl are spread over its own steps.
 struct Stage {
-  /// Chess positions, or one file of arrays.
+  /// Chess positions, or files of arrays or tables.
   std::vector<chess::PositionFiles> files;
   chess::PositionOptions positions;
   /// If set, this takes the place of those two.
@@ -69,6 +70,9 @@ struct Recipe {
   /// The executor writes its log there. A program has FitOptions::on_step.
   std::filesystem::path log;
   int64_t log_every = 1;
+
+  /// How those files of the stages and of validation are read that are tables.
+  TableOptions table;
 };
 
 /// Reads a recipe's TOML file. Its paths are relative to its own folder. An error names the line.

@@ -16,7 +16,7 @@ namespace {
 class RecipeRun {
  public:
   RecipeRun(const Recipe& recipe, const Graph& graph, const Parameters& parameters)
-      : recipe_(recipe), graph_(graph), parameters_(parameters), plans_(recipe.stages.size()) {}
+      : recipe_(recipe), graph_(graph), parameters_(parameters), opener_(recipe.table), plans_(recipe.stages.size()) {}
 
   absl::StatusOr<Trainer> run() {
     if (recipe_.stages.empty()) return invalid("the recipe has no stage");

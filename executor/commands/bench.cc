@@ -51,7 +51,7 @@ struct DeviceBatch {
 /// The first --batch samples of a file, going round again if it has fewer.
 absl::StatusOr<DeviceBatch> load_batch(const std::string& file, const Graph& graph, const Program& program,
                                        const BenchFlags& flags) {
-  LZ_ASSIGN_OR_RETURN(const Arrays data, load_data(file, flags.positions, graph, program.inputs(),
+  LZ_ASSIGN_OR_RETURN(const Arrays data, load_data(file, flags.positions, flags.table, graph, program.inputs(),
                                                    flags.batch > 0 ? flags.batch : INT64_MAX));
   const std::vector<NamedType> inputs = CompiledProgram::of(program).inputs_in(data);
   LZ_ASSIGN_OR_RETURN(DataSet set, within(file, DataSet::create_nonempty(data, inputs)));
@@ -157,6 +157,7 @@ absl::Status measure_data(const Device& device, const Graph& graph, const BenchF
 }  // namespace
 
 absl::Status bench(const Device& device, const CommonFlags& common, const BenchFlags& flags) {
+  LZ_RETURN_IF_ERROR(check_has_table(flags.table, flags.data));
   LZ_ASSIGN_OR_RETURN(const Model model,
                       load_model(device, common, {.file = flags.data[0], .is_cut = flags.batch > 0}));
   drop_loaded_values(model);

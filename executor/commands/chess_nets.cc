@@ -99,7 +99,7 @@ absl::StatusOr<std::string> score_changes(const Device& device, const ChessFlags
   LZ_ASSIGN_OR_RETURN(Evaluator exact, scorer(graph, device, ""));
   LZ_ASSIGN_OR_RETURN(Evaluator quantized, scorer(*net.exported.quantized, device, ""));
   LZ_ASSIGN_OR_RETURN(const Arrays inputs,
-                      load_data(flags.data, flags.positions, graph, exact.inputs(), kMaxPositions));
+                      load_data(flags.data, flags.positions, /*table=*/{}, graph, exact.inputs(), kMaxPositions));
   LZ_ASSIGN_OR_RETURN(const double scale, eval_scale_of(flags, graph));
   LZ_ASSIGN_OR_RETURN(const std::vector<double> before, scores_of(exact, inputs, scale));
   LZ_ASSIGN_OR_RETURN(const std::vector<double> after, scores_of(quantized, inputs, scale));

@@ -20,6 +20,7 @@ namespace lazuli::executor {
 struct RunFlags {
   std::string data;
   PositionFlags positions;
+  TableOptions table;
   /// Each is NAME=FILE.
   std::vector<std::string> inputs;
   std::string out;
@@ -51,6 +52,7 @@ struct TrainFlags {
 struct BenchFlags {
   std::vector<std::string> data;
   PositionFlags positions;
+  TableOptions table;
   std::string mode = "train";
   std::string optimizer = "adamw";
   DType precision = DType::kF32;

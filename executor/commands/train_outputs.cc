@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "lazuli/executor/commands/train_recipe.h"
+
 namespace lazuli::executor {
 
 absl::Status check_train_outputs(const Recipe& recipe, const std::string& recipe_file) {
@@ -11,12 +13,8 @@ absl::Status check_train_outputs(const Recipe& recipe, const std::string& recipe
   const auto checkpoint = [&](const char* flag, const std::filesystem::path& path) {
     return Output{flag, path, OutputFormat::kSafetensors, FileKind::kGraphWithWeights, fit.overwrite};
   };
-  std::vector<std::string> needed = {recipe_file};
-  const auto add_files = [&](const std::vector<chess::PositionFiles>& parts) {
-    for (const chess::PositionFiles& part : parts) needed.insert(needed.end(), part.paths.begin(), part.paths.end());
-  };
-  for (const Stage& stage : recipe.stages) add_files(stage.files);
-  add_files(recipe.validation);
+  std::vector<std::string> needed = data_files_of(recipe);
+  needed.push_back(recipe_file);
   const std::vector<std::string> data = needed;
   needed.insert(needed.end(), {recipe.graph, recipe.init});
   // The checkpoint that is resumed may serve as the graph.

@@ -35,6 +35,16 @@ absl::Status scale_to(int64_t total, std::vector<Stage>& stages) {
 
 }  // namespace
 
+std::vector<std::string> data_files_of(const Recipe& recipe) {
+  std::vector<std::string> files;
+  const auto add = [&](const std::vector<chess::PositionFiles>& parts) {
+    for (const chess::PositionFiles& part : parts) files.insert(files.end(), part.paths.begin(), part.paths.end());
+  };
+  for (const Stage& stage : recipe.stages) add(stage.files);
+  add(recipe.validation);
+  return files;
+}
+
 absl::StatusOr<Recipe> recipe_from(const CommonFlags& common, const TrainFlags& flags) {
   LZ_RETURN_IF_ERROR(flags.recipe_status);
   Recipe recipe = flags.recipe;
@@ -55,6 +65,7 @@ absl::StatusOr<Recipe> recipe_from(const CommonFlags& common, const TrainFlags& 
     stage.batch = flags.batch.value_or(stage.batch);
     if (flags.stage.shuffle_buffer) stage.shuffle_buffer = flags.stage.shuffle_buffer;
   }
+  LZ_RETURN_IF_ERROR(check_has_table(recipe.table, data_files_of(recipe)));
   if (!flags.recipe_file.empty() && flags.stage.steps) LZ_RETURN_IF_ERROR(scale_to(*flags.stage.steps, recipe.stages));
   return recipe;
 }

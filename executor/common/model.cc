@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <utility>
+#include "lazuli/io/arrays/array_file.h"
 #include "lazuli/io/file_kind.h"
 #include "lazuli/io/files/output_path.h"
 
@@ -11,12 +12,12 @@ namespace {
 
 absl::StatusOr<std::map<std::string, Shape>> shapes_in(const DataFiles& data) {
   std::map<std::string, Shape> shapes;
-  if (!data.file.empty()) {
+  if (!data.file.empty() && !has_extension_of(data.file, OutputFormat::kTable)) {
     LZ_ASSIGN_OR_RETURN(shapes, load_shapes(data.file));
   }
   for (const auto& [name, file] : data.inputs) {
-    LZ_ASSIGN_OR_RETURN(const Array values, within("input " + quote(name), load_stored_npy(file)));
-    shapes[name] = values.shape();
+    LZ_ASSIGN_OR_RETURN(const StoredTensor tensor, within("input " + quote(name), open_npy(file)));
+    shapes[name] = tensor.shape;
   }
 
   for (auto& [name, shape] : shapes) {
@@ -32,8 +33,8 @@ absl::StatusOr<std::map<std::string, Shape>> shapes_in(const DataFiles& data) {
 
 absl::Status load_with_sizes(const std::string& file, const CommonFlags& flags, const DataFiles& data,
                              absl::FunctionRef<absl::Status(const LoadOptions&)> load) {
-  // Data that cannot be read is reported when it is loaded. Chess positions have no shapes, and a pipe can be read only
-  // once.
+  // Data that cannot be read is reported when it is loaded. Chess positions and tables have no shapes, and a pipe can
+  // be read only once.
   LoadOptions options = {.dims = flags.dims, .shapes_are_examples = true};
   if (kind_of_file(file) == FileKind::kOnnxModel && (data.file.empty() || has_contents(data.file)))
     options.shapes = shapes_in(data).value_or(options.shapes);

@@ -35,7 +35,7 @@ absl::Status encode_safetensors(const SafetensorsContents& contents,
 
 }  // namespace
 
-absl::StatusOr<Safetensors> parse_safetensors(std::string_view bytes) {
+absl::StatusOr<Safetensors> parse_safetensors(std::string_view bytes, Checksums checksums) {
   LZ_ASSIGN_OR_RETURN(const int64_t length, header_length(bytes, std::ssize(bytes)));
   const std::string_view data = bytes.substr(kHeaderLengthBytes + length);
   LZ_ASSIGN_OR_RETURN(SafetensorsHeader header,
@@ -46,10 +46,11 @@ absl::StatusOr<Safetensors> parse_safetensors(std::string_view bytes) {
     const std::string_view own = data.substr(entry.begin, entry.end - entry.begin);
     file.tensors[name] = {.type = entry.type, .shape = entry.shape, .bytes = own};
   }
-  LZ_RETURN_IF_ERROR(verify_checksum(header, [&](const std::string& name, const auto& /*entry*/, const auto& add) {
+  const auto read_entry = [&](const std::string& name, const auto& /*entry*/, const auto& add) {
     add(file.tensors[name].bytes);
     return absl::OkStatus();
-  }));
+  };
+  if (checksums == Checksums::kVerify) LZ_RETURN_IF_ERROR(verify_checksum(header, read_entry));
   file.metadata = std::move(header.metadata);
   return file;
 }

@@ -21,7 +21,7 @@ struct Safetensors {
 };
 
 /// Verifies the checksum, if there is one.
-absl::StatusOr<Safetensors> parse_safetensors(std::string_view bytes);
+absl::StatusOr<Safetensors> parse_safetensors(std::string_view bytes, Checksums checksums = Checksums::kVerify);
 
 /// What a file is written from. A tensor's values are asked for only when their turn comes.
 struct SafetensorsContents {

@@ -1,10 +1,12 @@
 #include "lazuli/io/arrays/stored_tensor.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <vector>
 
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
@@ -59,7 +61,71 @@ Kind stored_kind_of(DType dtype) {
   __builtin_unreachable();
 }
 
+/// Converts `count` elements at any address to a narrower type of their kind. It returns false if an integer has
+/// changed, or a float is infinite and so may have overflowed.
+template <typename From, typename To>
+bool narrow_in_bulk(const char* from, std::byte* to, int64_t count) {
+  // Blocks of a fixed size, with no branch in them, are what the compiler vectorises.
+  constexpr int64_t kBlock = 64;
+  std::array<From, kBlock> wide = {};
+  std::array<To, kBlock> narrow = {};
+  int32_t doubts = 0;
+  for (int64_t first = 0; first < count; first += kBlock) {
+    const int64_t size = std::min(kBlock, count - first);
+    std::memcpy(wide.data(), from + first * sizeof(From), size * sizeof(From));
+    for (int64_t i = 0; i < kBlock; ++i) {
+      narrow[i] = static_cast<To>(wide[i]);
+      if constexpr (std::floating_point<To>) {
+        doubts |= std::abs(narrow[i]) > std::numeric_limits<To>::max() ? 1 : 0;
+      } else {
+        doubts |= static_cast<int32_t>((wide[i] ^ narrow[i]) >> 32);
+      }
+    }
+    std::memcpy(to + first * sizeof(To), narrow.data(), size * sizeof(To));
+  }
+  return doubts == 0;
+}
+
+/// Tries the loops for common types on the `count` elements from `first` on, and returns whether one has converted all.
+bool convert_in_bulk(const StoredTensor& tensor, int64_t first, int64_t count, DType dtype, std::byte* to) {
+  const DType own = nearest_dtype(tensor.type);
+  if (!is_stored_as(tensor.type, own) || tensor.column_major) return false;
+  if (own == DType::kBool) return false;  // It may be stored as any byte.
+
+  const char* const from = tensor.bytes.data() + first * tensor.type.bytes;
+  // These two are NumPy's defaults, so whole data sets come in them.
+  if (own == DType::kF64 && dtype == DType::kF32) return narrow_in_bulk<double, float>(from, to, count);
+  if (own == DType::kI64 && dtype == DType::kI32) return narrow_in_bulk<int64_t, int32_t>(from, to, count);
+  return (own == dtype || is_aligned(tensor)) && !convert_elements(from, own, to, dtype, count).has_value();
+}
+
+/// Converts the `count` elements from `first` on, counted row-major.
+absl::Status convert_range(const StoredTensor& tensor, int64_t first, int64_t count, DType dtype, std::byte* to) {
+  if (convert_in_bulk(tensor, first, count, dtype, to)) return absl::OkStatus();
+
+  for (int64_t index = first; index < first + count; ++index) {
+    const int64_t position = tensor.column_major ? column_major_position(tensor.shape, index) : index;
+    const Exact value = decode(tensor.type, tensor.bytes.data() + position * tensor.type.bytes);
+    if (!keeps_meaning(value, dtype))
+      return unconvertible(value, nearest_dtype(tensor.type), tensor.shape, index, dtype);
+    write_element(to, dtype, index - first, value);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+StoredTensor as_stored(const Array& array) {
+  const DType dtype = array.dtype();
+  return {.type = {.name = name_of(dtype), .kind = stored_kind_of(dtype), .bytes = static_cast<int>(size_of(dtype))},
+          .shape = array.shape(),
+          .bytes = {reinterpret_cast<const char*>(array.bytes().data()), array.bytes().size()},
+          .owner = array.owner()};
+}
+
+bool is_aligned(const StoredTensor& tensor) {
+  return reinterpret_cast<uintptr_t>(tensor.bytes.data()) % tensor.type.bytes == 0;
+}
 
 absl::Status check_stored(const StoredType& type, const Shape& shape, int64_t bytes) {
   if (type.kind == Kind::kUnsupported) {
@@ -70,6 +136,10 @@ absl::Status check_stored(const StoredType& type, const Shape& shape, int64_t by
   if (shape.elements() * type.bytes == bytes) return absl::OkStatus();
   return error(absl::StatusCode::kDataLoss, "it is cut off or damaged: %s%s takes %d bytes, but there are %d",
                type.name, shape.to_string(), shape.elements() * type.bytes, bytes);
+}
+
+absl::Status check_stored(const StoredTensor& tensor) {
+  return check_stored(tensor.type, tensor.shape, std::ssize(tensor.bytes));
 }
 
 DType nearest_dtype(const StoredType& type) {
@@ -84,27 +154,28 @@ bool is_stored_as(const StoredType& type, DType dtype) {
 }
 
 absl::StatusOr<Array> convert(const StoredTensor& tensor, std::optional<DType> dtype) {
-  const StoredType& type = tensor.type;
-  LZ_RETURN_IF_ERROR(check_stored(type, tensor.shape, std::ssize(tensor.bytes)));
-  const int64_t count = tensor.shape.elements();
-  const DType target = dtype.value_or(nearest_dtype(type));
-  LZ_ASSIGN_OR_RETURN(Array array, Array::zeros(target, tensor.shape));
-
-  // A bool may be stored as any byte, and other elements at any address.
-  const DType own = nearest_dtype(type);
-  const bool is_aligned = reinterpret_cast<uintptr_t>(tensor.bytes.data()) % type.bytes == 0;
-  if (is_stored_as(type, own) && !tensor.column_major && own != DType::kBool && (own == target || is_aligned)) {
-    LZ_RETURN_IF_ERROR(convert_values(tensor.bytes.data(), {own, tensor.shape}, array.bytes().data(), target));
-    return array;
-  }
-
-  for (int64_t i = 0; i < count; ++i) {
-    const int64_t position = tensor.column_major ? column_major_position(tensor.shape, i) : i;
-    const Exact value = decode(type, tensor.bytes.data() + position * type.bytes);
-    if (!keeps_meaning(value, target)) return unconvertible(value, own, tensor.shape, i, target);
-    write_element(array.bytes().data(), target, i, value);
-  }
+  LZ_RETURN_IF_ERROR(check_stored(tensor));
+  LZ_ASSIGN_OR_RETURN(Array array, Array::zeros(dtype.value_or(nearest_dtype(tensor.type)), tensor.shape));
+  LZ_RETURN_IF_ERROR(convert_into(tensor, array));
   return array;
+}
+
+absl::Status convert_into(const StoredTensor& tensor, const Array& target) {
+  return convert_range(tensor, 0, tensor.shape.elements(), target.dtype(), target.bytes().data());
+}
+
+absl::Status convert_in_pieces(const StoredTensor& tensor, DType dtype,
+                               absl::FunctionRef<absl::Status(std::string_view piece)> take) {
+  constexpr int64_t kPieceElements = 1 << 15;
+  const int64_t total = tensor.shape.elements();
+  std::vector<std::byte> piece;
+  for (int64_t first = 0; first < total; first += kPieceElements) {
+    const int64_t count = std::min(kPieceElements, total - first);
+    piece.resize(count * size_of(dtype));
+    LZ_RETURN_IF_ERROR(convert_range(tensor, first, count, dtype, piece.data()));
+    LZ_RETURN_IF_ERROR(take({reinterpret_cast<const char*>(piece.data()), piece.size()}));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace lazuli

@@ -17,7 +17,9 @@ SOURCE = HERE.parents[1]
 BUILD = Path(sys.argv[1]).resolve()
 PAGES = [SOURCE / "README.md", SOURCE / "CONTRIBUTING.md", *sorted(SOURCE.glob("docs/*.md"))]
 # These need a download, a GPU or minutes. Other tests run the examples among them.
-NOT_RUN = re.compile(r"^(python |build/gpu-check|build/examples/(classify|fine_tune) |.*build/tests/ops_tests|sudo ).*", re.M)
+NOT_RUN = re.compile(
+    r"^(python |build/gpu-check|build/examples/(classify|fine_tune) |.*build/tests/ops_tests|sudo |lazuli \w+ minilm).*", re.M
+)
 
 # Runs are cut short, and there is no GPU and no cluster.
 FAKES = f"""
@@ -78,6 +80,8 @@ def furnish(folder: Path, page: Path) -> None:
     x = ("<f4", (4, 128, 2), 4 * 256) if page.name == "onnx.md" else ("<f4", (4, 784), 4 * 784)
     for name in ("train.npz", "test.npz", "inputs.npz"):
         write_npz(folder / name, x=x, label=("<i4", (4,), 4))
+    for name in ("train.csv", "test.csv"):
+        (folder / name).write_text("".join(f"pixel{i}," for i in range(784)) + "kind\n" + "0," * 784 + "3\n")
     for graph, name in (("net.json", "network"), ("examples/chess/deep.json", "deep")):
         subprocess.run([BUILD / "lazuli", "convert", graph, "--out", f"{name}.safetensors"], cwd=folder, check=True)
 

@@ -11,6 +11,7 @@
 #include "lazuli/base/text.h"
 #include "lazuli/compiler/compiled_program.h"
 #include "lazuli/device/runtime/fault_status.h"
+#include "lazuli/io/arrays/stored_tensor.h"
 #include "lazuli/train/data/batch_kinds.h"
 #include "lazuli/train/data/data_set.h"
 #include "lazuli/train/data/shuffle_buffer.h"
@@ -49,19 +50,13 @@ std::span<const Arrays> groups_in(const Data& data) {
 /// The hash of the bytes that `values` have in `dtype`, whatever type they are kept in.
 absl::StatusOr<uint64_t> hash_as(DType dtype, const Array& values, uint64_t seed) {
   if (values.dtype() == dtype) return XXH3_64bits_withSeed(values.bytes().data(), values.bytes().size(), seed);
-  if (values.shape().rank() == 0) {
-    LZ_ASSIGN_OR_RETURN(const Array scalar, values.as(dtype));
-    return hash_as(dtype, scalar, seed);
-  }
 
-  constexpr int64_t kRowsAtOnce = 256;
   const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(), XXH3_freeState);
   XXH3_64bits_reset_withSeed(state.get(), seed);
-  for (int64_t first = 0; first < values.shape()[0]; first += kRowsAtOnce) {
-    LZ_ASSIGN_OR_RETURN(const Array rows, values.rows(first, std::min(first + kRowsAtOnce, values.shape()[0])));
-    LZ_ASSIGN_OR_RETURN(const Array piece, within(formatted("from row %d on", first), rows.as(dtype)));
-    XXH3_64bits_update(state.get(), piece.bytes().data(), piece.bytes().size());
-  }
+  LZ_RETURN_IF_ERROR(convert_in_pieces(as_stored(values), dtype, [&](std::string_view piece) {
+    XXH3_64bits_update(state.get(), piece.data(), piece.size());
+    return absl::OkStatus();
+  }));
   return XXH3_64bits_digest(state.get());
 }
 
