@@ -8,6 +8,7 @@ namespace {
 
 constexpr const char* kCommonGroup = "Common options";
 constexpr const char* kImportGroup = "ONNX models";
+constexpr const char* kHeadGroup = "A new head";
 constexpr const char* kTableGroup = "Tables";
 
 void add_mode(CLI::App& command, std::string& mode, const std::vector<std::string>& modes, const char* help) {
@@ -46,6 +47,24 @@ void add_loss_flags(CLI::App& command, LossFlags& flags) {
       ->type_name("N")
       ->needs(loss)
       ->group(kImportGroup);
+}
+
+void add_head_flags(CLI::App& command, HeadFlags& flags) {
+  CLI::Option* const head =
+      add_count(command, "--head", flags.outputs, 1, "Replace the outputs by a new affine layer with N logits");
+  head->group(kHeadGroup);
+  for (CLI::Option* option : {
+           command.add_option("--head-on", flags.features, "The tensor that it reads [the only output]")
+               ->type_name("NAME"),
+           add_choice<Pooling>(command, "--pool", flags.pooling, kPoolingNames, "Over the tokens or pixels [mean]"),
+           command.add_option("--mask", flags.mask, "The input that is 0 at the padding, or none [attention_mask]")
+               ->type_name("NAME"),
+           command
+               .add_option("--feature-axis", flags.feature_axis, "The axis that is not pooled [the last; 1 in images]")
+               ->type_name("N"),
+       }) {
+    option->needs(head)->group(kHeadGroup);
+  }
 }
 
 }  // namespace
@@ -104,6 +123,7 @@ CLI::Option* add_graph_argument(CLI::App& command, std::string& graph) {
 void add_graph_flags(CLI::App& command, CommonFlags& flags) {
   add_graph_argument(command, flags.graph);
   add_dim_flag(command, flags.dims);
+  add_head_flags(command, flags.head);
   add_loss_flags(command, flags.loss);
   add_count<uint64_t, uint64_t>(command, "--seed", flags.seed, 0, "For initial parameters and shuffling [0]")
       ->group(kCommonGroup);

@@ -1,21 +1,12 @@
 #include "lazuli/executor/common/attached_loss.h"
 
 #include <algorithm>
-#include <numeric>
 #include <vector>
-#include "lazuli/device/tensor/shape_rules.h"
+
+#include "lazuli/executor/common/chosen_tensor.h"
 
 namespace lazuli::executor {
 namespace {
-
-absl::StatusOr<TensorRef> find_prediction(const Graph& graph, const std::string& name) {
-  if (name.empty() && graph.outputs().size() != 1)
-    return invalid("the graph has %d outputs, so --prediction has to name a tensor", graph.outputs().size());
-  TensorRef prediction = name.empty() ? graph.outputs()[0] : graph.find(name);
-  if (!prediction.valid()) return invalid("the graph has no tensor %s", quote(name));
-  if (!is_float(prediction.dtype())) return invalid("%s is not floats", quote(prediction.name()));
-  return is_narrow(prediction.dtype()) ? cast(prediction, DType::kF32) : prediction;
-}
 
 TensorRef mean_within_samples(const TensorRef& x) {
   std::vector<int64_t> axes;
@@ -56,26 +47,10 @@ absl::StatusOr<int64_t> find_class_axis(const TensorRef& prediction, const LossF
   return fits_axis_1 ? 1 : axis;
 }
 
-TensorRef with_axis_last(const TensorRef& x, int64_t axis) {
-  const int64_t rank = x.shape().rank();
-  if (axis == rank - 1) return x;
-  std::vector<int64_t> order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
-  return transpose(x, order);
-}
-
-absl::StatusOr<TensorRef> add_target(Graph graph, const std::string& name, const TensorType& type, bool may_exist) {
+absl::StatusOr<TensorRef> add_target(const Graph& graph, const std::string& name, const TensorType& type,
+                                     bool may_exist) {
   TensorRef target = graph.find(name);
-  if (!target.valid()) {
-    // An input cannot have an expression as a size, so it gets a dimension of its own, which each run checks.
-    Shape own = type.shape;
-    for (int axis = 0; axis < own.rank(); ++axis) {
-      if (!own.dim(axis).is_fixed() && own.dim(axis).name().empty())
-        own = with_size(own, axis, Dim(formatted("%s:%d", name, axis)));
-    }
-    return ensure_shape(graph.input(name, own, type.dtype), type.shape);
-  }
+  if (!target.valid()) return add_input_like(graph, name, type);
   if (may_exist && target.type() == type) return target;
   if (may_exist && target.shape() == type.shape && is_float(target.dtype()) == is_float(type.dtype))
     return cast(target, is_float(type.dtype) ? type.dtype : DType::kI64);
@@ -116,15 +91,14 @@ absl::StatusOr<TensorRef> add_loss_of_values(const TensorRef& prediction, const 
 
 absl::Status attach_loss(Graph graph, const LossFlags& flags, FindShape shape_in_data) {
   if (graph.loss().valid()) return invalid("the graph has a loss already");
-  const bool has_classes = flags.kind == LossKind::kCrossEntropy || flags.kind == LossKind::kNll;
-  if (flags.class_axis && !has_classes) return invalid("this loss has no classes for --class-axis");
-  LZ_ASSIGN_OR_RETURN(const TensorRef prediction, find_prediction(graph, flags.prediction));
+  if (flags.class_axis && !has_classes(flags)) return invalid("this loss has no classes for --class-axis");
+  LZ_ASSIGN_OR_RETURN(const TensorRef prediction, choose_floats(graph, flags.prediction, "--prediction"));
   if (flags.kind == LossKind::kOutput) {
     graph.set_loss(prediction);
     return graph.status();
   }
-  LZ_ASSIGN_OR_RETURN(const TensorRef loss, has_classes ? add_loss_of_classes(prediction, flags, shape_in_data)
-                                                        : add_loss_of_values(prediction, flags));
+  LZ_ASSIGN_OR_RETURN(const TensorRef loss, has_classes(flags) ? add_loss_of_classes(prediction, flags, shape_in_data)
+                                                               : add_loss_of_values(prediction, flags));
   graph.set_loss(name_if_free("loss", loss));
   return graph.status();
 }

@@ -23,6 +23,10 @@ struct LossFlags {
   std::optional<int64_t> class_axis;
 };
 
+inline bool has_classes(const LossFlags& flags) {
+  return flags.kind == LossKind::kCrossEntropy || flags.kind == LossKind::kNll;
+}
+
 /// The shape that the data gives a tensor, if it has one of that name.
 using FindShape = absl::FunctionRef<std::optional<Shape>(const std::string& name)>;
 

@@ -60,7 +60,12 @@ absl::StatusOr<Graph> open_graph(const CommonFlags& flags, const DataFiles& data
     const auto shapes = shapes_in(data).value_or(std::map<std::string, Shape>());
     return shapes.contains(name) ? std::optional(shapes.at(name)) : std::nullopt;
   };
-  if (flags.loss.kind) LZ_RETURN_IF_ERROR(within("--loss", attach_loss(graph, flags.loss, shape_in_data)));
+  if (flags.head.outputs) LZ_RETURN_IF_ERROR(within("--head", attach_head(graph, flags.head)));
+
+  // A new head has its classes last, whatever the shape of the labels.
+  LossFlags loss = flags.loss;
+  if (flags.head.outputs && has_classes(loss) && !loss.class_axis && loss.prediction.empty()) loss.class_axis = -1;
+  if (loss.kind) LZ_RETURN_IF_ERROR(within("--loss", attach_loss(graph, loss, shape_in_data)));
   return graph;
 }
 

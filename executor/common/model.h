@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 
+#include "lazuli/executor/common/attached_head.h"
 #include "lazuli/executor/common/attached_loss.h"
 #include "lazuli/lazuli.h"
 
@@ -13,6 +14,7 @@ namespace lazuli::executor {
 struct CommonFlags {
   std::string graph;
   std::map<std::string, int64_t> dims;
+  HeadFlags head;
   LossFlags loss;
   uint64_t seed = 0;
   int optimization = 1;
