@@ -21,6 +21,7 @@
 #include "lazuli/io/files/files.h"
 #include "lazuli/io/graph_file.h"
 #include "lazuli/io/narrow_weights.h"
+#include "lazuli/io/state_pairs.h"
 #include "lazuli/io/tables/table_file.h"
 #include "lazuli/io/trace_file.h"
 #include "lazuli/ops/custom.h"

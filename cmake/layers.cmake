@@ -8,13 +8,15 @@ set(layers
     base/platform base
     device/tensor device device/kernel device/passes/decomposition device/passes device/runtime
     graph
-    ops/shape ops/elementwise ops/reduction ops/sparse ops/indexing ops/linear ops/loss ops/nn ops
+    ops/shape ops/elementwise ops/reduction ops/control ops/sparse ops/indexing ops/selection ops/linear ops/loss ops/nn
+    ops/signal ops/quantized ops
     compiler/rewrite compiler/passes compiler
     backends/host backends/reference backends/conformance backends/plugin
     backends/cpu/simd backends/cpu/runtime backends/cpu/elementwise backends/cpu/gemm backends/cpu/conv
     backends/cpu/sparse backends/cpu/schedule backends/cpu/tables backends/cpu backends
     backends/gpu/runtime backends/gpu/codegen backends/gpu backends/cuda backends/opencl
-    io/files io/arrays io/tables io io/onnx/values io/onnx/model io/onnx/operators io/onnx
+    io/files io/arrays io/tables io io/onnx/values io/onnx/model io/onnx/operators io/onnx/layers
+    io/onnx/control io/onnx
     train/optim train/data train/distributed train/step train
     chess/board chess/formats chess/features chess/features/sets chess chess/nets
     recipe

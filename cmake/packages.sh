@@ -6,7 +6,7 @@ set -eu
 case "$1" in
   build) packages="g++ make cmake pkgconf libabsl-dev libhwy-dev nlohmann-json3-dev libcli11-dev libxxhash-dev
                    libzip-dev zlib1g-dev liblzma-dev libzstd-dev libtomlplusplus-dev libcsv-dev
-                   doctest-dev xz-utils libonnx-dev libprotobuf-dev" ;;
+                   libpcre2-dev doctest-dev xz-utils libonnx-dev libprotobuf-dev" ;;
   opencl) packages="ocl-icd-opencl-dev libclblast-dev pocl-opencl-icd oclgrind" ;;
   mpi) packages="libopenmpi-dev openmpi-bin" ;;
   mpich) packages="libmpich-dev mpich" ;;  # Where both are installed, Open MPI stays the default.

@@ -4,12 +4,15 @@
 #include <unordered_map>
 #include <utility>
 
+#include "lazuli/base/random.h"
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/compiler/parameter_store.h"
 #include "lazuli/compiler/pipeline.h"
+#include "lazuli/compiler/state_layout.h"
 #include "lazuli/device/tensor/samples.h"
 #include "lazuli/graph/basic_operations.h"
+#include "lazuli/ops/nn/composites.h"
 
 namespace lazuli {
 absl::StatusOr<std::vector<int>> find_outputs(const Graph& graph, const CompileOptions& options) {
@@ -36,17 +39,23 @@ absl::StatusOr<Program> CompiledProgram::compile(const Graph& graph, const Param
       new CompiledProgram(graph, outputs, {parameters, state, options, std::move(cut_tail)}));
   const Computation source = {graph, roots_of(data, outputs)};
   LZ_ASSIGN_OR_RETURN(compiled->queue_, device.backend()->make_queue());
-  LZ_RETURN_IF_ERROR(compiled->declare_inputs(source));
-  LZ_RETURN_IF_ERROR(compiled->declare_random_key());
+  const bool keeps_state = !data.kept.empty() && !options.training && data.updates.empty();
+  Computation needed = source;
+  for (const auto& [input, next] : keeps_state ? data.kept : std::vector<GraphData::Update>())
+    needed.roots.push_back(next);
+  LZ_RETURN_IF_ERROR(compiled->declare_inputs(needed));
+  LZ_RETURN_IF_ERROR(compiled->declare_random_key(data));
 
+  StatefulComputation stateful = {data.kept.empty() || keeps_state ? source : without_state(source)};
+  if (keeps_state) {
+    LZ_ASSIGN_OR_RETURN(stateful, lay_out_state(source, options.optimize));
+  }
   compiled->segments_ =
-      std::make_unique<SegmentSequence>(source, outputs.size(), compiled->bindings_, compiled->shared_);
+      std::make_unique<SegmentSequence>(stateful, outputs.size(), compiled->bindings_, compiled->shared_);
   LZ_RETURN_IF_ERROR(compiled->segments_->compile_on_trial());
   LZ_RETURN_IF_ERROR(compiled->prepare());
 
-  Program program(std::move(compiled));
-  program.set_random_key({});
-  return program;
+  return Program(std::move(compiled));
 }
 
 CompiledProgram::CompiledProgram(const Graph& graph, const std::vector<int>& outputs, SharedBySegments shared)
@@ -64,19 +73,26 @@ absl::Status CompiledProgram::declare_inputs(const Computation& source) {
   std::vector<bool> needed = graph.ancestors(source.roots);
 
   // An input may be needed only for the size that it gives a free dimension.
-  for (const Dim name : dims_of(source)) {
+  Dims dims;
+  for (int index = 0; index < graph.size(); ++index) {
+    if (needed[index]) add_dims_to(dims, graph.nodes[index]);
+  }
+  const std::vector<TensorRef> inputs = source.graph.inputs();
+  for (const Dim name : dims) {
     std::vector<int> sources;
-    for (int index = 0; index < graph.size(); ++index) {
-      const Node& node = graph.nodes[index];
-      if (node.kind == NodeKind::kInput && std::ranges::count(node.type.shape.sizes(), name.size()) > 0)
-        sources.push_back(index);
+    for (const TensorRef& input : inputs) {
+      if (std::ranges::count(GraphData::node_behind(input).type.shape.sizes(), name.size()) > 0)
+        sources.push_back(GraphData::node_of(input));
     }
-    if (std::ranges::none_of(sources, [&](int input) -> bool { return needed[input]; })) needed[sources.at(0)] = true;
+    if (!sources.empty() && std::ranges::none_of(sources, [&](int input) -> bool { return needed[input]; }))
+      needed[sources[0]] = true;
   }
 
   for (int index = 0; index < graph.size(); ++index) {
     const Node& node = graph.nodes[index];
-    if (node.kind == NodeKind::kInput) {
+    if (node.kind == NodeKind::kInput && graph.is_kept(index)) {
+      bindings_.declare_state(node.name, node.type);
+    } else if (node.kind == NodeKind::kInput) {
       bindings_.declare(node.name, node.type, needed[index]);
       if (needed[index] && !node.name.starts_with(kReservedPrefix)) inputs_.push_back({node.name, node.type});
     }
@@ -89,6 +105,7 @@ absl::Status CompiledProgram::declare_optional_input(const GraphData& graph, int
   const Node& node = graph.nodes[index];
   LZ_ASSIGN_OR_RETURN(const Buffer parameter, ParameterStore::of(shared_.parameters).find(node.name));
 
+  LZ_RETURN_IF_ERROR(parameter.make_own());
   InputBindings::Default fallback = {.parameter = parameter, .parameter_name = node.name, .is_read = is_needed};
   fallback.is_trained = std::ranges::count(graph.updates, index, &GraphData::Update::state) > 0;
   if (node.imported.is_folded) {
@@ -101,16 +118,28 @@ absl::Status CompiledProgram::declare_optional_input(const GraphData& graph, int
   return absl::OkStatus();
 }
 
-absl::Status CompiledProgram::declare_random_key() {
+absl::Status CompiledProgram::declare_random_key(const GraphData& graph) {
+  const bool draws_in_inference = !shared_.options.training && std::ranges::any_of(graph.nodes, is_a<RandomTensor>);
+  if (draws_in_inference) random_runs_ = 0;
   LZ_ASSIGN_OR_RETURN(random_key_, Array::zeros(DType::kI32, {2}));
-  bindings_.declare(kRandomKeyName, random_key_.type(), /*required=*/shared_.options.training);
+  write_random_key({});
+  bindings_.declare(kRandomKeyName, random_key_.type(), /*required=*/shared_.options.training || draws_in_inference);
   return bindings_.bind(kRandomKeyName, random_key_);
+}
+
+/// Kernels get two words: a hash of the seed and the step, and the index of the first sample.
+void CompiledProgram::write_random_key(const RandomKey& key) {
+  const std::string_view step_bytes(reinterpret_cast<const char*>(&key.step), sizeof key.step);
+  const std::span<int32_t> words = random_key_.values<int32_t>();
+  words[0] = static_cast<int32_t>(Random(key.seed, step_bytes).bits());
+  words[1] = static_cast<int32_t>(key.first_sample);
 }
 
 absl::Status CompiledProgram::prepare() {
   // The defaults of optional inputs have no address before the first run.
-  if (dims().empty() || shared_.options.training || bindings_.has_defaults()) return absl::OkStatus();
+  if (segments_->has_one_plan() || shared_.options.training || bindings_.has_defaults()) return absl::OkStatus();
   const auto lock = ParameterStore::of(shared_.parameters).lock_for_reading();
+  LZ_RETURN_IF_ERROR(ParameterStore::of(shared_.parameters).check_files());
   return segments_->prepare(next_weights_version());
 }
 
@@ -123,8 +152,8 @@ std::vector<NamedType> CompiledProgram::inputs_in(const Arrays& data) const {
 }
 
 absl::Status CompiledProgram::check_batch(int64_t batch) const {
-  if (!dims().empty()) return absl::OkStatus();  // It depends on the other sizes.
-  for (const OperationList::Step& step : segments_->first()->runner->operations().steps)
+  if (!segments_->has_one_plan()) return absl::OkStatus();  // It depends on the other sizes.
+  for (const OperationList::Step& step : segments_->last()->runner->operations().steps)
     LZ_RETURN_IF_ERROR(step.operation->check_batch(batch));
   return absl::OkStatus();
 }
@@ -137,13 +166,27 @@ uint64_t CompiledProgram::next_weights_version() {
   return ParameterStore::of(shared_.parameters).version();
 }
 
+absl::Status CompiledProgram::advance_state() {
+  if (!has_next_state_) return absl::OkStatus();
+  LZ_RETURN_IF_ERROR(wait());
+  segments_->state()->advance_state();
+  has_next_state_ = false;
+  return absl::OkStatus();
+}
+
 absl::Status CompiledProgram::feed(int64_t begin, int64_t end) {
   has_run_ = false;
-  LZ_ASSIGN_OR_RETURN(const CommonSizes* const bound, bindings_.sizes());
+  LZ_RETURN_IF_ERROR(advance_state());
+  if (random_runs_) write_random_key({.step = (*random_runs_)++});
+  LZ_ASSIGN_OR_RETURN(const CommonSizes* bound, bindings_.sizes());
   const int64_t samples = bound->size_of(kBatch).value_or(0);
   if (begin < 0 || begin > end || end > samples)
     return invalid("the samples from %d up to %d are not among the %d that are bound", begin, end, samples);
 
+  if (ValueStore* const state = segments_->state()) {
+    bound = &(with_state_ = *bound);
+    LZ_RETURN_IF_ERROR(state->add_state_sizes(with_state_, *queue_));
+  }
   sizes_.clear();
   for (const Dim name : dims()) sizes_.push_back(name == kBatch ? end - begin : bound->size_of(name).value_or(0));
   if (!sizes_.empty()) LZ_RETURN_IF_ERROR(segments_->select(sizes_));
@@ -153,24 +196,30 @@ absl::Status CompiledProgram::feed(int64_t begin, int64_t end) {
 absl::Status CompiledProgram::launch(int64_t begin, int64_t end) {
   LZ_RETURN_IF_ERROR(feed(begin, end));
   ParameterStore& store = ParameterStore::of(shared_.parameters);
+  LZ_RETURN_IF_ERROR(store.check_files());
 
   // Other programs may read the parameters while this one computes, but not while it commits.
   {
     const auto lock = store.lock_for_reading();
-    LZ_RETURN_IF_ERROR(segments_->compute(next_weights_version()));
+    if (absl::Status status = segments_->compute(next_weights_version(), *queue_); !status.ok()) {
+      // A fault of an earlier segment is the cause, and must not stay for the next run.
+      LZ_RETURN_IF_ERROR(segments_->wait());
+      return status;
+    }
   }
-  if (Runner& runner = *segments_->first()->runner; !runner.operations().updates.empty()) {
+  if (Runner& runner = *segments_->last()->runner; !runner.operations().updates.empty()) {
     const auto lock = store.lock_for_writing();
     LZ_RETURN_IF_ERROR(runner.commit());
   }
 
   has_run_ = true;
+  has_next_state_ = segments_->state() != nullptr;
   return absl::OkStatus();
 }
 
 absl::Status CompiledProgram::wait() {
   absl::Status status = segments_->wait();
-  if (!status.ok()) has_run_ = false;
+  if (!status.ok()) has_run_ = has_next_state_ = false;
   return status;
 }
 

@@ -39,7 +39,7 @@ class CompiledProgram {
   /// Puts the unbatched inputs on the device and computes nothing, so that a tail can run on its own.
   absl::Status feed_without_samples() { return feed(0, 0); }
   /// That of the sizes which were fed last, or before that of a trial. It is null if there is none.
-  ProgramTail* tail() const { return segments_->first() != nullptr ? segments_->first()->tail.get() : nullptr; }
+  ProgramTail* tail() const { return segments_->last() != nullptr ? segments_->last()->tail.get() : nullptr; }
   /// The free dimensions for whose sizes it is compiled.
   const Dims& dims() const { return segments_->dims(); }
   /// Makes the program for these sizes of dims() the current one, and compiles it if it is new.
@@ -53,9 +53,12 @@ class CompiledProgram {
   /// Declares the inputs of the source's graph.
   absl::Status declare_inputs(const Computation& source);
   absl::Status declare_optional_input(const GraphData& graph, int index, bool is_needed);
-  absl::Status declare_random_key();
+  absl::Status declare_random_key(const GraphData& graph);
+  void write_random_key(const RandomKey& key);
   /// With free dimensions, does now what the runs at all sizes share.
   absl::Status prepare();
+  /// Lets the state take the next values of the last run, if that has succeeded.
+  absl::Status advance_state();
   absl::Status feed(int64_t begin, int64_t end);
   uint64_t next_weights_version();
 
@@ -81,6 +84,12 @@ class CompiledProgram {
   /// Whether the last launch has results, as far as is known.
   bool has_run_ = false;
   Array random_key_;
+  /// Counts the runs of inference with random tensors, until the caller sets a key.
+  std::optional<int64_t> random_runs_;
+  /// The sizes of the inputs and of the state. It is kept for its memory.
+  CommonSizes with_state_;
+  /// Whether the last launch has computed next values that the state has yet to take.
+  bool has_next_state_ = false;
   /// For reading an output in another type. It only grows.
   std::vector<std::byte> unconverted_;
   uint64_t runs_without_defaults_ = 0;

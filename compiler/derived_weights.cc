@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "lazuli/base/status.h"
+#include "lazuli/device/kernel/host_operations.h"
 #include "lazuli/device/kernel/recording.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/ops/elementwise/conversion.h"
@@ -20,6 +21,11 @@ namespace {
 /// When a tensor's values change, from the rarest to the most frequent. The steps that compute constants are put in
 /// both parts, so that each part can fuse them into its own kernels.
 enum class Changes : uint8_t { kNever, kWithParameters, kWithRun };
+
+template <typename... Classes>
+bool is_step_of(const OperationList::Step& step) {
+  return (... || (dynamic_cast<const Classes*>(step.operation.get()) != nullptr));
+}
 
 bool reads_batch_size(const OperationList& list, const OperationList::Step& step, Plan& scratch) {
   const Limits no_limits;
@@ -45,7 +51,7 @@ std::vector<Changes> classify(const OperationList& list, absl::FunctionRef<bool(
   for (const OperationList::Step& step : list.steps) {
     Changes most = Changes::kNever;
     for (const int input : step.inputs) most = std::max(most, changes[input]);
-    if (dynamic_cast<const EachRun*>(step.operation.get()) != nullptr) most = Changes::kWithRun;
+    if (is_step_of<EachRun, Loop>(step)) most = Changes::kWithRun;
     for (const int output : step.outputs) most = std::max(most, changes[output]);
     if (most != Changes::kWithRun && reads_batch_size(list, step, scratch)) most = Changes::kWithRun;
     for (const int output : step.outputs) changes[output] = most;
@@ -53,40 +59,45 @@ std::vector<Changes> classify(const OperationList& list, absl::FunctionRef<bool(
   return changes;
 }
 
-template <typename... Classes>
-bool is_step_of(const OperationList::Step& step) {
-  return (... || (dynamic_cast<const Classes*>(step.operation.get()) != nullptr));
-}
-
-/// Marks the wide forms of narrow weights that only matmuls and look-ups read. Those take the narrow weights in their
-/// place, so a wide copy that is kept would only undo the saving.
-std::vector<bool> find_widened_weights(const OperationList& list) {
+/// Marks the forms of weights that their readers can do without, so that keeping them would only waste memory. Matmuls
+/// and look-ups take narrow weights in place of wide ones, and a back end that packs a matrix transposes it on the way.
+std::vector<bool> find_weights_read_at_source(const OperationList& list, const Limits& limits) {
   const auto rearranges = is_step_of<Copy, Reshape, Transpose>;
-  std::vector<bool> has_other_readers(list.tensors.size());
-  for (const OperationList::Step& step : std::views::reverse(list.steps)) {
-    const bool reads_narrow = is_step_of<Matmul, Embedding, SparseMatmul, Gather, EachRun>(step) ||
-                              (rearranges(step) && !has_other_readers[step.outputs[0]]);
-    for (const int input : step.inputs) has_other_readers[input] = has_other_readers[input] || !reads_narrow;
-  }
+  // For each tensor, whether only such steps read it, be it through rearrangements.
+  const auto find_read_only_by = [&](bool (*is_reader)(const OperationList::Step&)) {
+    std::vector<bool> found(list.tensors.size(), true);
+    for (const OperationList::Step& step : std::views::reverse(list.steps)) {
+      const bool fits = is_reader(step) || (rearranges(step) && found[step.outputs[0]]);
+      for (const int input : step.inputs) found[input] = found[input] && fits;
+    }
+    return found;
+  };
+  const std::vector<bool> can_be_narrow =
+      find_read_only_by(is_step_of<Matmul, Embedding, SparseMatmul, Gather, EachRun>);
+  const std::vector<bool> is_only_multiplied = find_read_only_by(is_step_of<Matmul>);
 
-  std::vector<bool> is_widened(list.tensors.size());
+  std::vector<bool> is_skipped(list.tensors.size());
   for (const OperationList::Step& step : list.steps) {
-    if (step.inputs.size() != 1 || has_other_readers[step.outputs[0]]) continue;
-    const DType from = list.tensors[step.inputs[0]].type.dtype;
-    const bool widens =
-        is_step_of<Cast>(step) && is_narrow(from) && list.tensors[step.outputs[0]].type.dtype == widened(from);
-    is_widened[step.outputs[0]] = widens || (rearranges(step) && is_widened[step.inputs[0]]);
+    if (step.inputs.size() != 1 || !can_be_narrow[step.outputs[0]]) continue;
+    const TensorInfo& from = list.tensors[step.inputs[0]];
+    const TensorType& to = list.tensors[step.outputs[0]].type;
+    const bool widens = is_step_of<Cast>(step) && is_narrow(from.type.dtype) && to.dtype == widened(from.type.dtype);
+    const bool is_packed = limits.packs_weights && is_only_multiplied[step.outputs[0]] &&
+                           from.role == TensorRole::kExternal && to.shape.rank() == 2 &&
+                           to.bytes() >= kLargeWeightBytes;
+    is_skipped[step.outputs[0]] = widens || (rearranges(step) && (is_packed || is_skipped[step.inputs[0]]));
   }
-  return is_widened;
+  return is_skipped;
 }
 
 }  // namespace
 
-Derivation Derivation::split_from(OperationList& operations, absl::FunctionRef<bool(const TensorInfo&)> is_parameter) {
+Derivation Derivation::split_from(OperationList& operations, const Limits& limits,
+                                  absl::FunctionRef<bool(const TensorInfo&)> is_parameter) {
   const std::vector<Changes> changes = classify(operations, is_parameter);
-  const std::vector<bool> is_widened = find_widened_weights(operations);
+  const std::vector<bool> is_skipped = find_weights_read_at_source(operations, limits);
   const auto is_derived = [&](int tensor) {
-    return changes[tensor] == Changes::kWithParameters && !is_widened[tensor];
+    return changes[tensor] == Changes::kWithParameters && !is_skipped[tensor];
   };
   Derivation derivation = {.operations = {.tensors = operations.tensors}};
   OperationList& part = derivation.operations;

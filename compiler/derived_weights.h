@@ -13,7 +13,8 @@ struct Derivation {
   /// Takes that part out of `operations`, in which its results become external tensors. There may be none. The
   /// parameters, and all that is computed from them alone, are marked is_steady. `is_parameter` is asked about each
   /// external tensor.
-  static Derivation split_from(OperationList& operations, absl::FunctionRef<bool(const TensorInfo&)> is_parameter);
+  static Derivation split_from(OperationList& operations, const Limits& limits,
+                               absl::FunctionRef<bool(const TensorInfo&)> is_parameter);
 
   /// Its tensors have the numbers that they have in the list that it was taken from.
   OperationList operations;

@@ -33,6 +33,11 @@ void InputBindings::declare(const std::string& name, const TensorType& type, boo
   inputs_.push_back({.name = name, .type = type, .required = required});
 }
 
+void InputBindings::declare_state(const std::string& name, const TensorType& type) {
+  declare(name, type, /*required=*/false);
+  inputs_.back().is_state = true;
+}
+
 void InputBindings::declare_optional(const std::string& name, const TensorType& type, Default fallback) {
   declare(name, type, /*required=*/false);
   inputs_.back().fallback = std::move(fallback);
@@ -61,6 +66,7 @@ absl::Status InputBindings::bind(std::string_view name, Values values,
   has_sizes_ = false;
   input->values = {};
   input->is_uploaded = false;
+  if (input->is_state) return invalid("%s is state, which the program keeps itself", quote(name));
   if (input->fallback && input->fallback->is_trained)
     return invalid("input %s is a weight that is being trained, so it cannot be fed unless it is frozen", quote(name));
 

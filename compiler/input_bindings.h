@@ -21,6 +21,9 @@ class InputBindings {
 
   /// A `required` input has to be bound, even if only its sizes are used.
   void declare(const std::string& name, const TensorType& type, bool required);
+  /// Nothing can be bound to it.
+  void declare_state(const std::string& name, const TensorType& type);
+
   /// What an optional input stands for while nothing is bound to it.
   struct Default {
     /// The parameter that holds the default. Its type may differ from that of the input.
@@ -70,6 +73,7 @@ class InputBindings {
     std::string name;
     TensorType type;
     bool required = false;
+    bool is_state = false;
     Values values;
     /// Their type, and their shape in numbers.
     TensorType given;

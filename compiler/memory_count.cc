@@ -55,7 +55,7 @@ double MemoryCount::bytes_of(const Parameters& tensors) const {
 double MemoryCount::add_packed_weights(const Runner& runner, int64_t batch) {
   // Back ends count in integers. A batch beyond this one needs more working memory than any machine has.
   constexpr int64_t kMaxCountedBatch = int64_t{1} << 32;
-  const BackendMemory own = runner.executable().memory(std::min(batch, kMaxCountedBatch));
+  const BackendMemory own = runner.backend_memory(std::min(batch, kMaxCountedBatch));
   use_.packed_weights += own.packed_weights;
   return own.scratch;
 }

@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "lazuli/base/file_bytes.h"
 #include "lazuli/compiler/parameters.h"
 #include "lazuli/device/runtime/buffer.h"
 #include "lazuli/graph/graph_data.h"
@@ -26,6 +27,9 @@ class ParameterStore {
   /// The set of buffers never changes, so this needs no lock; their contents do.
   const std::map<std::string, Buffer, std::less<>>& buffers() const { return buffers_; }
   absl::StatusOr<Buffer> find(std::string_view name) const;
+  /// Fails if a file in which parameters lie has been written to.
+  absl::Status check_files() const;
+
   /// For each parameter that an importer has renamed, its name in the model.
   const std::map<std::string, std::string>& aliases() const { return aliases_; }
   /// The names of the tensors that an importer has tied to a parameter, because they are copies of it.
@@ -49,6 +53,8 @@ class ParameterStore {
  private:
   Device device_;
   std::map<std::string, Buffer, std::less<>> buffers_;
+  /// The buffers that started in each mapped file.
+  std::map<const FileBytes*, std::vector<Buffer>> in_files_;
   std::map<std::string, std::string> aliases_;
   std::set<std::string> tied_copies_;
   std::mutex turnstile_;

@@ -7,6 +7,7 @@
 #include "lazuli/base/text.h"
 #include "lazuli/compiler/parameter_store.h"
 #include "lazuli/device/kernel/arithmetic.h"
+#include "lazuli/device/runtime/buffer_memory.h"
 #include "lazuli/device/tensor/samples.h"
 
 namespace lazuli {
@@ -22,7 +23,7 @@ bool is_tied_copy(const GraphData& graph, const Node& node) {
 }
 
 absl::StatusOr<Buffer> initial_buffer(const Node& node, const Device& device, uint64_t seed) {
-  if (node.initial_values != nullptr) return Buffer::from(device, node.type.shape, *node.initial_values);
+  if (node.initial_values != nullptr) return Buffer::of_weights(device, *node.initial_values);
   Random random(seed, node.name);
   return Buffer::filled(device, node.type, /*batch=*/0, [&](const Array& piece) {
     void* const elements = piece.bytes().data();
@@ -47,10 +48,20 @@ absl::StatusOr<Parameters> ParameterStore::create(const Graph& graph, NodeKind k
     if (is_tied_copy(GraphData::of(graph), node)) store->tied_copies_.insert(node.name);
     if (node.kind != kind) continue;
     LZ_ASSIGN_OR_RETURN(Buffer buffer, within(parameter_label(node.name), initial_buffer(node, device, seed)));
+    const FileBytes* const file = buffer.storage().file();
+    if (file != nullptr) store->in_files_[file].push_back(buffer);
     store->buffers_.emplace(node.name, std::move(buffer));
     if (!node.imported.alias.empty()) store->aliases_.emplace(node.name, node.imported.alias);
   }
   return Parameters(std::move(store));
+}
+
+absl::Status ParameterStore::check_files() const {
+  const auto is_still_there = [](const Buffer& buffer) { return buffer.storage().file() != nullptr; };
+  for (const auto& [file, buffers] : in_files_) {
+    if (std::ranges::any_of(buffers, is_still_there)) LZ_RETURN_IF_ERROR(file->check_unchanged());
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Buffer> ParameterStore::find(std::string_view name) const {

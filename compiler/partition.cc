@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <ranges>
 #include <set>
 #include <utility>
@@ -11,6 +12,10 @@
 #include "lazuli/compiler/row_nodes.h"
 #include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/graph/basic_operations.h"
+#include "lazuli/graph/free_dimensions.h"
+#include "lazuli/graph/loop.h"
+#include "lazuli/ops/control/sizes.h"
+#include "lazuli/ops/nn/composites.h"
 #include "lazuli/ops/shape/concat.h"
 #include "lazuli/ops/shape/reshape.h"
 #include "lazuli/ops/shape/sum_to.h"
@@ -22,6 +27,7 @@ bool have_same_operation(const Node& a, const Node& b) {
   if (a.operation == b.operation) return true;
   if (a.operation == nullptr || b.operation == nullptr || a.operation->is_custom || b.operation->is_custom)
     return false;
+  if (is_a<RandomTensor>(a)) return false;
   if (a.operation->name != b.operation->name || a.operation->attributes != b.operation->attributes) return false;
   return primitive_of(a) == nullptr ? primitive_of(b) == nullptr && !a.operation->name.empty()
                                     : primitive_of(b) != nullptr && primitive_of(a)->equals(*primitive_of(b));
@@ -49,19 +55,19 @@ bool are_alike(const SegmentGraph& a, const SegmentGraph& b) {
 
 class Partitioner {
  public:
-  Partitioner(const Computation& source, std::span<const std::string> inputs)
-      : source_(source), graph_(GraphData::of(source.graph)), nodes_(source), inputs_(inputs), levels_(graph_.size()) {
+  Partitioner(const Computation& source, std::span<const std::string> inputs, RowNodes nodes, std::vector<int> levels)
+      : source_(source),
+        graph_(GraphData::of(source.graph)),
+        nodes_(std::move(nodes)),
+        inputs_(inputs),
+        levels_(std::move(levels)) {
     partition_.types.resize(inputs.size());
-    for (int index = 0; index < graph_.size(); ++index) {
-      for (const int input : graph_.nodes[index].inputs) {
-        const bool is_cut = !nodes_.is_constant[input] && nodes_.rows[input] != nodes_.rows[index];
-        levels_[index] = std::max(levels_[index], levels_[input] + (is_cut ? 1 : 0));
-      }
-    }
   }
 
-  Partition run() && {
+  /// `measurements` are computed beside the roots.
+  Partition run(const std::vector<int>& measurements = {}) && {
     for (const int root : source_.roots) partition_.results.push_back(value_of(root));
+    for (const int node : measurements) value_of(node);
     while (!wanted_.empty()) {
       const auto last = wanted_.extract(std::prev(wanted_.end()));
       add_call(last.key(), last.mapped());
@@ -73,6 +79,7 @@ class Partitioner {
  private:
   /// A level, and the sizes of the rows. Stages of one level do not depend on each other.
   using Stage = std::pair<int, Sizes>;
+
   Stage stage_of(int node) const { return {levels_[node], nodes_.rows[node]}; }
 
   /// The value in which the node's own stage leaves it.
@@ -89,6 +96,8 @@ class Partitioner {
   bool is_computed_in(const Stage& stage, int index) const {
     const Node& node = graph_.nodes[index];
     if (node.kind == NodeKind::kInput) return false;
+    // A stage has no value for these, or needs the node only in one branch.
+    if (is_tuple(node) || !node.loops.empty() || is_a<LoopEnd>(node) || levels_[index] > stage.first) return true;
     const bool is_view = node.inputs.empty() || is_a<Identity, Reshape, Transpose, Broadcast, Slice>(node);
     return nodes_.is_constant[index] || stage_of(index) == stage ||
            (is_view && stage.second.empty() && nodes_.rows[index].empty());
@@ -134,6 +143,13 @@ class Partitioner {
     for (const int output : outputs) {
       segment.computation.roots.push_back(copies.at(output));
       call.outputs.push_back(values_.at(output));
+      if (const auto& operation = graph_.nodes[output].operation; operation != nullptr && operation->measures)
+        call.measures.emplace_back(*operation->measures, values_.at(output));
+    }
+    // Only decomposing a random tensor adds this input.
+    if (const auto key = std::ranges::find(inputs_, kRandomKeyName); key != inputs_.end()) {
+      segment.inputs.push_back(*key);
+      call.inputs.push_back(static_cast<int>(key - inputs_.begin()));
     }
 
     // The calls come from the last to the first, and errors should name the nodes of the first.
@@ -156,16 +172,74 @@ class Partitioner {
   Partition partition_;
 };
 
+bool needs_whole_graph(const Node& node) { return node.kind == NodeKind::kGradient || node.kind == NodeKind::kState; }
+
+/// The level rises at each edge between a row segment and another.
+std::vector<int> levels_by_rows(const GraphData& graph, const RowNodes& nodes) {
+  std::vector<int> levels(graph.size());
+  for (int index = 0; index < graph.size(); ++index) {
+    for (const int input : graph.nodes[index].inputs) {
+      const bool is_cut = !nodes.is_constant[input] && nodes.rows[input] != nodes.rows[index];
+      levels[index] = std::max(levels[index], levels[input] + (is_cut ? 1 : 0));
+    }
+  }
+  return levels;
+}
+
+/// Each measurement comes as early as the sizes that it needs allow. With `hands_on`, any other node comes with the
+/// first measurement that surely needs it. The rest come last.
+std::vector<int> levels_by_data(const GraphData& graph, const std::vector<int>& measurements, bool hands_on) {
+  std::vector<int> earliest(graph.size());
+  for (int index = 0; index < graph.size(); ++index) {
+    for (const int input : graph.nodes[index].inputs) earliest[index] = std::max(earliest[index], earliest[input]);
+    for (const int measurement : measurements_in(graph, graph.nodes[index]))
+      earliest[index] = std::max(earliest[index], earliest[measurement] + 1);
+  }
+
+  std::vector<int> levels(graph.size(), static_cast<int>(measurements.size()));
+  for (const int measurement : measurements) levels[measurement] = earliest[measurement];
+  for (int index = graph.size() - 1; index >= 0 && hands_on; --index) {
+    if (is_a<Choice>(graph.nodes[index])) continue;
+    for (const int input : graph.nodes[index].inputs) levels[input] = std::min(levels[input], levels[index]);
+  }
+  return levels;
+}
+
 }  // namespace
+
+Partition partition_by_data(const Computation& source, std::span<const std::string> inputs, bool has_updates) {
+  const GraphData& graph = GraphData::of(source.graph);
+  const std::vector<bool> is_needed = graph.ancestors(source.roots);
+  std::vector<int> measurements = graph.measurements;
+  std::erase_if(measurements, [&](int node) { return !is_needed[node]; });
+
+  Computation with_measurements = source;
+  with_measurements.roots.insert(with_measurements.roots.end(), measurements.begin(), measurements.end());
+  RowNodes nodes(with_measurements);
+  nodes.rows.assign(graph.size(), {});
+
+  const bool stays_whole = has_updates || std::ranges::any_of(graph.nodes, needs_whole_graph);
+  std::vector<int> levels = levels_by_data(graph, measurements, /*hands_on=*/!stays_whole);
+  const Computation handed_on = {source.graph, has_updates ? std::vector<int>() : source.roots};
+  Partition partition = Partitioner(handed_on, inputs, std::move(nodes), std::move(levels)).run(measurements);
+  if (has_updates) {
+    SegmentCall& last =
+        partition.calls.emplace_back(SegmentCall{partition.segments.size(), std::vector<int>(inputs.size())});
+    std::iota(last.inputs.begin(), last.inputs.end(), 0);
+    partition.segments.push_back({source, {inputs.begin(), inputs.end()}});
+  }
+  return partition;
+}
 
 std::optional<Partition> partition_by_sizes(const Computation& source, std::span<const std::string> inputs) {
   const GraphData& graph = GraphData::of(source.graph);
-  const auto needs_whole_graph = [](const Node& node) {
-    return node.kind == NodeKind::kGradient || node.kind == NodeKind::kState;
-  };
-  if (std::ranges::any_of(graph.nodes, needs_whole_graph)) return std::nullopt;
+  if (std::ranges::any_of(graph.nodes, needs_whole_graph) || source.contains<LoopBegin, Choice>() ||
+      !graph.measurements.empty())
+    return std::nullopt;
 
-  Partition partition = Partitioner(source, inputs).run();
+  RowNodes nodes(source);
+  std::vector<int> levels = levels_by_rows(graph, nodes);
+  Partition partition = Partitioner(source, inputs, std::move(nodes), std::move(levels)).run();
   int64_t planned_for_each_size = 0;
   for (const SegmentGraph& segment : partition.segments) {
     if (segment.row_axes == 0) planned_for_each_size += GraphData::of(segment.computation.graph).size();

@@ -34,6 +34,8 @@ struct SegmentCall {
   size_t segment = 0;
   std::vector<int> inputs;
   std::vector<int> outputs;
+  /// Free dimensions whose sizes it finds, each with the value that holds it.
+  std::vector<std::pair<Dim, int>> measures;
 };
 
 struct Partition {
@@ -49,5 +51,12 @@ struct Partition {
 /// `inputs` names all inputs that `source` reads. There is no result unless cutting saves at least half of the planning
 /// for a new size, since kernels are neither fused nor tiled across a cut.
 std::optional<Partition> partition_by_sizes(const Computation& source, std::span<const std::string> inputs);
+
+/// Cuts `source` where a size depends on the data. Each call but the last ends with the sizes that the next one needs,
+/// and hands on what else it has computed. A graph without such sizes gives one call.
+///
+/// Gradients need their whole graph, so with those nothing is handed on. With updates there are no `results` either:
+/// the last segment is `source` itself.
+Partition partition_by_data(const Computation& source, std::span<const std::string> inputs, bool has_updates);
 
 }  // namespace lazuli

@@ -51,7 +51,7 @@ absl::StatusOr<std::string> list_after(std::string_view pass, const Graph& graph
   const auto list_kernels = [&](const OperationList& operations) {
     return list_kernels_after(pass, operations, mode.limits, mode.optimize);
   };
-  const Derivation derived = split_derived_weights(lowered.operations, GraphData::of(graph), options);
+  const Derivation derived = split_derived_weights(lowered.operations, GraphData::of(graph), mode);
   LZ_ASSIGN_OR_RETURN(std::string each_run, list_kernels(lowered.operations));
   if (derived.results.empty()) return each_run;
 

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "lazuli/base/status.h"
+#include "lazuli/compiler/outline_loops.h"
 #include "lazuli/compiler/passes/block_attention.h"
 #include "lazuli/compiler/passes/correct_centering.h"
 #include "lazuli/compiler/passes/decompose_attention.h"
@@ -12,12 +13,14 @@
 #include "lazuli/compiler/passes/fold_constants.h"
 #include "lazuli/compiler/passes/gather_sparse_terms.h"
 #include "lazuli/compiler/passes/isolate_gradient_targets.h"
+#include "lazuli/compiler/passes/multiply_quantized.h"
 #include "lazuli/compiler/passes/pool_before_activation.h"
 #include "lazuli/compiler/passes/raise_normalization.h"
 #include "lazuli/compiler/passes/read_gradients_in_place.h"
 #include "lazuli/compiler/passes/remove_copies.h"
 #include "lazuli/compiler/passes/remove_empty_tensors.h"
 #include "lazuli/compiler/passes/sample_columns.h"
+#include "lazuli/compiler/passes/sink_loop_sums.h"
 #include "lazuli/compiler/passes/sink_transposes.h"
 #include "lazuli/compiler/passes/stack_branches.h"
 #include "lazuli/compiler/passes/widen_narrow_types.h"
@@ -38,6 +41,7 @@ constexpr auto kGraphPasses = std::to_array<GraphPass>({
     {"widen-narrow-types", widen_narrow_types, kAlways},
     {"remove-empty-tensors", remove_empty_tensors, kAlways},
     {"isolate-gradient-targets", isolate_gradient_targets, kAlways},
+    {"multiply-quantized", multiply_quantized, kOptimization},
     {"pool-before-activation", pool_before_activation, kOptimization},
     {"decompose-composites", decompose_composites, kAlways},
 
@@ -55,8 +59,10 @@ constexpr auto kGraphPasses = std::to_array<GraphPass>({
     // These see the forward and backward computations, and the optimiser's update, as one graph.
     {"remove-copies", remove_copies, kOptimization},
     {"read-gradients-in-place", read_gradients_in_place, kOptimization},
+    {"sink-loop-sums", sink_loop_sums, kOptimization},
     {"fold-constants", fold_constants, kOptimization},
     {"cse", eliminate_common_subexpressions, kOptimization},
+    {"outline-loops", outline_loops, kAlways},
 });
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "lazuli/base/random.h"
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/compiler/compiled_program.h"
@@ -70,13 +69,13 @@ absl::Status Program::bind(const Arrays& data) {
 absl::Status Program::upload(std::string_view input) { return compiled_->bindings_.upload(input, *compiled_->queue_); }
 
 void Program::set_random_key(const RandomKey& key) {
-  if (!compiled_->shared_.options.training) return;
+  compiled_->random_runs_.reset();
+  compiled_->write_random_key(key);
+}
 
-  // Kernels get two words: a hash of the seed and the step, and the index of the first sample.
-  const std::string_view step_bytes(reinterpret_cast<const char*>(&key.step), sizeof key.step);
-  const std::span<int32_t> words = compiled_->random_key_.values<int32_t>();
-  words[0] = static_cast<int32_t>(Random(key.seed, step_bytes).bits());
-  words[1] = static_cast<int32_t>(key.first_sample);
+void Program::reset() {
+  compiled_->has_next_state_ = false;
+  if (ValueStore* const state = compiled_->segments_->state()) state->reset_state();
 }
 
 absl::Status Program::run() {
@@ -113,11 +112,11 @@ absl::Status Program::read_bytes(std::string_view output, DType dtype, std::span
 }
 
 std::string Program::list_operations() const {
-  return compiled_->segments_->list([](const Runner& runner) { return runner.operations().to_string(); });
+  return compiled_->segments_->list([](const Runner& runner) { return runner.list_operations(); });
 }
 
 std::string Program::list_kernels() const {
-  return compiled_->segments_->list([](const Runner& runner) { return describe(runner.plan(), runner.operations()); });
+  return compiled_->segments_->list([](const Runner& runner) { return runner.list_kernels(); });
 }
 
 MemoryUse Program::memory_use(int64_t batch) const {

@@ -123,10 +123,14 @@ class Program {
   /// and wait(), binding and uploading the next batch overlaps with the work on this one.
   absl::Status upload(std::string_view input);
 
-  /// Sets the key for all later runs. The same key gives the same random values on every device.
+  /// Sets the key for all later runs. The same key gives the same random values on every device. Until it is
+  /// called, each run of inference draws new ones.
   void set_random_key(const RandomKey& key);
 
-  /// Computes the outputs. After an error no parameter has changed, and the program can run again.
+  /// Forgets the state that Graph::set_state has declared, so that the next run starts from zeros again.
+  void reset();
+
+  /// Computes the outputs. After an error no parameter or state has changed, and the program can run again.
   absl::Status run();
   /// The two halves of run(). Between them the device may still be working, but it has finished with the host's memory.
   absl::Status launch();

@@ -36,9 +36,9 @@ CompileMode compile_mode(const Device& device, const CompileOptions& options) {
   return {options.training, options.optimize, device.backend()->info().limits};
 }
 
-Derivation split_derived_weights(OperationList& operations, const GraphData& graph, const CompileOptions& options) {
-  if (options.training || !options.optimize) return {};
-  return Derivation::split_from(operations,
+Derivation split_derived_weights(OperationList& operations, const GraphData& graph, const CompileMode& mode) {
+  if (mode.training || !mode.optimize) return {};
+  return Derivation::split_from(operations, mode.limits,
                                 [&](const TensorInfo& leaf) { return kind_of(leaf, graph) == NodeKind::kParameter; });
 }
 
@@ -84,7 +84,7 @@ absl::Status Segment::select(std::span<const int64_t> sizes) {
   return status.ok() || sizes.empty() ? status : within(specializer_.sizes_text(sizes), status);
 }
 
-absl::Status Segment::refresh_derived_weights(uint64_t version) {
+absl::Status Segment::refresh_weights(uint64_t version) {
   if (current_->derived == nullptr) return absl::OkStatus();
   DerivedWeights& derived = *current_->derived->weights;
   LZ_RETURN_IF_ERROR(derived.refresh(version));
@@ -113,13 +113,14 @@ absl::Status Segment::compile_for(std::span<const int64_t> sizes, const Computat
   }
 
   // Split off what is computed before a run, and what is computed after it.
-  if (Derivation derivation = split_derived_weights(operations, graph, options); !derivation.results.empty()) {
+  if (Derivation derivation = split_derived_weights(operations, graph, compile_mode(device, options));
+      !derivation.results.empty()) {
     program.derived_tensors = derivation.results;
     LZ_ASSIGN_OR_RETURN(program.derived, share(std::move(derivation), graph));
     int number = program.derived->first_number;
     for (const int tensor : program.derived_tensors) operations.tensors[tensor].weights_number = number++;
   }
-  if (shared_.cut_tail != nullptr) {
+  if (shared_.cut_tail != nullptr && !role_.has_external_outputs) {
     LZ_ASSIGN_OR_RETURN(program.tail, shared_.cut_tail(operations));
   }
   if (role_.has_external_outputs) make_external(operations, program.output_tensors);
@@ -173,7 +174,8 @@ absl::Status Segment::connect_parameters(Runner& runner, const GraphData& graph)
       return invalid("parameter %s is %s in the graph but %s in the shared parameters", quote(tensor.name),
                      tensor.type.to_string(), buffer.type().to_string());
     }
-    runner.bind(index, {buffer.memory()});
+    if (shared_.options.training || !graph.updates.empty()) LZ_RETURN_IF_ERROR(buffer.make_own());
+    LZ_RETURN_IF_ERROR(runner.bind_weights(index, buffer));
   }
   return absl::OkStatus();
 }

@@ -17,7 +17,7 @@ namespace lazuli {
 CompileMode compile_mode(const Device& device, const CompileOptions& options);
 
 /// For optimised inference, takes what depends on the parameters alone out of the graph's lowered `operations`.
-Derivation split_derived_weights(OperationList& operations, const GraphData& graph, const CompileOptions& options);
+Derivation split_derived_weights(OperationList& operations, const GraphData& graph, const CompileMode& mode);
 /// The listing of a program with derived weights, from those of its two parts.
 std::string join_with_derivation(const std::string& derivation, const std::string& each_run);
 
@@ -56,7 +56,7 @@ class Segment {
   /// Makes the program for these sizes of specializer().dims() the current one, and compiles it if it is new.
   absl::Status select(std::span<const int64_t> sizes);
   /// Brings the current program's derived weights up to `version` of the parameters, on which the caller holds a lock.
-  absl::Status refresh_derived_weights(uint64_t version);
+  absl::Status refresh_weights(uint64_t version);
 
  private:
   absl::Status compile_for(std::span<const int64_t> sizes, const Computation& sized);

@@ -8,6 +8,7 @@
 
 #include "lazuli/base/format.h"
 #include "lazuli/base/status.h"
+#include "lazuli/base/text.h"
 #include "lazuli/device/tensor/shape_rules.h"
 
 namespace lazuli {
@@ -25,61 +26,56 @@ std::string list_program(const SizedProgram& program, std::string (*list_part)(c
 
 }  // namespace
 
-SegmentSequence::SegmentSequence(const Computation& source, size_t output_count, InputBindings& bindings,
+SegmentSequence::SegmentSequence(const StatefulComputation& source, size_t output_count, InputBindings& bindings,
                                  SharedBySegments& shared)
     : bindings_(bindings), device_(shared.parameters.device()) {
+  const Computation& computation = source.computation;
   const std::vector<std::string> inputs = bindings.tensor_names();
-  input_count_ = static_cast<int>(inputs.size());
-  auto whole = std::make_unique<Segment>(SegmentGraph{source, inputs}, Segment::Role{output_count}, shared);
-  dims_ = whole->specializer().dims();
+  const bool has_updates = computation.roots.size() > output_count + source.states.size();
+  const bool measures = !GraphData::of(computation.graph).measurements.empty();
 
-  const bool may_be_cut =
-      !dims_.empty() && shared.options.optimize && !shared.options.training && !bindings.has_defaults();
-  std::optional<Partition> partition = may_be_cut ? partition_by_sizes(source, inputs) : std::nullopt;
-  if (!partition) {
+  auto whole = std::make_unique<Segment>(SegmentGraph{computation, inputs}, Segment::Role{output_count}, shared);
+  const bool may_be_cut = !whole->specializer().dims().empty() && shared.options.optimize && !shared.options.training &&
+                          !bindings.has_defaults();
+  std::optional<Partition> partition = may_be_cut ? partition_by_sizes(computation, inputs) : std::nullopt;
+  if (!partition && (measures || !source.states.empty()))
+    partition = partition_by_data(computation, inputs, has_updates);
+
+  if (partition) {
+    values_.emplace(device_, *partition, inputs, source.states);
+    add_segments(*std::move(partition), output_count, shared);
+  } else {
     segments_.push_back(std::move(whole));
     row_axes_ = {0};
     calls_ = {{.inputs = std::vector<int>(inputs.size())}};
     std::iota(calls_[0].inputs.begin(), calls_[0].inputs.end(), 0);
-    return;
   }
 
-  const auto with_sizes = static_cast<double>(std::ranges::count(partition->segments, 0, &SegmentGraph::row_axes));
-  for (const SegmentGraph& graph : partition->segments) {
-    const Segment::Role role = {graph.computation.roots.size(), /*has_external_outputs=*/true, 1 / with_sizes};
+  for (const auto& segment : segments_) {
+    for (const Dim name : segment->specializer().dims()) {
+      if (std::ranges::count(dims_, name) == 0 && std::ranges::count(measured_dims_, name) == 0) dims_.push_back(name);
+    }
+  }
+  sizes_.resize(dims_.size() + measured_dims_.size());
+}
+
+void SegmentSequence::add_segments(Partition partition, size_t output_count, SharedBySegments& shared) {
+  calls_ = std::move(partition.calls);
+  results_ = std::move(partition.results);
+
+  const auto with_sizes = static_cast<double>(std::ranges::count(partition.segments, 0, &SegmentGraph::row_axes));
+  for (const SegmentGraph& graph : partition.segments) {
+    const bool is_whole = results_.empty() && segments_.size() == calls_.back().segment;
+    const Segment::Role role = {is_whole ? output_count : graph.computation.roots.size(),
+                                /*has_external_outputs=*/!is_whole, 1 / with_sizes};
     segments_.push_back(std::make_unique<Segment>(graph, role, shared));
     row_axes_.push_back(graph.row_axes);
   }
-  calls_ = std::move(partition->calls);
-  results_ = std::move(partition->results);
-  for (const TensorType& type : partition->types) values_.push_back({type});
-  assign_slots();
-}
 
-void SegmentSequence::assign_slots() {
-  std::vector<size_t> last_readers(values_.size());
-  is_input_read_.resize(input_count_);
-  for (size_t call = 0; call < calls_.size(); ++call) {
-    for (const int input : calls_[call].inputs) {
-      last_readers[input] = call;
-      if (input < input_count_) is_input_read_[input] = true;
-    }
-  }
-  for (const int result : results_) last_readers[result] = calls_.size();
-
-  std::vector<size_t> free_slots;
-  for (size_t call = 0; call < calls_.size(); ++call) {
-    for (const int output : calls_[call].outputs) {
-      if (free_slots.empty()) {
-        free_slots.push_back(slots_.size());
-        slots_.emplace_back();
-      }
-      values_[output].slot = free_slots.back();
-      free_slots.pop_back();
-    }
-    for (const int input : calls_[call].inputs) {
-      if (input >= input_count_ && last_readers[input] == call) free_slots.push_back(values_[input].slot);
-    }
+  is_input_read_.resize(partition.types.size());
+  for (const SegmentCall& call : calls_) {
+    for (const int input : call.inputs) is_input_read_[input] = true;
+    for (const auto& [name, value] : call.measures) measured_dims_.push_back(name);
   }
 }
 
@@ -92,36 +88,48 @@ absl::Status SegmentSequence::compile_on_trial() {
 absl::Status SegmentSequence::prepare(uint64_t weights_version) {
   for (const auto& segment : segments_) {
     // If deriving fails, so does the first run.
-    if (segment->current() == nullptr || !segment->refresh_derived_weights(weights_version).ok()) continue;
+    if (segment->current() == nullptr || !segment->refresh_weights(weights_version).ok()) continue;
     LZ_RETURN_IF_ERROR(segment->current()->runner->prepare(weights_version));
   }
   return absl::OkStatus();
 }
 
+bool SegmentSequence::needs_measured_size(const Segment& segment) const {
+  return std::ranges::find_first_of(measured_dims_, segment.specializer().dims()) != measured_dims_.end();
+}
+
+absl::Status SegmentSequence::select(Segment& segment) {
+  own_sizes_.clear();
+  for (const Dim name : segment.specializer().dims()) {
+    const size_t given = std::ranges::find(dims_, name) - dims_.begin();
+    const size_t measured = given < dims_.size() ? 0 : std::ranges::find(measured_dims_, name) - measured_dims_.begin();
+    own_sizes_.push_back(sizes_[given + measured]);
+  }
+  return segment.select(own_sizes_);
+}
+
 absl::Status SegmentSequence::select(std::span<const int64_t> sizes) {
+  std::ranges::copy(sizes, sizes_.begin());
   for (const SegmentCall& call : calls_) {
-    Segment& segment = *segments_[call.segment];
-    own_sizes_.clear();
-    for (const Dim name : segment.specializer().dims())
-      own_sizes_.push_back(sizes[std::ranges::find(dims_, name) - dims_.begin()]);
-    LZ_RETURN_IF_ERROR(segment.select(own_sizes_));
+    if (Segment& segment = *segments_[call.segment]; !needs_measured_size(segment)) LZ_RETURN_IF_ERROR(select(segment));
   }
   return absl::OkStatus();
 }
 
 absl::Status SegmentSequence::feed(int64_t begin, int64_t end, Queue& queue) {
   const auto is_read = [&](size_t input) -> bool {
-    return is_cut() ? is_input_read_[input] : first()->input_tensors[input] >= 0;
+    return is_cut() ? is_input_read_[input] : last()->input_tensors[input] >= 0;
   };
   LZ_RETURN_IF_ERROR(bindings_.feed(is_read, begin, end, queue));
   batch_ = end - begin;
-  if (!is_cut()) bind_inputs(calls_[0]);
+  // A tail finds its inputs there, even if nothing is computed.
+  if (results_.empty() && last() != nullptr) bind_inputs(calls_.back());
   return absl::OkStatus();
 }
 
 int64_t SegmentSequence::batch_of(const SegmentCall& call) const {
   const int row_axes = row_axes_[call.segment];
-  return row_axes == 0 ? batch_ : product_of(std::span(values_[call.inputs[0]].sizes).first(row_axes));
+  return row_axes == 0 ? batch_ : product_of(std::span(values_->sizes_of(call.inputs[0])).first(row_axes));
 }
 
 void SegmentSequence::bind_inputs(const SegmentCall& call) {
@@ -130,45 +138,58 @@ void SegmentSequence::bind_inputs(const SegmentCall& call) {
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     const int value = call.inputs[i];
     const Address address =
-        value < input_count_ ? bindings_.address_of(value) : Address{slots_[values_[value].slot].memory.get()};
+        is_cut() && values_->holds(value) ? values_->address_of(value) : bindings_.address_of(value);
     if (const int tensor = program.input_tensors[i]; tensor >= 0) program.runner->bind(tensor, address, batch);
     if (program.derived && program.derived->input_tensors[i] >= 0)
       program.derived->weights->runner().bind(program.derived->input_tensors[i], address);
   }
 }
 
-absl::Status SegmentSequence::bind_outputs(const SegmentCall& call) {
+absl::Status SegmentSequence::bind_outputs(const SegmentCall& call, Queue& queue) {
   const SizedProgram& program = *segments_[call.segment]->current();
   for (size_t i = 0; i < call.outputs.size(); ++i) {
     const int tensor = program.output_tensors[i];
+    const int value = call.outputs[i];
     const TensorType& type = program.runner->operations().tensors[tensor].type;
-    Value& value = values_[call.outputs[i]];
-    value.sizes = type.shape.sizes();
-    if (type.shape.batched()) value.sizes[0] = batch_;
-    for (int axis = 0; axis < row_axes_[call.segment]; ++axis) value.sizes[axis] = values_[call.inputs[0]].sizes[axis];
+    Sizes& sizes = values_->sizes_of(value);
+    sizes = type.shape.sizes();
+    if (type.shape.batched()) sizes[0] = batch_;
+    for (int axis = 0; axis < row_axes_[call.segment]; ++axis) sizes[axis] = values_->sizes_of(call.inputs[0])[axis];
 
-    Slot& slot = slots_[value.slot];
     int64_t bytes = 0;
     if (__builtin_mul_overflow(type.bytes(), type.shape.batched() ? batch_of(call) : 1, &bytes)) bytes = INT64_MAX;
-    if (bytes > slot.bytes) {
-      slot = {};
-      LZ_ASSIGN_OR_RETURN(slot.memory, within("working memory", allocate_shared(device_.backend(), bytes)));
-      slot.bytes = bytes;
-    }
-    program.runner->bind(tensor, {slot.memory.get()}, batch_of(call));
+    LZ_RETURN_IF_ERROR(values_->place(value, bytes, queue));
+    program.runner->bind(tensor, values_->address_of(value), batch_of(call));
   }
   return absl::OkStatus();
 }
 
-absl::Status SegmentSequence::compute(uint64_t weights_version) {
+absl::Status SegmentSequence::read_measurements(const SegmentCall& call) {
+  Runner& runner = *segments_[call.segment]->current()->runner;
+  LZ_RETURN_IF_ERROR(runner.wait());
+  for (const auto& [name, value] : call.measures) {
+    int64_t& size = sizes_[dims_.size() + (std::ranges::find(measured_dims_, name) - measured_dims_.begin())];
+    LZ_RETURN_IF_ERROR(
+        runner.queue().download(std::as_writable_bytes(std::span(&size, 1)), values_->address_of(value)));
+    if (size >= 0 && size <= INT32_MAX) continue;
+    return error(absl::StatusCode::kOutOfRange, "the size %s comes out as %d, but must be 0 to %d", quote(name.name()),
+                 size, INT32_MAX);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SegmentSequence::compute(uint64_t weights_version, Queue& queue) {
   for (const SegmentCall& call : calls_) {
-    if (is_cut()) {
-      bind_inputs(call);
-      LZ_RETURN_IF_ERROR(bind_outputs(call));
-    }
     Segment& segment = *segments_[call.segment];
-    LZ_RETURN_IF_ERROR(segment.refresh_derived_weights(weights_version));
+    if (is_cut()) {
+      if (needs_measured_size(segment)) LZ_RETURN_IF_ERROR(select(segment));
+      // Making room for an output may move the state that is an input.
+      LZ_RETURN_IF_ERROR(bind_outputs(call, queue));
+      bind_inputs(call);
+    }
+    LZ_RETURN_IF_ERROR(segment.refresh_weights(weights_version));
     LZ_RETURN_IF_ERROR(segment.current()->runner->compute(batch_of(call), weights_version));
+    if (!call.measures.empty()) LZ_RETURN_IF_ERROR(read_measurements(call));
   }
   return absl::OkStatus();
 }
@@ -183,13 +204,13 @@ absl::Status SegmentSequence::wait() {
 }
 
 std::pair<Address, TensorType> SegmentSequence::result(size_t output) const {
-  if (is_cut()) {
-    const Value& value = values_[results_[output]];
-    return {{slots_[value.slot].memory.get()}, {value.type.dtype, Shape(value.sizes)}};
+  if (!results_.empty()) {
+    const int value = results_[output];
+    return {values_->address_of(value), {values_->type_of(value).dtype, Shape(values_->sizes_of(value))}};
   }
-  const int tensor = first()->output_tensors[output];
-  const TensorType& type = first()->runner->operations().tensors[tensor].type;
-  return {first()->runner->address_of(tensor), {type.dtype, type.shape.at_batch(batch_)}};
+  const int tensor = last()->output_tensors[output];
+  const TensorType& type = last()->runner->operations().tensors[tensor].type;
+  return {last()->runner->address_of(tensor), {type.dtype, type.shape.at_batch(batch_)}};
 }
 
 std::string SegmentSequence::list(std::string (*list_part)(const Runner&)) const {
@@ -229,10 +250,9 @@ void SegmentSequence::count_memory(MemoryCount& count, int64_t batch, const std:
   };
 
   for (const NamedType& input : inputs) count.add_input(bytes_of(input.type));
-  std::vector<double> slot_bytes(slots_.size());
-  for (const Value& value : values_ | std::views::drop(input_count_))
-    slot_bytes[value.slot] = std::max(slot_bytes[value.slot], bytes_of(value.type));
-  for (const double bytes : slot_bytes) count.add_working(bytes);
+  if (is_cut()) {
+    for (const double bytes : values_->count_blocks(bytes_of)) count.add_working(bytes);
+  }
 
   for (size_t index = 0; index < segments_.size(); ++index) {
     const SizedProgram* const program = segments_[index]->current();
@@ -240,7 +260,7 @@ void SegmentSequence::count_memory(MemoryCount& count, int64_t batch, const std:
     int64_t samples = batch;
     if (row_axes_[index] > 0) {
       const Sizes& sizes =
-          values_[std::ranges::find(calls_, index, &SegmentCall::segment)->inputs[0]].type.shape.sizes();
+          values_->type_of(std::ranges::find(calls_, index, &SegmentCall::segment)->inputs[0]).shape.sizes();
       samples = static_cast<int64_t>(std::min(product_at_sizes(std::span(sizes).first(row_axes_[index])), 0x1p62));
     }
     count.add_segment(*program->runner, samples);

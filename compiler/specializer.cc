@@ -6,6 +6,7 @@
 #include "lazuli/base/text.h"
 #include "lazuli/compiler/rewrite/graph_rewriter.h"
 #include "lazuli/graph/basic_operations.h"
+#include "lazuli/ops/control/sizes.h"
 #include "lazuli/ops/registry.h"
 
 namespace lazuli {
@@ -27,8 +28,9 @@ class Specializer::Run {
   }
 
   absl::StatusOr<Computation> run() {
+    const std::vector<bool> is_needed = find_needed_nodes();
     for (int index = 0; index < source_.size(); ++index) {
-      const absl::StatusOr<TensorRef> copy = copy_node(index);
+      const absl::StatusOr<TensorRef> copy = is_needed[index] ? copy_node(index) : TensorRef();
       if (!copy.ok()) {
         const std::string& name = source_.nodes[index].name;
         return name.empty() ? copy.status() : within("node " + quote(name), copy.status());
@@ -42,7 +44,30 @@ class Specializer::Run {
   }
 
  private:
+  /// The input that a Choice takes at these sizes, or kNoNode for any other node.
+  int chosen_input(const Node& node) const {
+    if (!specializer_.has_choices_) return kNoNode;
+    const auto* const choice = operation_as<Choice>(node);
+    return choice == nullptr ? kNoNode : node.inputs[sized({choice->condition()})[0] > 0 ? 0 : 1];
+  }
+
+  /// All but those of the branches that are not taken.
+  std::vector<bool> find_needed_nodes() const {
+    std::vector<bool> is_needed(source_.size(), !specializer_.has_choices_);
+    if (!specializer_.has_choices_) return is_needed;
+    for (const int root : specializer_.source_.roots) is_needed[root] = true;
+    for (int index = source_.size() - 1; index >= 0; --index) {
+      if (!is_needed[index]) continue;
+      const int chosen = chosen_input(source_.nodes[index]);
+      for (const int input : source_.nodes[index].inputs)
+        is_needed[input] = is_needed[input] || chosen == kNoNode || chosen == input;
+    }
+    return is_needed;
+  }
+
   absl::StatusOr<TensorRef> copy_node(int index) {
+    if (const int chosen = chosen_input(source_.nodes[index]); chosen != kNoNode)
+      return identity(target_.ref(copies_[chosen]));
     const NodeFacts& facts = specializer_.facts_[index];
     if (facts.has_free_attributes) return rebuild(source_.nodes[index]);
 
@@ -152,6 +177,7 @@ Specializer::Specializer(const Computation& source) : source_(source) {
 
   // Keep a copy of the live nodes alone, without the values that parameters start from. Copying cannot fail.
   source_ = *GraphRewriter(source).run([](const TensorRef& /*node*/) { return TensorRef(); });
+  has_choices_ = source_.contains<Choice>();
   const auto needs_sizes = [&](const Dims& found) { return std::ranges::find_first_of(found, dims_) != found.end(); };
   for (Node& node : GraphData::of(source_.graph).nodes) {
     node.initial_values = nullptr;

@@ -44,6 +44,7 @@ class Specializer {
   Computation source_;
   std::vector<NodeFacts> facts_;
   Dims dims_;
+  bool has_choices_ = false;
 };
 
 }  // namespace lazuli

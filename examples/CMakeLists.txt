@@ -1,4 +1,5 @@
 find_package(ZLIB REQUIRED)
+pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
 add_compile_options(-O1)  # The work is all in the library.
 
 lazuli_program(first_graph SOURCES first_graph.cc)
@@ -7,6 +8,7 @@ lazuli_program(custom_operation SOURCES custom_operation.cc)
 lazuli_program(fashion_mnist SOURCES fashion_mnist.cc USES ZLIB::ZLIB)
 lazuli_program(convolutional_net SOURCES convolutional_net.cc USES CLI11::CLI11 ZLIB::ZLIB)
 lazuli_program(transformer SOURCES transformer.cc USES CLI11::CLI11)
+lazuli_program(generate SOURCES generate.cc USES CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::PCRE2)
 lazuli_program(cartpole SOURCES cartpole.cc USES Threads::Threads)
 lazuli_program(policy SOURCES chess/policy.cc)
 lazuli_program(classify SOURCES onnx/classify.cc)

@@ -197,7 +197,13 @@ void add_convert_flags(CLI::App& command, ConvertFlags& flags) {
   add_file(command, "--data", flags.data, "A data file, for the sizes that an ONNX model cannot leave free");
   CLI::Option* const original = add_file(command, "--original", flags.original,
                                          "The ONNX file that the graph came from, to copy with its weights");
-  add_dtype(command, "--weights", flags.weights, {"f16", "bf16"}, "Store the matrices in 16 bits")->excludes(original);
+  add_dtype(command, "--weights", flags.weights, {"f16", "bf16", "i8"},
+            "Store the matrices in 16 bits, or in blocks of 8")
+      ->excludes(original);
+  command.add_option("--state", flags.state, "Keep an output as the next run's input. A * pairs many")
+      ->type_name("INPUT=OUTPUT")
+      ->allow_extra_args(false)
+      ->excludes(original);
   add_overwrite_flag(command, flags.overwrite);
 }
 

@@ -73,6 +73,10 @@ TensorRef add_constant(GraphData& graph, Exact value, const TensorType& type) {
   return graph.append({.type = type, .operation = std::make_shared<Operation>(std::move(operation))});
 }
 
+std::shared_ptr<const DeviceOperation> make_constant(Exact value, const TensorType& type) {
+  return std::make_shared<Constant>(value, type);
+}
+
 TensorRef add_size_constant(GraphData& graph, Dim size, const TensorType& type) {
   Operation operation = {
       "constant", {{"value", size}, {"dtype", name_of(type.dtype)}}, std::make_shared<SizeConstant>(size, type)};
@@ -86,6 +90,11 @@ std::optional<Exact> constant_value(const Node& node) {
 
 TensorRef identity(const Arg& x) {
   return add_node({"identity", {}, std::make_shared<Identity>(), pass_gradient}, {x});
+}
+
+int behind_copies(const GraphData& graph, int node) {
+  while (is_a<Identity, EachRun>(graph.nodes[node])) node = graph.nodes[node].inputs[0];
+  return node;
 }
 
 TensorRef pass_gradient(const Backward& backward) { return backward.gradient; }

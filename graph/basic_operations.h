@@ -53,6 +53,9 @@ class GetResult final : public DeviceOperation {
 
 /// A tensor with `value` in every element.
 TensorRef add_constant(GraphData& graph, Exact value, const TensorType& type);
+/// The primitive of such a node.
+std::shared_ptr<const DeviceOperation> make_constant(Exact value, const TensorType& type);
+
 /// A scalar whose value is a size that is not fixed.
 TensorRef add_size_constant(GraphData& graph, Dim size, const TensorType& type);
 /// The value of a node that add_constant made, before it is rounded to the node's type.
@@ -60,6 +63,9 @@ std::optional<Exact> constant_value(const Node& node);
 
 /// A second node for the same values, which can have a name of its own.
 TensorRef identity(const Arg& x);
+
+/// The first node on the way back from `node` that is no copy.
+int behind_copies(const GraphData& graph, int node);
 
 /// The gradient rule of an operation that leaves values as they are, or is to be treated so.
 TensorRef pass_gradient(const Backward& backward);

@@ -53,4 +53,14 @@ bool needs_batch_size(const Node& node) {
   return node.operation->crosses_samples || std::ranges::any_of(node.operation->attributes, has_batch_size);
 }
 
+absl::InlinedVector<int, 4> measurements_in(const GraphData& graph, const Node& node) {
+  Dims names;
+  if (node.operation != nullptr) add_dims_to(names, node.operation->attributes);
+  absl::InlinedVector<int, 4> found;
+  for (const Dim name : names) {
+    if (const int measurement = graph.measurement_of(name); measurement != kNoNode) found.push_back(measurement);
+  }
+  return found;
+}
+
 }  // namespace lazuli

@@ -13,6 +13,9 @@ using Dims = absl::InlinedVector<Dim, 4>;
 void add_dims_to(Dims& found, const Attributes& attributes);
 void add_dims_to(Dims& found, const Node& node);
 
+/// The nodes that measure the free dimensions in the node's attributes.
+absl::InlinedVector<int, 4> measurements_in(const GraphData& graph, const Node& node);
+
 /// Fails if an attribute has a free dimension that no input has.
 absl::Status check_dims_exist(const GraphData& graph, const Attributes& attributes);
 

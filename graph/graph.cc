@@ -30,6 +30,8 @@ absl::Status check_leaf(const GraphData& graph, const Node& leaf) {
     for (const Dim size : leaf.type.shape.sizes()) {
       if (!size.is_fixed() && size.name().empty())
         return invalid("the sizes of an input are numbers and names, unlike %s", size.to_string());
+      if (graph.measurement_of(size) != kNoNode)
+        return invalid("the size of %s is computed, so no input can have it", quote(size.name()));
     }
     return absl::OkStatus();
   }
@@ -44,6 +46,18 @@ absl::Status check_leaf(const GraphData& graph, const Node& leaf) {
     return invalid("a random initialiser needs a finite scale from 0, not %g", leaf.init.value);
   }
   return absl::OkStatus();
+}
+
+absl::Status check_state(const GraphData& graph, int input, const Node& next) {
+  const Node& state = graph.nodes[input];
+  if (state.kind != NodeKind::kInput) return invalid("only an input can be state");
+  if (graph.is_kept(input)) return invalid("%s is state already", quote(state.name));
+  const auto fits = [](Dim own, Dim of_next) { return own == of_next || (!own.is_fixed() && own != kBatch); };
+  if (state.type.dtype == next.type.dtype &&
+      std::ranges::equal(state.type.shape.sizes(), next.type.shape.sizes(), fits))
+    return absl::OkStatus();
+  return invalid("%s is %s, so its next value cannot be %s", quote(state.name), state.type.to_string(),
+                 next.type.to_string());
 }
 
 TensorRef add_leaf(GraphData& graph, Node leaf, const Caller& caller) {
@@ -142,6 +156,17 @@ void Graph::set_loss(const Arg& loss) {
   data_->loss = node;
 }
 
+void Graph::set_state(const Arg& input, const Arg& next) {
+  const int state = data_->resolve("set_state", input);
+  const int value = data_->resolve("set_state", next);
+  if (state == kNoNode || value == kNoNode) return;
+  if (const absl::Status status = check_state(*data_, state, data_->nodes[value]); !status.ok()) {
+    data_->fail("set_state", status, input.caller());
+    return;
+  }
+  data_->kept.push_back({state, value});
+}
+
 absl::Status Graph::status() const {
   const absl::Status& failure = data_->failure;
   const Caller& caller = data_->failed_at;
@@ -154,7 +179,19 @@ TensorRef Graph::find(std::string_view name) const {
   return data_->ref(found == data_->named.end() ? kNoNode : found->second);
 }
 
-std::vector<TensorRef> Graph::inputs() const { return nodes_of_kind(*data_, NodeKind::kInput); }
+std::vector<TensorRef> Graph::inputs() const {
+  std::vector<TensorRef> found = nodes_of_kind(*data_, NodeKind::kInput);
+  std::erase_if(found, [&](const TensorRef& input) { return data_->is_kept(GraphData::node_of(input)); });
+  return found;
+}
+
+std::vector<TensorRef> Graph::states() const {
+  std::vector<TensorRef> found;
+  found.reserve(data_->kept.size());
+  for (const GraphData::Update& state : data_->kept) found.push_back(data_->ref(state.state));
+  return found;
+}
+
 std::vector<TensorRef> Graph::parameters() const { return nodes_of_kind(*data_, NodeKind::kParameter); }
 
 std::vector<TensorRef> Graph::outputs() const {
@@ -172,7 +209,11 @@ std::vector<NamedType> Graph::optional_inputs() const {
   return found;
 }
 
-std::vector<Dim> Graph::dims() const { return data_->dims; }
+std::vector<Dim> Graph::dims() const {
+  std::vector<Dim> dims = data_->dims;
+  std::erase_if(dims, [&](Dim name) { return data_->measurement_of(name) != kNoNode; });
+  return dims;
+}
 
 TensorRef Graph::loss() const { return data_->ref(data_->loss); }
 

@@ -125,6 +125,11 @@ class Graph {
   /// Training minimises the objective: the sum of all elements of `loss`, over the batch size if it has a batch.
   void set_loss(const Arg& loss);
 
+  /// Makes an input *state*, which a Program keeps instead of being given it. It starts as zeros, and after each run
+  /// that succeeds it is that run's `next`. A free dimension that only state has starts at 0, so `next` may be longer,
+  /// as a cache of keys is.
+  void set_state(const Arg& input, const Arg& next);
+
   /// The first error in building, with the operation, the cause and the caller's line. Compiling and saving return it.
   absl::Status status() const;
 
@@ -132,6 +137,8 @@ class Graph {
   TensorRef find(std::string_view name) const;
   /// In the order in which they were added.
   std::vector<TensorRef> inputs() const;
+  /// The inputs that are state, which inputs() leaves out.
+  std::vector<TensorRef> states() const;
   std::vector<TensorRef> parameters() const;
   std::vector<TensorRef> outputs() const;
   /// The free dimensions of the inputs, the batch among them.

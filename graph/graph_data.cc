@@ -6,8 +6,29 @@
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/graph/basic_operations.h"
+#include "lazuli/graph/free_dimensions.h"
+#include "lazuli/graph/loop.h"
 
 namespace lazuli {
+namespace {
+
+/// Node::loops for the node that is appended next.
+absl::InlinedVector<int, 2> loops_around(const GraphData& graph, const Node& node) {
+  absl::InlinedVector<int, 2> loops;
+  for (const int input : node.inputs) {
+    for (const int loop : graph.nodes[input].loops) {
+      const auto* const place = std::ranges::lower_bound(loops, loop);
+      if (place == loops.end() || *place != loop) loops.insert(place, loop);
+    }
+  }
+  const LoopRole role = node.operation != nullptr ? node.operation->loop_role : LoopRole::kNone;
+  if (role == LoopRole::kOpens) loops.push_back(graph.size());
+  if (role == LoopRole::kCloses)
+    loops.erase(std::remove(loops.begin(), loops.end(), loop_of(graph, node)), loops.end());
+  return loops;
+}
+
+}  // namespace
 
 absl::Status GraphData::check_size() const {
   if (size() <= kMaxNodes) return absl::OkStatus();
@@ -19,6 +40,11 @@ TensorRef GraphData::append(Node node) {
   if (node.subject.name.empty()) node.subject = subject_of_new_nodes;
   for (const Dim size : node.type.shape.sizes()) {
     if (node.kind == NodeKind::kInput && !size.is_fixed() && std::ranges::count(dims, size) == 0) dims.push_back(size);
+  }
+  node.loops = loops_around(*this, node);
+  if (node.operation != nullptr && node.operation->measures) {
+    dims.push_back(*node.operation->measures);
+    measurements.push_back(size());
   }
   const Node& added = nodes.emplace_back(std::move(node));
   if (!added.name.empty()) named.emplace(added.name, size() - 1);
@@ -72,6 +98,11 @@ int GraphData::resolve(std::string_view call, const Arg& argument, DType number_
   return kNoNode;
 }
 
+int GraphData::measurement_of(Dim name) const {
+  const auto found = std::ranges::find(measurements, name, [&](int node) { return *nodes[node].operation->measures; });
+  return found == measurements.end() ? kNoNode : *found;
+}
+
 std::vector<bool> GraphData::ancestors(std::vector<int> roots) const {
   std::vector<bool> found(nodes.size());
   while (!roots.empty()) {
@@ -80,6 +111,8 @@ std::vector<bool> GraphData::ancestors(std::vector<int> roots) const {
     if (found[node]) continue;
     found[node] = true;
     roots.insert(roots.end(), nodes[node].inputs.begin(), nodes[node].inputs.end());
+    if (measurements.empty()) continue;
+    for (const int measurement : measurements_in(*this, nodes[node])) roots.push_back(measurement);
   }
   return found;
 }

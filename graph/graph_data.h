@@ -3,6 +3,7 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <optional>
@@ -67,6 +68,8 @@ struct Node {
   bool is_number = false;
   /// For a node that the compiler or a trainer has added.
   Subject subject;
+  /// The loops in whose bodies it lies, as their first nodes, in order. GraphData::append sets this.
+  absl::InlinedVector<int, 2> loops;
 
   // For parameters and state.
   Init init;
@@ -74,6 +77,8 @@ struct Node {
   bool trainable = false;
   Imported imported;
 };
+
+inline bool is_in_loop(const Node& node, int loop) { return std::ranges::binary_search(node.loops, loop); }
 
 /// What a parameter is called in the model that it came from.
 inline const std::string& imported_name(const Node& node) {
@@ -117,8 +122,14 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
   std::unordered_map<std::string, int> named;
   std::vector<int> outputs;
   int loss = kNoNode;
-  /// The free dimensions of the inputs.
+  /// The free dimensions of the inputs, and those that are measured.
   std::vector<Dim> dims;
+  /// The nodes whose values are the sizes of free dimensions.
+  std::vector<int> measurements;
+  /// While branches of `cond` are built: the product of their conditions, which is 1 in a run that takes them all.
+  Dim branch_condition = 1;
+  /// Inputs that a program keeps from run to run, with the node that gives each its next value.
+  std::vector<Update> kept;
   /// How the inputs are made from raw data: nothing, or a "kind" that is a string and then that kind's settings. Files
   /// keep it for whoever reads that data.
   Attributes features;
@@ -155,6 +166,7 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
 
   int size() const { return static_cast<int>(nodes.size()); }
   absl::Status check_size() const;
+  bool is_kept(int input) const { return std::ranges::count(kept, input, &Update::state) > 0; }
   TensorRef ref(int node) { return {shared_from_this(), node}; }
   /// Appends a node without checks, and enters its name.
   TensorRef append(Node node);
@@ -168,7 +180,10 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
 
   /// The user's name for a node, or else what it was added for, or else a parameter that it reads.
   Subject subject_of(int node) const;
-  /// For each node, whether one of `roots` depends on it.
+  /// The node that measures a free dimension, or kNoNode if it is one of the inputs'.
+  int measurement_of(Dim name) const;
+
+  /// For each node, whether one of `roots` depends on it, or on a size that it measures.
   std::vector<bool> ancestors(std::vector<int> roots) const;
   /// A node's inputs, for its DeviceOperation's shape rule.
   absl::InlinedVector<Operand, 4> operands(const Node& node) const;

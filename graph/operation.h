@@ -11,6 +11,9 @@
 
 namespace lazuli {
 
+/// See graph/loop.h.
+enum class LoopRole : uint8_t { kNone, kOpens, kCloses };
+
 /// A node is either a primitive, which has a DeviceOperation, or a composite.
 struct Operation {
   /// How a graph file spells the node. The name is empty if files cannot hold it, as for a user's own operation or one
@@ -33,6 +36,11 @@ struct Operation {
   /// The input, if any, whose integers are indices or labels. They may be of any type, and are i32 by the time that a
   /// shape rule or a kernel sees them.
   std::optional<int> index_input;
+  /// Whether its inputs stay in their narrow types, which others are given widened.
+  bool keeps_narrow_inputs = false;
+  LoopRole loop_role = LoopRole::kNone;
+  /// A free dimension whose size is the node's value.
+  std::optional<Dim> measures;
 };
 
 // Each of these adds a node to the graph of its inputs, or records in that graph why it cannot.

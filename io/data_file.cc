@@ -6,10 +6,12 @@
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/compiler/parameter_store.h"
+#include "lazuli/device/tensor/samples.h"
 #include "lazuli/graph/graph_data.h"
 #include "lazuli/io/arrays/array_file.h"
 #include "lazuli/io/arrays/in_place.h"
 #include "lazuli/io/arrays/safetensors.h"
+#include "lazuli/io/files/files.h"
 #include "lazuli/io/graph_archive.h"
 #include "lazuli/io/input_files.h"
 #include "lazuli/io/onnx_module.h"
@@ -20,7 +22,7 @@ namespace {
 
 absl::StatusOr<TensorReaders> open_tensors(const std::filesystem::path& path, FileBytes::Access access,
                                            Checksums checksums = Checksums::kVerify) {
-  LZ_ASSIGN_OR_RETURN(const auto file, FileBytes::open(path, access));
+  LZ_ASSIGN_OR_RETURN(const auto file, open_file_bytes(path, access));
   return within(path.string(), find_tensors(file, checksums));
 }
 
@@ -55,7 +57,7 @@ struct WeightsFile {
 
 absl::StatusOr<WeightsFile> open_weights(const std::filesystem::path& path,
                                          const std::shared_ptr<const FileBytes>& contents, const LoadOptions& options) {
-  const OnnxSource source = {contents->bytes(), path};
+  const OnnxSource source = {contents->bytes(), path, contents};
   WeightsFile file;
   const bool is_safetensors = looks_like_safetensors(source.bytes);
   if (!is_safetensors && looks_like_onnx(source.bytes)) {
@@ -102,9 +104,27 @@ absl::StatusOr<std::vector<std::string>> set_weights(const WeightsFile& file, co
 
 absl::StatusOr<std::vector<std::string>> load_weights(const std::filesystem::path& path, const Parameters& parameters,
                                                       const LoadOptions& options) {
-  LZ_ASSIGN_OR_RETURN(const auto contents, FileBytes::open(path));
+  LZ_ASSIGN_OR_RETURN(const auto contents, open_file_bytes(path));
   LZ_ASSIGN_OR_RETURN(const WeightsFile file, within(path.string(), open_weights(path, contents, options)));
   return within(path.string(), set_weights(file, parameters));
+}
+
+absl::StatusOr<Graph> with_weights(const Graph& graph, const std::filesystem::path& path) {
+  LZ_RETURN_IF_ERROR(graph.status());
+  LZ_ASSIGN_OR_RETURN(const TensorReaders readers, open_tensors(path, FileBytes::Access::kReadOnly));
+  Graph result = graph.clone();
+  for (Node& node : GraphData::of(result).nodes) {
+    if (node.kind != NodeKind::kParameter) continue;
+    const auto reader = readers.find(node.name);
+    if (reader == readers.end()) return invalid("%s has no tensor %s", path.string(), quote(node.name));
+
+    const std::string subject = path.string() + ": tensor " + quote(node.name);
+    LZ_ASSIGN_OR_RETURN(const StoredTensor tensor, within(subject, reader->second()));
+    LZ_ASSIGN_OR_RETURN(Array values, within(subject, weights_in_place(tensor, node.type.dtype)));
+    LZ_RETURN_IF_ERROR(within(subject, count_samples(node.type, values.type()).status()));
+    node.initial_values = std::make_shared<Array>(std::move(values));
+  }
+  return result;
 }
 
 absl::StatusOr<Arrays> load_arrays(const std::filesystem::path& path) {

@@ -46,6 +46,10 @@ absl::StatusOr<Array> load_npy(const std::filesystem::path& path, const TensorTy
 absl::StatusOr<std::vector<std::string>> load_weights(const std::filesystem::path& path, const Parameters& parameters,
                                                       const LoadOptions& options = {});
 
+/// A copy of `graph` in which every parameter starts from the tensor of its name in a safetensors or npz file. Unlike
+/// load_weights, it uses a large file where it lies, as load_graph does, and a missing tensor is an error.
+absl::StatusOr<Graph> with_weights(const Graph& graph, const std::filesystem::path& path);
+
 /// Writes a safetensors file, whole or not at all.
 absl::Status save_arrays(const std::filesystem::path& path, const Arrays& arrays);
 

@@ -113,8 +113,8 @@ class DocumentReader {
       return invalid("the format version is %d, but this release of Lazuli reads version %d", *version, kFormatVersion);
     }
     if (!document.is_object()) return invalid("a graph document is a JSON object");
-    LZ_RETURN_IF_ERROR(
-        check_keys(document, {"lazuli", "features", "inputs", "parameters", "nodes", "outputs", "loss", "export"}));
+    LZ_RETURN_IF_ERROR(check_keys(
+        document, {"lazuli", "features", "inputs", "parameters", "nodes", "outputs", "state", "loss", "export"}));
     if (!version) return invalid("a graph document needs its format version, as in \"lazuli\": %d", kFormatVersion);
 
     LZ_ASSIGN_OR_RETURN(GraphData::of(graph_).features,
@@ -130,6 +130,7 @@ class DocumentReader {
       LZ_ASSIGN_OR_RETURN(const TensorRef output, within("outputs", find(name)));
       graph_.add_output(output.name(), output);
     }
+    LZ_RETURN_IF_ERROR(read_entries(document, "state", "state", &DocumentReader::read_state));
     if (const Json& name = member(document, "loss"); !name.is_null()) {
       LZ_ASSIGN_OR_RETURN(const TensorRef loss, within("loss", find(name)));
       graph_.set_loss(loss);
@@ -204,6 +205,14 @@ class DocumentReader {
     };
     LZ_ASSIGN_OR_RETURN(const Sizes sizes, read_sizes(member(entry, "shape"), "shape", read_name));
     graph_.input(name, Shape(sizes), dtype);
+    return absl::OkStatus();
+  }
+
+  absl::Status read_state(const std::string& /*name*/, const Json& entry) {
+    LZ_RETURN_IF_ERROR(check_keys(entry, {"name", "next"}));
+    LZ_ASSIGN_OR_RETURN(const TensorRef input, find(member(entry, "name")));
+    LZ_ASSIGN_OR_RETURN(const TensorRef next, within("next", find(member(entry, "next"))));
+    graph_.set_state(input, next);
     return absl::OkStatus();
   }
 

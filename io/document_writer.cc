@@ -157,6 +157,11 @@ absl::StatusOr<std::string> graph_document(const Graph& graph) {
   sections.push_back(R"("parameters": )" + list(parameters));
   sections.push_back(R"("nodes": )" + list(nodes));
   sections.push_back(R"("outputs": )" + outputs.dump());
+  std::vector<std::string> states;
+  for (const auto& [state, next] : data.kept) {
+    LZ_ASSIGN_OR_RETURN(states.emplace_back(), line_of({{"name", names[state]}, {"next", names[next]}}));
+  }
+  if (!states.empty()) sections.push_back(R"("state": )" + list(states));
   if (data.loss != kNoNode) sections.push_back(R"("loss": )" + Json(names[data.loss]).dump());
   if (!data.export_layout.tensors.empty()) {
     LZ_ASSIGN_OR_RETURN(const std::string layout, export_section_text(data.export_layout));

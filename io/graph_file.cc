@@ -5,6 +5,7 @@
 #include "lazuli/compiler/parameter_store.h"
 #include "lazuli/device/tensor/samples.h"
 #include "lazuli/graph/graph_data.h"
+#include "lazuli/io/arrays/in_place.h"
 #include "lazuli/io/document.h"
 #include "lazuli/io/files/files.h"
 #include "lazuli/io/files/input_file.h"
@@ -24,20 +25,22 @@ absl::StatusOr<Buffer> buffer_of(const TensorRef& parameter, const Parameters& p
 absl::StatusOr<Array> values_in(const Safetensors& file, const std::string& name, const TensorType& type) {
   const auto found = file.tensors.find(name);
   if (found == file.tensors.end()) return invalid("the file has no tensor %s", quote(name));
-  LZ_ASSIGN_OR_RETURN(Array values, within("tensor " + quote(name), convert(found->second, type.dtype)));
+  LZ_ASSIGN_OR_RETURN(Array values, within("tensor " + quote(name), weights_in_place(found->second, type.dtype)));
   LZ_RETURN_IF_ERROR(within("tensor " + quote(name), count_samples(type, values.type()).status()));
   return values;
 }
 
-absl::StatusOr<Graph> parse_any_form(std::string_view bytes, const std::filesystem::path& path,
-                                     const LoadOptions& options) {
+/// `owner` keeps the bytes alive, or is null.
+absl::StatusOr<Graph> parse_any_form(std::string_view bytes, const std::shared_ptr<const void>& owner,
+                                     const std::filesystem::path& path, const LoadOptions& options) {
   LZ_RETURN_IF_ERROR(check_is_not_placeholder(bytes));
   const bool is_safetensors = looks_like_safetensors(bytes);
   if (!is_safetensors && (looks_like_onnx(bytes) || path.extension() == ".onnx"))
-    return import_onnx({bytes, path}, options);
-
+    return import_onnx({bytes, path, owner}, options);
   if (!is_safetensors) return read_document(bytes, options.dims);
-  LZ_ASSIGN_OR_RETURN(const Safetensors file, parse_safetensors(bytes));
+
+  LZ_ASSIGN_OR_RETURN(Safetensors file, parse_safetensors(bytes));
+  for (auto& [name, tensor] : file.tensors) tensor.owner = owner;
   return graph_in(file, options);
 }
 
@@ -81,12 +84,14 @@ absl::StatusOr<Graph> graph_in(const Safetensors& file, const LoadOptions& optio
 }
 
 absl::StatusOr<Graph> parse_graph(std::string_view bytes, const LoadOptions& options) {
-  return parse_any_form(bytes, {}, options);
+  return parse_any_form(bytes, nullptr, {}, options);
 }
 
 absl::StatusOr<Graph> load_graph(const std::filesystem::path& path, const LoadOptions& options) {
-  LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
-  return within(path.string(), parse_any_form(bytes, path, options));
+  LZ_ASSIGN_OR_RETURN(const auto file, open_file_bytes(path));
+  absl::StatusOr<Graph> graph = within(path.string(), parse_any_form(file->bytes(), file, path, options));
+  file->release_pages();
+  return graph;
 }
 
 absl::StatusOr<std::string> serialize_graph(const Graph& graph, const Parameters& parameters) {

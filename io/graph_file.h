@@ -27,7 +27,8 @@ struct LoadOptions {
 };
 
 /// Reads any form, or a checkpoint. Parameters start from the values in the file, if it has any. FailedPrecondition
-/// means that `options` lacks a size.
+/// means that `options` lacks a size. A file of 16 MiB or more is mapped: while its weights are in use it may be
+/// removed or renamed over, but not written to.
 absl::StatusOr<Graph> load_graph(const std::filesystem::path& path, const LoadOptions& options = {});
 /// The same from memory, such as a file embedded in a program.
 absl::StatusOr<Graph> parse_graph(std::string_view bytes, const LoadOptions& options = {});

@@ -54,7 +54,7 @@ absl::StatusOr<Arrays> read_inputs(const TensorReaders& readers, const std::vect
 
 absl::StatusOr<Arrays> open_inputs(const std::filesystem::path& path, const std::vector<NamedType>& inputs,
                                    const std::vector<NamedType>& optional, const TableOptions& table) {
-  LZ_ASSIGN_OR_RETURN(const auto file, FileBytes::open(path));
+  LZ_ASSIGN_OR_RETURN(const auto file, open_file_bytes(path));
   const std::string_view bytes = file->bytes();
   const bool is_table = bytes.empty() ? has_extension_of(path, OutputFormat::kTable) : !looks_like_array_file(bytes);
   if (is_table) return within(path.string(), parse_table(bytes, inputs, optional, table));

@@ -35,9 +35,9 @@ absl::StatusOr<Graph> import_onnx(const OnnxSource& source, const LoadOptions& o
 }
 
 absl::StatusOr<std::vector<std::string>> external_files_of(const std::filesystem::path& path) {
-  LZ_ASSIGN_OR_RETURN(const std::string bytes, read_file(path));
+  LZ_ASSIGN_OR_RETURN(const auto file, open_file_bytes(path));
   LZ_ASSIGN_OR_RETURN(const OnnxModule* const module, load_onnx_module());
-  const OnnxReply reply = module->list_external_files({bytes, path});
+  const OnnxReply reply = module->list_external_files({file->bytes(), path, file});
   LZ_RETURN_IF_ERROR(status_of(reply));
   return std::vector<std::string>(absl::StrSplit(reply.text, '\0', absl::SkipEmpty()));
 }

@@ -13,12 +13,14 @@
 namespace lazuli {
 
 /// The number in this name has to go up whenever one of the types below changes.
-inline constexpr const char* kOnnxModuleSymbol = "lazuli_onnx_3";
+inline constexpr const char* kOnnxModuleSymbol = "lazuli_onnx_4";
 
 struct OnnxSource {
   std::string_view bytes;
   /// Empty for a model in memory.
   std::filesystem::path path;
+  /// The FileBytes that has the bytes, or null. If that is mapped, large tensors are views of it.
+  std::shared_ptr<const void> owner;
 };
 
 struct OnnxReply {

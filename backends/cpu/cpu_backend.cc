@@ -20,7 +20,7 @@ Limits cpu_limits(const Primitives& simd, int threads) {
   const auto has_method = [lanes = simd.lanes](const Kernel& convolution) {
     return choose_convolution_method(convolution, lanes).has_value();
   };
-  return {.kernels = kBasicKernels | kConvolutionKernels | kGroupedMatmulKernel,
+  return {.kernels = kBasicKernels | kConvolutionKernels | kGroupedMatmulKernel | kBlockScaledMatmulKernel,
           .layouts = Limits().layouts | (simd.bf16_gemm.multiply != nullptr ? LZ_BIT(LZ_BF16_MATMUL) : 0),
           .tiles = true,
           .skips_guarded_kernels = true,
@@ -29,6 +29,8 @@ Limits cpu_limits(const Primitives& simd, int threads) {
           .adds_bias_to_spmm = true,
           .is_slow_with_64_bits = true,
           .widens_weights = true,
+          .multiplies_bytes = true,
+          .packs_weights = true,
           .computes_rows_on_demand = true,
           .supports = has_method};
 }

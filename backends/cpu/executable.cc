@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "lazuli/backends/cpu/runtime/float_mode.h"
+#include "lazuli/backends/cpu/schedule/routine_choice.h"
 #include "lazuli/backends/cpu/schedule/stage.h"
 #include "lazuli/backends/cpu/tables/table_stages.h"
 #include "lazuli/base/status.h"
@@ -20,7 +21,7 @@ struct CpuResources final : SharedResources {
 class CpuExecutable final : public HostExecutable {
  public:
   CpuExecutable(const Plan& plan, const Primitives& simd, std::shared_ptr<CpuResources> resources)
-      : resources_(std::move(resources)), weights_(resources_->weights), workers_(resources_->workers) {
+      : plan_(plan), resources_(std::move(resources)), weights_(resources_->weights), workers_(resources_->workers) {
     TableStages tables(plan, simd);
     size_t next_kernel = 0;
     for (const Phase& phase : plan.phases) {
@@ -59,6 +60,17 @@ class CpuExecutable final : public HostExecutable {
     return weights_.refresh_steady(launch, workers_);
   }
 
+  bool can_read_unaligned(int tensor) const override {
+    for (const Phase& phase : plan_.phases) {
+      for (const Kernel& kernel : phase.kernels) {
+        for (int input = 0; input < std::ssize(kernel.inputs); ++input) {
+          if (kernel.inputs[input].tensor == tensor && !cpu::can_read_unaligned(kernel, input)) return false;
+        }
+      }
+    }
+    return true;
+  }
+
   BackendMemory memory(int64_t batch) const override {
     const StageMemory stages = stage_memory(batch);
     double scratch = stages.own_bytes + host_allocation_bytes(static_cast<double>(stages.shared_bytes));
@@ -94,6 +106,7 @@ class CpuExecutable final : public HostExecutable {
     return absl::OkStatus();
   }
 
+  const Plan& plan_;
   std::shared_ptr<CpuResources> resources_;
   PackedWeights weights_;
   std::vector<Step> compute_steps_;

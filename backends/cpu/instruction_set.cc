@@ -20,11 +20,11 @@ bool processor_has([[maybe_unused]] InstructionSet set) {
   return true;
 }
 
-bool processor_multiplies_bf16() {
+/// Removes the loops whose instructions only some processors of their instruction set have.
+void remove_missing_extensions([[maybe_unused]] Primitives& table) {
 #if defined(__x86_64__)
-  return __builtin_cpu_supports("avx512bf16");
-#else
-  return false;
+  if (!__builtin_cpu_supports("avx512bf16")) table.bf16_gemm = {};
+  if (!__builtin_cpu_supports("avx512vnni")) table.vnni_byte_gemm = {};
 #endif
 }
 
@@ -39,12 +39,13 @@ std::vector<InstructionSet> usable_instruction_sets() {
 
 Primitives primitives_for(InstructionSet set) {
   Primitives table{};
-  for (const auto filler_for : {elementwise_primitives, accumulator_primitives, row_primitives, matmul_primitives,
-                                winograd_primitives, sparse_primitives, narrow_primitives}) {
+  for (const auto filler_for :
+       {elementwise_primitives, accumulator_primitives, row_primitives, matmul_primitives, byte_matmul_primitives,
+        block_scaled_matmul_primitives, winograd_primitives, sparse_primitives, narrow_primitives}) {
     const TableFiller fill_in = filler_for(set);
     fill_in(&table);
   }
-  if (!processor_multiplies_bf16()) table.bf16_gemm = {};
+  remove_missing_extensions(table);
   return table;
 }
 

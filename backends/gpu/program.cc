@@ -32,6 +32,8 @@ Routine routine_for(const lz_kernel& kernel, const Geometry& geometry) {
     case KernelKind::kConvolutionBackwardData:
     case KernelKind::kConvolutionBackwardFilter:
     case KernelKind::kGroupedMatmul:
+    case KernelKind::kBlockScaledMatmul:
+    case KernelKind::kHost:
     case KernelKind::kAttention:
     case KernelKind::kAttentionBackward: break;
   }

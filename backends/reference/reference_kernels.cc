@@ -229,7 +229,9 @@ std::optional<Fault> run_kernel(const Kernel& kernel, const Plan& plan, const La
     case KernelKind::kSpmmTransposed:
     case KernelKind::kScatter: run.indexed_sum(/*indexes_output=*/true); break;
     case KernelKind::kGather: run.gather(); break;
-    case KernelKind::kGroupedMatmul: break;  // It is not declared.
+    case KernelKind::kGroupedMatmul:
+    case KernelKind::kBlockScaledMatmul:
+    case KernelKind::kHost: break;  // These are not declared.
     case KernelKind::kCheckIndices:
     case KernelKind::kCheckFinite: return run.check();
   }

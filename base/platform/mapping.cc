@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
+#include <memory>
 
 namespace lazuli::platform {
 
@@ -21,17 +21,14 @@ std::error_code Mapping::map(const File& file, int64_t size, Access access) {
   if (start == MAP_FAILED) return {errno, std::generic_category()};
 
   bytes_ = {static_cast<std::byte*>(start), static_cast<size_t>(size)};
-  access_ = access;
   return {};
 }
 
-void Mapping::release(std::span<const std::byte> range) const {
-  if (access_ != Access::kReadOnly || range.empty()) return;
-  const int64_t page = sysconf(_SC_PAGESIZE);
-  const int64_t offset = range.data() - bytes_.data();
-  const int64_t begin = (std::max<int64_t>(offset, 0) + page - 1) / page * page;
-  const int64_t end = std::min<int64_t>(offset + std::ssize(range), std::ssize(bytes_)) / page * page;
-  if (begin < end) madvise(bytes_.data() + begin, end - begin, MADV_DONTNEED);
+void release_mapped_pages(std::span<const std::byte> range) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  void* first = const_cast<std::byte*>(range.data());
+  size_t bytes = range.size();
+  if (std::align(page, page, first, bytes) != nullptr) madvise(first, bytes / page * page, MADV_DONTNEED);
 }
 
 }  // namespace lazuli::platform

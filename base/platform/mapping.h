@@ -26,10 +26,9 @@ class Mapping {
   };
 
   Mapping() = default;
-  Mapping(Mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})), access_(other.access_) {}
+  Mapping(Mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
   Mapping& operator=(Mapping&& other) noexcept {
     std::swap(bytes_, other.bytes_);
-    std::swap(access_, other.access_);
     return *this;
   }
   ~Mapping();
@@ -38,13 +37,12 @@ class Mapping {
   std::error_code map(const File& file, int64_t size, Access access);
   std::span<std::byte> bytes() const { return bytes_; }
 
-  /// Gives up the resident pages that lie wholly within `range`, which is a part of bytes(). They are read again if
-  /// they are touched. It does nothing to a writable mapping, whose changes it would lose.
-  void release(std::span<const std::byte> range) const;
-
  private:
   std::span<std::byte> bytes_;
-  Access access_ = Access::kReadOnly;
 };
+
+/// Gives up the resident pages that lie wholly within `range`. They are read again if they are touched. The range has
+/// to lie in a read-only Mapping: any other memory would lose its contents.
+void release_mapped_pages(std::span<const std::byte> range);
 
 }  // namespace lazuli::platform

@@ -6,11 +6,13 @@
 #include "lazuli/compiler/passes/decompose_composites.h"
 #include "lazuli/compiler/rewrite/graph_rewriter.h"
 #include "lazuli/graph/basic_operations.h"
+#include "lazuli/graph/loop.h"
 #include "lazuli/ops/linear/matmul.h"
 #include "lazuli/ops/nn/attention_operation.h"
 #include "lazuli/ops/nn/convolution_operation.h"
 #include "lazuli/ops/reduction/first_maximum.h"
 #include "lazuli/ops/reduction/reduce.h"
+#include "lazuli/ops/shape/append.h"
 #include "lazuli/ops/shape/border.h"
 #include "lazuli/ops/shape/concat.h"
 #include "lazuli/ops/shape/sum_to.h"
@@ -35,7 +37,7 @@ std::optional<Exact> value_from_nothing(const TensorRef& tensor) {
   if (is_a<FirstMaximum>(node)) return -INFINITY;
 
   const bool sums_no_terms = node.kind == NodeKind::kGradient ||
-                             is_a<Matmul, SumTo, Convolution, EmbeddingBackward>(node) ||
+                             is_a<Matmul, SumTo, Convolution, EmbeddingBackward, StepSlice>(node) ||
                              (is_a<SparseMatmul>(node) && is_empty(0)) || (is_a<Attention>(node) && is_empty(2));
   return sums_no_terms ? std::optional(0) : std::nullopt;
 }
@@ -47,10 +49,11 @@ TensorRef without_empty_inputs(const TensorRef& tensor, const CompileMode& mode)
     return add_constant(graph, 0, tensor.type());
 
   const auto empty = std::ranges::find_if(inputs, has_no_elements, &TensorRef::shape);
-  if (empty == inputs.end()) return {};
+  if (empty == inputs.end() || operation_as<LoopEnd>(tensor) != nullptr) return {};
   if (operation_as<Composite>(tensor) != nullptr) return decompose_if_composite(tensor, mode);
   if (const std::optional<Exact> value = value_from_nothing(tensor)) return add_constant(graph, *value, tensor.type());
 
+  if (operation_as<Append>(tensor) != nullptr) return identity(empty == inputs.begin() ? inputs[1] : inputs[0]);
   if (const auto* const concat = operation_as<Concat>(tensor)) {
     std::erase_if(inputs, [](const TensorRef& part) { return has_no_elements(part.shape()); });
     return lazuli::concat(inputs, concat->axis());

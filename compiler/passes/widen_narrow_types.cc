@@ -6,6 +6,7 @@
 #include "lazuli/compiler/rewrite/graph_rewriter.h"
 #include "lazuli/device/tensor/element.h"
 #include "lazuli/graph/basic_operations.h"
+#include "lazuli/graph/loop.h"
 #include "lazuli/ops/elementwise/binary.h"
 #include "lazuli/ops/elementwise/cast.h"
 #include "lazuli/ops/elementwise/conversion.h"
@@ -19,7 +20,7 @@ namespace lazuli {
 namespace {
 
 bool only_moves_values(const Node& node) {
-  return is_a<Copy, Reshape, Transpose, Slice, Concat, Repeat, Broadcast, Gather, Embedding>(node);
+  return is_a<Copy, Reshape, Transpose, Slice, Concat, Repeat, Broadcast, Gather, Embedding, LoopOperation>(node);
 }
 
 bool has_long_indices(const GraphData& graph, const Node& node) {
@@ -54,6 +55,7 @@ class Widening {
 
     for (int i = 0; i < std::ssize(inputs); ++i) {
       const DType given = inputs[i].dtype();
+      if (node.operation->keeps_narrow_inputs && is_integer(given)) continue;
       inputs[i] = node.operation->index_input == i && is_integer(given) ? indices(inputs[i]) : wide(inputs[i]);
       // A user's operation gets the types that it was built for. They pass through the wide tensor all the same, since
       // that is where their gradients are summed.

@@ -25,6 +25,8 @@ const char* name_of(KernelKind kind) {
     case KernelKind::kAttention: return "attention";
     case KernelKind::kAttentionBackward: return "attention_backward";
     case KernelKind::kGroupedMatmul: return "grouped_matmul";
+    case KernelKind::kBlockScaledMatmul: return "block_scaled_matmul";
+    case KernelKind::kHost: return "host";
   }
   // clang-format on
   return "unknown";

@@ -36,6 +36,12 @@ enum class KernelKind : uint8_t {
   /// the output. Of those three, the one that is the same for all rows is moved by index * index_step. A row whose
   /// index is absent adds nothing.
   kGroupedMatmul = 32,
+  /// A matmul with weights of i8, which have an f32 scale for each block of adjacent ones. It is not in plugin.h
+  /// either. It runs over [rows, columns, blocks, block size], with the inputs (a, weights, scales), and sums their
+  /// product along the last two axes into the output. All four are dense.
+  kBlockScaledMatmul,
+  /// Its step is one of host_operations.h. It has no axes, and no back end is given it.
+  kHost,
 };
 
 /// As listings call it.

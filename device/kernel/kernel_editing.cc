@@ -31,8 +31,9 @@ void erase_axis(Kernel& kernel, int axis) {
 
 /// Whether plugin.h gives each axis of the domain a meaning, so that none may be dropped or merged.
 bool has_fixed_axes(const Kernel& kernel) {
-  return kernel.is_sparse() || kernel.kind == KernelKind::kGroupedMatmul || kernel.is_check() || kernel.gemm ||
-         kernel.convolution || kernel.attention;
+  return kernel.is_sparse() || kernel.kind == KernelKind::kGroupedMatmul ||
+         kernel.kind == KernelKind::kBlockScaledMatmul || kernel.is_check() || kernel.gemm || kernel.convolution ||
+         kernel.attention;
 }
 
 /// For each value of the formula, whether a result depends on it.

@@ -21,6 +21,11 @@ inline constexpr uint64_t kConvolutionKernels =
     LZ_BIT(LZ_CONVOLUTION) | LZ_BIT(LZ_CONVOLUTION_BACKWARD_DATA) | LZ_BIT(LZ_CONVOLUTION_BACKWARD_FILTER);
 inline constexpr uint64_t kAttentionKernels = LZ_BIT(LZ_ATTENTION) | LZ_BIT(LZ_ATTENTION_BACKWARD);
 inline constexpr uint64_t kGroupedMatmulKernel = LZ_BIT(static_cast<int>(KernelKind::kGroupedMatmul));
+inline constexpr uint64_t kBlockScaledMatmulKernel = LZ_BIT(static_cast<int>(KernelKind::kBlockScaledMatmul));
+
+/// Weights from this size on are not copied without need: they are used in a mapped file, and transposed only by
+/// packing.
+inline constexpr int64_t kLargeWeightBytes = 256 << 10;
 
 /// What a back end declares about itself, for planning.
 struct Limits {
@@ -49,6 +54,11 @@ struct Limits {
   bool is_slow_with_64_bits = false;
   /// Whether it takes a matmul of f32 with weights of 16 bits.
   bool widens_weights = false;
+  /// Whether it takes a matmul of u8 and i8, in that order, which sums in i32, and a gather from a table of either
+  /// type.
+  bool multiplies_bytes = false;
+  /// Whether it keeps the steady matrices of its matmuls in a layout of its own, whichever way round they are stored.
+  bool packs_weights = false;
   /// Whether it can do without memory for tables and their gradients, as Region::kOnDemand describes.
   bool computes_rows_on_demand = false;
   /// For the message that says what it lacks.

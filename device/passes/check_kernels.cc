@@ -38,10 +38,12 @@ absl::Status check_formula(const Kernel& kernel) {
 }
 
 absl::Status check_summed_types(const Kernel& kernel) {
-  const bool kernel_sums = !kernel.is_pointwise() && kernel.kind != KernelKind::kGather;
+  const bool kernel_sums =
+      !kernel.is_pointwise() && kernel.kind != KernelKind::kGather && kernel.kind != KernelKind::kHost;
   for (const View& output : kernel.outputs) {
     const bool is_integer_reduction = kernel.kind == KernelKind::kReduce && output.dtype == DType::kI64;
-    const bool is_summed = (kernel_sums && !is_integer_reduction) || output.accumulate;
+    const bool multiplies_bytes = kernel.kind == KernelKind::kMatmul && kernel.inputs[0].dtype == DType::kU8;
+    const bool is_summed = (kernel_sums && !is_integer_reduction && !multiplies_bytes) || output.accumulate;
     if (is_summed && (!is_float(output.dtype) || is_narrow(output.dtype)))
       return invalid("only f32 and f64 can be accumulated, and only those and i64 can be reduced");
   }

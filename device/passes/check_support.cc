@@ -11,7 +11,8 @@ namespace {
 
 /// The first thing that `kernel` needs and the back end lacks, in the words of the message.
 std::optional<std::string> find_missing_feature(const Kernel& kernel, const Limits& limits) {
-  if (!limits.takes(kernel)) return formatted("the kernel %s", name_of(kernel.kind));
+  if (kernel.kind != KernelKind::kHost && !limits.takes(kernel))
+    return formatted("the kernel %s", name_of(kernel.kind));
 
   for (const auto* views : {&kernel.inputs, &kernel.outputs}) {
     for (const View& view : *views) {

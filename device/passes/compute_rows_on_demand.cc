@@ -62,7 +62,7 @@ class OnDemandFinder {
     for (int tensor = 0; tensor < std::ssize(plan_.tensors); ++tensor) {
       const TensorInfo& info = plan_.tensors[tensor];
       if (info.role != TensorRole::kTemporary || info.type.dtype != DType::kF32) continue;
-      if (accesses_[tensor].is_used_in_tiles) continue;
+      if (accesses_[tensor].is_used_in_tiles || accesses_[tensor].spans_launches) continue;
       if (try_as_gradient(tensor) || try_as_table(tensor)) plan_.placements[tensor].region = Region::kOnDemand;
     }
   }

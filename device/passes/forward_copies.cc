@@ -206,7 +206,8 @@ class CopyForwarding {
   /// Whether one input of `reader` may be the narrow source of `widening`.
   bool can_read_narrow(const Kernel& reader, size_t input, const Kernel& widening) const {
     if (reader.has_formula() && !reader.is_contraction()) return true;
-    if (!is_float(widening.inputs[0].dtype)) return false;
+    if (const DType stored = widening.inputs[0].dtype; !is_float(stored))
+      return is_integer(stored) && limits_.multiplies_bytes && reader.kind == KernelKind::kGather && input == 1;
     if (reader.kind == KernelKind::kMatmul)
       return limits_.widens_weights && !widening.batched && !is_narrow(reader.inputs[1 - input].dtype);
     const bool looks_up = reader.kind == KernelKind::kGather || reader.kind == KernelKind::kSpmm;

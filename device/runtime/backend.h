@@ -41,6 +41,9 @@ class Executable {
   virtual BackendMemory memory(int64_t /*batch*/) const { return {}; }
   /// Packs the steady weights now, so that the first launch does not have to. Only those need addresses.
   virtual absl::Status prepare(const Launch& /*launch*/) { return absl::OkStatus(); }
+
+  /// Whether the address of this steady tensor need not be a multiple of the size of its elements.
+  virtual bool can_read_unaligned(int /*tensor*/) const { return false; }
 };
 
 /// What a back end keeps once for all plans of a program, such as scratch memory and packed weights. Only one of those
@@ -54,6 +57,9 @@ struct Launch {
   int64_t batch = 0;
   /// The address of each tensor of the plan. Tensors that exist only in a thread's tile have none.
   std::span<const Address> tensors;
+  /// For each tensor, whether it lies in a read-only mapping of a file. A back end that has made a copy of it may give
+  /// up its pages, which come back when they are next read.
+  std::span<const uint8_t> is_mapped;
   /// Whether to run the commit phase alone, or all the others.
   bool commit = false;
   /// While this stays the same, the tensors that are marked is_steady do not change, so a back end may keep copies that

@@ -4,6 +4,7 @@
 
 #include "lazuli/base/status.h"
 #include "lazuli/device/runtime/backend.h"
+#include "lazuli/device/runtime/buffer_memory.h"
 #include "lazuli/device/runtime/runner.h"
 #include "lazuli/device/tensor/samples.h"
 #include "lazuli/device/tensor/shape_rules.h"
@@ -41,7 +42,7 @@ absl::StatusOr<Buffer> Buffer::filled(const Device& device, const TensorType& ty
     LZ_RETURN_IF_ERROR(queue->upload({memory.get(), first * size_of(type.dtype)}, piece.bytes()));
   }
   LZ_RETURN_IF_ERROR(queue->wait().status());
-  return Buffer(device, type, type.shape.batched() ? batch : 0, std::move(memory));
+  return Buffer(device, type, type.shape.batched() ? batch : 0, std::make_shared<BufferMemory>(std::move(memory)));
 }
 
 absl::StatusOr<Buffer> Buffer::from(const Device& device, const Shape& shape, const Array& values) {
@@ -55,12 +56,33 @@ absl::StatusOr<Buffer> Buffer::from_bytes(const Device& device, const TensorType
   LZ_RETURN_IF_ERROR(check_buffer_shape(type.shape));
   LZ_ASSIGN_OR_RETURN(const int64_t batch, count_samples(type, type.dtype, std::ssize(bytes) / size_of(type.dtype)));
   LZ_ASSIGN_OR_RETURN(std::shared_ptr<void> memory, allocate_shared(device.backend(), std::ssize(bytes)));
-  Buffer buffer(device, type, batch, std::move(memory));
+  Buffer buffer(device, type, batch, std::make_shared<BufferMemory>(std::move(memory)));
   LZ_RETURN_IF_ERROR(buffer.upload(bytes));
   return buffer;
 }
 
+absl::StatusOr<Buffer> Buffer::of_weights(const Device& device, const Array& values) {
+  const FileBytes* const file = FileBytes::mapped_behind(values.owner());
+  if (file == nullptr || !file->is_read_only()) return from(device, values.shape(), values);
+
+  LZ_RETURN_IF_ERROR(file->check_unchanged());
+  if (device.backend()->info().reads_host_memory)
+    return Buffer(device, values.type(), 0, std::make_shared<BufferMemory>(values.bytes(), values.owner()));
+  LZ_ASSIGN_OR_RETURN(std::shared_ptr<void> memory, upload_mapped(device.backend(), values.bytes()));
+  return Buffer(device, values.type(), 0, std::make_shared<BufferMemory>(std::move(memory)));
+}
+
+void* Buffer::memory() const { return memory_->handle(); }
+
+absl::Status Buffer::make_own() const { return memory_->make_own(device_.backend()); }
+
+absl::Status Buffer::check_readable() const {
+  const FileBytes* const file = memory_->file();
+  return file != nullptr ? file->check_unchanged() : absl::OkStatus();
+}
+
 absl::StatusOr<Array> Buffer::read() const {
+  LZ_RETURN_IF_ERROR(check_readable());
   LZ_ASSIGN_OR_RETURN(Array values, Array::zeros(type_.dtype, type_.shape.at_batch(batch_)));
   LZ_ASSIGN_OR_RETURN(const std::unique_ptr<Queue> queue, device_.backend()->make_queue());
   LZ_RETURN_IF_ERROR(queue->download(values.bytes(), {memory()}));
@@ -74,6 +96,7 @@ absl::Status Buffer::write(const Array& values) const {
 }
 
 absl::Status Buffer::upload(std::span<const std::byte> bytes) const {
+  LZ_RETURN_IF_ERROR(make_own());
   LZ_ASSIGN_OR_RETURN(const std::unique_ptr<Queue> queue, device_.backend()->make_queue());
   LZ_RETURN_IF_ERROR(queue->upload({memory()}, bytes));
   return queue->wait().status();

@@ -15,6 +15,8 @@
 
 namespace lazuli {
 
+class BufferMemory;
+
 /// A tensor on a device. If its shape is batched, it holds a known number of samples. Copies share the memory.
 class Buffer {
  public:
@@ -40,7 +42,14 @@ class Buffer {
 
   // The rest is internal.
   /// The back end's handle to the memory.
-  void* memory() const { return memory_.get(); }
+  void* memory() const;
+  /// The same as from(), for values that never change. Those of a mapped file may be used where they lie.
+  static absl::StatusOr<Buffer> of_weights(const Device& device, const Array& values);
+  BufferMemory& storage() const { return *memory_; }
+  /// Makes memory() aligned and writable, for which it may change.
+  absl::Status make_own() const;
+  /// Fails if the values lie in a file that has been written to.
+  absl::Status check_readable() const;
   /// Makes a buffer whose values `fill` writes one piece at a time, in order, so that the host never holds them all.
   /// The pieces are flat, and share their memory, which starts as zeros.
   static absl::StatusOr<Buffer> filled(const Device& device, const TensorType& type, int64_t batch,
@@ -49,7 +58,7 @@ class Buffer {
   absl::Status upload(std::span<const std::byte> bytes) const;
 
  private:
-  Buffer(Device device, TensorType type, int64_t batch, std::shared_ptr<void> memory)
+  Buffer(Device device, TensorType type, int64_t batch, std::shared_ptr<BufferMemory> memory)
       : device_(std::move(device)), type_(std::move(type)), batch_(batch), memory_(std::move(memory)) {}
 
   static absl::StatusOr<Buffer> from_bytes(const Device& device, const TensorType& type,
@@ -58,7 +67,7 @@ class Buffer {
   Device device_;
   TensorType type_;
   int64_t batch_;
-  std::shared_ptr<void> memory_;
+  std::shared_ptr<BufferMemory> memory_;
 };
 
 enum class Write : uint8_t { kOverwrite, kAccumulate };

@@ -25,6 +25,7 @@ absl::Status for_each_chunk(const Buffer& buffer,
 }  // namespace
 
 absl::Status read_in_chunks(const Buffer& buffer, ChunkSink sink) {
+  LZ_RETURN_IF_ERROR(buffer.check_readable());
   return for_each_chunk(buffer, [&](Queue& queue, Address address, std::span<std::byte> chunk) {
     LZ_RETURN_IF_ERROR(queue.download(chunk, address));
     return sink(chunk);
@@ -32,6 +33,7 @@ absl::Status read_in_chunks(const Buffer& buffer, ChunkSink sink) {
 }
 
 absl::Status write_in_chunks(const Buffer& buffer, ChunkSource source) {
+  LZ_RETURN_IF_ERROR(buffer.make_own());
   return for_each_chunk(buffer, [&](Queue& queue, Address address, std::span<std::byte> chunk) {
     LZ_RETURN_IF_ERROR(source(address.offset, chunk));
     return queue.upload(address, chunk);

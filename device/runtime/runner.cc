@@ -1,10 +1,13 @@
 #include "lazuli/device/runtime/runner.h"
 
+#include <absl/strings/str_split.h>
+#include <algorithm>
 #include <utility>
 
 #include "lazuli/base/host_memory.h"
 #include "lazuli/base/status.h"
 #include "lazuli/device/passes/pipeline.h"
+#include "lazuli/device/runtime/buffer_memory.h"
 #include "lazuli/device/runtime/fault_status.h"
 
 namespace lazuli {
@@ -16,10 +19,15 @@ absl::StatusOr<std::unique_ptr<Runner>> Runner::create(const Device& device, Ope
   runner->workspace_ = std::move(workspace);
   runner->operations_ = std::move(operations);
   LZ_ASSIGN_OR_RETURN(runner->plan_, make_plan(runner->operations_, backend.info().limits, optimize));
-  LZ_ASSIGN_OR_RETURN(runner->executable_, backend.compile_sharing(runner->plan_, runner->workspace_->of_backend));
-  LZ_ASSIGN_OR_RETURN(runner->queue_, backend.make_queue());
-
-  if (device.profile() != nullptr) runner->profiler_.emplace(*device.profile(), runner->plan_, runner->operations_);
+  LZ_ASSIGN_OR_RETURN(runner->pieces_, PlanPiece::compile_all(device, runner->plan_, runner->operations_,
+                                                              runner->workspace_->of_backend));
+  for (const auto& piece : runner->pieces_) {
+    if (piece->host_kernel() == nullptr) break;
+    LZ_ASSIGN_OR_RETURN(runner->host_steps_.emplace_back(),
+                        HostStep::create({runner->device_, runner->plan_, runner->operations_, *piece->host_kernel(),
+                                          piece->queue(), *runner->workspace_, optimize}));
+  }
+  runner->is_mapped_.resize(runner->plan_.tensors.size());
   runner->addresses_.resize(runner->plan_.tensors.size());
   runner->bound_batches_.resize(runner->plan_.tensors.size());
   return runner;
@@ -31,11 +39,34 @@ void Runner::bind(int tensor, Address address, int64_t batch) {
 }
 
 absl::Status Runner::prepare(uint64_t weights_version) {
-  return executable_->prepare({.batch = 1, .tensors = addresses_, .weights_version = weights_version});
+  weights_version_ = weights_version;
+  follow_mapped_weights();
+  const Launch launch = launch_of(/*batch=*/1, /*commit=*/false);
+  for (const auto& piece : pieces_) LZ_RETURN_IF_ERROR(piece->prepare(launch));
+  for (const auto& step : host_steps_) LZ_RETURN_IF_ERROR(step->prepare(launch));
+  return absl::OkStatus();
+}
+
+absl::Status Runner::bind_weights(int tensor, const Buffer& weights) {
+  const bool is_aligned = reinterpret_cast<uintptr_t>(weights.memory()) % size_of(weights.type().dtype) == 0;
+  const auto takes_any_address = [&](const auto& piece) { return piece->can_read_unaligned(tensor); };
+  if (!is_aligned && !std::ranges::all_of(pieces_, takes_any_address)) LZ_RETURN_IF_ERROR(weights.make_own());
+
+  if (weights.storage().file() != nullptr) mapped_weights_.emplace_back(tensor, weights);
+  bind(tensor, {weights.memory()});
+  return absl::OkStatus();
+}
+
+void Runner::follow_mapped_weights() {
+  for (const auto& [tensor, weights] : mapped_weights_) {
+    addresses_[tensor] = {weights.memory()};
+    set_mapped(tensor, weights.storage().lies_in_file(addresses_[tensor].memory));
+  }
 }
 
 absl::Status Runner::compute(int64_t batch, uint64_t weights_version) {
   weights_version_ = weights_version;
+  follow_mapped_weights();
   if (batch != ready_batch_ || workspace_->replacements != ready_replacements_) {
     if (std::exchange(ready_batch_, -1) != batch) LZ_RETURN_IF_ERROR(check_operations(batch));
     if (const absl::Status placed = place_tensors(batch); !placed.ok()) {
@@ -44,20 +75,67 @@ absl::Status Runner::compute(int64_t batch, uint64_t weights_version) {
     ready_batch_ = batch;
     ready_replacements_ = workspace_->replacements;
   }
-  return launch(/*commit=*/false);
+
+  const Launch launch = launch_of(batch, /*commit=*/false);
+  for (size_t i = 0; i < host_steps_.size(); ++i) {
+    LZ_RETURN_IF_ERROR(pieces_[i]->launch(launch));
+    LZ_RETURN_IF_ERROR(wait_for(*pieces_[i]));
+    LZ_RETURN_IF_ERROR(host_steps_[i]->run(launch));
+  }
+  return pieces_.back()->launch(launch);
 }
 
-absl::Status Runner::commit() { return launch(/*commit=*/true); }
+absl::Status Runner::commit() { return pieces_.back()->launch(launch_of(ready_batch_, /*commit=*/true)); }
 
-absl::Status Runner::launch(bool commit) {
-  const Launch launch = {
-      .batch = ready_batch_, .tensors = addresses_, .commit = commit, .weights_version = weights_version_};
-  return profiler_ ? profiler_->launch(*queue_, *executable_, launch) : queue_->launch(*executable_, launch);
+Launch Runner::launch_of(int64_t batch, bool commit) const {
+  return {.batch = batch,
+          .tensors = addresses_,
+          .is_mapped = is_mapped_,
+          .commit = commit,
+          .weights_version = weights_version_};
 }
 
-absl::Status Runner::wait() {
-  LZ_ASSIGN_OR_RETURN(const std::optional<Fault> fault, queue_->wait());
+absl::Status Runner::wait() { return wait_for(*pieces_.back()); }
+
+absl::Status Runner::wait_for(PlanPiece& piece) const {
+  LZ_ASSIGN_OR_RETURN(const std::optional<Fault> fault, piece.queue().wait());
   return fault ? status_of(*fault, plan_.checks[fault->check]) : absl::OkStatus();
+}
+
+BackendMemory Runner::backend_memory(int64_t batch) const {
+  // The pieces take turns with the scratch memory.
+  BackendMemory total;
+  const auto add = [&](const BackendMemory& part) {
+    total.packed_weights += part.packed_weights;
+    total.scratch = std::max(total.scratch, part.scratch);
+  };
+  for (const auto& piece : pieces_) add(piece->memory(batch));
+
+  double arenas = 0;
+  for (const auto& step : host_steps_) {
+    const Runner* const body = step->body();
+    if (body == nullptr) continue;
+    add(body->backend_memory(batch));
+    arenas += static_cast<double>(body->plan_.fixed_bytes) +
+              static_cast<double>(body->plan_.bytes_per_sample) * static_cast<double>(batch);
+  }
+  total.scratch += arenas;
+  return total;
+}
+
+std::string Runner::list_operations() const { return with_bodies(operations_.to_string(), &Runner::list_operations); }
+
+std::string Runner::list_kernels() const { return with_bodies(describe(plan_, operations_), &Runner::list_kernels); }
+
+std::string Runner::with_bodies(std::string text, std::string (Runner::*list)() const) const {
+  int number = 0;
+  for (const auto& step : host_steps_) {
+    if (step->body() == nullptr) continue;
+    text += formatted("in each step of loop %d:\n", ++number);
+    for (const absl::string_view line : absl::StrSplit((step->body()->*list)(), '\n', absl::SkipEmpty()))
+      text += formatted("  %s\n", line);
+  }
+  return text;
 }
 
 absl::Status Runner::check_operations(int64_t batch) const {

@@ -120,4 +120,7 @@ concept Element = (dtype_stored_as<T>().has_value());
 template <Element T>
 inline constexpr DType kDTypeOf = *dtype_stored_as<T>();
 
+/// The number of adjacent weights of i8 that share a scale, where a kernel reads them as they are stored.
+inline constexpr int64_t kScaledBlock = 32;
+
 }  // namespace lazuli

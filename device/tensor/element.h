@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "lazuli/base/unaligned.h"
 #include "lazuli/device/tensor/dtype.h"
 
 namespace lazuli {
@@ -56,7 +57,8 @@ inline bool keeps_meaning(Exact value, DType dtype) {
 }
 
 inline Exact read_element(const void* elements, DType dtype, int64_t position) {
-  return visit_dtype(dtype, [&]<typename T>(T) -> Exact { return static_cast<const T*>(elements)[position]; });
+  return visit_dtype(
+      dtype, [&]<typename T>(T) -> Exact { return load_unaligned(static_cast<const T*>(elements) + position); });
 }
 
 inline void write_element(void* elements, DType dtype, int64_t position, Exact value) {

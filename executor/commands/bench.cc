@@ -173,7 +173,10 @@ absl::Status bench(const Device& device, const CommonFlags& common, const BenchF
       Program program,
       within(common.graph, Program::compile(model.graph, model.parameters,
                                             {.optimize = common.optimize(), .precision = flags.precision})));
-  return measure(program, model.graph, program, flags, [&] { return program.run(); });
+  return measure(program, model.graph, program, flags, [&] {
+    program.reset();
+    return program.run();
+  });
 }
 
 }  // namespace lazuli::executor

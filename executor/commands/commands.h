@@ -78,6 +78,8 @@ struct ConvertFlags {
   /// If given, `out` is a copy of this ONNX file.
   std::string original;
   std::optional<DType> weights;
+  /// Each is INPUT=OUTPUT.
+  std::vector<std::string> state;
   bool overwrite = false;
 };
 

@@ -1,5 +1,6 @@
 #include "lazuli/executor/commands/commands.h"
 #include "lazuli/io/narrow_weights.h"
+#include "lazuli/io/state_pairs.h"
 
 namespace lazuli::executor {
 
@@ -10,7 +11,13 @@ absl::Status convert(const Device& device, const CommonFlags& common, const Conv
   const Output out = {"--out", flags.out, writes_onnx ? OutputFormat::kOnnx : OutputFormat::kSafetensors,
                       writes_onnx ? FileKind::kOnnxModel : FileKind::kGraphWithWeights, flags.overwrite};
   LZ_RETURN_IF_ERROR(check_output(out, {common.graph, flags.data, flags.original}));
-  LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common, {flags.data}));
+  LZ_ASSIGN_OR_RETURN(Model model, load_model(device, common, {flags.data}));
+  for (const std::string_view pair : flags.state) {
+    const size_t sign = pair.find('=');
+    if (sign == std::string_view::npos) return invalid("--state takes INPUT=OUTPUT, not %s", quote(pair));
+    LZ_ASSIGN_OR_RETURN(model.graph,
+                        within("--state", with_state(model.graph, pair.substr(0, sign), pair.substr(sign + 1))));
+  }
   if (flags.weights) {
     LZ_ASSIGN_OR_RETURN(const Graph narrow,
                         within(common.graph, with_narrow_weights(model.graph, model.parameters, *flags.weights)));

@@ -4,6 +4,7 @@
 #include "lazuli/io/arrays/npy.h"
 #include "lazuli/io/arrays/npz.h"
 #include "lazuli/io/arrays/safetensors.h"
+#include "lazuli/io/files/files.h"
 
 namespace lazuli {
 
@@ -33,7 +34,7 @@ absl::StatusOr<TensorReaders> find_tensors(const std::shared_ptr<const FileBytes
 }
 
 absl::StatusOr<StoredTensor> open_npy(const std::filesystem::path& path, FileBytes::Access access) {
-  LZ_ASSIGN_OR_RETURN(const auto file, FileBytes::open(path, access));
+  LZ_ASSIGN_OR_RETURN(const auto file, open_file_bytes(path, access));
   LZ_ASSIGN_OR_RETURN(StoredTensor tensor, within(path.string(), parse_npy(file->bytes())));
   LZ_RETURN_IF_ERROR(within(path.string(), check_stored(tensor)));
   tensor.owner = file;

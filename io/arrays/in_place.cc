@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
+#include "lazuli/base/file_bytes.h"
 #include "lazuli/base/status.h"
+#include "lazuli/device/kernel/plan.h"
 #include "lazuli/device/tensor/element.h"
-#include "lazuli/io/files/file_bytes.h"
 #include "lazuli/io/files/spool.h"
 
 namespace lazuli {
@@ -63,6 +64,12 @@ absl::StatusOr<Array> input_in_place(const StoredTensor& tensor, DType dtype) {
   const auto discard = [](std::string_view /*piece*/) { return absl::OkStatus(); };
   if (!holds_all_of(dtype, own)) LZ_RETURN_IF_ERROR(convert_in_pieces(tensor, dtype, discard));
   return view_of(tensor);
+}
+
+absl::StatusOr<Array> weights_in_place(const StoredTensor& tensor, DType dtype) {
+  LZ_RETURN_IF_ERROR(check_stored(tensor));
+  const bool is_usable = is_mapped(tensor) && nearest_dtype(tensor.type) == dtype && has_layout_of_array(tensor);
+  return is_usable && std::ssize(tensor.bytes) >= kLargeWeightBytes ? view_of(tensor) : convert(tensor, dtype);
 }
 
 DType compact_dtype(DType stored, DType wanted) {

@@ -18,6 +18,9 @@ absl::StatusOr<Array> writable_in_place(const StoredTensor& tensor);
 /// address, and still have the type of the file, so it is only for a DataSet, which converts a batch at a time.
 absl::StatusOr<Array> input_in_place(const StoredTensor& tensor, DType dtype);
 
+/// An array of `dtype` for the initial values of a parameter. It may be read-only, and lie at any address.
+absl::StatusOr<Array> weights_in_place(const StoredTensor& tensor, DType dtype);
+
 /// The type in which data waits for an input of `wanted`. That is its own, if it is a narrow type that `wanted` holds.
 DType compact_dtype(DType stored, DType wanted);
 

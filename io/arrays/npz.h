@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "lazuli/base/file_bytes.h"
 #include "lazuli/io/arrays/stored_tensor.h"
-#include "lazuli/io/files/file_bytes.h"
 
 struct zip;
 struct zip_source;

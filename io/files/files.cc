@@ -38,6 +38,13 @@ absl::StatusOr<std::string> read_file(const std::filesystem::path& path) {
   return within(path.string(), read_to_end(path));
 }
 
+absl::StatusOr<std::shared_ptr<const FileBytes>> open_file_bytes(const std::filesystem::path& path,
+                                                                 FileBytes::Access access) {
+  if (std::shared_ptr<const FileBytes> mapped = FileBytes::map_if_large(path, access)) return mapped;
+  LZ_ASSIGN_OR_RETURN(std::string contents, read_file(path));
+  return std::make_shared<const FileBytes>(std::move(contents));
+}
+
 absl::Status write_file(const std::filesystem::path& path, std::string_view bytes) {
   LZ_ASSIGN_OR_RETURN(ReplacementFile file, ReplacementFile::create(path));
   LZ_RETURN_IF_ERROR(file.write_at(0, bytes));

@@ -10,10 +10,16 @@
 #include <string_view>
 #include <utility>
 
+#include "lazuli/base/file_bytes.h"
+
 namespace lazuli {
 
 /// Reads a whole file, or a pipe to its end. An error starts with the path.
 absl::StatusOr<std::string> read_file(const std::filesystem::path& path);
+
+/// The same, but a large file is mapped.
+absl::StatusOr<std::shared_ptr<const FileBytes>> open_file_bytes(
+    const std::filesystem::path& path, FileBytes::Access access = FileBytes::Access::kReadOnly);
 
 /// Writes a file whole or not at all: after a failure or a kill, the path still has its old contents. An error starts
 /// with the path.

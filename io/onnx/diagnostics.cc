@@ -12,6 +12,8 @@
 namespace lazuli::onnx_import {
 namespace {
 
+constexpr const char* kUnknownOperator = "the operator is not supported";
+
 /// Escapes control characters as quote() does, but adds no quotation marks.
 std::string printable(std::string_view text) {
   const std::string quoted = quote(text);
@@ -46,8 +48,9 @@ void check_attribute(const onnx::AttributeProto& attribute, std::string_view sup
   refuse("the attribute %s is not supported", printable(name));
 }
 
-void check_graph(const onnx::GraphProto& graph, Diagnostics& diagnostics) {
+void check_graph(const onnx::GraphProto& graph, bool is_main, Diagnostics& diagnostics) {
   for (const onnx::ValueInfoProto& input : graph.input()) {
+    if (!is_main) break;  // A subgraph's inputs are whatever it is given.
     diagnostics.attempt("input", input, [&] {
       if (!input.type().has_tensor_type()) refuse("sequences, maps and optional values are not supported");
       type_of(input.type().tensor_type().elem_type());
@@ -59,13 +62,13 @@ void check_graph(const onnx::GraphProto& graph, Diagnostics& diagnostics) {
     diagnostics.attempt("initializer", tensor.values(), [] { refuse("sparse tensors are not supported"); });
 
   for (const onnx::NodeProto& node : graph.node()) {
-    const auto found = all_operators().find(node.op_type());
+    const auto found = all_operators().find(operator_name(node));
     const bool is_supported = diagnostics.attempt(node, [&] {
-      if (!is_standard(node.domain()) || found == all_operators().end()) refuse("the operator is not supported");
+      if (found == all_operators().end()) refuse("%s", kUnknownOperator);
     });
     for (const onnx::AttributeProto& attribute : node.attribute()) {
       if (is_supported) diagnostics.attempt(node, [&] { check_attribute(attribute, found->second->attributes); });
-      check_graph(attribute.g(), diagnostics);  // A subgraph, such as a branch of If. For other attributes it is empty.
+      if (attribute.has_g()) check_graph(attribute.g(), /*is_main=*/false, diagnostics);
     }
   }
 }
@@ -87,20 +90,41 @@ bool Diagnostics::attempt(const google::protobuf::MessageLite& part, const std::
 }
 
 bool Diagnostics::attempt(const onnx::NodeProto& node, absl::FunctionRef<void()> work) {
-  const std::string op = is_standard(node.domain()) ? node.op_type() : node.domain() + '.' + node.op_type();
-  return attempt(node, op, label_of(node), work);
+  return attempt(node, operator_name(node), label_of(node), work);
+}
+
+std::string Diagnostics::summary() const {
+  constexpr size_t kMaxNamed = 12;
+  if (reasons_.size() == 1 && !reasons_[0].ends_with(kUnknownOperator)) return reasons_[0];
+
+  // Missing operators are the most telling.
+  std::vector<std::string> missing;
+  std::vector<std::string> others;
+  for (const std::string& reason : reasons_) {
+    std::vector<std::string>& list = reason.ends_with(kUnknownOperator) ? missing : others;
+    const std::string subject = reason.substr(0, reason.find(": "));
+    if (std::ranges::count(list, subject) == 0) list.push_back(subject);
+  }
+  const std::span<const std::string> named = missing.empty() ? others : missing;
+  const size_t shown = std::min(named.size(), kMaxNamed);
+  const std::string list = absl::StrJoin(named.first(shown), ", ") +
+                           (named.size() > shown ? formatted(" and %d more", named.size() - shown) : "");
+  if (missing.empty()) return "it uses " + list + " in ways that are not supported";
+  return formatted("Lazuli lacks the operator%s %s", missing.size() > 1 ? "s" : "", list);
 }
 
 std::string Diagnostics::to_string() const {
-  constexpr size_t kMaxNames = 8;
+  constexpr size_t kMaxReasons = 16;
+  constexpr size_t kMaxNames = 2;
   std::string text;
-  for (const std::string& reason : reasons_) {
+  for (const std::string& reason : std::span(reasons_).first(std::min(reasons_.size(), kMaxReasons))) {
     const std::span<const std::string> names = names_by_reason_.at(reason);
     const size_t shown = std::min(names.size(), kMaxNames);
     const std::string more = names.size() > shown ? formatted(" and %d more", names.size() - shown) : "";
     text += formatted("\n  %s (at %s%s)", reason, absl::StrJoin(names.first(shown), ", "), more);
   }
-  return text;
+  return reasons_.size() > kMaxReasons ? text + formatted("\n  and %d more reasons", reasons_.size() - kMaxReasons)
+                                       : text;
 }
 
 const std::string& label_of(const onnx::NodeProto& node) {
@@ -111,7 +135,7 @@ Diagnostics check_support(const Model& model) {
   if (model.opset() < 1 || model.opset() > kNewestOpset)
     refuse("it uses opset %d, but this release of Lazuli knows 1 to %d", model.opset(), kNewestOpset);
   Diagnostics diagnostics;
-  check_graph(model.graph(), diagnostics);
+  check_graph(model.graph(), /*is_main=*/true, diagnostics);
   return diagnostics;
 }
 

@@ -24,7 +24,10 @@ class Diagnostics {
   /// Whether an attempt on this node or tensor has failed.
   bool has_refused(const google::protobuf::MessageLite& part) const { return refused_.contains(&part); }
   bool empty() const { return reasons_.empty(); }
-  /// One line for each distinct reason, with the names of the nodes or tensors that it applies to.
+  /// What is missing, in one line.
+  std::string summary() const;
+
+  /// One line for each distinct reason, with the first names of the nodes or tensors that it applies to.
   std::string to_string() const;
 
  private:

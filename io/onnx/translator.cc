@@ -2,6 +2,7 @@
 // are added when a node first reads them, so those that nothing reads never enter the graph.
 #include "lazuli/io/onnx/translator.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <algorithm>
 #include <optional>
 #include <set>
@@ -60,7 +61,8 @@ std::vector<Value> run_translation(const Operator& op, Call& call) {
 /// Translations compute floats of 16 bits in f32, and lose track of their ONNX type. This restores it: the outputs get
 /// the type of the first float input, unless the node chooses a type itself.
 void restore_16_bit_types(const onnx::NodeProto& node, const Call& call, std::vector<Value>& outputs) {
-  if (node.op_type().starts_with("Cast") || call.attributes.contains("dtype")) return;
+  const bool has_subgraph = std::ranges::any_of(node.attribute(), &onnx::AttributeProto::has_g);
+  if (node.op_type().starts_with("Cast") || std::ranges::any_of(node.attribute(), names_type) || has_subgraph) return;
 
   const auto is_float_input = [](const std::optional<Value>& input) { return input && input->is_float(); };
   const auto first_float = std::ranges::find_if(call.inputs, is_float_input);
@@ -79,6 +81,13 @@ TensorRef output_tensor(const Value& value) {
   const DType dtype = stored_dtype_of(value.type());
   return tensor.dtype() == dtype ? tensor : cast(tensor, dtype);
 }
+
+/// A subgraph needs something whose refusal has been recorded.
+struct AlreadyRefused {};
+
+// Unrolling loops within loops could take a short file for ever. A known element counts as 1.
+constexpr int64_t kMaxInnerWork = int64_t{1} << 24;
+constexpr int64_t kWorkOfNode = 128;
 
 class Translator {
  public:
@@ -160,7 +169,7 @@ class Translator {
   void add_output(const std::string& name) {
     const std::optional<Value> value = find(name);
     if (!value) return;
-    if (value->items != nullptr) refuse("it is a sequence");
+    if (value->sequence != nullptr) refuse("it is a sequence");
     graph_.add_output(name, graph_.find(name).valid() ? graph_.find(name) : output_tensor(*value));
     require(GraphData::of(graph_).failure);
   }
@@ -177,8 +186,9 @@ class Translator {
   }
 
   TensorRef add_parameter(const std::string& name, const Array& values, Role role, Imported imported) {
-    TensorRef parameter = graph_.parameter(name, values);
+    TensorRef parameter = graph_.parameter(name, values.shape(), Init(), values.dtype());
     require(GraphData::of(graph_).failure);
+    GraphData::of(graph_).nodes[GraphData::node_of(parameter)].initial_values = std::make_shared<Array>(values);
     if (role != Role::kWeight) {
       graph_.freeze(parameter);
       imported.frozen_as = role == Role::kDoubtful ? FrozenAs::kDoubtful : FrozenAs::kConstant;
@@ -243,7 +253,10 @@ class Translator {
   }
 
   /// Old models omit an attribute's `type`, and some writers omit a value of 0, so this looks at both.
-  Attribute read_attribute(const onnx::AttributeProto& attribute) const {
+  Attribute read_attribute(const onnx::AttributeProto& attribute) {
+    if (attribute.has_g()) return subgraph_of(attribute.g());
+    if (attribute.strings_size() > 0)
+      return std::vector<std::string>(attribute.strings().begin(), attribute.strings().end());
     if (names_type(attribute)) return type_named_by(attribute);
     if (attribute.has_t()) return constant_from(attribute.t());
     if (attribute.has_s()) return attribute.s();
@@ -272,6 +285,9 @@ class Translator {
     Call call;
     call.graph = graph_;
     call.opset = model_.opset();
+    call.node = &node;
+    call.measurer = &measurer_;
+    call.steps = steps_;
     if (node.output_size() == 1 && masked_.contains(node.output(0))) call.undefined = Undefined::kIsMasked;
     bool has_refused_input = false;
     for (const std::string& name : node.input()) {
@@ -280,14 +296,19 @@ class Translator {
       if (!name.empty() && !call.inputs.back()) has_refused_input = true;
     }
     if (has_refused_input) return {};
-    if (node.op_type() == "If") return inline_branch(node, single_number(call[0]).plain() != 0);
 
     for (const onnx::AttributeProto& attribute : node.attribute()) {
       if (!is_unset(attribute)) call.attributes.emplace(attribute.name(), read_attribute(attribute));
     }
     for (const std::string& name : node.output()) call.wanted.push_back(read_.contains(name));
 
-    std::vector<Value> outputs = run_translation(*all_operators().at(node.op_type()), call);
+    std::vector<Value> outputs;
+    try {
+      outputs = run_translation(*all_operators().at(operator_name(node)), call);
+    } catch (const AlreadyRefused&) {
+      forget_failure();
+      return {};
+    }
     restore_16_bit_types(node, call, outputs);
 
     // Ignoring an input or an output would silently change the model.
@@ -298,22 +319,74 @@ class Translator {
     return {outputs.begin(), outputs.end()};
   }
 
-  /// Translates an If, whose condition is known, by adding the nodes of the branch that it takes.
-  std::vector<std::optional<Value>> inline_branch(const onnx::NodeProto& node, bool condition) {
-    const char* const name = condition ? "then_branch" : "else_branch";
-    const auto branch = std::ranges::find(node.attribute(), name, &onnx::AttributeProto::name);
-    if (branch == node.attribute().end() || branch->g().output_size() != node.output_size())
-      refuse("it needs a %s with %d outputs", name, node.output_size());
+  Subgraph subgraph_of(const onnx::GraphProto& graph) {
+    const auto translate = [this, &graph](const std::vector<Value>& inputs, const TensorRef& step) {
+      return translate_subgraph(graph, inputs, step);
+    };
+    return {&graph, translate, [this](const std::string& name) { return find_needed(name); }};
+  }
 
-    // Weights does not know an initializer whose name both branches use, so such a one is a constant.
-    for (const onnx::TensorProto& tensor : branch->g().initializer()) {
+  Value find_needed(const std::string& name) {
+    const std::optional<Value> value = find(name);
+    if (!value) throw AlreadyRefused();
+    return *value;
+  }
+
+  /// Unlike those of the main graph, its errors are thrown, since its operator may have another way to translate it.
+  std::vector<Value> translate_subgraph(const onnx::GraphProto& graph, const std::vector<Value>& inputs,
+                                        const TensorRef& step) {
+    if (graph.input_size() != std::ssize(inputs))
+      refuse("its subgraph takes %d inputs, not %d", graph.input_size(), inputs.size());
+
+    // The subgraph's names end with it, and may hide others until then.
+    std::map<std::string, std::optional<std::optional<Value>>> hidden;
+    const auto define = [&](const std::string& name, const std::optional<Value>& value) {
+      const auto outer = values_.find(name);
+      hidden.try_emplace(name,
+                         outer == values_.end() ? std::nullopt : std::optional<std::optional<Value>>(outer->second));
+      if ((values_[name] = value)) values_[name]->name = name;
+    };
+    const absl::Cleanup leave = [&, loops = steps_.size()] {
+      steps_.resize(loops);
+      for (const auto& [name, outer] : hidden) {
+        if (outer) values_[name] = *outer;
+        if (!outer) values_.erase(name);
+      }
+    };
+    if (step.valid()) steps_.push_back(step);
+
+    for (int i = 0; i < graph.input_size(); ++i) define(graph.input(i).name(), inputs[i]);
+    // Weights does not know an initializer whose name two subgraphs use, so such a one is a constant.
+    for (const onnx::TensorProto& tensor : graph.initializer()) {
       const Weight* const weight = weights_.find(tensor.name());
-      if (weight == nullptr || weight->tensor != &tensor) values_[tensor.name()] = constant_from(tensor);
+      if (weight == nullptr || weight->tensor != &tensor) define(tensor.name(), constant_from(tensor));
     }
-    for (const onnx::NodeProto& inner : branch->g().node()) add_node(inner);
-    std::vector<std::optional<Value>> outputs;
-    for (const onnx::ValueInfoProto& output : branch->g().output()) outputs.push_back(find(output.name()));
+    for (const onnx::NodeProto& node : graph.node()) {
+      if (is_parameter(node)) continue;  // It is added when it is first read, and only once.
+      std::vector<std::optional<Value>> outputs = translate_inner_node(node);
+      outputs.resize(node.output_size());
+      for (int i = 0; i < node.output_size(); ++i) define(node.output(i), outputs[i]);
+    }
+
+    std::vector<Value> outputs;
+    for (const onnx::ValueInfoProto& output : graph.output()) outputs.push_back(find_needed(output.name()));
     return outputs;
+  }
+
+  std::vector<std::optional<Value>> translate_inner_node(const onnx::NodeProto& node) {
+    if (diagnostics_.has_refused(node)) throw AlreadyRefused();
+    if ((inner_work_ += kWorkOfNode) > kMaxInnerWork)
+      throw Refusal(
+          absl::ResourceExhaustedError("the subgraphs expand to more than 2^17 nodes, or 2^24 known elements"));
+    try {
+      std::vector<std::optional<Value>> outputs = translate_node(node);
+      for (const std::optional<Value>& output : outputs)
+        inner_work_ += output && output->is_known() ? std::ssize(output->numbers()) : 0;
+      return outputs;
+    } catch (const Refusal& refusal) {
+      if (refusal.code == absl::StatusCode::kResourceExhausted) throw;
+      refuse("%s at %s: %s", operator_name(node), quote(label_of(node)), refusal.what());
+    }
   }
 
   const Model& model_;
@@ -322,6 +395,10 @@ class Translator {
   Diagnostics& diagnostics_;
   std::set<std::string> masked_;
   Graph graph_;
+  Measurer measurer_;
+  /// Call::steps for the subgraph that is being translated.
+  std::vector<TensorRef> steps_;
+  int64_t inner_work_ = 0;
   /// The names of the tensors that some node or output reads.
   std::set<std::string> read_;
   /// The inputs that fall back on their initializer.

@@ -51,7 +51,8 @@ void set_bytes(onnx::TensorProto& tensor, std::string bytes) {
 /// Moves the data of external tensors into the model, since its copy may be saved in another folder than their files.
 void inline_external_tensors(const Model& model, onnx::GraphProto& graph) {
   const auto make_inline = [&](onnx::TensorProto& tensor) {
-    if (tensor.data_location() == onnx::TensorProto::EXTERNAL) set_bytes(tensor, model.external_bytes(tensor));
+    if (tensor.data_location() == onnx::TensorProto::EXTERNAL)
+      set_bytes(tensor, std::string(model.external_bytes(tensor).bytes));
   };
   for (onnx::TensorProto& tensor : *graph.mutable_initializer()) make_inline(tensor);
   for (onnx::NodeProto& node : *graph.mutable_node()) {
@@ -85,8 +86,8 @@ Arrays write_back(Model& model, Arrays weights) {
 
     const auto& [parameter, values] = *found;
     const Type type = type_of(tensor->data_type());
-    if (values.shape() != shape_of(*source->tensor) || !is_float_type(type))
-      refuse("its %s is not floats of the parameter's shape, %s", quote(name), values.shape().to_string());
+    if (values.shape() != shape_of(*source->tensor) || is_float_type(type) != is_float(values.dtype()))
+      refuse("its %s is not of the parameter's kind and shape, %s", quote(name), values.shape().to_string());
     changes.emplace_back(tensor, encoded(parameter, values, stored_dtype_of(type), is_transposed));
     written.push_back(parameter);
   }

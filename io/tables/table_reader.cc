@@ -1,11 +1,12 @@
 #include "lazuli/io/tables/table_reader.h"
 
+#include "lazuli/base/file_bytes.h"
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/device/tensor/element.h"
 #include "lazuli/device/tensor/samples.h"
 #include "lazuli/device/tensor/shape_rules.h"
-#include "lazuli/io/files/file_bytes.h"
+#include "lazuli/io/files/files.h"
 #include "lazuli/io/tables/cell_numbers.h"
 #include "lazuli/io/tables/sample_rows.h"
 #include "lazuli/io/tables/table_header.h"
@@ -120,7 +121,7 @@ absl::StatusOr<Arrays> parse_table(std::string_view bytes, const std::vector<Nam
 
 absl::StatusOr<Arrays> load_table(const std::filesystem::path& path, const std::vector<NamedType>& inputs,
                                   const TableOptions& options) {
-  LZ_ASSIGN_OR_RETURN(const auto file, FileBytes::open(path));
+  LZ_ASSIGN_OR_RETURN(const auto file, open_file_bytes(path));
   return within(path.string(), parse_table(file->bytes(), inputs, {}, options));
 }
 

@@ -55,11 +55,17 @@ class GatherBackward final : public DeviceOperation {
   Shape shape_;
 };
 
+}  // namespace
+
+TensorRef add_gather_backward(const TensorRef& picked, const TensorRef& indices, GatherForm form, const Shape& shape) {
+  return add_builtin(
+      std::make_shared<GatherBackward>(form, shape), {picked, indices},
+      [form](const Backward& backward) { return add_gather(backward.gradient, backward.inputs[1], form); });
+}
+
 TensorRef add_gather(const Arg& x, const Arg& indices, GatherForm form) {
   const auto gradient = [form](const Backward& backward) {
-    return add_builtin(std::make_shared<GatherBackward>(form, backward.input().shape()),
-                       {backward.gradient, backward.inputs[1]},
-                       [form](const Backward& second) { return add_gather(second.gradient, second.inputs[1], form); });
+    return add_gather_backward(backward.gradient, backward.inputs[1], form, backward.input().shape());
   };
   const char* const name = form.shares_indices ? "index_select" : "gather";
   Operation operation = {name, {{"axis", form.axis}}, std::make_shared<Gather>(form), gradient};
@@ -70,8 +76,6 @@ TensorRef add_gather(const Arg& x, const Arg& indices, GatherForm form) {
   operation.crosses_samples = (source.batched() && is_along_first_axis) || !keeps_samples;
   return add_indexed(1, std::move(operation), {x, indices});
 }
-
-}  // namespace
 
 Gather::Gather(GatherForm form) : DeviceOperation("Gather", attributes_of(form)), form_(form) {}
 

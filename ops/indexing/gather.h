@@ -21,6 +21,10 @@ struct GatherForm {
   bool shares_indices = false;
 };
 
+/// Internal: one of the two, and its transpose, which adds `picked` up in zeros of `shape`.
+TensorRef add_gather(const Arg& x, const Arg& indices, GatherForm form);
+TensorRef add_gather_backward(const TensorRef& picked, const TensorRef& indices, GatherForm form, const Shape& shape);
+
 /// Inputs: x, indices.
 class Gather final : public DeviceOperation {
  public:

@@ -8,7 +8,9 @@
 #include "lazuli/device/kernel/recorder.h"
 #include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/graph/graph_data.h"
+#include "lazuli/ops/linear/integer_sums.h"
 #include "lazuli/ops/linear/matmul_gradient.h"
+#include "lazuli/ops/linear/matmul_views.h"
 
 namespace lazuli {
 namespace {
@@ -27,24 +29,12 @@ absl::StatusOr<Shape> matmul_shape(const Shape& a, const Shape& b) {
 }
 
 /// `operands` have the shapes of a, b and the result. The one at index `written` is the output.
-void emit_matmul(Recorder& recorder, std::array<Operand, 3> operands, int written) {
-  auto& [a, b, result] = operands;
-  const Shape domain = with_axis(result.shape(), result.shape().rank() - 1, /*size=*/b.shape()[-2]);
-
-  // Each operand gets an axis of size 1 for the one of m, k and n that it lacks, along which it then broadcasts.
-  a.type.shape = with_axis(a.shape(), a.shape().rank(), 1);
-  b.type.shape = with_axis(b.shape(), b.shape().rank() - 2, 1);
-  result.type.shape = with_axis(result.shape(), result.shape().rank() - 1, 1);
-
+void emit_matmul(Recorder& recorder, const std::array<Operand, 3>& operands, int written) {
+  const auto [domain, views] = matmul_views(operands);
+  if (!is_float(operands[2].type.dtype))
+    return record_integer_matmul(recorder, domain, {views[0], views[1]}, operands[2], views[2].strides);
   // The two operands that follow the written one, counted cyclically, are the factors.
-  const auto view = [&](int index) { return broadcast_view(operands[index % 3], domain); };
-  if (is_float(result.type.dtype)) return recorder.matmul(domain, view(written + 1), view(written + 2), view(written));
-
-  // Integers are summed as i64, which wraps around to the same i32.
-  const Operand sums = recorder.temporary({DType::kI64, result.shape()});
-  recorder.reduce(Opcode::kAdd, domain, {view(0), view(1)}, broadcast_view(sums, domain),
-                  [](auto factors) { return cast(factors[0] * factors[1], DType::kI64); });
-  recorder.convert(sums, result);
+  recorder.matmul(domain, views[(written + 1) % 3], views[(written + 2) % 3], views[written]);
 }
 
 }  // namespace
@@ -58,6 +48,17 @@ TensorRef matmul_backward(int which, const std::array<TensorRef, 3>& inputs) {
     return backward.which == 2 ? matmul(operands[0], operands[1]) : matmul_backward(backward.which, operands);
   };
   return add_builtin(std::make_shared<MatmulBackward>(which), {inputs[0], inputs[1], inputs[2]}, second_gradient);
+}
+
+MatmulViews matmul_views(std::array<Operand, 3> operands) {
+  auto& [a, b, result] = operands;
+  const Shape domain = with_axis(result.shape(), result.shape().rank() - 1, /*size=*/b.shape()[-2]);
+
+  // Each operand gets an axis of size 1 for the one of m, k and n that it lacks, along which it then broadcasts.
+  a.type.shape = with_axis(a.shape(), a.shape().rank(), 1);
+  b.type.shape = with_axis(b.shape(), b.shape().rank() - 2, 1);
+  result.type.shape = with_axis(result.shape(), result.shape().rank() - 1, 1);
+  return {domain, {broadcast_view(a, domain), broadcast_view(b, domain), broadcast_view(result, domain)}};
 }
 
 absl::StatusOr<TensorType> Matmul::result_type(Operands inputs) const {

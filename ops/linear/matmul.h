@@ -22,6 +22,7 @@ class Matmul final : public DeviceOperation {
 class MatmulBackward final : public DeviceOperation {
  public:
   explicit MatmulBackward(int which);
+  int which() const { return which_; }
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
 

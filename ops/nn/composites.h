@@ -17,13 +17,16 @@ class ConvolutionLayer final : public Composite {
       : axes_(spatial_axes), transposed_(transposed), options_(std::move(options)) {}
 
   Attributes attributes() const;
+  bool is_transposed() const { return transposed_; }
+  const ConvOptions& options() const { return options_; }
+  /// For weights that have passed the shape rule. `axis` counts the spatial axes.
+  Window window(const Shape& weights, int axis) const;
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   TensorRef decompose(const Decomposition& node) const override;
 
  private:
   absl::Status check_options() const;
-  /// These three need options that have passed that check. `axis` counts the spatial axes.
-  Window window(const Shape& weights, int axis) const;
+  /// These two need options that have passed that check.
   absl::StatusOr<int64_t> output_channels(const Shape& x, const Shape& weights) const;
   absl::StatusOr<Dim> output_size(const Shape& x, const Shape& weights, int axis) const;
 
@@ -32,11 +35,11 @@ class ConvolutionLayer final : public Composite {
   ConvOptions options_;
 };
 
-/// Max or average pooling over two axes. Inputs: x.
+/// Max or average pooling over two or three axes. Inputs: x.
 class Pool final : public Composite {
  public:
-  Pool(ReduceKind kind, Sizes size, Sizes stride, Sizes padding)
-      : kind_(kind), size_(std::move(size)), stride_(std::move(stride)), padding_(std::move(padding)) {}
+  Pool(ReduceKind kind, int axes, Sizes size, Sizes stride, Sizes padding)
+      : kind_(kind), axes_(axes), size_(std::move(size)), stride_(std::move(stride)), padding_(std::move(padding)) {}
 
   ReduceKind kind() const { return kind_; }
   Attributes attributes() const { return {{"size", size_}, {"stride", stride_}, {"padding", padding_}}; }
@@ -47,10 +50,14 @@ class Pool final : public Composite {
   /// Pads `image` [n, height, width, channels] with the value `outside`, and returns its windows as
   /// [n, output rows, window height, output columns, window width, channels].
   TensorRef windows_of(const TensorRef& image, double outside) const;
-  /// The maximum of each window, with size 1 on the two axes of the window.
+  /// The maximum of each window, with size 1 on the axes of the window.
   TensorRef maximum_of(const TensorRef& image) const;
 
+  /// Those of windows_of() that run through a window.
+  std::vector<int64_t> window_axes() const;
+
   ReduceKind kind_;
+  int axes_;
   Sizes size_;
   Sizes stride_;
   Sizes padding_;
@@ -97,6 +104,18 @@ class Dropout final : public Composite {
 
  private:
   double p_;
+  int32_t stream_;
+};
+
+/// Inputs: a tensor whose type it takes.
+class RandomTensor final : public Composite {
+ public:
+  RandomTensor(bool is_normal, int32_t stream) : is_normal_(is_normal), stream_(stream) {}
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override;
+  TensorRef decompose(const Decomposition& node) const override;
+
+ private:
+  bool is_normal_;
   int32_t stream_;
 };
 

@@ -146,4 +146,20 @@ TensorRef conv_transpose1d(const Arg& x, const Arg& weights, const Arg& bias, co
   return add_convolution("conv_transpose1d", {1, true, options}, {x, weights, bias});
 }
 
+TensorRef conv3d(const Arg& x, const Arg& weights, const ConvOptions& options) {
+  return add_convolution("conv3d", {3, false, options}, {x, weights});
+}
+
+TensorRef conv3d(const Arg& x, const Arg& weights, const Arg& bias, const ConvOptions& options) {
+  return add_convolution("conv3d", {3, false, options}, {x, weights, bias});
+}
+
+TensorRef conv_transpose3d(const Arg& x, const Arg& weights, const ConvOptions& options) {
+  return add_convolution("conv_transpose3d", {3, true, options}, {x, weights});
+}
+
+TensorRef conv_transpose3d(const Arg& x, const Arg& weights, const Arg& bias, const ConvOptions& options) {
+  return add_convolution("conv_transpose3d", {3, true, options}, {x, weights, bias});
+}
+
 }  // namespace lazuli

@@ -25,10 +25,16 @@ TensorRef conv2d(const Arg& x, const Arg& weights, const Arg& bias, const ConvOp
 TensorRef conv1d(const Arg& x, const Arg& weights, const ConvOptions& options = {});
 TensorRef conv1d(const Arg& x, const Arg& weights, const Arg& bias, const ConvOptions& options = {});
 
+/// With three: depth, height and width.
+TensorRef conv3d(const Arg& x, const Arg& weights, const ConvOptions& options = {});
+TensorRef conv3d(const Arg& x, const Arg& weights, const Arg& bias, const ConvOptions& options = {});
+
 /// The gradient of a convolution by its input. The weights are [channels, filters / groups, kernel sizes...].
 TensorRef conv_transpose2d(const Arg& x, const Arg& weights, const ConvOptions& options = {});
 TensorRef conv_transpose2d(const Arg& x, const Arg& weights, const Arg& bias, const ConvOptions& options = {});
 TensorRef conv_transpose1d(const Arg& x, const Arg& weights, const ConvOptions& options = {});
 TensorRef conv_transpose1d(const Arg& x, const Arg& weights, const Arg& bias, const ConvOptions& options = {});
+TensorRef conv_transpose3d(const Arg& x, const Arg& weights, const ConvOptions& options = {});
+TensorRef conv_transpose3d(const Arg& x, const Arg& weights, const Arg& bias, const ConvOptions& options = {});
 
 }  // namespace lazuli

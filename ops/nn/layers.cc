@@ -120,6 +120,16 @@ TensorRef conv2d(std::string_view name, const Arg& x, int64_t filters, const Per
 TensorRef conv1d(std::string_view name, const Arg& x, int64_t filters, int64_t kernel, const ConvOptions& options) {
   return add_convolution_layer({"conv1d", conv1d, 1, false}, name, x, filters, kernel, options);
 }
+TensorRef conv3d(std::string_view name, const Arg& x, int64_t filters, const PerAxis& kernel,
+                 const ConvOptions& options) {
+  return add_convolution_layer({"conv3d", conv3d, 3, false}, name, x, filters, kernel, options);
+}
+
+TensorRef conv_transpose3d(std::string_view name, const Arg& x, int64_t filters, const PerAxis& kernel,
+                           const ConvOptions& options) {
+  return add_convolution_layer({"conv_transpose3d", conv_transpose3d, 3, true}, name, x, filters, kernel, options);
+}
+
 TensorRef conv_transpose2d(std::string_view name, const Arg& x, int64_t filters, const PerAxis& kernel,
                            const ConvOptions& options) {
   return add_convolution_layer({"conv_transpose2d", conv_transpose2d, 2, true}, name, x, filters, kernel, options);

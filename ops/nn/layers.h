@@ -15,6 +15,10 @@ namespace lazuli {
 TensorRef conv2d(std::string_view name, const Arg& x, int64_t filters, const PerAxis& kernel,
                  const ConvOptions& options = {});
 TensorRef conv1d(std::string_view name, const Arg& x, int64_t filters, int64_t kernel, const ConvOptions& options = {});
+TensorRef conv3d(std::string_view name, const Arg& x, int64_t filters, const PerAxis& kernel,
+                 const ConvOptions& options = {});
+TensorRef conv_transpose3d(std::string_view name, const Arg& x, int64_t filters, const PerAxis& kernel,
+                           const ConvOptions& options = {});
 TensorRef conv_transpose2d(std::string_view name, const Arg& x, int64_t filters, const PerAxis& kernel,
                            const ConvOptions& options = {});
 TensorRef conv_transpose1d(std::string_view name, const Arg& x, int64_t filters, int64_t kernel,

@@ -1,5 +1,6 @@
 // A pool is a reduction over the windows of an image, which are a view of the shape
-// [n, output rows, window height, output columns, window width, channels]. So it reduces the axes 2 and 4.
+// [n, output rows, window height, output columns, window width, channels]. So it reduces the axes 2 and 4, and for a
+// volume 6.
 #include "lazuli/ops/nn/pooling.h"
 
 #include "lazuli/base/status.h"
@@ -50,9 +51,11 @@ class GlobalPool final : public Composite {
   bool keepdims_;
 };
 
-TensorRef add_pool(const char* name, ReduceKind kind, const Arg& x, const PerAxis& size, const PoolOptions& options) {
+TensorRef add_pool(const char* name, ReduceKind kind, int axes, const Arg& x, const PerAxis& size,
+                   const PoolOptions& options) {
   const PerAxis stride = options.stride.value_or(size);
-  const auto pool = std::make_shared<Pool>(kind, size.for_axes(2), stride.for_axes(2), options.padding.for_axes(2));
+  const auto pool =
+      std::make_shared<Pool>(kind, axes, size.for_axes(axes), stride.for_axes(axes), options.padding.for_axes(axes));
   return add_composite(name, pool->attributes(), pool, {x});
 }
 
@@ -64,15 +67,16 @@ TensorRef add_global_pool(const char* name, ReduceKind kind, const Arg& x, bool 
 
 absl::StatusOr<TensorType> Pool::result_type(Operands inputs) const {
   LZ_RETURN_IF_ERROR(expect(inputs, {kAnyFloat}));
-  LZ_RETURN_IF_ERROR(check_per_axis("size", size_, 2, 1));
-  LZ_RETURN_IF_ERROR(check_per_axis("stride", stride_, 2, 1));
-  LZ_RETURN_IF_ERROR(check_per_axis("padding", padding_, 2, 0));
-  LZ_RETURN_IF_ERROR(check_pooled_count(kind_, size_[0] * size_[1]));
+  LZ_RETURN_IF_ERROR(check_per_axis("size", size_, axes_, 1));
+  LZ_RETURN_IF_ERROR(check_per_axis("stride", stride_, axes_, 1));
+  LZ_RETURN_IF_ERROR(check_per_axis("padding", padding_, axes_, 0));
+  LZ_RETURN_IF_ERROR(check_pooled_count(kind_, Shape(size_).count()));
   const Shape& x = inputs[0].shape();
-  if (x.rank() != 4) return invalid("x must be [batch, channels, height, width], not %s", x.to_string());
+  if (x.rank() != axes_ + 2)
+    return invalid("x must be [batch, channels, %sheight, width], not %s", axes_ == 3 ? "depth, " : "", x.to_string());
 
   Sizes sizes = {x[0], x[1]};
-  for (int axis = 0; axis < 2; ++axis) {
+  for (int axis = 0; axis < axes_; ++axis) {
     const Window window = {size_[axis], stride_[axis], padding_[axis]};
     if (2 * window.padding > window.size)
       return invalid("padding of %d is more than half of a window of %d", window.padding, window.size);
@@ -82,40 +86,53 @@ absl::StatusOr<TensorType> Pool::result_type(Operands inputs) const {
   return TensorType{inputs[0].type.dtype, Shape(sizes)};
 }
 
-TensorRef Pool::windows_of(const TensorRef& image, double outside) const {
-  Border border(4);
-  border.before = border.after = {0, padding_[0], padding_[1], 0};
-  const TensorRef padded = with_border(image, border, outside);
+std::vector<int64_t> Pool::window_axes() const {
+  std::vector<int64_t> axes(axes_);
+  for (int axis = 0; axis < axes_; ++axis) axes[axis] = 2 + 2 * axis;
+  return axes;
+}
 
-  const TensorRef column_windows = windows(padded, /*axis=*/2, size_[1], stride_[1]);
-  return windows(column_windows, /*axis=*/1, size_[0], stride_[0]);
+TensorRef Pool::windows_of(const TensorRef& image, double outside) const {
+  Border border(axes_ + 2);
+  for (int axis = 0; axis < axes_; ++axis) border.before[1 + axis] = border.after[1 + axis] = padding_[axis];
+  TensorRef all = with_border(image, border, outside);
+  for (int axis = axes_ - 1; axis >= 0; --axis) all = windows(all, 1 + axis, size_[axis], stride_[axis]);
+  return all;
 }
 
 TensorRef Pool::maximum_of(const TensorRef& image) const {
   const TensorRef all = windows_of(image, -INFINITY);
-  TensorRef order = precedence(all, {2, 4});
+  TensorRef order = precedence(all, window_axes());
 
   // The padding must never get the gradient, not even when it ties with an element that is -inf. So its precedence is
   // made -inf, by adding the windows of a plane of zeros that is padded with -inf.
-  if (padding_ != Sizes{0, 0}) {
-    const TensorType plane = {image.dtype(), {1, image.shape()[1], image.shape()[2], 1}};
+  if (padding_ != Sizes(axes_, 0)) {
+    const TensorType plane = {image.dtype(), with_size(with_size(image.shape(), 0, 1), axes_ + 1, 1)};
     order = order + windows_of(add_constant(*GraphData::of(image), 0, plane), -INFINITY);
   }
-  return first_maximum(all, order, {2, 4});
+  return first_maximum(all, order, window_axes());
 }
 
 TensorRef Pool::decompose(const Decomposition& node) const {
   const TensorRef image = channels_last(node[0]);
-  const TensorRef pooled = kind_ == ReduceKind::kMax ? maximum_of(image) : mean(windows_of(image, 0), {2, 4});
+  const TensorRef pooled = kind_ == ReduceKind::kMax ? maximum_of(image) : mean(windows_of(image, 0), window_axes());
   const Shape& result = node.type.shape;
-  return channels_first(reshape(pooled, {result[0], result[2], result[3], result[1]}));
+  return channels_first(reshape(pooled, with_axis(without_axis(result, 1), axes_ + 1, result[1])));
+}
+
+TensorRef max_pool3d(const Arg& x, const PerAxis& size, const PoolOptions& options) {
+  return add_pool("max_pool3d", ReduceKind::kMax, 3, x, size, options);
+}
+
+TensorRef avg_pool3d(const Arg& x, const PerAxis& size, const PoolOptions& options) {
+  return add_pool("avg_pool3d", ReduceKind::kMean, 3, x, size, options);
 }
 
 TensorRef max_pool2d(const Arg& x, const PerAxis& size, const PoolOptions& options) {
-  return add_pool("max_pool2d", ReduceKind::kMax, x, size, options);
+  return add_pool("max_pool2d", ReduceKind::kMax, 2, x, size, options);
 }
 TensorRef avg_pool2d(const Arg& x, const PerAxis& size, const PoolOptions& options) {
-  return add_pool("avg_pool2d", ReduceKind::kMean, x, size, options);
+  return add_pool("avg_pool2d", ReduceKind::kMean, 2, x, size, options);
 }
 TensorRef global_max_pool(const Arg& x, bool keepdims) {
   return add_global_pool("global_max_pool", ReduceKind::kMax, x, keepdims);

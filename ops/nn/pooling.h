@@ -19,6 +19,10 @@ struct PoolOptions {
 TensorRef max_pool2d(const Arg& x, const PerAxis& size, const PoolOptions& options = {});
 TensorRef avg_pool2d(const Arg& x, const PerAxis& size, const PoolOptions& options = {});
 
+/// x [n, channels, depth, height, width].
+TensorRef max_pool3d(const Arg& x, const PerAxis& size, const PoolOptions& options = {});
+TensorRef avg_pool3d(const Arg& x, const PerAxis& size, const PoolOptions& options = {});
+
 /// [n, channels, ...] to [n, channels]. With `keepdims`, the spatial axes stay, with size 1.
 TensorRef global_max_pool(const Arg& x, bool keepdims = false);
 TensorRef global_avg_pool(const Arg& x, bool keepdims = false);

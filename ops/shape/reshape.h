@@ -31,6 +31,7 @@ class Transpose : public DeviceOperation {
   explicit Transpose(const std::vector<int64_t>& axes);
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
+  const std::vector<int64_t>& axes() const { return axes_; }
 
  protected:
   Transpose(std::string name, const std::vector<int64_t>& axes);

@@ -1,7 +1,7 @@
 // Data files that are large enough to be mapped.
 #include <fstream>
 
-#include "lazuli/io/files/file_bytes.h"
+#include "lazuli/base/file_bytes.h"
 #include "lazuli/io/input_files.h"
 #include "lazuli/tests/support/data_bytes.h"
 
@@ -29,14 +29,9 @@ TEST_CASE_FIXTURE(MappedData, "releasing the pages of a mapping loses nothing") 
   platform::File file;
   REQUIRE(!file.open(write("bytes", std::string(kBytes, 7)), platform::File::Mode::kRead));
   platform::Mapping read_only;
-  platform::Mapping writable;
   REQUIRE(!read_only.map(file, kBytes, FileBytes::Access::kReadOnly));
-  REQUIRE(!writable.map(file, kBytes, FileBytes::Access::kPrivateWritable));
 
-  writable.bytes()[kBytes / 2] = std::byte{8};
-  writable.release(writable.bytes());
-  read_only.release(read_only.bytes().subspan(1));
-  CHECK(writable.bytes()[kBytes / 2] == std::byte{8});
+  platform::release_mapped_pages(read_only.bytes().subspan(1));
   CHECK(std::ranges::count(read_only.bytes(), std::byte{7}) == kBytes);
 }
 

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "lazuli/base/file_bytes.h"
 #include "lazuli/graph/graph.h"
-#include "lazuli/io/files/file_bytes.h"
 
 namespace lazuli {
 

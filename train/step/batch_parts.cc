@@ -34,6 +34,7 @@ absl::Status run_in_parts(Program& program, DataSet& data, int64_t batch, uint64
     part = {.begin = part.end, .end = part.end + size, .share = share};
 
     LZ_RETURN_IF_ERROR(data.bind_range(part.begin, part.end, bind));
+    program.reset();
     program.set_random_key({.seed = seed, .first_sample = part.begin});
     LZ_RETURN_IF_ERROR(renumber_sample(program.run(), [&](int64_t row) { return part.begin + row; }));
     LZ_RETURN_IF_ERROR(collect(part));

@@ -21,7 +21,7 @@ class RoleChoice {
   const MatmulRoles& roles() const { return roles_; }
 
   /// The estimated cycles for each multiplication. Few columns waste lanes, and strided ones are slow to move.
-  double cost(int64_t lanes) const {
+  double cost(int64_t lanes, std::optional<int> steady_input) const {
     const double rows = size(roles_.rows);
     const double columns = size({roles_.columns});
     // A sum over the batch reads and writes its output again for each tile, so only a tile's depth counts.
@@ -35,7 +35,8 @@ class RoleChoice {
     // A core does two multiply-adds a cycle. A transposed right matrix is packed with SIMD shuffles.
     const double multiplying = rows * depth * vectors_per_row / 2;
     const bool right_is_transposed = strides_(roles_.right, roles_.depth.back()) == 1;
-    const double packing = depth * cycles_to_move_row(roles_.right, right_is_transposed ? 0.5 : 2);
+    const double packing =
+        steady_input == roles_.right ? 0 : depth * cycles_to_move_row(roles_.right, right_is_transposed ? 0.5 : 2);
     const double storing = rows * cycles_to_move_row(output_, 4);
     return (multiplying + packing + storing) / (rows * columns * depth);
   }
@@ -94,14 +95,15 @@ class RoleChoice {
 
 }  // namespace
 
-MatmulRoles choose_roles(const Kernel& kernel, int64_t lanes) {
+MatmulRoles choose_roles(const Kernel& kernel, int64_t lanes, std::optional<int> steady_input) {
+  if (kernel.inputs[0].dtype == DType::kU8) return RoleChoice(kernel, /*left=*/0).roles();
   // Only the right matrix can be narrower than the other.
   if (kernel.inputs[0].dtype != kernel.inputs[1].dtype)
     return RoleChoice(kernel, /*left=*/is_narrow(kernel.inputs[0].dtype) ? 1 : 0).roles();
 
   const RoleChoice straight(kernel, 0);
   const RoleChoice swapped(kernel, 1);
-  return (swapped.cost(lanes) < straight.cost(lanes) ? swapped : straight).roles();
+  return (swapped.cost(lanes, steady_input) < straight.cost(lanes, steady_input) ? swapped : straight).roles();
 }
 
 }  // namespace lazuli::cpu

@@ -33,6 +33,7 @@ struct MatmulRoles {
 };
 
 /// Either input may be the left matrix, since Cᵀ = Bᵀ Aᵀ. This takes the cheaper way, for vectors of `lanes` elements.
-MatmulRoles choose_roles(const Kernel& kernel, int64_t lanes);
+/// Packing the `steady_input` costs nothing, since it is done once for all launches.
+MatmulRoles choose_roles(const Kernel& kernel, int64_t lanes, std::optional<int> steady_input = std::nullopt);
 
 }  // namespace lazuli::cpu

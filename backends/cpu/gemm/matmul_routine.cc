@@ -39,11 +39,12 @@ constexpr int64_t kEpilogueElements = 3072;
 template <typename T>
 class MatmulRoutine final : public Routine {
  public:
-  MatmulRoutine(const Kernel& kernel, const Primitives& simd, const GemmPrimitives<T>& gemm)
+  MatmulRoutine(const Kernel& kernel, const Primitives& simd, const GemmPrimitives<T>& gemm,
+                std::optional<int> steady_input)
       : kernel_(kernel),
         gemm_(gemm),
         strides_(kernel),
-        roles_(choose_roles(kernel, gemm.lanes)),
+        roles_(choose_roles(kernel, gemm.lanes, steady_input)),
         right_(kernel, roles_, gemm),
         output_(static_cast<int>(kernel.inputs.size())),
         bias_(find_fused_bias(kernel, roles_, gemm.lanes)),
@@ -59,7 +60,7 @@ class MatmulRoutine final : public Routine {
     return epilogue_bytes() + (kBlockElements + kBlockRows * kMaxBlockColumns) * sizeof(T) +
            (kBlockDepth + kBlockRows) * sizeof(int64_t);
   }
-  double cycles_per_point() const override { return 0.6 / static_cast<double>(gemm_.lanes); }
+  double cycles_per_point() const override { return 0.6 / static_cast<double>(gemm_.lanes * gemm_.depth_unit); }
 
   /// With fewer rows than this, the time goes into reading the right matrix, from a cache or else from main memory.
   int64_t least_points() const override {
@@ -279,18 +280,20 @@ class MatmulRoutine final : public Routine {
 const GemmPrimitives<float>& gemm_for(const Kernel& kernel, const Primitives& simd) {
   const DType first = kernel.inputs[0].dtype;
   const DType second = kernel.inputs[1].dtype;
+  if (first == DType::kU8) return simd.vnni_byte_gemm.multiply != nullptr ? simd.vnni_byte_gemm : simd.byte_gemm;
   if (first == second) return first == DType::kF32 ? simd.f32_gemm : simd.bf16_gemm;
   return first == DType::kF16 || second == DType::kF16 ? simd.f16_weights_gemm : simd.bf16_weights_gemm;
 }
 
 }  // namespace
 
-std::unique_ptr<Routine> make_matmul_routine(const Kernel& kernel, const Primitives& simd) {
+std::unique_ptr<Routine> make_matmul_routine(const Kernel& kernel, const Primitives& simd,
+                                             std::optional<int> steady_input) {
   switch (lane_type_of(kernel)) {
     case LaneType::kFloat:
-      return std::make_unique<MatmulRoutine<float>>(kernel, simd, gemm_for(kernel, simd));
+      return std::make_unique<MatmulRoutine<float>>(kernel, simd, gemm_for(kernel, simd), steady_input);
     case LaneType::kDouble:
-      return std::make_unique<MatmulRoutine<double>>(kernel, simd, simd.f64_gemm);
+      return std::make_unique<MatmulRoutine<double>>(kernel, simd, simd.f64_gemm, steady_input);
   }
   __builtin_unreachable();
 }

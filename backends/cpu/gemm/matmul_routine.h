@@ -7,6 +7,7 @@
 namespace lazuli::cpu {
 
 /// For a matmul kernel with any strides, and its epilogue. The arguments have to outlive the routine.
-std::unique_ptr<Routine> make_matmul_routine(const Kernel& kernel, const Primitives& simd);
+std::unique_ptr<Routine> make_matmul_routine(const Kernel& kernel, const Primitives& simd,
+                                             std::optional<int> steady_input = std::nullopt);
 
 }  // namespace lazuli::cpu

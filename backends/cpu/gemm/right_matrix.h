@@ -11,6 +11,7 @@
 
 #include "lazuli/backends/cpu/gemm/matmul_roles.h"
 #include "lazuli/base/host_memory.h"
+#include "lazuli/base/platform/mapping.h"
 
 namespace lazuli::cpu {
 
@@ -57,15 +58,25 @@ class RightMatrix {
 
   /// Writes `count` panels of that copy, from `first` on.
   void pack_panels(const Call& call, std::byte* copy, int64_t first, int64_t count) const {
+    const int64_t depth = call.count_points(roles_.depth);
+    // A mapped matrix is read from its start to its end, in slices of depth if that is the outer axis.
+    constexpr int64_t kMaxMappedBytes = 4 << 20;
+    const bool is_sliced = !call.mapped_input.empty() && std::abs(depth_stride_) > std::abs(column_stride_);
+    const int64_t slice =
+        is_sliced ? round_up(divide_up(kMaxMappedBytes, std::abs(depth_stride_) * size_of(dtype_)), gemm_.depth_unit)
+                  : depth;
+
     // Each panel is a stream of writes, and the processor can follow only a few.
     constexpr int64_t kPanelsAtOnce = 8;
-    const int64_t depth = call.count_points(roles_.depth);
-    for (int64_t panel = first; panel < first + count; panel += kPanelsAtOnce) {
-      const int64_t end_panel = std::min(panel + kPanelsAtOnce, first + count);
-      const int64_t column = panel * gemm_.panel_columns;
-      const int64_t end_column = std::min(end_panel * gemm_.panel_columns, call.extents[roles_.columns]);
-      pack(call, copy + panel * panel_stride(depth) * size_of(dtype_), panel_stride(depth), 0, depth, column,
-           end_column - column);
+    for (int64_t start = 0; start < depth; start += slice) {
+      for (int64_t panel = first; panel < first + count; panel += kPanelsAtOnce) {
+        const int64_t end_panel = std::min(panel + kPanelsAtOnce, first + count);
+        const int64_t column = panel * gemm_.panel_columns;
+        const int64_t end_column = std::min(end_panel * gemm_.panel_columns, call.extents[roles_.columns]);
+        std::byte* const out = copy + (panel * panel_stride(depth) + start * gemm_.panel_columns) * size_of(dtype_);
+        pack(call, out, panel_stride(depth), start, std::min(slice, depth - start), column, end_column - column);
+        if (!is_sliced || end_panel == first + count) platform::release_mapped_pages(call.mapped_input);
+      }
     }
   }
 

@@ -51,6 +51,8 @@ struct Call {
   std::optional<Fault>* fault = nullptr;
   /// What Routine::pack has written, or null if the routine has to do without.
   std::byte* packed = nullptr;
+  /// For Routine::pack: the whole input, if it lies in a mapped file, whose pages should not stay beside the copy.
+  std::span<const std::byte> mapped_input;
   /// Whether to write the output with non-temporal stores. schedule/streaming.h says when.
   bool streams_output = false;
 

@@ -8,9 +8,9 @@
 
 namespace lazuli::cpu {
 
-CompiledKernel::CompiledKernel(const Kernel& kernel, const Primitives& simd)
+CompiledKernel::CompiledKernel(const Kernel& kernel, const Primitives& simd, std::optional<int> steady_input)
     : kernel_(kernel),
-      routine_(with_guard(kernel, make_routine(kernel, simd))),
+      routine_(with_guard(kernel, make_routine(kernel, simd, steady_input))),
       cycles_per_sample_(routine_->cycles_per_point()),
       min_cycles_(cycles_per_sample_ * static_cast<double>(routine_->least_points())) {
   for (const View& view : kernel.inputs) views_.push_back(&view);

@@ -20,7 +20,7 @@ struct Division {
 class CompiledKernel {
  public:
   /// The arguments have to outlive it.
-  CompiledKernel(const Kernel& kernel, const Primitives& simd);
+  CompiledKernel(const Kernel& kernel, const Primitives& simd, std::optional<int> steady_input = std::nullopt);
 
   const Kernel& kernel() const { return kernel_; }
   const Routine& routine() const { return *routine_; }

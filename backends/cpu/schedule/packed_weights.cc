@@ -18,7 +18,7 @@ int PackedWeights::add(const CompiledKernel& compiled, const Plan& plan) {
   const auto [number, is_new] = numbers_.try_emplace({tensor, packing->layout}, static_cast<int>(copies_.size()));
   if (!is_new) return number->second;
 
-  Copy& copy = copies_.emplace_back(Copy{packing->bytes, packing->parts});
+  Copy& copy = copies_.emplace_back(Copy{packing->bytes, packing->parts, tensor, weights.type.bytes()});
   if (weights.is_steady && weights.role == TensorRole::kExternal) {
     copy.steady = find_or_add_steady(weights, *packing);
     steady_uses_.push_back({number->second, &compiled});
@@ -87,7 +87,10 @@ absl::Status PackedWeights::refresh(std::span<const Use> uses, bool is_reread, c
       const Copy& copy = copies_[number];
       if (!needs_packing(copy)) continue;
       const Share parts(copy.parts, index, packers);
-      maker->routine().pack(maker->whole_call(launch, workers[index]), memory_of(copy), parts.begin, parts.size);
+      Call call = maker->whole_call(launch, workers[index]);
+      if (copy.steady && !launch.is_mapped.empty() && launch.is_mapped[copy.source] != 0)
+        call.mapped_input = {host_pointer(launch.tensors[copy.source]), static_cast<size_t>(copy.source_bytes)};
+      maker->routine().pack(call, memory_of(copy), parts.begin, parts.size);
     }
   });
   for (const Use& use : uses) {

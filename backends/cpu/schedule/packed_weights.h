@@ -72,6 +72,9 @@ class PackedWeights {
   struct Copy {
     int64_t bytes;
     int64_t parts;
+    /// The tensor that it is a copy of.
+    int source;
+    int64_t source_bytes;
     /// Null if the weights change in each step. The copy then lies at `offset` in Shared::changing.
     std::shared_ptr<SteadyCopy> steady;
     int64_t offset = 0;

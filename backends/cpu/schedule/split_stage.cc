@@ -1,5 +1,6 @@
 // A stage of one kernel, such as an optimiser's update, or a sum over the batch that is too large for each worker to
 // have a copy. Each worker computes a share of the output.
+#include "lazuli/backends/cpu/schedule/routine_choice.h"
 #include "lazuli/backends/cpu/schedule/stage.h"
 #include "lazuli/backends/host/host_backend.h"
 #include "lazuli/base/status.h"
@@ -10,7 +11,7 @@ namespace {
 class SplitStage final : public Stage {
  public:
   SplitStage(const Plan& plan, const Kernel& kernel, const Primitives& simd, PackedWeights& weights)
-      : compiled_(kernel, simd), weights_(weights) {
+      : compiled_(kernel, simd, find_large_steady_factor(kernel, plan)), weights_(weights) {
     const std::optional<Packing> packing = compiled_.routine().packing(/*batch=*/1);
     if (!packing) return;
     const TensorInfo& packed = plan.tensors[kernel.inputs[packing->input].tensor];

@@ -23,6 +23,7 @@
 
 #include "lazuli/backends/cpu/runtime/blocks.h"
 #include "lazuli/backends/cpu/schedule/packed_weights.h"
+#include "lazuli/backends/cpu/schedule/routine_choice.h"
 #include "lazuli/backends/cpu/schedule/stage.h"
 #include "lazuli/backends/cpu/schedule/streaming.h"
 #include "lazuli/backends/cpu/schedule/tile_sizes.h"
@@ -39,7 +40,7 @@ class TiledStage final : public Stage {
       : plan_(plan), phase_(phase), simd_(simd), weights_(weights), sizes_(plan, phase) {
     steps_.reserve(phase.kernels.size());
     for (const Kernel& kernel : phase.kernels) {
-      Step& step = steps_.emplace_back(Step{CompiledKernel(kernel, simd)});
+      Step& step = steps_.emplace_back(Step{CompiledKernel(kernel, simd, find_large_steady_factor(kernel, plan))});
       step.min_streamed_batch = min_streamed_batch(plan, kernel);
       kernel_bytes_ = std::max(kernel_bytes_, step.compiled.worker_bytes());
     }

@@ -32,7 +32,7 @@ HWY_INLINE Vector load_widened(const T* from) {
     return hn::PromoteTo(kFloats, hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(from)));
   } else if constexpr (std::same_as<T, Float16>) {
     std::array<float, kLanes> lanes;
-    std::copy_n(from, kLanes, lanes.begin());
+    for (int64_t lane = 0; lane < kLanes; ++lane) lanes[lane] = load_unaligned(from + lane);
     return load(lanes.data());
   } else {
     const auto bits = hn::LoadU(hn::Rebind<BitsOf<T>, Floats>(), reinterpret_cast<const BitsOf<T>*>(from));

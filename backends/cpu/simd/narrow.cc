@@ -86,7 +86,7 @@ void sum_narrow_rows(const RowSums& sums, const void* rows) {
       for (; column < sums.width; ++column) {
         float total = 0;
         for (int64_t entry = terms.begin; entry < terms.end; ++entry) {
-          const float element = table[lists.sources[entry] * sums.in.row_stride + column];
+          const float element = load_unaligned(table + lists.sources[entry] * sums.in.row_stride + column);
           total += lists.weights != nullptr ? lists.weights[entry] * element : element;
         }
         out[column] += total;

@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdint>
 
+#include "lazuli/base/unaligned.h"
 #include "lazuli/device/kernel/opcode.h"
 
 namespace lazuli::cpu {
@@ -158,6 +159,20 @@ struct GemmPrimitives {
   void (*pack)(void* out, int64_t panel_stride, int64_t out_depth, const void* in, int64_t depth_stride,
                int64_t column_stride, int64_t depth, int64_t columns);
   void (*multiply)(const GemmBlock<T>& block);
+};
+
+/// out[rows, columns] = a[rows, depth] · (weights[columns, depth] * scales[columns, blocks])ᵀ, where the depth is
+/// `blocks` of kScaledBlock. The three inputs are dense.
+struct BlockScaledProduct {
+  const float* a;
+  const int8_t* weights;
+  const float* scales;
+  float* out;
+  int64_t out_row_stride;
+  int64_t rows;
+  int64_t columns;
+  int64_t blocks;
+  bool accumulate;
 };
 
 // ---- Sums over lists of rows ----
@@ -335,6 +350,10 @@ struct Primitives {
   GemmPrimitives<float> bf16_weights_gemm;
   /// With both matrices in bf16. It is all zeros unless the processor has instructions for that.
   GemmPrimitives<float> bf16_gemm;
+  /// With u8 on the left, i8 on the right, and sums of i32. The second is all zeros unless the processor has VNNI.
+  GemmPrimitives<float> byte_gemm;
+  GemmPrimitives<float> vnni_byte_gemm;
+  void (*multiply_block_scaled)(const BlockScaledProduct& product);
   WinogradPrimitives winograd;
   /// By DType, for the narrow ones.
   std::array<NarrowPrimitives, kDTypes.size()> narrow;
@@ -355,6 +374,8 @@ TableFiller elementwise_primitives(InstructionSet set);
 TableFiller accumulator_primitives(InstructionSet set);
 TableFiller row_primitives(InstructionSet set);
 TableFiller matmul_primitives(InstructionSet set);
+TableFiller byte_matmul_primitives(InstructionSet set);
+TableFiller block_scaled_matmul_primitives(InstructionSet set);
 TableFiller winograd_primitives(InstructionSet set);
 TableFiller sparse_primitives(InstructionSet set);
 TableFiller narrow_primitives(InstructionSet set);

@@ -67,7 +67,8 @@ inline void transpose(float* out, int64_t out_row_stride, Source in, int64_t row
   }
 #endif
   for (int64_t column = 0; column < columns; ++column) {
-    for (int64_t row = 0; row < rows; ++row) out[row * out_row_stride + column] = in.data[column * in.row_stride + row];
+    for (int64_t row = 0; row < rows; ++row)
+      out[row * out_row_stride + column] = load_unaligned(in.data + column * in.row_stride + row);
   }
 }
 

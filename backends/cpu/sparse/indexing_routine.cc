@@ -89,7 +89,7 @@ class IndexingRoutine final : public Routine {
       return;
     }
     const Stored* const from = call.cursors[kSourceView].as<Stored>() + from_offset;
-    for (int64_t i = 0; i < count; ++i) store(to + i * to_stride, from[i * from_stride]);
+    for (int64_t i = 0; i < count; ++i) store(to + i * to_stride, load_unaligned(from + i * from_stride));
   }
 
   const Kernel& kernel_;
@@ -114,7 +114,9 @@ std::unique_ptr<Routine> make_indexing_routine(const Kernel& kernel) {
     case DType::kBf16: return std::make_unique<IndexingRoutine<float, BFloat16>>(kernel, fill());
     case DType::kF64: return std::make_unique<IndexingRoutine<double>>(kernel, kernel.fill);
     case DType::kI64: return std::make_unique<IndexingRoutine<int64_t>>(kernel, static_cast<int64_t>(kernel.fill));
-    case DType::kI8: case DType::kU8: case DType::kBool: break;  // Only formulas read these.
+    case DType::kI8: return std::make_unique<IndexingRoutine<int32_t, int8_t>>(kernel, static_cast<int32_t>(kernel.fill));
+    case DType::kU8: return std::make_unique<IndexingRoutine<int32_t, uint8_t>>(kernel, static_cast<int32_t>(kernel.fill));
+    case DType::kBool: break;  // Only formulas read these.
   }
   // clang-format on
   __builtin_unreachable();

@@ -8,10 +8,13 @@
 #include <cstring>
 
 #include "lazuli/base/text.h"
+#include "lazuli/io/arrays/in_place.h"
 #include "lazuli/io/arrays/stored_tensor.h"
 #include "lazuli/io/files/files.h"
 #include "lazuli/io/files/input_file.h"
 #include "lazuli/io/onnx/model/equal_parameters.h"
+#include "lazuli/io/onnx/model/functions.h"
+#include "lazuli/io/onnx/model/parse_in_place.h"
 
 namespace lazuli::onnx_import {
 namespace {
@@ -122,7 +125,8 @@ Shape shape_of(const onnx::TensorProto& tensor) {
 }
 
 bool names_type(const onnx::AttributeProto& attribute) {
-  return attribute.name() == "to" || attribute.name() == "dtype";
+  return attribute.name() == "to" || attribute.name() == "dtype" || attribute.name() == "output_datatype" ||
+         attribute.name() == "output_dtype";
 }
 
 Type type_named_by(const onnx::AttributeProto& attribute) {
@@ -136,6 +140,7 @@ Type type_named_by(const onnx::AttributeProto& attribute) {
 bool is_unset(const onnx::AttributeProto& attribute) {
   if (attribute.has_s() || attribute.type() == onnx::AttributeProto::STRING) return attribute.s().empty();
 
+  if (attribute.name() == "output_dtype") return attribute.i() == 0;
   // For these attributes, an empty list is a meaningful value.
   if (attribute.name().starts_with("value") || attribute.name() == "shape" || attribute.name() == "axes") return false;
   return attribute.type() == onnx::AttributeProto::INTS && attribute.ints().empty();
@@ -148,23 +153,29 @@ bool is_uniform(const Array& values) {
   return true;
 }
 
+std::string operator_name(const onnx::NodeProto& node) {
+  return is_standard(node.domain()) ? node.op_type() : node.domain() + '.' + node.op_type();
+}
+
 bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
-Model::Model(const OnnxSource& source) : path_(source.path) {
+Model::Model(const OnnxSource& source) : source_(source) {
   if (source.bytes.size() > INT32_MAX) refuse("an ONNX file has at most 2 GiB; larger weights go in external files");
 
   // Protobuf accepts a file that is cut off between two fields. The opsets follow the graph, so they are lost first.
-  const bool is_parsed = proto_.ParseFromArray(source.bytes.data(), static_cast<int>(source.bytes.size()));
+  const auto left_in_place = parse_in_place(source.bytes, proto_);
   const bool lacks_opsets = proto_.opset_import().empty() && proto_.ir_version() >= 3;
-  if (!is_parsed || !proto_.has_graph() || lacks_opsets) {
+  if (!left_in_place || !proto_.has_graph() || lacks_opsets) {
     throw Refusal(absl::DataLossError(looks_like_onnx(source.bytes) ? "the ONNX file is cut off or damaged"
                                                                     : "it is not an ONNX file"));
   }
 
+  left_in_place_ = *left_in_place;
+  inline_functions(proto_);
   opset_ = 1;
-  for (const onnx::OperatorSetIdProto& set : proto_.opset_import()) {
-    if (is_standard(set.domain())) opset_ = set.version();
-  }
+  const auto is_of_standard = [](const onnx::OperatorSetIdProto& set) { return is_standard(set.domain()); };
+  if (const auto set = std::ranges::find_if(proto_.opset_import(), is_of_standard); set != proto_.opset_import().end())
+    opset_ = set->version();
 
   // Up to IR version 3, every initializer must also be an input, so none can be added.
   if (is_from_pytorch() && proto_.ir_version() > 3) split_from_ = split_equal_parameters(*this);
@@ -177,6 +188,10 @@ Model::Model(const OnnxSource& source) : path_(source.path) {
     return counts[each.name] > 1 && initializer(each.name) != each.tensor;
   };
   std::erase_if(stored_, is_ambiguous);
+}
+
+Model::~Model() {
+  for (const auto& [path, file] : external_files_) file->release_pages();
 }
 
 std::string Model::split_from(const std::string& name) const {
@@ -193,33 +208,35 @@ const Array& Model::elements(const onnx::TensorProto& tensor) const {
   if (const auto found = elements_.find(&tensor); found != elements_.end()) return found->second;
 
   const auto [name, kind, width, type] = data_type_of(tensor.data_type());
-  std::string other_bytes;
+  std::string listed;
+  StoredTensor stored = {.bytes = tensor.raw_data()};
   if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
-    other_bytes = external_bytes(tensor);
+    stored = external_bytes(tensor);
   } else if (!tensor.has_raw_data()) {
-    other_bytes = listed_bytes(tensor, width);
+    stored.bytes = listed = listed_bytes(tensor, width);
   }
-
-  const StoredTensor stored = {.type = {name, kind, width},
-                               .shape = shape_of(tensor),
-                               .bytes = other_bytes.empty() ? tensor.raw_data() : other_bytes};
-  return elements_[&tensor] = require(convert(stored, stored_dtype_of(type)));
+  stored.type = {name, kind, width};
+  stored.shape = shape_of(tensor);
+  return elements_[&tensor] = require(weights_in_place(stored, stored_dtype_of(type)));
 }
 
 std::set<fs::path> Model::external_files() const {
   std::set<fs::path> files;
   for (const Stored& each : stored_) {
     for (const onnx::StringStringEntryProto& entry : each.tensor->external_data()) {
-      if (entry.key() == "location") files.insert(external_path(path_, entry.value()));
+      if (entry.key() == "location") files.insert(external_path(source_.path, entry.value()));
     }
   }
   return files;
 }
 
-std::string Model::external_bytes(const onnx::TensorProto& tensor) const {
+StoredTensor Model::external_bytes(const onnx::TensorProto& tensor) const {
   std::map<std::string, std::string> entries;
   for (const onnx::StringStringEntryProto& entry : tensor.external_data()) entries[entry.key()] = entry.value();
-  const fs::path path = external_path(path_, entries["location"]);
+  if (size_t index = 0; absl::SimpleAtoi(entries[kLeftInPlaceKey], &index) && index < left_in_place_.size())
+    return {.bytes = left_in_place_[index], .owner = source_.owner};
+
+  const fs::path path = external_path(source_.path, entries["location"]);
   const LargeFile file = require(within(path.string(), LargeFile::open(path)));
 
   const auto number = [&](const char* key, int64_t otherwise) {
@@ -237,7 +254,10 @@ std::string Model::external_bytes(const onnx::TensorProto& tensor) const {
     require(within(path.string(), check_is_not_placeholder(start)));
     refuse("%s is cut off: it has only %d bytes", path.string(), file.size());
   }
-  return require(within(path.string(), file.read(offset, offset + length)));
+  if (!external_files_.contains(path)) external_files_.emplace(path, require(open_file_bytes(path)));
+  const std::shared_ptr<const FileBytes>& contents = external_files_.at(path);
+  if (std::ssize(contents->bytes()) != file.size()) refuse("%s has changed while it was read", path.string());
+  return {.bytes = contents->bytes().substr(offset, length), .owner = contents};
 }
 
 }  // namespace lazuli::onnx_import

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "lazuli/base/file_bytes.h"
+#include "lazuli/io/arrays/stored_tensor.h"
 #include "lazuli/io/onnx/values/value.h"
 #include "lazuli/io/onnx_module.h"
 
@@ -18,6 +20,11 @@ class Model {
   /// Refuses bytes that are not a complete model. In a model from PyTorch, it splits the parameters that the exporter
   /// has merged (see equal_parameters.h), so graph() may have more initializers than the file.
   explicit Model(const OnnxSource& source);
+
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
+  /// Gives up the pages of external files that have been looked at.
+  ~Model();
 
   const onnx::GraphProto& graph() const { return proto_.graph(); }
   onnx::ModelProto& proto() { return proto_; }
@@ -42,14 +49,16 @@ class Model {
 
   /// Decodes a tensor, and caches the result. It comes in the type of stored_dtype_of.
   const Array& elements(const onnx::TensorProto& tensor) const;
-  /// Reads the raw data of a tensor that is stored in an external file.
-  std::string external_bytes(const onnx::TensorProto& tensor) const;
+  /// The raw data of a tensor that is stored outside its message. The result has only bytes and an owner.
+  StoredTensor external_bytes(const onnx::TensorProto& tensor) const;
   /// The paths of all such files.
   std::set<std::filesystem::path> external_files() const;
 
  private:
   onnx::ModelProto proto_;
-  std::filesystem::path path_;
+  OnnxSource source_;
+  std::vector<std::string_view> left_in_place_;
+  mutable std::map<std::filesystem::path, std::shared_ptr<const FileBytes>> external_files_;
   int64_t opset_ = 0;
   std::map<std::string, const onnx::TensorProto*> initializers_;
   std::vector<Stored> stored_;
@@ -73,5 +82,8 @@ bool is_uniform(const Array& values);
 
 /// Whether `domain` is that of ONNX's standard operators.
 bool is_standard(const std::string& domain);
+
+/// "Conv", or outside the standard domain "com.microsoft.Gelu".
+std::string operator_name(const onnx::NodeProto& node);
 
 }  // namespace lazuli::onnx_import

@@ -49,7 +49,13 @@ Role RoleClassifier::role_of(const Model::Stored& stored) const {
   const std::string& name = stored.name;
   const Use use = uses_.of(name);
   if (use.kind == UseKind::kNone || use.kind == UseKind::kStatic) return Role::kFolded;
-  if (!is_float_type(type_of(stored.tensor->data_type()))) return Role::kFolded;
+  if (const Type type = type_of(stored.tensor->data_type()); !is_float_type(type)) {
+    // Quantised weights are not trained, and nothing is gained by computing with them at import.
+    constexpr int64_t kMaxFoldedBytes = 4096;
+    const bool is_quantized = (type == Type::kInt8 || type == Type::kUint8) && !stored.is_in_node;
+    return is_quantized && model_.elements(*stored.tensor).shape().elements() > kMaxFoldedBytes ? Role::kConstant
+                                                                                                : Role::kFolded;
+  }
 
   const Array& values = model_.elements(*stored.tensor);
   const int64_t count = values.shape().elements();
@@ -156,7 +162,8 @@ bool RoleClassifier::is_surely_layer_weight(const std::string& name, const Array
   const onnx::NodeProto& node = *use.node;
 
   // A matmul or a convolution may also apply a fixed transform, such as a blur or a Fourier basis.
-  const bool may_be_fixed_transform = use.input == 1 && node.op_type() != "PRelu" && !has_signs_of_layer(name, node);
+  const bool may_be_fixed_transform =
+      (use.input == 1 || node.op_type() == "Einsum") && node.op_type() != "PRelu" && !has_signs_of_layer(name, node);
   if (may_be_fixed_transform) {
     if (looks_constructed(values)) return false;
     if (use.is_repeated && !is_named_like_weight(name)) return false;

@@ -176,4 +176,9 @@ bool is_generated_name(const std::string& name) {
 
 std::string last_component(const std::string& name) { return name.substr(name.rfind('.') + 1); }
 
+bool is_call_of(const onnx::NodeProto& node, const std::string& function) {
+  return metadata_of(node, kNodeMetadata, kCallKey).value_or("").find("[target=torch.ops." + function) !=
+         std::string::npos;
+}
+
 }  // namespace lazuli::onnx_import

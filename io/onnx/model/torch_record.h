@@ -61,4 +61,7 @@ bool is_generated_name(const std::string& name);
 /// The part of a name after its last dot.
 std::string last_component(const std::string& name);
 
+/// Whether the newer exporter has recorded that the node comes from a call of `function`, such as "aten.embedding_bag".
+bool is_call_of(const onnx::NodeProto& node, const std::string& function);
+
 }  // namespace lazuli::onnx_import

@@ -16,16 +16,23 @@ bool is_matmul_or_convolution(const onnx::NodeProto& node) {
   return is_among(node, {"MatMul", "Gemm", "Conv", "ConvTranspose"});
 }
 
-/// Whether the operator's translation needs the values of this input at import.
+/// Whether the operator's translation needs the values of this input at import, unless they depend on the data.
 bool is_static_input(const onnx::NodeProto& node, int input) {
-  if (is_among(node, {"ConstantOfShape", "If", "Range"})) return true;
+  if (is_among(node,
+               {"BlackmanWindow", "ConstantOfShape", "HammingWindow", "HannWindow", "If", "MelWeightMatrix", "Range"}))
+    return true;
+  if (node.op_type() == "Loop") return input < 2;
   if (node.op_type() == "OneHot") return input == 1;
-  if (node.op_type() == "Pad") return input == 1 || input == 3;
-  return input > 0 &&
-         (node.op_type().starts_with("Reduce") ||
-          is_among(node, {"CumProd", "CumSum", "Dropout", "Expand", "Reshape", "Resize", "SequenceAt", "Slice", "Split",
-                          "SplitToSequence", "Squeeze", "Tile", "Unsqueeze", "Upsample"}));
+  if (is_among(node, {"Pad", "STFT"})) return input == 1 || input == 3;
+  if (is_among(node, {"MaxUnpool", "NonMaxSuppression", "SequenceInsert"})) return input == 2;
+  return input > 0 && (node.op_type().starts_with("Reduce") ||
+                       is_among(node, {"AffineGrid", "CenterCropPad", "Col2Im", "CumProd",   "CumSum",
+                                       "DFT",        "Dropout",       "Expand", "Reshape",   "Resize",
+                                       "SequenceAt", "SequenceErase", "Slice",  "Split",     "SplitToSequence",
+                                       "Squeeze",    "Tile",          "TopK",   "Unsqueeze", "Upsample"}));
 }
+
+bool is_recurrent(const onnx::NodeProto& node) { return is_among(node, {"GRU", "LSTM", "RNN"}); }
 
 bool only_rearranges(const onnx::NodeProto& node) {
   return is_among(node, {"Cast", "CastLike", "Concat", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Split",
@@ -35,7 +42,9 @@ bool only_rearranges(const onnx::NodeProto& node) {
 /// Whether this input is usually a number from the model's code.
 bool is_literal_input(const onnx::NodeProto& node, int input) {
   if (is_among(node, {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "OneHot", "Where"})) return true;
-  return input > 0 && is_among(node, {"Clip", "NegativeLogLikelihoodLoss", "Pad", "Pow", "SoftmaxCrossEntropyLoss"});
+  if (node.op_type().ends_with("izeLinear") || node.op_type().starts_with("QLinear")) return true;
+  return input > 0 && is_among(node, {"Clip", "NonMaxSuppression", "NegativeLogLikelihoodLoss", "Pad", "Pow",
+                                      "SoftmaxCrossEntropyLoss"});
 }
 
 }  // namespace
@@ -54,6 +63,8 @@ void Uses::forward_pass(const onnx::GraphProto& graph) {
     for (int input = 0; input < node.input_size(); ++input)
       reads_data |= reads_values(node, input) && depends_on_data(node.input(input));
     for (const onnx::AttributeProto& attribute : node.attribute()) {
+      // What a loop hands its body counts as data.
+      for (const onnx::ValueInfoProto& input : attribute.g().input()) from_data_.insert(input.name());
       forward_pass(attribute.g());
       for (const onnx::ValueInfoProto& output : attribute.g().output()) reads_data |= depends_on_data(output.name());
     }
@@ -105,10 +116,13 @@ Use Uses::use_by(const onnx::NodeProto& node, int input) const {
   }
   of_outputs.is_repeated |= is_among(node, {"Expand", "Tile"});
 
-  // Whatever a static value is computed from is static too. And a node that only rearranges a tensor passes on the use
-  // of its result, unless it concatenates the tensor with the data, as with a class token.
-  const bool joins_data = node.op_type() == "Concat" && !node.output().empty() && depends_on_data(node.output(0));
-  if (of_outputs.kind == UseKind::kStatic || (only_rearranges(node) && !joins_data)) return of_outputs;
+  // Whatever a static value is computed from is static too, unless the data takes part, in which case each run computes
+  // it. And a node that only rearranges a tensor passes on the use of its result, unless it concatenates the tensor
+  // with the data, as with a class token.
+  const bool meets_data = !node.output().empty() && depends_on_data(node.output(0));
+  const bool joins_data = node.op_type() == "Concat" && meets_data;
+  if (of_outputs.kind == UseKind::kStatic ? !meets_data || joins_data : only_rearranges(node) && !joins_data)
+    return of_outputs;
   return {direct_use_by(node, input), &node, input};
 }
 
@@ -116,6 +130,8 @@ UseKind Uses::direct_use_by(const onnx::NodeProto& node, int input) const {
   const std::string& op = node.op_type();
   if (op == "BatchNormalization" && input >= 3) return UseKind::kStatistic;
   if (input > 0 && is_layer(node)) return UseKind::kWeight;
+  if (is_recurrent(node) && ((input >= 1 && input <= 3) || input == 7)) return UseKind::kWeight;
+  if (op == "Einsum" && !node.output().empty() && depends_on_data(node.output(0))) return UseKind::kWeight;
   if (input > 0 && op == "MatMul" && depends_on_data(node.input(0))) return UseKind::kWeight;
   if (op == "Gather" && input == 0) return UseKind::kTable;
   if (op == "Add") return use_by_add(node, input);
@@ -145,6 +161,8 @@ bool is_layer(const onnx::NodeProto& node) {
 
 std::string role_name(const onnx::NodeProto& node, int input) {
   if (node.op_type() == "BatchNormalization" && input >= 3) return input == 3 ? "running_mean" : "running_var";
+  if (is_recurrent(node))
+    return input == 1 ? "weight_ih" : (input == 2 ? "weight_hh" : (input == 3 ? "bias" : "peepholes"));
   return node.op_type() == "Add" || input == 2 ? "bias" : "weight";
 }
 

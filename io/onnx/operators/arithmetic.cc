@@ -1,7 +1,5 @@
-// Elementwise arithmetic and mathematical functions. Those that the graph lacks are built from the ones that it has, in
-// forms that stay accurate near 0 and do not overflow early.
+// Elementwise arithmetic and mathematical functions.
 #include <cmath>
-#include <numbers>
 
 #include "lazuli/io/onnx/operators/decomposed.h"
 #include "lazuli/io/onnx/operators/operators.h"
@@ -122,68 +120,44 @@ Outputs translate_clip(In in) {
   return high ? binary(Opcode::kMin, raised, *high) : raised;
 }
 
-/// log(1 + x). Rounding the sum s = 1 + x loses e = x - (s - 1), and log(s + e) is about log(s) + e / s. The correction
-/// has no gradient, and is left out where it is not finite.
-TensorRef log_of_one_plus(const TensorRef& x) {
-  const TensorRef sum = 1 + x;
-  const TensorRef correction = (x - (sum - 1)) / sum;
-  return log(sum) + stop_gradient(where(abs(correction) < 1, correction, 0));
+template <TensorRef (*kBuild)(const Arg&, const Arg&)>
+Outputs translate_bitwise(In in) {
+  const Shape shape = common_shape(in[0].shape(), in[1].shape());
+  const TensorRef first = broadcastable(in[0], shape);
+  return in[0].rearranged_as(kBuild(first, broadcastable(in[1], shape)));
 }
 
-/// (eˣ + e⁻ˣ) / 2. Each term is computed as (h / 2) * h with h = e^(±x / 2), so it overflows no sooner than the result.
-TensorRef hyperbolic_cosine(const TensorRef& x) {
-  const TensorRef half_power = exp(0.5 * x);
-  return 0.5 * half_power * half_power + 0.5 * exp(-0.5 * x) * exp(-0.5 * x);
-}
-
-/// Above this, asinh and acosh both equal log(2 x) to full precision, and the x² in their formulas would soon overflow.
-constexpr double kLargeArgument = 1e9;
-
-/// For x >= 0, asinh(x) = log(1 + x + x² / (1 + sqrt(1 + x²))), and the function is odd.
-Outputs translate_asinh(In in) {
-  const TensorRef is_negative = in.tensor(0) < 0;
-  const TensorRef x = where(is_negative, -in.tensor(0), in.tensor(0));
-
-  // Each formula gets an argument within its own range, so that the one which is not selected stays finite.
-  const TensorRef small = minimum(x, kLargeArgument);
-  const TensorRef of_small = log_of_one_plus(small + square(small) / (1 + sqrt(1 + square(small))));
-  const TensorRef of_large = log(maximum(x, 1)) + std::numbers::ln2;
-
-  const TensorRef y = where(x > kLargeArgument, of_large, of_small);
-  return where(is_negative, -y, y);
-}
-
-/// With t = x - 1, acosh(x) = log(1 + t + sqrt(t) * sqrt(t + 2)).
-Outputs translate_acosh(In in) {
-  const TensorRef x = in.tensor(0);
-  const TensorRef t = minimum(x, kLargeArgument) - 1;
-  const TensorRef of_small = log_of_one_plus(t + sqrt(t) * sqrt(t + 2));
-  const TensorRef of_large = log(x) + std::numbers::ln2;
-  return where(x > kLargeArgument, of_large, of_small);
-}
-
-Outputs translate_atanh(In in) {
-  const TensorRef x = in.tensor(0);
-  return 0.5 * (log_of_one_plus(x) - log_of_one_plus(-x));
+/// In two's complement that is -1 - x, and for an unsigned type its highest value minus x.
+Outputs translate_bitwise_not(In in) {
+  if (in[0].is_float() || in[0].type() == Type::kUint64) refuse("it takes integers that an int64 holds");
+  const TypeTraits& traits = traits_of(in[0].type());
+  return in.scalar(traits.lowest < 0 ? -1 : traits.highest) - in[0];
 }
 
 constexpr auto kArithmetic = std::to_array<Operator>({
     {"Abs", translate_unary<Opcode::kAbs>, "", Merged::kRowWise},
-    {"Acosh", translate_acosh, "", Merged::kRowWise},
+    {"Acos", unary_builder<acos>, "", Merged::kRowWise},
+    {"Acosh", unary_builder<acosh>, "", Merged::kRowWise},
     {"Add", translate_binary<Opcode::kAdd>, kOldBroadcast, Merged::kRowWise},
-    {"Asinh", translate_asinh, "", Merged::kRowWise},
-    {"Atanh", translate_atanh, "", Merged::kRowWise},
+    {"Asin", unary_builder<asin>, "", Merged::kRowWise},
+    {"Asinh", unary_builder<asinh>, "", Merged::kRowWise},
+    {"Atan", unary_builder<atan>, "", Merged::kRowWise},
+    {"Atanh", unary_builder<atanh>, "", Merged::kRowWise},
+    {"BitwiseAnd", translate_bitwise<bitwise_and>},
+    {"BitwiseNot", translate_bitwise_not},
+    {"BitwiseOr", translate_bitwise<bitwise_or>},
+    {"BitwiseXor", translate_bitwise<bitwise_xor>},
     {"Ceil", [](In in) -> Outputs { return rounded_up(in[0]); }, "", Merged::kRowWise},
     {"Clip", translate_clip, "max min", Merged::kRowWise},
     {"Cos", translate_unary<Opcode::kCos>, "", Merged::kRowWise},
-    {"Cosh", [](In in) -> Outputs { return hyperbolic_cosine(in.tensor(0)); }, "", Merged::kRowWise},
+    {"Cosh", unary_builder<cosh>, "", Merged::kRowWise},
     {"Div", [](In in) -> Outputs { return in[0] / divisor_of(in); }, kOldBroadcast, Merged::kRowWise},
     {"Erf", translate_unary<Opcode::kErf>, "", Merged::kRowWise},
     {"Exp", translate_unary<Opcode::kExp>, "", Merged::kRowWise},
-    {"Expm1", [](In in) -> Outputs { return exp_minus_one(in.tensor(0)); }, "", Merged::kRowWise},
+    {"Expm1", unary_builder<expm1>, "", Merged::kRowWise},
     {"Floor", translate_unary<Opcode::kFloor>, "", Merged::kRowWise},
     {"Log", translate_unary<Opcode::kLog>, "", Merged::kRowWise},
-    {"Log1p", [](In in) -> Outputs { return log_of_one_plus(in.tensor(0)); }, "", Merged::kRowWise},
+    {"Log1p", unary_builder<log1p>, "", Merged::kRowWise},
     {"Max", translate_variadic<Opcode::kMax>, "", Merged::kRowWise},
     {"Mean", translate_mean, "", Merged::kRowWise},
     {"Min", translate_variadic<Opcode::kMin>, "", Merged::kRowWise},
@@ -195,12 +169,11 @@ constexpr auto kArithmetic = std::to_array<Operator>({
     {"Round", translate_unary<Opcode::kRound>, "", Merged::kRowWise},
     {"Sign", translate_sign, "", Merged::kRowWise},
     {"Sin", translate_unary<Opcode::kSin>, "", Merged::kRowWise},
-    {"Sinh", [](In in) -> Outputs { return tanh(in.tensor(0)) * hyperbolic_cosine(in.tensor(0)); }, "",
-     Merged::kRowWise},
+    {"Sinh", unary_builder<sinh>, "", Merged::kRowWise},
     {"Sqrt", translate_sqrt, "", Merged::kRowWise},
     {"Sub", translate_binary<Opcode::kSub>, kOldBroadcast, Merged::kRowWise},
     {"Sum", translate_variadic<Opcode::kAdd>, "", Merged::kRowWise},
-    {"Tan", [](In in) -> Outputs { return sin(in.tensor(0)) / cos(in.tensor(0)); }, "", Merged::kRowWise},
+    {"Tan", unary_builder<tan>, "", Merged::kRowWise},
 });
 
 }  // namespace
@@ -212,13 +185,6 @@ Value second_operand(In in) {
   Shape shape = in[1].shape();
   while (shape.rank() < in[0].rank() - in.axis(0)) shape = with_axis(shape, shape.rank(), 1);
   return reshaped(in[1], shape);
-}
-
-TensorRef exp_minus_one(const TensorRef& x) {
-  // eˣ - 1 = tanh(x / 2) * (eˣ + 1), which does not cancel near 0. Its gradient would cancel far below 0, so the plain
-  // form is used there.
-  const TensorRef small = clamp(x, -1, 1);
-  return where(abs(x) < 1, tanh(0.5 * small) * (exp(small) + 1), exp(x) - 1);
 }
 
 TensorRef norm_from_squares(const TensorRef& total) {

@@ -1,4 +1,5 @@
 #include "lazuli/io/onnx/operators/call.h"
+#include "lazuli/io/onnx/values/elementwise.h"
 
 #include <algorithm>
 
@@ -13,13 +14,26 @@ bool Call::has(size_t input) const {
 
 const Value& Call::operator[](size_t input) const {
   if (!has(input)) refuse("input %d is missing", input + 1);
-  if (inputs[input]->items != nullptr) refuse("input %d is a sequence", input + 1);
+  if (inputs[input]->sequence != nullptr) refuse("input %d is a sequence", input + 1);
   return *inputs[input];
 }
 
-const std::vector<Value>& Call::sequence(size_t input) const {
-  if (!has(input) || inputs[input]->items == nullptr) refuse("input %d should be a sequence", input + 1);
-  return *inputs[input]->items;
+const Sequence& Call::sequence(size_t input) const {
+  if (!has(input) || inputs[input]->sequence == nullptr) refuse("input %d should be a sequence", input + 1);
+  return *inputs[input]->sequence;
+}
+
+Dim Call::size(size_t input) const {
+  return single_number(measurer->known(cast_to((*this)[input], Type::kInt64))).whole();
+}
+
+std::vector<Value> Call::inputs_from(size_t first) const {
+  std::vector<Value> all;
+  for (size_t input = first; input < inputs.size(); ++input) {
+    if (!has(input)) refuse("input %d is missing", input + 1);
+    all.push_back(*inputs[input]);
+  }
+  return all;
 }
 
 std::vector<Value> Call::all_inputs() const {

@@ -2,6 +2,7 @@
 // input or attribute that is missing, or has the wrong type, throws a Refusal, so translations need no checks for that.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -9,17 +10,38 @@
 #include <vector>
 
 #include "lazuli/io/onnx/values/integers.h"
+#include "lazuli/io/onnx/values/measurer.h"
 #include "lazuli/io/onnx/values/value.h"
+
+namespace onnx {
+class GraphProto;
+class NodeProto;
+}  // namespace onnx
 
 namespace lazuli::onnx_import {
 
+/// An attribute that is a graph, such as the body of a loop.
+struct Subgraph {
+  const onnx::GraphProto* proto = nullptr;
+  /// Translates it for these inputs, and gives its outputs. It may be called again. In a loop, `step` is the step's
+  /// index.
+  std::function<std::vector<Value>(const std::vector<Value>& inputs, const TensorRef& step)> translate;
+  /// A tensor that is computed before the node, by its name.
+  std::function<Value(const std::string& name)> find;
+};
+
 /// A tensor attribute holds a Value, and one that names an element type holds a Type.
-using Attribute = std::variant<int64_t, double, std::string, Sizes, std::vector<double>, Value, Type>;
+using Attribute = std::variant<int64_t, double, std::string, Sizes, std::vector<double>, Value, Type, Subgraph,
+                               std::vector<std::string>>;
 
 class Call {
  public:
   Graph graph;
   int64_t opset = 0;
+  const onnx::NodeProto* node = nullptr;
+  Measurer* measurer = nullptr;
+  /// The indices of the steps of the loops around the node.
+  std::vector<TensorRef> steps;
   /// An optional input that the node leaves out has no value.
   std::vector<std::optional<Value>> inputs;
   std::map<std::string, Attribute, std::less<>> attributes;
@@ -33,7 +55,13 @@ class Call {
   bool has(size_t input) const;
   const Value& operator[](size_t input) const;
   TensorRef tensor(size_t input) const { return (*this)[input].tensor(); }
-  const std::vector<Value>& sequence(size_t input) const;
+  const Sequence& sequence(size_t input) const;
+  /// An input of integers that are sizes, which is known even if it depends on the data.
+  Value sizes(size_t input, Sign sign = Sign::kNotNegative) const { return measurer->known((*this)[input], sign); }
+  /// The same for one number.
+  Dim size(size_t input) const;
+  /// All inputs from `first` on, whether tensors or sequences.
+  std::vector<Value> inputs_from(size_t first) const;
   /// For a variadic operator, which has at least one.
   std::vector<Value> all_inputs() const;
   /// An input that the node has, but that the translation has never asked about.

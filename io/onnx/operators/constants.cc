@@ -20,7 +20,7 @@ Outputs translate_constant(In in) {
 
 Outputs translate_constant_of_shape(In in) {
   const auto fill = in.get<Value>("value", scalar_value(in.graph, Type::kFloat, 0));
-  return expanded(reshaped(fill, {}), shape_from(in[0]));
+  return expanded(reshaped(fill, {}), shape_from(in.sizes(0)));
 }
 
 /// The sizes of the axes from "start" to "end", which are clamped as the bounds of a Python slice are.
@@ -38,6 +38,7 @@ Outputs translate_shape(In in) {
                          [&](const Sizes& index) { return Number::of_size(sizes[start + index[0]]); });
 }
 
+/// For bounds that are known, and a step that is a plain number.
 Dim count_of_range(const Value& start, const Value& limit, Exact step) {
   if (step == 0) refuse("its step is 0");
   const auto fixed_count = [&](Exact distance) {
@@ -51,15 +52,31 @@ Dim count_of_range(const Value& start, const Value& limit, Exact step) {
       .whole();
 }
 
+Dim count_of_range(In in, const Value& start, Value limit, const Value& step) {
+  const bool counts_up = !start.is_float() && start.uniform() == 0 && step.uniform() > 0;
+  if (counts_up && !limit.is_known()) limit = in.measurer->known(binary(Opcode::kMax, limit, 0));
+  const bool are_bounds_known = start.is_known() && limit.is_known();
+  if (are_bounds_known && step.uniform()) return count_of_range(start, limit, *step.uniform());
+  if (are_bounds_known && step.is_known() && !start.is_float() && single_number(step).is_nonnegative()) {
+    const Dim distance = max(single_number(limit).whole() - single_number(start).whole(), 0);
+    const Dim stride = single_number(step).whole();
+    return distance % stride == 0 ? distance / stride : (distance + stride - 1) / stride;
+  }
+  const Type type = start.is_float() ? start.type() : Type::kDouble;
+  const Value count = rounded_up((cast_to(limit, type) - cast_to(start, type)) / cast_to(step, type));
+  return single_number(in.measurer->known(cast_to(binary(Opcode::kMax, count, 0), Type::kInt64))).whole();
+}
+
 Outputs translate_range(In in) {
   const Value start = reshaped(in[0], {});
-  const Exact step = single_number(in[2]).plain();
-  const Dim count = count_of_range(start, in[1], step);
+  const Value step = reshaped(in[2], {});
+  const Dim count = count_of_range(in, start, reshaped(in[1], {}), step);
 
   // Floats are rounded only once, unless that would take f64 on the device.
-  const Type type = start.is_float() && can_be_known({count}) ? Type::kDouble : start.type();
+  const bool folds = can_be_known({count}) && start.is_known() && step.is_known();
+  const Type type = start.is_float() && folds ? Type::kDouble : start.type();
   Value range = cast_to(iota(in.graph, count), type);
-  if (step != 1) range = range * step;
+  if (step.uniform() != 1) range = range * cast_to(step, type);
   if (start.uniform() != 0) range = range + cast_to(start, type);
   return cast_to(range, start.type());
 }

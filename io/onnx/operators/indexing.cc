@@ -10,18 +10,6 @@
 namespace lazuli::onnx_import {
 namespace {
 
-/// Like normalized_indices, but a known index that is out of range is refused now, instead of failing a run.
-Value checked_indices(const Value& indices, Dim size) {
-  if (indices.is_float()) refuse("its indices are floats");
-  if (indices.is_known() && !indices.is_symbolic() && size.is_fixed()) {
-    for (const Number& index : indices.numbers()) {
-      if (index.integer() < -size.size() || index.integer() >= size.size())
-        refuse("index %d is out of range for an axis of %d", index.integer(), size.size());
-    }
-  }
-  return normalized_indices(indices, size);
-}
-
 /// Whether a GatherElements can be constant-folded. Shapes that do not fit are left to the graph, which reports them.
 bool can_fold_gather(const Value& x, const Value& indices, int axis) {
   if (!x.is_known() || !indices.is_known() || indices.is_symbolic() || indices.rank() != x.rank()) return false;
@@ -29,17 +17,6 @@ bool can_fold_gather(const Value& x, const Value& indices, int axis) {
     if (other != axis && is_less(x.size(other), indices.size(other))) return false;
   }
   return true;
-}
-
-/// ONNX's GatherElements, which is torch.gather.
-Value gathered_elements(const Value& x, const Value& signed_indices, int axis) {
-  const Value indices = checked_indices(signed_indices, x.size(axis));
-  if (!can_fold_gather(x, indices, axis)) return x.rearranged_as(gather(x.tensor(), indices.tensor(), axis));
-
-  return Value::tabulate(x.graph(), x.type(), indices.shape(), [&](Sizes index) {
-    index[axis] = indices.at(index).integer();
-    return x.at(index);
-  });
 }
 
 /// Whether all elements of each sample of x are the index of that sample.
@@ -85,13 +62,7 @@ Outputs translate_gather_nd(In in) {
   const int begin = static_cast<int>(batch_dims);
   const int end = static_cast<int>(batch_dims + tuple_size);
 
-  // Looking a coordinate up in a table, instead of multiplying it by the stride, checks it against its own axis.
-  Value rows = coordinates;
-  for (int axis = begin; axis < end && tuple_size > 1; ++axis) {
-    const Value offsets = iota(in.graph, x.size(axis)) * size_value(in.graph, flattened_size(x.shape(), axis + 1, end));
-    const Value coordinate = sliced(coordinates, tuple_axis, axis - batch_dims, 1);
-    rows = axis == begin ? gathered(offsets, coordinate, 0) : rows + gathered(offsets, coordinate, 0);
-  }
+  const Value rows = row_numbers(coordinates, x.shape(), begin, end);
 
   const Sizes& sizes = x.shape().sizes();
   const auto batch_of_matrices = [&](Dim height, Dim width) {
@@ -113,7 +84,7 @@ Outputs translate_gather_nd(In in) {
 
 /// The inputs are the indices, the depth, and the pair [off value, on value].
 Outputs translate_one_hot(In in) {
-  const Dim depth = single_number(cast_to(in[1], Type::kInt64)).whole();
+  const Dim depth = in.size(1);
   const int axis = require(resolve_axis(in.integer("axis", -1), with_axis(in[0].shape(), 0, 1)));
   const Value given = reshaped(cast_to(in[0], Type::kInt64), with_axis(in[0].shape(), axis, 1));
 
@@ -148,12 +119,23 @@ Outputs translate_eye_like(In in) {
   return cast_to(is_on_diagonal, in.get<Type>("dtype", in[0].type()));
 }
 
+/// Reverses the first elements of each sequence, as many as its length says.
+Outputs translate_reverse_sequence(In in) {
+  const Value& x = in[0];
+  const int time_axis = x.axis(in.integer("time_axis", 0));
+  const Value steps = along_axis(iota(in.graph, x.size(time_axis)), time_axis, x.rank());
+  const Value lengths = along_axis(cast_to(in[1], Type::kInt64), x.axis(in.integer("batch_axis", 1)), x.rank());
+  const Value sources = selected(binary(Opcode::kLess, steps, lengths), lengths - steps - 1, steps);
+  return gathered_elements(x, expanded(sources, x.shape()), time_axis);
+}
+
 constexpr auto kIndexing = std::to_array<Operator>({
     {"EyeLike", translate_eye_like, "dtype k"},
     {"Gather", [](In in) -> Outputs { return gathered(in[0], in[1], in.axis(0)); }, "axis"},
     {"GatherElements", [](In in) -> Outputs { return gathered_elements(in[0], in[1], in.axis(0)); }, "axis"},
     {"GatherND", translate_gather_nd, "batch_dims"},
     {"OneHot", translate_one_hot, "axis"},
+    {"ReverseSequence", translate_reverse_sequence, "batch_axis time_axis"},
     {"Trilu", translate_trilu, "upper"},
 });
 
@@ -197,6 +179,39 @@ Value gathered(const Value& x, const Value& indices, int axis) {
   // Along the first axis, this is a look-up in an embedding table.
   const Value table = reshaped(x, {sizes[0], flattened_size(x.shape(), 1, x.rank())});
   return reshaped(x.rearranged_as(embedding(checked.tensor(), table.tensor())), shape);
+}
+
+Value checked_indices(const Value& indices, Dim size) {
+  if (indices.is_float()) refuse("its indices are floats");
+  if (indices.is_known() && !indices.is_symbolic() && size.is_fixed()) {
+    for (const Number& index : indices.numbers()) {
+      if (index.integer() < -size.size() || index.integer() >= size.size())
+        refuse("index %d is out of range for an axis of %d", index.integer(), size.size());
+    }
+  }
+  return normalized_indices(indices, size);
+}
+
+Value gathered_elements(const Value& x, const Value& signed_indices, int axis) {
+  const Value indices = checked_indices(signed_indices, x.size(axis));
+  if (!can_fold_gather(x, indices, axis)) return x.rearranged_as(gather(x.tensor(), indices.tensor(), axis));
+
+  return Value::tabulate(x.graph(), x.type(), indices.shape(), [&](Sizes index) {
+    index[axis] = indices.at(index).integer();
+    return x.at(index);
+  });
+}
+
+Value row_numbers(const Value& coordinates, const Shape& shape, int begin, int end) {
+  // Looking a coordinate up in a table, instead of multiplying it by the stride, checks it against its own axis.
+  Value rows = coordinates;
+  for (int axis = begin; axis < end && end - begin > 1; ++axis) {
+    const Graph& graph = coordinates.graph();
+    const Value offsets = iota(graph, shape.dim(axis)) * size_value(graph, flattened_size(shape, axis + 1, end));
+    const Value coordinate = sliced(coordinates, coordinates.axis(-1), axis - begin, 1);
+    rows = axis == begin ? gathered(offsets, coordinate, 0) : rows + gathered(offsets, coordinate, 0);
+  }
+  return rows;
 }
 
 }  // namespace lazuli::onnx_import

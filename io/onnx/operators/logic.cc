@@ -38,7 +38,6 @@ constexpr auto kLogic = std::to_array<Operator>({
     {"Equal", translate_comparison<Opcode::kEqual>, kOldBroadcast, Merged::kRowWise},
     {"Greater", translate_swapped_comparison<Opcode::kLess>, kOldBroadcast, Merged::kRowWise},
     {"GreaterOrEqual", translate_swapped_comparison<Opcode::kLessEqual>, "", Merged::kRowWise},
-    {"If", nullptr, "else_branch then_branch"},  // The translator inlines the branch itself.
     {"IsInf", translate_is_inf, "detect_negative detect_positive", Merged::kRowWise},
     {"IsNaN", [](In in) -> Outputs { return logical_not(binary(Opcode::kEqual, in[0], in[0])); }, "", Merged::kRowWise},
     {"Less", translate_comparison<Opcode::kLess>, kOldBroadcast, Merged::kRowWise},

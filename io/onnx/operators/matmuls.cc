@@ -1,4 +1,7 @@
-// MatMul and Gemm, on floats and on integers.
+// MatMul, Gemm and Einsum, on floats and on integers, and Det.
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+
 #include "lazuli/io/onnx/operators/operators.h"
 #include "lazuli/io/onnx/values/integers.h"
 
@@ -48,7 +51,63 @@ Outputs translate_gemm(In in) {
   return adds_c ? binary(Opcode::kAdd, result, scaled(in[2], "beta")) : result;
 }
 
+/// Free sizes with one letter get one spelling first.
+Outputs translate_einsum(In in) {
+  const std::string equation = in.text("equation", "");
+  const std::vector<std::string> terms =
+      absl::StrSplit(absl::StrReplaceAll(equation.substr(0, equation.find("->")), {{" ", ""}}), ',');
+  std::vector<Value> operands = in.all_inputs();
+
+  std::map<std::pair<char, int>, Dim> sizes;
+  std::vector<TensorRef> tensors;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    Value& x = operands[i];
+    const std::string term = i < terms.size() ? terms[i] : "";
+    const auto before = static_cast<int>(std::min(term.find("..."), term.size()));
+    const int after = std::max(static_cast<int>(term.size()) - before - 3, 0);
+    for (int axis = 0; axis < x.rank() && before + after <= x.rank(); ++axis) {
+      // The axes of "..." go by their distance from its end.
+      const int from_end = x.rank() - axis;
+      std::pair key('.', from_end - after);
+      if (axis < before || from_end <= after) key = {term[axis < before ? axis : term.size() - from_end], 0};
+      if (x.size(axis) != 1) x = with_equal_size(x, axis, sizes.try_emplace(key, x.size(axis)).first->second);
+    }
+    tensors.push_back(x.tensor());
+  }
+  const TensorRef result = einsum(equation, tensors);
+  return in[0].rearranged_as(in[0].is_float() ? result : wrapped(result, in[0].type()));
+}
+
+/// Gaussian elimination, with a step for each column. Its pivot is the largest element in the rows that are left.
+Outputs translate_det(In in) {
+  const int64_t size = in[0].fixed_size(-1);
+  if (in[0].fixed_size(-2) != size || !in[0].is_float()) refuse("it takes square matrices of floats");
+  const Shape ones = with_size(with_size(in[0].shape(), in[0].rank() - 1, 1), in[0].rank() - 2, 1);
+  const TensorRef positions = arange(in.graph, size);
+  const TensorRef rows = reshape(positions, {size, 1});
+
+  const auto eliminate = [&](const ScanStep& step) -> StepResults {
+    const TensorRef& matrix = step.state[0];
+    const TensorRef& is_left = step.state[1];
+    const TensorRef column = sum(where(equal(positions, step.index), matrix, 0), {-1}, true);
+    const TensorRef pivot_row = argmax(where(is_left, abs(column), -1), -2, true);
+    const TensorRef is_pivot = equal(rows, pivot_row);
+    const TensorRef pivot = sum(where(is_pivot, column, 0), {-2}, true);
+    const TensorRef swaps = sum(is_left * (rows < pivot_row), {-2}, true);
+
+    const TensorRef multiples = column / where(equal(pivot, 0), 1, pivot);
+    const TensorRef reduced = matrix - multiples * sum(where(is_pivot, matrix, 0), {-2}, true);
+    return {.state = {reduced, is_left - is_pivot, step.state[2] * where(fmod(swaps, 2), -pivot, pivot)}};
+  };
+  const Tensors initial = {in.tensor(0), zeros(in.graph, with_size(ones, ones.rank() - 2, size), DType::kI32) + 1,
+                           zeros(in.graph, ones, in.tensor(0).dtype()) + 1};
+  const TensorRef product = scan(initial, {}, eliminate, {.length = size}).state[2];
+  return in[0].rearranged_as(reshape(product, without_axis(without_axis(ones, ones.rank() - 1), ones.rank() - 2)));
+}
+
 constexpr auto kMatmuls = std::to_array<Operator>({
+    {"Det", translate_det},
+    {"Einsum", translate_einsum, "equation"},
     {"Gemm", translate_gemm, "alpha beta broadcast transA transB", Merged::kRowWise},
     {"MatMul", [](In in) -> Outputs { return numpy_matmul(in[0], in[1]); }, "", Merged::kRowWise},
 });

@@ -60,20 +60,29 @@ std::span<const Operator> activation_operators();
 std::span<const Operator> arithmetic_operators();
 std::span<const Operator> attention_operators();
 std::span<const Operator> constant_operators();
+std::span<const Operator> control_operators();
 std::span<const Operator> convolution_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> logic_operators();
 std::span<const Operator> matmul_operators();
 std::span<const Operator> normalization_operators();
+std::span<const Operator> ngram_operators();
 std::span<const Operator> pool_operators();
+std::span<const Operator> quantized_operators();
+std::span<const Operator> random_operators();
+std::span<const Operator> recurrent_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> resize_operators();
+std::span<const Operator> sampling_operators();
+std::span<const Operator> scatter_operators();
+std::span<const Operator> selection_operators();
 std::span<const Operator> sequence_operators();
 std::span<const Operator> shape_operators();
+std::span<const Operator> signal_operators();
 std::span<const Operator> slicing_operators();
 std::span<const Operator> softmax_operators();
 
-/// The operators of all families, by name.
+/// The operators of all families, by name. That of one outside the standard domain starts with its domain.
 const std::map<std::string_view, const Operator*>& all_operators();
 
 // Helpers that several families use.
@@ -90,8 +99,6 @@ Value second_operand(In in);
 /// ONNX's MatMul.
 Value numpy_matmul(const Value& a, const Value& b);
 
-/// eˣ - 1, accurate also near 0.
-TensorRef exp_minus_one(const TensorRef& x);
 /// The square root of a sum of squares. Its gradient at 0 is 0, as that of a norm is.
 TensorRef norm_from_squares(const TensorRef& total);
 
@@ -105,6 +112,16 @@ Value in_precision(In in, const char* name, const Value& x);
 /// Adds `size` to negative indices, which ONNX counts from the end of an axis. Indices out of range are left as they
 /// are, so that the operation which uses them reports them.
 Value normalized_indices(const Value& indices, Dim size);
+/// The same, but a known index that is out of range is refused now, instead of failing a run.
+Value checked_indices(const Value& indices, Dim size);
+
+/// The last axis of `coordinates` has one for each of the axes [begin, end) of `shape`. This gives the positions along
+/// those axes once they are flattened, with size 1 on that last axis.
+Value row_numbers(const Value& coordinates, const Shape& shape, int begin, int end);
+
+/// ONNX's GatherElements, which is torch.gather.
+Value gathered_elements(const Value& x, const Value& signed_indices, int axis);
+
 /// ONNX's Gather.
 Value gathered(const Value& x, const Value& indices, int axis);
 

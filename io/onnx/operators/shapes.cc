@@ -24,7 +24,7 @@ Value reshaped_to_onnx_shape(const Value& x, const Shape& shape) {
 Outputs translate_reshape(In in) {
   const Shape input = onnx_shape(in[0]);
   Shape shape =
-      shape_from(in.opset < 5 && in.attributes.contains("shape") ? *in.attribute_or_input("shape", 1) : in[1]);
+      shape_from(in.opset < 5 && in.attributes.contains("shape") ? *in.attribute_or_input("shape", 1) : in.sizes(1));
 
   // A size of 0 copies the input's size on that axis.
   for (int axis = 0; axis < std::min(shape.rank(), input.rank()) && !in.flag("allowzero"); ++axis) {
@@ -102,7 +102,7 @@ Outputs translate_transpose(In in) {
 
 /// Each axis of size n is reshaped to [1, n], broadcast to [repeats, n], and flattened again.
 Outputs translate_tile(In in) {
-  const Shape repeats = shape_from(in[1]);
+  const Shape repeats = shape_from(in.sizes(1));
   if (repeats.rank() != in[0].rank()) refuse("%s needs %d repeats", in[0].shape().to_string(), in[0].rank());
 
   Value y = in[0];
@@ -154,9 +154,9 @@ Outputs translate_space_to_depth(In in) {
 
 constexpr auto kShapes = std::to_array<Operator>({
     {"DepthToSpace", translate_depth_to_space, "blocksize mode=DCR|CRD"},
-    {"Expand", [](In in) -> Outputs { return expanded(in[0], shape_from(in[1])); }},
+    {"Expand", [](In in) -> Outputs { return expanded(in[0], shape_from(in.sizes(1))); }},
     {"Flatten", translate_flatten, "axis", Merged::kHandled},
-    {"Identity", [](In in) -> Outputs { return in[0]; }, "", Merged::kHandled},
+    {"Identity", [](In in) -> Outputs { return in.inputs_from(0); }, "", Merged::kHandled},
     {"Reshape", translate_reshape, "allowzero shape", Merged::kHandled},
     {"SpaceToDepth", translate_space_to_depth, "blocksize mode=DCR|CRD"},
     {"Squeeze", translate_squeeze, "axes"},

@@ -1,7 +1,9 @@
 // Slice, Split, Concat and Pad.
 #include <algorithm>
 
+#include "lazuli/graph/basic_operations.h"
 #include "lazuli/io/onnx/operators/operators.h"
+#include "lazuli/ops/elementwise/conversion.h"
 
 namespace lazuli::onnx_import {
 namespace {
@@ -37,20 +39,63 @@ Value slice_along(const Value& x, int axis, const Number& first, const Number& l
   return sliced(x, axis, start, (distance - 1) / std::min(std::abs(step), kMaxElements) + 1, step);
 }
 
+/// One integer of the graph, as a node plus a constant.
+std::pair<int, Exact> as_node_and_offset(TensorRef x) {
+  for (Exact offset = 0;;) {
+    const Node& node = GraphData::node_behind(x);
+    const auto* const sum = operation_as<Binary>(node);
+    std::optional<int> further;
+    if (is_a<Reshape, Copy>(node) ||
+        (is_a<Cast>(node) && node.type.dtype == DType::kI64 && GraphData::input_of(x, 0).dtype() == DType::kI32))
+      further = 0;
+    for (int input = 0; input < 2 && sum != nullptr && sum->kind() == BinaryKind::kAdd && !further; ++input) {
+      TensorRef term = GraphData::input_of(x, 1 - input);
+      while (operation_as<Reshape>(term) != nullptr) term = GraphData::input_of(term, 0);
+      if (const std::optional<Exact> constant = constant_value(GraphData::node_behind(term))) {
+        offset += *constant;
+        further = input;
+      }
+    }
+    if (!further) return {GraphData::node_of(x), offset};
+    x = GraphData::input_of(x, *further);
+  }
+}
+
+/// x[i : i + n] for a computed i, as a loop reads its data. Its size is known, although its place is not.
+std::optional<Value> sliding_slice(const Value& x, int axis, const Value& start, const Value& end) {
+  if (start.is_known() || end.is_known() || start.shape().count() != 1) return std::nullopt;
+  if (GraphData::node_behind(start.tensor()).loops.empty()) return std::nullopt;
+  const auto [base, start_offset] = as_node_and_offset(start.tensor());
+  const auto [end_base, end_offset] = as_node_and_offset(end.tensor());
+  if (base != end_base || end_offset < start_offset) return std::nullopt;
+  const Value first = normalized_indices(cast_to(reshaped(start, {}), Type::kInt64), x.size(axis));
+  return index_selected(x, axis, iota(x.graph(), Number(end_offset - start_offset).integer()) + first);
+}
+
 Outputs translate_slice(In in) {
   const std::optional<Value> starts = in.attribute_or_input("starts", 1);
   const std::optional<Value> ends = in.attribute_or_input("ends", 2);
   if (!starts || !ends) refuse("its starts or ends are missing");
+  if (starts->rank() > 0 && !is_short_list(*starts)) refuse("its starts are no list of up to %d", 2 * kMaxRank);
 
-  const size_t count = starts->numbers().size();
+  const int64_t count = starts->shape().elements();
   const Sizes axes = integers_of(in.attribute_or_input("axes", 3).value_or(iota(in.graph, count)));
   const Sizes steps = in.has(4) ? integers_of(in[4]) : Sizes(count, 1);
-  if (ends->numbers().size() != count || axes.size() != count || steps.size() != count)
+  if (ends->rank() > 1 || ends->shape().count() != count || std::ssize(axes) != count || std::ssize(steps) != count)
     refuse("its starts, ends, axes and steps differ in number");
 
   Value y = in[0];
-  for (size_t i = 0; i < count; ++i)
-    y = slice_along(y, y.axis(axes[i]), starts->numbers()[i], ends->numbers()[i], steps[i]);
+  for (int64_t i = 0; i < count; ++i) {
+    const Value start = element_of(*starts, i);
+    const Value end = element_of(*ends, i);
+    const int axis = y.axis(axes[i]);
+    if (const std::optional<Value> window = steps[i] == 1 ? sliding_slice(y, axis, start, end) : std::nullopt) {
+      y = *window;
+      continue;
+    }
+    const Number first = single_number(in.measurer->known(start, Sign::kAny));
+    y = slice_along(y, axis, first, single_number(in.measurer->known(end, Sign::kAny)), steps[i]);
+  }
   return y;
 }
 
@@ -59,7 +104,7 @@ Outputs translate_split(In in) {
   const Dim size = in[0].size(axis);
   const int64_t count = std::ssize(in.wanted);
   const std::optional<Value> given = in.attribute_or_input("split", 1);
-  Sizes lengths = given ? shape_from(*given).sizes() : Sizes();
+  Sizes lengths = given ? shape_from(in.measurer->known(*given)).sizes() : Sizes();
   if (count == 0 || in.integer("num_outputs", count) != count || (!lengths.empty() && std::ssize(lengths) != count))
     refuse("the number of parts is not that of its %d outputs", count);
 
@@ -99,7 +144,8 @@ Dim added_by(const Number& width) { return width.is_nonnegative() ? width.whole(
 Outputs translate_pad(In in) {
   Value x = in[0];
   // The widths list all the starts, and then all the ends. Opset 1 calls them "paddings".
-  const std::optional<Value> pads = in.attribute_or_input(in.attributes.contains("paddings") ? "paddings" : "pads", 1);
+  std::optional<Value> pads = in.attribute_or_input(in.attributes.contains("paddings") ? "paddings" : "pads", 1);
+  if (pads) pads = in.measurer->known(*pads, Sign::kAny);
   const std::span<const Number> widths = pads ? pads->numbers() : std::span<const Number>();
   const Sizes axes = integers_of(in.has(3) ? in[3] : iota(in.graph, x.rank()));
   require(resolve_axes(axes, x.shape()));
@@ -131,7 +177,28 @@ Outputs translate_pad(In in) {
   return padded(x, before, after, has_fill ? reshaped(*fill, {}) : in.scalar(0));
 }
 
+/// Crops or pads each axis around its middle. What is odd goes to the end.
+Outputs translate_center_crop_pad(In in) {
+  Value x = in[0];
+  const Shape wanted = shape_from(in.sizes(1));
+  const auto axes = in.get<Sizes>("axes", integers_of(iota(in.graph, x.rank())));
+  if (std::ssize(axes) != wanted.rank()) refuse("it has %d sizes for %d axes", wanted.rank(), axes.size());
+  require(resolve_axes(axes, x.shape()));
+
+  Sizes before(x.rank(), 0);
+  Sizes after(x.rank(), 0);
+  for (int i = 0; i < wanted.rank(); ++i) {
+    const int axis = x.axis(axes[i]);
+    const Dim kept = min(x.size(axis), wanted.dim(i));
+    x = sliced(x, axis, (x.size(axis) - kept) / 2, kept);
+    before[axis] = ((wanted.dim(i) - kept) / 2).size();
+    after[axis] = (wanted.dim(i) - kept - before[axis]).size();
+  }
+  return padded(x, before, after, in.scalar(0));
+}
+
 constexpr auto kSlicing = std::to_array<Operator>({
+    {"CenterCropPad", translate_center_crop_pad, "axes"},
     {"Concat", translate_concat, "axis"},
     {"Pad", translate_pad, "mode=constant|reflect|edge|wrap paddings pads value"},
     {"Slice", translate_slice, "axes ends starts"},

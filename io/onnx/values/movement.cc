@@ -1,6 +1,7 @@
 #include "lazuli/io/onnx/values/movement.h"
 
 #include <algorithm>
+#include <numeric>
 #include <vector>
 
 #include "lazuli/device/tensor/element.h"
@@ -147,7 +148,9 @@ Value concatenated(std::span<const Value> parts, int axis) {
     }
     tensors.push_back(part.tensor());
   }
-  return kept[0].rearranged_as(concat(tensors, axis));
+  Value joined = kept[0].rearranged_as(concat(tensors, axis));
+  if (is_short_list(joined)) joined.parts = std::make_shared<std::vector<Value>>(std::move(kept));
+  return joined;
 }
 
 Value padded(const Value& x, const Sizes& before, const Sizes& after, const Value& fill) {
@@ -179,6 +182,23 @@ Value along_axis(const Value& vector, int axis, int rank) {
 
 Dim flattened_size(const Shape& shape, int begin, int end) {
   return Shape(Sizes(shape.sizes().begin() + begin, shape.sizes().begin() + end)).count();
+}
+
+bool is_short_list(const Value& x) { return x.rank() == 1 && x.shape().is_fixed() && x.shape()[0] <= 2 * kMaxRank; }
+
+Value element_of(const Value& list, int64_t position) {
+  if (list.parts == nullptr) return reshaped(list.rank() == 0 ? list : sliced(list, 0, position, 1), {});
+  auto part = list.parts->begin();
+  for (; position >= part->fixed_size(0); ++part) position -= part->fixed_size(0);
+  return element_of(*part, position);
+}
+
+Value moved(const Value& x, int from, int to) {
+  Sizes axes(x.rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  axes.erase(axes.begin() + from);
+  axes.insert(axes.begin() + to, from);
+  return from == to ? x : transposed(x, axes);
 }
 
 }  // namespace lazuli::onnx_import

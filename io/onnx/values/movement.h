@@ -31,4 +31,13 @@ Value along_axis(const Value& vector, int axis, int rank);
 /// The size of the axis that flattening the axes [begin, end) gives.
 Dim flattened_size(const Shape& shape, int begin, int end);
 
+/// Whether x is a list of no more elements than a shape or its padding has.
+bool is_short_list(const Value& x);
+
+/// One element of such a list, or a scalar itself. It is known if the list was joined from a known part there.
+Value element_of(const Value& list, int64_t position);
+
+/// x with its axis `from` at `to`. Both count from the front.
+Value moved(const Value& x, int from, int to);
+
 }  // namespace lazuli::onnx_import

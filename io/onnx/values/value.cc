@@ -174,6 +174,12 @@ Value Value::retyped(Type type) const {
   return result;
 }
 
+Value sequence_value(const Graph& graph, Sequence sequence) {
+  Value value = scalar_value(graph, Type::kInt64, 0);
+  value.sequence = std::make_shared<Sequence>(std::move(sequence));
+  return value;
+}
+
 Value scalar_value(const Graph& graph, Type type, const Number& value) {
   return Value::tabulate(graph, type, {}, [&](const Sizes&) { return nearest_in(type, value); });
 }

@@ -31,6 +31,8 @@ inline constexpr int64_t kMaxKnownElements = int64_t{1} << 20;
 /// have.
 bool can_be_known(const Shape& shape);
 
+struct Sequence;
+
 class Value {
  public:
   /// These wrap a tensor of the graph, which the second casts to dtype_of(type). If building the graph has failed, they
@@ -83,8 +85,11 @@ class Value {
   /// Whether the model has merged the batch with another axis. ONNX then sees [batch * n, ...], whereas shape() is
   /// [batch, n, ...], because the graph keeps the batch as an axis of its own.
   bool is_merged = false;
-  /// If this is set, the value is an ONNX sequence of these tensors, and all other members are meaningless.
-  std::shared_ptr<const std::vector<Value>> items;
+  /// If this is set, the value is an ONNX sequence, and all other members are meaningless.
+  std::shared_ptr<const Sequence> sequence;
+
+  /// For a short list that is not known as a whole: the lists that it was joined from, of which some may be.
+  std::shared_ptr<const std::vector<Value>> parts;
 
  private:
   /// Copies of a Value share this, so that its elements enter the graph only once.
@@ -104,6 +109,16 @@ class Value {
   TensorRef tensor_;
   std::shared_ptr<Known> known_;
 };
+
+struct Sequence {
+  /// If this is set, the sequence begins with the tensors along its first axis, whose number may be free.
+  std::optional<Value> stack;
+  /// If so, it begins with what the earlier steps of a loop have appended.
+  bool is_open = false;
+  std::vector<Value> items;
+};
+
+Value sequence_value(const Graph& graph, Sequence sequence);
 
 /// Known values. For an integer type, a number outside its range becomes the nearest within it.
 Value scalar_value(const Graph& graph, Type type, const Number& value);
