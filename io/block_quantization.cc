@@ -1,6 +1,7 @@
 #include "lazuli/io/block_quantization.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "lazuli/base/host_memory.h"
@@ -21,22 +22,25 @@ absl::StatusOr<QuantizedBlocks> quantize_blocks(const Array& values, bool transp
   LZ_ASSIGN_OR_RETURN(result.steps, Array::zeros(DType::kI8, {rows, blocks * kScaledBlock}));
   LZ_ASSIGN_OR_RETURN(result.scales, Array::zeros(DType::kF32, {rows, blocks}));
   const std::span<int8_t> steps = result.steps.values<int8_t>();
+  const std::span<float> scales = result.scales.values();
 
-  for (int64_t row = 0; row < rows; ++row) {
-    const auto at = [&](int64_t k) { return floats[transposes ? k * rows + row : row * depth + k]; };
-    for (int64_t block = 0; block < blocks; ++block) {
-      const int64_t begin = block * kScaledBlock;
-      const int64_t end = std::min(depth, begin + kScaledBlock);
-      float largest = 0;
-      for (int64_t k = begin; k < end; ++k) largest = std::max(largest, std::abs(at(k)));
+  const auto quantize_block = [&](int64_t row, int64_t block) {
+    std::array<float, kScaledBlock> elements{};
+    const int64_t begin = block * kScaledBlock;
+    for (int64_t k = begin; k < std::min(depth, begin + kScaledBlock); ++k)
+      elements[k - begin] = floats[transposes ? k * rows + row : row * depth + k];
+    float largest = 0;
+    for (const float element : elements) largest = std::max(largest, std::abs(element));
 
-      const float scale = largest / INT8_MAX;
-      if (!std::isnormal(scale)) continue;
-      result.scales.values()[row * blocks + block] = scale;
-      for (int64_t k = begin; k < end; ++k)
-        steps[row * blocks * kScaledBlock + k] = static_cast<int8_t>(std::lrint(at(k) / scale));
-    }
-  }
+    const float scale = largest / INT8_MAX;
+    if (!std::isnormal(scale)) return;
+    scales[row * blocks + block] = scale;
+    std::ranges::transform(elements, &steps[(row * blocks + block) * kScaledBlock],
+                           [&](float element) { return static_cast<int8_t>(std::rint(element / scale)); });
+  };
+  // In the order in which the floats lie.
+  for (int64_t i = 0; i < rows * blocks; ++i)
+    quantize_block(transposes ? i % rows : i / blocks, transposes ? i / rows : i % blocks);
   return result;
 }
 

@@ -84,7 +84,10 @@ TensorRef attend_in_blocks(const AttentionTensors& whole, const CompileMode& mod
   return concat(blocks, -2);
 }
 
-TensorRef decomposed_attention(AttentionTensors whole, bool causal, const CompileMode& mode) {
+TensorRef decomposed_attention(const TensorRef& node, bool is_differentiated, const CompileMode& mode) {
+  const bool causal = operation_as<Attention>(node)->causal();
+  const std::vector<TensorRef> inputs = inputs_of(node);
+  AttentionTensors whole = {inputs[0], inputs[1], inputs[2], inputs.size() > 3 ? inputs[3] : TensorRef()};
   if (causal) {
     // Taking all queries as one block drops the keys that come after the last of them.
     whole.last_keys = positions(whole.q.graph(), {whole.queries(), 1});
@@ -97,7 +100,8 @@ TensorRef decomposed_attention(AttentionTensors whole, bool causal, const Compil
   const bool mask_varies = hiding.shape().rank() >= 2 && hiding.shape()[-2] > 1;
   if (causal && mask_varies) hiding = whole.without_future(hiding);
   if (hiding.valid()) {
-    whole.k = without_hidden(whole.k, hiding);
+    // The scores of hidden keys are replaced, so only a gradient could multiply by those keys.
+    if (is_differentiated) whole.k = without_hidden(whole.k, hiding);
     whole.v = without_hidden(whole.v, hiding);
   }
   if (!whole.k.valid() || !whole.v.valid()) return {};  // The graph has the error.
@@ -163,12 +167,8 @@ bool can_stay_whole(const GraphData& graph, int index, const DerivativeNeeds& ne
 }  // namespace
 
 TensorRef decompose_if_attention(const TensorRef& node, const CompileMode& mode) {
-  const auto* const attention = operation_as<Attention>(node);
-  if (attention == nullptr) return {};
-
-  const std::vector<TensorRef> inputs = inputs_of(node);
-  const TensorRef mask = inputs.size() > 3 ? inputs[3] : TensorRef();
-  return decomposed_attention({inputs[0], inputs[1], inputs[2], mask}, attention->causal(), mode);
+  if (operation_as<Attention>(node) == nullptr) return {};
+  return decomposed_attention(node, /*is_differentiated=*/true, mode);
 }
 
 absl::StatusOr<Computation> decompose_attention(const Computation& source, const CompileMode& mode) {
@@ -182,7 +182,7 @@ absl::StatusOr<Computation> decompose_attention(const Computation& source, const
 
     const int index = rewriter.current_source_node();
     if (!can_stay_whole(GraphData::of(source.graph), index, needs, mode.limits))
-      return decompose_if_attention(node, mode);
+      return decomposed_attention(node, needs.order(index) > 0, mode);
     return needs.order(index) == 0 ? TensorRef() : differentiable_attention(inputs_of(node), attention->causal());
   });
 }

@@ -3,7 +3,8 @@
 //
 //     sums[row][column] += a[row, k ... k + lanes] * (weights[column, k ... k + lanes] * scale)
 //
-// The lanes of each sum are added up at the end. That order is the same for any number of rows.
+// The lanes of each sum are added up at the end. A single row scales the sum of each block instead, which saves a
+// quarter of the instructions.
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -43,18 +44,35 @@ HWY_INLINE void multiply_tile(const BlockScaledProduct& product, int64_t first_r
     const int8_t* const upcoming = weights + block * kScaledBlock * kColumns + kBytesAhead;
 #pragma GCC unroll 4
     for (int64_t line = 0; line < kScaledBlock * kColumns; line += kLineBytes) __builtin_prefetch(upcoming + line);
+    __builtin_prefetch(scales + block * kColumns + kBytesAhead / kScaledBlock);
 
-#pragma GCC unroll 4
-    for (int64_t k = block * kScaledBlock; k < (block + 1) * kScaledBlock; k += kLanes) {
-      std::array<Vector, kColumns> widened;
+    const auto scale_of = [&](int column)
+                              HWY_ATTR { return splat(load_unaligned(scales + column * product.blocks + block)); };
+    const auto steps_at = [&](int column, int64_t k) HWY_ATTR {
+      return hn::ConvertTo(kFloats, hn::BitCast(kInts, load_widened(weights + column * depth + k)));
+    };
+    const int64_t first = block * kScaledBlock;
+    if constexpr (kRows == 1) {
 #pragma GCC unroll 4
       for (int column = 0; column < kColumns; ++column) {
-        const Vector steps = hn::ConvertTo(kFloats, hn::BitCast(kInts, load_widened(weights + column * depth + k)));
-        widened[column] = hn::Mul(steps, splat(load_unaligned(scales + column * product.blocks + block)));
+        Vector sum = hn::Mul(load(a + first), steps_at(column, first));
+#pragma GCC unroll 4
+        for (int64_t k = kLanes; k < kScaledBlock; k += kLanes)
+          sum = hn::MulAdd(load(a + first + k), steps_at(column, first + k), sum);
+        sums[column] = hn::MulAdd(sum, scale_of(column), sums[column]);
       }
+      continue;
+    }
+
+#pragma GCC unroll 4
+    for (int64_t k = 0; k < kScaledBlock; k += kLanes) {
+      std::array<Vector, kColumns> widened;
+#pragma GCC unroll 4
+      for (int column = 0; column < kColumns; ++column)
+        widened[column] = hn::Mul(steps_at(column, first + k), scale_of(column));
 #pragma GCC unroll 8
       for (int row = 0; row < kRows; ++row) {
-        const Vector factor = load(a + row * depth + k);
+        const Vector factor = load(a + row * depth + first + k);
 #pragma GCC unroll 4
         for (int column = 0; column < kColumns; ++column)
           sums[row * kColumns + column] = hn::MulAdd(factor, widened[column], sums[row * kColumns + column]);

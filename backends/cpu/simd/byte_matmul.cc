@@ -47,34 +47,96 @@ struct ByteQuads : Operands<float, uint8_t, int8_t> {
 };
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
-/// x86's older instruction for bytes saturates at 16 bits, which two large products exceed. So the even and the odd
-/// steps are widened, and multiplied as pairs of i16.
+constexpr hn::Repartition<int16_t, Floats> kShorts{};
+constexpr hn::Repartition<uint8_t, Floats> kBytes{};
+using Shorts = hn::Vec<decltype(kShorts)>;
+
+using ShortArray = std::array<int16_t, 2 * kLanes>;
+alignas(Shorts) constexpr ShortArray kOnes = [] {
+  ShortArray ones;
+  ones.fill(1);
+  return ones;
+}();
+
+/// Adds both i16 of each lane to its sum. It is written out because the compiler would put the additions off, and run
+/// out of registers. The tile leaves none for the ones either.
+HWY_INLINE Vector add_pairs(Shorts pairs, Vector sums) {
+  if constexpr (HWY_TARGET <= HWY_AVX2) {
+    asm("vpmaddwd %2, %1, %1; vpaddd %1, %0, %0" : "+v"(sums.raw), "+v"(pairs.raw) : "m"(kOnes));
+  } else {
+    asm("pmaddwd %2, %1; paddd %1, %0" : "+x"(sums.raw), "+x"(pairs.raw) : "m"(kOnes));
+  }
+  return sums;
+}
+
+/// x86's older instruction for bytes adds two products in 16 bits, and saturates. That cannot happen if no element of
+/// the right matrix is above this in magnitude, which is how models are quantised for such processors.
+constexpr int kMaxSmallWeight = 64;
+
+struct SmallQuads : ByteQuads {
+  static HWY_INLINE Ints load_right(const int8_t* from) { return load_quads(from); }
+  static HWY_INLINE Ints broadcast_left(const uint8_t* from) { return broadcast_quad(from); }
+  static HWY_INLINE Vector multiply_add(Ints left, Ints right, Vector sums) {
+#if HWY_TARGET == HWY_AVX3
+    const Shorts pairs = {_mm512_maddubs_epi16(left.raw, right.raw)};
+#elif HWY_TARGET == HWY_AVX2
+    const Shorts pairs = {_mm256_maddubs_epi16(left.raw, right.raw)};
+#else
+    const Shorts pairs = {_mm_maddubs_epi16(left.raw, right.raw)};
+#endif
+    return add_pairs(pairs, sums);
+  }
+};
+
+/// For any right matrix, the even and the odd steps are widened, and multiplied as pairs of i16.
 struct WidenedQuads : ByteQuads {
   /// Each operand takes two registers.
   static constexpr int kTileRows = 4;
-  static constexpr hn::Repartition<int16_t, Floats> kSigned{};
-  static constexpr hn::Repartition<uint16_t, Floats> kUnsigned{};
 
   struct Halves {
-    hn::Vec<decltype(kSigned)> even;
-    hn::Vec<decltype(kSigned)> odd;
+    Shorts even;
+    Shorts odd;
   };
 
   static HWY_INLINE Halves load_right(const int8_t* from) {
-    const auto pairs = hn::BitCast(kSigned, load_quads(from));
+    const Shorts pairs = hn::BitCast(kShorts, load_quads(from));
     return {hn::ShiftRight<8>(hn::ShiftLeft<8>(pairs)), hn::ShiftRight<8>(pairs)};
   }
   static HWY_INLINE Halves broadcast_left(const uint8_t* from) {
-    const auto pairs = hn::BitCast(kUnsigned, broadcast_quad(from));
-    return {hn::BitCast(kSigned, hn::And(pairs, hn::Set(kUnsigned, 0xff))),
-            hn::BitCast(kSigned, hn::ShiftRight<8>(pairs))};
+    const auto pairs = hn::BitCast(hn::RebindToUnsigned<decltype(kShorts)>(), broadcast_quad(from));
+    return {hn::And(hn::BitCast(kShorts, pairs), hn::Set(kShorts, 0xff)),
+            hn::BitCast(kShorts, hn::ShiftRight<8>(pairs))};
   }
   static HWY_INLINE Vector multiply_add(Halves left, Halves right, Vector sums) {
     Ints unused = hn::Zero(kInts);  // On x86 the first sum takes both products of a pair.
     const Ints evens = hn::ReorderWidenMulAccumulate(kInts, left.even, right.even, hn::BitCast(kInts, sums), unused);
-    return hn::BitCast(kFloats, hn::ReorderWidenMulAccumulate(kInts, left.odd, right.odd, evens, unused));
+    Vector all = hn::BitCast(kFloats, hn::ReorderWidenMulAccumulate(kInts, left.odd, right.odd, evens, unused));
+    asm("" : "+v"(all.raw));  // As in add_pairs.
+    return all;
   }
 };
+
+bool has_small_right_matrix(const GemmBlock<float>& block) {
+  constexpr int64_t kWidth = kPanelColumns<float>;
+  const hn::RebindToSigned<decltype(kBytes)> signed_bytes;
+  auto largest = hn::Zero(kBytes);
+  for (int64_t column = 0; column < block.columns; column += kLanes) {
+    const int8_t* const quads =
+        static_cast<const int8_t*>(block.b) + column / kWidth * block.b_panel_stride + column % kWidth * kQuad;
+#pragma GCC unroll 4
+    for (int64_t k = 0; k < block.depth; k += kQuad)
+      largest =
+          hn::Max(largest, hn::BitCast(kBytes, hn::Abs(hn::LoadU(signed_bytes, quads + k * block.b_depth_stride))));
+    if (!hn::AllFalse(kBytes, hn::Gt(largest, hn::Set(kBytes, kMaxSmallWeight)))) return false;
+  }
+  return true;
+}
+
+void multiply_bytes(const GemmBlock<float>& block) {
+  // A few rows do not repay looking at the right matrix.
+  if (block.rows > 2 && has_small_right_matrix(block)) return multiply<SmallQuads>(block);
+  multiply<WidenedQuads>(block);
+}
 #else
 struct WidenedQuads : ByteQuads {
   static HWY_INLINE Ints load_right(const int8_t* from) { return load_quads(from); }
@@ -90,6 +152,8 @@ struct WidenedQuads : ByteQuads {
                     hn::Add(product<2>(left, right), product<3>(left, right)));
   }
 };
+
+void multiply_bytes(const GemmBlock<float>& block) { multiply<WidenedQuads>(block); }
 #endif
 
 #if HWY_TARGET == HWY_AVX3
@@ -128,17 +192,12 @@ void pack_quads(void* panels, int64_t panel_stride, int64_t out_depth, const voi
   }
 }
 
-template <typename Types>
-GemmPrimitives<float> byte_gemm_of() {
-  return {kLanes, kPanelColumns<float>, kQuad, pack_quads, multiply<Types, float>};
-}
-
 }  // namespace
 
 void add_byte_matmul(Primitives* table) {
-  table->byte_gemm = byte_gemm_of<WidenedQuads>();
+  table->byte_gemm = {kLanes, kPanelColumns<float>, kQuad, pack_quads, multiply_bytes};
 #if HWY_TARGET == HWY_AVX3
-  table->vnni_byte_gemm = byte_gemm_of<VnniQuads>();
+  table->vnni_byte_gemm = {kLanes, kPanelColumns<float>, kQuad, pack_quads, multiply<VnniQuads, float>};
 #endif
 }
 

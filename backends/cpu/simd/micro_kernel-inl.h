@@ -165,10 +165,12 @@ template <typename Types, typename T>
 bool reads_left_in_place(const GemmBlock<T>& block) {
   constexpr int64_t kUnit = Types::kDepthUnit;
   if constexpr (kUnit == 1) return !block.a_is_transposed;
-  for (int64_t k = 0; k < block.depth; ++k) {
-    if (block.a_depths[k] != block.a_depths[k - k % kUnit] + k % kUnit) return false;
+  if (block.depth % kUnit != 0) return false;
+  int64_t gaps = 0;
+  for (int64_t first = 0; first < block.depth; first += kUnit) {
+    for (int64_t k = 1; k < kUnit; ++k) gaps |= block.a_depths[first + k] - block.a_depths[first] - k;
   }
-  return block.depth % kUnit == 0;
+  return gaps == 0;
 }
 
 /// A copy of groups has room for this many rows, whatever the tile takes.
