@@ -94,8 +94,12 @@ bench-scaling: all $(PEERS)
 	$(PEERS) -B tests/peers/sparse_adam.py $(BUILD)/lazuli
 
 bench-onnx: all $(PEERS)
+	cmake --build $(BUILD) -j $(JOBS) --target generate
 	$(PEERS) -B tests/peers/onnx_layers.py $(BUILD)/lazuli
 	$(PEERS) -B tests/peers/onnx_models.py $(BUILD)/lazuli $(BUILD)/models --tune
+	$(PEERS) -B tests/peers/onnx_families.py $(BUILD)/lazuli $(BUILD)/models
+	$(PEERS) -B tests/peers/onnx_races.py $(BUILD)/lazuli $(BUILD)/models
+	$(PEERS) -B tests/peers/generation.py $(BUILD)/lazuli $(BUILD)/examples/generate $(BUILD)/models
 	$(PEERS) -B tests/peers/sizes_and_types.py $(BUILD)/lazuli $(BUILD)/models
 
 bench-ranks: modules all $(PEERS)

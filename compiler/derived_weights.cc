@@ -11,6 +11,7 @@
 #include "lazuli/ops/elementwise/conversion.h"
 #include "lazuli/ops/indexing/gather.h"
 #include "lazuli/ops/linear/matmul.h"
+#include "lazuli/ops/nn/convolution_operation.h"
 #include "lazuli/ops/shape/reshape.h"
 #include "lazuli/ops/sparse/embedding.h"
 #include "lazuli/ops/sparse/sparse_matmul.h"
@@ -59,6 +60,13 @@ std::vector<Changes> classify(const OperationList& list, absl::FunctionRef<bool(
   return changes;
 }
 
+/// A convolution in groups may be too thin for matrices.
+bool multiplies_matrices(const OperationList::Step& step) {
+  const auto* const convolution = dynamic_cast<const Convolution*>(step.operation.get());
+  if (convolution == nullptr) return is_step_of<Matmul>(step);
+  return convolution->result() == ConvolutionRole::kOutput && convolution->geometry().groups == 1;
+}
+
 /// Marks the forms of weights that their readers can do without, so that keeping them would only waste memory. Matmuls
 /// and look-ups take narrow weights in place of wide ones, and a back end that packs a matrix transposes it on the way.
 std::vector<bool> find_weights_read_at_source(const OperationList& list, const Limits& limits) {
@@ -74,18 +82,21 @@ std::vector<bool> find_weights_read_at_source(const OperationList& list, const L
   };
   const std::vector<bool> can_be_narrow =
       find_read_only_by(is_step_of<Matmul, Embedding, SparseMatmul, Gather, EachRun>);
-  const std::vector<bool> is_only_multiplied = find_read_only_by(is_step_of<Matmul>);
+  const std::vector<bool> is_only_multiplied = find_read_only_by(multiplies_matrices);
 
   std::vector<bool> is_skipped(list.tensors.size());
   for (const OperationList::Step& step : list.steps) {
-    if (step.inputs.size() != 1 || !can_be_narrow[step.outputs[0]]) continue;
+    if (step.inputs.size() != 1) continue;
     const TensorInfo& from = list.tensors[step.inputs[0]];
     const TensorType& to = list.tensors[step.outputs[0]].type;
     const bool widens = is_step_of<Cast>(step) && is_narrow(from.type.dtype) && to.dtype == widened(from.type.dtype);
-    const bool is_packed = limits.packs_weights && is_only_multiplied[step.outputs[0]] &&
-                           from.role == TensorRole::kExternal && to.shape.rank() == 2 &&
-                           to.bytes() >= kLargeWeightBytes;
-    is_skipped[step.outputs[0]] = widens || (rearranges(step) && (is_packed || is_skipped[step.inputs[0]]));
+    const bool stays_narrow =
+        can_be_narrow[step.outputs[0]] && (widens || (rearranges(step) && is_skipped[step.inputs[0]]));
+    const bool is_filter = !can_be_narrow[step.outputs[0]];
+    const bool is_packed = limits.packs_weights && rearranges(step) && is_only_multiplied[step.outputs[0]] &&
+                           from.role == TensorRole::kExternal && to.bytes() >= kLargeWeightBytes &&
+                           (to.shape.rank() == 2 || is_filter);
+    is_skipped[step.outputs[0]] = stays_narrow || is_packed;
   }
   return is_skipped;
 }
@@ -161,6 +172,7 @@ absl::Status DerivedWeights::refresh(uint64_t version) {
   version_.reset();
   LZ_RETURN_IF_ERROR(runner_->compute(/*batch=*/0));
   LZ_RETURN_IF_ERROR(runner_->wait());
+  runner_->release_mapped_weights();
   version_ = version;
   return absl::OkStatus();
 }

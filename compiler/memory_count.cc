@@ -5,12 +5,17 @@
 #include <utility>
 #include "lazuli/base/host_memory.h"
 #include "lazuli/compiler/parameter_store.h"
+#include "lazuli/device/runtime/buffer_memory.h"
 
 namespace lazuli {
 
 void MemoryCount::add_parameters(const Parameters& parameters, const Parameters& state) {
   use_.parameters += bytes_of(parameters);
   use_.state += bytes_of(state);
+  for (const auto& [name, buffer] : ParameterStore::of(parameters).buffers()) {
+    if (buffer.storage().lies_in_file(buffer.memory()))
+      mapped_ += allocated(static_cast<double>(buffer.type().bytes()));
+  }
 }
 
 void MemoryCount::add_segment(const Runner& runner, int64_t batch) {
@@ -57,6 +62,10 @@ double MemoryCount::add_packed_weights(const Runner& runner, int64_t batch) {
   constexpr int64_t kMaxCountedBatch = int64_t{1} << 32;
   const BackendMemory own = runner.backend_memory(std::min(batch, kMaxCountedBatch));
   use_.packed_weights += own.packed_weights;
+  constexpr double kResidentWhilePacking = 8 << 20;
+  const double given_up = std::clamp(mapped_ - kResidentWhilePacking, 0.0, own.packed_weights);
+  use_.parameters -= given_up;
+  mapped_ -= given_up;
   return own.scratch;
 }
 

@@ -35,6 +35,8 @@ class MemoryCount {
   /// What the largest segment so far takes.
   double arena_ = 0;
   double scratch_ = 0;
+  /// The parameters that lie in a file. Packing gives up about as much of them as it makes.
+  double mapped_ = 0;
   MemoryUse use_;
 };
 

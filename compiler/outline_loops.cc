@@ -21,6 +21,23 @@ int64_t step_bytes_of(const TensorType& whole, int64_t axis) {
   return dense_strides(whole.shape)[from_front(axis, whole.shape)] * size_of(whole.dtype);
 }
 
+/// The kernel of a StepSlice or StackSteps, in a node that is no part of a loop. Inputs: the tensor that it copies.
+class StepCopy final : public DeviceOperation {
+ public:
+  explicit StepCopy(std::shared_ptr<const DeviceOperation> original)
+      : DeviceOperation(original->name()), original_(std::move(original)) {}
+
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override {
+    return original_->result_type({inputs[0], inputs[0]});
+  }
+  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
+    original_->emit(recorder, {inputs[0], inputs[0]}, output);
+  }
+
+ private:
+  std::shared_ptr<const DeviceOperation> original_;
+};
+
 /// The body of one loop, as far as some of its results need it.
 class BodyCutter {
  public:
@@ -123,9 +140,8 @@ class BodyCutter {
   }
   static std::string input_name(size_t number) { return formatted("lazuli.operand.%d", number); }
 
-  /// The node with its primitive alone, so that it is no part of a loop. Its first input is not read.
   TensorRef with_kernel_of(int index, const TensorRef& input) {
-    return add_builtin(graph_.nodes[index].operation->primitive, {input, input}, nullptr);
+    return add_builtin(std::make_shared<StepCopy>(graph_.nodes[index].operation->primitive), {input}, nullptr);
   }
 
   void copy_body() {

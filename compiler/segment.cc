@@ -64,7 +64,7 @@ absl::Status Segment::compile_on_trial() {
 
     // Any other error, such as a type that the device lacks, would come at all sizes.
     absl::Status status = compile_for(sizes, *sized);
-    if (!absl::IsResourceExhausted(status)) return status;
+    if (!absl::IsResourceExhausted(status) && !absl::IsOutOfRange(status)) return status;
   }
   return absl::OkStatus();
 }

@@ -169,8 +169,12 @@ absl::Status SegmentSequence::read_measurements(const SegmentCall& call) {
   LZ_RETURN_IF_ERROR(runner.wait());
   for (const auto& [name, value] : call.measures) {
     int64_t& size = sizes_[dims_.size() + (std::ranges::find(measured_dims_, name) - measured_dims_.begin())];
-    LZ_RETURN_IF_ERROR(
-        runner.queue().download(std::as_writable_bytes(std::span(&size, 1)), values_->address_of(value)));
+    const auto download = [&, address = values_->address_of(value)](auto number) {
+      absl::Status status = runner.queue().download(std::as_writable_bytes(std::span(&number, 1)), address);
+      size = number;
+      return status;
+    };
+    LZ_RETURN_IF_ERROR(values_->type_of(value).dtype == DType::kI64 ? download(int64_t{}) : download(int32_t{}));
     if (size >= 0 && size <= INT32_MAX) continue;
     return error(absl::StatusCode::kOutOfRange, "the size %s comes out as %d, but must be 0 to %d", quote(name.name()),
                  size, INT32_MAX);

@@ -63,6 +63,8 @@ struct OperationList {
   DType matmul_precision = DType::kF32;
   /// Whether this is one of many lists, which differ in the sizes of a graph's free dimensions.
   bool sizes_vary = false;
+  /// Whether it is one step of a loop, so that its weights stay in the caches from one launch to the next.
+  bool is_loop_body = false;
 
   int add_tensor(TensorInfo tensor);
   /// Drops the steps that lead to no result, and to no external tensor.

@@ -199,6 +199,7 @@ if(LAZULI_BUILD_EXAMPLES)
     lazuli_test(on_opencl/custom_operation COMMAND custom_operation opencl PRINTS ${elu})
   endif()
 
+  lazuli_test(examples/generate COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/examples/generate_test.py $<TARGET_FILE:generate>)
   lazuli_test(examples/cartpole COMMAND cartpole PRINTS "stays up for (19[5-9]|200)")
   set(chess ${PROJECT_SOURCE_DIR}/examples/chess)
   lazuli_test(examples/policy COMMAND policy ${chess}/train.binpack ${chess}/valid.binpack policy.safetensors
@@ -215,8 +216,8 @@ if(LAZULI_BUILD_EXAMPLES)
   target_compile_definitions(plugins_tests PRIVATE LAZULI_EXAMPLE_PLUGIN="$<TARGET_FILE:loops>"
                                                    LAZULI_ALTERED_PLUGIN="$<TARGET_FILE:altered>")
   add_dependencies(plugins_tests loops altered)
-  # These need types that the example lacks.
-  lazuli_tests_on(on_plugin loops PLUGIN $<TARGET_FILE:loops> EXCEPT "^(onnx/(defaults|formulas|integers)|ops/types|train/precision)_")
+  # These need types or opcodes that the example lacks.
+  lazuli_tests_on(on_plugin loops PLUGIN $<TARGET_FILE:loops> EXCEPT "^(onnx/(defaults|formulas|integers)|ops/(functions|quantized|selection|types)|train/precision)_")
 
   set(on_loops --device loops --plugin $<TARGET_FILE:loops>)
   lazuli_test(on_plugin/transformer COMMAND transformer ${PROJECT_SOURCE_DIR}/README.md --steps 1 --write 2 ${on_loops}

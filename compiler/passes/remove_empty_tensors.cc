@@ -5,6 +5,7 @@
 
 #include "lazuli/compiler/passes/decompose_composites.h"
 #include "lazuli/compiler/rewrite/graph_rewriter.h"
+#include "lazuli/device/kernel/host_operations.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/graph/loop.h"
 #include "lazuli/ops/linear/matmul.h"
@@ -34,6 +35,7 @@ std::optional<Exact> value_from_nothing(const TensorRef& tensor) {
     return reduce->kind() == ReduceKind::kSum ? 0 : NAN;
   }
   if (const auto* const pad = operation_as<Pad>(node)) return pad->value();
+  if (const auto* const on_host = operation_as<HostOperation>(node)) return on_host->result_of_nothing();
   if (is_a<FirstMaximum>(node)) return -INFINITY;
 
   const bool sums_no_terms = node.kind == NodeKind::kGradient ||
@@ -58,7 +60,8 @@ TensorRef without_empty_inputs(const TensorRef& tensor, const CompileMode& mode)
     std::erase_if(inputs, [](const TensorRef& part) { return has_no_elements(part.shape()); });
     return lazuli::concat(inputs, concat->axis());
   }
-  graph.failure = invalid("it has no result for an input without elements, %s", empty->type().to_string());
+  graph.failure = error(absl::StatusCode::kOutOfRange, "it has no result for an input without elements, %s",
+                        empty->type().to_string());
   return {};
 }
 

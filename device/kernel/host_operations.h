@@ -37,6 +37,8 @@ class HostOperation : public DeviceOperation {
  public:
   /// Writes all of `output`. No tensor is of a narrow type.
   virtual absl::Status compute(std::span<const HostTensor> inputs, const HostTensor& output) const = 0;
+  /// All elements of the result if an input has none. By default, an absent index.
+  virtual Exact result_of_nothing() const { return -1; }
 
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const final;
 

@@ -154,6 +154,7 @@ struct Plan {
   int64_t bytes_per_sample = 0;
   /// As in OperationList.
   bool sizes_vary = false;
+  bool is_loop_body = false;
 
   bool is_on_demand(const View& view) const {
     return view.tensor != kPositions && view.tensor < std::ssize(placements) &&

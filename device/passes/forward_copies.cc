@@ -122,8 +122,9 @@ bool stays_on_views(const Kernel& kernel) {
   return kernel.has_formula() || kernel.attention;
 }
 
-/// Lets one input of `reader`, which `copy` writes, read the copy's source if it can and should.
-void forward_input(Kernel& reader, size_t input, const Kernel& copy, const Limits& limits) {
+/// Lets one input of `reader`, which `copy` writes, read the copy's source if it can and should. It always should if
+/// the back end packs that source once for all runs.
+void forward_input(Kernel& reader, size_t input, const Kernel& copy, const Limits& limits, bool is_packed = false) {
   // A reshape moves no element, so any reader can keep its view.
   if (is_dense(copy.inputs[0], copy)) {
     reader.inputs[input].tensor = copy.inputs[0].tensor;
@@ -137,7 +138,7 @@ void forward_input(Kernel& reader, size_t input, const Kernel& copy, const Limit
     adopt_domain_of_repeat(reader, copy);
     composed = compose_views(copy, reader.inputs[input], reader);
   }
-  if (!composed || (copy_pays_off(copy, *composed, reader) && !is_widening(copy))) return;
+  if (!composed || (copy_pays_off(copy, *composed, reader) && !is_widening(copy) && !is_packed)) return;
 
   const bool needs_consent = reader.convolution || reader.attention;
   if (needs_consent && !takes_with_input(reader, input, *composed, limits)) return;
@@ -162,7 +163,8 @@ void widen_loads(Kernel& kernel) {
 class CopyForwarding {
  public:
   CopyForwarding(const Plan& plan, const Limits& limits)
-      : limits_(limits),
+      : tensors_(plan.tensors),
+        limits_(limits),
         usage_(count_usage(plan)),
         definitions_(plan.tensors.size()),
         is_checked_(plan.tensors.size()) {
@@ -180,7 +182,7 @@ class CopyForwarding {
       const Kernel* const definition = definition_of(kernel.inputs[input]);
       if (definition == nullptr || is_constant(kernel.inputs[input])) continue;
       if (!is_widening(*definition) || can_read_narrow(kernel, input, *definition))
-        forward_input(kernel, input, *definition, limits_);
+        forward_input(kernel, input, *definition, limits_, kernel.is_contraction() && is_packed_once(*definition));
     }
     widen_loads(kernel);
     inline_constants(kernel);
@@ -214,6 +216,11 @@ class CopyForwarding {
     return looks_up && input == 1 && limits_.has_narrow_source() && limits_.has(reader.kind);
   }
 
+  bool is_packed_once(const Kernel& copy) const {
+    const TensorInfo& source = tensors_[copy.inputs[0].tensor];
+    return limits_.packs_weights && source.is_steady && source.role == TensorRole::kExternal;
+  }
+
   /// A check cannot read through a transpose, so such a copy is made in any case, and it is quicker to read.
   bool is_better_than_source(const Kernel& copy) const {
     const bool transposes = !copy.inputs.empty() && copy.rank() > 0 && copy.inputs[0].strides.back() > 1;
@@ -242,6 +249,7 @@ class CopyForwarding {
     });
   }
 
+  const std::vector<TensorInfo>& tensors_;
   const Limits& limits_;
   std::vector<Usage> usage_;
   /// For each tensor, the copy or fill that writes it, if one does.

@@ -40,7 +40,8 @@ struct Planning {
   const Limits& limits;
   bool optimize;
 
-  Plan plan = {.tensors = operations.tensors, .sizes_vary = operations.sizes_vary};
+  Plan plan = {
+      .tensors = operations.tensors, .sizes_vary = operations.sizes_vary, .is_loop_body = operations.is_loop_body};
   /// A pass that fails sets this, and no other runs after it.
   absl::Status status;
 };

@@ -98,6 +98,7 @@ class LoopStep final : public HostStep {
     OperationList operations = body_.operations;
     operations.matmul_precision = context.operations.matmul_precision;
     operations.sizes_vary = context.operations.sizes_vary;
+    operations.is_loop_body = true;
 
     const auto outer = [&](size_t i) -> const TensorInfo& { return context.plan.tensors[kernel_.inputs[i].tensor]; };
     const auto is_steady = [&](size_t i) { return outer(i).is_steady && outer(i).role == TensorRole::kExternal; };

@@ -50,6 +50,7 @@ absl::StatusOr<std::vector<std::unique_ptr<PlanPiece>>> PlanPiece::compile_all(
 void PlanPiece::renumber(const Plan& whole) {
   Plan& plan = *own_plan_;
   plan.sizes_vary = whole.sizes_vary;
+  plan.is_loop_body = whole.is_loop_body;
   plan.checks.resize(whole.checks.size());  // Checks keep their numbers, but the whole plan has their messages.
   std::erase_if(plan.phases, [](const Phase& phase) { return phase.kernels.empty(); });
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "lazuli/base/host_memory.h"
+#include "lazuli/base/platform/mapping.h"
 #include "lazuli/base/status.h"
 #include "lazuli/device/passes/pipeline.h"
 #include "lazuli/device/runtime/buffer_memory.h"
@@ -61,6 +62,14 @@ void Runner::follow_mapped_weights() {
   for (const auto& [tensor, weights] : mapped_weights_) {
     addresses_[tensor] = {weights.memory()};
     set_mapped(tensor, weights.storage().lies_in_file(addresses_[tensor].memory));
+  }
+}
+
+void Runner::release_mapped_weights() const {
+  for (const auto& [tensor, weights] : mapped_weights_) {
+    if (is_mapped_[tensor] == 0) continue;
+    platform::release_mapped_pages(
+        {static_cast<const std::byte*>(weights.memory()), static_cast<size_t>(weights.type().bytes())});
   }
 }
 

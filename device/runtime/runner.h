@@ -52,6 +52,8 @@ class Runner {
 
   /// The same for weights. If they lie in a mapped file, it follows them when they are copied out of it.
   absl::Status bind_weights(int tensor, const Buffer& weights);
+  /// Gives up the pages of those that lie in a file, until they are read again.
+  void release_mapped_weights() const;
   /// See Launch::is_mapped.
   void set_mapped(int tensor, bool is_mapped) { is_mapped_[tensor] = is_mapped ? 1 : 0; }
 

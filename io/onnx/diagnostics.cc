@@ -95,7 +95,7 @@ bool Diagnostics::attempt(const onnx::NodeProto& node, absl::FunctionRef<void()>
 
 std::string Diagnostics::summary() const {
   constexpr size_t kMaxNamed = 12;
-  if (reasons_.size() == 1 && !reasons_[0].ends_with(kUnknownOperator)) return reasons_[0];
+  if (reasons_.size() == 1 && !reasons_[0].ends_with(kUnknownOperator)) return to_string().substr(3);
 
   // Missing operators are the most telling.
   std::vector<std::string> missing;
@@ -109,8 +109,8 @@ std::string Diagnostics::summary() const {
   const size_t shown = std::min(named.size(), kMaxNamed);
   const std::string list = absl::StrJoin(named.first(shown), ", ") +
                            (named.size() > shown ? formatted(" and %d more", named.size() - shown) : "");
-  if (missing.empty()) return "it uses " + list + " in ways that are not supported";
-  return formatted("Lazuli lacks the operator%s %s", missing.size() > 1 ? "s" : "", list);
+  if (missing.empty()) return "it uses " + list + " in ways that are not supported" + to_string();
+  return formatted("Lazuli lacks the operator%s %s", missing.size() > 1 ? "s" : "", list) + to_string();
 }
 
 std::string Diagnostics::to_string() const {

@@ -24,7 +24,7 @@ class Diagnostics {
   /// Whether an attempt on this node or tensor has failed.
   bool has_refused(const google::protobuf::MessageLite& part) const { return refused_.contains(&part); }
   bool empty() const { return reasons_.empty(); }
-  /// What is missing, in one line.
+  /// A line that says what is missing, and below it the list, unless that would only repeat it.
   std::string summary() const;
 
   /// One line for each distinct reason, with the first names of the nodes or tensors that it applies to.

@@ -66,7 +66,7 @@ Graph import_with(const Model& model, const LoadOptions& options, Defaults defau
     return other_errors.to_string() == errors.to_string();
   };
   if (!unsupported.empty() || free.empty() || fails_alike_with_sizes())
-    throw Refusal(absl::UnimplementedError("it cannot be imported: " + errors.summary() + errors.to_string()));
+    throw Refusal(absl::UnimplementedError("it cannot be imported: " + errors.summary()));
   throw Refusal(error(absl::StatusCode::kFailedPrecondition, "it cannot be imported without a size for %s%s:%s",
                       free.size() > 1 ? "some of " : "", quoted_list(free), errors.to_string()));
 }

@@ -18,12 +18,12 @@ class Measure final : public DeviceOperation {
 
   absl::StatusOr<TensorType> result_type(Operands inputs) const override {
     const TensorType& count = inputs[0].type;
-    if (!is_float(count.dtype) && count.shape.count() == 1) return TensorType{DType::kI64, {}};
+    if (!is_float(count.dtype) && count.shape.count() == 1) return TensorType{widened(count.dtype), {}};
     return invalid("the count must be one integer, not %s", count.to_string());
   }
 
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
-    recorder.map({}, {strided_view(inputs[0], {})}, dense_view(output), [](auto x) { return cast(x[0], DType::kI64); });
+    recorder.copy({}, strided_view(inputs[0], {}), dense_view(output));
   }
 };
 

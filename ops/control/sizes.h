@@ -9,7 +9,7 @@ namespace lazuli {
 /// Each costs a run a wait for the device, and perhaps a plan.
 inline constexpr int kMaxMeasurements = 1024;
 
-/// `count` as an i64 scalar, which is also the size of a new free dimension.
+/// `count` as a scalar, which is also the size of a new free dimension.
 TensorRef measure(const Arg& count, std::string_view name);
 
 /// `then` at the sizes that make `condition` positive, and else `otherwise`. The other is not computed, nor are its

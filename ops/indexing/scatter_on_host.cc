@@ -6,6 +6,7 @@
 
 #include "lazuli/base/status.h"
 #include "lazuli/device/kernel/host_operations.h"
+#include "lazuli/device/kernel/recorder.h"
 #include "lazuli/device/tensor/lines.h"
 #include "lazuli/graph/operation.h"
 
@@ -14,7 +15,7 @@ namespace {
 
 /// Calls visit(from, to, position) for each index that is present: where it lies in `indices`, the place that it names
 /// in a tensor of `target`, and its position along the axis.
-absl::Status for_each_index(const HostTensor& indices, const Shape& target, int axis, const auto& visit) {
+void for_each_index(const HostTensor& indices, const Shape& target, int axis, const auto& visit) {
   const Lines sources(indices.shape(), axis);
   const Lines places(target, axis);
   for (int64_t line = 0; line < sources.count(); ++line) {
@@ -23,14 +24,29 @@ absl::Status for_each_index(const HostTensor& indices, const Shape& target, int 
     for (int64_t position = 0; position < sources.length(); ++position) {
       const int64_t from = first_source + position * sources.stride();
       const int32_t index = static_cast<const int32_t*>(indices.data)[from];
-      if (index < -1 || index >= places.length()) {
-        return error(absl::StatusCode::kOutOfRange, "index %d is out of range; it must be 0 to %d, or -1 for absent",
-                     index, places.length() - 1);
-      }
-      if (index >= 0) visit(from, first_place + index * places.stride(), position);
+      if (index >= 0 && index < places.length()) visit(from, first_place + index * places.stride(), position);
     }
   }
-  return absl::OkStatus();
+}
+
+/// A copy, with the check on the device, whose error names the input and the row. Inputs: indices.
+class CheckedIndices final : public DeviceOperation {
+ public:
+  explicit CheckedIndices(int64_t limit)
+      : DeviceOperation("CheckedIndices", Attributes{{"limit", limit}}), limit_(limit) {}
+
+  absl::StatusOr<TensorType> result_type(Operands inputs) const override { return inputs[0].type; }
+  void emit(Recorder& recorder, Operands inputs, const Operand& output) const override {
+    recorder.check_indices(inputs[0], limit_);
+    recorder.copy(output.shape(), dense_view(inputs[0]), dense_view(output));
+  }
+
+ private:
+  int64_t limit_;
+};
+
+TensorRef checked(const TensorRef& indices, int64_t limit) {
+  return add_builtin(std::make_shared<CheckedIndices>(limit), {indices}, nullptr);
 }
 
 /// Inputs: indices.
@@ -46,9 +62,10 @@ class LastWriters final : public HostOperation {
   absl::Status compute(std::span<const HostTensor> inputs, const HostTensor& output) const override {
     const std::span<int32_t> writers = output.values<int32_t>();
     std::ranges::fill(writers, -1);
-    return for_each_index(inputs[0], output.shape(), axis_, [&](int64_t /*from*/, int64_t to, int64_t position) {
+    for_each_index(inputs[0], output.shape(), axis_, [&](int64_t /*from*/, int64_t to, int64_t position) {
       writers[to] = static_cast<int32_t>(position);
     });
+    return absl::OkStatus();
   }
 
  private:
@@ -79,13 +96,14 @@ class ScatterReduce final : public HostOperation {
 
   absl::Status compute(std::span<const HostTensor> inputs, const HostTensor& output) const override {
     std::memcpy(output.data, inputs[0].data, output.type.bytes());
-    return visit_wide_dtype(output.type.dtype, [&]<typename T>(T) {
+    visit_wide_dtype(output.type.dtype, [&]<typename T>(T) {
       const std::span<T> result = output.values<T>();
       const std::span<const T> updates = inputs[2].values<T>();
-      return for_each_index(inputs[1], output.shape(), axis_, [&](int64_t from, int64_t to, int64_t /*position*/) {
+      for_each_index(inputs[1], output.shape(), axis_, [&](int64_t from, int64_t to, int64_t /*position*/) {
         result[to] = combined(reduction_, result[to], updates[from]);
       });
     });
+    return absl::OkStatus();
   }
 
  private:
@@ -96,12 +114,13 @@ class ScatterReduce final : public HostOperation {
 }  // namespace
 
 TensorRef last_writers(const TensorRef& indices, int axis, int64_t size) {
-  return add_builtin(std::make_shared<LastWriters>(axis, size), {indices}, nullptr);
+  return add_builtin(std::make_shared<LastWriters>(axis, size), {checked(indices, size)}, nullptr);
 }
 
 TensorRef reduce_on_host(const TensorRef& x, const TensorRef& indices, const TensorRef& updates, int axis,
                          ScatterReduction reduction, GradientRule gradient) {
-  return add_builtin(std::make_shared<ScatterReduce>(axis, reduction), {x, indices, updates}, std::move(gradient));
+  return add_builtin(std::make_shared<ScatterReduce>(axis, reduction), {x, checked(indices, x.shape()[axis]), updates},
+                     std::move(gradient));
 }
 
 }  // namespace lazuli

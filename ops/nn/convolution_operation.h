@@ -20,6 +20,9 @@ class Convolution final : public DeviceOperation {
  public:
   Convolution(ConvolutionRole result, const lz_convolution& geometry);
 
+  ConvolutionRole result() const { return result_; }
+  const lz_convolution& geometry() const { return geometry_; }
+
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
 

@@ -32,6 +32,8 @@ class UniqueInverse final : public HostOperation {
     return TensorType{DType::kI32, {parts}};
   }
 
+  Exact result_of_nothing() const override { return 0; }
+
   absl::Status compute(std::span<const HostTensor> inputs, const HostTensor& output) const override {
     const std::span<int32_t> groups = output.values<int32_t>();
     visit_wide_dtype(inputs[0].type.dtype, [&]<typename T>(T) { number_in_order<T>(inputs[0], groups); });

@@ -1,7 +1,9 @@
 #include <algorithm>
 
 #include "lazuli/graph/graph_data.h"
+#include "lazuli/graph/loop.h"
 #include "lazuli/io/arrays/safetensors.h"
+#include "lazuli/ops/control/sizes.h"
 #include "lazuli/ops/registry.h"
 #include "lazuli/tests/chess/games.h"
 #include "lazuli/tests/fuzz/targets.h"
@@ -13,13 +15,35 @@ namespace lazuli::fuzzing {
 
 using testing::must;
 
+/// Loops, branches and sizes from data take several nodes.
+std::string document_with_control() {
+  Graph graph;
+  const TensorRef x = graph.input("x", {3});
+  const TensorRef memory = graph.input("memory", {Dim("past")});
+  graph.set_state(memory, concat({memory, compress(x, x > 0, 0)}, 0));
+  const auto step = [](const ScanStep& now) -> StepResults {
+    return {{now.state[0] * now.elements[0]}, {now.state[0]}, now.elements[0] > 0};
+  };
+  const ScanResults results = scan({graph.parameter("w", {}, Init::constant(1))}, {x}, step);
+  graph.add_output("y",
+                   cond(results.state[0] > 0, [&] { return results.outputs; }, [&] { return Tensors{memory}; })[0]);
+  graph.set_loss(graph.find("y"));
+  return must(graph_document(graph));
+}
+
 /// Each node of the graph of everything, alone. Its inputs are scaled by a parameter, so that they need gradients.
 std::vector<std::string> document_seeds() {
   const Graph everything = testing::graph_of_everything();
   const GraphData& whole = GraphData::of(everything);
-  std::set<std::string> documents;
+  std::set<std::string> documents = {document_with_control()};
+  const auto needs_measured_size = [&](const Node& node) {
+    const auto is_measured = [&](int input) { return !whole.nodes[input].type.shape.at_batch(1).is_fixed(); };
+    return !node.type.shape.at_batch(1).is_fixed() || std::ranges::any_of(node.inputs, is_measured);
+  };
   for (const Node& node : whole.nodes) {
-    if (node.operation == nullptr) continue;
+    const bool is_part_of_loop = is_a<Carry, StepSlice, LoopEnd>(node) || is_loop_result(node);
+    if (node.operation == nullptr || is_part_of_loop || is_a<LoopBegin, Choice>(node) || needs_measured_size(node))
+      continue;
     Graph graph;
     std::vector<Arg> inputs;
     for (const int index : node.inputs) {
@@ -27,12 +51,13 @@ std::vector<std::string> document_seeds() {
       const std::string name(1, static_cast<char>('a' + inputs.size()));
       TensorRef input = is_float(dtype) && !shape.batched() ? graph.parameter(name, shape, Init::constant(1), dtype)
                                                             : graph.input(name, shape, dtype);
-      if (whole.nodes[index].kind == NodeKind::kParameter && !whole.nodes[index].trainable) graph.freeze(input);
+      if (is_float(dtype) && whole.nodes[index].kind == NodeKind::kParameter && !whole.nodes[index].trainable)
+        graph.freeze(input);
       if (is_float(dtype) && shape.batched())
         input = graph.name(name + "s", input * graph.parameter(name + "w", {}, {}, dtype));
       inputs.emplace_back(input);
     }
-    if (kind_name(node) == "broadcast_to") graph.input("sizes", {kBatch});
+    if (kind_name(node) == "broadcast_to" || kind_name(node) == "zeros") graph.input("sizes", {kBatch});
     graph.add_output("y", must(add_operation(graph, kind_name(node), inputs, node.operation->attributes)));
     if (is_float(node.type.dtype)) graph.set_loss(graph.find("y"));
     documents.insert(must(graph_document(graph)));

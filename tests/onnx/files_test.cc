@@ -12,18 +12,18 @@ namespace {
 
 TEST_CASE("one message lists all that is not supported, with the nodes") {
   onnx::ModelProto model = onnx_model(R"((float[N, L] x, string[1] s, float[1, 1, 2, 2] image) => (float[] y) {
-      a = Det(x)  b = Det(a)  c = Relu<slope = 2>(b)  d = Cast<to = 14>(c)  e = Pad<mode = "mirror">(d)
-      f = Gelu(e)  p, places = MaxPool<kernel_shape = [1, 1]>(image)  y = Add(f, places) })");
+      a = Foo(x)  b = Foo(a)  c = Relu<slope = 2>(b)  d = Cast<to = 14>(c)  e = Pad<mode = "mirror">(d)
+      f = Gelu(e)  p, places = GlobalMaxPool(image)  y = Add(f, places) })");
   model.mutable_graph()->mutable_node(0)->set_name("first\n");
   model.mutable_graph()->mutable_node(5)->set_domain("com.microsoft");
   const absl::Status status = parse_graph(model.SerializeAsString()).status();
   CHECK(absl::IsUnimplemented(status));
   check_error(status, {R"(input: the type string is not supported (at "s"))",
-                       R"(Det: the operator is not supported (at "first\n", "b"))",
+                       R"(Foo: the operator is not supported (at "first\n", "b"))",
                        R"(Relu: the attribute slope is not supported (at "c"))", "Cast: the type complex64",
-                       "Pad: mode=mirror", "com.microsoft.Gelu: the operator", "MaxPool: output 2"});
+                       "Pad: mode=mirror", "com.microsoft.Gelu: the operator", "GlobalMaxPool: output 2"});
   check_error(imported("(float[2] x) => (float[] y) { y = Relu(x, x) }"), {"Relu: input 2"});
-  check_error(imported("(float[2] x, int64[1] s) => (float[] y) { y = Reshape(x, s) }"),
+  check_error(imported("(float[2] x, int64[1] s) => (float[] y) { y = Squeeze(x, s) }"),
               {R"("s")", "must be a constant"});
   check_error(imported("(float[2] x) => (float[] y) { y = Relu(z) }"), {R"(no tensor "z")"});
   check_error(imported(kLinearModel, {}, 99), {"opset 99"});

@@ -135,7 +135,7 @@ TEST_CASE("a refusal asks for sizes only if they would help") {
 }
 
 TEST_CASE("a computed integer that has to be a constant is named") {
-  check_error(imported("(float[1] x) => (float[] y) { count = Cast<to = 7>(x) y = Tile(x, count) }"),
+  check_error(imported("(float[1] x) => (float[] y) { count = Cast<to = 7>(x) y = Squeeze(x, count) }"),
               {R"("count" is computed from the data)"});
 }
 

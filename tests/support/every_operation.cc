@@ -28,6 +28,44 @@ TensorRef through_every_layer(TensorRef x, const TensorRef& index) {
   return binary_cross_entropy_with_logits(gelu_tanh(pow(2, erf(x))), reshape(losses, {kBatch, 1}));
 }
 
+/// These three take and give [batch, 4] too.
+TensorRef through_functions_and_transforms(TensorRef x) {
+  using Function = TensorRef (*)(const Arg&);
+  for (const Function f : std::vector<Function>{tan, asin, acos, atan, sinh, cosh, asinh, atanh, expm1, log1p})
+    x = f(tanh(x) / 2);
+  x = atan2(x, acosh(abs(x) + 2)) + einsum("bi,bj->bj", {x, x});
+  const TensorRef frames = stft(x, x.graph().parameter("m", {2}, Init::normal(1)), 2, false);
+  TensorRef volume = reshape(dft(reshape(frames, {kBatch, 4, 2}), true, true), {kBatch, 1, 3, 2, 1});
+  volume = conv_transpose3d("n", volume, 1, 2, {.stride = {1, 2, 2}});
+  volume = conv3d("o", max_pool3d(volume, 2, {.stride = 1}), 1, {1, 2, 1}, {.padding = {1, 0, 0}});
+  return reshape(avg_pool3d(volume, {2, 1, 1}), {kBatch, 4});
+}
+
+TensorRef through_integers(TensorRef x, const TensorRef& slots) {
+  Graph graph = x.graph();
+  x = scatter(x, slots, slice(x, 1, 0, 2), 1, ScatterReduction::kMax) + sort(x, 1, true).values;
+  const TensorRef order = bitwise_xor(bitwise_or(bitwise_and(arange(graph, 4), 1), 2), 1);
+  x = index_scatter(x, unique_inverse(order, 0, false), x, 1, ScatterReduction::kAdd);
+  const TensorRef picked = non_max_suppression(reshape(x, {kBatch, 1, 4}), slice(x, 1, 0, 1), 4, 0.5);
+
+  const TensorRef bytes = quantize(x, 0.1, graph.constant(1, DType::kI8));
+  const TensorRef weights = graph.parameter("p", {4, 4}, Init::constant(3), DType::kI8);
+  const TensorRef convolved =
+      integer_conv(reshape(bytes, {kBatch, 4, 1}), reshape(weights, {4, 4, 1}), 1, 2, {.stride = 2});
+  const TensorRef sums = integer_matmul(bytes, weights, 1, 2) + reshape(convolved, {kBatch, 4}) + picked;
+  return matmul(dequantize(sums, graph.constant(0.01), 0),
+                dequantize_blocks(weights, graph.constant(0.1) + zeros(graph, {4, 2})));
+}
+
+TensorRef through_control(const TensorRef& x, const TensorRef& weights) {
+  const RecurrentResults recurrent = gru("q", reshape(x, {kBatch, 2, 2}), 2, {.reverse = true});
+  const TensorRef noise = random_uniform(weights) + random_normal(weights);
+  const TensorRef total = sum(compress(noise, noise > 0, 0), {0}) + sum(recurrent.hidden, {1}, true);
+  return cond(
+      sum(weights, {0}) > 0, [&] { return Tensors{total + reshape(recurrent.outputs, {kBatch, 4})}; },
+      [&] { return Tensors{x - total}; })[0];
+}
+
 }  // namespace
 
 Graph graph_of_everything() {
@@ -46,6 +84,7 @@ Graph graph_of_everything() {
     y = tanh(y + f(y) * 0.1);
   }
   y = y + through_every_layer(y, index);
+  y = y + tanh(through_control(through_integers(through_functions_and_transforms(y), slots), frozen));
   y = y + check_finite(cast(cast(x, DType::kBf16), DType::kF32), "the rounded input");
   y = y + win_rate_loss(fake_quantize(x, 8, Rounding::kFloor) * 300, y * 100, 0.5, 0.25);
   const TensorRef counts = remainder(cumsum(cast(arange(graph, 4), DType::kI64), 0) + 9007199254740993, 5);

@@ -6,6 +6,7 @@
 #include "lazuli/backends/cpu/conv/routines.h"
 #include "lazuli/backends/cpu/conv/winograd_routine.h"
 #include "lazuli/backends/cpu/elementwise/interpreter.h"
+#include "lazuli/base/platform/mapping.h"
 
 namespace lazuli::cpu {
 namespace {
@@ -53,6 +54,7 @@ class WinogradForwardRoutine final : public WinogradRoutine {
       }
       simd_.winograd.from_filters(terms, terms, input_channels_ * panel_width_);
     }
+    platform::release_mapped_pages(call.mapped_input);
   }
 
   void run(const Call& call) const override {

@@ -19,7 +19,7 @@ CompiledKernel::CompiledKernel(const Kernel& kernel, const Primitives& simd, std
   for (const int64_t extent : kernel.extents) cycles_per_sample_ *= static_cast<double>(extent);
 }
 
-Division CompiledKernel::divide(const Workers& workers, int64_t batch) const {
+Division CompiledKernel::divide(const Workers& workers, int64_t batch, bool has_cached_weights) const {
   // A check has no output, and takes whole rows.
   if (kernel_.is_check()) return {workers.count_for(cycles(batch), kernel_.extent(0, batch)), /*axis=*/0};
 
@@ -35,7 +35,8 @@ Division CompiledKernel::divide(const Workers& workers, int64_t batch) const {
     if (stride == 0 || extent == 0) continue;
 
     const Grain grain = routine_->grain(axis).value_or(Grain{stride == 1 ? kMaxLanes : 1});
-    const int64_t parts = std::min(divide_up(extent, grain.unit), extent / grain.least);
+    const int64_t least = has_cached_weights ? std::min<int64_t>(grain.least, 2) : grain.least;
+    const int64_t parts = std::min(divide_up(extent, grain.unit), extent / least);
     const auto count = static_cast<int>(std::clamp<int64_t>(parts, 1, max_workers));
     const int64_t longest_share = Share(extent, 0, count, grain.unit).size;
     const double speedup = static_cast<double>(extent) / static_cast<double>(longest_share);

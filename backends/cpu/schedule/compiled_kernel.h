@@ -40,7 +40,8 @@ class CompiledKernel {
   void run(const Call& call) const { routine_->run(call); }
 
   /// Splits the kernel among as many workers as its size repays. No two of them write the same element.
-  Division divide(const Workers& workers, int64_t batch) const;
+  /// If the weights are cached, a share need not be long enough to repay reading them.
+  Division divide(const Workers& workers, int64_t batch, bool has_cached_weights = false) const;
   /// Narrows a whole call to the share of worker `index`.
   void narrow_to_share(Call& call, const Division& division, int index) const;
 

@@ -39,6 +39,7 @@ std::optional<int> find_large_steady_factor(const Kernel& kernel, const Plan& pl
 bool can_read_unaligned(const Kernel& kernel, int input) {
   if (kernel.uses_64_bits()) return false;
   if (kernel.kind == KernelKind::kMatmul) return input < 2 && !kernel.convolution;
+  if (kernel.kind == KernelKind::kConvolution) return input == 1 && kernel.convolution->groups == 1;
   if (kernel.kind == KernelKind::kBlockScaledMatmul) return true;
   const bool looks_up_rows = kernel.kind == KernelKind::kSpmm && kernel.extents[1] == 1 && kernel.extents[2] > 1;
   return input == 1 && (looks_up_rows || kernel.kind == KernelKind::kGather);

@@ -16,11 +16,14 @@ class SplitStage final : public Stage {
     if (!packing) return;
     const TensorInfo& packed = plan.tensors[kernel.inputs[packing->input].tensor];
     if (packed.is_steady && packed.role == TensorRole::kExternal) steady_ = {weights.add(compiled_, plan), &compiled_};
+
+    constexpr int64_t kMaxCachedBytes = 1 << 20;
+    has_cached_weights_ = plan.is_loop_body && steady_ && packing->bytes <= kMaxCachedBytes;
   }
 
   absl::Status run(const Launch& launch, Workers& workers) override {
     const Stopwatch stopwatch(launch.seconds, 0);
-    const Division division = compiled_.divide(workers, launch.batch);
+    const Division division = compiled_.divide(workers, launch.batch, has_cached_weights_);
     LZ_RETURN_IF_ERROR(workers.reserve(division.count, compiled_.worker_bytes()));
 
     if (steady_)
@@ -39,7 +42,7 @@ class SplitStage final : public Stage {
   }
 
   void count_memory(int64_t batch, const Workers& workers, StageMemory& memory) const override {
-    const int count = compiled_.divide(workers, batch).count;
+    const int count = compiled_.divide(workers, batch, has_cached_weights_).count;
     memory.reserve(count, compiled_.worker_bytes());
     const std::optional<Packing> packing = packing_for(count, batch);
     if (packing) memory.shared_bytes = std::max(memory.shared_bytes, packing->bytes);
@@ -65,6 +68,8 @@ class SplitStage final : public Stage {
   PackedWeights& weights_;
   /// The packed copy, if the kernel reads steady weights.
   std::optional<PackedWeights::Use> steady_;
+  /// In a recurrent layer, each worker then keeps the same rows through the matmul and the gates, in its own cache.
+  bool has_cached_weights_ = false;
 };
 
 }  // namespace

@@ -21,8 +21,32 @@ Value reshaped_to_onnx_shape(const Value& x, const Shape& shape) {
   return y;
 }
 
+/// For a shape that comes from the data as a whole, each run has to resolve its sizes of 0 and -1 before it is
+/// measured.
+Shape measured_shape(In in, const Shape& input) {
+  std::vector<Value> sizes;
+  Value others = size_value(in.graph, 1);
+  for (int axis = 0; axis < in[1].fixed_size(0); ++axis) {
+    Value size = cast_to(element_of(in[1], axis), Type::kInt64);
+    if (axis < input.rank() && !in.flag("allowzero"))
+      size = selected(logical_not(size), size_value(in.graph, input.dim(axis)), size);
+    others = others * binary(Opcode::kMax, size, 1);
+    sizes.push_back(size);
+  }
+
+  const Value rest = size_value(in.graph, input.count()) / others;
+  Sizes measured;
+  for (const Value& size : sizes) {
+    const Value resolved = selected(binary(Opcode::kEqual, size, -1), rest, size);
+    measured.push_back(single_number(in.measurer->known(resolved)).whole().size());
+  }
+  return Shape(measured);
+}
+
 Outputs translate_reshape(In in) {
   const Shape input = onnx_shape(in[0]);
+  if (in.has(1) && !in[1].is_known() && in[1].parts == nullptr && is_short_list(in[1]) && !in[1].is_float())
+    return reshaped_to_onnx_shape(in[0], measured_shape(in, input));
   Shape shape =
       shape_from(in.opset < 5 && in.attributes.contains("shape") ? *in.attribute_or_input("shape", 1) : in.sizes(1));
 
