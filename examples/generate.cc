@@ -20,6 +20,15 @@ struct Settings {
   bool i8 = false;
 };
 
+nlohmann::json read_config(const std::filesystem::path& path) {
+  nlohmann::json config = read_json_object(path);
+  for (const std::string key : {"n_head", "n_embd", "n_layer", "n_positions", "vocab_size", "eos_token_id"}) {
+    if (!config[key].is_number_integer() || config[key] < 1)
+      throw std::runtime_error(path.string() + ": " + key + " must be a positive integer");
+  }
+  return config;
+}
+
 /// GPT-2's layers, with the names that their parameters have in the published file.
 class Gpt2 {
  public:
@@ -50,7 +59,7 @@ class Gpt2 {
     lz::TensorRef scores = lz::matmul(last, lz::transpose(words, {1, 0}));
 
     // With Gumbel noise added, the best score is a sample from the softmax.
-    if (temperature > 0) scores = scores / temperature - lz::log(-lz::log(lz::random_uniform(scores)));
+    if (temperature > 0) scores = scores - temperature * lz::log(-lz::log(lz::random_uniform(scores)));
     graph_.add_output("next", lz::argmax(scores));
   }
 
@@ -98,7 +107,7 @@ absl::StatusOr<lz::Program> compile(const Settings& settings, const nlohmann::js
 }
 
 absl::Status generate(const Settings& settings, const DeviceFlags& flags) {
-  const nlohmann::json config = nlohmann::json::parse(open_or_throw(settings.folder / "config.json"));
+  const nlohmann::json config = read_config(settings.folder / "config.json");
   const int32_t end_of_text = config.at("eos_token_id");
   const int64_t context = config.at("n_positions");
   const Gpt2Tokenizer tokenizer(settings.folder);

@@ -4,6 +4,7 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -19,10 +20,16 @@ inline std::ifstream open_or_throw(const std::filesystem::path& path) {
   return file;
 }
 
+inline nlohmann::json read_json_object(const std::filesystem::path& path) {
+  nlohmann::json object = nlohmann::json::parse(open_or_throw(path), nullptr, /*allow_exceptions=*/false);
+  if (!object.is_object()) throw std::runtime_error(path.string() + " is not a JSON object");
+  return object;
+}
+
 class Gpt2Tokenizer {
  public:
   explicit Gpt2Tokenizer(const std::filesystem::path& folder) {
-    const nlohmann::json vocabulary = nlohmann::json::parse(open_or_throw(folder / "vocab.json"));
+    const nlohmann::json vocabulary = read_json_object(folder / "vocab.json");
     for (const auto& [spelling, token] : vocabulary.items()) {
       tokens_[bytes_of(spelling)] = token;
       texts_[token] = bytes_of(spelling);
@@ -37,17 +44,29 @@ class Gpt2Tokenizer {
 
   std::vector<int32_t> encode(const std::string& text) const {
     std::vector<int32_t> tokens;
-    for (const std::string& word : split_into_words(text)) {
-      for (const std::string& piece : merge_bytes(word)) tokens.push_back(tokens_.at(piece));
+    for (size_t start = 0; start <= text.size();) {
+      const size_t end = std::min(text.find(kEndOfText, start), text.size());
+      for (const std::string& word : split_into_words(text.substr(start, end - start))) {
+        for (const std::string& piece : merge_bytes(word)) tokens.push_back(look_up(tokens_, piece));
+      }
+      if (end < text.size()) tokens.push_back(look_up(tokens_, std::string(kEndOfText)));
+      start = end + kEndOfText.size();
     }
     return tokens;
   }
 
   /// A token may end within a character.
-  const std::string& decode(int32_t token) const { return texts_.at(token); }
+  const std::string& decode(int32_t token) const { return look_up(texts_, token); }
 
  private:
   using Pair = std::pair<std::string, std::string>;
+  static constexpr std::string_view kEndOfText = "<|endoftext|>";
+
+  template <typename Key, typename Value>
+  static const Value& look_up(const std::map<Key, Value>& map, const Key& key) {
+    if (!map.contains(key)) throw std::runtime_error("vocab.json lacks a token that the model or merges.txt has");
+    return map.at(key);
+  }
 
   /// The files spell each byte as one printable character: itself in Latin-1, or else the next unused one from U+0100.
   static std::string bytes_of(const std::string& spelling) {

@@ -60,6 +60,9 @@ TensorRef without_empty_inputs(const TensorRef& tensor, const CompileMode& mode)
     std::erase_if(inputs, [](const TensorRef& part) { return has_no_elements(part.shape()); });
     return lazuli::concat(inputs, concat->axis());
   }
+  const auto has_no_steps = [&](int loop) { return operation_as<LoopBegin>(graph.nodes[loop])->length() == 0; };
+  if (std::ranges::any_of(GraphData::node_behind(tensor).loops, has_no_steps))
+    return add_constant(graph, 0, tensor.type());
   graph.failure = error(absl::StatusCode::kOutOfRange, "it has no result for an input without elements, %s",
                         empty->type().to_string());
   return {};

@@ -31,10 +31,14 @@ TensorRef with_axis_last(const TensorRef& x, int64_t axis) {
 }
 
 TensorRef add_input_like(Graph graph, const std::string& name, const TensorType& type) {
-  // An input cannot have an expression as a size, so it gets a dimension of its own, which each run checks.
+  // An input cannot have a computed size, so it gets a dimension of its own, which each run checks.
+  const auto is_given = [inputs = graph.inputs()](Dim size) {
+    return std::ranges::any_of(
+        inputs, [&](const TensorRef& input) { return std::ranges::count(input.shape().sizes(), size.size()) > 0; });
+  };
   Shape own = type.shape;
   for (int axis = 0; axis < own.rank(); ++axis) {
-    if (!own.dim(axis).is_fixed() && own.dim(axis).name().empty())
+    if (!own.dim(axis).is_fixed() && !is_given(own.dim(axis)))
       own = with_size(own, axis, Dim(formatted("%s:%d", name, axis)));
   }
   return ensure_shape(graph.input(name, own, type.dtype), type.shape);

@@ -15,6 +15,8 @@ WIDTH, HEADS, LAYERS, CONTEXT = 32, 2, 2, 16
 SPELLINGS = ["a", "b", "Ġ", "Ã", "©", "!", "ab", "Ġab", "Ã©", "bĠ", "<|endoftext|>"]
 TEXTS = [b"a", b"b", b" ", b"\xc3", b"\xa9", b"!", b"ab", b" ab", "é".encode(), b"b "]
 MERGES = "#version: 0.2\nb Ġ\na b\nĠ ab\nÃ ©\n"
+CONFIG = {"n_head": HEADS, "n_embd": WIDTH, "n_layer": LAYERS, "n_positions": CONTEXT, "vocab_size": len(SPELLINGS),
+          "eos_token_id": len(TEXTS)}
 
 
 def shapes():
@@ -69,14 +71,15 @@ def continued(tokens, count):
             cache.append(affine(f"h.{i}.attn.c_attn", norm(f"h.{i}.ln_1", x)))
             x = add(x, affine(f"h.{i}.attn.c_proj", list(attend(cache))))
             hidden = affine(f"h.{i}.mlp.c_fc", norm(f"h.{i}.ln_2", x))
-            x = add(x, affine(f"h.{i}.mlp.c_proj", [h / 2 * (1 + math.tanh((2 / math.pi)**0.5 * (h + 0.044715 * h**3))) for h in hidden]))
+            hidden = [h / 2 * (1 + math.tanh((2 / math.pi)**0.5 * (h + 0.044715 * h**3))) for h in hidden]
+            x = add(x, affine(f"h.{i}.mlp.c_proj", hidden))
         if position == len(tokens) - 1:
             tokens.append(max(range(len(SPELLINGS)), key=lambda token, x=x: dot(norm("ln_f", x), row("wte.weight", token))))
     return b"".join(TEXTS[token] for token in tokens)
 
 
 class GenerateTest(unittest.TestCase):
-    def generate(self, *arguments):
+    def generate(self, *arguments, **config):
         with tempfile.TemporaryDirectory() as folder:
             header, data = {}, b""
             for name, shape in shapes():
@@ -86,8 +89,7 @@ class GenerateTest(unittest.TestCase):
             Path(folder, "model.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
             Path(folder, "merges.txt").write_bytes(MERGES.encode())
             Path(folder, "vocab.json").write_text(json.dumps({spelling: i for i, spelling in enumerate(SPELLINGS)}))
-            Path(folder, "config.json").write_text(json.dumps({"n_head": HEADS, "n_embd": WIDTH, "n_layer": LAYERS, "n_positions": CONTEXT,
-                                                               "vocab_size": len(SPELLINGS), "eos_token_id": len(TEXTS)}))
+            Path(folder, "config.json").write_text(json.dumps(CONFIG | config))
             return subprocess.run([GENERATE, folder, *arguments], capture_output=True)
 
     def test_it_takes_the_likeliest_tokens(self):
@@ -102,6 +104,10 @@ class GenerateTest(unittest.TestCase):
     def test_mistakes_are_named(self):
         self.assertIn(b"room for 16 tokens", self.generate("ab", "--tokens", "16").stderr)
         self.assertIn(b"not UTF-8", self.generate(b"a\xff").stderr)
+        self.assertIn(b"config.json: n_head", self.generate("a", n_head=0).stderr)
+
+    def test_the_end_of_a_text_is_one_token(self):
+        self.assertIn(b"the prompt takes 3,", self.generate("a<|endoftext|>b", "--tokens", "16").stderr)
 
 
 unittest.main()

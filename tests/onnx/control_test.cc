@@ -21,6 +21,48 @@ TEST_CASE("a loop over a free length becomes a scan, whose weights are trained")
   check_values(must(on_cpu().evaluate(with_slope, {{"x", floats({3}, {1, 0, 1})}})).at("slope"), {4});
 }
 
+TEST_CASE("a loop without steps may index nothing") {
+  const absl::StatusOr<Graph> graph = imported(R"((float[N] x) => (float y) <float start = {7}> {
+      length = Size(x)
+      y = Loop(length, , start) <body = step (int64 i, bool go, float last) => (bool on, float next) {
+        on = Identity(go)
+        next = Gather(x, i) }> })");
+  check_values(result_of(graph, {{"x", floats({0}, {})}}), {7});
+}
+
+TEST_CASE("no elements broadcast against one") {
+  const absl::StatusOr<Graph> graph = imported("(float[1, A] a, float[1, B] b) => (float[1, C] y) { y = Add(a, b) }");
+  CHECK(result_of(graph, {{"a", floats({1, 0}, {})}, {"b", floats({1, 1}, {1})}}).shape() == Shape{1, 0});
+  check_values(result_of(graph, {{"a", floats({1, 2}, {3, 4})}, {"b", floats({1, 1}, {1})}}), {4, 5});
+}
+
+TEST_CASE("a recurrent module that is called twice has one set of weights, and its batch can be cut") {
+  onnx::ModelProto model = onnx_model(R"((float[N, L, 2] x) => (float[N, L, 2] y)
+      <float[1, 2, 2] w = {1, 2, 3, 4}, float[1, 2, 2] u = {0, 1, 0, 0}, int64[1] one = {1}> {
+      w2 = Identity(w)  u2 = Identity(u)
+      steps = Transpose<perm = [1, 0, 2]>(x)
+      a = RNN<hidden_size = 2, activations = ["Relu"]>(steps, w, u)  b = Squeeze(a, one)
+      c = RNN<hidden_size = 2, activations = ["Relu"]>(b, w2, u2)  d = Squeeze(c, one)
+      y = Transpose<perm = [1, 0, 2]>(d) })");
+  // PyTorch's names.
+  const std::map<std::string, std::string> names = {
+      {"w", "onnx::RNN_1"}, {"u", "onnx::RNN_2"}, {"w2", "onnx::RNN_3"}, {"u2", "onnx::RNN_4"}};
+  const auto rename = [&](std::string& name) { name = names.contains(name) ? names.at(name) : name; };
+  model.set_producer_name("pytorch");
+  for (onnx::TensorProto& tensor : *model.mutable_graph()->mutable_initializer()) rename(*tensor.mutable_name());
+  for (onnx::NodeProto& node : *model.mutable_graph()->mutable_node()) {
+    if (node.op_type() == "RNN") node.set_name(node.output(0) == "a" ? "/encoder/RNN" : "/encoder_1/RNN");
+    std::ranges::for_each(*node.mutable_input(), rename);
+    std::ranges::for_each(*node.mutable_output(), rename);
+  }
+  const Graph graph = must(parse_graph(model.SerializeAsString()));
+  CHECK(trainable_names(graph) == std::vector<std::string>{"encoder.weight_hh", "encoder.weight_ih"});
+
+  Evaluator evaluator = must(Evaluator::create(graph, must(Parameters::create(graph, on_cpu().device))));
+  check_values(must(evaluator.run({{"x", floats({2, 2, 2}, {1, 0, 0, 0, 0, 0, 0, 1})}}, /*batch=*/1)).at("y"),
+               {7, 15, 18, 9, 0, 0, 10, 22});
+}
+
 TEST_CASE("a branch may depend on the data") {
   const absl::StatusOr<Graph> graph = imported(R"((float[2] x, bool twice) => (float[M] y) {
       y = If(twice) <then_branch = a () => (float[4] t) { t = Concat<axis = 0>(x, x) },

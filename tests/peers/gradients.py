@@ -39,8 +39,8 @@ def operations() -> Iterator[Case]:
     yield ("index_scatter", {"axis": 1, "reduction": "add"}, [floats(2, 4, 3), rng.integers(4, size=6), floats(2, 6, 3)],
            lambda x, indices, updates: x.index_add(1, indices, updates))
 
-    for equation, shapes in {"bqd,bkd->bqk": [(2, 3, 4), (2, 5, 4)], "ii->i": [(4, 4)], "...a,ab,bc": [(2, 3, 4), (4, 5), (5, 2)],
-                             "ab,cb->": [(2, 3), (4, 1)]}.items():
+    for equation, shapes in {"bqd,bkd->bqk": [[2, 3, 4], [2, 5, 4]], "ii->i": [[4, 4]], "...a,ab,bc": [[2, 3, 4], [4, 5], [5, 2]],
+                             "ab,cb->": [[2, 3], [4, 1]]}.items():
         yield "einsum", {"equation": equation}, [floats(*shape) for shape in shapes], partial(torch.einsum, equation)
 
     volume, strided = floats(2, 4, 5, 6, 5), {"stride": [2, 1, 2], "padding": [1, 0, 1]}
@@ -65,7 +65,8 @@ def check_operation(executor: str, path: Path, case: Case) -> float:
 
     parameters = [{"name": key, "shape": list(x.shape), "dtype": "f64" if x.requires_grad else "i64", "init": {"constant": 0}}
                   for key, x in leaves.items()]
-    nodes = [{"name": "y", "op": name, "inputs": list(leaves), **attributes}, {"name": "loss", "op": "mul", "inputs": ["y", "factors"]}]
+    nodes = [{"name": "y", "op": name, "inputs": list(leaves), **attributes},
+             {"name": "loss", "op": "mul", "inputs": ["y", "factors"]}]
     save_graph(path, {"lazuli": 1, "inputs": [{"name": "factors", "shape": list(y.shape), "dtype": "f64"}], "parameters": parameters,
                       "nodes": nodes, "outputs": ["y"], "loss": "loss"}, dict(zip(leaves, inputs)))
     found = run(executor, path, {"factors": factors}, "--grads")

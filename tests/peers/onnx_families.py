@@ -33,12 +33,13 @@ class Applied(torch.nn.Module):
         return self.function(self.net, *inputs)
 
 
-def export(net: torch.nn.Module, function: Callable[..., Any], example: Arrays, axes: dict[int, str], path: Path, dynamo: bool = False) -> None:
+def export(net: torch.nn.Module, function: Callable[..., Any], example: Arrays, axes: dict[int, str], path: Path,
+           dynamo: bool = False) -> None:
     """All inputs have the free `axes`."""
-    free = {"dynamic_shapes": ((axes,) * len(example),)} if dynamo else {"dynamic_axes": dict.fromkeys(example, axes), "opset_version": 17}
+    free = {"dynamic_shapes": ((axes,) * len(example),)} if dynamo else {"dynamic_axes": dict.fromkeys(example, axes)}
     with contextlib.redirect_stdout(io.StringIO()):
         torch.onnx.export(Applied(net, function).eval(), tuple(map(torch.from_numpy, example.values())), path,
-                          input_names=list(example), dynamo=dynamo, **free)
+                          input_names=list(example), dynamo=dynamo, opset_version=18, **free)
 
 
 def images(size: int, *names: str) -> Arrays:

@@ -7,6 +7,7 @@
 #include "lazuli/device/runtime/fault_status.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/graph/free_dimensions.h"
+#include "lazuli/graph/loop.h"
 #include "lazuli/ops/loss/composites.h"
 #include "lazuli/ops/loss/objective.h"
 #include "lazuli/ops/loss/softmax_cross_entropy.h"
@@ -56,7 +57,8 @@ absl::Status check_divisible(const GraphData& graph, const std::vector<int>& roo
   const std::vector<bool> needed = graph.ancestors(per_sample);
   for (int index = 0; index < graph.size(); ++index) {
     const Node& node = graph.nodes[index];
-    if (!needed[index]) continue;
+    // An end only pairs the states of a loop with their next values.
+    if (!needed[index] || is_a<LoopEnd>(node)) continue;
     if (needs_batch_size(node)) return mixes_samples(node);
     const auto inputs = graph.operands(node);
     const bool reads_batch = std::ranges::any_of(inputs, [](const Operand& input) { return input.shape().batched(); });

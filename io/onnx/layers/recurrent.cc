@@ -74,6 +74,8 @@ class RecurrentLayer {
         kind_(std::move(kind)),
         activations_(in),
         is_batch_first_(in.flag("layout")),
+        moves_batch_(!is_batch_first_ && in[0].rank() == 3 && in[0].size(1) == kBatch),
+        x_(moves_batch_ ? moved(in[0], 1, 0) : in[0]),
         hidden_(in[kHiddenWeights].fixed_size(2)) {
     if (in.integer("hidden_size", hidden_) != hidden_) refuse("hidden_size is not that of the weights");
   }
@@ -85,11 +87,11 @@ class RecurrentLayer {
     if (in_[kInputWeights].size(0) != directions) refuse("its weights are not for %d directions", directions);
 
     std::vector<std::vector<Value>> parts(is_lstm() ? 3 : 2);
-    const int state_axis = is_batch_first_ ? 1 : 0;
+    const int state_axis = is_batch_first_ || moves_batch_ ? 1 : 0;
     for (int64_t which = 0; which < directions; ++which) {
       const RecurrentCell cell = cell_of(which);
       const RecurrentResults results =
-          kind_.run(in_.tensor(0), cell, options_of(which, direction == "reverse" || which == 1));
+          kind_.run(x_.tensor(), cell, options_of(which, direction == "reverse" || which == 1));
       const auto add = [&](size_t output, const Value& x, int axis) {
         parts[output].push_back(reshaped(x, with_axis(x.shape(), axis, 1)));
       };
@@ -98,8 +100,11 @@ class RecurrentLayer {
       if (is_lstm()) add(2, results.cell, state_axis);
     }
     std::vector<Value> outputs;
-    for (const std::vector<Value>& each : parts)
-      outputs.push_back(concatenated(each, state_axis + (outputs.empty() ? 1 : 0)));
+    for (const std::vector<Value>& each : parts) {
+      const int direction_axis = state_axis + (outputs.empty() ? 1 : 0);
+      const Value joined = concatenated(each, direction_axis);
+      outputs.push_back(moves_batch_ ? moved(joined, 0, direction_axis) : joined);
+    }
     return outputs;
   }
 
@@ -150,7 +155,7 @@ class RecurrentLayer {
                  ? with_equal_size(of_direction(input, which, is_batch_first_ ? 1 : 0), 0, sequences).tensor()
                  : TensorRef();
     };
-    return {.axis = is_batch_first_ ? 1 : 0,
+    return {.axis = is_batch_first_ || moves_batch_ ? 1 : 0,
             .reverse = reverse,
             .lengths = in_.has(kLengths) ? with_equal_size(in_[kLengths], 0, sequences).tensor() : TensorRef(),
             .initial_hidden = initial(kInitialHidden),
@@ -161,6 +166,9 @@ class RecurrentLayer {
   LayerKind kind_;
   Activations activations_;
   bool is_batch_first_;
+  /// Whether the layer runs with the batch in front although the node has it second, so that it can be cut into parts.
+  bool moves_batch_;
+  Value x_;
   int64_t hidden_;
 };
 

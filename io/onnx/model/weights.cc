@@ -13,6 +13,7 @@ namespace {
 // Uniform matrices are often equal by chance, so neither of these two counts them as copies.
 
 bool is_transposed_copy(const Array& a, const Array& b) {
+  if (a.shape().rank() != 2) return false;
   const int64_t rows = a.shape()[0];
   const int64_t columns = a.shape()[1];
   if (b.shape() != Shape{columns, rows}) return false;
@@ -62,10 +63,11 @@ Weights::Weights(const Model& model) : model_(model), record_(model.graph()), us
                              .name = choose_name(stored.name, role, taken),
                              .name_in_file = source.empty() ? stored.name : source,
                              .is_static = uses_.of(stored.name).kind == UseKind::kStatic};
-    if (role >= Role::kDoubtful && stored.tensor->dims_size() == 2) matrices_.push_back(stored.name);
+    if (role >= Role::kDoubtful && (stored.tensor->dims_size() == 2 || is_generated_name(stored.name)))
+      maybe_tied_.push_back(stored.name);
   }
 
-  for (const std::string& name : matrices_) find_original(name, weights_[name]);
+  for (const std::string& name : maybe_tied_) find_original(name, weights_[name]);
 }
 
 const Weight* Weights::find(const std::string& name) const {
@@ -134,19 +136,19 @@ bool Weights::come_from_same_parameter(const std::string& name, const std::strin
   if (other_use.kind != UseKind::kWeight) return false;
 
   const std::string bias = uses_.bias_after(*use.node);
-  if (!bias.empty()) return bias == uses_.bias_after(*other_use.node);
+  if (!bias.empty() && !is_generated_name(bias)) return bias == uses_.bias_after(*other_use.node);
   return is_later_call(module_of(*use.node).value_or(""), module_of(*other_use.node).value_or(""));
 }
 
-/// Ties the matrix `name` to the matrix that the exporter copied it from, if there is one. Equal values are not enough
+/// Ties the weight `name` to the one that the exporter copied it from, if there is one. Equal values are not enough
 /// evidence. The original must also be an embedding table, or have kept its name, or come before its copy. Those rules
-/// also ensure that no two matrices are tied to each other.
+/// also ensure that no two weights are tied to each other.
 void Weights::find_original(const std::string& name, Weight& copy) const {
   if (uses_.of(name).kind != UseKind::kWeight) return;
   const Array& values = model_.elements(*copy.tensor);
 
   bool other_comes_first = true;
-  for (const std::string& other : matrices_) {
+  for (const std::string& other : maybe_tied_) {
     if (other == name) other_comes_first = false;
     const onnx::TensorProto& tensor = *weights_.at(other).tensor;
     if (other == name || tensor.data_type() != copy.tensor->data_type()) continue;

@@ -48,8 +48,8 @@ class Weights {
   TorchRecord record_;
   Uses uses_;
   std::map<std::string, Weight> weights_;
-  /// The names of the matrices that may be weights, in the model's order.
-  std::vector<std::string> matrices_;
+  /// The matrices and the renamed tensors that may be weights, in the model's order.
+  std::vector<std::string> maybe_tied_;
 };
 
 }  // namespace lazuli::onnx_import

@@ -7,6 +7,12 @@
 namespace lazuli::onnx_import {
 namespace {
 
+bool share_a_name(Dim a, Dim b) {
+  absl::InlinedVector<Dim, 4> of_a;
+  a.add_names_to(of_a);
+  return std::ranges::any_of(of_a, [&](Dim name) { return b.depends_on(name); });
+}
+
 bool have_same_names(Dim a, Dim b) {
   absl::InlinedVector<Dim, 4> of_a;
   absl::InlinedVector<Dim, 4> of_b;
@@ -19,6 +25,8 @@ bool have_same_names(Dim a, Dim b) {
 Dim common_size(Dim a, Dim b) {
   if (a == b || a == 1 || b == 1) return a == 1 ? b : a;
   if (a.is_fixed() || b.is_fixed()) return simpler_of(a, b);
+  // The product is for 0 beside 1, which gives 0.
+  if (!share_a_name(a, b)) return min(max(a, b), a * b);
   if (!have_same_names(a, b)) return max(a, b);
 
   // One may be that of a single element which has been sliced off, such as min(length, 1).

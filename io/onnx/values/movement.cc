@@ -1,3 +1,6 @@
+// Recurrent layers are exported with the batch on their second axis, but only a batch in front can be cut into parts.
+// So where a transpose has moved it back, these functions work on the tensor before that, and transpose their result.
+// The next transpose then cancels that one.
 #include "lazuli/io/onnx/values/movement.h"
 
 #include <algorithm>
@@ -5,6 +8,7 @@
 #include <vector>
 
 #include "lazuli/device/tensor/element.h"
+#include "lazuli/graph/basic_operations.h"
 #include "lazuli/io/onnx/values/elementwise.h"
 #include "lazuli/io/onnx/values/free_sizes.h"
 #include "lazuli/ops/ops.h"
@@ -52,10 +56,41 @@ Value joined_constants(const std::vector<Value>& parts, int axis, const Shape& s
   });
 }
 
+/// The axis after the first that is the batch, if there is exactly one and no other size depends on it.
+std::optional<int> later_batch_axis(const Shape& shape) {
+  const auto axis = static_cast<int>(std::ranges::find(shape.sizes(), kBatch) - shape.sizes().begin());
+  if (axis == 0 || axis == shape.rank() || without_axis(shape, axis).count().depends_on(kBatch)) return std::nullopt;
+  return axis;
+}
+
+/// The transpose that has moved the batch of x from the front, or else a tensor that is not valid.
+TensorRef transpose_of_batch(const Value& x) {
+  if (x.is_known() || !later_batch_axis(x.shape())) return {};
+  TensorRef tensor = x.tensor();
+  while (operation_as<Identity>(tensor) != nullptr) tensor = GraphData::input_of(tensor, 0);
+  return operation_as<Transpose>(tensor) != nullptr && GraphData::input_of(tensor, 0).shape().batched() ? tensor
+                                                                                                        : TensorRef();
+}
+
+std::optional<int> moved_batch_axis(const Value& x) {
+  return transpose_of_batch(x).valid() ? later_batch_axis(x.shape()) : std::nullopt;
+}
+
+/// Where another axis is once the batch has gone to the front.
+int behind_batch(int axis, int batch_axis) { return axis < batch_axis ? axis + 1 : axis; }
+
+Shape with_batch_first(const Shape& shape, int batch_axis) {
+  return with_axis(without_axis(shape, batch_axis), 0, kBatch);
+}
+
 }  // namespace
 
 Value reshaped(const Value& x, const Shape& shape) {
   if (x.shape() == shape) return x;
+  const std::optional<int> from = moved_batch_axis(x);
+  const std::optional<int> to = shape.batched() ? 0 : later_batch_axis(shape);
+  if (from && to && flattened_size(x.shape(), 0, *from) == flattened_size(shape, 0, *to))
+    return moved(reshaped(moved(x, *from, 0), with_batch_first(shape, *to)), 0, *to);
 
   // A shape that does not fit is left to the graph's builder, which reports the error.
   const bool folds = can_fold(x, shape) && x.shape().count() == shape.count();
@@ -68,6 +103,13 @@ Value reshaped(const Value& x, const Shape& shape) {
 Value transposed(const Value& x, const Sizes& axes) {
   if (std::ssize(axes) != x.rank()) refuse("%s needs %d axes, not %d", x.shape().to_string(), x.rank(), axes.size());
   require(resolve_axes(axes, x.shape()));
+  if (const TensorRef earlier = transpose_of_batch(x); earlier.valid()) {
+    Sizes both;
+    for (const int64_t axis : axes)
+      both.push_back(from_front(operation_as<Transpose>(earlier)->axes()[x.axis(axis)], x.shape()));
+    const Value source = x.rearranged_as(GraphData::input_of(earlier, 0));
+    return std::ranges::is_sorted(both) ? source : transposed(source, both);
+  }
 
   Sizes sizes;
   for (const int64_t axis : axes) sizes.push_back(x.size(axis).size());
@@ -87,11 +129,22 @@ Value expanded(const Value& x, const Shape& shape) {
   if (can_fold(x, result))
     return Value::tabulate(x.graph(), x.type(), result, [&](const Sizes& index) { return x.at(index); });
 
+  if (const std::optional<int> batch = later_batch_axis(result); batch && !x.shape().count().depends_on(kBatch)) {
+    Shape own = x.shape();
+    while (own.rank() < result.rank()) own = with_axis(own, 0, 1);
+    if (own[*batch] == 1)
+      return moved(expanded(reshaped(x, without_axis(own, *batch)), with_batch_first(result, *batch)), 0, *batch);
+  }
+  if (const std::optional<int> batch = moved_batch_axis(x);
+      batch && x.rank() == result.rank() && later_batch_axis(result) == batch)
+    return moved(expanded(moved(x, *batch, 0), with_batch_first(result, *batch)), 0, *batch);
   return x.rearranged_as(broadcast_to(x.tensor(), result));
 }
 
 Value sliced(const Value& x, int axis, Dim start, Dim count, int64_t step) {
   if (start == 0 && count == x.size(axis) && step == 1) return x;
+  if (const std::optional<int> batch = moved_batch_axis(x); batch && batch != axis)
+    return moved(sliced(moved(x, *batch, 0), behind_batch(axis, *batch), start, count, step), 0, *batch);
 
   // The graph's slice has no step.
   const bool folds = start.is_fixed() && can_fold(x, with_size(x.shape(), axis, count));
@@ -134,6 +187,13 @@ Value concatenated(std::span<const Value> parts, int axis) {
     for (int each = 0; each < shape.rank(); ++each)
       shape = with_size(
           shape, each, each == axis ? shape.dim(axis) + part.size(axis) : simpler_of(shape.dim(each), part.size(each)));
+  }
+
+  const std::optional<int> batch = moved_batch_axis(kept[0]);
+  if (batch && batch != axis &&
+      std::ranges::all_of(kept, [&](const Value& part) { return moved_batch_axis(part) == batch; })) {
+    for (Value& part : kept) part = moved(part, *batch, 0);
+    return moved(concatenated(kept, behind_batch(axis, *batch)), 0, *batch);
   }
 
   const auto is_known_part = [&](const Value& part) {
