@@ -13,6 +13,7 @@
 #include "lazuli/compiler/passes/fold_constants.h"
 #include "lazuli/compiler/passes/gather_sparse_terms.h"
 #include "lazuli/compiler/passes/isolate_gradient_targets.h"
+#include "lazuli/compiler/passes/join_slice_gradients.h"
 #include "lazuli/compiler/passes/multiply_quantized.h"
 #include "lazuli/compiler/passes/pool_before_activation.h"
 #include "lazuli/compiler/passes/raise_normalization.h"
@@ -59,6 +60,7 @@ constexpr auto kGraphPasses = std::to_array<GraphPass>({
     // These see the forward and backward computations, and the optimiser's update, as one graph.
     {"remove-copies", remove_copies, kOptimization},
     {"read-gradients-in-place", read_gradients_in_place, kOptimization},
+    {"join-slice-gradients", join_slice_gradients, kOptimization},
     {"sink-loop-sums", sink_loop_sums, kOptimization},
     {"fold-constants", fold_constants, kOptimization},
     {"cse", eliminate_common_subexpressions, kOptimization},

@@ -23,8 +23,10 @@ absl::InlinedVector<int, 2> loops_around(const GraphData& graph, const Node& nod
   }
   const LoopRole role = node.operation != nullptr ? node.operation->loop_role : LoopRole::kNone;
   if (role == LoopRole::kOpens) loops.push_back(graph.size());
-  if (role == LoopRole::kCloses)
-    loops.erase(std::remove(loops.begin(), loops.end(), loop_of(graph, node)), loops.end());
+  if (role == LoopRole::kCloses) {
+    const auto* const own = std::ranges::find(loops, loop_of(graph, node));
+    if (own != loops.end()) loops.erase(own);
+  }
   return loops;
 }
 

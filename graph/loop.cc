@@ -63,7 +63,7 @@ LoopBegin::LoopBegin(Dim length, bool reverse)
 absl::StatusOr<TensorType> LoopBegin::result_type(Operands inputs) const {
   if (is_less(length_, 0) || is_less(kMaxLoopSteps, length_))
     return invalid("a loop has 0 to %d steps, not %s", kMaxLoopSteps, length_.to_string());
-  const TensorType scalar = {DType::kI32, {}};
+  TensorType scalar = {DType::kI32, {}};
   if (inputs.empty() || inputs[0].type == scalar) return scalar;
   return invalid("the count must be an integer scalar, not %s", inputs[0].type.to_string());
 }
@@ -83,7 +83,7 @@ absl::StatusOr<TensorType> LoopEnd::result_type(Operands inputs) const {
     return invalid("state %d is %s, but its next value is %s", i / 2, inputs[i].type.to_string(),
                    inputs[i + 1].type.to_string());
   }
-  const TensorType scalar = {DType::kI32, {}};
+  TensorType scalar = {DType::kI32, {}};
   if (inputs.size() % 2 == 1 || inputs.back().type == scalar) return scalar;
   return invalid("the condition must be %s, not %s", scalar.to_string(), inputs.back().type.to_string());
 }

@@ -344,7 +344,8 @@ class Translator {
       const auto outer = values_.find(name);
       hidden.try_emplace(name,
                          outer == values_.end() ? std::nullopt : std::optional<std::optional<Value>>(outer->second));
-      if ((values_[name] = value)) values_[name]->name = name;
+      values_[name] = value;
+      if (value) values_[name]->name = name;
     };
     const absl::Cleanup leave = [&, loops = steps_.size()] {
       steps_.resize(loops);
@@ -375,7 +376,8 @@ class Translator {
 
   std::vector<std::optional<Value>> translate_inner_node(const onnx::NodeProto& node) {
     if (diagnostics_.has_refused(node)) throw AlreadyRefused();
-    if ((inner_work_ += kWorkOfNode) > kMaxInnerWork)
+    inner_work_ += kWorkOfNode;
+    if (inner_work_ > kMaxInnerWork)
       throw Refusal(
           absl::ResourceExhaustedError("the subgraphs expand to more than 2^17 nodes, or 2^24 known elements"));
     try {

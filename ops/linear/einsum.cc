@@ -108,6 +108,7 @@ class Einsum final : public Composite {
     const EinsumEquation equation = *EinsumEquation::parse(text_, operands);  // It has passed the shape rule.
 
     std::vector<Term> terms;
+    terms.reserve(operands.size());
     for (size_t i = 0; i < operands.size(); ++i)
       terms.push_back(with_distinct_letters({node[i], equation.inputs[i]}, equation));
     for (size_t i = 0; i < terms.size(); ++i) {

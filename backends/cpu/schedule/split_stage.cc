@@ -2,6 +2,7 @@
 // have a copy. Each worker computes a share of the output.
 #include "lazuli/backends/cpu/schedule/routine_choice.h"
 #include "lazuli/backends/cpu/schedule/stage.h"
+#include "lazuli/backends/cpu/schedule/tile_sizes.h"
 #include "lazuli/backends/host/host_backend.h"
 #include "lazuli/base/status.h"
 
@@ -16,9 +17,7 @@ class SplitStage final : public Stage {
     if (!packing) return;
     const TensorInfo& packed = plan.tensors[kernel.inputs[packing->input].tensor];
     if (packed.is_steady && packed.role == TensorRole::kExternal) steady_ = {weights.add(compiled_, plan), &compiled_};
-
-    constexpr int64_t kMaxCachedBytes = 1 << 20;
-    has_cached_weights_ = plan.is_loop_body && steady_ && packing->bytes <= kMaxCachedBytes;
+    has_cached_weights_ = steady_ && keeps_weights_cached(plan, packing->bytes);
   }
 
   absl::Status run(const Launch& launch, Workers& workers) override {
@@ -68,7 +67,6 @@ class SplitStage final : public Stage {
   PackedWeights& weights_;
   /// The packed copy, if the kernel reads steady weights.
   std::optional<PackedWeights::Use> steady_;
-  /// In a recurrent layer, each worker then keeps the same rows through the matmul and the gates, in its own cache.
   bool has_cached_weights_ = false;
 };
 

@@ -29,6 +29,15 @@ struct Footprint {
   int64_t other_tile_bytes = 0;
 };
 
+/// For one sample. A step of a loop is given whole sequences, of which it touches one element.
+int64_t bytes_touched(const Plan& plan, const Kernel& kernel, const View& view) {
+  const TensorType& type = plan.tensors[view.tensor].type;
+  if (!plan.is_loop_body || !kernel.has_formula()) return type.bytes();
+  int64_t bytes = size_of(type.dtype);
+  for (int axis = 0; axis < kernel.rank(); ++axis) bytes *= view.strides[axis] != 0 ? kernel.extents[axis] : 1;
+  return std::min(bytes, type.bytes());
+}
+
 Footprint measure(const Plan& plan, std::span<const Kernel> kernels, Region region) {
   Footprint footprint;
   std::unordered_set<int> seen;
@@ -44,7 +53,7 @@ Footprint measure(const Plan& plan, std::span<const Kernel> kernels, Region regi
         } else if (placement.region == Region::kTile || placement.region == Region::kTilePart) {
           footprint.other_tile_bytes += type.bytes();
         } else {
-          (type.shape.batched() ? footprint.arena_bytes : footprint.shared_bytes) += type.bytes();
+          (type.shape.batched() ? footprint.arena_bytes : footprint.shared_bytes) += bytes_touched(plan, kernel, view);
         }
       }
     }

@@ -25,4 +25,8 @@ struct TileSizes {
   std::vector<Size> parts;
 };
 
+/// Whether packed weights of this size stay in each worker's cache from one launch to the next. Even a few rows are
+/// then worth a share, and a worker takes the same rows through the matmul and the gates of a recurrent layer.
+inline bool keeps_weights_cached(const Plan& plan, int64_t bytes) { return plan.is_loop_body && bytes <= (1 << 20); }
+
 }  // namespace lazuli::cpu

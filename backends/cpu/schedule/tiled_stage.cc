@@ -57,8 +57,9 @@ class TiledStage final : public Stage {
     const bool is_reread = rereads_weights(launch.batch, useful_workers);
     LZ_RETURN_IF_ERROR(weights_.refresh(packed_uses_, is_reread, launch, workers, useful_workers));
 
-    const int shares = count_sample_shares(launch.batch, useful_workers);
-    if (useful_workers > 1 && is_faster_to_split_kernels(workers, launch.batch, shares)) {
+    const bool keeps_rows = has_cached_weights_ && launch.batch >= int64_t{2} * useful_workers;
+    const int shares = keeps_rows ? useful_workers : count_sample_shares(launch.batch, useful_workers);
+    if (!keeps_rows && useful_workers > 1 && is_faster_to_split_kernels(workers, launch.batch, shares)) {
       run_splitting_kernels(launch, workers);
     } else {
       run_splitting_batch(launch, workers, shares);
@@ -120,11 +121,14 @@ class TiledStage final : public Stage {
 
   void request_packed_weights() {
     std::unordered_set<int> listed;
+    int64_t bytes = 0;
     for (Step& step : steps_) {
       step.packed = weights_.add(step.compiled, plan_);
       if (step.packed == PackedWeights::kNone || !listed.insert(step.packed).second) continue;
       packed_uses_.push_back({step.packed, &step.compiled});
+      bytes += step.compiled.routine().packing(/*batch=*/1)->bytes;
     }
+    has_cached_weights_ = keeps_weights_cached(plan_, bytes);
   }
 
   // ---- Choosing how to run a batch ----
@@ -307,6 +311,7 @@ class TiledStage final : public Stage {
   TileSizes sizes_;
   std::vector<Step> steps_;
   std::vector<PackedWeights::Use> packed_uses_;
+  bool has_cached_weights_ = false;
   /// The sizes of the first two areas of a worker's memory.
   int64_t kernel_bytes_ = 0;
   int64_t sum_bytes_ = 0;

@@ -31,6 +31,7 @@ Outputs translate_if(In in) {
   const Tensors results = cond(condition.tensor(), branch(true), branch(false));
   require(GraphData::of(in.graph).failure);
   std::vector<Value> outputs;
+  outputs.reserve(results.size());
   for (size_t i = 0; i < results.size(); ++i) outputs.emplace_back(types[i], results[i]);
   return outputs;
 }
@@ -84,6 +85,7 @@ Outputs translate_scan(In in) {
   std::vector<Value> of_step;
   const auto body = [&](const ScanStep& step) {
     std::vector<Value> given;
+    given.reserve(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i)
       given.push_back(inputs[i].rearranged_as(i < state_count ? step.state[i] : step.elements[i - state_count]));
     of_step = in.get<Subgraph>("body").translate(given, step.index);
@@ -99,6 +101,7 @@ Outputs translate_scan(In in) {
   const ScanResults results = scan(state, sequences, body);
 
   std::vector<Value> outputs;
+  outputs.reserve(of_step.size());
   for (size_t i = 0; i < state_count; ++i) outputs.push_back(inputs[i].rearranged_as(results.state[i]));
   for (size_t i = 0; i < results.outputs.size(); ++i) {
     const Value stack =

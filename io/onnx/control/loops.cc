@@ -135,6 +135,7 @@ class OnnxLoop {
     if (only_counts_) return {checked(steps.tensor())};
 
     std::vector<Value> outputs;
+    outputs.reserve(initial_.size() + results.outputs.size());
     auto last = results.state.begin();
     size_t stack = 0;
     const auto next_stack = [&] {
