@@ -3,6 +3,7 @@
 #include "lazuli/compiler/partition.h"
 
 #include <algorithm>
+#include <climits>
 #include <map>
 #include <numeric>
 #include <ranges>
@@ -174,6 +175,18 @@ class Partitioner {
 
 bool needs_whole_graph(const Node& node) { return node.kind == NodeKind::kGradient || node.kind == NodeKind::kState; }
 
+/// The nodes that a run needs only if it takes a certain branch, if at all.
+std::vector<bool> find_branch_nodes(const Computation& source) {
+  const GraphData& graph = GraphData::of(source.graph);
+  std::vector<bool> is_in_branch(graph.size(), true);
+  for (const int root : source.roots) is_in_branch[root] = false;
+  for (int index = graph.size() - 1; index >= 0; --index) {
+    if (is_in_branch[index] || is_a<Choice>(graph.nodes[index])) continue;
+    for (const int input : graph.nodes[index].inputs) is_in_branch[input] = false;
+  }
+  return is_in_branch;
+}
+
 /// The level rises at each edge between a row segment and another.
 std::vector<int> levels_by_rows(const GraphData& graph, const RowNodes& nodes) {
   std::vector<int> levels(graph.size());
@@ -233,12 +246,21 @@ Partition partition_by_data(const Computation& source, std::span<const std::stri
 
 std::optional<Partition> partition_by_sizes(const Computation& source, std::span<const std::string> inputs) {
   const GraphData& graph = GraphData::of(source.graph);
-  if (std::ranges::any_of(graph.nodes, needs_whole_graph) || source.contains<LoopBegin, Choice>() ||
+  if (std::ranges::any_of(graph.nodes, needs_whole_graph) || source.contains<LoopBegin>() ||
       !graph.measurements.empty())
     return std::nullopt;
 
   RowNodes nodes(source);
+  const std::vector<bool> is_in_branch = find_branch_nodes(source);
+  for (int index = 0; index < graph.size(); ++index) {
+    if (is_in_branch[index]) nodes.rows[index].clear();
+  }
+  // A branch comes last of all, so that each segment which may take it has a copy.
   std::vector<int> levels = levels_by_rows(graph, nodes);
+  for (int index = 0; index < graph.size(); ++index) {
+    if (is_in_branch[index]) levels[index] = INT_MAX;
+  }
+
   Partition partition = Partitioner(source, inputs, std::move(nodes), std::move(levels)).run();
   int64_t planned_for_each_size = 0;
   for (const SegmentGraph& segment : partition.segments) {

@@ -7,7 +7,6 @@
 #include "lazuli/compiler/rewrite/graph_rewriter.h"
 #include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/graph/basic_operations.h"
-#include "lazuli/ops/control/sizes.h"
 #include "lazuli/ops/shape/append.h"
 #include "lazuli/ops/shape/concat.h"
 #include "lazuli/ops/shape/reshape.h"
@@ -49,8 +48,7 @@ std::map<int, Growth> find_growing_states(const GraphData& graph) {
 /// An Append has to be computed exactly once, by the segment that is given the state's memory for it.
 bool can_grow_in_place(const Computation& source) {
   const GraphData& graph = GraphData::of(source.graph);
-  return graph.measurements.empty() && !source.contains<Choice>() &&
-         std::ranges::count(graph.nodes, NodeKind::kGradient, &Node::kind) == 0;
+  return graph.measurements.empty() && std::ranges::count(graph.nodes, NodeKind::kGradient, &Node::kind) == 0;
 }
 
 }  // namespace

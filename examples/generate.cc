@@ -48,8 +48,11 @@ class Gpt2 {
         graph_.input(blocks.back() + cache, {heads_, past_, width_ / heads_});
     }
 
+    const lz::TensorRef tokens_read = graph_.input("tokens_read", {}, lz::DType::kI32);
+    graph_.set_state(tokens_read, tokens_read + graph_.constant(length_, lz::DType::kI32));
+
     // A token sees the past, and the new tokens up to itself.
-    const lz::TensorRef positions = lz::arange(graph_, length_) + graph_.constant(past_, lz::DType::kI32);
+    const lz::TensorRef positions = lz::arange(graph_, length_) + tokens_read;
     const lz::TensorRef is_seen = lz::arange(graph_, past_ + length_) <= lz::reshape(positions, {length_, 1});
     const lz::TensorRef mask = lz::where(is_seen, graph_.constant(0), -INFINITY);
 
@@ -72,7 +75,10 @@ class Gpt2 {
     for (lz::TensorRef& part : parts) part = lz::transpose(lz::reshape(part, {length_, heads_, -1}), {1, 0, 2});
     const lz::TensorRef keys = cached(name + ".keys", parts[1]);
     const lz::TensorRef values = cached(name + ".values", parts[2]);
-    const lz::TensorRef seen = lz::transpose(lz::attention(parts[0], keys, values, mask), {1, 0, 2});
+    // A single token sees all keys, and is faster without the mask.
+    const auto masked = [&] { return lz::Tensors{lz::attention(parts[0], keys, values, mask)}; };
+    const auto unmasked = [&] { return lz::Tensors{lz::attention(parts[0], keys, values)}; };
+    const lz::TensorRef seen = lz::transpose(lz::cond(graph_, length_ - 1, masked, unmasked)[0], {1, 0, 2});
     x = x + lz::affine(name + ".attn.c_proj", lz::reshape(seen, {length_, width_}), width_);
 
     const lz::TensorRef hidden = lz::affine(name + ".mlp.c_fc", lz::layer_norm(name + ".ln_2", x), 4 * width_);

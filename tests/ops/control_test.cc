@@ -82,6 +82,21 @@ TEST_CASE("only the branch that is taken is computed, and it gives the size") {
   }
 }
 
+TEST_CASE("in a graph that is cut into segments, a branch on a size is still computed only if it is taken") {
+  Graph graph;
+  const Dim length("length");
+  TensorRef x = graph.input("x", {length, 2});
+  const TensorRef twice = graph.parameter("twice", floats({2, 2}, {2, 0, 0, 2}));
+  for (int layer = 0; layer < 6; ++layer) {
+    x = matmul(relu(matmul(relu(x), twice)), twice);
+    const auto less_second = [&] { return Tensors{x - matmul(slice(x, 0, 1, 2), twice)}; };
+    x = cond(graph, length - 1, less_second, [&] { return Tensors{x / 2}; })[0];
+  }
+  graph.add_output("y", x);
+  check_values(must(on_cpu().evaluate(graph, {{"x", floats({1, 2}, {1, 2})}})).at("y"), {64, 128});
+  check_values(must(on_cpu().evaluate(graph, {{"x", floats({2, 2}, {3, 5, 1, 1})}})).at("y"), {4096, 12288, 0, 0});
+}
+
 TEST_CASE("mistakes in a loop are named") {
   const auto error_of = [](const std::function<StepResults(const ScanStep&)>& body, Dim length = 3) {
     Graph graph;

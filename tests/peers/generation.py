@@ -6,7 +6,6 @@ import logging
 import pydoc_data.topics
 import re
 import shutil
-import statistics
 import subprocess
 import sys
 import time
@@ -120,7 +119,7 @@ def main() -> bool:
     parser.add_argument("executor")
     parser.add_argument("generate")
     parser.add_argument("folder", type=Path, help="keeps the exported files")
-    parser.add_argument("--rounds", type=int, default=3, help="of which the median counts")
+    parser.add_argument("--rounds", type=int, default=5, help="of which the fastest counts")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
@@ -142,7 +141,7 @@ def main() -> bool:
             if text != tokenizer.decode(tokens):
                 sys.exit(f"The texts differ:\n{text}\n{tokenizer.decode(tokens)}")
             rounds.append((theirs, ours, with_lazuli(args.generate, published, threads, "--i8")[1], with_llama(quantized, threads)))
-        theirs, ours, narrow, llama = map(statistics.median, zip(*rounds))
+        theirs, ours, narrow, llama = map(max, zip(*rounds))
         print(f"| {threads} | {theirs:.0f} | {ours:.0f} | {ours / theirs:.2f}× | {narrow:.0f} | {narrow / ours:.2f}× | {llama:.0f} |",
               flush=True)
     return not abs(compare_perplexities(args.executor, args.folder, tokenizer)) <= 0.02
