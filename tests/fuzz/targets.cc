@@ -36,8 +36,12 @@ void compile_and_run(const Graph& graph) {
   const absl::StatusOr<Parameters> parameters = Parameters::create(graph, cpu);
   insist(parameters.ok(), "small parameters can be made");
   Arrays data;
-  for (const TensorRef& input : graph.inputs())
-    data[input.name()] = *Array::zeros(input.dtype(), at_size_2(input.shape()));
+  for (const TensorRef& input : graph.inputs()) {
+    // The other sizes of a tensor without elements may be too large.
+    const absl::StatusOr<Array> values = Array::zeros(input.dtype(), at_size_2(input.shape()));
+    if (!values.ok()) return;
+    data[input.name()] = *values;
+  }
   const auto run = [&](auto& runner, const Program& program, auto step) {
     if (program.memory_use(2).working < 1e6 && runner.bind(data).ok()) step().IgnoreError();
   };
