@@ -64,8 +64,9 @@ sanitized = for group in build test clang; do cmake/packages.sh $$group || exit;
 
 test-sanitized:
 	@$(call sanitized,$(SANITIZED),$(SANITIZE))
-	cmake --build $(SANITIZED) -j $(JOBS)
-	LAZULI_RANDOM_GRAPHS=$${LAZULI_RANDOM_GRAPHS:-50} ctest --test-dir $(SANITIZED) -j $(JOBS) --output-on-failure
+	cmake --build $(SANITIZED) -j $(JOBS) $(only_programs)
+	LAZULI_RANDOM_GRAPHS=$${LAZULI_RANDOM_GRAPHS:-50} ctest --test-dir $(SANITIZED) -j $(JOBS) --output-on-failure \
+	  --no-tests=error $(only_tests)
 
 fuzz:
 	@$(call sanitized,$(BUILD)/fuzz,address$(comma)undefined$(comma)fuzzer-no-link)
