@@ -30,6 +30,12 @@ TEST_CASE("a loop without steps may index nothing") {
   check_values(result_of(graph, {{"x", floats({0}, {})}}), {7});
 }
 
+TEST_CASE("a bias that lacks a direction is refused") {
+  check_error(imported(R"((float[3, 1, 1] x, float[1, 1, 1] w, float[0, 2] b) => (float[3, 1, 1, 1] y) {
+      y = RNN<hidden_size = 1>(x, w, w, b) })"),
+              {"RNN", "[0, 2]"});
+}
+
 TEST_CASE("no elements broadcast against one") {
   const absl::StatusOr<Graph> graph = imported("(float[1, A] a, float[1, B] b) => (float[1, C] y) { y = Add(a, b) }");
   CHECK(result_of(graph, {{"a", floats({1, 0}, {})}, {"b", floats({1, 1}, {1})}}).shape() == Shape{1, 0});

@@ -28,6 +28,8 @@ Value reindexed(const Value& x, int axis, const Value& indices) {
     return x.rearranged_as(index_select(x.tensor(), indices.tensor(), axis));
   return Value::tabulate(x.graph(), x.type(), shape, [&](Sizes index) {
     index[axis] = indices.numbers()[index[axis]].integer();
+    if (index[axis] < 0 || index[axis] >= x.fixed_size(axis))
+      refuse("%s has no position %d on axis %d", x.shape().to_string(), index[axis], axis);
     return x.at(index);
   });
 }
