@@ -8,6 +8,7 @@ DEVICE ?= cuda
 # A Python that has the packages of tests/peers/requirements.txt.
 PEERS ?= $(BUILD)/peers/bin/python
 WORKLOADS ?=
+SEED ?= 0
 # Folders of tests/, or files in them without their ending: `make test ONLY="ops backends/kernels_test"`.
 ONLY ?=
 # With the option, a static library is compiled without waiting for those that it links.
@@ -86,7 +87,7 @@ test-aarch64:
 	ctest --test-dir $(BUILD)/aarch64 -j $(JOBS) --output-on-failure -R '^(backends|ops)/'
 
 bench: all $(PEERS)
-	$(PEERS) -B tests/peers/bench.py $(BUILD)/lazuli $(WORKLOADS) --chart $(BUILD)/speed.svg
+	$(PEERS) -B tests/peers/bench.py $(BUILD)/lazuli $(WORKLOADS) --seed $(SEED) --chart $(BUILD)/speed.svg
 
 bench-scaling: all $(PEERS)
 	@cmake/packages.sh bench

@@ -1,4 +1,4 @@
-"""Time the executor beside PyTorch, torch.compile and, if installed, JAX and ONNX Runtime, on the same graph and batch.
+"""Time the executor beside PyTorch, torch.compile and, if installed, JAX, ONNX Runtime and OpenVINO, on the same graph.
 
 A training step is forward, backward and AdamW; an inference step computes the outputs. Each contender
 runs alone in a fresh process, in turn, for several rounds; its figure is the best round's median step.
@@ -24,7 +24,8 @@ from workloads import WORKLOADS
 THREADS = len(os.sched_getaffinity(0))
 # Peers run as their tuning guides advise: freed memory is kept, so they pay for no page faults.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34), "MALLOC_ARENA_MAX": "1"}
-PEERS = {"train": ["torch", "torch.compile", "jax"], "infer": ["torch", "torch.compile", "jax", "onnxruntime"]}
+PEERS = {"train": ["torch", "torch.compile", "jax"], "infer": ["torch", "torch.compile", "jax", "onnxruntime", "openvino"]}
+CPU_PEERS = ["onnxruntime", "openvino"]
 
 
 def as_cuda_graph(step: Callable[[], object]) -> Callable[[], None]:
@@ -135,8 +136,21 @@ def onnxruntime_step(doc, weights, data, mode, device):
     return lambda: session.run(None, data), lambda: None
 
 
+def openvino_step(doc: dict, weights: dict, data: dict, mode: str, device: str) -> tuple[Callable[[], object], Callable[[], None]]:
+    os.environ["CI"] = "true"  # This turns off its telemetry.
+    import openvino
+
+    # Left to itself, it computes in bf16 where the processor has that.
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": THREADS}
+    with tempfile.TemporaryDirectory() as folder:
+        data = export_onnx(doc, weights, data, f"{folder}/model.onnx")
+        request = openvino.Core().compile_model(f"{folder}/model.onnx", "CPU", settings).create_infer_request()
+    return lambda: request.infer(data, share_inputs=True, share_outputs=True), lambda: None
+
+
 PEER_STEPS = {"torch": torch_step, "torch.cudagraph": partial(torch_step, graphed=True),
-              "torch.compile": partial(torch_step, compiled=True), "jax": jax_step, "onnxruntime": onnxruntime_step}
+              "torch.compile": partial(torch_step, compiled=True), "jax": jax_step, "onnxruntime": onnxruntime_step,
+              "openvino": openvino_step}
 
 
 def time_peer(peer, folder, mode, device):
@@ -184,7 +198,7 @@ def race(executor, mode, graph, data, device="cpu", rounds=2):
         save_workload(folder, graph, data)
         peer_device = "cuda" if device.startswith("cuda") else "cpu"
         installed = [p for p in PEERS[mode] if importlib.util.find_spec(p.split(".")[0])]
-        peers = [p for p in installed if peer_device == "cpu" or p != "onnxruntime"]
+        peers = [p for p in installed if peer_device == "cpu" or p not in CPU_PEERS]
         if "stm_threats" in data and "jax" in peers:  # On this net JAX needs more than 24 GB.
             peers.remove("jax")
         peers += ["torch.cudagraph"] if peer_device == "cuda" and "torch" in peers else []
