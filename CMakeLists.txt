@@ -30,6 +30,13 @@ lazuli_folder(ops USES lazuli_graph)
 lazuli_folder(compiler USES lazuli_ops)
 lazuli_folder(backends EXCEPT "/(conformance|gpu|cuda|opencl)/" USES lazuli_device
               PRIVATELY $<BUILD_INTERFACE:hwy::hwy> Threads::Threads)
+# On x86, GCC leaves a function such as exp as one long chain, where these flags interleave those of several vectors.
+set_property(SOURCE backends/cpu/simd/attention.cc backends/cpu/simd/doubles.cc backends/cpu/simd/elementwise.cc APPEND
+             PROPERTY COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+# It also clears a struct of a hundred bytes with `rep stos`, which takes as long to start as a small kernel to run.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_compile_options(lazuli_backends PRIVATE -mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign)
+endif()
 lazuli_folder(io EXCEPT "/onnx/" USES lazuli_compiler PRIVATELY $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
               PkgConfig::lazuli_xxhash PkgConfig::lazuli_zip PkgConfig::lazuli_compression lazuli_csv)
 lazuli_folder(train EXCEPT "_transport.cc$" USES lazuli_io PRIVATELY PkgConfig::lazuli_xxhash Threads::Threads)

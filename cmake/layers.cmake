@@ -13,7 +13,7 @@ set(layers
     compiler/rewrite compiler/passes compiler
     backends/host backends/reference backends/conformance backends/plugin
     backends/cpu/simd backends/cpu/runtime backends/cpu/elementwise backends/cpu/gemm backends/cpu/conv
-    backends/cpu/sparse backends/cpu/schedule backends/cpu/tables backends/cpu backends
+    backends/cpu/attention backends/cpu/sparse backends/cpu/schedule backends/cpu/tables backends/cpu backends
     backends/gpu/runtime backends/gpu/codegen backends/gpu backends/cuda backends/opencl
     io/files io/arrays io/tables io io/onnx/values io/onnx/model io/onnx/operators io/onnx/layers
     io/onnx/control io/onnx

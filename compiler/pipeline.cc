@@ -4,7 +4,6 @@
 
 #include "lazuli/base/status.h"
 #include "lazuli/compiler/outline_loops.h"
-#include "lazuli/compiler/passes/block_attention.h"
 #include "lazuli/compiler/passes/correct_centering.h"
 #include "lazuli/compiler/passes/decompose_attention.h"
 #include "lazuli/compiler/passes/decompose_composites.h"
@@ -16,6 +15,7 @@
 #include "lazuli/compiler/passes/join_slice_gradients.h"
 #include "lazuli/compiler/passes/multiply_quantized.h"
 #include "lazuli/compiler/passes/pool_before_activation.h"
+#include "lazuli/compiler/passes/raise_attention.h"
 #include "lazuli/compiler/passes/raise_normalization.h"
 #include "lazuli/compiler/passes/read_gradients_in_place.h"
 #include "lazuli/compiler/passes/remove_copies.h"
@@ -24,6 +24,7 @@
 #include "lazuli/compiler/passes/sink_loop_sums.h"
 #include "lazuli/compiler/passes/sink_transposes.h"
 #include "lazuli/compiler/passes/stack_branches.h"
+#include "lazuli/compiler/passes/sum_embeddings.h"
 #include "lazuli/compiler/passes/widen_narrow_types.h"
 
 namespace lazuli {
@@ -49,11 +50,12 @@ constexpr auto kGraphPasses = std::to_array<GraphPass>({
     // These see the forward computation alone, so that the gradient of what they build comes with it.
     {"correct-centering", correct_centering, kAlways},
     {"raise-normalization", raise_normalization, kAlways},
+    {"sum-embeddings", sum_embeddings, kOptimization},
     {"gather-sparse-terms", gather_sparse_terms, kOptimization},
     {"stack-branches", stack_branches, kOptimization},
     {"sample-columns", sample_columns, kOptimization},
-    {"block-attention", block_attention, kOptimization},
     {"decompose-attention", decompose_attention, kAlways},
+    {"raise-attention", raise_attention, kOptimization},
     {"sink-transposes", sink_transposes, kOptimization},
     {"expand-gradients", expand_gradients, kAlways},
 

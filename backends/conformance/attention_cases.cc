@@ -54,11 +54,11 @@ Case attention_case(const AttentionForm& form, bool backward) {
     const Operand statistics = recorder.temporary({t[y].type.dtype, attention_statistics_shape(t[y].shape())});
     const AttentionOperands operands = {t[0], t[1],      t[2], has_mask ? std::optional(t[3]) : std::nullopt,
                                         t[y], statistics};
-    Recording::of(recorder).record(make_attention(operands, causal, kAttentionScale));
+    Recording::of(recorder).record(make_attention(operands, {causal, kAttentionScale}));
     if (!backward) return;
 
     const AttentionGradients gradients = {t[y + 1], t[y + 2], t[y + 3], t[y + 4]};
-    Recording::of(recorder).record(make_attention_backward(operands, gradients, causal, kAttentionScale));
+    Recording::of(recorder).record(make_attention_backward(operands, gradients, {causal, kAttentionScale}));
   };
   return made;
 }

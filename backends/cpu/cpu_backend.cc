@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "lazuli/backends/cpu/attention/routines.h"
 #include "lazuli/backends/cpu/conv/convolution_method.h"
+#include "lazuli/backends/cpu/conv/routines.h"
 #include "lazuli/backends/cpu/executable.h"
 #include "lazuli/base/platform/thread_count.h"
 #include "lazuli/base/status.h"
@@ -17,10 +19,12 @@ constexpr int64_t kPrivateSumBudget = int64_t{16} << 20;
 constexpr int64_t kTiledTableBytes = int64_t{8} << 20;
 
 Limits cpu_limits(const Primitives& simd, int threads) {
-  const auto has_method = [lanes = simd.lanes](const Kernel& convolution) {
-    return choose_convolution_method(convolution, lanes).has_value();
+  const auto has_method = [lanes = simd.lanes](const Kernel& kernel) {
+    if (kernel.attention) return suits_attention_routines(kernel);
+    return kernel.convolution ? choose_convolution_method(kernel, lanes).has_value() : is_pool(kernel, lanes);
   };
-  return {.kernels = kBasicKernels | kConvolutionKernels | kGroupedMatmulKernel | kBlockScaledMatmulKernel,
+  return {.kernels = kBasicKernels | kConvolutionKernels | kAttentionKernels | kGroupedMatmulKernel |
+                     kBlockScaledMatmulKernel | kMaxPoolBackwardKernel,
           .layouts = Limits().layouts | (simd.bf16_gemm.multiply != nullptr ? LZ_BIT(LZ_BF16_MATMUL) : 0),
           .tiles = true,
           .skips_guarded_kernels = true,
@@ -32,6 +36,7 @@ Limits cpu_limits(const Primitives& simd, int threads) {
           .multiplies_bytes = true,
           .packs_weights = true,
           .computes_rows_on_demand = true,
+          .has_plain_attention = true,
           .supports = has_method};
 }
 

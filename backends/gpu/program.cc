@@ -33,6 +33,7 @@ Routine routine_for(const lz_kernel& kernel, const Geometry& geometry) {
     case KernelKind::kConvolutionBackwardFilter:
     case KernelKind::kGroupedMatmul:
     case KernelKind::kBlockScaledMatmul:
+    case KernelKind::kMaxPoolBackward:
     case KernelKind::kHost:
     case KernelKind::kAttention:
     case KernelKind::kAttentionBackward: break;

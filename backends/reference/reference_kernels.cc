@@ -231,6 +231,7 @@ std::optional<Fault> run_kernel(const Kernel& kernel, const Plan& plan, const La
     case KernelKind::kGather: run.gather(); break;
     case KernelKind::kGroupedMatmul:
     case KernelKind::kBlockScaledMatmul:
+    case KernelKind::kMaxPoolBackward:
     case KernelKind::kHost: break;  // These are not declared.
     case KernelKind::kCheckIndices:
     case KernelKind::kCheckFinite: return run.check();

@@ -1,6 +1,7 @@
 #include "lazuli/compiler/passes/correct_centering.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "lazuli/compiler/rewrite/operation_patterns.h"
 #include "lazuli/device/tensor/shape_rules.h"
@@ -23,7 +24,11 @@ bool broadcasts_back(const TensorRef& average) {
 TensorRef subtract_exact_mean(const TensorRef& x, const TensorRef& rough_mean) {
   const auto difference = [](const Point& point) { return point[0] - point[1]; };
   const TensorRef offsets = add_detached("Offsets", {}, x.dtype(), {x, rough_mean}, difference);
-  return centered(x, rough_mean, /*error=*/with_inputs(rough_mean, {offsets}));
+
+  // If the values include an infinity, the error is NaN, and there is nothing to correct.
+  const auto if_finite = [](const Point& point) { return where(abs(point[0]) < INFINITY, point[0], 0); };
+  return centered(x, rough_mean,
+                  add_detached("IfFinite", {}, x.dtype(), {with_inputs(rough_mean, {offsets})}, if_finite));
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 //
 //   m = mean x                        m = mean x
 //   y = sub x, m              =>      d = Offsets x, m
-//                                     e = mean d
+//                                     e = IfFinite (mean d)
 //                                     y = Centered x, m, e
 //
 // It is for accuracy, so it also runs without optimisation.

@@ -2,20 +2,20 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
-#include "lazuli/compiler/passes/query_blocks.h"
+#include "lazuli/compiler/rewrite/derivative_needs.h"
 #include "lazuli/compiler/rewrite/graph_rewriter.h"
 #include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/ops/nn/attention_operation.h"
 #include "lazuli/ops/nn/hidden_values.h"
 #include "lazuli/ops/ops.h"
+#include "lazuli/ops/shape/matrix_transpose.h"
 #include "lazuli/ops/shape/positions.h"
 
 namespace lazuli {
 namespace {
 
-/// The tensors of one attention, or of one block of its queries. The last three are not valid where they do not apply.
+/// The tensors of one attention. The last three are not valid where they do not apply.
 struct AttentionTensors {
   TensorRef q;
   TensorRef k;
@@ -35,24 +35,14 @@ struct AttentionTensors {
     return where(positions(q.graph(), {keys()}) <= last_keys, scores, -INFINITY);
   }
 
-  /// Those for the queries [start, stop), with only the keys that those can see.
-  AttentionTensors block(int64_t start, int64_t stop) const {
-    const int64_t visible_keys = is_causal() ? std::min(stop, keys()) : keys();
-    return {.q = block_of(q, -2, start, stop),
-            .k = block_of(k, -2, 0, visible_keys),
-            .v = block_of(v, -2, 0, visible_keys),
-            .mask = block_of(block_of(mask, -2, start, stop), -1, 0, visible_keys),
-            .last_keys = block_of(last_keys, -2, start, stop),
-            .finite_v = block_of(finite_v, -2, 0, visible_keys)};
+  /// Causal attention never sees the keys that come after the last query.
+  void drop_keys_after_last_query() {
+    if (keys() <= queries()) return;
+    if (mask.valid() && last_size(mask.shape()) > 1) mask = slice(mask, -1, 0, queries());
+    k = slice(k, -2, 0, queries());
+    v = slice(v, -2, 0, queries());
   }
 };
-
-TensorRef with_last_axes_swapped(const TensorRef& x) {
-  std::vector<int64_t> axes(x.shape().rank());
-  std::iota(axes.begin(), axes.end(), 0);
-  if (x.valid()) std::swap(axes[axes.size() - 2], axes.back());
-  return transpose(x, axes);
-}
 
 /// Keys or values, with zeros for those that `mask` hides from every query. A weight of 0 would not silence a NaN.
 TensorRef without_hidden(const TensorRef& rows, TensorRef mask) {
@@ -72,26 +62,13 @@ TensorRef attend(const AttentionTensors& in) {
   return in.finite_v.valid() ? weigh_finite_values(weights, in.finite_v, in.v) : matmul(weights, in.v);
 }
 
-TensorRef attend_in_blocks(const AttentionTensors& whole, const CompileMode& mode) {
-  const int64_t queries = whole.queries();
-  const int64_t block_size = query_block_size(mode, queries, whole.keys(), whole.is_causal());
-  if (block_size == queries) return attend(whole);
-
-  std::vector<TensorRef> blocks;
-  for (int64_t start = 0; start < queries; start += block_size) {
-    blocks.push_back(attend(whole.block(start, std::min(start + block_size, queries))));
-  }
-  return concat(blocks, -2);
-}
-
-TensorRef decomposed_attention(const TensorRef& node, bool is_differentiated, const CompileMode& mode) {
-  const bool causal = operation_as<Attention>(node)->causal();
+TensorRef decomposed_attention(const TensorRef& node, bool is_differentiated) {
+  const bool causal = operation_as<Attention>(node)->settings().causal;
   const std::vector<TensorRef> inputs = inputs_of(node);
   AttentionTensors whole = {inputs[0], inputs[1], inputs[2], inputs.size() > 3 ? inputs[3] : TensorRef()};
   if (causal) {
-    // Taking all queries as one block drops the keys that come after the last of them.
     whole.last_keys = positions(whole.q.graph(), {whole.queries(), 1});
-    whole = whole.block(0, whole.queries());
+    whole.drop_keys_after_last_query();
   }
 
   // `hiding` is -inf wherever the mask or causality hides a key. If the mask is the same for all queries, the last
@@ -107,68 +84,23 @@ TensorRef decomposed_attention(const TensorRef& node, bool is_differentiated, co
   if (!whole.k.valid() || !whole.v.valid()) return {};  // The graph has the error.
 
   const bool queries_see_different_keys = causal || mask_varies;
-  if (!queries_see_different_keys) return attend_in_blocks(whole, mode);
+  if (!queries_see_different_keys) return attend(whole);
 
   whole.finite_v = finite_values(whole.v);
-  const TensorRef weighed = attend_in_blocks(whole, mode);
+  const TensorRef weighed = attend(whole);
   return with_other_values(weighed, whole.v, mask_varies ? last_key_not_finite(whole.v, hiding) : whole.last_keys);
-}
-
-/// What the gradient nodes of a computation may ask of each node. It errs on the side of asking more.
-class DerivativeNeeds {
- public:
-  explicit DerivativeNeeds(const Computation& source) {
-    const GraphData& graph = GraphData::of(source.graph);
-    const std::vector<int> uses = source.count_uses();
-    orders_.resize(graph.size());
-    depends_on_target_.resize(graph.size());
-
-    // A gradient node differentiates its first input, and all that this depends on, once more than it is itself.
-    for (int index = graph.size() - 1; index >= 0; --index) {
-      const Node& node = graph.nodes[index];
-      if (uses[index] == 0) continue;
-      for (const int input : node.inputs) orders_[input] = std::max(orders_[input], orders_[index]);
-      if (node.kind != NodeKind::kGradient) continue;
-      orders_[node.inputs[0]] = std::max(orders_[node.inputs[0]], orders_[index] + 1);
-      depends_on_target_[node.inputs[1]] = true;
-    }
-
-    for (int index = 0; index < graph.size(); ++index) {
-      const Node& node = graph.nodes[index];
-      const bool passes_gradients = is_float(node.type.dtype) || is_tuple(node);
-      for (const int input : node.inputs) {
-        if (passes_gradients && depends_on_target_[input]) depends_on_target_[index] = true;
-      }
-    }
-  }
-
-  /// The highest order of derivative that is taken through `node`.
-  int order(int node) const { return orders_[node]; }
-  /// Whether `node` is, or depends on, a tensor that a gradient is taken by.
-  bool depends_on_target(int node) const { return depends_on_target_[node]; }
-
- private:
-  std::vector<int> orders_;
-  std::vector<bool> depends_on_target_;
-};
-
-/// Whether the device's kernels serve the attention that is node `index` of `graph`.
-bool can_stay_whole(const GraphData& graph, int index, const DerivativeNeeds& needs, const Limits& limits) {
-  const Node& node = graph.nodes[index];
-  const Attention& attention = *operation_as<Attention>(node);
-  if (!limits.takes(attention.forward_kernel(graph.operands(node)))) return false;
-  if (needs.order(index) == 0) return true;
-
-  const bool needs_mask_gradient = node.inputs.size() > 3 && needs.depends_on_target(node.inputs[3]);
-  return needs.order(index) == 1 && !needs_mask_gradient &&
-         limits.takes(attention.backward_kernel(graph.operands(node)));
 }
 
 }  // namespace
 
-TensorRef decompose_if_attention(const TensorRef& node, const CompileMode& mode) {
+bool has_kernels_for(const Attention& attention, Operands inputs, int order, const Limits& limits) {
+  if (order > 1 || !limits.takes(attention.forward_kernel(inputs))) return false;
+  return order == 0 || limits.takes(attention.backward_kernel(inputs));
+}
+
+TensorRef decompose_if_attention(const TensorRef& node) {
   if (operation_as<Attention>(node) == nullptr) return {};
-  return decomposed_attention(node, /*is_differentiated=*/true, mode);
+  return decomposed_attention(node, /*is_differentiated=*/true);
 }
 
 absl::StatusOr<Computation> decompose_attention(const Computation& source, const CompileMode& mode) {
@@ -181,9 +113,14 @@ absl::StatusOr<Computation> decompose_attention(const Computation& source, const
     if (attention == nullptr) return TensorRef();
 
     const int index = rewriter.current_source_node();
-    if (!can_stay_whole(GraphData::of(source.graph), index, needs, mode.limits))
-      return decomposed_attention(node, needs.order(index) > 0, mode);
-    return needs.order(index) == 0 ? TensorRef() : differentiable_attention(inputs_of(node), attention->causal());
+    const GraphData& graph = GraphData::of(source.graph);
+    const Node& original = graph.nodes[index];
+    const int order = needs.order(index);
+    const bool needs_mask_gradient =
+        order > 0 && original.inputs.size() > 3 && needs.depends_on_target(original.inputs[3]);
+    if (needs_mask_gradient || !has_kernels_for(*attention, graph.operands(original), order, mode.limits))
+      return decomposed_attention(node, /*is_differentiated=*/order > 0);
+    return order == 0 ? TensorRef() : differentiable_attention(inputs_of(node), attention->settings());
   });
 }
 

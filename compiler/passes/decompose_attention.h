@@ -4,8 +4,7 @@
 //                                     w = Softmax (s / √depth, masked)
 //                                     y = Matmul w, v
 //
-// Where query_blocks.h says so, it takes the queries in blocks, and a causal block leaves out the keys that it cannot
-// see. ops/nn/hidden_values.h keeps values that are not finite from the queries that cannot see them.
+// ops/nn/hidden_values.h keeps values that are not finite from the queries that cannot see them.
 //
 // An attention stays whole if the device takes its kernel. If it is differentiated, the device has to take the backward
 // kernel too, and only first derivatives by q, k and v may be needed. It then keeps what the backward kernel reads:
@@ -16,12 +15,16 @@
 #include <absl/status/statusor.h>
 
 #include "lazuli/compiler/rewrite/computation.h"
+#include "lazuli/ops/nn/attention_operation.h"
 
 namespace lazuli {
 
 absl::StatusOr<Computation> decompose_attention(const Computation& source, const CompileMode& mode);
 
 /// The decomposition of one node, whatever kernels the device has. It is not valid unless that is an Attention.
-TensorRef decompose_if_attention(const TensorRef& node, const CompileMode& mode);
+TensorRef decompose_if_attention(const TensorRef& node);
+
+/// Whether the device's kernels compute `attention` of `inputs`, and its derivatives by q, k and v up to this order.
+bool has_kernels_for(const Attention& attention, Operands inputs, int order, const Limits& limits);
 
 }  // namespace lazuli

@@ -36,7 +36,7 @@ class GradientExpansion {
   TensorRef expand_new_node(const TensorRef& node) {
     if (GraphData::node_behind(node).kind == NodeKind::kGradient) return expand_if_gradient(node);
     const TensorRef decomposed = decompose_if_composite(node, mode_);
-    return decomposed.valid() ? decomposed : decompose_if_attention(node, mode_);
+    return decomposed.valid() ? decomposed : decompose_if_attention(node);
   }
 
   TensorRef expand_if_gradient(const TensorRef& node) {

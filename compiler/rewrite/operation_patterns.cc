@@ -3,6 +3,7 @@
 #include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/graph/basic_operations.h"
 #include "lazuli/ops/elementwise/binary.h"
+#include "lazuli/ops/elementwise/compare_operations.h"
 #include "lazuli/ops/elementwise/unary.h"
 #include "lazuli/ops/linear/matmul.h"
 #include "lazuli/ops/reduction/reduce.h"
@@ -26,6 +27,11 @@ Pattern sub(const Pattern& a, const Pattern& b) { return operation<Binary>(Binar
 Pattern div(const Pattern& a, const Pattern& b) { return operation<Binary>(BinaryKind::kDiv, {a, b}); }
 Pattern sqrt(const Pattern& x) { return operation<Unary>(UnaryKind::kSqrt, {x}); }
 Pattern matmul(const Pattern& a, const Pattern& b) { return operation<Matmul>({a, b}); }
+Pattern equal(const Pattern& a, const Pattern& b) { return operation<Compare>("equal", {a, b}); }
+Pattern not_equal(const Pattern& a, const Pattern& b) { return operation<Compare>("not_equal", {a, b}); }
+Pattern where(const Pattern& condition, const Pattern& then, const Pattern& otherwise) {
+  return operation<Where>({condition, then, otherwise});
+}
 
 Pattern square(const Pattern& x) {
   const auto has_equal_inputs = [](const TensorRef& product) {

@@ -14,6 +14,9 @@ Pattern sub(const Pattern& a, const Pattern& b);
 Pattern div(const Pattern& a, const Pattern& b);
 Pattern sqrt(const Pattern& x);
 Pattern matmul(const Pattern& a, const Pattern& b);
+Pattern equal(const Pattern& a, const Pattern& b);
+Pattern not_equal(const Pattern& a, const Pattern& b);
+Pattern where(const Pattern& condition, const Pattern& then, const Pattern& otherwise);
 
 /// square(x), x * x or pow(x, 2).
 Pattern square(const Pattern& x);

@@ -1,5 +1,6 @@
 #include "lazuli/device/kernel/attention.h"
 
+#include <cmath>
 #include <utility>
 #include <vector>
 
@@ -27,13 +28,16 @@ class AttentionKernelBuilder {
   }
 
   /// The kernel whose inputs are q, k and v, then `further_inputs`, and last the mask.
-  Kernel build(const std::vector<View>& further_inputs, std::vector<View> outputs, bool causal, double scale) const {
+  Kernel build(const std::vector<View>& further_inputs, std::vector<View> outputs,
+               const AttentionSettings& settings) const {
     Kernel kernel = kernel_;
     kernel.inputs = {like_q(tensors_.q), like_k(tensors_.k), like_v(tensors_.v)};
     kernel.inputs.insert(kernel.inputs.end(), further_inputs.begin(), further_inputs.end());
     if (tensors_.mask) kernel.inputs.push_back(mask());
     kernel.outputs = std::move(outputs);
-    kernel.attention = {.causal = causal, .has_mask = tensors_.mask.has_value(), .scale = scale};
+    const double scale = settings.scale.value_or(1 / std::sqrt(static_cast<double>(tensors_.q.shape()[-1])));
+    kernel.attention = {.causal = settings.causal, .has_mask = tensors_.mask.has_value(), .scale = scale};
+    kernel.attention_rule = settings.rule;
     return kernel;
   }
 
@@ -70,17 +74,17 @@ class AttentionKernelBuilder {
 
 Shape attention_statistics_shape(const Shape& y) { return with_size(y, y.rank() - 1, 2); }
 
-Kernel make_attention(const AttentionOperands& tensors, bool causal, double scale) {
+Kernel make_attention(const AttentionOperands& tensors, const AttentionSettings& settings) {
   const AttentionKernelBuilder builder(KernelKind::kAttention, tensors);
-  return builder.build({}, {builder.like_y(tensors.y), builder.statistics()}, causal, scale);
+  return builder.build({}, {builder.like_y(tensors.y), builder.statistics()}, settings);
 }
 
-Kernel make_attention_backward(const AttentionOperands& tensors, const AttentionGradients& gradients, bool causal,
-                               double scale) {
+Kernel make_attention_backward(const AttentionOperands& tensors, const AttentionGradients& gradients,
+                               const AttentionSettings& settings) {
   const AttentionKernelBuilder builder(KernelKind::kAttentionBackward, tensors);
   const std::vector inputs = {builder.like_y(tensors.y), builder.statistics(), builder.like_y(gradients.y)};
   const std::vector outputs = {builder.like_q(gradients.q), builder.like_k(gradients.k), builder.like_v(gradients.v)};
-  return builder.build(inputs, outputs, causal, scale);
+  return builder.build(inputs, outputs, settings);
 }
 
 }  // namespace lazuli

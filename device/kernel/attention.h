@@ -35,13 +35,20 @@ struct AttentionGradients {
   Operand v;
 };
 
+struct AttentionSettings {
+  bool causal = false;
+  /// It is above 0. The default is 1 / √depth.
+  std::optional<double> scale;
+  AttentionRule rule = AttentionRule::kHidesKeys;
+};
+
 /// The shape of the statistics that go with the result `y`.
 Shape attention_statistics_shape(const Shape& y);
 
 /// The kernel that writes `y` and `statistics`.
-Kernel make_attention(const AttentionOperands& tensors, bool causal, double scale);
+Kernel make_attention(const AttentionOperands& tensors, const AttentionSettings& settings);
 /// The kernel that writes the gradients by q, k and v, given that by `y`.
-Kernel make_attention_backward(const AttentionOperands& tensors, const AttentionGradients& gradients, bool causal,
-                               double scale);
+Kernel make_attention_backward(const AttentionOperands& tensors, const AttentionGradients& gradients,
+                               const AttentionSettings& settings);
 
 }  // namespace lazuli

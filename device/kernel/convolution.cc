@@ -2,9 +2,34 @@
 
 #include <algorithm>
 
+#include "lazuli/device/kernel/recording.h"
 #include "lazuli/device/tensor/shape_rules.h"
 
 namespace lazuli {
+namespace {
+
+/// Records zeros in the border of `padded`, and maybe in its interior too.
+void clear_border(Recorder& recorder, const Operand& padded, const Sizes& before, const Sizes& after) {
+  const Shape& shape = padded.shape();
+  const auto clear = [&](const Shape& part, int64_t offset) {
+    recorder.map(part, {}, dense_view(padded, offset), [](auto) { return Scalar(0); });
+  };
+
+  // A kernel for each side pays where kernels are cheap to start, for a large image whose pixels fill vectors.
+  constexpr int64_t kMinChannels = 16;
+  constexpr int64_t kMinElements = 8192;
+  const bool is_large = last_size(shape) >= kMinChannels && without_axis(shape, 0).elements() >= kMinElements;
+  if (!is_large || !Recording::of(recorder).limits().tiles) return clear(shape, 0);
+
+  const Sizes steps = dense_strides(shape);
+  for (int i = 0; i < std::ssize(before); ++i) {
+    const int axis = 1 + i;
+    if (before[i] > 0) clear(with_size(shape, axis, before[i]), 0);
+    if (after[i] > 0) clear(with_size(shape, axis, after[i]), (shape[axis] - after[i]) * steps[axis]);
+  }
+}
+
+}  // namespace
 
 KernelKind convolution_kind(ConvolutionRole result) {
   if (result == ConvolutionRole::kInput) return KernelKind::kConvolutionBackwardData;
@@ -121,8 +146,8 @@ Operand with_zero_padding(Recorder& recorder, const Operand& images, const Sizes
   int64_t corner = 0;
   for (size_t i = 0; i < before.size(); ++i) corner += before[i] * steps[1 + i];
 
+  clear_border(recorder, padded, before, after);
   // The copy is an ordinary map, so it usually fuses with whatever computes the images.
-  recorder.map(padded.shape(), {}, dense_view(padded), [](auto) { return Scalar(0); });
   recorder.copy(images.shape(), dense_view(images), dense_view(padded, corner));
   return padded;
 }

@@ -26,6 +26,7 @@ const char* name_of(KernelKind kind) {
     case KernelKind::kAttentionBackward: return "attention_backward";
     case KernelKind::kGroupedMatmul: return "grouped_matmul";
     case KernelKind::kBlockScaledMatmul: return "block_scaled_matmul";
+    case KernelKind::kMaxPoolBackward: return "max_pool_backward";
     case KernelKind::kHost: return "host";
   }
   // clang-format on

@@ -40,6 +40,10 @@ enum class KernelKind : uint8_t {
   /// either. It runs over [rows, columns, blocks, block size], with the inputs (a, weights, scales), and sums their
   /// product along the last two axes into the output. All four are dense.
   kBlockScaledMatmul,
+  /// The gradient of a max pool in f32, which is not in plugin.h either. Its inputs are (x, maxima, their gradient),
+  /// and the last two stand still along the axes of a window. The first element of each window that equals its maximum,
+  /// or is NaN, takes the gradient, and the others take 0. The output does not accumulate.
+  kMaxPoolBackward,
   /// Its step is one of host_operations.h. It has no axes, and no back end is given it.
   kHost,
 };
@@ -48,6 +52,16 @@ enum class KernelKind : uint8_t {
 const char* name_of(KernelKind kind);
 
 inline constexpr int kMaxKernelAxes = LZ_MAX_AXES;
+
+/// What attention makes of masks, and of values that are not finite. Only a back end that declares
+/// Limits::has_plain_attention is given any but the first.
+enum class AttentionRule : uint8_t {
+  kHidesKeys,  ///< As lz_attention says.
+  /// The others are the plain formula softmax(scale * q kᵀ + mask) v, in which a weight of 0 silences no NaN.
+  kPlain,
+  kPlainZeroIfEmpty,  ///< A query whose scores are all -inf has weights of 0.
+  kPlainZeroIfNan,    ///< A weight that is NaN becomes 0 after the softmax.
+};
 
 /// Loops over a domain, and views of tensors along them.
 struct Kernel {
@@ -70,6 +84,7 @@ struct Kernel {
   std::optional<lz_gemm> gemm;
   std::optional<lz_convolution> convolution;
   std::optional<lz_attention> attention;
+  AttentionRule attention_rule = AttentionRule::kHidesKeys;
 
   /// Makes this a fallback for rare values: an i32 tensor among the inputs, with one flag in all or one a sample. The
   /// output is used only where the flag is set, so a back end may skip the rest and leave that output unwritten.
@@ -95,6 +110,8 @@ struct Kernel {
   }
   /// Whether it sums the products of its first two inputs, and its formula reads that sum as Opcode::kProduct.
   bool is_contraction() const { return kind == KernelKind::kMatmul || convolution.has_value(); }
+  /// Whether a back end that declares its kind may still decline it.
+  bool needs_consent() const { return convolution || attention || kind == KernelKind::kMaxPoolBackward; }
   bool is_check() const { return kind == KernelKind::kCheckIndices || kind == KernelKind::kCheckFinite; }
   bool uses(DType dtype) const;
   bool uses_64_bits() const { return uses(DType::kF64) || uses(DType::kI64); }

@@ -22,6 +22,7 @@ inline constexpr uint64_t kConvolutionKernels =
 inline constexpr uint64_t kAttentionKernels = LZ_BIT(LZ_ATTENTION) | LZ_BIT(LZ_ATTENTION_BACKWARD);
 inline constexpr uint64_t kGroupedMatmulKernel = LZ_BIT(static_cast<int>(KernelKind::kGroupedMatmul));
 inline constexpr uint64_t kBlockScaledMatmulKernel = LZ_BIT(static_cast<int>(KernelKind::kBlockScaledMatmul));
+inline constexpr uint64_t kMaxPoolBackwardKernel = LZ_BIT(static_cast<int>(KernelKind::kMaxPoolBackward));
 
 /// Weights from this size on are not copied without need: they are used in a mapped file, and transposed only by
 /// packing.
@@ -61,9 +62,11 @@ struct Limits {
   bool packs_weights = false;
   /// Whether it can do without memory for tables and their gradients, as Region::kOnDemand describes.
   bool computes_rows_on_demand = false;
+  /// Whether its attention kernels follow every AttentionRule.
+  bool has_plain_attention = false;
   /// For the message that says what it lacks.
   std::string device = "this device";
-  /// Whether it takes one convolution or attention kernel of a kind that it has, as lz_device_info::supports says.
+  /// Whether it takes one kernel that Kernel::needs_consent, as lz_device_info::supports says.
   /// It may call the back end, which therefore has to outlive these limits.
   std::function<bool(const Kernel&)> supports;
 
@@ -82,7 +85,7 @@ struct Limits {
   }
   /// Whether the back end has the kind of `kernel`, and does not decline this one.
   bool takes(const Kernel& kernel) const {
-    const bool may_decline = supports && (kernel.convolution || kernel.attention);
+    const bool may_decline = supports && kernel.needs_consent();
     return has(kernel.kind) && (!may_decline || supports(kernel));
   }
 };

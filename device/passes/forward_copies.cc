@@ -77,6 +77,15 @@ bool copy_pays_off(const Kernel& copy, const View& composed, const Kernel& reade
   return composed.strides.back() > 1;
 }
 
+/// Whether a kernel has to read `view` element by element, since no axis has a run of adjacent ones.
+bool is_scattered(const View& view, const Kernel& kernel) {
+  constexpr int64_t kMinRun = 8;
+  for (int axis = 0; axis < kernel.rank(); ++axis) {
+    if (view.strides[axis] == 1 && kernel.extents[axis] >= kMinRun) return false;
+  }
+  return kernel.rank() > 0 && view.strides.back() > 1 && kernel.extents.back() >= kMinRun;
+}
+
 /// A map whose views are all dense computes the same over any domain of its size. If it reads a copy that repeats its
 /// source, and the domains are too different for compose_views, it takes the copy's domain.
 void adopt_domain_of_repeat(Kernel& reader, const Kernel& copy) {
@@ -110,7 +119,7 @@ bool has_convolution_form(const Kernel& kernel) {
   return true;
 }
 
-/// Whether the back end takes a convolution or attention kernel with `view` in place of one of its inputs.
+/// Whether the back end takes a kernel with `view` in place of one of its inputs.
 bool takes_with_input(Kernel kernel, size_t input, const View& view, const Limits& limits) {
   kernel.inputs[input] = view;
   return (!kernel.convolution || has_convolution_form(kernel)) && limits.takes(kernel);
@@ -119,7 +128,7 @@ bool takes_with_input(Kernel kernel, size_t input, const View& view, const Limit
 /// Whether each input of `kernel` is read only where its view points. Indices and padding lead elsewhere.
 bool stays_on_views(const Kernel& kernel) {
   if (kernel.convolution) return !is_padded(*kernel.convolution);
-  return kernel.has_formula() || kernel.attention;
+  return kernel.has_formula() || kernel.attention || kernel.kind == KernelKind::kMaxPoolBackward;
 }
 
 /// Lets one input of `reader`, which `copy` writes, read the copy's source if it can and should. It always should if
@@ -131,7 +140,8 @@ void forward_input(Kernel& reader, size_t input, const Kernel& copy, const Limit
     reader.inputs[input].dtype = copy.inputs[0].dtype;
     return;
   }
-  if (!stays_on_views(reader)) return;
+  // The strides of a pool's maxima tell which axes are its windows.
+  if (!stays_on_views(reader) || (reader.kind == KernelKind::kMaxPoolBackward && input == 1)) return;
 
   std::optional<View> composed = compose_views(copy, reader.inputs[input], reader);
   if (!composed) {
@@ -140,8 +150,13 @@ void forward_input(Kernel& reader, size_t input, const Kernel& copy, const Limit
   }
   if (!composed || (copy_pays_off(copy, *composed, reader) && !is_widening(copy) && !is_packed)) return;
 
-  const bool needs_consent = reader.convolution || reader.attention;
-  if (needs_consent && !takes_with_input(reader, input, *composed, limits)) return;
+  // The windows of a pool, for instance, cut the rows of an image into pieces that are too short to transpose.
+  const bool reads_vectors = limits.tiles && reader.has_formula() && !reader.is_contraction();
+  if (reads_vectors && is_scattered(*composed, reader) && !is_scattered(copy.inputs[0], copy) &&
+      copy.inputs[0].strides.back() > 1)
+    return;
+
+  if (reader.needs_consent() && !takes_with_input(reader, input, *composed, limits)) return;
   reader.inputs[input] = *std::move(composed);
 }
 

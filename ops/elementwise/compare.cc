@@ -4,6 +4,7 @@
 #include "lazuli/base/text.h"
 #include "lazuli/device/kernel/arithmetic.h"
 #include "lazuli/graph/graph_data.h"
+#include "lazuli/ops/elementwise/compare_operations.h"
 #include "lazuli/ops/shape/sum_to.h"
 
 namespace lazuli {
@@ -13,38 +14,6 @@ absl::Status expect_one_type(const Operand& a, const Operand& b) {
   if (a.type.dtype == b.type.dtype) return absl::OkStatus();
   return invalid("cannot mix %s and %s without a cast", a.type.to_string(), b.type.to_string());
 }
-
-class Compare final : public FormulaOperation {
- public:
-  using Relation = Scalar (*)(Scalar a, Scalar b);
-
-  Compare(const char* name, Relation relation)
-      : FormulaOperation("Compare", Attributes{{"", name}}, 2), relation_(relation) {}
-
-  absl::StatusOr<TensorType> result_type(Operands inputs) const override {
-    LZ_RETURN_IF_ERROR(expect_one_type(inputs[0], inputs[1]));
-    LZ_ASSIGN_OR_RETURN(const Shape shape, broadcast_shape(inputs));
-    return TensorType{DType::kI32, shape};
-  }
-
-  Scalar formula(const Point& point) const override { return relation_(point[0], point[1]); }
-
- private:
-  Relation relation_;
-};
-
-class Where final : public FormulaOperation {
- public:
-  Where() : FormulaOperation("Where", Attributes(), 3) {}
-
-  absl::StatusOr<TensorType> result_type(Operands inputs) const override {
-    LZ_RETURN_IF_ERROR(expect_one_type(inputs[1], inputs[2]));
-    LZ_ASSIGN_OR_RETURN(const Shape shape, broadcast_shape(inputs));
-    return TensorType{inputs[1].type.dtype, shape};
-  }
-
-  Scalar formula(const Point& point) const override { return where(point[0], point[1], point[2]); }
-};
 
 TensorRef add_comparison(const char* name, const Arg& a, const Arg& b, Compare::Relation relation) {
   return add_elementwise({name, {}, std::make_shared<Compare>(name, relation)},
@@ -59,6 +28,21 @@ TensorRef where_gradient(const Backward& backward) {
 }
 
 }  // namespace
+
+Compare::Compare(const char* name, Relation relation)
+    : FormulaOperation("Compare", Attributes{{"", name}}, 2), kind_(name), relation_(relation) {}
+
+absl::StatusOr<TensorType> Compare::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(expect_one_type(inputs[0], inputs[1]));
+  LZ_ASSIGN_OR_RETURN(const Shape shape, broadcast_shape(inputs));
+  return TensorType{DType::kI32, shape};
+}
+
+absl::StatusOr<TensorType> Where::result_type(Operands inputs) const {
+  LZ_RETURN_IF_ERROR(expect_one_type(inputs[1], inputs[2]));
+  LZ_ASSIGN_OR_RETURN(const Shape shape, broadcast_shape(inputs));
+  return TensorType{inputs[1].type.dtype, shape};
+}
 
 TensorRef equal(const Arg& a, const Arg& b) { return add_comparison("equal", a, b, scalar::equal); }
 TensorRef not_equal(const Arg& a, const Arg& b) {

@@ -7,7 +7,9 @@ namespace lazuli {
 namespace {
 
 TensorRef add_attention(absl::Span<const Arg> inputs, const AttentionOptions& options) {
-  return add_node({"attention", {{"causal", options.causal}}, std::make_shared<Attention>(options.causal)}, inputs);
+  return add_node(
+      {"attention", {{"causal", options.causal}}, std::make_shared<Attention>(AttentionSettings{options.causal})},
+      inputs);
 }
 
 }  // namespace

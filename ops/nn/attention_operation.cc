@@ -1,7 +1,7 @@
 #include "lazuli/ops/nn/attention_operation.h"
 
 #include <algorithm>
-#include <cmath>
+#include <array>
 #include <memory>
 
 #include "lazuli/base/status.h"
@@ -72,7 +72,14 @@ AttentionOperands planned_operands(Operands inputs) {
   return attention_operands(inputs, {.type = y}, {.type = statistics_type(y)});
 }
 
-double scale_for(const Operand& q) { return 1 / std::sqrt(static_cast<double>(q.shape()[-1])); }
+Attributes attributes_of(const AttentionSettings& settings) {
+  constexpr std::array kRuleNames = {"hides_keys", "plain", "plain_zero_if_empty", "plain_zero_if_nan"};
+  Attributes attributes = {{"causal", settings.causal}};
+  if (settings.scale) attributes.emplace_back("scale", *settings.scale);
+  if (settings.rule != AttentionRule::kHidesKeys)
+    attributes.emplace_back("rule", kRuleNames[static_cast<size_t>(settings.rule)]);
+  return attributes;
+}
 
 /// The rule for a derivative that the kernels do not have. The compiler decomposes attention wherever it foresees one.
 TensorRef refuse_derivative(const Backward& backward) {
@@ -81,7 +88,7 @@ TensorRef refuse_derivative(const Backward& backward) {
 }
 
 /// The gradients by q, k and v. The rule is asked for each in turn, and the three answers share one node.
-std::vector<TensorRef> attention_gradients(const Backward& backward, bool causal) {
+std::vector<TensorRef> attention_gradients(const Backward& backward, const AttentionSettings& settings) {
   std::vector<TensorRef> inputs = backward.inputs;
   inputs.insert(inputs.end(), {backward.outputs[0], backward.outputs[1], backward.gradients[0]});
 
@@ -94,24 +101,25 @@ std::vector<TensorRef> attention_gradients(const Backward& backward, bool causal
     }
   }
 
-  return add_tuple({.primitive = std::make_shared<AttentionBackward>(causal), .gradient = refuse_derivative},
+  return add_tuple({.primitive = std::make_shared<AttentionBackward>(settings), .gradient = refuse_derivative},
                    std::vector<Arg>(inputs.begin(), inputs.end()), 3);
 }
 
 }  // namespace
+
+Attention::Attention(const AttentionSettings& settings)
+    : DeviceOperation("Attention", attributes_of(settings)), settings_(settings) {}
 
 absl::StatusOr<TensorType> Attention::result_type(Operands inputs) const { return attention_type(inputs); }
 
 void Attention::emit(Recorder& recorder, Operands inputs, const Operand& output) const {
   // The kernel cannot add to its output.
   const Operand y = output.accumulate ? recorder.temporary(output.type) : output;
-  AttentionForward(causal_).emit_results(recorder, inputs, {y, recorder.temporary(statistics_type(y.type))});
+  AttentionForward(settings_).emit_results(recorder, inputs, {y, recorder.temporary(statistics_type(y.type))});
   if (output.accumulate) recorder.copy(y.shape(), dense_view(y), dense_view(output));
 }
 
-Kernel Attention::forward_kernel(Operands inputs) const {
-  return make_attention(planned_operands(inputs), causal_, scale_for(inputs[0]));
-}
+Kernel Attention::forward_kernel(Operands inputs) const { return make_attention(planned_operands(inputs), settings_); }
 
 Kernel Attention::backward_kernel(Operands inputs) const {
   const AttentionOperands operands = planned_operands(inputs);
@@ -120,8 +128,11 @@ Kernel Attention::backward_kernel(Operands inputs) const {
   };
   const AttentionGradients gradients = {operands.y, gradient_by(operands.q), gradient_by(operands.k),
                                         gradient_by(operands.v)};
-  return make_attention_backward(operands, gradients, causal_, scale_for(inputs[0]));
+  return make_attention_backward(operands, gradients, settings_);
 }
+
+AttentionForward::AttentionForward(const AttentionSettings& settings)
+    : TupleOperation("AttentionForward", attributes_of(settings)), settings_(settings) {}
 
 absl::StatusOr<TensorTypes> AttentionForward::result_types(Operands inputs) const {
   LZ_ASSIGN_OR_RETURN(const TensorType y, attention_type(inputs));
@@ -130,8 +141,11 @@ absl::StatusOr<TensorTypes> AttentionForward::result_types(Operands inputs) cons
 
 void AttentionForward::emit_results(Recorder& recorder, Operands inputs, Operands outputs) const {
   const AttentionOperands operands = attention_operands(inputs, outputs[0], outputs[1]);
-  Recording::of(recorder).record(make_attention(operands, causal_, scale_for(operands.q)));
+  Recording::of(recorder).record(make_attention(operands, settings_));
 }
+
+AttentionBackward::AttentionBackward(const AttentionSettings& settings)
+    : TupleOperation("AttentionBackward", attributes_of(settings)), settings_(settings) {}
 
 absl::StatusOr<TensorTypes> AttentionBackward::result_types(Operands inputs) const {
   if (inputs.size() < kBackwardExtras) return expect_count(inputs, kMaskInput + kBackwardExtras);
@@ -151,15 +165,15 @@ void AttentionBackward::emit_results(Recorder& recorder, Operands inputs, Operan
   const Operands forward_inputs = inputs.first(inputs.size() - kBackwardExtras);
   const AttentionOperands operands = attention_operands(forward_inputs, extras[0], extras[1]);
   const AttentionGradients gradients = {extras[2], outputs[0], outputs[1], outputs[2]};
-  Recording::of(recorder).record(make_attention_backward(operands, gradients, causal_, scale_for(operands.q)));
+  Recording::of(recorder).record(make_attention_backward(operands, gradients, settings_));
 }
 
-TensorRef differentiable_attention(const std::vector<TensorRef>& inputs, bool causal) {
-  const auto gradient = [causal](const Backward& backward) {
+TensorRef differentiable_attention(const std::vector<TensorRef>& inputs, const AttentionSettings& settings) {
+  const auto gradient = [settings](const Backward& backward) {
     if (backward.which == kMaskInput) return refuse_derivative(backward);
-    return sum_to(attention_gradients(backward, causal)[backward.which], backward.input().shape());
+    return sum_to(attention_gradients(backward, settings)[backward.which], backward.input().shape());
   };
-  return add_tuple({.primitive = std::make_shared<AttentionForward>(causal), .gradient = gradient},
+  return add_tuple({.primitive = std::make_shared<AttentionForward>(settings), .gradient = gradient},
                    std::vector<Arg>(inputs.begin(), inputs.end()), 2)[0];
 }
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "lazuli/device/device_operation.h"
-#include "lazuli/device/kernel/kernel.h"
+#include "lazuli/device/kernel/attention.h"
 #include "lazuli/graph/graph.h"
 
 namespace lazuli {
@@ -14,9 +14,9 @@ namespace lazuli {
 /// differentiated.
 class Attention final : public DeviceOperation {
  public:
-  explicit Attention(bool causal) : DeviceOperation("Attention", Attributes{{"causal", causal}}), causal_(causal) {}
+  explicit Attention(const AttentionSettings& settings);
 
-  bool causal() const { return causal_; }
+  const AttentionSettings& settings() const { return settings_; }
   absl::StatusOr<TensorType> result_type(Operands inputs) const override;
   void emit(Recorder& recorder, Operands inputs, const Operand& output) const override;
 
@@ -25,38 +25,36 @@ class Attention final : public DeviceOperation {
   Kernel backward_kernel(Operands inputs) const;
 
  private:
-  bool causal_;
+  AttentionSettings settings_;
 };
 
 /// Inputs: those of Attention. Results: its result y, and the statistics that AttentionBackward needs.
 class AttentionForward final : public TupleOperation {
  public:
-  explicit AttentionForward(bool causal)
-      : TupleOperation("AttentionForward", Attributes{{"causal", causal}}), causal_(causal) {}
+  explicit AttentionForward(const AttentionSettings& settings);
 
   absl::StatusOr<TensorTypes> result_types(Operands inputs) const override;
   void emit_results(Recorder& recorder, Operands inputs, Operands outputs) const override;
 
  private:
-  bool causal_;
+  AttentionSettings settings_;
 };
 
 /// Inputs: those of Attention, and then y, the statistics and the gradient by y. Results: the gradients by q, k and v,
 /// each with the leading axes of y.
 class AttentionBackward final : public TupleOperation {
  public:
-  explicit AttentionBackward(bool causal)
-      : TupleOperation("AttentionBackward", Attributes{{"causal", causal}}), causal_(causal) {}
+  explicit AttentionBackward(const AttentionSettings& settings);
 
   absl::StatusOr<TensorTypes> result_types(Operands inputs) const override;
   void emit_results(Recorder& recorder, Operands inputs, Operands outputs) const override;
 
  private:
-  bool causal_;
+  AttentionSettings settings_;
 };
 
 /// Attention as an AttentionForward, whose gradient is an AttentionBackward. That gives the first derivatives by q, k
 /// and v. Asking for any other is an error.
-TensorRef differentiable_attention(const std::vector<TensorRef>& inputs, bool causal);
+TensorRef differentiable_attention(const std::vector<TensorRef>& inputs, const AttentionSettings& settings);
 
 }  // namespace lazuli

@@ -65,8 +65,8 @@ absl::StatusOr<TensorType> BatchNorm::result_type(Operands inputs) const {
 }
 
 TensorRef BatchNorm::decompose(const Decomposition& node) const {
-  const TensorRef x = channels_last(node[kX]);
   if (node.training && !options_.frozen_statistics) {
+    const TensorRef x = channels_last(node[kX]);
     const ChannelMoments moments = moments_of(x);
     const TensorRef deviation =
         with_enough_values(moments.deviation_in_units(options_.epsilon), node[kX].shape(), node.name);
@@ -77,7 +77,11 @@ TensorRef BatchNorm::decompose(const Decomposition& node) const {
   // would scale the layer's rounding error before the mean is subtracted. These operations cost little once they are
   // fused into a matmul's epilogue. The mean is negated and added because a matmul kernel can add a bias itself.
   const TensorRef factor = node[kScale] / sqrt(node[kRunningVariance] + options_.epsilon);
-  return channels_first((x + -node[kRunningMean]) * factor + node[kBias]);
+  const Shape x = node[kX].shape();
+  const auto along_channels = [&](const TensorRef& values) {
+    return reshape(values, with_size(Shape(Sizes(x.rank() - 1, 1)), 0, x[1]));
+  };
+  return (node[kX] + along_channels(-node[kRunningMean])) * along_channels(factor) + along_channels(node[kBias]);
 }
 
 TensorRef batch_norm(const Arg& x, const Arg& scale, const Arg& bias, const Arg& running_mean,

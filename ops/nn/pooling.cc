@@ -106,11 +106,12 @@ TensorRef Pool::maximum_of(const TensorRef& image) const {
 
   // The padding must never get the gradient, not even when it ties with an element that is -inf. So its precedence is
   // made -inf, by adding the windows of a plane of zeros that is padded with -inf.
-  if (padding_ != Sizes(axes_, 0)) {
+  const bool has_padding = padding_ != Sizes(axes_, 0);
+  if (has_padding) {
     const TensorType plane = {image.dtype(), with_size(with_size(image.shape(), 0, 1), axes_ + 1, 1)};
     order = order + windows_of(add_constant(*GraphData::of(image), 0, plane), -INFINITY);
   }
-  return first_maximum(all, order, window_axes());
+  return first_maximum(all, order, window_axes(), has_padding);
 }
 
 TensorRef Pool::decompose(const Decomposition& node) const {

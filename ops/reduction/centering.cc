@@ -6,11 +6,7 @@
 
 namespace lazuli {
 
-Scalar Centered::formula(const Point& point) const {
-  // If the values include an infinity, the error is NaN, and there is nothing to correct.
-  const Scalar error = where(abs(point[2]) < INFINITY, point[2], 0);
-  return (point[0] - point[1]) - error;
-}
+Scalar Centered::formula(const Point& point) const { return (point[0] - point[1]) - point[2]; }
 
 TensorRef centered(const TensorRef& x, const TensorRef& rough_mean, const TensorRef& error) {
   const auto gradient = [](const Backward& backward) {

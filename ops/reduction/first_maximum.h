@@ -35,7 +35,8 @@ class FirstMaximum final : public DeviceOperation {
 };
 
 /// The maximum over `axes`, which stay with size 1. Of equal maxima, the one with the highest `precedence` gets the
-/// whole gradient.
-TensorRef first_maximum(const TensorRef& x, const TensorRef& precedence, const std::vector<int64_t>& axes);
+/// whole gradient. That is precedence(x, axes), with -inf for the padding if it `has_padding`.
+TensorRef first_maximum(const TensorRef& x, const TensorRef& precedence, const std::vector<int64_t>& axes,
+                        bool has_padding = false);
 
 }  // namespace lazuli

@@ -25,6 +25,7 @@ class Softmax final : public FormulaOperation {
  public:
   explicit Softmax(int64_t axis = -1, EmptyRow empty_row = EmptyRow::kZeros);
   Scalar formula(const Point& point) const override;
+  EmptyRow empty_row() const { return empty_row_; }
 
  private:
   EmptyRow empty_row_;

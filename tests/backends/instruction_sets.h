@@ -15,4 +15,14 @@ inline std::vector<Device> cpu_of_each_instruction_set(int threads) {
   return devices;
 }
 
+/// Compares the outputs and gradients on each of them, with three threads, with those of the reference at -O0.
+inline void check_each_instruction_set(const Graph& graph, const Arrays& data, double tolerance = 2e-5) {
+  static const std::vector<Device> devices = cpu_of_each_instruction_set(3);
+  const Arrays expected = must(Setup{on_reference().device, false}.evaluate(graph, data));
+  for (const Device& device : devices) {
+    CAPTURE(device.description());
+    check_arrays(must(Setup{device}.evaluate(graph, data)), expected, tolerance);
+  }
+}
+
 }  // namespace lazuli::testing

@@ -4,15 +4,6 @@
 namespace lazuli::testing {
 namespace {
 
-void check_each_instruction_set(const Graph& graph, const Arrays& data, double tolerance = 2e-5) {
-  static const std::vector<Device> devices = cpu_of_each_instruction_set(3);
-  const Arrays expected = must(Setup{on_reference().device, false}.evaluate(graph, data));
-  for (const Device& device : devices) {
-    CAPTURE(device.description());
-    check_arrays(must(Setup{device}.evaluate(graph, data)), expected, tolerance);
-  }
-}
-
 TEST_CASE("GEMM with ragged rows, depths and columns") {
   const std::vector<std::array<int64_t, 3>> shapes = {{1, 300, 136}, {2, 5, 72},     {3, 257, 8},
                                                       {7, 1, 264},   {13, 129, 131}, {29, 40, 3},
@@ -39,31 +30,6 @@ TEST_CASE("GEMM with weights that are large enough to be prefetched, in blocks o
   graph.add_output("plain", product);
   graph.add_output("with epilogue", tanh(matmul(x, graph.parameter("b", {301, 230}, Init::uniform(0.2)))));
   for (const int64_t rows : {3, 4, 11, 53}) check_each_instruction_set(graph, {{"x", random_floats({rows, 301}, 1)}});
-}
-
-TEST_CASE("a convolution whose epilogue writes into the next one's padded input") {
-  Graph graph;
-  TensorRef x = graph.input("x", {kBatch, 3, 18, 17});
-  for (const char* name : {"a", "b", "c"}) x = tanh(conv2d(name, x, 16, 3, {.padding = 1}));
-  graph.add_output("y", x);
-  graph.set_loss(mean(square(x), {1, 2, 3}));
-  for (const int64_t batch : {1, 4}) check_each_instruction_set(graph, {{"x", random_floats({batch, 3, 18, 17}, 1)}});
-}
-
-TEST_CASE("Winograd's method, with cut patches, several blocks of each kind and every padding") {
-  struct Layer {
-    int64_t batch, channels, height, width, filters, padding;
-  };
-  for (const Layer& layer : {Layer{0, 32, 4, 4, 32, 1}, Layer{1, 32, 19, 21, 48, 1}, Layer{7, 48, 7, 6, 32, 0},
-                             Layer{2, 32, 3, 4, 80, 2}, Layer{1, 272, 4, 5, 32, 1}}) {
-    INFO(layer.channels, " x ", layer.height, " x ", layer.width, " to ", layer.filters);
-    Graph graph;
-    const TensorRef x = graph.input("x", {kBatch, 2, layer.height, layer.width});
-    const TensorRef stem = tanh(conv2d("stem", x, layer.channels, 1));
-    graph.add_output("y", tanh(conv2d("wide", stem, layer.filters, 3, {.padding = layer.padding})));
-    graph.set_loss(sum(square(graph.find("y")), {1, 2, 3}) / layer.height);
-    check_each_instruction_set(graph, {{"x", random_floats({layer.batch, 2, layer.height, layer.width}, 1)}});
-  }
 }
 
 TEST_CASE("packed weights follow their parameters") {

@@ -59,6 +59,21 @@ TEST_CASE("with fewer samples than threads, the threads divide each kernel") {
   }
 }
 
+TEST_CASE("the threads divide each kernel for the samples that are left over") {
+  Graph graph;
+  const TensorRef tokens = graph.input("tokens", {kBatch, 100}, DType::kI32);
+  const TensorRef x = embedding("symbols", tokens, 11, 40);
+  graph.add_output("y", affine("out", x + self_attention("attention", layer_norm("norm", x), 2), 70));
+  graph.set_loss(mean(square(graph.find("y")), {1, 2}));
+  for (const int64_t batch : {3, 9}) {
+    Arrays data = {{"tokens", random_indices({batch, 100}, batch, 11)}};
+    check_arrays(must(on_cpu().evaluate(graph, data)), must(on_reference().evaluate(graph, data)), 2e-5);
+
+    data.at("tokens").set(batch * 100 - 1, 11);
+    check_error(on_cpu().evaluate(graph, data), {"row " + std::to_string(batch - 1)});
+  }
+}
+
 TEST_CASE("a matmul that is large enough for a BLAS to change its method, in the middle of the arena") {
   constexpr int64_t kSize = 1024;
   Graph graph;

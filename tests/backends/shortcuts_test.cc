@@ -1,5 +1,4 @@
 // Each shortcut of the CPU's routines where it has to be taken, and where it must not.
-#include "lazuli/backends/cpu/conv/convolution_method.h"
 #include "lazuli/backends/cpu/elementwise/bytecode.h"
 #include "lazuli/backends/cpu/elementwise/routines.h"
 #include "lazuli/backends/cpu/gemm/fused_bias.h"
@@ -40,7 +39,7 @@ struct Formulas {
 
   bool has_addend(const std::vector<TensorRef>& outputs) const {
     const Kernel kernel = last_kernel(outputs);
-    return cpu::find_fused_bias(kernel, cpu::choose_roles(kernel, 8), 8).view != kNoValue;
+    return cpu::find_fused_bias(kernel, cpu::choose_roles(kernel, 8)).view != kNoValue;
   }
 
   Limits limits = {.skips_guarded_kernels = true};
@@ -91,14 +90,14 @@ TEST_CASE("streamed results have the bits of those of a small batch") {
   }
 }
 
-TEST_CASE_FIXTURE(Formulas, "the micro-kernel adds a bias of whole vectors, unless the bare matmul is needed") {
+TEST_CASE_FIXTURE(Formulas, "the micro-kernel adds a bias, unless the bare matmul is needed") {
   const TensorRef product = matmul(x, graph.parameter("w", {64, 64}));
   CHECK(has_addend({relu(product + bias)}));
   CHECK(has_addend({y + product}));
   CHECK_FALSE(has_addend({product, product + bias}));
   CHECK_FALSE(has_addend({product * bias}));
   CHECK_FALSE(has_addend({product + graph.input("each_row", {kBatch, 1})}));
-  CHECK_FALSE(has_addend({affine("ragged", x, 61)}));
+  CHECK(has_addend({affine("ragged", x, 61)}));
 }
 
 TEST_CASE("a sum of products of rows keeps its sums in registers, if the rows fill a vector") {
@@ -119,35 +118,6 @@ TEST_CASE("a sum of products of rows keeps its sums in registers, if the rows fi
   CHECK_FALSE(is_taken(7, 3));
   CHECK_FALSE(is_taken(37, 4));
   CHECK_FALSE(is_taken(37, 3, DType::kF64));
-}
-
-TEST_CASE("Winograd's method takes a wide 3 x 3 convolution and both its gradients, and no other") {
-  const auto taken = [](int64_t channels, int64_t side, int64_t size, const ConvOptions& options = {.padding = 1}) {
-    Formulas formulas = {.limits = on_cpu().device.backend()->info().limits};
-    const TensorRef image = formulas.graph.input("image", {kBatch, channels, side, side});
-    const TensorRef filters = formulas.graph.parameter("filters", {channels, channels / options.groups, size, size});
-    const TensorRef loss = square(conv2d(image, filters, options));
-    int count = 0;
-    for (const Phase& phase : formulas.plan_of({gradient(loss, image), gradient(loss, filters)}).phases) {
-      for (const Kernel& kernel : phase.kernels) {
-        const bool is_winograd = kernel.convolution && cpu::choose_convolution_method(kernel, cpu::kMaxLanes) ==
-                                                           cpu::ConvolutionMethod::kWinograd;
-        count += is_winograd ? 1 : 0;
-      }
-    }
-    return count;
-  };
-  CHECK(taken(32, 8, 3) == 3);
-  CHECK(taken(64, 7, 3) == 3);
-  CHECK(taken(32, 8, 3, {}) == 3);
-  CHECK(taken(64, 8, 3, {.padding = 1, .groups = 2}) == 0);
-  CHECK(taken(16, 8, 3) == 0);
-  CHECK(taken(40, 8, 3) == 0);
-  CHECK(taken(1024, 8, 3) == 0);
-  CHECK(taken(32, 3, 3) == 0);
-  CHECK(taken(32, 12, 5) == 0);
-  CHECK(taken(32, 12, 3, {.stride = 2, .padding = 1}) == 0);
-  CHECK(taken(32, 12, 3, {.padding = 1, .dilation = 2}) == 0);
 }
 
 TEST_CASE_FIXTURE(Formulas, "matmuls share a packed copy if they read the same weights in the same way") {

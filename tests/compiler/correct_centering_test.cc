@@ -12,7 +12,8 @@ TEST_CASE("subtracting a tensor's own mean is corrected by the mean of the diffe
 %1 = Reduce(mean, axes=[0]) x
 %2 = Offsets x, %1
 %3 = Reduce(mean, axes=[0]) %2
-y = Centered x, %1, %3
+%4 = IfFinite %3
+y = Centered x, %1, %4
 return y
 )");
 }

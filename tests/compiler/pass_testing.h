@@ -19,7 +19,4 @@ bool changes(GraphPassFunction pass, const Graph& graph, std::vector<GraphPassFu
 /// Checks the outputs, and any loss's gradients, against those of the reference without optimisation.
 void check_as_unoptimized(const Graph& graph, const Arrays& data);
 
-/// The mode of a device that runs tiles, as the CPU does.
-inline CompileMode with_tiles() { return {.limits = {.tiles = true}}; }
-
 }  // namespace lazuli::testing

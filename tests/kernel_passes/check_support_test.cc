@@ -24,7 +24,8 @@ TEST_CASE_FIXTURE(Kernels, "a back end without a required kernel is incomplete")
 
 TEST_CASE_FIXTURE(Kernels, "a back end without attention only lacks a feature") {
   const Operand x = external("x", {5, 4});
-  recording.record(make_attention({x, x, x, std::nullopt, result("y", {5, 4}), temporary("s", {5, 2})}, false, 1));
+  recording.record(make_attention({x, x, x, std::nullopt, result("y", {5, 4}), temporary("s", {5, 2})},
+                                  {.causal = false, .scale = 1}));
   CHECK(absl::IsUnimplemented(check_support(plan(), operations, limits)));
 
   limits.kernels |= kAttentionKernels;

@@ -28,7 +28,8 @@ TEST_CASE_FIXTURE(Kernels, "a check keeps what it reads alive") {
 
 TEST_CASE_FIXTURE(Kernels, "attention keeps its statistics although nothing reads them") {
   const Operand x = external("x", {5, 4});
-  recording.record(make_attention({x, x, x, std::nullopt, result("y", {5, 4}), temporary("s", {5, 2})}, true, 0.5));
+  recording.record(make_attention({x, x, x, std::nullopt, result("y", {5, 4}), temporary("s", {5, 2})},
+                                  {.causal = true, .scale = 0.5}));
   remove_dead_kernels(plan());
   CHECK(listing() == R"(
   attention [5, 5, 4, 4]

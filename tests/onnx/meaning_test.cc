@@ -21,6 +21,18 @@ TEST_CASE("a negative index counts from the end, and one beyond that is an error
   check_error(imported("(float[3] x) => (float y) <int64 i = {-4}> { y = Gather(x, i) }"), {"index -4", "axis of 3"});
 }
 
+TEST_CASE("indices that only repeat a list scatter whole rows") {
+  const auto graph = imported(R"((int64[3, 1] i, float[3, 2] u) => (float[2, 2] y) <float[2, 2] x = {10, 20, 30, 40}> {
+    shape = Shape(u)
+    repeated = Expand(i, shape)
+    y = ScatterElements<reduction = "add">(x, repeated, u) })");
+  check_text(list_graph(must(graph)), {"index_scatter"});
+  const Array updates = floats({3, 2}, {1, 2, 3, 4, 5, 6});
+  check_values(result_of(graph, {{"i", ints({3, 1}, {1, 0, -1})}, {"u", updates}}), {13, 24, 36, 48});
+  check_error(on_cpu().evaluate(must(graph), {{"i", ints({3, 1}, {1, 2, 0})}, {"u", updates}}),
+              {"index 2 is out of range"});
+}
+
 TEST_CASE("each coordinate of GatherND is checked against its own axis") {
   const auto graph = imported("(int64[N, 2] i) => (float[N] y) <float[2, 2] t = {1, 2, 3, 4}> { y = GatherND(t, i) }");
   check_values(result_of(graph, {{"i", ints({2, 2}, {1, 0, 0, -1})}}), {3, 2});

@@ -101,7 +101,7 @@ TEST_CASE("a transposed convolution does not multiply a filter by what lies beyo
 }
 
 TEST_CASE("in causal attention, a value reaches only the queries that see it") {
-  // With scores of 0, a query gets the mean of the values up to its own. The longer attention goes in blocks on the
+  // With scores of 0, a query gets the mean of the values up to its own. The longer attention goes in tiles on the
   // CPU.
   for (const int64_t queries : {5, 130}) {
     const int64_t keys = queries + 1;

@@ -1,12 +1,13 @@
 """Time the executor beside PyTorch, torch.compile and, if installed, JAX, ONNX Runtime and OpenVINO, on the same graph.
 
 A training step is forward, backward and AdamW; an inference step computes the outputs. Each contender
-runs alone in a fresh process, in turn, for several rounds; its figure is the best round's median step.
+has a process of its own. They run alone, in turn, for several rounds, and a figure is the best round's median step.
 All compute in true float32, without TF32. On CUDA, PyTorch also replays its whole step as one CUDA graph.
 """
 import argparse
 import importlib.util
 import json
+import multiprocessing
 import os
 import statistics
 import subprocess
@@ -14,7 +15,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
+from concurrent import futures
+from functools import cache, partial
+from unittest import mock
 
 from document import evaluator, live_nodes, save_graph
 from safetensors import safe_open
@@ -153,14 +156,19 @@ PEER_STEPS = {"torch": torch_step, "torch.cudagraph": partial(torch_step, graphe
               "openvino": openvino_step}
 
 
-def time_peer(peer, folder, mode, device):
-    """The median seconds of a step."""
+def prepare_peer(peer, folder, mode, device):
+    """Builds the step and runs it once, which compiles it. Returns what gives the median seconds of a step."""
     os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # cuBLAS and cuDNN obey it, whatever a peer asks of them.
     with safe_open(f"{folder}/graph.safetensors", "numpy") as file:
         doc = json.loads(file.metadata()["lazuli.graph"])
     make = PEER_STEPS[peer]
     step, wait = make(doc, load_file(f"{folder}/graph.safetensors"), load_file(f"{folder}/data.safetensors"), mode, device)
+    step()
+    wait()
+    return partial(median_step, step, wait)
 
+
+def median_step(step: Callable[[], object], wait: Callable[[], object]) -> float:
     def mean_of(count):
         start = time.perf_counter()
         for _ in range(count):
@@ -171,6 +179,42 @@ def time_peer(peer, folder, mode, device):
     mean_of(3)
     count = max(1, int(0.15 / mean_of(2)))
     return statistics.median(mean_of(count) for _ in range(5))
+
+
+def time_peer(peer: str, folder: str, mode: str, device: str) -> float:
+    return prepare_peer(peer, folder, mode, device)()
+
+
+# In a peer's own process: what times its current workload.
+TIMERS: dict[str, Callable[[], float]] = {}
+
+
+def keep_timer(peer: str, folder: str, mode: str, device: str) -> None:
+    TIMERS.clear()
+    TIMERS[peer] = prepare_peer(peer, folder, mode, device)
+
+
+def run_timer(peer: str) -> float:
+    return TIMERS[peer]()
+
+
+@cache
+def process_of(peer: str) -> futures.ProcessPoolExecutor:
+    """It lasts through all workloads, since starting a framework takes longer than timing it."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    with mock.patch.dict(os.environ, env | KEEP_MEMORY, clear=True):
+        process = futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        process.submit(os.getpid)  # The first task starts it.
+    return process
+
+
+def peer_seconds(peer: str, preparation: futures.Future) -> float:
+    if failure := preparation.exception():
+        print(f"{peer} failed: {failure!r}", file=sys.stderr)
+        return float("inf")
+    seconds = process_of(peer).submit(run_timer, peer).result()
+    time.sleep(0.25)  # Its threads spin for a while after their last step.
+    return seconds
 
 
 def seconds(command):
@@ -202,11 +246,13 @@ def race(executor, mode, graph, data, device="cpu", rounds=2):
         if "stm_threats" in data and "jax" in peers:  # On this net JAX needs more than 24 GB.
             peers.remove("jax")
         peers += ["torch.cudagraph"] if peer_device == "cuda" and "torch" in peers else []
-        commands = {p: [sys.executable, __file__, "--peer", p, folder, mode, peer_device] for p in peers}
+        preparations = {peer: process_of(peer).submit(keep_timer, peer, folder, mode, peer_device) for peer in peers}
+        futures.wait(preparations.values())
+        timers = {peer: partial(peer_seconds, peer, preparation) for peer, preparation in preparations.items()}
         if executor:
-            commands["lazuli"] = [*bench_command(executor, folder, mode), "--device", device]
-        laps = [{name: seconds(command) for name, command in commands.items()} for _ in range(rounds)]
-    return {name: min(lap[name] for lap in laps) for name in commands}
+            timers["lazuli"] = partial(seconds, [*bench_command(executor, folder, mode), "--device", device])
+        laps = [{name: timer() for name, timer in timers.items()} for _ in range(rounds)]
+    return {name: min(lap[name] for lap in laps) for name in timers}
 
 
 def speedup(times):

@@ -4,13 +4,14 @@
 
 #include "lazuli/backends/cpu/conv/routines.h"
 #include "lazuli/backends/cpu/elementwise/routines.h"
+#include "lazuli/backends/cpu/gemm/matmul_routine.h"
 #include "lazuli/device/kernel/convolution.h"
 
 namespace lazuli::cpu {
 namespace {
 
 /// With fewer channels, Winograd's transforms take longer than they save in the matmuls.
-constexpr int64_t kMinWinogradChannels = 32;
+constexpr int64_t kMinWinogradChannels = 16;
 /// With more, reading the transformed filter for a small image takes longer than the matmuls save.
 constexpr int64_t kMaxWinogradChannelPairs = int64_t{512} * 512;
 /// Along each axis. With fewer output positions, too much of the last patch is wasted.
@@ -26,8 +27,7 @@ bool suits_winograd(const Kernel& kernel) {
     return false;
   }
 
-  const auto is_wide = [](int64_t channels) { return channels >= kMinWinogradChannels && channels % kMaxLanes == 0; };
-  if (!is_wide(geometry.input_channels) || !is_wide(geometry.output_channels)) return false;
+  if (std::min(geometry.input_channels, geometry.output_channels) < kMinWinogradChannels) return false;
   if (geometry.input_channels * geometry.output_channels > kMaxWinogradChannelPairs) return false;
 
   // The transforms run their vectors along the channels of the tensors that they read.
@@ -41,16 +41,16 @@ bool suits_winograd(const Kernel& kernel) {
 
 bool suits_depthwise(const Kernel& kernel, int64_t lanes) {
   const lz_convolution& geometry = *kernel.convolution;
-  const bool has_epilogue = kernel.formula.size() > 1 || kernel.outputs.size() > 1;
-  if (!is_depthwise(geometry) || geometry.groups < lanes || has_epilogue) return false;
-
-  // The gradient of a filter with one position is one very long sum, which a reduce kernel adds up more accurately.
-  const Shape kernel_sizes(along_spatial_axes(geometry, &lz_spatial_axis::kernel_size));
-  if (kernel.kind == KernelKind::kConvolutionBackwardFilter && kernel_sizes.elements() == 1) return false;
+  if (!is_depthwise(geometry)) return false;
 
   // Vectors run along the groups.
   const int group_axis = ConvolutionAxes(geometry).group;
   const auto has_adjacent_groups = [&](const View& view) { return view.strides[group_axis] == 1; };
+  if (kernel.kind == KernelKind::kConvolution) return has_adjacent_groups(kernel.inputs[0]);
+
+  // The gradient of a filter with one position is one very long sum, which a reduce kernel adds up more accurately.
+  const Shape kernel_sizes(along_spatial_axes(geometry, &lz_spatial_axis::kernel_size));
+  if (geometry.groups < lanes || kernel_sizes.elements() == 1) return false;
   return std::ranges::all_of(kernel.inputs, has_adjacent_groups) && has_adjacent_groups(kernel.outputs[0]);
 }
 
@@ -67,6 +67,7 @@ std::optional<ConvolutionMethod> choose_convolution_method(const Kernel& kernel,
 
 std::unique_ptr<Routine> make_convolution_routine(const Kernel& kernel, const Primitives& simd) {
   if (choose_convolution_method(kernel, simd.lanes) == ConvolutionMethod::kDepthwise) {
+    if (kernel.kind == KernelKind::kConvolution) return make_depthwise_routine(kernel, simd);
     return make_product_sum_routine(kernel, simd, ConvolutionAxes(*kernel.convolution).group);
   }
   if (kernel.kind == KernelKind::kConvolution) return make_winograd_forward_routine(kernel, simd);

@@ -7,7 +7,6 @@
 //     filter terms [input channels, output channels] += input termsᵀ · output terms [patches, output channels]
 #include "lazuli/backends/cpu/conv/routines.h"
 #include "lazuli/backends/cpu/conv/winograd_routine.h"
-#include "lazuli/backends/cpu/gemm/matmul_routine.h"
 #include "lazuli/backends/cpu/runtime/blocks.h"
 
 namespace lazuli::cpu {
@@ -16,7 +15,7 @@ namespace {
 class WinogradBackwardFilterRoutine final : public WinogradRoutine {
  public:
   WinogradBackwardFilterRoutine(const Kernel& kernel, const Primitives& simd)
-      : WinogradRoutine(kernel, simd, /*block_patches=*/72), direct_(make_matmul_routine(kernel, simd)) {}
+      : WinogradRoutine(kernel, simd, /*block_patches=*/72) {}
 
   /// It holds the input terms, the output terms, and the filter terms of each block of output channels.
   int64_t scratch_bytes() const override {
@@ -28,10 +27,11 @@ class WinogradBackwardFilterRoutine final : public WinogradRoutine {
   /// Workers may share only the output channels.
   std::optional<Grain> grain(int axis) const override {
     if (axis == axes_.output_channel) return Grain{.unit = kMaxLanes, .least = 2 * kMaxLanes};
-    return Grain{.least = INT64_MAX};
+    return kUncut;
   }
 
   void run(const Call& call) const override {
+    if (has_few_patches(call)) return direct_->run(call);
     auto* const input_terms = reinterpret_cast<float*>(call.scratch);
     float* const output_terms = input_terms + input_terms_.floats();
     float* const filter_terms = output_terms + output_terms_.floats();
@@ -89,7 +89,7 @@ class WinogradBackwardFilterRoutine final : public WinogradRoutine {
                                .c_row_stride = filter_terms_.row_stride,
                                .rows = input_channels_,
                                .depth = block.size,
-                               .columns = channels.count});
+                               .columns = padded(channels.count)});
     }
   }
 
@@ -125,8 +125,6 @@ class WinogradBackwardFilterRoutine final : public WinogradRoutine {
     }
   }
 
-  /// Without padding, the kernel's views are also those of a matmul that gives the same sums.
-  std::unique_ptr<Routine> direct_;
   TermMatrices filter_terms_{input_channels_, kBlockOutputChannels};
 };
 

@@ -20,13 +20,17 @@ class WinogradForwardRoutine final : public WinogradRoutine {
   int64_t scratch_bytes() const override {
     const int64_t floats = input_terms_.floats() + output_terms_.floats() + kPatchSide * band_row_floats_ +
                            kDirectFilterFloats + panels_ * panel_floats_;
-    return epilogue_.scratch_bytes() + floats * int64_t{sizeof(float)};
+    return std::max(epilogue_.scratch_bytes() + floats * int64_t{sizeof(float)}, direct_->scratch_bytes());
   }
 
   /// Workers may share the output channels by whole panels, or the image by whole patches.
   std::optional<Grain> grain(int axis) const override {
     if (axis == axes_.output_channel) return Grain{.unit = std::max(panel_width_, kMaxLanes)};
-    if (axis == kRowAxis || axis == kColumnAxis) return Grain{.unit = kPatchSide, .least = 4 * kPatchSide};
+
+    // Each share of the image reads the whole filter, which takes long unless it stays in the cache.
+    constexpr int64_t kCachedFloats = 96 << 10;
+    const int64_t least_patches = panels_ * panel_floats_ <= kCachedFloats ? 2 : 4;
+    if (axis == kRowAxis || axis == kColumnAxis) return Grain{.unit = kPatchSide, .least = least_patches * kPatchSide};
     return Grain();
   }
 
@@ -58,6 +62,7 @@ class WinogradForwardRoutine final : public WinogradRoutine {
   }
 
   void run(const Call& call) const override {
+    if (call.packed == nullptr && has_few_patches(call)) return direct_->run(call);
     const Scratch scratch = scratch_of(call);
     const float* const filter_terms = find_filter_terms(call, scratch);
     const int64_t output_channels = call.extents[axes_.output_channel];
@@ -65,8 +70,9 @@ class WinogradForwardRoutine final : public WinogradRoutine {
     for_each_block(call, [&](const Share& block) {
       transform_input(call, block, scratch.input_terms);
       for (int64_t first = 0; first < output_channels; first += kBlockOutputChannels) {
-        const ChannelBlock channels = {first, std::min(kBlockOutputChannels, output_channels - first)};
-        multiply_terms(scratch, filter_terms + first / panel_width_ * panel_floats_, block.size, channels.count);
+        const int64_t count = std::min(kBlockOutputChannels, output_channels - first);
+        const ChannelBlock channels = {first, count, padded(count)};
+        multiply_terms(scratch, filter_terms + first / panel_width_ * panel_floats_, block.size, channels.padded);
         for_each_band(call, block, [&](const Band& band) { finish_band(call, scratch, band, channels); });
       }
     });
@@ -91,6 +97,8 @@ class WinogradForwardRoutine final : public WinogradRoutine {
   struct ChannelBlock {
     int64_t first;
     int64_t count;
+    /// With the zeros that fill the last vector.
+    int64_t padded;
   };
 
   Scratch scratch_of(const Call& call) const {
@@ -141,18 +149,18 @@ class WinogradForwardRoutine final : public WinogradRoutine {
   void finish_band(const Call& call, const Scratch& scratch, const Band& band, const ChannelBlock& channels) const {
     for (int64_t column = 0; column < band.columns; column += kPatchSide) {
       const Square terms = output_terms_.square(scratch.output_terms, band.first_patch + column / kPatchSide);
-      const Square patch = {scratch.band + column * channels.count, band_row_floats_, channels.count};
-      simd_.winograd.to_features(terms, patch, channels.count);
+      const Square patch = {scratch.band + column * channels.padded, band_row_floats_, channels.padded};
+      simd_.winograd.to_features(terms, patch, channels.padded);
     }
 
-    if (!is_finite({scratch.band, band_row_floats_}, band.rows, band.columns * channels.count)) {
+    if (!is_finite({scratch.band, band_row_floats_}, band.rows, band.columns * channels.padded)) {
       convolve_directly(call, scratch, band, channels);
     }
 
     strides_.move_epilogue(call, kAllRowsAxes, band.row, 1);
     for (int64_t row = 0; row < band.rows; ++row) {
       float* const sums = scratch.band + row * band_row_floats_;
-      epilogue_.run_area(call, {band.column, channels.first, band.columns, channels.count, sums, channels.count});
+      epilogue_.run_area(call, {band.column, channels.first, band.columns, channels.count, sums, channels.padded});
       strides_.move(call, kRowAxis, 1);
     }
     strides_.move(call, kRowAxis, -band.rows);
@@ -180,12 +188,12 @@ class WinogradForwardRoutine final : public WinogradRoutine {
                                    .b_depth_stride = panel_width_,
                                    .b_panel_stride = depth * panel_width_,
                                    .addend = is_first_term ? nullptr : sums,
-                                   .addend_row_stride = channels.count,
+                                   .addend_row_stride = channels.padded,
                                    .c = sums,
-                                   .c_row_stride = channels.count,
+                                   .c_row_stride = channels.padded,
                                    .rows = band.columns,
                                    .depth = depth,
-                                   .columns = channels.count});
+                                   .columns = channels.padded});
         }
       }
     }

@@ -20,6 +20,7 @@
 #include <cmath>
 #include <vector>
 
+#include "lazuli/backends/cpu/gemm/matmul_routine.h"
 #include "lazuli/backends/cpu/runtime/blocks.h"
 #include "lazuli/backends/cpu/runtime/routine.h"
 #include "lazuli/backends/cpu/runtime/workers.h"
@@ -50,7 +51,7 @@ class WinogradRoutine : public Routine {
   /// keeps the rows and the terms out of each other's cache sets.
   struct TermMatrices {
     TermMatrices(int64_t rows, int64_t columns)
-        : row_stride((columns / kMaxLanes | 1) * kMaxLanes), term_stride((rows | 1) * row_stride) {}
+        : row_stride((divide_up(columns, kMaxLanes) | 1) * kMaxLanes), term_stride((rows | 1) * row_stride) {}
 
     int64_t floats() const { return kTerms * term_stride; }
     /// The same row of all 16 matrices, as a 4 × 4 square.
@@ -75,11 +76,24 @@ class WinogradRoutine : public Routine {
   WinogradRoutine(const Kernel& kernel, const Primitives& simd, int64_t block_patches)
       : kernel_(kernel), simd_(simd), block_patches_(block_patches) {}
 
+  static int64_t count_patches(const Call& call) {
+    return call.extents[kImageAxis] * patches_along(call, kRowAxis) * patches_along(call, kColumnAxis);
+  }
+
+  /// Whether a call has too few patches to repay a transform of the filter, or of its gradient.
+  static bool has_few_patches(const Call& call) {
+    constexpr int64_t kMinPatches = 24;
+    return count_patches(call) < kMinPatches;
+  }
+
+  /// Rows of terms have room for whole vectors.
+  int64_t padded(int64_t channels) const { return round_up(channels, simd_.lanes); }
+
   /// Calls `visit` with each block, as a Share of the call's patches. It does so once even if there are no patches.
   template <typename Visit>
   void for_each_block(const Call& call, const Visit& visit) const {
     constexpr int64_t kMicroKernelRows = 6;
-    const int64_t patches = call.extents[kImageAxis] * patches_along(call, kRowAxis) * patches_along(call, kColumnAxis);
+    const int64_t patches = count_patches(call);
     const int64_t blocks = std::max<int64_t>(1, divide_up(patches, block_patches_));
     for (int64_t block = 0; block < blocks; ++block) visit(Share(patches, block, blocks, kMicroKernelRows));
   }
@@ -194,6 +208,8 @@ class WinogradRoutine : public Routine {
   const Primitives& simd_;
   int64_t block_patches_;
 
+  /// Without padding, the kernel's views are also those of a matmul that gives the same sums.
+  std::unique_ptr<Routine> direct_ = make_matmul_routine(kernel_, simd_);
   Strides strides_{kernel_};
   ConvolutionAxes axes_{*kernel_.convolution};
   ConvolutionTensors<int> views_ = convolution_view_numbers(kernel_);

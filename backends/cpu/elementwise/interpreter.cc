@@ -78,7 +78,7 @@ void VectorInterpreter::run_area(const Call& call, const Rectangle& area) const 
   if (area.elements() == 0) return;
   begin_plane(call);
 
-  const int64_t max_rows = chunk_rows(area.columns);
+  const int64_t max_rows = area.rows == 1 ? 1 : chunk_rows(area.columns);
   for (int64_t row = 0; row < area.rows; row += max_rows) {
     for (int64_t column = 0; column < area.columns; column += chunk_columns_) {
       Rectangle chunk = {.row = area.row + row,

@@ -1,6 +1,6 @@
 // Sums of elementwise products of rows. A row of sums stays in registers while the terms are read in place. This serves
-// depthwise convolutions, whose rows run along the groups, and any reduce kernel of that form, such as that of a
-// locally connected layer.
+// the gradient of a depthwise convolution by its filter, whose rows run along the groups, and any reduce kernel of that
+// form, such as that of a locally connected layer.
 #include <algorithm>
 #include <utility>
 #include <vector>

@@ -4,7 +4,7 @@
 
 namespace lazuli::cpu {
 
-FusedBias find_fused_bias(const Kernel& kernel, const MatmulRoles& roles, int64_t lanes) {
+FusedBias find_fused_bias(const Kernel& kernel, const MatmulRoles& roles) {
   const Formula& formula = kernel.formula;
   const int matmul = matmul_value(kernel);
   const FusedBias no_bias = {matmul};
@@ -22,11 +22,11 @@ FusedBias find_fused_bias(const Kernel& kernel, const MatmulRoles& roles, int64_
   if (bias.opcode != Opcode::kLoad) return no_bias;
 
   const Strides strides(kernel);
-  const bool has_whole_vectors = strides(bias.input, roles.columns) == 1 && kernel.extents[roles.columns] % lanes == 0;
+  const bool has_adjacent_columns = strides(bias.input, roles.columns) == 1;
   // A worker's share may cut any row axis. So with several, the rows are evenly spaced only if they are all the same.
   const auto is_broadcast = [&](int axis) { return strides(bias.input, axis) == 0; };
   const bool is_evenly_spaced = roles.rows.size() == 1 || std::ranges::all_of(roles.rows, is_broadcast);
-  if (!has_whole_vectors || !is_evenly_spaced) return no_bias;
+  if (!has_adjacent_columns || !is_evenly_spaced) return no_bias;
 
   return {static_cast<int>(sum - formula.begin()), bias.input};
 }

@@ -13,8 +13,8 @@ struct FusedBias {
   int view = kNoValue;
 };
 
-/// There is a bias if the matmul's only use is `matmul + load`, the rows of that load are whole vectors and evenly
+/// There is a bias if the matmul's only use is `matmul + load`, the rows of that load are contiguous and evenly
 /// spaced, and the output does not accumulate.
-FusedBias find_fused_bias(const Kernel& kernel, const MatmulRoles& roles, int64_t lanes);
+FusedBias find_fused_bias(const Kernel& kernel, const MatmulRoles& roles);
 
 }  // namespace lazuli::cpu

@@ -11,9 +11,13 @@ namespace {
 /// The roles that follow once one input is taken as the left matrix.
 class RoleChoice {
  public:
-  RoleChoice(const Kernel& kernel, int left)
+  RoleChoice(const Kernel& kernel, int left, std::optional<int> columns = std::nullopt)
       : kernel_(kernel), strides_(kernel), output_(static_cast<int>(kernel.inputs.size())), roles_{left, 1 - left} {
-    choose_columns();
+    if (columns) {
+      roles_.columns = *columns;
+    } else {
+      choose_columns();
+    }
     choose_rows();
     choose_depth();
   }
@@ -63,7 +67,9 @@ class RoleChoice {
   void choose_rows() {
     std::vector<int>& rows = roles_.rows;
     for (int axis = 0; axis < kernel_.rank(); ++axis) {
-      if (axis == roles_.columns || strides_(output_, axis) == 0 || strides_(roles_.right, axis) != 0) continue;
+      if (axis == roles_.columns || is_unit_axis(kernel_, axis) || strides_(output_, axis) == 0 ||
+          strides_(roles_.right, axis) != 0)
+        continue;
 
       bool joins_previous = !rows.empty();
       for (int view = Strides::kFirstEpilogueView; view < strides_.views() && joins_previous; ++view) {
@@ -78,7 +84,7 @@ class RoleChoice {
   void choose_depth() {
     std::vector<int>& depth = roles_.depth;
     for (int axis = 0; axis < kernel_.rank(); ++axis) {
-      if (strides_(output_, axis) != 0) continue;
+      if (strides_(output_, axis) != 0 || is_unit_axis(kernel_, axis)) continue;
 
       const bool joins_previous = !depth.empty() && continues(roles_.right, depth.back(), axis);
       roles_.even_depth_axes = joins_previous ? roles_.even_depth_axes + 1 : 1;
@@ -105,5 +111,7 @@ MatmulRoles choose_roles(const Kernel& kernel, int64_t lanes, std::optional<int>
   const RoleChoice swapped(kernel, 1);
   return (swapped.cost(lanes, steady_input) < straight.cost(lanes, steady_input) ? swapped : straight).roles();
 }
+
+MatmulRoles roles_with_columns(const Kernel& kernel, int axis) { return RoleChoice(kernel, /*left=*/0, axis).roles(); }
 
 }  // namespace lazuli::cpu

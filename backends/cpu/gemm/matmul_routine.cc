@@ -13,6 +13,8 @@
 #include "lazuli/backends/cpu/gemm/matmul_routine.h"
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 #include <optional>
 #include <ranges>
 
@@ -21,6 +23,7 @@
 #include "lazuli/backends/cpu/gemm/matmul_roles.h"
 #include "lazuli/backends/cpu/gemm/right_matrix.h"
 #include "lazuli/base/host_memory.h"
+#include "lazuli/device/kernel/convolution.h"
 
 namespace lazuli::cpu {
 namespace {
@@ -36,18 +39,24 @@ constexpr int64_t kBlockElements = kDeepBlockColumns * kBlockDepth;
 /// The size of a group of rows that goes to the epilogue.
 constexpr int64_t kEpilogueElements = 3072;
 
+/// The offsets of a block of depth whose steps are adjacent in the left matrix, as most are.
+constexpr auto kAdjacentOffsets = [] {
+  std::array<int64_t, kBlockDepth> offsets{};
+  std::iota(offsets.begin(), offsets.end(), 0);
+  return offsets;
+}();
+
 template <typename T>
 class MatmulRoutine final : public Routine {
  public:
-  MatmulRoutine(const Kernel& kernel, const Primitives& simd, const GemmPrimitives<T>& gemm,
-                std::optional<int> steady_input)
+  MatmulRoutine(const Kernel& kernel, const Primitives& simd, const GemmPrimitives<T>& gemm, MatmulRoles roles)
       : kernel_(kernel),
         gemm_(gemm),
         strides_(kernel),
-        roles_(choose_roles(kernel, gemm.lanes, steady_input)),
+        roles_(std::move(roles)),
         right_(kernel, roles_, gemm),
         output_(static_cast<int>(kernel.inputs.size())),
-        bias_(find_fused_bias(kernel, roles_, gemm.lanes)),
+        bias_(find_fused_bias(kernel, roles_)),
         can_skip_epilogue_(kernel.results.size() == 1 && kernel.results[0] == bias_.value &&
                            strides_(output_, roles_.columns) == 1) {
     if (std::same_as<T, float>) epilogue_.emplace(kernel, simd, roles_.rows.back(), roles_.columns, bias_.value);
@@ -137,7 +146,7 @@ class MatmulRoutine final : public Routine {
       // If a worker's share has cut this axis short, there is a gap before each step of the next one.
       if (axis != kNoAxis && call.extents[axis] != kernel_.extents[axis]) break;
     }
-    return period - row % period;
+    return row < period ? period - row : period - row % period;
   }
 
   /// Writes the offsets in the left matrix of `count` points along `axes`, from point number `first` on.
@@ -147,7 +156,7 @@ class MatmulRoutine final : public Routine {
     const int64_t inner_stride = strides_(roles_.left, axes.back());
 
     // offset_at() divides, so it is used only for the start of each line along the innermost axis.
-    int64_t rest_of_line = inner_extent - first % inner_extent;
+    int64_t rest_of_line = inner_extent - (first < inner_extent ? first : first % inner_extent);
     for (int64_t done = 0; done < count;) {
       const int64_t start = strides_.offset_at(call, roles_.left, axes, first + done);
       const int64_t length = std::min(rest_of_line, count - done);
@@ -172,19 +181,24 @@ class MatmulRoutine final : public Routine {
   /// Computes one block of the output, over the whole depth.
   void run_block(const Call& call, const Rectangle& block) const {
     const Scratch scratch = scratch_of(call);
-    const int64_t padded_columns = round_up(block.columns, gemm_.lanes);
-    GemmBlock<T> operands = {.a = call.cursors[roles_.left].bytes(kernel_.inputs[roles_.left].dtype),
+    const int64_t padded_columns = (block.columns + gemm_.lanes - 1) & -gemm_.lanes;
+    // Only in a depthwise convolution does the left matrix move along the columns.
+    const auto left_at = [&](int64_t offset) {
+      return call.cursors[roles_.left].bytes(kernel_.inputs[roles_.left].dtype,
+                                             offset + block.column * strides_(roles_.left, roles_.columns));
+    };
+    const bool has_adjacent_depth = roles_.depth.size() == 1 && strides_(roles_.left, roles_.depth[0]) == 1;
+    GemmBlock<T> operands = {.a = left_at(0),
                              .a_rows = scratch.row_offsets,
-                             .a_depths = scratch.depth_offsets,
+                             .a_depths = has_adjacent_depth ? kAdjacentOffsets.data() : scratch.depth_offsets,
                              .a_is_transposed = should_copy_left(scratch, block),
                              .c = scratch.sums,
                              .c_row_stride = padded_columns,
                              .rows = block.rows,
                              .columns = padded_columns};
 
-    // The micro-kernel writes whole vectors to evenly spaced rows. If the output is like that, it can write there.
-    const bool writes_output =
-        can_skip_epilogue_ && padded_columns == block.columns && count_even_rows(call, block.row) >= block.rows;
+    // The micro-kernel writes to evenly spaced rows. If the output is like that, it can write there.
+    const bool writes_output = can_skip_epilogue_ && count_even_rows(call, block.row) >= block.rows;
     if (writes_output) {
       operands.c = element_of(call, output_, block.row, block.column);
       operands.c_row_stride = strides_(output_, roles_.rows.back());
@@ -196,16 +210,21 @@ class MatmulRoutine final : public Routine {
       operands.addend_row_stride = strides_(addend_view, roles_.rows.back());
     }
 
+    if (writes_output || addend_view != kNoValue) operands.missing_columns = padded_columns - block.columns;
+
     // The depth is cut into blocks of nearly equal size. A sum over an empty batch takes one too, which writes zeros.
     const int64_t depth = call.count_points(roles_.depth);
     const int64_t depth_blocks = std::max<int64_t>(1, divide_up(depth, kBlockDepth));
     const int64_t unit = gemm_.depth_unit;
-    const auto start_of = [&](int64_t i) { return std::min(depth, divide_up(depth, unit) * i / depth_blocks * unit); };
-    for (int64_t i = 0; i < depth_blocks; ++i) {
-      const int64_t start = start_of(i);
-      operands.depth = start_of(i + 1) - start;
+    for (int64_t i = 0, start = 0; i < depth_blocks; ++i, start += operands.depth) {
+      const int64_t end = i + 1 == depth_blocks ? depth : divide_up(depth, unit) * (i + 1) / depth_blocks * unit;
+      operands.depth = end - start;
       if (depth > 0) {
-        list_left_offsets(call, roles_.depth, start, operands.depth, scratch.depth_offsets);
+        if (has_adjacent_depth) {
+          operands.a = left_at(start);
+        } else {
+          list_left_offsets(call, roles_.depth, start, operands.depth, scratch.depth_offsets);
+        }
         right_.choose_block(call, start, block.column, block.columns, scratch.right, operands);
       }
 
@@ -224,7 +243,8 @@ class MatmulRoutine final : public Routine {
   /// Runs the last block of depth a group of rows at a time, each followed by its epilogue. Every group's sums go to
   /// the same place, the start of `operands.c`, which so stays in the first-level cache.
   void multiply_with_epilogue(const Call& call, const Rectangle& block, GemmBlock<T> operands) const {
-    const int64_t group_rows = round_up(kEpilogueElements / operands.columns, kRowUnit);
+    const int64_t group_rows =
+        block.rows <= kRowUnit ? kRowUnit : round_up(kEpilogueElements / operands.columns, kRowUnit);
     for (int64_t row = 0; row < block.rows; row += group_rows) {
       operands.rows = std::min(group_rows, block.rows - row);
       gemm_.multiply(operands);
@@ -291,11 +311,18 @@ std::unique_ptr<Routine> make_matmul_routine(const Kernel& kernel, const Primiti
                                              std::optional<int> steady_input) {
   switch (lane_type_of(kernel)) {
     case LaneType::kFloat:
-      return std::make_unique<MatmulRoutine<float>>(kernel, simd, gemm_for(kernel, simd), steady_input);
+      return std::make_unique<MatmulRoutine<float>>(kernel, simd, gemm_for(kernel, simd),
+                                                    choose_roles(kernel, simd.lanes, steady_input));
     case LaneType::kDouble:
-      return std::make_unique<MatmulRoutine<double>>(kernel, simd, simd.f64_gemm, steady_input);
+      return std::make_unique<MatmulRoutine<double>>(kernel, simd, simd.f64_gemm,
+                                                     choose_roles(kernel, simd.f64_gemm.lanes, steady_input));
   }
   __builtin_unreachable();
+}
+
+std::unique_ptr<Routine> make_depthwise_routine(const Kernel& kernel, const Primitives& simd) {
+  const MatmulRoles roles = roles_with_columns(kernel, ConvolutionAxes(*kernel.convolution).group);
+  return std::make_unique<MatmulRoutine<float>>(kernel, simd, simd.depthwise_gemm, roles);
 }
 
 }  // namespace lazuli::cpu

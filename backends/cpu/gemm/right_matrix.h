@@ -47,7 +47,7 @@ class RightMatrix {
       if (std::ranges::count(roles_.depth, axis) > 0) {
         depth *= kernel_.extents[axis];
         layout.insert(layout.end(), {kernel_.extents[axis], strides_(roles_.right, axis)});
-      } else if (strides_(roles_.right, axis) != 0) {
+      } else if (strides_(roles_.right, axis) != 0 && !is_unit_axis(kernel_, axis)) {
         return std::nullopt;  // It is a stack of matrices.
       }
     }
@@ -85,6 +85,7 @@ class RightMatrix {
   void choose_block(const Call& call, int64_t start, int64_t column, int64_t columns, T* scratch,
                     GemmBlock<T>& block) const {
     const int64_t panel_columns = gemm_.panel_columns;
+    block.has_small_weights.reset();
     if (call.packed != nullptr) {
       const int64_t panel = packed_panel(call, column);
       block.b_depth_stride = panel_columns;
@@ -122,11 +123,13 @@ class RightMatrix {
   /// The packed copy is of the whole matrix, but this call may be a worker's share of the columns.
   int64_t packed_panel(const Call& call, int64_t column) const {
     const int64_t share_offset = call.cursors[roles_.right].offset - kernel_.inputs[roles_.right].offset;
+    if (share_offset == 0 && column == 0) return 0;
     return (share_offset / column_stride_ + column) / gemm_.panel_columns;
   }
 
   /// Padding the depth to an odd number keeps the panels out of each other's cache sets.
   int64_t panel_stride(int64_t depth) const {
+    if (gemm_.depth_unit == 1) return (depth | 1) * gemm_.panel_columns;
     return (divide_up(depth, gemm_.depth_unit) | 1) * gemm_.depth_unit * gemm_.panel_columns;
   }
 

@@ -43,6 +43,9 @@ struct Call {
   Cursor* cursors = nullptr;
   /// Where the box begins along the first axis of the domain.
   int64_t first_row = 0;
+  /// For a routine that deals out its own work: this call does one of that many shares of the box.
+  int share = 0;
+  int shares = 1;
   /// The number of samples in the whole launch.
   int64_t batch = 0;
   /// The worker's own memory, of Routine::scratch_bytes().

@@ -1,6 +1,6 @@
 // A routine is a kernel made ready for the CPU. It runs on any box of the kernel's domain, so it need not know whether
 // it is given a tile of samples, one worker's share or the whole. schedule/ cuts those boxes, and chooses among the
-// routines of elementwise/, gemm/, conv/ and sparse/.
+// routines of elementwise/, gemm/, conv/, attention/ and sparse/.
 #pragma once
 
 #include <algorithm>
@@ -23,6 +23,8 @@ struct Grain {
   /// A share is at least this long, since a shorter one would repeat too much of the others' work.
   int64_t least = 1;
 };
+
+inline constexpr Grain kUncut = {.least = INT64_MAX};
 
 /// Describes a packed copy of an input: one in a layout that the routine reads faster, which all workers can share.
 struct Packing {
@@ -49,6 +51,8 @@ class Routine {
 
   /// How `axis` may be cut between workers. There is no value if any share of whole cache lines will do.
   virtual std::optional<Grain> grain(int /*axis*/) const { return std::nullopt; }
+  /// A routine may deal out its work itself, by Call::share. If so, this is the most workers that it can keep busy.
+  virtual std::optional<int64_t> count_own_shares(int64_t /*batch*/) const { return std::nullopt; }
   /// The packed copy that the routine would like, if any. The scheduler decides whether making it pays.
   virtual std::optional<Packing> packing(int64_t /*batch*/) const { return std::nullopt; }
   /// Writes `count` parts of that copy from `first` on, given a call over the whole domain.
@@ -83,6 +87,9 @@ inline constexpr int64_t kTypicalBatch = 128;
 inline int64_t typical_extent(const Kernel& kernel, int axis, int64_t batch = kTypicalBatch) {
   return axis == kNoAxis ? 1 : kernel.extent(axis, batch);
 }
+
+/// Whether it has one step at any batch size. Only kernels with fixed axes, such as convolutions, keep those.
+inline bool is_unit_axis(const Kernel& kernel, int axis) { return kernel.extent(axis, /*batch=*/2) == 1; }
 
 inline int last_axis_of(const Kernel& kernel) { return kernel.rank() > 0 ? kernel.rank() - 1 : kNoAxis; }
 

@@ -23,6 +23,9 @@ Division CompiledKernel::divide(const Workers& workers, int64_t batch, bool has_
   // A check has no output, and takes whole rows.
   if (kernel_.is_check()) return {workers.count_for(cycles(batch), kernel_.extent(0, batch)), /*axis=*/0};
 
+  if (const std::optional<int64_t> shares = routine_->count_own_shares(batch))
+    return {workers.count_for(cycles(batch), *shares)};
+
   // Take the outermost axis that keeps the workers about equally busy, or else the one that comes nearest to that. An
   // axis that is reduced cannot be split, and neither can the last axis of a row kernel.
   const int max_workers = workers.count_for(cycles(batch), INT64_MAX);
@@ -35,12 +38,15 @@ Division CompiledKernel::divide(const Workers& workers, int64_t batch, bool has_
     if (stride == 0 || extent == 0) continue;
 
     const Grain grain = routine_->grain(axis).value_or(Grain{stride == 1 ? kMaxLanes : 1});
-    const int64_t least = has_cached_weights ? std::min<int64_t>(grain.least, 2) : grain.least;
+    const int64_t least =
+        has_cached_weights && grain.least != kUncut.least ? std::min<int64_t>(grain.least, 2) : grain.least;
     const int64_t parts = std::min(divide_up(extent, grain.unit), extent / least);
     const auto count = static_cast<int>(std::clamp<int64_t>(parts, 1, max_workers));
     const int64_t longest_share = Share(extent, 0, count, grain.unit).size;
     const double speedup = static_cast<double>(extent) / static_cast<double>(longest_share);
-    if (speedup <= best_speedup) continue;
+    // Shares of an inner axis all read the same rows, which another core has just written.
+    constexpr double kLeastGainOfInnerAxis = 1.1;
+    if (speedup <= best_speedup * (best.count > 1 ? kLeastGainOfInnerAxis : 1)) continue;
     best_speedup = speedup;
     best = {count, axis, grain.unit};
   }
@@ -49,6 +55,11 @@ Division CompiledKernel::divide(const Workers& workers, int64_t batch, bool has_
 
 void CompiledKernel::narrow_to_share(Call& call, const Division& division, int index) const {
   if (division.count == 1) return;
+  if (division.axis == kNoAxis) {
+    call.share = index;
+    call.shares = division.count;
+    return;
+  }
   const Share share(call.extents[division.axis], index, division.count, division.unit);
   narrow(call, division.axis, share.begin, share.size);
 }
@@ -70,7 +81,7 @@ Call CompiledKernel::whole_call(const Launch& launch, Worker& worker) const {
 
 void CompiledKernel::narrow(Call& call, int axis, int64_t begin, int64_t size) const {
   call.extents[axis] = size;
-  if (axis == 0) call.first_row = begin;
+  if (axis == 0) call.first_row += begin;
   for (size_t i = 0; i < views_.size(); ++i) call.cursors[i].offset += begin * views_[i]->strides[axis];
 }
 

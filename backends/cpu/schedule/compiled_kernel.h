@@ -9,7 +9,8 @@
 
 namespace lazuli::cpu {
 
-/// How workers split one kernel: into `count` shares along `axis`, which start at multiples of `unit`.
+/// How workers split one kernel: into `count` shares along `axis`, which start at multiples of `unit`. With
+/// kNoAxis, the routine deals the shares out itself.
 struct Division {
   int count = 1;
   int axis = kNoAxis;

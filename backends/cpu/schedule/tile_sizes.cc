@@ -78,6 +78,18 @@ int64_t count_enough_samples(const Phase& phase) {
   return enough;
 }
 
+/// A dense layer has one row for each sample. If it is large, the micro-kernel needs several to keep busy.
+int64_t count_least_samples(const Plan& plan, std::span<const Kernel> kernels) {
+  constexpr int64_t kMicroKernelRows = 8;
+  const auto is_dense_layer = [&](const Kernel& kernel) {
+    if (kernel.kind != KernelKind::kMatmul) return false;
+    const Shape& result = plan.tensors[kernel.outputs[0].tensor].type.shape;
+    const bool has_one_row = result.batched() && kernel.rank() == 3 && kernel.extents[0] == 1;
+    return has_one_row && kernel.extents[1] * kernel.extents[2] * int64_t{sizeof(float)} >= kTileBytes;
+  };
+  return std::ranges::any_of(kernels, is_dense_layer) ? kMicroKernelRows : 1;
+}
+
 }  // namespace
 
 TileSizes::TileSizes(const Plan& plan, const Phase& phase) {
@@ -90,7 +102,8 @@ TileSizes::TileSizes(const Plan& plan, const Phase& phase) {
   for (const TileRun& run : phase.runs) {
     const Footprint part = measure(plan, phase.kernels_of(run), Region::kTilePart);
     const int64_t samples =
-        samples_for(part.shared_bytes, part.region_bytes + part.arena_bytes + part.other_tile_bytes);
+        std::max(count_least_samples(plan, phase.kernels_of(run)),
+                 samples_for(part.shared_bytes, part.region_bytes + part.arena_bytes + part.other_tile_bytes));
     parts.push_back({run.in_parts ? std::min(samples, tile.max_samples) : tile.max_samples, part.region_bytes});
   }
   // If the only run goes in parts, a tile that is larger than one of them would gain nothing.

@@ -16,8 +16,10 @@
 // tensors of Region::kTile, and those of Region::kTilePart.
 //
 // With few samples for each worker, the time would go into every worker reading all of the weights. The stage then
-// runs the whole batch as one tile, and the workers split each kernel, with a barrier after it.
+// runs the whole batch as one tile, and the workers split each kernel, with a barrier after it. The same serves
+// the samples that are left over when each worker has had as many, if they take long.
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -52,25 +54,26 @@ class TiledStage final : public Stage {
     // Memory is reserved for both ways of running. So it grows with the batch alone, and a smaller one never allocates.
     const int useful_workers = count_useful_workers(workers, launch.batch);
     if (useful_workers > 1) LZ_RETURN_IF_ERROR(workers.reserve(1, whole_batch_worker_bytes(launch.batch)));
-    LZ_RETURN_IF_ERROR(workers.reserve(useful_workers, worker_bytes(launch.batch)));
+    LZ_RETURN_IF_ERROR(workers.reserve(count_tile_takers(launch.batch, useful_workers), worker_bytes(launch.batch)));
+    LZ_RETURN_IF_ERROR(workers.reserve(useful_workers, kernel_bytes_));
 
     const bool is_reread = rereads_weights(launch.batch, useful_workers);
     LZ_RETURN_IF_ERROR(weights_.refresh(packed_uses_, is_reread, launch, workers, useful_workers));
 
     const bool keeps_rows = has_cached_weights_ && launch.batch >= int64_t{2} * useful_workers;
     const int shares = keeps_rows ? useful_workers : count_sample_shares(launch.batch, useful_workers);
-    if (!keeps_rows && useful_workers > 1 && is_faster_to_split_kernels(workers, launch.batch, shares)) {
-      run_splitting_kernels(launch, workers);
-    } else {
-      run_splitting_batch(launch, workers, shares);
-    }
+    const int64_t split = keeps_rows || useful_workers == 1 ? 0 : count_split_samples(workers, launch.batch, shares);
+    const int64_t tiled = launch.batch - split;
+    if (tiled > 0 || split == 0) run_splitting_batch(launch, workers, tiled, shares);
+    if (split > 0) run_splitting_kernels(launch, workers, {tiled, split, split});
     return absl::OkStatus();
   }
 
   void count_memory(int64_t batch, const Workers& workers, StageMemory& memory) const override {
     const int useful_workers = count_useful_workers(workers, batch);
     if (useful_workers > 1) memory.reserve(1, whole_batch_worker_bytes(batch));
-    memory.reserve(useful_workers, worker_bytes(batch));
+    memory.reserve(count_tile_takers(batch, useful_workers), worker_bytes(batch));
+    memory.reserve(useful_workers, kernel_bytes_);
     if (rereads_weights(batch, useful_workers) && weights_.any_changes(packed_uses_)) {
       memory.packs_changing_weights = true;
     }
@@ -152,6 +155,11 @@ class TiledStage final : public Stage {
     return workers.count_for(cycles(batch), INT64_MAX);
   }
 
+  /// The most workers that get a tile. The others only help with kernels that are split.
+  static int count_tile_takers(int64_t batch, int useful_workers) {
+    return static_cast<int>(std::clamp<int64_t>(batch, 1, useful_workers));
+  }
+
   /// Whether more than two tiles read the weights, which repays packing them anew in each step.
   bool rereads_weights(int64_t batch, int workers) const {
     return std::min<int64_t>(batch, workers) > 2 || batch > 2 * sizes_.tile.max_samples;
@@ -161,32 +169,48 @@ class TiledStage final : public Stage {
   /// half as many finish nearly as soon.
   int count_sample_shares(int64_t batch, int useful_workers) const {
     const auto cycles_with = [&](int shares) { return cycles(divide_up(batch, shares)); };
-    auto shares = static_cast<int>(std::clamp<int64_t>(batch, 1, useful_workers));
+    int shares = count_tile_takers(batch, useful_workers);
     while (shares > 1 && cycles_with(shares / 2) < 1.25 * cycles_with(shares)) shares /= 2;
     return shares;
   }
 
-  /// Whether splitting each kernel beats cutting the batch into `shares`, by enough to pay for the barriers.
-  bool is_faster_to_split_kernels(const Workers& workers, int64_t batch, int shares) const {
-    if (batch == 0 || batch > sizes_.whole_batch.max_samples) return false;
-    double cycles_if_split = 0;
-    for (const Step& step : steps_) {
-      cycles_if_split += step.compiled.cycles(batch) / step.compiled.divide(workers, batch).count;
-    }
-    return cycles_if_split < 0.9 * cycles(divide_up(batch, shares));
+  /// The estimated time for this many samples if the workers split each kernel, with a surcharge for the barriers.
+  double cycles_if_split(const Workers& workers, int64_t samples) const {
+    if (samples > sizes_.whole_batch.max_samples) return INFINITY;
+    double total = 0;
+    for (const Step& step : steps_)
+      total += step.compiled.cycles(samples) / step.compiled.divide(workers, samples).count;
+    return total / 0.9;
+  }
+
+  /// For how many of the last samples the workers should split each kernel, if they cut the others into `shares`.
+  int64_t count_split_samples(const Workers& workers, int64_t batch, int shares) const {
+    const double cycles_if_cut = cycles(divide_up(batch, shares));
+    if (batch > 0 && cycles_if_split(workers, batch) < cycles_if_cut) return batch;
+
+    constexpr double kLeastGain = 0.02;
+    const int64_t left_over = batch % shares;
+    const double cycles_of_rest = cycles(batch / shares);
+    const double limit = (1 - kLeastGain) * cycles_if_cut;
+    if (left_over == 0 || cycles_of_rest >= limit) return 0;
+    return cycles_of_rest + cycles_if_split(workers, left_over) < limit ? left_over : 0;
   }
 
   // ---- Running ----
 
-  /// The whole batch is one tile, in the first worker's memory.
-  void run_splitting_kernels(const Launch& launch, Workers& workers) const {
-    const Samples batch = {0, launch.batch, launch.batch};
+  /// The samples are one tile, in the first worker's memory. Those before them have been done.
+  void run_splitting_kernels(const Launch& launch, Workers& workers, const Samples& samples) const {
+    const Samples part = {0, samples.count, samples.count};
     for (const Step& step : steps_) {
       const Stopwatch stopwatch(launch.seconds, &step - steps_.data());
-      const Division division = step.compiled.divide(workers, launch.batch);
+      const Division division = step.compiled.divide(workers, samples.count);
+      const int64_t rows_per_sample = step.compiled.kernel().extents[0];
       workers.run(division.count, [&](int index) {
         Call call = step.compiled.whole_call(launch, workers[index]);
-        point_into_tile(step, workers[0], batch, batch, call);
+        if (samples.begin > 0)
+          step.compiled.narrow(call, /*axis=*/0, samples.begin * rows_per_sample, samples.count * rows_per_sample);
+        point_into_tile(step, workers[0], samples, part, call);
+        if (step.sum_offset && samples.begin > 0) call.cursors[step.compiled.views().size() - 1].accumulate = true;
         step.compiled.narrow_to_share(call, division, index);
         step.compiled.run(call);
       });
@@ -195,18 +219,26 @@ class TiledStage final : public Stage {
 
   /// Every worker has the same number of tiles, of nearly equal size. An empty batch has one too, which clears the
   /// sums.
-  void run_splitting_batch(const Launch& launch, Workers& workers, int shares) const {
-    const int64_t tiles_each = std::max<int64_t>(1, divide_up(launch.batch, shares * sizes_.tile.max_samples));
-    const int64_t capacity = divide_up(launch.batch, shares * tiles_each);
+  void run_splitting_batch(const Launch& launch, Workers& workers, int64_t samples, int shares) const {
+    const int64_t tiles_each = std::max<int64_t>(1, divide_up(samples, shares * sizes_.tile.max_samples));
+    const int64_t capacity = divide_up(samples, shares * tiles_each);
+    const auto tile_at = [&](int64_t index, int64_t i, const Worker& worker) {
+      const Share share(samples, index, shares);
+      const Share tile(share.size, i, tiles_each);
+      return Tile{.samples = {share.begin + tile.begin, tile.size, capacity},
+                  .is_of_first_worker = &worker == &workers[0],
+                  .is_first_of_worker = i == 0};
+    };
+
+    // Without sums it does not matter who takes a tile, so a worker that is done helps the others.
+    if (sum_bytes_ == 0 && shares > 1 && tiles_each > 1) {
+      return workers.run_items(shares, shares * tiles_each, [&](Worker& worker, int64_t item) {
+        run_tile(launch, worker, tile_at(item / tiles_each, item % tiles_each, worker));
+      });
+    }
+
     workers.run(shares, [&](int index) {
-      const Share share(launch.batch, index, shares);
-      for (int64_t i = 0; i < tiles_each; ++i) {
-        const Share tile(share.size, i, tiles_each);
-        run_tile(launch, workers[index],
-                 {.samples = {share.begin + tile.begin, tile.size, capacity},
-                  .is_of_first_worker = index == 0,
-                  .is_first_of_worker = i == 0});
-      }
+      for (int64_t i = 0; i < tiles_each; ++i) run_tile(launch, workers[index], tile_at(index, i, workers[index]));
     });
     if (shares > 1) add_private_sums(launch, workers, shares);
   }
@@ -215,10 +247,12 @@ class TiledStage final : public Stage {
     const int64_t samples = tile.samples.count;
     for (size_t index = 0; index < phase_.runs.size(); ++index) {
       const TileRun& run = phase_.runs[index];
-      const int64_t parts = std::max<int64_t>(1, divide_up(samples, sizes_.parts[index].max_samples));
+      const int64_t max_samples = sizes_.parts[index].max_samples;
+      const int64_t parts = samples <= max_samples ? 1 : divide_up(samples, max_samples);
+      const int64_t capacity = parts == 1 ? samples : divide_up(samples, parts);
       for (int64_t i = 0; i < parts; ++i) {
         const Share share(samples, i, parts);
-        const Samples part = {share.begin, share.size, divide_up(samples, parts)};
+        const Samples part = {share.begin, share.size, capacity};
         for (int step = run.begin; step < run.end; ++step) run_step(launch, worker, step, tile, part);
       }
     }

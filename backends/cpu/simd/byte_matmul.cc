@@ -134,7 +134,8 @@ bool has_small_right_matrix(const GemmBlock<float>& block) {
 
 void multiply_bytes(const GemmBlock<float>& block) {
   // A few rows do not repay looking at the right matrix.
-  if (block.rows > 2 && has_small_right_matrix(block)) return multiply<SmallQuads>(block);
+  if (block.rows > 2 && !block.has_small_weights) block.has_small_weights = has_small_right_matrix(block);
+  if (block.has_small_weights.value_or(false)) return multiply<SmallQuads>(block);
   multiply<WidenedQuads>(block);
 }
 #else

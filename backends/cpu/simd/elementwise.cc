@@ -92,8 +92,7 @@ template <Opcode kOpcode>
 HWY_INLINE auto compute(Vector a, [[maybe_unused]] Vector b, [[maybe_unused]] Vector c) {
   if constexpr (kOpcode == Opcode::kFloor) return round_down(a);
   if constexpr (kOpcode == Opcode::kCast) return to_ints(a);
-  if constexpr (kOpcode == Opcode::kSin) return lane_by_lane<float>(a, a, [](float x, float) { return std::sin(x); });
-  if constexpr (kOpcode == Opcode::kCos) return lane_by_lane<float>(a, a, [](float x, float) { return std::cos(x); });
+  if constexpr (kOpcode == Opcode::kSin || kOpcode == Opcode::kCos) return sinusoid < kOpcode == Opcode::kCos > (a);
   if constexpr (kOpcode == Opcode::kPow)
     return lane_by_lane<float>(a, b, [](float x, float y) { return std::pow(x, y); });
   if constexpr (kOpcode == Opcode::kRemainder)
@@ -130,7 +129,10 @@ class Row {
 
   /// The vector of results that starts at column `i`.
   HWY_INLINE Vector result_at(int64_t i) const {
-    if constexpr (kKind.opcode == Opcode::kWhere && kKind.is_pair()) {
+    if constexpr (kKind.idiom != Idiom::kNone) {
+      const Vector gate = hn::Div(splat(1), hn::Add(splat(1), exponential(hn::Neg(at<0>(i)))));
+      return kKind.idiom == Idiom::kLogistic ? gate : hn::Mul(at<1>(i), gate);
+    } else if constexpr (kKind.opcode == Opcode::kWhere && kKind.is_pair()) {
       // The comparison's mask goes straight to the select, without becoming 0 and 1.
       if constexpr (is_integer(kKind.dtype)) {
         return choose(compare<kKind.inner>(ints(at<0>(i)), ints(at<1>(i))), at<2>(i), at<3>(i));
@@ -209,14 +211,15 @@ ElementwiseLoop instance_for(unsigned repeated) {
     return nullptr;
   } else {
     if constexpr ((kRepeated & kFirstOperands) != kFirstOperands) {
-      if (repeated == kRepeated) return loop<LoopKind{kKind.opcode, kKind.dtype, kKind.inner, kRepeated}>;
+      if (repeated == kRepeated) return loop<LoopKind{kKind.opcode, kKind.dtype, kKind.inner, kRepeated, kKind.idiom}>;
     }
     return instance_for<kKind, kRepeated + 1>(repeated);
   }
 }
 
-/// The operations that are fused in pairs, as {outer, type, inner}. Each costs code for all of its masks.
-constexpr auto kFusedPairs = [] {
+/// The operations that are fused in pairs, as {outer, type, inner}, and the idioms. Each costs code for all of its
+/// masks.
+constexpr auto kFusedLoops = [] {
   using enum Opcode;
   using enum DType;
   // clang-format off
@@ -233,6 +236,8 @@ constexpr auto kFusedPairs = [] {
       {kWhere, kF32, kLessEqual},  // where(a <= b, c, d)
       {kWhere, kF32, kEqual},      // where(a == b, c, d)
       {kWhere, kI32, kEqual},
+      {.opcode = kExp, .idiom = Idiom::kLogistic},
+      {.opcode = kExp, .idiom = Idiom::kGatedLogistic},
   });
   // clang-format on
 }();
@@ -246,7 +251,7 @@ constexpr bool needs_loop(Opcode opcode, DType dtype) {
 /// Every loop that is compiled, apart from its masks: each opcode on each of the two types of a lane, the cast to each
 /// narrow type, and the pairs.
 constexpr auto kLoopKinds = [] {
-  std::array<LoopKind, 2 * kOpcodes.size() + kDTypes.size() + kFusedPairs.size()> kinds{};
+  std::array<LoopKind, 2 * kOpcodes.size() + kDTypes.size() + kFusedLoops.size()> kinds{};
   size_t count = 0;
   for (const DType dtype : {DType::kF32, DType::kI32}) {
     for (const OpcodeTraits& row : kOpcodes) {
@@ -256,7 +261,7 @@ constexpr auto kLoopKinds = [] {
   for (const DTypeTraits& row : kDTypes) {
     if (is_narrow(row.dtype)) kinds[count++] = {Opcode::kCast, row.dtype};
   }
-  for (const LoopKind& pair : kFusedPairs) kinds[count++] = pair;
+  for (const LoopKind& fused : kFusedLoops) kinds[count++] = fused;
   return std::pair(kinds, count);
 }();
 
@@ -269,7 +274,8 @@ ElementwiseLoop elementwise(LoopKind kind) {
   if (kind.opcode == Opcode::kWhere && !kind.is_pair()) kind.dtype = DType::kF32;
   for (size_t i = 0; i < kLoopFinders.size(); ++i) {
     const LoopKind& compiled = kLoopKinds.first[i];
-    const bool matches = compiled.opcode == kind.opcode && compiled.dtype == kind.dtype && compiled.inner == kind.inner;
+    const bool matches = compiled.opcode == kind.opcode && compiled.dtype == kind.dtype &&
+                         compiled.inner == kind.inner && compiled.idiom == kind.idiom;
     if (matches) return kLoopFinders[i](kind.repeated);
   }
   return nullptr;

@@ -89,6 +89,15 @@ void pack(void* panels, int64_t panel_stride, int64_t out_depth, const void* mat
       for (int64_t k = 0; k < depth; ++k) hn::StoreU(hn::Zero(tag), tag, panel + k * kWidth + last_vector);
     }
 
+    if (column_stride == 1) {
+      const int64_t whole = count / kStep * kStep;
+      for (int64_t i = 0; i < whole; i += kStep) {
+        for (int64_t k = 0; k < depth; ++k)
+          hn::StoreU(hn::LoadU(tag, from + k * depth_stride + i), tag, panel + k * kWidth + i);
+      }
+      copy_short_rows(panel + whole, kWidth, from + whole, depth_stride, depth, count - whole);
+      continue;
+    }
     if constexpr (std::same_as<T, float>) {
       if (depth_stride == 1) {
         transpose(panel, kWidth, {from, column_stride}, depth, count);

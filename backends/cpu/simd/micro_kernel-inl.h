@@ -32,11 +32,6 @@ namespace lazuli::cpu::HWY_NAMESPACE {
 constexpr int kPanelVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 
 template <typename T>
-using TagOf = hn::CappedTag<T, kMaxLanes * sizeof(float) / sizeof(T)>;
-template <typename T>
-constexpr int64_t kLanesOf = hn::MaxLanes(TagOf<T>());
-
-template <typename T>
 constexpr int64_t kPanelColumns = kPanelVectors * kLanesOf<T>;
 
 /// The types of a GEMM's sums and of its two matrices.
@@ -72,6 +67,15 @@ constexpr int kPrefetchingRows = 4;
 
 constexpr int64_t kCacheLineBytes = 64;
 
+/// The widest tile of a single row.
+constexpr int kMaxVectorsOfRow = 12;
+
+/// copy_short_rows, kept out of the many instances of multiply_tile.
+template <typename T>
+HWY_NOINLINE void copy_edge(T* out, int64_t out_stride, const T* in, int64_t in_stride, int64_t rows, int64_t columns) {
+  copy_short_rows(out, out_stride, in, in_stride, rows, columns);
+}
+
 /// Computes kRows by kVectors vectors of C, from `column` on. More than kPanelVectors vectors span several panels.
 /// The loops over the tile are unrolled, so that the sums become registers.
 template <typename Types, int kVectors, int kRows, typename T>
@@ -81,6 +85,21 @@ HWY_INLINE void multiply_tile(const GemmBlock<T>& block, const LeftRows<kRows, t
   constexpr int64_t kStep = kLanesOf<T>;
   T* const c = block.c + left.first * block.c_row_stride + column;
   const int64_t c_row_stride = block.c_row_stride;
+  const T* const addend =
+      block.addend == nullptr ? nullptr : block.addend + left.first * block.addend_row_stride + column;
+
+  // If the last vector of each row is ragged, it passes through `edge`, both as an addend and as a sum.
+  constexpr int64_t kLast = (kVectors - 1) * kStep;
+  const bool is_ragged = block.missing_columns > 0 && column + kLast + kStep == block.columns;
+  const int64_t edge_addend_stride = block.addend_row_stride == 0 ? 0 : kStep;
+  std::array<T, kRows * kStep> edge;
+  if (is_ragged && addend != nullptr) {
+#pragma GCC unroll 8
+    for (int row = 0; row < kRows; ++row) hn::StoreU(hn::Zero(tag), tag, &edge[row * kStep]);
+    copy_edge(edge.data(), kStep, addend + kLast, block.addend_row_stride, edge_addend_stride == 0 ? 1 : kRows,
+              kStep - block.missing_columns);
+  }
+
   std::array<std::array<hn::Vec<TagOf<T>>, kVectors>, kRows> sums;
 #pragma GCC unroll 32
   for (int i = 0; i < kRows * kVectors; ++i) {
@@ -103,14 +122,14 @@ HWY_INLINE void multiply_tile(const GemmBlock<T>& block, const LeftRows<kRows, t
   const auto add_step = [&](int64_t k) HWY_ATTR __attribute__((always_inline)) {
     const int64_t depth = left.depths[k];
     std::array<decltype(Types::load_right(b)), kVectors> right;
-#pragma GCC unroll 8
+#pragma GCC unroll 12
     for (int v = 0; v < kVectors; ++v) {
       right[v] = Types::load_right(b + v / kPanelVectors * panel_stride + v % kPanelVectors * kStep * kUnit);
     }
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row) {
       const auto factor = Types::broadcast_left(a[row] + depth);
-#pragma GCC unroll 8
+#pragma GCC unroll 12
       for (int v = 0; v < kVectors; ++v) sums[row][v] = Types::multiply_add(factor, right[v], sums[row][v]);
     }
     b += kUnit * block.b_depth_stride;
@@ -132,19 +151,28 @@ HWY_INLINE void multiply_tile(const GemmBlock<T>& block, const LeftRows<kRows, t
     for (int64_t k = 0; k < block.depth; k += kUnit) add_step(k);
   }
 
-  if (block.addend != nullptr) {
+  if (addend != nullptr) {
     const int64_t stride = block.addend_row_stride;
-    const T* const addend = block.addend + left.first * stride + column;
+    const T* const last = is_ragged ? edge.data() : addend + kLast;
+    const int64_t last_stride = is_ragged ? edge_addend_stride : stride;
 #pragma GCC unroll 32
     for (int i = 0; i < kRows * kVectors; ++i) {
-      auto& sum = sums[i / kVectors][i % kVectors];
-      sum = Types::add(sum, hn::LoadU(tag, addend + i / kVectors * stride + i % kVectors * kStep));
+      const int row = i / kVectors;
+      const int v = i % kVectors;
+      const T* const from = v == kVectors - 1 ? last + row * last_stride : addend + row * stride + v * kStep;
+      sums[row][v] = Types::add(sums[row][v], hn::LoadU(tag, from));
     }
   }
+
+  T* const last = is_ragged ? edge.data() : c + kLast;
+  const int64_t last_stride = is_ragged ? kStep : c_row_stride;
 #pragma GCC unroll 32
   for (int i = 0; i < kRows * kVectors; ++i) {
-    hn::StoreU(sums[i / kVectors][i % kVectors], tag, c + i / kVectors * c_row_stride + i % kVectors * kStep);
+    const int row = i / kVectors;
+    const int v = i % kVectors;
+    hn::StoreU(sums[row][v], tag, v == kVectors - 1 ? last + row * last_stride : c + row * c_row_stride + v * kStep);
   }
+  if (is_ragged) copy_edge(c + kLast, c_row_stride, edge.data(), kStep, kRows, kStep - block.missing_columns);
 }
 
 /// Takes tiles of kVectors while they fit, and hands the rest of the columns to the next smaller size.
@@ -158,6 +186,19 @@ HWY_INLINE void multiply_columns(const GemmBlock<T>& block, const LeftRows<kRows
     constexpr int kNextVectors = std::min(kVectors - 1, std::max(kVectors / 2, kPanelVectors - 1));
     multiply_columns<Types, kNextVectors>(block, left, column);
   }
+}
+
+/// The same for a single row, whose time goes into waiting for each multiply-add unless a tile has eight vectors. So
+/// its last tile takes all that are left, up to kVectors.
+template <typename Types, int kVectors, typename T>
+HWY_INLINE void multiply_single_row(const GemmBlock<T>& block, const LeftRows<1, typename Types::Left>& left,
+                                    int64_t column) {
+  const auto vectors_left = [&] { return (block.columns - column) / kLanesOf<T>; };
+  if constexpr (kVectors == kMaxVectorsOfRow) {
+    for (; vectors_left() > kVectors; column += 8 * kLanesOf<T>) multiply_tile<Types, 8>(block, left, column);
+  }
+  if (vectors_left() == kVectors) return multiply_tile<Types, kVectors>(block, left, column);
+  if constexpr (kVectors > 1) multiply_single_row<Types, kVectors - 1>(block, left, column);
 }
 
 /// Whether the micro-kernel can read the left matrix where it lies. Groups have to be whole, and side by side.
@@ -214,7 +255,11 @@ void multiply_rows(const GemmBlock<T>& block, int64_t first, bool is_in_place) {
       for (int row = 0; row < kRows; ++row) left.starts[row] = &copy[row * Types::kDepthUnit];
       left.depths = kCopiedDepths.data();
     }
-    multiply_columns<Types, kVectors>(block, left, 0);
+    if constexpr (kRows == 1 && std::same_as<typename Types::Right, float>) {
+      multiply_single_row<Types, kMaxVectorsOfRow>(block, left, 0);
+    } else {
+      multiply_columns<Types, kVectors>(block, left, 0);
+    }
   }
 
   if constexpr (kRows > 1) {

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "lazuli/base/unaligned.h"
 #include "lazuli/device/kernel/opcode.h"
@@ -25,6 +26,13 @@ struct Source {
 
 inline constexpr int kMaxLoopSources = 4;
 
+/// A longer formula with a loop of its own, in which the division and the cheap steps hide behind the exponential.
+enum class Idiom : uint8_t {
+  kNone,
+  kLogistic,       ///< 1 / (1 + exp(-s0))
+  kGatedLogistic,  ///< s1 times that, as in SiLU.
+};
+
 /// What an elementwise loop computes: one operation, or a fused pair. For example {kAdd, kF32, kMul} is s0 * s1 + s2,
 /// and {kWhere, kF32, kLess} is where(s0 < s1, s2, s3).
 struct LoopKind {
@@ -36,10 +44,15 @@ struct LoopKind {
   /// Has a bit for each source that is one value for a whole row. It may not include all sources of the first
   /// operation.
   unsigned repeated = 0;
+  /// With one, the opcode is kExp.
+  Idiom idiom = Idiom::kNone;
 
   constexpr bool is_pair() const { return inner != Opcode::kLoad; }
   constexpr bool repeats(int source) const { return (repeated >> source & 1) != 0; }
-  constexpr int count_sources() const { return arity_of(opcode) + (is_pair() ? arity_of(inner) - 1 : 0); }
+  constexpr int count_sources() const {
+    if (idiom == Idiom::kGatedLogistic) return 2;
+    return arity_of(opcode) + (is_pair() ? arity_of(inner) - 1 : 0);
+  }
 };
 
 /// Whether it is a function such as exp, whose loop is bound by arithmetic and not by memory.
@@ -60,6 +73,10 @@ struct LoopArguments {
 };
 
 using ElementwiseLoop = void (*)(const LoopArguments& arguments);
+
+/// Applies an opcode to `count` elements of its operands, which are doubles. Comparisons give i64, and a select takes
+/// one as its condition. The count is at least the doubles in a vector, and `out` overlaps no operand.
+using DoubleLoop = void (*)(void* out, int64_t count, const void* a, const void* b, const void* c);
 
 // ---- Steps of an accumulator loop ----
 
@@ -140,11 +157,15 @@ struct GemmBlock {
   int64_t rows;
   int64_t depth;
   int64_t columns;
+  /// How many of the last vector's columns `c` and `addend` lack. Only `b` has them.
+  int64_t missing_columns = 0;
 
   /// Null, or the `b` of a later block to prefetch meanwhile. It is never read, and so need not exist.
   const std::byte* upcoming = nullptr;
   /// How much of each of its panels to prefetch for each row of `a`.
   int64_t upcoming_bytes_per_row = 0;
+  /// What the micro-kernel for bytes has found out about `b`, for later calls. Whoever changes `b` resets it.
+  mutable std::optional<bool> has_small_weights = std::nullopt;
 };
 
 template <typename T>
@@ -173,6 +194,58 @@ struct BlockScaledProduct {
   int64_t columns;
   int64_t blocks;
   bool accumulate;
+};
+
+// ---- Attention ----
+
+/// A tile of attention's scores, with a row for each key and a column for each query. The columns are a whole number of
+/// vectors, and all matrices here have rows of that length without gaps.
+template <typename T>
+struct ScoreTile {
+  T* scores;
+  int64_t keys;
+  int64_t columns;
+  /// The weights are proportional to exp(factor * score).
+  T factor;
+  /// For each query, the largest score so far, and the sum of exp(factor * (score - largest)).
+  T* maxima;
+  T* totals;
+};
+
+template <typename T>
+struct AttentionPrimitives {
+  /// score = scale * score + mask. With a `key_stride`, all queries share the mask's element for a key. Otherwise the
+  /// mask is laid out as the scores are.
+  void (*add_mask)(const ScoreTile<T>& tile, T scale, const T* mask, std::optional<int64_t> key_stride);
+  /// Sets the score of key i to -inf in the columns before `first_key` + i.
+  void (*hide_future)(const ScoreTile<T>& tile, int64_t first_key);
+  /// One step of the online softmax. It takes the tile into the maxima and totals, turns its scores into weights that
+  /// lack the division by the total, and brings `rows` rows of earlier `sums` to the new maxima.
+  void (*weigh)(const ScoreTile<T>& tile, T* sums, int64_t rows);
+  /// Divides `rows` rows of `sums` by the totals. Then each of `checks` is 0 if its column is finite, and otherwise
+  /// NaN.
+  void (*normalize)(const ScoreTile<T>& tile, T* sums, int64_t rows, T* checks);
+  /// Given the final maxima and totals, turns the scores into weights, and the `gradients` by the weights into `scale`
+  /// times those by the scores. `means` has each query's weighted mean of the former.
+  void (*differentiate)(const ScoreTile<T>& tile, T* gradients, const T* means, T scale);
+};
+
+// ---- Pools ----
+
+/// A line of `count` windows in a tensor. Each element of a window is a run of channels.
+struct WindowLine {
+  float* data;
+  /// From one window to the next.
+  int64_t step;
+  /// Those of the elements within a window. It is null for a tensor that has one element for each window.
+  const int64_t* offsets = nullptr;
+};
+
+struct PoolSizes {
+  int64_t windows;
+  int64_t elements;
+  /// At least the lanes of a vector.
+  int64_t channels;
 };
 
 // ---- Sums over lists of rows ----
@@ -252,7 +325,7 @@ struct RowDots {
 };
 
 /// out[j] = Σ a[terms[i].a + j] * b[terms[i].b + j], over i below `count`, for each j below `width`. This is the inner
-/// loop of a depthwise convolution. With `accumulate` the sum is added to `out` instead.
+/// loop of a depthwise convolution's gradient by its filter. With `accumulate` the sum is added to `out` instead.
 struct ProductSum {
   struct Offsets {
     int64_t a;
@@ -283,7 +356,7 @@ struct Square {
   float* at(int row, int column) const { return data + row * row_stride + column * column_stride; }
 };
 
-/// Transforms `width` channels, which are a whole number of vectors. `out` may be `in`.
+/// Transforms `width` channels, and writes zeros after them up to a whole number of vectors. `out` may be `in`.
 using SquareTransform = void (*)(const Square& in, const Square& out, int64_t width);
 
 /// These convert between the 4 × 4 terms of Winograd's F(2 × 2, 3 × 3) and a 4 × 4 patch of the input image, a 3 × 3
@@ -319,6 +392,10 @@ struct Primitives {
   /// The loops for kAdd and kMax in f32, which reductions call without a search.
   ElementwiseLoop add;
   ElementwiseLoop maximum;
+  /// Null for an opcode that has no vector form.
+  DoubleLoop (*double_loop)(Opcode opcode);
+  /// With kAdd or kMax.
+  double (*reduce_doubles)(Opcode combine, const double* values, int64_t count);
 
   /// Finds the code of a step. An operand that `is_scalar` has one value for each row, which for kMin and kMax must not
   /// be NaN.
@@ -354,7 +431,19 @@ struct Primitives {
   GemmPrimitives<float> byte_gemm;
   GemmPrimitives<float> vnni_byte_gemm;
   void (*multiply_block_scaled)(const BlockScaledProduct& product);
+  /// As f32_gemm, but each column has its own left matrix, whose elements lie one further than those of the column
+  /// before.
+  GemmPrimitives<float> depthwise_gemm;
   WinogradPrimitives winograd;
+  AttentionPrimitives<float> f32_attention;
+  AttentionPrimitives<double> f64_attention;
+
+  /// Combines the elements of each window, with kAdd or kMax.
+  void (*pool)(Opcode combine, const PoolSizes& sizes, const WindowLine& in, const WindowLine& out);
+  /// As KernelKind::kMaxPoolBackward.
+  void (*max_pool_backward)(const PoolSizes& sizes, const WindowLine& x, const WindowLine& maxima,
+                            const WindowLine& gradient, const WindowLine& out);
+
   /// By DType, for the narrow ones.
   std::array<NarrowPrimitives, kDTypes.size()> narrow;
 
@@ -377,6 +466,10 @@ TableFiller matmul_primitives(InstructionSet set);
 TableFiller byte_matmul_primitives(InstructionSet set);
 TableFiller block_scaled_matmul_primitives(InstructionSet set);
 TableFiller winograd_primitives(InstructionSet set);
+TableFiller doubles_primitives(InstructionSet set);
+TableFiller attention_primitives(InstructionSet set);
+TableFiller pool_primitives(InstructionSet set);
+TableFiller depthwise_primitives(InstructionSet set);
 TableFiller sparse_primitives(InstructionSet set);
 TableFiller narrow_primitives(InstructionSet set);
 

@@ -20,12 +20,7 @@ namespace lazuli::cpu::HWY_NAMESPACE {
 namespace {
 
 void copy_rows(float* out, int64_t out_row_stride, Source in, int64_t rows, int64_t columns) {
-  if (columns < kLanes) {
-    for (int64_t i = 0; i < columns; ++i) {
-      for (int64_t row = 0; row < rows; ++row) out[row * out_row_stride + i] = in.data[row * in.row_stride + i];
-    }
-    return;
-  }
+  if (columns < kLanes) return copy_short_rows(out, out_row_stride, in.data, in.row_stride, rows, columns);
   constexpr int64_t kShortRow = 64;
   constexpr int64_t kRowsAhead = 8;
   const int64_t last = columns - kLanes;

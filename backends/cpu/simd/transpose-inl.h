@@ -52,6 +52,18 @@ HWY_INLINE void transpose_vectors(Tag tag, float* out, int64_t out_stride, Sourc
     }
   }
 }
+
+/// Interleaves three rows, as the planes of a colour image are. The last vector overlaps the one before it.
+HWY_INLINE void interleave_three(float* out, Source in, int64_t count) {
+  const hn::CappedTag<float, 8> tag;
+  constexpr int64_t kStep = hn::MaxLanes(tag);
+  for (int64_t next = 0; next < count; next += kStep) {
+    const int64_t i = std::min(next, count - kStep);
+    const float* const from = in.data + i;
+    hn::StoreInterleaved3(hn::LoadU(tag, from), hn::LoadU(tag, from + in.row_stride),
+                          hn::LoadU(tag, from + 2 * in.row_stride), tag, out + 3 * i);
+  }
+}
 #endif
 
 /// As Primitives::transpose.
@@ -59,12 +71,17 @@ inline void transpose(float* out, int64_t out_row_stride, Source in, int64_t row
 #if HWY_TARGET != HWY_SCALAR
   // It reads no more than eight rows at a time, even with wider vectors. Rows that are a page apart share a set of the
   // first-level cache, which has eight ways.
-  if (rows >= 4 && columns >= 8) {
-    return transpose_vectors(hn::CappedTag<float, 8>(), out, out_row_stride, in, rows, columns);
+  const hn::CappedTag<float, 8> eight;
+  const hn::FixedTag<float, 4> four;
+  if (rows > 8 && rows <= 12 && columns >= 8) {
+    // For the same reason it finishes four rows of `out` before it begins the others, as for a filter of 3 × 3.
+    transpose_vectors(eight, out, out_row_stride, in, 4, columns);
+    return transpose_vectors(eight, out + 4 * out_row_stride, out_row_stride, {in.data + 4, in.row_stride}, rows - 4,
+                             columns);
   }
-  if (rows >= 4 && columns >= 4) {
-    return transpose_vectors(hn::FixedTag<float, 4>(), out, out_row_stride, in, rows, columns);
-  }
+  if (rows >= 4 && columns >= 8) return transpose_vectors(eight, out, out_row_stride, in, rows, columns);
+  if (rows >= 8 && columns == 3 && out_row_stride == 3) return interleave_three(out, in, rows);
+  if (rows >= 4 && columns >= 4) return transpose_vectors(four, out, out_row_stride, in, rows, columns);
 #endif
   for (int64_t column = 0; column < columns; ++column) {
     for (int64_t row = 0; row < rows; ++row)

@@ -10,6 +10,10 @@
 #include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <concepts>
 #include <cstdint>
 #include <limits>
 #include <numbers>
@@ -21,7 +25,15 @@ namespace lazuli::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-using Floats = hn::CappedTag<float, kMaxLanes>;
+template <typename T>
+using TagOf = hn::CappedTag<T, kMaxLanes * sizeof(float) / sizeof(T)>;
+template <typename T>
+constexpr int64_t kLanesOf = hn::MaxLanes(TagOf<T>());
+/// The type of a vector's elements.
+template <typename V>
+using ElementOf = hn::TFromV<V>;
+
+using Floats = TagOf<float>;
 using Vector = hn::Vec<Floats>;
 constexpr Floats kFloats;
 constexpr hn::RebindToSigned<Floats> kInts;
@@ -33,63 +45,189 @@ HWY_INLINE Vector load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, kFloats, to); }
 HWY_INLINE float sum_of_lanes(Vector value) { return hn::GetLane(hn::SumOfLanes(kFloats, value)); }
 
+template <typename V>
+HWY_INLINE V splat_as(double value) {
+  return hn::Set(hn::DFromV<V>(), static_cast<ElementOf<V>>(value));
+}
+
+/// The first `count` lanes, and zeros. Nothing beyond them is read.
+HWY_INLINE Vector load_first(const float* from, int64_t count) {
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) {
+    return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
+  } else {
+    std::array<float, kLanes> lanes{};
+    for (int64_t lane = 0; lane < std::min(count, kLanes); ++lane) lanes[lane] = from[lane];
+    return load(lanes.data());
+  }
+}
+
+/// Copies rows of fewer columns than a vector has, in pieces of 8, 4, 2 and 1. On some processors a masked store takes
+/// longer than those.
+template <typename T, int64_t kPiece = kLanesOf<T> / 2>
+HWY_INLINE void copy_short_rows(T* out, int64_t out_stride, const T* in, int64_t in_stride, int64_t rows,
+                                int64_t columns) {
+  if constexpr (kPiece > 0) {
+    const int64_t taken = columns & kPiece;
+    for (int64_t row = 0; taken != 0 && row < rows; ++row)
+      __builtin_memcpy(out + row * out_stride, static_cast<const void*>(in + row * in_stride), kPiece * sizeof(T));
+    copy_short_rows<T, kPiece / 2>(out + taken, out_stride, in + taken, in_stride, rows, columns);
+  }
+}
+
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
 // Both give NaN if either operand is NaN. x86's instructions give b in that case, so only a NaN in a needs a test. It
 // sets every bit of the lane, which makes a NaN.
-HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::Or(hn::Min(a, b), hn::VecFromMask(kFloats, hn::IsNaN(a))); }
-HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::Or(hn::Max(a, b), hn::VecFromMask(kFloats, hn::IsNaN(a))); }
+template <typename V>
+HWY_INLINE V minimum(V a, V b) {
+  return hn::Or(hn::Min(a, b), hn::VecFromMask(hn::DFromV<V>(), hn::IsNaN(a)));
+}
+template <typename V>
+HWY_INLINE V maximum(V a, V b) {
+  return hn::Or(hn::Max(a, b), hn::VecFromMask(hn::DFromV<V>(), hn::IsNaN(a)));
+}
 /// minimum(a, bound), for a bound that is neither NaN nor 0.
 HWY_INLINE Vector at_most(Vector a, Vector bound) { return hn::Min(bound, a); }
 #else
-HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b); }
-HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b); }
+template <typename V>
+HWY_INLINE V minimum(V a, V b) {
+  return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b);
+}
+template <typename V>
+HWY_INLINE V maximum(V a, V b) {
+  return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);
+}
 HWY_INLINE Vector at_most(Vector a, Vector bound) { return hn::IfThenElse(hn::Gt(a, bound), bound, a); }
 #endif
 
 /// c0 + x * (c1 + x * (...)).
-template <typename... Rest>
-HWY_INLINE Vector polynomial(Vector x, float c0, Rest... rest) {
+template <typename V, typename... Rest>
+HWY_INLINE V polynomial(V x, double c0, Rest... rest) {
   if constexpr (sizeof...(rest) == 0) {
-    return splat(c0);
+    return splat_as<V>(c0);
   } else {
-    return hn::MulAdd(polynomial(x, rest...), x, splat(c0));
+    return hn::MulAdd(polynomial(x, rest...), x, splat_as<V>(c0));
   }
 }
 
-/// e^x = 2^n e^r, where n is the integer nearest to x / ln 2, and e^r is a minimax polynomial within 2e-9.
-HWY_INLINE Vector exponential(Vector x) {
-  // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
-  const Vector rounder = splat(0x1.8p23F);
-  const Vector shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
-  const Vector n = hn::Sub(shifted, rounder);
+/// What the exponential function needs to know of a type.
+template <typename T>
+struct ExpConstants;
 
-  // r = x - n ln 2. The first part of ln 2 has few enough bits for its product with n to be exact.
-  constexpr float kLn2High = 0x1.62e4p-1F;
-  constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
-  const Vector r = hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), x));
+template <>
+struct ExpConstants<float> {
+  /// The two parts of ln 2. The first has few enough bits for its product with an exponent to be exact.
+  static constexpr double kLn2High = 0x1.62e4p-1;
+  static constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
+  /// Beyond these arguments the result is too small or too large for a normal number.
+  static constexpr double kLowest = -87.33654F;
+  static constexpr double kHighest = 88.72284F;
 
-  const Vector series = polynomial(r, 1, 1.F, 0.49999994F, 0.166664302F, 0.0416680053F, 0.00837418437F, 0.001384362F);
-  // Adding n to the exponent field multiplies by 2^n.
-  const auto scaled = hn::Add(hn::BitCast(kInts, series), hn::ShiftLeft<23>(hn::BitCast(kInts, shifted)));
+  /// e^r for |r| up to ln 2 / 2. It is a minimax polynomial within 2e-9.
+  static HWY_INLINE Vector series(Vector r) {
+    return polynomial(r, 1, 1., 0.49999994F, 0.166664302F, 0.0416680053F, 0.00837418437F, 0.001384362F);
+  }
+};
 
-  // Beyond these bounds the result is too small or too large for a normal float. NaN fails both tests, and stays.
-  const Vector bounded = hn::IfThenZeroElse(hn::Lt(x, splat(-87.33654F)), hn::BitCast(kFloats, scaled));
-  return hn::IfThenElse(hn::Lt(x, splat(88.72284F)), bounded, hn::Add(x, splat(kInfinity)));
+template <>
+struct ExpConstants<double> {
+  static constexpr double kLn2High = 0x1.62e42feep-1;
+  static constexpr double kLn2Low = 1.9082149292705877e-10;
+  static constexpr double kLowest = -708.396418532264;
+  static constexpr double kHighest = 709.7827128933841;
+
+  /// The Taylor series, whose next term is below 5e-18.
+  static HWY_INLINE auto series(hn::Vec<TagOf<double>> r) {
+    return polynomial(r, 1, 1., 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
+                      1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800);
+  }
+};
+
+/// e^x = 2^n e^r, where n is the integer nearest to x / ln 2. With kNeverPositive it need not test for overflow.
+template <bool kNeverPositive = false, typename V>
+HWY_INLINE V exponential(V x) {
+  using Constants = ExpConstants<ElementOf<V>>;
+  constexpr int kFractionBits = std::numeric_limits<ElementOf<V>>::digits - 1;
+  const hn::DFromV<V> tag;
+  const hn::RebindToSigned<decltype(tag)> bits;
+
+  // Adding this rounds to an integer, and leaves it in the low bits, if wanted with the bias of an exponent.
+  constexpr int kBias = kNeverPositive ? std::numeric_limits<ElementOf<V>>::max_exponent - 1 : 0;
+  const V rounder = splat_as<V>(1.5 * (int64_t{1} << kFractionBits) + kBias);
+  const V shifted = hn::MulAdd(x, splat_as<V>(std::numbers::log2e), rounder);
+  const V n = hn::Sub(shifted, rounder);
+  const V r = hn::NegMulAdd(n, splat_as<V>(Constants::kLn2Low), hn::NegMulAdd(n, splat_as<V>(Constants::kLn2High), x));
+
+  const auto exponent = hn::ShiftLeft<kFractionBits>(hn::BitCast(bits, shifted));
+  const auto underflows = hn::Lt(x, splat_as<V>(Constants::kLowest));
+  if constexpr (kNeverPositive)
+    return hn::IfThenZeroElse(underflows, hn::Mul(Constants::series(r), hn::BitCast(tag, exponent)));
+
+  // Adding n to the exponent field multiplies by 2^n, even where that is no number. NaN fails the last test, and stays.
+  const V scaled = hn::BitCast(tag, hn::Add(hn::BitCast(bits, Constants::series(r)), exponent));
+  return hn::IfThenElse(hn::Lt(x, splat_as<V>(Constants::kHighest)), hn::IfThenZeroElse(underflows, scaled),
+                        hn::Add(x, splat_as<V>(kInfinity)));
 }
 
-HWY_INLINE Vector logarithm(Vector x) {
-  const auto ordinary = hn::And(hn::Gt(x, splat(0)), hn::Lt(x, splat(kInfinity)));
+template <typename V>
+HWY_INLINE V logarithm(V x) {
+  const V zero = splat_as<V>(0);
+  const auto ordinary = hn::And(hn::Gt(x, zero), hn::Lt(x, splat_as<V>(kInfinity)));
   // The square root is infinite for infinity, and NaN for NaN and below zero.
-  const Vector special = hn::IfThenElse(hn::Eq(x, splat(0)), splat(-kInfinity), hn::Sqrt(x));
-  return hn::IfThenElse(ordinary, hn::Log(kFloats, hn::IfThenElse(ordinary, x, splat(1))), special);
+  const V special = hn::IfThenElse(hn::Eq(x, zero), splat_as<V>(-kInfinity), hn::Sqrt(x));
+  return hn::IfThenElse(ordinary, hn::Log(hn::DFromV<V>(), hn::IfThenElse(ordinary, x, splat_as<V>(1))), special);
 }
 
 /// tanh(x) = 1 - 2 / (e^2x + 1). Near zero that difference cancels, so the Taylor series is used there.
-HWY_INLINE Vector hyperbolic_tangent(Vector x) {
-  const Vector size = hn::Abs(x);
-  const Vector far = hn::Sub(splat(1), hn::Div(splat(2), hn::Add(exponential(hn::Add(size, size)), splat(1))));
-  const Vector near = polynomial(hn::Mul(x, x), 1, -1.F / 3, 2.F / 15, -17.F / 315, 62.F / 2835, -1382.F / 155925);
-  return hn::IfThenElse(hn::Lt(size, splat(0.35F)), hn::Mul(x, near), hn::CopySignToAbs(far, x));
+template <typename V>
+HWY_INLINE V hyperbolic_tangent(V x) {
+  const V size = hn::Abs(x);
+  const V one = splat_as<V>(1);
+  const V far = hn::Sub(one, hn::Div(splat_as<V>(2), hn::Add(exponential(hn::Add(size, size)), one)));
+
+  const auto series = [&](auto... later_terms) HWY_ATTR {
+    return hn::Mul(
+        x, polynomial(hn::Mul(x, x), 1, -1. / 3, 2. / 15, -17. / 315, 62. / 2835, -1382. / 155925, later_terms...));
+  };
+  if constexpr (std::same_as<ElementOf<V>, float>) {
+    return hn::IfThenElse(hn::Lt(size, splat(0.35F)), series(), hn::CopySignToAbs(far, x));
+  } else {
+    const V near = series(21844. / 6081075, -929569. / 638512875, 6404582. / 10854718875, -443861162. / 1856156927625);
+    return hn::IfThenElse(hn::Lt(size, splat_as<V>(0.25)), near, hn::CopySignToAbs(far, x));
+  }
+}
+
+/// The sine or the cosine of floats. With x = r + n π/2, it is ±sin r or ±cos r, by the last two bits of n.
+template <bool kIsCosine>
+HWY_INLINE Vector sinusoid(Vector x) {
+  const Vector rounder = splat(0x1.8p23F);
+  const Vector shifted = hn::MulAdd(x, splat(2 * std::numbers::inv_pi_v<float>), rounder);
+  const Vector n = hn::Sub(shifted, rounder);
+
+  // All parts of π/2 but the last have 11 bits or fewer, so their products with n are exact up to this argument.
+  constexpr float kMaxReduced = 0x1p13F;
+  Vector r = x;
+#pragma GCC unroll 4
+  for (const float part : {0x1.92p0F, 0x1.fb4p-12F, 0x1.444p-24F, 0x1.68c234p-39F})
+    r = hn::NegMulAdd(n, splat(part), r);
+
+  const Vector square = hn::Mul(r, r);
+  const Vector sine = hn::Mul(r, polynomial(square, 1, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880));
+  const Vector cosine = polynomial(square, 1, -1. / 2, 1. / 24, -1. / 720, 1. / 40320, -1. / 3628800);
+  const auto quadrant = hn::Add(hn::BitCast(kInts, shifted), hn::Set(kInts, kIsCosine ? 1 : 0));
+  const auto is_odd = hn::RebindMask(kFloats, hn::TestBit(quadrant, hn::Set(kInts, 1)));
+  const Vector sign = hn::And(hn::BitCast(kFloats, hn::ShiftLeft<30>(quadrant)), splat(-0.0F));
+  const Vector result = hn::Xor(hn::IfThenElse(is_odd, cosine, sine), sign);
+  if (HWY_LIKELY(hn::AllTrue(kFloats, hn::Lt(hn::Abs(x), splat(kMaxReduced))))) return result;
+
+  std::array<float, kLanes> arguments;
+  std::array<float, kLanes> results;
+  store(x, arguments.data());
+  store(result, results.data());
+  for (int64_t lane = 0; lane < kLanes; ++lane) {
+    const float argument = arguments[lane];
+    if (!(std::abs(argument) < kMaxReduced)) results[lane] = kIsCosine ? std::cos(argument) : std::sin(argument);
+  }
+  return load(results.data());
 }
 
 /// A minimax rational function, within 2e-8 up to 3.8. From there on the result rounds to 1.

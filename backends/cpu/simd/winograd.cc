@@ -28,26 +28,34 @@ HWY_INLINE Line to_filters(const Line& x) {
   return {x[0] + half(x[1] + x[2]), half(x[1] - x[2]), half(x[1] + x[2]) + x[3]};
 }
 
+/// Transforms one vector of channels, from `at` on, which `read` loads.
 template <Line (*kMatrix)(const Line&)>
-HWY_INLINE void transform_vectors(const Square in, const Square out, int64_t width) {
-  for (int64_t at = 0; at < width; at += kLanes) {
-    std::array<Line, 4> columns;
+HWY_INLINE void transform_vector(const Square& in, const Square& out, int64_t at, const auto& read) {
+  std::array<Line, 4> columns;
+#pragma GCC unroll 4
+  for (int column = 0; column < 4; ++column) {
+    Line line;
+#pragma GCC unroll 4
+    for (int row = 0; row < 4; ++row) line[row] = in.has(row, column) ? read(in.at(row, column) + at) : splat(0);
+    columns[column] = kMatrix(line);
+  }
+#pragma GCC unroll 4
+  for (int row = 0; row < 4; ++row) {
+    const Line line = kMatrix({columns[0][row], columns[1][row], columns[2][row], columns[3][row]});
 #pragma GCC unroll 4
     for (int column = 0; column < 4; ++column) {
-      Line line;
-#pragma GCC unroll 4
-      for (int row = 0; row < 4; ++row) line[row] = in.has(row, column) ? load(in.at(row, column) + at) : splat(0);
-      columns[column] = kMatrix(line);
-    }
-#pragma GCC unroll 4
-    for (int row = 0; row < 4; ++row) {
-      const Line line = kMatrix({columns[0][row], columns[1][row], columns[2][row], columns[3][row]});
-#pragma GCC unroll 4
-      for (int column = 0; column < 4; ++column) {
-        if (out.has(row, column)) store(line[column], out.at(row, column) + at);
-      }
+      if (out.has(row, column)) store(line[column], out.at(row, column) + at);
     }
   }
+}
+
+template <Line (*kMatrix)(const Line&)>
+HWY_INLINE void transform_vectors(const Square in, const Square out, int64_t width) {
+  int64_t at = 0;
+  for (; at + kLanes <= width; at += kLanes)
+    transform_vector<kMatrix>(in, out, at, [](const float* from) HWY_ATTR { return load(from); });
+  if (at < width)
+    transform_vector<kMatrix>(in, out, at, [&](const float* from) HWY_ATTR { return load_first(from, width - at); });
 }
 
 /// Transforms kFrom × kFrom to kTo × kTo. For a whole square the sizes are constants, which removes the tests for its

@@ -61,35 +61,54 @@ class IndexingRoutine final : public Routine {
   /// Calls `store` for each point, with an address in the output and the value for it.
   template <typename Store>
   void move_all(const Call& call, const Store& store) const {
-    const int64_t length = call.extents[inner_axis_];
-    const int64_t index_stride = strides_(kIndicesView, inner_axis_);
-    strides_.for_each_point(call, outer_axes_, [&] {
-      const int32_t* const indices = call.cursors[kIndicesView].ints();
-      if (index_stride == 0) return move_run(call, *indices, 0, length, store);
-      for (int64_t i = 0; i < length; ++i) move_run(call, indices[i * index_stride], i, 1, store);
-    });
+    const bool has_one_index = strides_(kIndicesView, inner_axis_) == 0;
+    strides_.for_each_point(call, outer_axes_,
+                            [&] { has_one_index ? move_line(call, store) : move_one_by_one(call, store); });
   }
 
-  /// Moves `count` points from `first` on along the inner axis, which all have the same index.
+  /// These two move the points along the inner axis.
   template <typename Store>
-  void move_run(const Call& call, int64_t index, int64_t first, int64_t count, const Store& store) const {
-    const bool present = index >= 0 && index < kernel_.index_limit;
-    const bool gathers = kernel_.kind == KernelKind::kGather;
-    if (!present && !gathers) return;
-
+  void move_one_by_one(const Call& call, const Store& store) const {
+    const int32_t* const indices = call.cursors[kIndicesView].ints();
+    const Stored* const from = call.cursors[kSourceView].as<Stored>();
+    T* const to = call.cursors[kOutputView].as<T>();
+    const int64_t index_stride = strides_(kIndicesView, inner_axis_);
     const int64_t from_stride = strides_(kSourceView, inner_axis_);
     const int64_t to_stride = strides_(kOutputView, inner_axis_);
-    const int64_t shift = index * kernel_.index_step;
-    const int64_t from_offset = first * from_stride + (gathers ? shift : 0);
-    const int64_t to_offset = first * to_stride + (gathers ? 0 : shift);
+    const int64_t length = call.extents[inner_axis_];
+    const int64_t step = kernel_.index_step;
+    const uint32_t limit = unsigned_index_limit(kernel_);
 
-    T* const to = call.cursors[kOutputView].as<T>() + to_offset;
-    if (!present) {
-      for (int64_t i = 0; i < count; ++i) store(to + i * to_stride, fill_);
+    if (kernel_.kind == KernelKind::kGather) {
+      for (int64_t i = 0; i < length; ++i) {
+        const auto index = static_cast<uint32_t>(indices[i * index_stride]);
+        store(to + i * to_stride,
+              index < limit ? static_cast<T>(load_unaligned(from + i * from_stride + index * step)) : fill_);
+      }
+    } else {
+      for (int64_t i = 0; i < length; ++i) {
+        const auto index = static_cast<uint32_t>(indices[i * index_stride]);
+        if (index < limit) store(to + i * to_stride + index * step, load_unaligned(from + i * from_stride));
+      }
+    }
+  }
+
+  template <typename Store>
+  void move_line(const Call& call, const Store& store) const {
+    const bool gathers = kernel_.kind == KernelKind::kGather;
+    const int64_t index = *call.cursors[kIndicesView].ints();
+    const int64_t length = call.extents[inner_axis_];
+    const int64_t from_stride = strides_(kSourceView, inner_axis_);
+    const int64_t to_stride = strides_(kOutputView, inner_axis_);
+    T* to = call.cursors[kOutputView].as<T>();
+    if (index < 0 || index >= kernel_.index_limit) {
+      for (int64_t i = 0; gathers && i < length; ++i) store(to + i * to_stride, fill_);
       return;
     }
-    const Stored* const from = call.cursors[kSourceView].as<Stored>() + from_offset;
-    for (int64_t i = 0; i < count; ++i) store(to + i * to_stride, load_unaligned(from + i * from_stride));
+
+    const Stored* const from = call.cursors[kSourceView].as<Stored>() + (gathers ? index * kernel_.index_step : 0);
+    to += gathers ? 0 : index * kernel_.index_step;
+    for (int64_t i = 0; i < length; ++i) store(to + i * to_stride, load_unaligned(from + i * from_stride));
   }
 
   const Kernel& kernel_;

@@ -18,4 +18,8 @@ std::unique_ptr<Routine> make_f64_sparse_routine(const Kernel& kernel);
 /// For a gather or a scatter of any type.
 std::unique_ptr<Routine> make_indexing_routine(const Kernel& kernel);
 
+/// Whether a gather of 32 bits has one list of indices, along one of its last two axes, and contiguous rows.
+bool is_block_gather(const Kernel& kernel);
+std::unique_ptr<Routine> make_block_gather_routine(const Kernel& kernel, const Primitives& simd);
+
 }  // namespace lazuli::cpu

@@ -1,7 +1,9 @@
 // Operators that write elements by index.
 #include <algorithm>
 
+#include "lazuli/graph/graph_data.h"
 #include "lazuli/io/onnx/operators/operators.h"
+#include "lazuli/ops/shape/sum_to.h"
 
 namespace lazuli::onnx_import {
 namespace {
@@ -18,6 +20,16 @@ Value with_equal_shape(Value x, const Shape& shape) {
   return x;
 }
 
+/// If `indices` only repeat one list along the other axes of x, as those of message passing do, returns that list.
+std::optional<Value> repeated_list(const Value& indices, const Value& x, int axis) {
+  if (indices.is_known() || operation_as<Broadcast>(indices.tensor()) == nullptr) return std::nullopt;
+  const Value own = indices.rearranged_as(GraphData::input_of(indices.tensor(), 0));
+  const Dim length = indices.size(axis);
+  const bool is_list = own.shape() == with_size(Shape(Sizes(x.rank(), 1)), axis, length);
+  if (!is_list || indices.shape() != with_size(x.shape(), axis, length)) return std::nullopt;
+  return reshaped(own, {length});
+}
+
 Value scattered_elements(const Value& x, const Value& indices, const Value& updates, int axis,
                          ScatterReduction reduction) {
   // Exporters write scatter_add with indices that are smaller than the updates, of which PyTorch ignores the rest.
@@ -25,9 +37,10 @@ Value scattered_elements(const Value& x, const Value& indices, const Value& upda
   for (int each = 0; each < std::min(used.rank(), indices.rank()); ++each) {
     if (is_less(indices.size(each), used.size(each))) used = sliced(used, each, 0, indices.size(each));
   }
-  const std::array tensors = {x.tensor(), checked_indices(indices, x.size(axis)).tensor(),
+  const std::optional<Value> list = repeated_list(indices, x, axis);
+  const std::array tensors = {x.tensor(), checked_indices(list.value_or(indices), x.size(axis)).tensor(),
                               with_equal_shape(used, indices.shape()).tensor()};
-  return x.rearranged_as(scatter(tensors[0], tensors[1], tensors[2], axis, reduction));
+  return x.rearranged_as((list ? index_scatter : scatter)(tensors[0], tensors[1], tensors[2], axis, reduction));
 }
 
 Outputs translate_scatter_elements(In in) {

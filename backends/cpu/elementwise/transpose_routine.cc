@@ -1,0 +1,95 @@
+// A copy that transposes: its input and its output have their adjacent elements along different axes. The domain is
+// halved until a box fits the first-level cache, so that each cache line is used up before it leaves, whatever the
+// other axes do.
+#include <algorithm>
+#include <cstdlib>
+
+#include "lazuli/backends/cpu/elementwise/routines.h"
+#include "lazuli/base/host_memory.h"
+
+namespace lazuli::cpu {
+namespace {
+
+int axis_of_adjacent_elements(const View& view) {
+  const auto found = std::ranges::find(view.strides, 1);
+  return found == view.strides.end() ? kNoAxis : static_cast<int>(found - view.strides.begin());
+}
+
+class TransposeRoutine final : public Routine {
+ public:
+  TransposeRoutine(const Kernel& kernel, const Primitives& simd)
+      : simd_(simd),
+        strides_(kernel),
+        row_axis_(axis_of_adjacent_elements(kernel.inputs[0])),
+        column_axis_(axis_of_adjacent_elements(kernel.outputs[0])),
+        outer_axes_(other_axes(kernel, {row_axis_, column_axis_})),
+        all_axes_(other_axes(kernel, {})) {}
+
+  double cycles_per_point() const override { return 0.7; }
+
+  void run(const Call& call) const override {
+    Call box = call;
+    copy(box);
+  }
+
+ private:
+  static constexpr int kInput = 0;
+  static constexpr int kOutput = 1;
+  static constexpr int64_t kMaxBoxElements = 4096;
+
+  void copy(Call& box) const {
+    if (box.count_points(all_axes_) <= kMaxBoxElements) {
+      return strides_.for_each_point(box, outer_axes_, [&] {
+        simd_.transpose(box.cursors[kOutput].floats(), strides_(kOutput, row_axis_),
+                        {box.cursors[kInput].floats(), strides_(kInput, column_axis_)}, box.extents[row_axis_],
+                        box.extents[column_axis_]);
+      });
+    }
+
+    // Cut the axis that reaches furthest in the view where it reaches less far.
+    const int axis = std::ranges::max(all_axes_, {}, [&](int each) {
+      const int64_t step = std::min(std::abs(strides_(kInput, each)), strides_(kOutput, each));
+      return (box.extents[each] - 1) * std::max<int64_t>(step, 1);
+    });
+    const int64_t extent = box.extents[axis];
+    const int64_t half = extent > 2 * kMaxLanes ? round_up(extent / 2, kMaxLanes) : extent / 2;
+
+    box.extents[axis] = half;
+    copy(box);
+    box.extents[axis] = extent - half;
+    strides_.move(box, axis, half);
+    copy(box);
+    strides_.move(box, axis, -half);
+    box.extents[axis] = extent;
+  }
+
+  const Primitives& simd_;
+  Strides strides_;
+  /// Those of the output.
+  int row_axis_;
+  int column_axis_;
+  std::vector<int> outer_axes_;
+  std::vector<int> all_axes_;
+};
+
+}  // namespace
+
+bool is_transpose(const Kernel& kernel) {
+  const bool copies = kernel.kind == KernelKind::kMap && kernel.formula.size() == 1 && kernel.inputs.size() == 1 &&
+                      kernel.outputs.size() == 1;
+  if (!copies || kernel.inputs[0].tensor == kPositions || kernel.outputs[0].accumulate) return false;
+
+  const int rows = axis_of_adjacent_elements(kernel.inputs[0]);
+  const int columns = axis_of_adjacent_elements(kernel.outputs[0]);
+  if (size_of(kernel.inputs[0].dtype) != sizeof(float) || rows == kNoAxis || columns == kNoAxis) return false;
+
+  // Tiny matrices would each cost a call.
+  constexpr int64_t kMinElements = 64;
+  return rows != columns && kernel.extents[rows] * kernel.extents[columns] >= kMinElements;
+}
+
+std::unique_ptr<Routine> make_transpose_routine(const Kernel& kernel, const Primitives& simd) {
+  return std::make_unique<TransposeRoutine>(kernel, simd);
+}
+
+}  // namespace lazuli::cpu
