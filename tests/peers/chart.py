@@ -12,7 +12,8 @@ def ratio_chart(ratios: dict[str, float]) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {bottom + 30}" width="{WIDTH}" font-family="sans-serif" '
         'font-size="13" fill="#222">',
         '<rect width="100%" height="100%" fill="white"/>',
-        '<text x="16" y="24" font-size="15" font-weight="bold">Speed against the fastest of PyTorch, JAX, ONNX Runtime and OpenVINO</text>',
+        '<text x="16" y="24" font-size="15" font-weight="bold">'
+        'Speed against the fastest of PyTorch, JAX, ONNX Runtime and OpenVINO</text>',
         f'<rect x="{LEFT}" y="34" width="10" height="10" fill="#26619c"/><text x="{LEFT + 15}" y="44">training</text>',
         f'<rect x="{LEFT + 85}" y="34" width="10" height="10" fill="#8fb8de"/><text x="{LEFT + 100}" y="44">inference</text>',
     ]

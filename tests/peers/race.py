@@ -181,7 +181,7 @@ def median_step(step: Callable[[], object], wait: Callable[[], object]) -> float
     return statistics.median(mean_of(count) for _ in range(5))
 
 
-def time_peer(peer: str, folder: str, mode: str, device: str) -> float:
+def time_peer(peer: str, folder: str | os.PathLike[str], mode: str, device: str) -> float:
     return prepare_peer(peer, folder, mode, device)()
 
 

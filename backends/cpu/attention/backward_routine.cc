@@ -91,8 +91,8 @@ class AttentionBackwardRoutine final : public TiledAttention<T> {
     const int64_t width = sizes_.width;
     const auto transposed_q = this->pack_transposed(head.q, block, depth, scratch.transposed_q);
     const auto transposed_dy = this->pack_transposed(head.dy, block, width, scratch.transposed_dy);
-    const auto q = this->pack(head.q.from(block.first, 0), block.count, depth, scratch.q);
-    const auto dy = this->pack(head.dy.from(block.first, 0), block.count, width, scratch.dy);
+    const auto q = this->pack_panels(head.q.from(block.first, 0), block.count, depth, scratch.q);
+    const auto dy = this->pack_panels(head.dy.from(block.first, 0), block.count, width, scratch.dy);
     read_statistics(head, block, scratch);
 
     const typename Base::Offsets& keys_by_queries =

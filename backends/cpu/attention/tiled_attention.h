@@ -88,11 +88,11 @@ class TiledAttention : public Routine {
     }
   }
 
-  /// The room that pack() needs.
+  /// The room that pack_panels() needs.
   int64_t packed_size(int64_t depth, int64_t columns) const { return depth * round_up(columns, gemm_.panel_columns); }
 
   /// Packs the first [depth, columns] of `matrix` to `out`.
-  Panels pack(const HeadMatrix<T>& matrix, int64_t depth, int64_t columns, T* out) const {
+  Panels pack_panels(const HeadMatrix<T>& matrix, int64_t depth, int64_t columns, T* out) const {
     const int64_t panel_stride = depth * gemm_.panel_columns;
     gemm_.pack(out, panel_stride, 0, matrix.data, matrix.row_stride, matrix.column_stride, depth, columns);
     return {out, gemm_.panel_columns, panel_stride};
@@ -100,7 +100,7 @@ class TiledAttention : public Routine {
 
   /// The same for the transpose of a block's rows, which have `depth` elements.
   Panels pack_transposed(const HeadMatrix<T>& matrix, const QueryBlock& block, int64_t depth, T* out) const {
-    return pack({&matrix(block.first, 0), matrix.column_stride, matrix.row_stride}, depth, block.count, out);
+    return pack_panels({&matrix(block.first, 0), matrix.column_stride, matrix.row_stride}, depth, block.count, out);
   }
 
   Panels in_place(const T* data, int64_t columns) const { return {data, columns, gemm_.panel_columns}; }

@@ -27,14 +27,15 @@ class ColumnSumRoutine final : public Routine {
       float* const out = call.cursors[1].floats() + column;
       bool accumulates = call.cursors[1].accumulate;
 
-      // A sum of no rows takes one round too, which writes zeros.
-      int64_t row = 0;
-      do {
+      const float* const in = call.cursors[0].floats() + column;
+
+      // A few rows, or none, are one level by themselves.
+      if (rows <= kListedRows) sum({in, row_stride_}, rows, columns, out, accumulates);
+      for (int64_t row = 0; rows > kListedRows && row < rows; row += kListedRows * kListsPerPartial) {
         const int64_t count = std::min(rows - row, kListedRows * kListsPerPartial);
-        sum({call.cursors[0].floats() + row * row_stride_ + column, row_stride_}, count, columns, partial, false);
+        sum({in + row * row_stride_, row_stride_}, count, columns, partial, false);
         sum({partial, 0}, 1, columns, out, std::exchange(accumulates, true));
-        row += count;
-      } while (row < rows);
+      }
     }
   }
 

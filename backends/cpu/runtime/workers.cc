@@ -60,7 +60,7 @@ void Workers::collect_faults(std::optional<Fault>& fault) {
   }
 }
 
-Share::Share(int64_t total, int64_t index, int64_t count, int64_t unit) : begin(0), size(total) {
+Share::Share(int64_t total, int64_t index, int64_t count, int64_t unit) : size(total) {
   if (count == 1) return;  // A small step has no time for the divisions.
   const int64_t units = divide_up(total, unit);
   const int64_t units_each = units / count;

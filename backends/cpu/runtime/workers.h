@@ -71,7 +71,7 @@ class Workers {
 struct Share {
   Share(int64_t total, int64_t index, int64_t count, int64_t unit = 1);
 
-  int64_t begin;
+  int64_t begin = 0;
   int64_t size;
 };
 

@@ -88,7 +88,7 @@ constexpr auto kLoops = []<size_t... kRows>(std::index_sequence<kRows...>) {
 
 template <Opcode kCombine>
 double reduce(const double* values, int64_t count) {
-  const Doubles identity = splat_as<Doubles>(kCombine == Opcode::kAdd ? 0 : -kInfinity);
+  const auto identity = splat_as<Doubles>(kCombine == Opcode::kAdd ? 0 : -kInfinity);
   const auto combine = [&](Doubles a, Doubles b) HWY_ATTR { return compute<kCombine>(a, b, identity); };
 
   // Two totals hide some of the latency.
