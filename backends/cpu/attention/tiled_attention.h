@@ -44,12 +44,6 @@ class TiledAttention : public Routine {
     Offsets(int64_t row_count, int64_t row_stride, int64_t depth, int64_t depth_stride)
         : rows(multiples(row_count, row_stride)), depths(multiples(depth, depth_stride)) {}
 
-    static std::vector<int64_t> multiples(int64_t count, int64_t step) {
-      std::vector<int64_t> offsets(count);
-      for (int64_t i = 0; i < count; ++i) offsets[i] = i * step;
-      return offsets;
-    }
-
     std::vector<int64_t> rows;
     std::vector<int64_t> depths;
   };

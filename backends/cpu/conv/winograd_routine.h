@@ -197,13 +197,6 @@ class WinogradRoutine : public Routine {
     return square.at(position / kKernelSide, position % kKernelSide);
   }
 
-  /// 0, `step`, 2 · `step` and so on. The micro-kernel finds its left matrix through such lists.
-  static std::vector<int64_t> multiples(int64_t count, int64_t step) {
-    std::vector<int64_t> offsets(count);
-    for (int64_t i = 0; i < count; ++i) offsets[i] = i * step;
-    return offsets;
-  }
-
   const Kernel& kernel_;
   const Primitives& simd_;
   int64_t block_patches_;

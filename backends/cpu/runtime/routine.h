@@ -79,6 +79,13 @@ inline uint32_t unsigned_index_limit(const Kernel& kernel) {
   return static_cast<uint32_t>(std::min(kernel.index_limit, int64_t{INT32_MAX} + 1));
 }
 
+/// 0, `step`, 2 · `step` and so on. The micro-kernel finds its left matrix through such lists.
+inline std::vector<int64_t> multiples(int64_t count, int64_t step) {
+  std::vector<int64_t> offsets(count);
+  for (int64_t i = 0; i < count; ++i) offsets[i] = i * step;
+  return offsets;
+}
+
 // ---- What routines ask about their kernels ----
 
 inline constexpr int64_t kTypicalBatch = 128;
