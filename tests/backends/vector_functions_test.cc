@@ -54,7 +54,9 @@ TEST_CASE("exp, log, tanh and the logistic function in f64") {
   check_function(sigmoid, [](Exact x) { return 1 / (1 + std::exp(-x)); }, DType::kF64, arguments_up_to(80));
 }
 
-TEST_CASE("the logistic function in f32") {
+TEST_CASE("tanh and the logistic function in f32") {
+  for (const double limit : {1., 30.})
+    check_function(tanh, [](Exact x) { return std::tanh(x); }, DType::kF32, arguments_up_to(limit));
   check_function(sigmoid, [](Exact x) { return 1 / (1 + std::exp(-x)); }, DType::kF32, arguments_up_to(80));
 }
 

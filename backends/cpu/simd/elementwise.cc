@@ -130,7 +130,7 @@ class Row {
   /// The vector of results that starts at column `i`.
   HWY_INLINE Vector result_at(int64_t i) const {
     if constexpr (kKind.idiom != Idiom::kNone) {
-      const Vector gate = hn::Div(splat(1), hn::Add(splat(1), exponential(hn::Neg(at<0>(i)))));
+      const Vector gate = logistic(at<0>(i));
       return kKind.idiom == Idiom::kLogistic ? gate : hn::Mul(at<1>(i), gate);
     } else if constexpr (kKind.opcode == Opcode::kWhere && kKind.is_pair()) {
       // The comparison's mask goes straight to the select, without becoming 0 and 1.

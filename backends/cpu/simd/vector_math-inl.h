@@ -86,7 +86,14 @@ HWY_INLINE V maximum(V a, V b) {
   return hn::Or(hn::Max(a, b), hn::VecFromMask(hn::DFromV<V>(), hn::IsNaN(a)));
 }
 /// minimum(a, bound), for a bound that is neither NaN nor 0.
-HWY_INLINE Vector at_most(Vector a, Vector bound) { return hn::Min(bound, a); }
+template <typename V>
+HWY_INLINE V at_most(V a, V bound) {
+  return hn::Min(bound, a);
+}
+template <typename V>
+HWY_INLINE V at_least(V a, V bound) {
+  return hn::Max(bound, a);
+}
 #else
 template <typename V>
 HWY_INLINE V minimum(V a, V b) {
@@ -96,7 +103,14 @@ template <typename V>
 HWY_INLINE V maximum(V a, V b) {
   return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);
 }
-HWY_INLINE Vector at_most(Vector a, Vector bound) { return hn::IfThenElse(hn::Gt(a, bound), bound, a); }
+template <typename V>
+HWY_INLINE V at_most(V a, V bound) {
+  return hn::IfThenElse(hn::Gt(a, bound), bound, a);
+}
+template <typename V>
+HWY_INLINE V at_least(V a, V bound) {
+  return hn::IfThenElse(hn::Lt(a, bound), bound, a);
+}
 #endif
 
 /// c0 + x * (c1 + x * (...)).
@@ -122,9 +136,9 @@ struct ExpConstants<float> {
   static constexpr double kLowest = -87.33654F;
   static constexpr double kHighest = 88.72284F;
 
-  /// e^r for |r| up to ln 2 / 2. It is a minimax polynomial within 2e-9.
-  static HWY_INLINE Vector series(Vector r) {
-    return polynomial(r, 1, 1., 0.49999994F, 0.166664302F, 0.0416680053F, 0.00837418437F, 0.001384362F);
+  /// (e^r - 1) / r for |r| up to ln 2 / 2. It is a minimax polynomial, which gives e^r within 2e-9.
+  static HWY_INLINE Vector slope(Vector r) {
+    return polynomial(r, 1, 0.49999994F, 0.166664302F, 0.0416680053F, 0.00837418437F, 0.001384362F);
   }
 };
 
@@ -136,36 +150,61 @@ struct ExpConstants<double> {
   static constexpr double kHighest = 709.7827128933841;
 
   /// The Taylor series, whose next term is below 5e-18.
-  static HWY_INLINE auto series(hn::Vec<TagOf<double>> r) {
-    return polynomial(r, 1, 1., 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
+  static HWY_INLINE auto slope(hn::Vec<TagOf<double>> r) {
+    return polynomial(r, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
                       1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800);
   }
 };
 
-/// e^x = 2^n e^r, where n is the integer nearest to x / ln 2. With kNeverPositive it need not test for overflow.
+/// e^x = 2^n e^r, where n is the integer nearest to x / ln 2.
+template <typename V>
+struct ExpParts {
+  using Constants = ExpConstants<ElementOf<V>>;
+  static constexpr int kFractionBits = std::numeric_limits<ElementOf<V>>::digits - 1;
+  static constexpr int kExponentBias = std::numeric_limits<ElementOf<V>>::max_exponent - 1;
+
+  HWY_INLINE explicit ExpParts(V x, int bias = kExponentBias) {
+    // Adding this rounds to an integer, and leaves that in the low bits, with the bias.
+    const V rounder = splat_as<V>(1.5 * (int64_t{1} << kFractionBits) + bias);
+    const V shifted = hn::MulAdd(x, splat_as<V>(std::numbers::log2e), rounder);
+    const V n = hn::Sub(shifted, rounder);
+    r = hn::NegMulAdd(n, splat_as<V>(Constants::kLn2Low), hn::NegMulAdd(n, splat_as<V>(Constants::kLn2High), x));
+
+    const hn::DFromV<V> tag;
+    power = hn::BitCast(tag, hn::ShiftLeft<kFractionBits>(hn::BitCast(hn::RebindToSigned<decltype(tag)>(), shifted)));
+  }
+
+  HWY_INLINE V exp_of_r() const { return hn::MulAdd(Constants::slope(r), r, splat_as<V>(1)); }
+
+  V r;
+  /// Its exponent field is n plus the bias. With the usual bias it is 2^n, and infinite for the first n that is too
+  /// large.
+  V power;
+};
+
+/// With kNeverPositive it need not test for overflow.
 template <bool kNeverPositive = false, typename V>
 HWY_INLINE V exponential(V x) {
   using Constants = ExpConstants<ElementOf<V>>;
-  constexpr int kFractionBits = std::numeric_limits<ElementOf<V>>::digits - 1;
-  const hn::DFromV<V> tag;
-  const hn::RebindToSigned<decltype(tag)> bits;
-
-  // Adding this rounds to an integer, and leaves it in the low bits, if wanted with the bias of an exponent.
-  constexpr int kBias = kNeverPositive ? std::numeric_limits<ElementOf<V>>::max_exponent - 1 : 0;
-  const V rounder = splat_as<V>(1.5 * (int64_t{1} << kFractionBits) + kBias);
-  const V shifted = hn::MulAdd(x, splat_as<V>(std::numbers::log2e), rounder);
-  const V n = hn::Sub(shifted, rounder);
-  const V r = hn::NegMulAdd(n, splat_as<V>(Constants::kLn2Low), hn::NegMulAdd(n, splat_as<V>(Constants::kLn2High), x));
-
-  const auto exponent = hn::ShiftLeft<kFractionBits>(hn::BitCast(bits, shifted));
   const auto underflows = hn::Lt(x, splat_as<V>(Constants::kLowest));
-  if constexpr (kNeverPositive)
-    return hn::IfThenZeroElse(underflows, hn::Mul(Constants::series(r), hn::BitCast(tag, exponent)));
+  if constexpr (kNeverPositive) {
+    const ExpParts parts(x);
+    return hn::IfThenZeroElse(underflows, hn::Mul(parts.exp_of_r(), parts.power));
+  }
 
   // Adding n to the exponent field multiplies by 2^n, even where that is no number. NaN fails the last test, and stays.
-  const V scaled = hn::BitCast(tag, hn::Add(hn::BitCast(bits, Constants::series(r)), exponent));
+  const hn::DFromV<V> tag;
+  const hn::RebindToSigned<decltype(tag)> bits;
+  const ExpParts parts(x, /*bias=*/0);
+  const V scaled = hn::BitCast(tag, hn::Add(hn::BitCast(bits, parts.exp_of_r()), hn::BitCast(bits, parts.power)));
   return hn::IfThenElse(hn::Lt(x, splat_as<V>(Constants::kHighest)), hn::IfThenZeroElse(underflows, scaled),
                         hn::Add(x, splat_as<V>(kInfinity)));
+}
+
+/// 1 / (1 + e^-x). Beyond the bounds here it is 1 and 0.
+HWY_INLINE Vector logistic(Vector x) {
+  const ExpParts parts(at_most(at_least(hn::Neg(x), splat(-30)), splat(89)));
+  return hn::Div(splat(1), hn::MulAdd(parts.exp_of_r(), parts.power, splat(1)));
 }
 
 template <typename V>
@@ -177,23 +216,15 @@ HWY_INLINE V logarithm(V x) {
   return hn::IfThenElse(ordinary, hn::Log(hn::DFromV<V>(), hn::IfThenElse(ordinary, x, splat_as<V>(1))), special);
 }
 
-/// tanh(x) = 1 - 2 / (e^2x + 1). Near zero that difference cancels, so the Taylor series is used there.
+/// tanh(x) = m / (m + 2) for x >= 0, where m = e^2x - 1 = 2^n (e^r - 1) + (2^n - 1). In that form nothing cancels near
+/// zero. From 20 on, the result rounds to 1.
 template <typename V>
 HWY_INLINE V hyperbolic_tangent(V x) {
-  const V size = hn::Abs(x);
-  const V one = splat_as<V>(1);
-  const V far = hn::Sub(one, hn::Div(splat_as<V>(2), hn::Add(exponential(hn::Add(size, size)), one)));
-
-  const auto series = [&](auto... later_terms) HWY_ATTR {
-    return hn::Mul(
-        x, polynomial(hn::Mul(x, x), 1, -1. / 3, 2. / 15, -17. / 315, 62. / 2835, -1382. / 155925, later_terms...));
-  };
-  if constexpr (std::same_as<ElementOf<V>, float>) {
-    return hn::IfThenElse(hn::Lt(size, splat(0.35F)), series(), hn::CopySignToAbs(far, x));
-  } else {
-    const V near = series(21844. / 6081075, -929569. / 638512875, 6404582. / 10854718875, -443861162. / 1856156927625);
-    return hn::IfThenElse(hn::Lt(size, splat_as<V>(0.25)), near, hn::CopySignToAbs(far, x));
-  }
+  const V size = at_most(hn::Abs(x), splat_as<V>(20));
+  const ExpParts parts(hn::Add(size, size));
+  const V m = hn::MulAdd(hn::Mul(parts.power, parts.r), ExpConstants<ElementOf<V>>::slope(parts.r),
+                         hn::Sub(parts.power, splat_as<V>(1)));
+  return hn::CopySign(hn::Div(m, hn::Add(m, splat_as<V>(2))), x);
 }
 
 /// The sine or the cosine of floats. With x = r + n π/2, it is ±sin r or ±cos r, by the last two bits of n.
