@@ -1,5 +1,6 @@
 #include "lazuli/backends/cpu/executable.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "lazuli/backends/cpu/runtime/float_mode.h"
@@ -29,13 +30,20 @@ class CpuExecutable final : public HostExecutable {
       if (phase.tiled) {
         steps.push_back({make_tiled_stage(plan, phase, simd, weights_), next_kernel});
         next_kernel += phase.kernels.size();
-      } else {
-        for (const Kernel& kernel : phase.kernels) {
-          std::unique_ptr<Stage> stage =
-              tables.takes(kernel) ? tables.make_stage(kernel, phase) : make_split_stage(plan, kernel, simd, weights_);
-          if (stage != nullptr) steps.push_back({std::move(stage), next_kernel});
-          ++next_kernel;
-        }
+        continue;
+      }
+
+      const auto is_parallel = [&](const Kernel& kernel) {
+        return can_run_in_parallel(kernel, phase) && !tables.takes(kernel);
+      };
+      for (std::span<const Kernel> rest = phase.kernels; !rest.empty();) {
+        const size_t count = std::max<size_t>(1, std::ranges::find_if_not(rest, is_parallel) - rest.begin());
+        std::unique_ptr<Stage> stage = count > 1               ? make_parallel_stage(rest.first(count), simd, workers_)
+                                       : tables.takes(rest[0]) ? tables.make_stage(rest[0], phase)
+                                                               : make_split_stage(plan, rest[0], simd, weights_);
+        if (stage != nullptr) steps.push_back({std::move(stage), next_kernel});
+        next_kernel += count;
+        rest = rest.subspan(count);
       }
     }
   }

@@ -28,6 +28,11 @@ int Workers::count_for(double cycles, int64_t parts) const {
   return std::max(1, static_cast<int>(limit));
 }
 
+int Workers::count_for_spread_bytes(int64_t bytes, int64_t parts) const {
+  constexpr double kCyclesPerByte = 1.5;
+  return count_for(static_cast<double>(bytes) * kCyclesPerByte, parts);
+}
+
 absl::Status Workers::reserve(int count, int64_t bytes) {
   for (Worker& worker : std::span(workers_).first(count)) {
     LZ_RETURN_IF_ERROR(worker.reserve(bytes, "a thread's scratch memory"));

@@ -38,6 +38,8 @@ class Workers {
 
   /// How many workers are worth starting, for work that takes `cycles` and cannot be cut into more than `parts`.
   int count_for(double cycles, int64_t parts) const;
+  /// The same for a light pass over data that lies in the caches of several cores, which one alone is slow to fetch.
+  int count_for_spread_bytes(int64_t bytes, int64_t parts) const;
   /// Gives the first `count` workers at least `bytes` each.
   absl::Status reserve(int count, int64_t bytes);
   /// Memory that the workers of one stage use together. Like their own, it lasts only as long as the stage.

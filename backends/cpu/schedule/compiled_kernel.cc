@@ -20,15 +20,17 @@ CompiledKernel::CompiledKernel(const Kernel& kernel, const Primitives& simd, std
 }
 
 Division CompiledKernel::divide(const Workers& workers, int64_t batch, bool has_cached_weights) const {
-  // A check has no output, and takes whole rows.
-  if (kernel_.is_check()) return {workers.count_for(cycles(batch), kernel_.extent(0, batch)), /*axis=*/0};
+  return divide_among(workers.count_for(cycles(batch), INT64_MAX), batch, has_cached_weights);
+}
 
-  if (const std::optional<int64_t> shares = routine_->count_own_shares(batch))
-    return {workers.count_for(cycles(batch), *shares)};
+Division CompiledKernel::divide_among(int max_workers, int64_t batch, bool has_cached_weights) const {
+  const auto count_for = [&](int64_t parts) { return static_cast<int>(std::clamp<int64_t>(parts, 1, max_workers)); };
+  // A check has no output, and takes whole rows.
+  if (kernel_.is_check()) return {count_for(kernel_.extent(0, batch)), /*axis=*/0};
+  if (const std::optional<int64_t> shares = routine_->count_own_shares(batch)) return {count_for(*shares)};
 
   // Take the outermost axis that keeps the workers about equally busy, or else the one that comes nearest to that. An
   // axis that is reduced cannot be split, and neither can the last axis of a row kernel.
-  const int max_workers = workers.count_for(cycles(batch), INT64_MAX);
   const int axes = kernel_.rank() - (kernel_.kind == KernelKind::kRow ? 1 : 0);
   Division best;
   double best_speedup = 1;
@@ -40,8 +42,7 @@ Division CompiledKernel::divide(const Workers& workers, int64_t batch, bool has_
     const Grain grain = routine_->grain(axis).value_or(Grain{stride == 1 ? kMaxLanes : 1});
     const int64_t least =
         has_cached_weights && grain.least != kUncut.least ? std::min<int64_t>(grain.least, 2) : grain.least;
-    const int64_t parts = std::min(divide_up(extent, grain.unit), extent / least);
-    const auto count = static_cast<int>(std::clamp<int64_t>(parts, 1, max_workers));
+    const int count = count_for(std::min(divide_up(extent, grain.unit), extent / least));
     const int64_t longest_share = Share(extent, 0, count, grain.unit).size;
     const double speedup = static_cast<double>(extent) / static_cast<double>(longest_share);
     // Shares of an inner axis all read the same rows, which another core has just written.

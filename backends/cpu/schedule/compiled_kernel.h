@@ -43,6 +43,8 @@ class CompiledKernel {
   /// Splits the kernel among as many workers as its size repays. No two of them write the same element.
   /// If the weights are cached, a share need not be long enough to repay reading them.
   Division divide(const Workers& workers, int64_t batch, bool has_cached_weights = false) const;
+  /// The same among up to `max_workers`, whatever its size.
+  Division divide_among(int max_workers, int64_t batch, bool has_cached_weights = false) const;
   /// Narrows a whole call to the share of worker `index`.
   void narrow_to_share(Call& call, const Division& division, int index) const;
 

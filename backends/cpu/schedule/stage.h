@@ -1,5 +1,5 @@
 // A stage is the part of a plan that the workers do between two barriers: a tiled phase, or one kernel of another
-// phase.
+// phase, or several that are independent.
 #pragma once
 
 #include <algorithm>
@@ -47,5 +47,12 @@ std::unique_ptr<Stage> make_tiled_stage(const Plan& plan, const Phase& phase, co
 /// For one kernel, which the workers split along an axis of its output.
 std::unique_ptr<Stage> make_split_stage(const Plan& plan, const Kernel& kernel, const Primitives& simd,
                                         PackedWeights& weights);
+
+/// Whether a kernel of `phase` can run beside its neighbours for which this also holds.
+bool can_run_in_parallel(const Kernel& kernel, const Phase& phase);
+
+/// For such kernels, of which each may be too small to split. The workers share them all out, with one barrier.
+std::unique_ptr<Stage> make_parallel_stage(std::span<const Kernel> kernels, const Primitives& simd,
+                                           const Workers& workers);
 
 }  // namespace lazuli::cpu

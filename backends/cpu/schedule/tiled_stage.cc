@@ -309,8 +309,7 @@ class TiledStage final : public Stage {
 
   /// Adds the sums of workers 1 to `shares` - 1 to the tensors. Here the workers divide the elements of each tensor.
   void add_private_sums(const Launch& launch, Workers& workers, int shares) const {
-    constexpr double kBytesPerCycle = 8;
-    const int adders = workers.count_for(static_cast<double>(sum_bytes_ * (shares - 1)) / kBytesPerCycle, shares);
+    const int adders = workers.count_for_spread_bytes(sum_bytes_ * (shares - 1), shares);
     workers.run(adders, [&](int index) {
       for (const Step& step : steps_) {
         if (!step.starts_sum) continue;
