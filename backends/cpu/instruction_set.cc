@@ -40,9 +40,9 @@ std::vector<InstructionSet> usable_instruction_sets() {
 Primitives primitives_for(InstructionSet set) {
   Primitives table{};
   for (const auto filler_for :
-       {elementwise_primitives, accumulator_primitives, row_primitives, matmul_primitives, byte_matmul_primitives,
-        block_scaled_matmul_primitives, winograd_primitives, doubles_primitives, attention_primitives, pool_primitives,
-        depthwise_primitives, sparse_primitives, narrow_primitives}) {
+       {elementwise_primitives, accumulator_primitives, row_primitives, matmul_primitives, zero_skipping_primitives,
+        byte_matmul_primitives, block_scaled_matmul_primitives, winograd_primitives, doubles_primitives,
+        attention_primitives, pool_primitives, depthwise_primitives, sparse_primitives, narrow_primitives}) {
     const TableFiller fill_in = filler_for(set);
     fill_in(&table);
   }

@@ -112,6 +112,10 @@ MatmulRoles choose_roles(const Kernel& kernel, int64_t lanes, std::optional<int>
   return (swapped.cost(lanes, steady_input) < straight.cost(lanes, steady_input) ? swapped : straight).roles();
 }
 
+MatmulRoles swap_roles(const Kernel& kernel, const MatmulRoles& roles) {
+  return RoleChoice(kernel, roles.right).roles();
+}
+
 MatmulRoles roles_with_columns(const Kernel& kernel, int axis) { return RoleChoice(kernel, /*left=*/0, axis).roles(); }
 
 }  // namespace lazuli::cpu

@@ -36,6 +36,9 @@ struct MatmulRoles {
 /// Packing the `steady_input` costs nothing, since it is done once for all launches.
 MatmulRoles choose_roles(const Kernel& kernel, int64_t lanes, std::optional<int> steady_input = std::nullopt);
 
+/// The roles with the two inputs the other way round.
+MatmulRoles swap_roles(const Kernel& kernel, const MatmulRoles& roles);
+
 /// The roles when the first input is the left matrix, and this axis the columns, even if that input moves along it.
 MatmulRoles roles_with_columns(const Kernel& kernel, int axis);
 

@@ -10,6 +10,8 @@
 // There are two differences from a BLAS. The left matrix is not packed but read in place, through the two lists of
 // offsets, so the overlapping windows of a convolution are never copied. And the last block of depth goes a few rows at
 // a time, so that the epilogue gets each group of finished rows while it is still in the first-level cache.
+//
+// If many elements of the left matrix are 0, another micro-kernel skips them. See zero_skipping.h.
 #include "lazuli/backends/cpu/gemm/matmul_routine.h"
 
 #include <algorithm>
@@ -22,6 +24,7 @@
 #include "lazuli/backends/cpu/gemm/fused_bias.h"
 #include "lazuli/backends/cpu/gemm/matmul_roles.h"
 #include "lazuli/backends/cpu/gemm/right_matrix.h"
+#include "lazuli/backends/cpu/gemm/zero_skipping.h"
 #include "lazuli/base/host_memory.h"
 #include "lazuli/device/kernel/convolution.h"
 
@@ -36,6 +39,8 @@ constexpr int64_t kDeepBlockColumns = 128;
 constexpr int64_t kMaxBlockColumns = 256;
 /// The size of a block of the right matrix.
 constexpr int64_t kBlockElements = kDeepBlockColumns * kBlockDepth;
+constexpr int64_t kZeroSkippingElements = kZeroSkippingRows * kZeroSkippingColumns;
+static_assert(2 * kZeroSkippingElements <= kBlockRows * kMaxBlockColumns);
 /// The size of a group of rows that goes to the epilogue.
 constexpr int64_t kEpilogueElements = 3072;
 
@@ -58,7 +63,10 @@ class MatmulRoutine final : public Routine {
         output_(static_cast<int>(kernel.inputs.size())),
         bias_(find_fused_bias(kernel, roles_)),
         can_skip_epilogue_(kernel.results.size() == 1 && kernel.results[0] == bias_.value &&
-                           strides_(output_, roles_.columns) == 1) {
+                           strides_(output_, roles_.columns) == 1),
+        has_transposed_output_(kernel.reduces_batch() && roles_.rows.size() == 1 &&
+                               strides_(output_, roles_.rows[0]) == 1),
+        can_skip_zeros_(gemm.multiply_skipping_zeros != nullptr && can_skip_zeros(kernel, roles_, gemm.lanes)) {
     if (std::same_as<T, float>) epilogue_.emplace(kernel, simd, roles_.rows.back(), roles_.columns, bias_.value);
     for (const int axis : other_axes(kernel, {roles_.columns})) {
       if (strides_(output_, axis) != 0 && std::ranges::count(roles_.rows, axis) == 0) outer_axes_.push_back(axis);
@@ -66,7 +74,7 @@ class MatmulRoutine final : public Routine {
   }
 
   int64_t scratch_bytes() const override {
-    return epilogue_bytes() + (kBlockElements + kBlockRows * kMaxBlockColumns) * sizeof(T) +
+    return epilogue_bytes() + (right_elements() + kBlockRows * kMaxBlockColumns) * sizeof(T) +
            (kBlockDepth + kBlockRows) * sizeof(int64_t);
   }
   double cycles_per_point() const override { return 0.6 / static_cast<double>(gemm_.lanes * gemm_.depth_unit); }
@@ -95,21 +103,13 @@ class MatmulRoutine final : public Routine {
     right_.pack_panels(call, copy, first, count);
   }
 
-  void run(const Call& call) const override {
-    const int64_t rows = call.count_points(roles_.rows);
-    const int64_t columns = call.extents[roles_.columns];
-    const bool is_shallow = call.count_points(roles_.depth) * kMaxBlockColumns <= kBlockElements;
-    const int64_t block_columns = is_shallow ? kMaxBlockColumns : kDeepBlockColumns;
+  bool skips_zeros(const Call& call) const {
+    return can_skip_zeros_ && should_skip_zeros(call, strides_, roles_, gemm_.lanes);
+  }
 
-    strides_.for_each_point(call, outer_axes_, [&] {
-      for (int64_t row = 0; row < rows; row += kBlockRows) {
-        const int64_t block_rows = std::min(kBlockRows, rows - row);
-        list_left_offsets(call, roles_.rows, row, block_rows, scratch_of(call).row_offsets);
-        for (int64_t column = 0; column < columns; column += block_columns) {
-          run_block(call, {row, column, block_rows, std::min(block_columns, columns - column)});
-        }
-      }
-    });
+  void run(const Call& call) const override {
+    const bool is_sparse = skips_zeros(call);
+    strides_.for_each_point(call, outer_axes_, [&] { is_sparse ? run_sparse(call) : run_dense(call); });
   }
 
  private:
@@ -117,7 +117,7 @@ class MatmulRoutine final : public Routine {
   struct Scratch {
     /// A packed block of the right matrix.
     T* right;
-    /// A block of sums, on their way to the epilogue.
+    /// A block of sums, on their way to the epilogue. If zeros are skipped, the micro-kernel's own memory follows it.
     T* sums;
     /// Offsets into the left matrix, for the current blocks of rows and of depth.
     int64_t* row_offsets;
@@ -126,9 +126,11 @@ class MatmulRoutine final : public Routine {
 
   int64_t epilogue_bytes() const { return epilogue_ ? epilogue_->scratch_bytes() : 0; }
 
+  int64_t right_elements() const { return can_skip_zeros_ ? kZeroSkippingColumns * kBlockDepth : kBlockElements; }
+
   Scratch scratch_of(const Call& call) const {
     T* const right = reinterpret_cast<T*>(call.scratch + epilogue_bytes());
-    T* const sums = right + kBlockElements;
+    T* const sums = right + right_elements();
     auto* const offsets = reinterpret_cast<int64_t*>(sums + kBlockRows * kMaxBlockColumns);
     return {right, sums, offsets, offsets + kBlockRows};
   }
@@ -178,8 +180,43 @@ class MatmulRoutine final : public Routine {
     return std::ranges::adjacent_find(offsets, has_gap) == offsets.end();
   }
 
+  void run_dense(const Call& call) const {
+    const int64_t rows = call.count_points(roles_.rows);
+    const int64_t columns = call.extents[roles_.columns];
+    const bool is_shallow = call.count_points(roles_.depth) * kMaxBlockColumns <= kBlockElements;
+    const int64_t block_columns = is_shallow ? kMaxBlockColumns : kDeepBlockColumns;
+
+    for (int64_t row = 0; row < rows; row += kBlockRows) {
+      const int64_t block_rows = std::min(kBlockRows, rows - row);
+      list_left_offsets(call, roles_.rows, row, block_rows, scratch_of(call).row_offsets);
+      for (int64_t column = 0; column < columns; column += block_columns)
+        run_block<false>(call, {row, column, block_rows, std::min(block_columns, columns - column)},
+                         BlockPacking::kIfRepaid);
+    }
+  }
+
+  /// These blocks have fewer rows, so the rows are the inner loop, and share the packed block if there is only one.
+  void run_sparse(const Call& call) const {
+    const int64_t rows = call.count_points(roles_.rows);
+    const int64_t columns = call.extents[roles_.columns];
+    const int64_t block_rows = round_up(divide_up(rows, divide_up(rows, kZeroSkippingRows)), gemm_.lanes);
+    const int64_t block_columns =
+        round_up(divide_up(columns, divide_up(columns, kZeroSkippingColumns)), gemm_.panel_columns);
+    const bool is_shallow = call.count_points(roles_.depth) <= kBlockDepth;
+
+    for (int64_t column = 0; column < columns; column += block_columns) {
+      for (int64_t row = 0; row < rows; row += block_rows) {
+        const Rectangle block = {row, column, std::min(block_rows, rows - row),
+                                 std::min(block_columns, columns - column)};
+        list_left_offsets(call, roles_.rows, row, block.rows, scratch_of(call).row_offsets);
+        run_block<true>(call, block, is_shallow && row > 0 ? BlockPacking::kDoneByLastCall : BlockPacking::kAlways);
+      }
+    }
+  }
+
   /// Computes one block of the output, over the whole depth.
-  void run_block(const Call& call, const Rectangle& block) const {
+  template <bool kSkipsZeros>
+  void run_block(const Call& call, const Rectangle& block, BlockPacking packing) const {
     const Scratch scratch = scratch_of(call);
     const int64_t padded_columns = (block.columns + gemm_.lanes - 1) & -gemm_.lanes;
     // Only in a depthwise convolution does the left matrix move along the columns.
@@ -198,16 +235,19 @@ class MatmulRoutine final : public Routine {
                              .columns = padded_columns};
 
     // The micro-kernel writes to evenly spaced rows. If the output is like that, it can write there.
-    const bool writes_output = can_skip_epilogue_ && count_even_rows(call, block.row) >= block.rows;
+    operands.c_is_transposed = kSkipsZeros && has_transposed_output_;
+    const int line_axis = operands.c_is_transposed ? roles_.columns : roles_.rows.back();
+    const bool writes_output =
+        operands.c_is_transposed || (can_skip_epilogue_ && count_even_rows(call, block.row) >= block.rows);
     if (writes_output) {
       operands.c = element_of(call, output_, block.row, block.column);
-      operands.c_row_stride = strides_(output_, roles_.rows.back());
+      operands.c_row_stride = strides_(output_, line_axis);
     }
 
     const int addend_view = writes_output && call.cursors[output_].accumulate ? output_ : bias_.view;
     if (addend_view != kNoValue) {
       operands.addend = element_of(call, addend_view, block.row, block.column);
-      operands.addend_row_stride = strides_(addend_view, roles_.rows.back());
+      operands.addend_row_stride = strides_(addend_view, line_axis);
     }
 
     if (writes_output || addend_view != kNoValue) operands.missing_columns = padded_columns - block.columns;
@@ -225,10 +265,14 @@ class MatmulRoutine final : public Routine {
         } else {
           list_left_offsets(call, roles_.depth, start, operands.depth, scratch.depth_offsets);
         }
-        right_.choose_block(call, start, block.column, block.columns, scratch.right, operands);
+        right_.choose_block(call, start, block.column, block.columns, scratch.right, packing, operands);
       }
 
-      if (writes_output || i + 1 < depth_blocks) {
+      const bool is_due_for_epilogue = !writes_output && i + 1 == depth_blocks;
+      if constexpr (kSkipsZeros) {
+        gemm_.multiply_skipping_zeros(operands, scratch.sums + kZeroSkippingElements);
+        if (is_due_for_epilogue) run_epilogue(call, block, operands.c, operands.c_row_stride);
+      } else if (!is_due_for_epilogue) {
         gemm_.multiply(operands);
       } else {
         multiply_with_epilogue(call, block, operands);
@@ -291,10 +335,34 @@ class MatmulRoutine final : public Routine {
   FusedBias bias_;
   /// Whether the micro-kernel computes the whole formula, and the one output is contiguous along the columns.
   bool can_skip_epilogue_;
+  /// Whether it is contiguous along the rows instead, and has no epilogue.
+  bool has_transposed_output_;
+  bool can_skip_zeros_;
   /// There is one only if T is float.
   std::optional<VectorInterpreter> epilogue_;
   /// The axes that are neither rows, columns nor depth.
   std::vector<int> outer_axes_;
+};
+
+/// A weight's gradient is the product of the layer's input and its output's gradient. Either may be the one with zeros,
+/// which has to be the left matrix.
+class WeightGradientRoutine final : public Routine {
+ public:
+  WeightGradientRoutine(const Kernel& kernel, const Primitives& simd, const MatmulRoles& roles)
+      : usual_(kernel, simd, simd.f32_gemm, roles), swapped_(kernel, simd, simd.f32_gemm, swap_roles(kernel, roles)) {}
+
+  int64_t scratch_bytes() const override { return std::max(usual_.scratch_bytes(), swapped_.scratch_bytes()); }
+  double cycles_per_point() const override { return usual_.cycles_per_point(); }
+  int64_t least_points() const override { return usual_.least_points(); }
+  std::optional<Grain> grain(int axis) const override { return usual_.grain(axis); }
+
+  void run(const Call& call) const override {
+    (swapped_.skips_zeros(call) && !usual_.skips_zeros(call) ? swapped_ : usual_).run(call);
+  }
+
+ private:
+  MatmulRoutine<float> usual_;
+  MatmulRoutine<float> swapped_;
 };
 
 const GemmPrimitives<float>& gemm_for(const Kernel& kernel, const Primitives& simd) {
@@ -309,15 +377,16 @@ const GemmPrimitives<float>& gemm_for(const Kernel& kernel, const Primitives& si
 
 std::unique_ptr<Routine> make_matmul_routine(const Kernel& kernel, const Primitives& simd,
                                              std::optional<int> steady_input) {
-  switch (lane_type_of(kernel)) {
-    case LaneType::kFloat:
-      return std::make_unique<MatmulRoutine<float>>(kernel, simd, gemm_for(kernel, simd),
-                                                    choose_roles(kernel, simd.lanes, steady_input));
-    case LaneType::kDouble:
-      return std::make_unique<MatmulRoutine<double>>(kernel, simd, simd.f64_gemm,
-                                                     choose_roles(kernel, simd.f64_gemm.lanes, steady_input));
+  if (lane_type_of(kernel) == LaneType::kDouble) {
+    return std::make_unique<MatmulRoutine<double>>(kernel, simd, simd.f64_gemm,
+                                                   choose_roles(kernel, simd.f64_gemm.lanes, steady_input));
   }
-  __builtin_unreachable();
+
+  const GemmPrimitives<float>& gemm = gemm_for(kernel, simd);
+  MatmulRoles roles = choose_roles(kernel, simd.lanes, steady_input);
+  if (gemm.multiply_skipping_zeros != nullptr && kernel.reduces_batch() && kernel.rank() == 3)
+    return std::make_unique<WeightGradientRoutine>(kernel, simd, roles);
+  return std::make_unique<MatmulRoutine<float>>(kernel, simd, gemm, std::move(roles));
 }
 
 std::unique_ptr<Routine> make_depthwise_routine(const Kernel& kernel, const Primitives& simd) {

@@ -15,6 +15,9 @@
 
 namespace lazuli::cpu {
 
+/// What to do about a block of a matrix that has no packed copy.
+enum class BlockPacking : uint8_t { kIfRepaid, kAlways, kDoneByLastCall };
+
 template <typename T>
 class RightMatrix {
  public:
@@ -82,7 +85,7 @@ class RightMatrix {
 
   /// Points `block.b` at the part of the matrix that begins at depth `start` and at `column`, and is `block.depth` by
   /// `columns`. If that has to be packed, it goes to `scratch`.
-  void choose_block(const Call& call, int64_t start, int64_t column, int64_t columns, T* scratch,
+  void choose_block(const Call& call, int64_t start, int64_t column, int64_t columns, T* scratch, BlockPacking packing,
                     GemmBlock<T>& block) const {
     const int64_t panel_columns = gemm_.panel_columns;
     block.has_small_weights.reset();
@@ -92,7 +95,7 @@ class RightMatrix {
       block.b_panel_stride = panel_stride(call.count_points(roles_.depth));
       block.b = call.packed + (panel * block.b_panel_stride + start * panel_columns) * size_of(dtype_);
       if (is_streamed_) choose_upcoming(call, start + block.depth, column, columns, block);
-    } else if (is_better_in_place(call, start, columns, block)) {
+    } else if (packing == BlockPacking::kIfRepaid && is_better_in_place(call, start, columns, block)) {
       block.b_depth_stride = depth_stride_;
       block.b_panel_stride = panel_columns;
       block.b = element_at(call, start, column);
@@ -100,7 +103,8 @@ class RightMatrix {
       block.b_depth_stride = panel_columns;
       block.b_panel_stride = round_up(block.depth, gemm_.depth_unit) * panel_columns;
       block.b = scratch;
-      pack(call, scratch, block.b_panel_stride, start, block.depth, column, columns);
+      if (packing != BlockPacking::kDoneByLastCall)
+        pack(call, scratch, block.b_panel_stride, start, block.depth, column, columns);
     }
   }
 

@@ -159,6 +159,9 @@ struct GemmBlock {
   int64_t columns;
   /// How many of the last vector's columns `c` and `addend` lack. Only `b` has them.
   int64_t missing_columns = 0;
+  /// Only when zeros are skipped: the rows of `c` and `addend` are adjacent, and their strides are those of the
+  /// columns.
+  bool c_is_transposed = false;
 
   /// Null, or the `b` of a later block to prefetch meanwhile. It is never read, and so need not exist.
   const std::byte* upcoming = nullptr;
@@ -167,6 +170,10 @@ struct GemmBlock {
   /// What the micro-kernel for bytes has found out about `b`, for later calls. Whoever changes `b` resets it.
   mutable std::optional<bool> has_small_weights = std::nullopt;
 };
+
+/// A block whose zeros are skipped has at most this many rows, and is best this wide.
+inline constexpr int64_t kZeroSkippingRows = 144;
+inline constexpr int64_t kZeroSkippingColumns = 192;
 
 template <typename T>
 struct GemmPrimitives {
@@ -180,6 +187,9 @@ struct GemmPrimitives {
   void (*pack)(void* out, int64_t panel_stride, int64_t out_depth, const void* in, int64_t depth_stride,
                int64_t column_stride, int64_t depth, int64_t columns);
   void (*multiply)(const GemmBlock<T>& block);
+  /// Null, or the same in a time that is proportional to the elements of `a` that are not 0. The sums have the same
+  /// bits. `b` has to be packed, and `scratch` holds kZeroSkippingRows by kZeroSkippingColumns.
+  void (*multiply_skipping_zeros)(const GemmBlock<T>& block, T* scratch) = nullptr;
 };
 
 /// out[rows, columns] = a[rows, depth] · (weights[columns, depth] * scales[columns, blocks])ᵀ, where the depth is
@@ -463,6 +473,7 @@ TableFiller elementwise_primitives(InstructionSet set);
 TableFiller accumulator_primitives(InstructionSet set);
 TableFiller row_primitives(InstructionSet set);
 TableFiller matmul_primitives(InstructionSet set);
+TableFiller zero_skipping_primitives(InstructionSet set);
 TableFiller byte_matmul_primitives(InstructionSet set);
 TableFiller block_scaled_matmul_primitives(InstructionSet set);
 TableFiller winograd_primitives(InstructionSet set);
