@@ -37,6 +37,8 @@ constexpr int64_t kBlockRows = 11 * kRowUnit;
 /// A block has this many columns, or if it has little depth kMaxBlockColumns.
 constexpr int64_t kDeepBlockColumns = 128;
 constexpr int64_t kMaxBlockColumns = 256;
+constexpr int64_t kWideBlockColumns = 2048;
+static_assert(kRowUnit * kWideBlockColumns <= kBlockRows * kMaxBlockColumns);
 /// The size of a block of the right matrix.
 constexpr int64_t kBlockElements = kDeepBlockColumns * kBlockDepth;
 constexpr int64_t kZeroSkippingElements = kZeroSkippingRows * kZeroSkippingColumns;
@@ -183,16 +185,34 @@ class MatmulRoutine final : public Routine {
   void run_dense(const Call& call) const {
     const int64_t rows = call.count_points(roles_.rows);
     const int64_t columns = call.extents[roles_.columns];
-    const bool is_shallow = call.count_points(roles_.depth) * kMaxBlockColumns <= kBlockElements;
-    const int64_t block_columns = is_shallow ? kMaxBlockColumns : kDeepBlockColumns;
-
-    for (int64_t row = 0; row < rows; row += kBlockRows) {
-      const int64_t block_rows = std::min(kBlockRows, rows - row);
-      list_left_offsets(call, roles_.rows, row, block_rows, scratch_of(call).row_offsets);
-      for (int64_t column = 0; column < columns; column += block_columns)
-        run_block<false>(call, {row, column, block_rows, std::min(block_columns, columns - column)},
-                         BlockPacking::kIfRepaid);
+    const int64_t depth = call.count_points(roles_.depth);
+    int64_t max_rows = kBlockRows;
+    int64_t max_columns = depth * kMaxBlockColumns <= kBlockElements ? kMaxBlockColumns : kDeepBlockColumns;
+    int64_t max_depth = kBlockDepth;
+    if (is_bound_by_memory(call, rows, depth)) {
+      max_rows = kRowUnit;
+      max_columns = kWideBlockColumns;
+      max_depth = kBlockElements / kWideBlockColumns;
     }
+
+    for (int64_t row = 0; row < rows; row += max_rows) {
+      const int64_t block_rows = std::min(max_rows, rows - row);
+      list_left_offsets(call, roles_.rows, row, block_rows, scratch_of(call).row_offsets);
+      for (int64_t column = 0; column < columns; column += max_columns) {
+        const Rectangle block = {row, column, block_rows, std::min(max_columns, columns - column)};
+        run_block<false>(call, block, BlockPacking::kIfRepaid, max_depth);
+      }
+    }
+  }
+
+  /// Whether the time goes into one pass over a large matrix: the right one if there are few rows, or the output if
+  /// there is little depth. Wide blocks then go through that in the order of its memory.
+  bool is_bound_by_memory(const Call& call, int64_t rows, int64_t depth) const {
+    constexpr int64_t kFew = 8;
+    constexpr int64_t kLargeElements = 1 << 17;
+    const bool reads_in_place = call.packed == nullptr && rows <= kFew && strides_(roles_.right, roles_.columns) == 1;
+    const int64_t lines = reads_in_place ? depth : depth <= kFew && call.packed == nullptr ? rows : 0;
+    return gemm_.depth_unit == 1 && lines * call.extents[roles_.columns] >= kLargeElements;
   }
 
   /// These blocks have fewer rows, so the rows are the inner loop, and share the packed block if there is only one.
@@ -216,7 +236,8 @@ class MatmulRoutine final : public Routine {
 
   /// Computes one block of the output, over the whole depth.
   template <bool kSkipsZeros>
-  void run_block(const Call& call, const Rectangle& block, BlockPacking packing) const {
+  void run_block(const Call& call, const Rectangle& block, BlockPacking packing,
+                 int64_t max_depth = kBlockDepth) const {
     const Scratch scratch = scratch_of(call);
     const int64_t padded_columns = (block.columns + gemm_.lanes - 1) & -gemm_.lanes;
     // Only in a depthwise convolution does the left matrix move along the columns.
@@ -254,7 +275,7 @@ class MatmulRoutine final : public Routine {
 
     // The depth is cut into blocks of nearly equal size. A sum over an empty batch takes one too, which writes zeros.
     const int64_t depth = call.count_points(roles_.depth);
-    const int64_t depth_blocks = std::max<int64_t>(1, divide_up(depth, kBlockDepth));
+    const int64_t depth_blocks = std::max<int64_t>(1, divide_up(depth, max_depth));
     const int64_t unit = gemm_.depth_unit;
     for (int64_t i = 0, start = 0; i < depth_blocks; ++i, start += operands.depth) {
       const int64_t end = i + 1 == depth_blocks ? depth : divide_up(depth, unit) * (i + 1) / depth_blocks * unit;
