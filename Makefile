@@ -20,7 +20,7 @@ FUZZ ?= document safetensors npy table positions recipe nnue onnx
 FUZZ_SECONDS ?= 600
 
 .PHONY: all demo chess package test test-devices test-mpich test-sanitized test-release test-aarch64 fuzz bench
-.PHONY: bench-scaling bench-onnx bench-ranks gpu-check lint format modules configure clean
+.PHONY: bench-scaling bench-onnx bench-ranks gpu-code gpu-check lint format modules configure clean
 
 all: configure
 	cmake --build $(BUILD) -j $(JOBS) --target lazuli_executor
@@ -111,6 +111,10 @@ $(BUILD)/peers/bin/python:
 	@cmake/packages.sh bench
 	python3 -m venv $(BUILD)/peers
 	$@ -m pip install -q -r tests/peers/requirements.txt || { rm -rf $(BUILD)/peers; exit 1; }
+
+gpu-code: modules $(PEERS)
+	cmake --build $(BUILD) -j $(JOBS) --target lazuli_executor
+	$(PEERS) -B tests/peers/gpu_code.py $(BUILD)/lazuli $(WORKLOADS)
 
 gpu-check: modules
 	cmake --build $(BUILD) -j $(JOBS) --target lazuli_executor ops_tests

@@ -66,7 +66,11 @@ std::filesystem::path default_cache_folder() {
 absl::StatusOr<std::shared_ptr<Backend>> open_numbered(const std::string& backend, std::optional<int> given,
                                                        const DeviceOptions& options) {
   LZ_ASSIGN_OR_RETURN(const lz_backend* const table, find_table(backend));
-  LZ_ASSIGN_OR_RETURN(const int count, plugin::count_devices(*table));
+  const absl::StatusOr<int> found = plugin::count_devices(*table);
+  if (!found.ok() && options.allow_absent && plugin::can_describe(*table))
+    return plugin::open_backend(*table, {LZ_ABSENT_DEVICE, options.threads, options.allow_tf32, ""});
+
+  LZ_ASSIGN_OR_RETURN(const int count, found);
   const int index = given.value_or(options.group.local_rank() % std::max(count, 1));
   if (index >= count) return error(absl::StatusCode::kNotFound, "the last one is %s:%d", backend, count - 1);
 

@@ -27,6 +27,9 @@ struct DeviceOptions {
   /// Ranks on one machine share its cores and devices. With a group, the default number of threads is at most a rank's
   /// share of the cores. A name without ":N" then means device number (local rank modulo the number of devices).
   Group group;
+  /// Whether a typical card stands in if the machine has none of the back end's. Programs can be compiled for it and
+  /// inspected, but not run.
+  bool allow_absent = false;
 };
 
 /// "cpu" is vectorised and threaded. "reference" is plain loops, slow and easy to trust. "cuda:N", "opencl:N" and a

@@ -6,7 +6,7 @@ cmake_minimum_required(VERSION 3.22)
 
 set(layers
     base/platform base
-    device/tensor device device/kernel device/passes/decomposition device/passes device/runtime
+    device/tensor device device/kernel device/passes/decomposition device/passes/waves device/passes device/runtime
     graph
     ops/shape ops/elementwise ops/reduction ops/control ops/sparse ops/indexing ops/selection ops/linear ops/loss ops/nn
     ops/signal ops/quantized ops
@@ -14,7 +14,7 @@ set(layers
     backends/host backends/reference backends/conformance backends/plugin
     backends/cpu/simd backends/cpu/runtime backends/cpu/elementwise backends/cpu/gemm backends/cpu/conv
     backends/cpu/attention backends/cpu/sparse backends/cpu/schedule backends/cpu/tables backends/cpu backends
-    backends/gpu/runtime backends/gpu/codegen backends/gpu backends/cuda backends/opencl
+    backends/gpu/runtime backends/gpu/codegen backends/gpu/skeletons backends/gpu backends/cuda backends/opencl
     io/files io/arrays io/tables io io/onnx/values io/onnx/model io/onnx/operators io/onnx/layers
     io/onnx/control io/onnx
     train/optim train/data train/distributed train/step train

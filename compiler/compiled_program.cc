@@ -198,18 +198,27 @@ absl::Status CompiledProgram::launch(int64_t begin, int64_t end) {
   ParameterStore& store = ParameterStore::of(shared_.parameters);
   LZ_RETURN_IF_ERROR(store.check_files());
 
-  // Other programs may read the parameters while this one computes, but not while it commits.
-  {
-    const auto lock = store.lock_for_reading();
-    if (absl::Status status = segments_->compute(next_weights_version(), *queue_); !status.ok()) {
-      // A fault of an earlier segment is the cause, and must not stay for the next run.
-      LZ_RETURN_IF_ERROR(segments_->wait());
-      return status;
-    }
-  }
-  if (Runner& runner = *segments_->last()->runner; !runner.operations().updates.empty()) {
+  const auto compute = [&](bool also_commit) {
+    absl::Status status = segments_->compute(next_weights_version(), *queue_, also_commit);
+    // A fault of an earlier segment is the cause, and must not stay for the next run.
+    if (!status.ok()) LZ_RETURN_IF_ERROR(segments_->wait());
+    return status;
+  };
+
+  // Other programs may read the parameters while this one computes, but not while it commits. A device that joins the
+  // two only enqueues them here.
+  if (segments_->can_join_commit()) {
     const auto lock = store.lock_for_writing();
-    LZ_RETURN_IF_ERROR(runner.commit());
+    LZ_RETURN_IF_ERROR(compute(/*also_commit=*/true));
+  } else {
+    {
+      const auto lock = store.lock_for_reading();
+      LZ_RETURN_IF_ERROR(compute(/*also_commit=*/false));
+    }
+    if (Runner& runner = *segments_->last()->runner; !runner.operations().updates.empty()) {
+      const auto lock = store.lock_for_writing();
+      LZ_RETURN_IF_ERROR(runner.commit());
+    }
   }
 
   has_run_ = true;

@@ -44,6 +44,7 @@ class CompiledProgram {
   const Dims& dims() const { return segments_->dims(); }
   /// Makes the program for these sizes of dims() the current one, and compiles it if it is new.
   absl::Status select(std::span<const int64_t> sizes) { return segments_->select(sizes); }
+  Description describe_run(int64_t batch) const { return segments_->describe_run(batch); }
 
  private:
   friend class Program;

@@ -182,7 +182,7 @@ absl::Status SegmentSequence::read_measurements(const SegmentCall& call) {
   return absl::OkStatus();
 }
 
-absl::Status SegmentSequence::compute(uint64_t weights_version, Queue& queue) {
+absl::Status SegmentSequence::compute(uint64_t weights_version, Queue& queue, bool also_commit) {
   for (const SegmentCall& call : calls_) {
     Segment& segment = *segments_[call.segment];
     if (is_cut()) {
@@ -192,7 +192,7 @@ absl::Status SegmentSequence::compute(uint64_t weights_version, Queue& queue) {
       bind_inputs(call);
     }
     LZ_RETURN_IF_ERROR(segment.refresh_weights(weights_version));
-    LZ_RETURN_IF_ERROR(segment.current()->runner->compute(batch_of(call), weights_version));
+    LZ_RETURN_IF_ERROR(segment.current()->runner->compute(batch_of(call), weights_version, also_commit));
     if (!call.measures.empty()) LZ_RETURN_IF_ERROR(read_measurements(call));
   }
   return absl::OkStatus();
@@ -235,7 +235,7 @@ std::string SegmentSequence::list(std::string (*list_part)(const Runner&)) const
   return text;
 }
 
-void SegmentSequence::count_memory(MemoryCount& count, int64_t batch, const std::vector<NamedType>& inputs) const {
+double SegmentSequence::product_at_sizes(std::span<const int64_t> sizes, int64_t batch) const {
   const auto size_of_dim = [&](Dim name) -> Dim {
     for (const auto& segment : segments_) {
       const Dims& dims = segment->specializer().dims();
@@ -244,13 +244,30 @@ void SegmentSequence::count_memory(MemoryCount& count, int64_t batch, const std:
     }
     return name == kBatch ? batch : 0;
   };
-  const auto product_at_sizes = [&](std::span<const int64_t> sizes) {
-    double product = 1;
-    for (const Dim size : sizes) product *= static_cast<double>(size.substituted(size_of_dim).size());
-    return product;
-  };
+  double product = 1;
+  for (const Dim size : sizes) product *= static_cast<double>(size.substituted(size_of_dim).size());
+  return product;
+}
+
+int64_t SegmentSequence::samples_of_segment(size_t index, int64_t batch) const {
+  if (row_axes_[index] == 0) return batch;
+  const Sizes& sizes =
+      values_->type_of(std::ranges::find(calls_, index, &SegmentCall::segment)->inputs[0]).shape.sizes();
+  return static_cast<int64_t>(std::min(product_at_sizes(std::span(sizes).first(row_axes_[index]), batch), 0x1p62));
+}
+
+Description SegmentSequence::describe_run(int64_t batch) const {
+  Description total;
+  for (const SegmentCall& call : calls_) {
+    const SizedProgram* const program = segments_[call.segment]->current();
+    if (program != nullptr) total += program->runner->describe_run(samples_of_segment(call.segment, batch));
+  }
+  return total;
+}
+
+void SegmentSequence::count_memory(MemoryCount& count, int64_t batch, const std::vector<NamedType>& inputs) const {
   const auto bytes_of = [&](const TensorType& type) {
-    return product_at_sizes(type.shape.sizes()) * static_cast<double>(size_of(type.dtype));
+    return product_at_sizes(type.shape.sizes(), batch) * static_cast<double>(size_of(type.dtype));
   };
 
   for (const NamedType& input : inputs) count.add_input(bytes_of(input.type));
@@ -261,13 +278,7 @@ void SegmentSequence::count_memory(MemoryCount& count, int64_t batch, const std:
   for (size_t index = 0; index < segments_.size(); ++index) {
     const SizedProgram* const program = segments_[index]->current();
     if (program == nullptr) continue;
-    int64_t samples = batch;
-    if (row_axes_[index] > 0) {
-      const Sizes& sizes =
-          values_->type_of(std::ranges::find(calls_, index, &SegmentCall::segment)->inputs[0]).shape.sizes();
-      samples = static_cast<int64_t>(std::min(product_at_sizes(std::span(sizes).first(row_axes_[index])), 0x1p62));
-    }
-    count.add_segment(*program->runner, samples);
+    count.add_segment(*program->runner, samples_of_segment(index, batch));
     if (program->tail) count.add_tail(program->tail->runner(), batch);
     if (program->derived) count.add_derived_weights(program->derived->weights->runner());
   }

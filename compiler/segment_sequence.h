@@ -43,7 +43,9 @@ class SegmentSequence {
   /// Brings the samples [begin, end) of the inputs to the device.
   absl::Status feed(int64_t begin, int64_t end, Queue& queue);
   /// Enqueues all but the commit, for the samples that were fed.
-  absl::Status compute(uint64_t weights_version, Queue& queue);
+  /// With `also_commit`, which needs can_join_commit(), it enqueues that too.
+  absl::Status compute(uint64_t weights_version, Queue& queue, bool also_commit);
+  bool can_join_commit() const { return !is_cut() && last()->runner->can_join_commit(); }
   absl::Status wait();
 
   /// Where compute() leaves an output, and its type in numbers.
@@ -53,6 +55,8 @@ class SegmentSequence {
 
   /// Joins the listings of all parts, each under a heading.
   std::string list(std::string (*list_part)(const Runner&)) const;
+  /// Of one run at the current sizes.
+  Description describe_run(int64_t batch) const;
   /// Adds all but the parameters, at the current sizes.
   void count_memory(MemoryCount& count, int64_t batch, const std::vector<NamedType>& inputs) const;
 
@@ -62,6 +66,10 @@ class SegmentSequence {
   bool needs_measured_size(const Segment& segment) const;
   absl::Status select(Segment& segment);
   absl::Status read_measurements(const SegmentCall& call);
+
+  /// For a run of `batch` samples at the current sizes: the product of `sizes`, and the samples of a segment.
+  double product_at_sizes(std::span<const int64_t> sizes, int64_t batch) const;
+  int64_t samples_of_segment(size_t index, int64_t batch) const;
 
   /// The samples of a call, which for a row segment are its rows.
   int64_t batch_of(const SegmentCall& call) const;

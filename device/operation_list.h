@@ -30,6 +30,8 @@ struct TensorInfo {
   bool is_steady = false;
   /// For a steady tensor: those with the same number have the same values, in all plans that share resources.
   int weights_number = 0;
+  /// For an external tensor that is written: see Queue::wait_for_milestone. It is 0 for none.
+  int milestone = 0;
 };
 
 /// The tensors of a step, as its operation is given them.

@@ -14,7 +14,7 @@
 extern "C" {
 #endif
 
-enum { LZ_ABI = 1, LZ_REVISION = 5 };
+enum { LZ_ABI = 1, LZ_REVISION = 6 };
 
 /// A set of types, kernels, opcodes or layouts has a bit for each.
 #define LZ_BIT(member) ((uint64_t)1 << (member))
@@ -127,7 +127,8 @@ enum {
   LZ_REDUCE,
   /// Inputs (indices, source): output = source[indices], or `fill` where absent.
   LZ_GATHER,
-  /// Inputs (indices, source): output[indices] += source, in floats. Many points may add to one element.
+  /// Inputs (indices, source): output[indices] += source, in floats. Many points may add to one element, but only
+  /// points with the same index, and the same coordinates along each axis where the output moves.
   LZ_SCATTER,
   /// Over [rows, columns]: raises a fault at the first element of the input that is outside [-1, index_limit).
   LZ_CHECK_INDICES,
@@ -251,6 +252,7 @@ static inline int64_t lz_input_origin(const lz_convolution* geometry, const lz_v
 ///     y, dy [queries, width]      mask [queries, keys]     statistics [queries]
 ///
 /// An input may be broadcast along any axis, as keys are that several heads share. No output is, and none accumulates.
+/// The rows of any view may have gaps between them.
 ///
 /// Key j is hidden from query i if mask[i, j] is -inf, or if `causal` is set and j > i. Otherwise it has the score
 /// s[i, j] = scale * Σ q[i] * k[j] + mask[i, j]. The weights p[i] are the softmax of s[i] over the keys that are not
@@ -269,6 +271,29 @@ typedef struct lz_attention {
   int32_t has_mask;  ///< If so, the mask is the last input.
   double scale;
 } lz_attention;
+
+/// Where a tensor is. All are in memory, except for a back end that declares the limit that is named here.
+enum {
+  LZ_IN_MEMORY,  ///< At its address in lz_launch::tensors.
+  /// `max_chain_bytes`. Only one chain uses it, and the back end keeps a few slices of it at a time, wherever it likes.
+  LZ_IN_CHAIN,
+  /// `min_on_demand_bytes`. It is a table's gradient, and is nowhere. One LZ_SPARSE_TRANSPOSED defines it, and the
+  /// kernels that read it sum the rows themselves. They are checks over [rows, width], and maps over [copies, rows,
+  /// width] that go through it in order. The inputs of the definition stay as they are until the last of those.
+  LZ_ON_DEMAND
+};
+
+typedef struct lz_tensor {
+  int64_t elements;  ///< For each sample, if it is batched.
+  int32_t dtype;
+  int32_t batched;
+  int32_t is_result;  ///< Whether the host may download it after a launch.
+  int32_t place;
+  int32_t milestone;  ///< From 1 on, or 0 for none. See lz_backend::wait_for_milestone.
+  /// In a chain: a multiple of 64. With n slices at a time, its slices can lie one after another from byte n * offset
+  /// of one block. Tensors that are never alive together may then overlap.
+  int64_t offset;
+} lz_tensor;
 
 /// Loops over a domain, and views of tensors along them. A domain of no axes has one point.
 typedef struct lz_kernel {
@@ -295,6 +320,21 @@ typedef struct lz_kernel {
   /// Since revision 5. If set, the graph has free dimensions, and other programs will follow whose kernels differ from
   /// these only in their extents, strides and offsets. A back end that generates code does well to leave those out.
   int32_t sizes_vary;
+
+  // Since revision 6.
+
+  /// By lz_view::tensor. It is null in a call of lz_device_info::supports.
+  const lz_tensor* tensors;
+  /// If not 0, its neighbours in the list with the same number form a wave, and may run at the same time. None of them
+  /// touches what another writes, unless the two are in one chain.
+  int32_t wave;
+  /// If not 0, its neighbours with the same number form a chain. Its kernels are batched, and the first axis of each
+  /// divides into `slices` equal slices for each sample. A slice may go through all of them on its own, since it reads
+  /// nothing that another slice writes. Sums over the batch have to be added up afterwards, and the chain reads none.
+  int32_t chain;
+  int64_t slices;
+  /// For a map that reads a gradient on demand: it leaves out the rows that no index names.
+  int32_t skips_absent_rows;
 } lz_kernel;
 
 static inline int64_t lz_extent(const lz_kernel* kernel, int axis, int64_t batch) {
@@ -309,11 +349,14 @@ typedef struct lz_address {
   int64_t offset;
 } lz_address;
 
+enum { LZ_COMPUTE_AND_COMMIT = 2 };
+
 typedef struct lz_launch {
   int64_t batch;  ///< It may be 0.
   int64_t tensor_count;
   const lz_address* tensors;
-  /// If 0, run the kernels that do not commit, in order. Otherwise run those that do, unless the program has a fault.
+  /// If 0, run the kernels that do not commit, in order. If 1, run those that do, unless the program has a fault.
+  /// LZ_COMPUTE_AND_COMMIT is both in turn, for a back end that declares `joins_commit`.
   int32_t commit;
   /// Null unless profiling. Then finish the work, and store the seconds that each kernel took, at its place in the
   /// list.
@@ -328,8 +371,12 @@ typedef struct lz_fault {
   double value;
 } lz_fault;
 
+/// Since revision 6, for a back end that has `describe`: a typical device that is not there. It plans and describes
+/// programs, and takes allocations and uploads as done. The back end may refuse to open it.
+enum { LZ_ABSENT_DEVICE = -1 };
+
 typedef struct lz_options {
-  int32_t index;             ///< Which of the back end's devices.
+  int32_t index;             ///< Which of the back end's devices, or LZ_ABSENT_DEVICE.
   int32_t threads;           ///< For a back end that runs on the host; 0 if the user has not said.
   int32_t allow_tf32;        ///< Whether matrix products may round their inputs to 10 bits.
   const char* cache_folder;  ///< Where compiled kernels may be kept. It may be empty, missing or unwritable.
@@ -347,7 +394,28 @@ typedef struct lz_device_info {
   /// before it changes the kernel's strides or gives it an epilogue, and leaves it as it was after a no. The answer
   /// must not depend on the views' `tensor` and `accumulate`, or on earlier calls. Null means yes to all.
   int32_t (*supports)(void* device, const lz_kernel* kernel);
+
+  // Since revision 6.
+
+  /// Whether `supports` is asked about each LZ_STRIDED_MATMUL too. One that it declines comes as an lz_gemm instead.
+  int32_t declines_matmuls;
+  /// Whether it wants the kernels sorted into waves. See lz_kernel::wave.
+  int32_t runs_waves;
+  /// If not 0, it wants chains in those too, with at most this many bytes of LZ_IN_CHAIN for a slice.
+  int64_t max_chain_bytes;
+  /// If not 0, a table's gradient of this size or more may be LZ_ON_DEMAND.
+  int64_t min_on_demand_bytes;
+  /// Whether it takes LZ_COMPUTE_AND_COMMIT.
+  int32_t joins_commit;
 } lz_device_info;
+
+/// What a program takes at one batch size, to compute and commit.
+typedef struct lz_description {
+  int64_t launches;    ///< Of kernels, with the calls of libraries.
+  double bytes_moved;  ///< Each element counts once for each kernel that reads it, and once for each that writes it.
+  double scratch_bytes;
+  const char* source;  ///< Its generated code, or null. It lasts until the next call into the back end.
+} lz_description;
 
 /// Null for success. Otherwise what went wrong, valid until the thread's next call into the back end. If it ends
 /// in "out of memory", callers see ResourceExhausted.
@@ -378,6 +446,12 @@ typedef struct lz_backend {
   lz_error (*launch)(void* device, void* program, const lz_launch* launch);
   /// Finishes all work, and moves the program's fault, if it has one, into `fault`.
   lz_error (*wait)(void* device, void* program, lz_fault* fault);
+
+  /// Since revision 6, and optional.
+  lz_error (*describe)(void* device, void* program, int64_t batch, lz_description* description);
+  /// Likewise. Waits until the program's last launch has written all tensors with a milestone up to this one, and
+  /// need not wait for more. The host can then send those to other ranks while the device goes on.
+  lz_error (*wait_for_milestone)(void* device, void* program, int32_t milestone);
 } lz_backend;
 
 /// The one symbol that a back end's library exports.

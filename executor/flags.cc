@@ -181,15 +181,20 @@ void add_inspect_flags(CLI::App& command, InspectFlags& flags) {
   CLI::Option* const graphviz =
       command.add_flag("--graphviz", flags.graphviz, "Print only the graph, in the DOT language");
   CLI::Option* const json =
-      command.add_flag("--json", flags.json, "Print only a line of JSON, with peak_bytes")->excludes(graphviz);
+      command.add_flag("--json", flags.json, "Print only a line of JSON, with peak_bytes, launches and bytes_moved")
+          ->excludes(graphviz);
   const std::vector<std::string_view> passes = pass_names();
   CLI::Option* const after =
       command.add_option("--after", flags.after, "Print only the program as this pass of the compiler leaves it")
           ->type_name("PASS")
           ->check(CLI::IsMember(std::vector<std::string>(passes.begin(), passes.end())))
           ->excludes(graphviz, json);
-  command.add_flag("--operations", flags.operations, "Also list the DeviceOperations")->excludes(graphviz, json, after);
-  command.add_flag("--kernels", flags.kernels, "Also list the fused kernels")->excludes(graphviz, json, after);
+  CLI::Option* const source =
+      command.add_flag("--source", flags.source, "Print only the code that a GPU would compile")
+          ->excludes(graphviz, json, after);
+  command.add_flag("--operations", flags.operations, "Also list the DeviceOperations")
+      ->excludes(graphviz, json, after, source);
+  command.add_flag("--kernels", flags.kernels, "Also list the fused kernels")->excludes(graphviz, json, after, source);
 }
 
 void add_convert_flags(CLI::App& command, ConvertFlags& flags) {

@@ -88,6 +88,8 @@ int execute(int argc, char** argv) {
   if (!group.ok()) return report(group.status());
   device_flags.options.group = train_flags.recipe.trainer.group = *group;
 
+  device_flags.options.allow_absent = app.got_subcommand("inspect");
+
   const auto command = [&](const Device& device) {
     if (app.got_subcommand("run")) return run(device, common, run_flags);
     if (app.got_subcommand("train")) return train(device, common, train_flags);

@@ -139,10 +139,9 @@ if(TARGET lazuli_opencl)
   # generator.
   set(left_to_fake "^(backends/networks|ops/gradients|onnx/formulas|recipe/stages|train/(cut_batches|optimizer))_")
   lazuli_tests_on(on_opencl opencl COMPILES EXCEPT ${left_to_fake} ENVIRONMENT ${pocl})
-  lazuli_test(on_opencl/small_groups COMMAND lazuli_executor conformance --device opencl
-              ENVIRONMENT ${pocl} POCL_MAX_WORK_GROUP_SIZE=16)
-  lazuli_test(on_opencl/long_rows_in_small_groups COMMAND ops_tests "--test-case=a long row*"
-              ENVIRONMENT ${pocl} POCL_MAX_WORK_GROUP_SIZE=16 LAZULI_TEST_DEVICE=opencl)
+  # PoCL gets groups of one thread. With this limit it gets no BLAS either.
+  lazuli_test(on_opencl/small_groups COMMAND lazuli_executor conformance --device opencl --only matmul/
+              ENVIRONMENT ${pocl} POCL_MAX_WORK_GROUP_SIZE=16 LAZULI_BLAS_THRESHOLD=0)
   lazuli_test(on_opencl/oclgrind COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/backends/oclgrind.sh $<TARGET_FILE:lazuli_executor>)
 
   lazuli_tests(opencl OpenCL::OpenCL clblast ${CMAKE_DL_LIBS})

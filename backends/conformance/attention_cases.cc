@@ -1,7 +1,9 @@
 // The two attention kernels. The statistics are the back end's own business, so a backward case runs the forward kernel
 // first, and neither compares them.
+#include <algorithm>
 #include <cmath>
 #include <optional>
+#include <utility>
 
 #include "lazuli/backends/conformance/case.h"
 #include "lazuli/device/kernel/attention.h"
@@ -22,6 +24,8 @@ struct AttentionForm {
   Tensor v;
   std::optional<Tensor> mask;
   bool causal = false;
+  /// If so, the outputs have their heads after their rows in memory, as a transpose would leave them.
+  bool joins_heads = false;
 
   /// A shape with the leading axes of q, which are also those of the result, and the last two of `like`.
   Shape per_head(const Tensor& like) const {
@@ -33,6 +37,17 @@ struct AttentionForm {
 
   Shape result_shape() const { return with_size(q.type.shape, q.type.shape.rank() - 1, v.type.shape[-1]); }
 };
+
+/// Has the kernel see each of `tensors`, which are [samples, heads, rows, columns], as [samples, rows, heads, columns].
+void join_heads(Kernel& kernel, Operands tensors) {
+  kernel.for_each_view([&](View& view) {
+    const auto tensor = std::ranges::find(tensors, view.tensor, &Operand::tensor);
+    if (tensor == tensors.end()) return;
+    const AttentionAxes axes(kernel);
+    view.strides[1] = tensor->shape()[3];
+    for (const int rows : {axes.query, axes.key}) view.strides[rows] *= tensor->shape()[1];
+  });
+}
 
 /// Its tensors are q, k, v, the mask if there is one, and y. With `backward`, dy, dq, dk and dv follow.
 Case attention_case(const AttentionForm& form, bool backward) {
@@ -54,11 +69,13 @@ Case attention_case(const AttentionForm& form, bool backward) {
     const Operand statistics = recorder.temporary({t[y].type.dtype, attention_statistics_shape(t[y].shape())});
     const AttentionOperands operands = {t[0], t[1],      t[2], has_mask ? std::optional(t[3]) : std::nullopt,
                                         t[y], statistics};
-    Recording::of(recorder).record(make_attention(operands, {causal, kAttentionScale}));
-    if (!backward) return;
-
-    const AttentionGradients gradients = {t[y + 1], t[y + 2], t[y + 3], t[y + 4]};
-    Recording::of(recorder).record(make_attention_backward(operands, gradients, {causal, kAttentionScale}));
+    const auto record = [&](Kernel kernel) {
+      if (form.joins_heads) join_heads(kernel, t.subspan(y));
+      Recording::of(recorder).record(std::move(kernel));
+    };
+    record(make_attention(operands, {causal, kAttentionScale}));
+    if (backward)
+      record(make_attention_backward(operands, {t[y + 1], t[y + 2], t[y + 3], t[y + 4]}, {causal, kAttentionScale}));
   };
   return made;
 }
@@ -83,6 +100,7 @@ void add_attention_cases(Cases& cases) {
   const std::vector<AttentionForm> forms = {
       {"plain", q, k, v},
       {"causal", q, k, v, std::nullopt, true},
+      {"heads that are joined", q, k, v, std::nullopt, true, true},
       {"causal, with more queries than keys", eighths({kBatch, 9, 3}), eighths({kBatch, 4, 3}), eighths({kBatch, 4, 1}),
        std::nullopt, true},
       {"a mask for each pair", q, k, v, eighths_with({kBatch, 1, 5, 7}, -INFINITY, 3), true},
@@ -90,7 +108,8 @@ void add_attention_cases(Cases& cases) {
       {"keys that the heads share", q, eighths({kBatch, 1, 7, 3}), eighths({7, 4})},
       {"a masked key that is not finite", q, last_key_nan, last_value_infinite, eighths_with({7}, -INFINITY, 7)},
       {"a key after the last query that is not finite", q, last_key_nan, last_value_infinite, std::nullopt, true},
-      {"long", eighths({67, 16}), eighths({131, 16}), eighths({131, 8})}};
+      {"long", eighths({67, 16}), eighths({131, 16}), eighths({131, 8})},
+      {"long, wide and causal", eighths({70, 36}), eighths({66, 36}), eighths({66, 132}), std::nullopt, true}};
 
   for (const bool backward : {false, true}) {
     for (const AttentionForm& form : forms) cases.push_back(attention_case(form, backward));

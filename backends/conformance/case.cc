@@ -1,4 +1,6 @@
 #include "lazuli/backends/conformance/case.h"
+#include <algorithm>
+#include <array>
 
 namespace lazuli::conformance {
 namespace {
@@ -22,5 +24,18 @@ Tensor indices(const Shape& shape, int64_t limit) {
 Tensor output(const Shape& shape, DType dtype) { return {{dtype, shape}}; }
 
 Tensor accumulator(const Shape& shape) { return {{DType::kF32, shape}, eighth, true}; }
+
+void add_misaligned_cases(Cases& cases) {
+  constexpr std::array kFamilies = {"map/", "row/", "chain/", "matmul/epilogue"};
+  Cases copies;
+  for (const Case& aligned : cases) {
+    const auto names_it = [&](const char* family) { return aligned.name.starts_with(family); };
+    if (std::ranges::none_of(kFamilies, names_it)) continue;
+    copies.push_back(aligned);
+    copies.back().name.insert(0, "misaligned ");
+    copies.back().is_misaligned = true;
+  }
+  cases.insert(cases.end(), copies.begin(), copies.end());
+}
 
 }  // namespace lazuli::conformance

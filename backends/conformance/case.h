@@ -35,6 +35,8 @@ struct Case {
   bool faults = false;
   /// If so, `emit` writes a further operand, which is committed to the last tensor.
   bool commits = false;
+  /// If so, its tensors start one element after a multiple of 64 bytes, and otherwise at one.
+  bool is_misaligned = false;
   /// An optional kernel without which the case is skipped.
   std::optional<KernelKind> needs;
 };
@@ -62,9 +64,13 @@ void add_convolution_cases(Cases& cases);
 void add_attention_cases(Cases& cases);
 void add_indexed_cases(Cases& cases);
 void add_check_cases(Cases& cases);
+/// Kernels that pass each sample on to the next, as a back end may chain them.
+void add_chain_cases(Cases& cases);
 /// The types that came after f64, and casts between all types.
 void add_type_cases(Cases& cases);
 /// Adds copies in f64 of some cases that are there already.
 void add_f64_cases(Cases& cases);
+/// The same with tensors that are not aligned for vectors.
+void add_misaligned_cases(Cases& cases);
 
 }  // namespace lazuli::conformance

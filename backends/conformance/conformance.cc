@@ -128,7 +128,8 @@ std::vector<absl::Status> try_group(const Device& device, std::span<const Case> 
 Cases cases_named(std::string_view filter) {
   Cases cases;
   for (const auto add : {add_formula_cases, add_map_cases, add_reduce_cases, add_matmul_cases, add_convolution_cases,
-                         add_attention_cases, add_indexed_cases, add_check_cases, add_type_cases, add_f64_cases}) {
+                         add_attention_cases, add_indexed_cases, add_check_cases, add_chain_cases, add_type_cases,
+                         add_f64_cases, add_misaligned_cases}) {
     add(cases);
   }
   std::erase_if(cases, [&](const Case& each) { return each.name.find(filter) == std::string::npos; });

@@ -75,6 +75,8 @@ void add_convolution_cases(Cases& cases) {
   const auto axis = [](auto... settings) { return spatial_axis(settings...); };
   const ConvolutionForm padded = {"padded", kBatch, 1, 3, 5, {axis(5, 3, 1, 1), axis(4, 3, 1, 1)}};
   const ConvolutionForm wide = {"wide 3 x 3", 2, 1, 32, 48, {axis(5, 3, 1, 1), axis(6, 3)}};
+  const ConvolutionForm wide_strided = {"wide, strided and grouped",           2, 2, 8, 12,
+                                        {axis(11, 3, 2, 1), axis(14, 4, 3, 2)}};
   const std::vector<ConvolutionForm> forms = {
       {"one axis", kBatch, 1, 2, 3, {axis(9, 4)}},
       padded,
@@ -83,17 +85,20 @@ void add_convolution_cases(Cases& cases) {
       {"grouped", kBatch, 3, 2, 4, {axis(4, 2), axis(5, 3, 2, 1)}},
       {"depthwise", kBatch, 19, 1, 1, {axis(5, 3, 2, 1), axis(4, 3, 1, 1)}},
       {"three axes", 2, 1, 2, 3, {axis(3, 2), axis(4, 3, 2, 1), axis(5, 2, 1, 0, 2)}},
-      wide};
+      wide,
+      wide_strided};
 
   for (const ConvolutionRole result : {ConvolutionRole::kOutput, ConvolutionRole::kInput, ConvolutionRole::kFilter}) {
     for (const ConvolutionForm& form : forms) cases.push_back(convolution_case(form, result));
     cases.push_back(convolution_case(padded, result, /*accumulates=*/true));
 
     // The padding's zeros are factors, which make NaN of an infinity, except in the gradient by the input.
-    Case infinite = convolution_case(padded, result);
-    infinite.name += ", with an infinity";
-    infinite.tensors[1] = eighths_with(infinite.tensors[1].type.shape, INFINITY, 97);
-    cases.push_back(infinite);
+    for (const ConvolutionForm& form : {padded, wide_strided}) {
+      Case infinite = convolution_case(form, result);
+      infinite.name += ", with an infinity";
+      infinite.tensors[1] = eighths_with(infinite.tensors[1].type.shape, INFINITY, 97);
+      cases.push_back(infinite);
+    }
   }
   cases.push_back(epilogue_case(padded));
   cases.push_back(epilogue_case(wide));

@@ -53,8 +53,10 @@ void emit_windows(Recorder& recorder, Operands t) {
 
 void emit_layer(Recorder& recorder, Operands t) {
   const Operand product = recorder.temporary(t[3].type);
-  recorder.matmul({kBatch, 5, 19}, strided_view(t[0], {5, 1, 0}), strided_view(t[1], {0, 19, 1}),
-                  strided_view(product, {19, 0, 1}));
+  const int64_t depth = t[1].shape()[0];
+  const int64_t columns = t[1].shape()[1];
+  recorder.matmul({kBatch, depth, columns}, strided_view(t[0], {depth, 1, 0}), strided_view(t[1], {0, columns, 1}),
+                  strided_view(product, {columns, 0, 1}));
   recorder.map(t[3].shape(), {dense_view(product), broadcast_view(t[2], t[3].shape())}, dense_view(t[3]),
                [](auto x) { return max(x[0] + x[1], 0); });
 }
@@ -64,6 +66,7 @@ void emit_layer(Recorder& recorder, Operands t) {
 void add_matmul_cases(Cases& cases) {
   const Einsum layer("skn", {kBatch, 13, 19});
   const Einsum fixed("mkn", {35, 17, 33});
+  const Einsum tiled("mkn", {68, 20, 72});
   const Einsum stacks("smkn", {kBatch, 3, 5, 7});
   Case with_nan = layer.make("sk", "kn", "sn");
   with_nan.name += " with NaN";
@@ -79,6 +82,13 @@ void add_matmul_cases(Cases& cases) {
        fixed.make("km", "kn", "mn"),
        fixed.make("mk", "nk", "mn"),
        fixed.make("km", "nk", "mn"),
+       tiled.make("mk", "kn", "mn"),
+       tiled.make("km", "nk", "nm", /*accumulates=*/true),
+       Einsum("mkn", {67, 19, 70}).make("mk", "nk", "mn"),
+       Einsum("bmkn", {2, 9, 2084, 12}).make("bmk", "bkn", "bmn"),
+       {"matmul/epilogue after a long sum",
+        {eighths({kBatch, 1040}), eighths({1040, 12}), eighths({12}), output({kBatch, 12})},
+        emit_layer},
        Einsum("mkn", {2, 2053, 3}).make("mk", "kn", "mn"),
        Einsum("mkn", {2, 2053, 3}).make("km", "nk", "mn", /*accumulates=*/true),
        Einsum("sk", {kBatch, 13}).make("sk", "k", "s"),

@@ -74,7 +74,10 @@ absl::StatusOr<Trial> Trial::create(const Device& device, std::span<const Case> 
   LZ_ASSIGN_OR_RETURN(trial.runner_, Runner::create(device, operations_of(cases), optimize));
   for (const Case& tested : cases) {
     for (const Tensor& tensor : tested.tensors) {
-      LZ_ASSIGN_OR_RETURN(trial.memories_.emplace_back(), allocate_shared(device.backend(), image_bytes(tensor.type)));
+      const int64_t offset = tested.is_misaligned ? size_of(tensor.type.dtype) : 0;
+      LZ_ASSIGN_OR_RETURN(trial.memories_.emplace_back(),
+                          allocate_shared(device.backend(), offset + image_bytes(tensor.type)));
+      trial.addresses_.push_back({trial.memories_.back().get(), offset});
     }
   }
   return trial;
@@ -82,14 +85,15 @@ absl::StatusOr<Trial> Trial::create(const Device& device, std::span<const Case> 
 
 absl::StatusOr<Outcome> Trial::run(int64_t batch, std::vector<Image> images) {
   for (int i = 0; i < std::ssize(images); ++i) {
-    LZ_RETURN_IF_ERROR(runner_->queue().upload({memories_[i].get()}, images[i]));
-    runner_->bind(i, {memories_[i].get(), guard_bytes(runner_->plan().tensors[i].type)}, batch);
+    LZ_RETURN_IF_ERROR(runner_->queue().upload(addresses_[i], images[i]));
+    runner_->bind(i, {addresses_[i].memory, addresses_[i].offset + guard_bytes(runner_->plan().tensors[i].type)},
+                  batch);
   }
   LZ_RETURN_IF_ERROR(runner_->compute(batch));
   LZ_RETURN_IF_ERROR(runner_->commit());
   const absl::Status checks = runner_->wait();
   for (size_t i = 0; i < images.size(); ++i) {
-    LZ_RETURN_IF_ERROR(runner_->queue().download(images[i], {memories_[i].get()}));
+    LZ_RETURN_IF_ERROR(runner_->queue().download(images[i], addresses_[i]));
   }
   return Outcome{checks, std::move(images)};
 }

@@ -15,7 +15,7 @@ namespace lazuli::conformance {
 using Image = std::vector<std::byte>;
 
 /// An odd number of elements, so that no tensor is aligned further than plugin.h promises.
-inline constexpr int64_t kGuardElements = 65;
+inline constexpr int64_t kGuardElements = 64;
 /// Guard zones repeat this. It is a NaN of either type and a wild index, so that reading one shows too.
 inline constexpr uint32_t kGuardBits = 0x7ff8dead;
 inline constexpr int64_t kLargestBatch = 67;
@@ -39,6 +39,8 @@ class Trial {
 
  private:
   std::vector<std::shared_ptr<void>> memories_;
+  /// Where each image starts.
+  std::vector<Address> addresses_;
   std::unique_ptr<Runner> runner_;
 };
 

@@ -1,10 +1,12 @@
 #include "lazuli/backends/gpu/runtime/driver.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <utility>
 
 #include "lazuli/backends/cuda/blas.h"
+#include "lazuli/backends/cuda/cudnn.h"
 #include "lazuli/backends/cuda/device_guard.h"
 #include "lazuli/backends/cuda/graph.h"
 #include "lazuli/backends/cuda/library.h"
@@ -15,11 +17,12 @@ namespace lazuli::cuda {
 namespace {
 
 /// The CUDA definitions of the types and macros that generated kernels are written in. Contraction into fused
-/// multiply-adds is switched off by an option of NVRTC, and so needs no pragma here.
+/// multiply-adds is switched off by an option of NVRTC, and so needs no pragma here. Without the 1 in the launch
+/// bounds, ptxas would spill registers to make room for more blocks.
 constexpr const char* kSpellings = R"(
 typedef long long i64;
 typedef unsigned long long u64;
-#define KERNEL extern "C" __global__ void __launch_bounds__(GROUP_SIZE)
+#define KERNEL extern "C" __global__ void __launch_bounds__(GROUP_SIZE, 1)
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
 #define LOCAL
@@ -29,13 +32,19 @@ typedef unsigned long long u64;
 #define BARRIER() __syncthreads()
 #define FLOAT_FROM_BITS(bits) __uint_as_float(bits)
 #define BITS_OF_FLOAT(x) __float_as_uint(x)
-#define atomic_add_float atomicAdd
+#define WARP_SIZE 32
+#define SHUFFLE_XOR(value, mask) __shfl_xor_sync(0xffffffffu, value, mask)
+#define ATOMIC_OR atomicOr
+#define ATOMIC_INCREMENT(to) atomicAdd(to, 1u)
+#define POPULATION_COUNT __popc
 )";
 
 constexpr const char* kF64Spellings = R"(
 #define DOUBLE_FROM_BITS(bits) __longlong_as_double(bits)
-#define atomic_add_double atomicAdd
 )";
+
+/// Every card takes 4 KiB of them.
+constexpr int64_t kMaxParameters = 512;
 
 std::string architecture_of(const cudaDeviceProp& device) { return formatted("sm_%d%d", device.major, device.minor); }
 
@@ -49,7 +58,7 @@ gpu::Traits traits_of(const cudaDeviceProp& device, bool allow_tf32) {
           .spellings = kSpellings,
           .f64_spellings = kF64Spellings,
           .geometry = {std::min<int64_t>(device.maxThreadsPerBlock, gpu::kMaxGroupSize), device.maxGridSize[0],
-                       device.multiProcessorCount},
+                       device.multiProcessorCount, kMaxParameters},
           .has_gemm = true,
           .has_narrow_gemm = true};
 }
@@ -63,6 +72,8 @@ class CudaDriver final : public gpu::Driver {
   ~CudaDriver() override {
     enter();
     if (stream_ != nullptr) finish().IgnoreError();
+    cudnn_.reset();
+    marks_.clear();
     blas_.reset();
     uploader_.reset();
     stream_.reset();
@@ -74,6 +85,7 @@ class CudaDriver final : public gpu::Driver {
     LZ_ASSIGN_OR_RETURN(stream_, make_stream());
     uploader_.emplace(stream_.get());
     blas_.emplace(stream_.get(), allow_tf32);
+    allows_tf32_ = allow_tf32;
     return absl::OkStatus();
   }
 
@@ -123,6 +135,28 @@ class CudaDriver final : public gpu::Driver {
   absl::Status gemm(const gpu::Gemm& gemm) override { return blas_->gemm(gemm); }
   absl::Status finish() override { return checked("cudaStreamSynchronize", cudaStreamSynchronize(stream_.get())); }
 
+  absl::Status mark(int milestone) override {
+    OwnedEvent& event = marks_[milestone];
+    if (event == nullptr) {
+      LZ_ASSIGN_OR_RETURN(event, make_event(cudaEventDisableTiming));
+    }
+    return checked("cudaEventRecord", cudaEventRecord(event.get(), stream_.get()));
+  }
+
+  absl::Status wait_for_mark(int milestone) override {
+    const OwnedEvent& event = marks_[milestone];
+    return event == nullptr ? finish() : checked("cudaEventSynchronize", cudaEventSynchronize(event.get()));
+  }
+
+  bool has_convolution_library() override {
+    if (!std::exchange(has_looked_for_cudnn_, true)) cudnn_ = Cudnn::load(stream_.get(), allows_tf32_);
+    return cudnn_ != nullptr;
+  }
+  absl::Status prepare_convolution(const gpu::Convolution& convolution) override {
+    return cudnn_->prepare(convolution);
+  }
+  absl::Status convolve(const gpu::Convolution& convolution) override { return cudnn_->convolve(convolution); }
+
   absl::Status time(absl::FunctionRef<absl::Status(size_t)> enqueue, std::span<double> seconds) override {
     // Command i runs between the events i and i + 1.
     std::vector<OwnedEvent> events(seconds.size() + 1);
@@ -156,6 +190,10 @@ class CudaDriver final : public gpu::Driver {
   OwnedStream stream_;
   std::optional<Uploader> uploader_;
   std::optional<Blas> blas_;
+  bool allows_tf32_ = false;
+  bool has_looked_for_cudnn_ = false;
+  std::unique_ptr<Cudnn> cudnn_;
+  std::map<int, OwnedEvent> marks_;
   /// The addresses of a launch's arguments. It is a member so that launching does not allocate.
   std::vector<void*> argument_pointers_;
 };
@@ -176,6 +214,16 @@ absl::StatusOr<int> count_devices() {
   }
   LZ_RETURN_IF_ERROR(cuda::checked("cudaGetDeviceCount", code));
   return count;
+}
+
+Traits typical_traits(const lz_options& options) {
+  cudaDeviceProp h100 = {.name = "an H100 that is not there"};
+  h100.totalGlobalMem = size_t{80} << 30;
+  h100.major = 9;
+  h100.maxThreadsPerBlock = 1024;
+  h100.maxGridSize[0] = INT32_MAX;
+  h100.multiProcessorCount = 132;
+  return cuda::traits_of(h100, options.allow_tf32 != 0);
 }
 
 absl::StatusOr<std::unique_ptr<Driver>> open_driver(const lz_options& options) {

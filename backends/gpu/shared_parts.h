@@ -2,12 +2,16 @@
 // mostly have the same functions.
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <string>
+#include <tuple>
 #include <utility>
+#include <vector>
 
 #include "lazuli/backends/gpu/runtime/driver.h"
+#include "lazuli/backends/gpu/runtime/known_scalars.h"
 
 namespace lazuli::gpu {
 
@@ -15,26 +19,42 @@ struct CompiledFunction {
   std::shared_ptr<Library> library;
   /// For Driver::launch.
   void* handle = nullptr;
+  int64_t max_group_size = 0;
+};
+
+struct Scratch {
+  std::shared_ptr<void> memory;
+  int64_t bytes = 0;
 };
 
 /// It keeps nothing alive by itself, so each part goes with the last program that uses it.
 class SharedParts {
  public:
-  /// The size of the groups, and the text of a Definition.
-  using Key = std::pair<int64_t, std::string>;
+  using Functions = std::vector<std::shared_ptr<const CompiledFunction>>;
 
-  /// Null if no program has it.
-  std::shared_ptr<const CompiledFunction> find(const Key& key) const;
-  void add(const Key& key, const std::shared_ptr<const CompiledFunction>& function);
+  /// The driver has to outlive it.
+  SharedParts(Driver& driver, std::filesystem::path cache_folder)
+      : driver_(driver), cache_folder_(std::move(cache_folder)) {}
 
-  /// Scratch memory of at least this size. It serves all programs, since a device does its work in order, and nothing
-  /// in there outlasts a kernel.
-  absl::StatusOr<std::shared_ptr<void>> scratch(Driver& driver, int64_t bytes);
+  /// A function for each definition, or null for one that is empty. If they `will_recur` in other programs, they are
+  /// shared with those, and only the new ones are compiled.
+  absl::StatusOr<Functions> compile(const std::vector<std::string>& definitions, int64_t group_size,
+                                    bool has_wide_indices, bool will_recur);
+
+  /// At least this much. Unless it `is_private`, it serves all programs, since a device does its work in order, and
+  /// nothing in there outlasts a launch.
+  absl::StatusOr<Scratch> scratch(int64_t bytes, bool is_private);
+
+  KnownScalars& scalars() { return scalars_; }
 
  private:
-  std::map<Key, std::weak_ptr<const CompiledFunction>> functions_;
+  Driver& driver_;
+  std::filesystem::path cache_folder_;
+  /// By the size of the groups, whether the indices are wide, and the definition.
+  std::map<std::tuple<int64_t, bool, std::string>, std::weak_ptr<const CompiledFunction>> functions_;
   std::weak_ptr<void> scratch_;
   int64_t scratch_bytes_ = 0;
+  KnownScalars scalars_;
 };
 
 }  // namespace lazuli::gpu

@@ -15,10 +15,7 @@
 namespace lazuli::opencl {
 namespace {
 
-/// The OpenCL definitions of the types and macros that generated kernels are written in.
-///
-/// OpenCL 1.2 has no atomics for floats, so an addition is a compare-and-swap loop. Its first guess at the old value is
-/// 0, which avoids a plain read that would be a data race.
+/// The OpenCL definitions of the types and macros that generated kernels are written in. Version 1.2 has no shuffles.
 constexpr const char* kSpellings = R"(
 #pragma OPENCL FP_CONTRACT OFF
 typedef long i64;
@@ -30,35 +27,31 @@ typedef ulong u64;
 #define SHARED __local
 #define THREAD_ID get_local_id(0)
 #define GROUP_ID get_group_id(0)
-#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#if GROUP_SIZE > 1
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#else
+#define BARRIER()
+#endif
 #define FLOAT_FROM_BITS(bits) as_float(bits)
 #define BITS_OF_FLOAT(x) as_uint(x)
-FUNCTION void atomic_add_float(GLOBAL float* target, float value) {
-  int guess, found = 0;
-  do {
-    guess = found;
-    found = atomic_cmpxchg((volatile GLOBAL int*)target, guess, as_int(as_float(guess) + value));
-  } while (found != guess);
-}
+#define WARP_SIZE 1
+#define SHUFFLE_XOR(value, mask) (value)
+#define ATOMIC_OR atomic_or
+#define ATOMIC_INCREMENT atomic_inc
+#define POPULATION_COUNT popcount
 )";
 
 constexpr const char* kF64Spellings = R"(
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
-#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 #define DOUBLE_FROM_BITS(bits) as_double(bits)
-FUNCTION void atomic_add_double(GLOBAL double* target, double value) {
-  long guess, found = 0;
-  do {
-    guess = found;
-    found = atom_cmpxchg((volatile GLOBAL long*)target, guess, as_long(as_double(guess) + value));
-  } while (found != guess);
-}
 )";
 
-/// f64 needs 64-bit atomics as well as doubles, for atomic_add_double.
+/// OpenCL promises 1,024 bytes of parameters. With many more than this, a function would take long to compile.
+constexpr int64_t kMinParameters = 128;
+constexpr int64_t kMaxParameters = 512;
+
 bool has_doubles(cl_device_id device) {
-  const std::string extensions = info_text(clGetDeviceInfo, device, CL_DEVICE_EXTENSIONS);
-  return absl::StrContains(extensions, "cl_khr_fp64") && absl::StrContains(extensions, "cl_khr_int64_base_atomics");
+  return absl::StrContains(info_text(clGetDeviceInfo, device, CL_DEVICE_EXTENSIONS), "cl_khr_fp64");
 }
 
 /// Some loaders and drivers fail when two threads make their first calls at once.
@@ -105,6 +98,15 @@ absl::StatusOr<cl_context> context_of(cl_device_id device) {
   return context;
 }
 
+gpu::Traits traits_of_typical_gpu() {
+  constexpr int64_t kComputeUnits = 96;
+  return {.description = "a GPU that is not there",
+          .spellings = kSpellings,
+          .f64_spellings = kF64Spellings,
+          .geometry = {gpu::kMaxGroupSize, INT32_MAX / gpu::kMaxGroupSize, kComputeUnits, kMinParameters},
+          .has_gemm = true};
+}
+
 gpu::Traits traits_of(cl_device_id device) {
   auto* const platform = device_info<cl_platform_id>(device, CL_DEVICE_PLATFORM);
   const std::string description = absl::StrCat(info_text(clGetDeviceInfo, device, CL_DEVICE_NAME), ", ",
@@ -114,7 +116,13 @@ gpu::Traits traits_of(cl_device_id device) {
   // The work-group size is the largest power of two that the device allows, up to the code generator's own limit.
   const size_t largest_group = std::min(device_info<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE),
                                         device_info<std::array<size_t, 16>>(device, CL_DEVICE_MAX_WORK_ITEM_SIZES)[0]);
-  const auto group_size = std::clamp<int64_t>(std::bit_floor(largest_group), 1, gpu::kMaxGroupSize);
+  const auto allowed_size = std::clamp<int64_t>(std::bit_floor(largest_group), 1, gpu::kMaxGroupSize);
+
+  // A CPU runs a group on one core, so its compiler has to turn barriers into loops. PoCL's gives wrong code or crashes
+  // where they stand under conditions, as they do in a launch of several passes. Groups of one thread need none.
+  const bool is_cpu = (device_info<cl_device_type>(device, CL_DEVICE_TYPE) &
+                       (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU)) == CL_DEVICE_TYPE_CPU;
+  const int64_t group_size = is_cpu ? 1 : allowed_size;
 
   return {.description = description,
           .identity = description + info_text(clGetPlatformInfo, platform, CL_PLATFORM_VERSION) +
@@ -123,9 +131,12 @@ gpu::Traits traits_of(cl_device_id device) {
           .f64_spellings = has_doubles(device) ? kF64Spellings : "",
           // Many drivers count a launch's threads in 32 bits.
           .geometry = {group_size, INT32_MAX / group_size,
-                       std::max<int64_t>(device_info<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS), 1)},
+                       std::max<int64_t>(device_info<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS), 1),
+                       std::clamp<int64_t>(
+                           device_info<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE) / sizeof(gpu::Argument),
+                           kMinParameters, kMaxParameters)},
           // CLBlast does not shrink its work groups to fit a device, so a device with small ones gets no GEMM.
-          .has_gemm = group_size == gpu::kMaxGroupSize};
+          .has_gemm = allowed_size == gpu::kMaxGroupSize};
 }
 
 }  // namespace lazuli::opencl

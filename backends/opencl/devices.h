@@ -15,5 +15,6 @@ absl::StatusOr<std::vector<cl_device_id>> find_devices();
 absl::StatusOr<cl_context> context_of(cl_device_id device);
 
 gpu::Traits traits_of(cl_device_id device);
+gpu::Traits traits_of_typical_gpu();
 
 }  // namespace lazuli::opencl

@@ -115,6 +115,8 @@ absl::StatusOr<int> count_devices() {
   return static_cast<int>(devices.size());
 }
 
+Traits typical_traits(const lz_options& /*options*/) { return opencl::traits_of_typical_gpu(); }
+
 absl::StatusOr<std::unique_ptr<Driver>> open_driver(const lz_options& options) { return opencl::open(options.index); }
 
 }  // namespace lazuli::gpu

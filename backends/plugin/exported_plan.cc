@@ -1,6 +1,7 @@
 #include "lazuli/backends/plugin/exported_plan.h"
 
 #include <algorithm>
+#include <iterator>
 
 namespace lazuli::plugin {
 namespace {
@@ -23,6 +24,18 @@ std::vector<lz_instruction> export_formula(const Formula& formula) {
   return exported;
 }
 
+lz_tensor export_tensor(const TensorInfo& tensor, const Placement& placement) {
+  lz_tensor exported = {tensor.type.shape.elements(), static_cast<int32_t>(tensor.type.dtype),
+                        tensor.type.shape.batched(), tensor.role == TensorRole::kResult};
+  exported.milestone = tensor.milestone;
+  if (placement.region == Region::kOnDemand) exported.place = LZ_ON_DEMAND;
+  if (placement.region == Region::kTile) {
+    exported.place = LZ_IN_CHAIN;
+    exported.offset = placement.offset;
+  }
+  return exported;
+}
+
 template <typename T>
 const T* pointer_if_present(const std::optional<T>& value) {
   return value ? &*value : nullptr;
@@ -30,12 +43,11 @@ const T* pointer_if_present(const std::optional<T>& value) {
 
 }  // namespace
 
-ExportedKernel::ExportedKernel(const Kernel& kernel, bool commits, bool sizes_vary)
+ExportedKernel::ExportedKernel(const Kernel& kernel)
     : inputs_(export_views(kernel.inputs)),
       outputs_(export_views(kernel.outputs)),
       instructions_(export_formula(kernel.formula)),
       kernel_{.kind = static_cast<int32_t>(kernel.kind),
-              .commits = commits,
               .batched = kernel.batched,
               .rank = kernel.rank(),
               .input_count = static_cast<int32_t>(inputs_.size()),
@@ -53,14 +65,25 @@ ExportedKernel::ExportedKernel(const Kernel& kernel, bool commits, bool sizes_va
               .gemm = pointer_if_present(kernel.gemm),
               .convolution = pointer_if_present(kernel.convolution),
               .attention = pointer_if_present(kernel.attention),
-              .sizes_vary = sizes_vary} {
+              .skips_absent_rows = kernel.skips_absent_rows} {
   std::ranges::copy(kernel.extents, kernel_.extents);
 }
 
 ExportedPlan::ExportedPlan(const Plan& plan) {
+  std::ranges::transform(plan.tensors, plan.placements, std::back_inserter(tensors_), export_tensor);
+  int32_t chains = 0;
   for (const Phase& phase : plan.phases) {
-    for (const Kernel& kernel : phase.kernels)
-      pointers_.push_back(kernels_.emplace_back(kernel, phase.commits, plan.sizes_vary).get());
+    const int32_t chain = phase.tiled ? ++chains : 0;
+    for (const Kernel& kernel : phase.kernels) {
+      lz_kernel* const exported = kernels_.emplace_back(kernel).get();
+      exported->commits = phase.commits;
+      exported->sizes_vary = plan.sizes_vary;
+      exported->tensors = tensors_.data();
+      exported->wave = phase.wave;
+      exported->chain = chain;
+      exported->slices = phase.slices;
+      pointers_.push_back(exported);
+    }
   }
 }
 

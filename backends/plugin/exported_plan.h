@@ -11,11 +11,12 @@ namespace lazuli::plugin {
 /// An lz_kernel with the arrays that it points to. It also points into the Kernel, which has to outlive it.
 class ExportedKernel {
  public:
-  ExportedKernel(const Kernel& kernel, bool commits, bool sizes_vary = false);
+  explicit ExportedKernel(const Kernel& kernel);
   ExportedKernel(const ExportedKernel&) = delete;
   ExportedKernel& operator=(const ExportedKernel&) = delete;
 
-  const lz_kernel* get() const { return &kernel_; }
+  /// What depends on its plan is left for the caller to fill in.
+  lz_kernel* get() { return &kernel_; }
 
  private:
   std::vector<lz_view> inputs_;
@@ -32,6 +33,7 @@ class ExportedPlan {
   const std::vector<const lz_kernel*>& kernels() const { return pointers_; }
 
  private:
+  std::vector<lz_tensor> tensors_;
   std::deque<ExportedKernel> kernels_;
   std::vector<const lz_kernel*> pointers_;
 };

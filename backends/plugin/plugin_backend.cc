@@ -37,6 +37,11 @@ Limits limits_of(const lz_device_info& declared, const std::string& device) {
   if (declared.max_instructions > 0) limits.instructions = declared.max_instructions;
   if (declared.max_views > 0) limits.views = declared.max_views;
   if (declared.max_row_length > 0) limits.row_length = declared.max_row_length;
+  limits.declines_matmuls = declared.declines_matmuls != 0;
+  limits.runs_waves = declared.runs_waves != 0;
+  limits.max_chain_bytes = declared.max_chain_bytes;
+  limits.min_on_demand_bytes = declared.min_on_demand_bytes;
+  limits.joins_commit = declared.joins_commit != 0;
   limits.device = device;
   return limits;
 }
@@ -47,9 +52,10 @@ class PluginBackend final : public Backend {
       : table_(table),
         device_(device),
         info_{name, declared.description == nullptr ? "" : declared.description, limits_of(declared, name)} {
+    info_.has_milestones = table.revision >= 6 && table.wait_for_milestone != nullptr;
     if (declared.supports == nullptr) return;
     info_.limits.supports = [this, supports = declared.supports](const Kernel& kernel) {
-      const ExportedKernel exported(kernel, /*commits=*/false);
+      ExportedKernel exported(kernel);
       const std::scoped_lock lock(mutex_);
       return supports(device_, exported.get()) != 0;
     };
@@ -73,6 +79,15 @@ class PluginBackend final : public Backend {
   }
 
   const BackendInfo& info() const override { return info_; }
+
+  std::optional<Description> describe(void* program, int64_t batch) {
+    if (!can_describe(table_)) return std::nullopt;
+    const std::scoped_lock lock(mutex_);
+    lz_description found = {};
+    if (table_.describe(device_, program, batch, &found) != nullptr) return std::nullopt;
+    return Description{found.launches, found.bytes_moved, found.scratch_bytes,
+                       found.source == nullptr ? "" : found.source};
+  }
 
   absl::StatusOr<void*> allocate(int64_t bytes) override {
     void* memory = nullptr;
@@ -100,6 +115,11 @@ struct PluginExecutable final : Executable {
     if (is_compiled) backend.call(&lz_backend::discard, program);
   }
 
+  std::optional<Description> describe(int64_t batch) const override { return backend.describe(program, batch); }
+  BackendMemory memory(int64_t batch) const override {
+    return {.scratch = describe(batch).value_or(Description()).scratch_bytes};
+  }
+
   PluginBackend& backend;
   ExportedPlan exported;
   int64_t checks;
@@ -122,7 +142,8 @@ class PluginQueue final : public Queue {
 
   absl::Status launch(Executable& executable, const Launch& launch) override {
     pending_ = &static_cast<PluginExecutable&>(executable);
-    const lz_launch exported = {launch.batch, std::ssize(launch.tensors), launch.tensors.data(), launch.commit,
+    const int32_t commit = launch.also_commits ? LZ_COMPUTE_AND_COMMIT : (launch.commit ? 1 : 0);
+    const lz_launch exported = {launch.batch, std::ssize(launch.tensors), launch.tensors.data(), commit,
                                 launch.seconds.empty() ? nullptr : launch.seconds.data()};
     return backend_.call(&lz_backend::launch, pending_->program, &exported);
   }
@@ -137,6 +158,11 @@ class PluginQueue final : public Queue {
     if (fault.check >= 0 && fault.check < pending->checks) return Fault{fault.check, fault.row, fault.value};
     return error(absl::StatusCode::kInternal, "%s: a fault names check %d, which the program does not have",
                  backend_.info().name, fault.check);
+  }
+
+  absl::Status wait_for_milestone(int milestone) override {
+    if (pending_ == nullptr || !backend_.info().has_milestones) return absl::OkStatus();
+    return backend_.call(&lz_backend::wait_for_milestone, pending_->program, milestone);
   }
 
  private:
@@ -157,6 +183,8 @@ absl::StatusOr<std::unique_ptr<Executable>> PluginBackend::compile(const Plan& p
 
 }  // namespace
 
+bool can_describe(const lz_backend& table) { return table.revision >= 6 && table.describe != nullptr; }
+
 absl::StatusOr<int> count_devices(const lz_backend& table) {
   int32_t count = 0;
   if (const lz_error failure = table.count_devices(&count)) return absl::UnavailableError(failure);
@@ -168,7 +196,8 @@ absl::StatusOr<std::shared_ptr<Backend>> open_backend(const lz_backend& table, c
   lz_device_info declared = {};
   void* device = nullptr;
   if (const lz_error failure = table.open(&options, &declared, &device)) return absl::UnavailableError(failure);
-  const std::string name = formatted("%s:%d", table.name, options.index);
+  const std::string name =
+      options.index == LZ_ABSENT_DEVICE ? table.name : formatted("%s:%d", table.name, options.index);
   return std::make_shared<PluginBackend>(table, device, name, as_of_revision(declared, table.revision));
 }
 

@@ -7,6 +7,9 @@
 
 namespace lazuli::plugin {
 
+/// Whether it has lz_backend::describe.
+bool can_describe(const lz_backend& table);
+
 /// At least 1, or why there are none.
 absl::StatusOr<int> count_devices(const lz_backend& table);
 

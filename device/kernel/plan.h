@@ -64,6 +64,12 @@ struct Limits {
   bool computes_rows_on_demand = false;
   /// Whether its attention kernels follow every AttentionRule.
   bool has_plain_attention = false;
+  /// As in lz_device_info.
+  bool declines_matmuls = false;
+  bool runs_waves = false;
+  int64_t max_chain_bytes = 0;
+  int64_t min_on_demand_bytes = 0;
+  bool joins_commit = false;
   /// For the message that says what it lacks.
   std::string device = "this device";
   /// Whether it takes one kernel that Kernel::needs_consent, as lz_device_info::supports says.
@@ -85,7 +91,8 @@ struct Limits {
   }
   /// Whether the back end has the kind of `kernel`, and does not decline this one.
   bool takes(const Kernel& kernel) const {
-    const bool may_decline = supports && kernel.needs_consent();
+    const bool is_strided_matmul = kernel.kind == KernelKind::kMatmul && !kernel.gemm;
+    const bool may_decline = supports && (kernel.needs_consent() || (declines_matmuls && is_strided_matmul));
     return has(kernel.kind) && (!may_decline || supports(kernel));
   }
 };
@@ -108,6 +115,9 @@ struct Phase {
   std::vector<Kernel> kernels;
   /// If it is tiled, these cover the kernels.
   std::vector<TileRun> runs;
+  /// As in lz_kernel. In a wave, a tiled phase is a chain, and its tiles consist of slices of samples.
+  int wave = 0;
+  int64_t slices = 1;
 
   std::span<const Kernel> kernels_of(const TileRun& run) const {
     return std::span(kernels).subspan(run.begin, run.end - run.begin);

@@ -144,8 +144,11 @@ std::string describe(const Plan& plan, const OperationList& operations) {
   std::string text;
   int number = 0;
   for (const Phase& phase : plan.phases) {
-    text += formatted("phase %d%s%s\n", ++number, phase.tiled ? ", in tiles of samples" : "",
-                      phase.commits ? ", the commit" : "");
+    text += formatted("phase %d", ++number);
+    if (phase.wave != 0) text += formatted(", wave %d", phase.wave);
+    if (phase.tiled)
+      text += phase.slices > 1 ? formatted(", in tiles of %d slices a sample", phase.slices) : ", in tiles of samples";
+    text += phase.commits ? ", the commit\n" : "\n";
     for (const Kernel& kernel : phase.kernels) append_kernel(text, kernel, plan, operations);
   }
   return text;
@@ -154,6 +157,7 @@ std::string describe(const Plan& plan, const OperationList& operations) {
 std::string describe_schedule(const Plan& plan) {
   std::string text;
   for (size_t phase = 0; phase < plan.phases.size(); ++phase) {
+    if (plan.phases[phase].wave != 0) continue;
     for (const TileRun& run : plan.phases[phase].runs) {
       text += formatted("phase %d, kernels %d to %d: %s\n", phase + 1, run.begin + 1, run.end,
                         run.in_parts ? "a part of the tile at a time" : "the whole tile at once");

@@ -63,11 +63,21 @@ class OnDemandFinder {
       const TensorInfo& info = plan_.tensors[tensor];
       if (info.role != TensorRole::kTemporary || info.type.dtype != DType::kF32) continue;
       if (accesses_[tensor].is_used_in_tiles || accesses_[tensor].spans_launches) continue;
-      if (try_as_gradient(tensor) || try_as_table(tensor)) plan_.placements[tensor].region = Region::kOnDemand;
+      const bool is_on_demand = limits_.computes_rows_on_demand ? try_as_gradient(tensor) || try_as_table(tensor)
+                                                                : suits_plugin(tensor) && try_as_gradient(tensor);
+      if (is_on_demand) plan_.placements[tensor].region = Region::kOnDemand;
     }
   }
 
  private:
+  /// Whether it has the simpler form that plugin.h allows, and is large enough.
+  bool suits_plugin(int tensor) const {
+    const Accesses& gradient = accesses_[tensor];
+    const auto reduces = [](const Kernel* reader) { return reader->kind == KernelKind::kReduce; };
+    return plan_.tensors[tensor].type.bytes() >= limits_.min_on_demand_bytes && gradient.writers.size() == 1 &&
+           std::ranges::none_of(gradient.readers, reduces);
+  }
+
   bool try_as_gradient(int tensor) {
     const Accesses& gradient = accesses_[tensor];
     if (!are_all(gradient.writers, KernelKind::kSpmmTransposed)) return false;
@@ -175,7 +185,7 @@ bool has_rows_to_gather(const View& view) {
 }
 
 void compute_rows_on_demand(Plan& plan, const Limits& limits) {
-  if (limits.computes_rows_on_demand) OnDemandFinder(plan, limits).run();
+  if (limits.computes_rows_on_demand || limits.min_on_demand_bytes > 0) OnDemandFinder(plan, limits).run();
 }
 
 }  // namespace lazuli

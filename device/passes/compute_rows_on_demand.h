@@ -23,7 +23,8 @@
 
 namespace lazuli {
 
-/// It does nothing unless the back end declares Limits::computes_rows_on_demand.
+/// It does nothing unless the back end declares Limits::computes_rows_on_demand, or Limits::min_on_demand_bytes for
+/// the gradients alone.
 void compute_rows_on_demand(Plan& plan, const Limits& limits);
 
 /// Whether a map can be run at scattered rows, as far as `view` goes: it is one value, or has rows of adjacent

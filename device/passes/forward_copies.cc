@@ -15,6 +15,12 @@ bool is_widening(const Kernel& map) {
   return map.formula.size() == 2 && map.formula[0].opcode == Opcode::kLoad && is_narrow(map.formula[0].dtype);
 }
 
+/// Whether it fills a tensor with a value that depends on nothing but the batch size, as the factor of a mean does.
+bool is_function_of_batch_size(const Kernel& kernel) {
+  return kernel.kind == KernelKind::kMap && kernel.inputs.empty() && !kernel.outputs[0].accumulate &&
+         is_dense(kernel.outputs[0], kernel);
+}
+
 /// Whether `kernel` does nothing but fill a whole tensor, with a constant or from one view of another tensor. A copy
 /// may widen a narrow type on the way.
 bool is_copy_or_fill(const Kernel& kernel, const std::vector<Usage>& usage) {
@@ -201,7 +207,11 @@ class CopyForwarding {
     }
     widen_loads(kernel);
     inline_constants(kernel);
-    if (is_copy_or_fill(kernel, usage_) && !is_better_than_source(kernel))
+
+    // Where a launch is costly, each reader had better compute such a value itself.
+    const bool is_repeated =
+        limits_.runs_waves && is_function_of_batch_size(kernel) && usage_[kernel.outputs[0].tensor].writers == 1;
+    if (is_repeated || (is_copy_or_fill(kernel, usage_) && !is_better_than_source(kernel)))
       definitions_[kernel.outputs[0].tensor] = &kernel;
   }
 
@@ -260,7 +270,9 @@ class CopyForwarding {
       const Instruction& instruction = kernel.formula[value];
       if (instruction.opcode != Opcode::kLoad) return kNoValue;
       const View& input = kernel.inputs[instruction.input];
-      return is_constant(input) ? rewritten.formula.add(definition_of(input)->formula[0]) : kNoValue;
+      if (!is_constant(input)) return kNoValue;
+      const Kernel& fill = *definition_of(input);
+      return append_formula(rewritten, fill, [](int) { return kNoValue; })[fill.results[0]];
     });
   }
 

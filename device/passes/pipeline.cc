@@ -30,6 +30,8 @@
 #include "lazuli/device/passes/remove_dead_kernels.h"
 #include "lazuli/device/passes/schedule_phases.h"
 #include "lazuli/device/passes/skip_absent_rows.h"
+#include "lazuli/device/passes/waves/form_waves.h"
+#include "lazuli/device/passes/write_through_transposes.h"
 
 namespace lazuli {
 namespace {
@@ -86,6 +88,7 @@ constexpr auto kKernelPasses = [] {
       {"decompose-convolutions", kAlways, [](Planning& p) { decompose_convolutions(p.plan, p.limits); }},
       {"forward-copies", kIfOptimizing, [](Planning& p) { forward_copies(p.plan, p.limits); }},
       {"remove-dead-kernels-1", kIfOptimizing, clean_up},
+      {"write-through-transposes", kIfOptimizing, [](Planning& p) { write_through_transposes(p.plan, p.limits); }},
       {"narrow-matmuls", kIfOptimizing,
        [](Planning& p) { narrow_matmuls(p.plan, p.operations.matmul_precision, p.limits); }},
       {"decompose-kernels", kAlways, [](Planning& p) { decompose_kernels(p.plan, p.limits); }},
@@ -110,7 +113,9 @@ constexpr auto kKernelPasses = [] {
       {"remove-dead-kernels-5", kIfOptimizing, clean_up},
       {"form-tile-runs", kAlways, [](Planning& p) { form_tile_runs(p.plan); }},
       {"overwrite-inputs", kIfOptimizing, [](Planning& p) { overwrite_inputs(p.plan); }},
-      {"plan-memory", kAlways, [](Planning& p) { plan_memory(p.plan, /*reuse=*/p.optimize); }},
+      {"form-waves", kIfOptimizing, [](Planning& p) { form_waves(p.plan, p.limits); }},
+      {"plan-memory", kAlways,
+       [](Planning& p) { plan_memory(p.plan, /*reuse=*/p.optimize, p.limits.max_chain_bytes); }},
   });
 }();
 

@@ -17,7 +17,8 @@ namespace {
 
 constexpr int kForever = std::numeric_limits<int>::max();
 
-/// A range of kernels, with both its ends. Kernels are counted through all phases.
+/// A range of kernels, with both its ends. Kernels are counted through all phases. In the arena of a plan with waves,
+/// it is a range of those.
 struct Lifetime {
   int first = kForever;
   int last = -1;
@@ -116,7 +117,7 @@ int64_t place_in_region(std::vector<MemoryRequest>& requests, Region region, Pla
 ///
 /// One part of a tile goes through the kernels one by one. But seen from the tile, a run in parts is at all of its
 /// kernels at once, since it goes through them again for each part. In the same way, seen from the arena, a tiled phase
-/// is at all of its kernels at once.
+/// is at all of its kernels at once, and so is a wave.
 struct TensorUses {
   Lifetime in_part;
   Lifetime in_tile;
@@ -139,10 +140,11 @@ struct TensorUses {
 TensorUses use_by_kernel(const Phase& phase, const TileRun* run, int start, int index) {
   const Lifetime now = {start + index, start + index};
   TensorUses use = {now, now, now};
+  if (phase.tiled) use.in_arena = {start, start + static_cast<int>(phase.kernels.size()) - 1};
+  if (phase.wave != 0) use.in_arena = {phase.wave, phase.wave};
   if (!phase.tiled) return use;
 
   use.only_phase = &phase;
-  use.in_arena = {start, start + static_cast<int>(phase.kernels.size()) - 1};
   if (run->in_parts) {
     use.only_run = run;
     use.in_tile = {start + run->begin, start + run->end - 1};
@@ -176,35 +178,45 @@ std::vector<TensorUses> find_uses(const Plan& plan) {
 
 }  // namespace
 
-void plan_memory(Plan& plan, bool reuse) {
+void plan_memory(Plan& plan, bool reuse, int64_t max_tile_bytes) {
   const std::vector<TensorUses> uses = find_uses(plan);
+  std::map<Region, std::vector<MemoryRequest>> requests;
+  const auto request_arena = [&](int tensor, bool is_kept) {
+    const TensorType& type = plan.tensors[tensor].type;
+    const Lifetime lifetime = {uses[tensor].in_arena.first, is_kept ? kForever : uses[tensor].in_arena.last};
+    requests[type.shape.batched() ? Region::kPerSample : Region::kFixed].push_back(
+        {tensor, lifetime, round_up(type.bytes(), kAlignment)});
+  };
 
   // Each tensor goes to the smallest region that all of its uses can see.
-  std::map<Region, std::vector<MemoryRequest>> requests;
   for (int tensor = 0; tensor < std::ssize(plan.tensors); ++tensor) {
     const TensorInfo& info = plan.tensors[tensor];
     const TensorUses& use = uses[tensor];
     if (info.role == TensorRole::kExternal || use.in_part.empty()) continue;
 
     const bool is_kept = !reuse || info.role == TensorRole::kResult;
-    const bool batched = info.type.shape.batched();
-    const int64_t bytes = round_up(info.type.bytes(), kAlignment);
-    if (!is_kept && batched && use.only_run != nullptr) {
+    if (is_kept || !info.type.shape.batched() || use.only_phase == nullptr) {
+      request_arena(tensor, is_kept);
+      continue;
+    }
+    const int64_t bytes = round_up(info.type.bytes() / use.only_phase->slices, kAlignment);
+    if (use.only_run != nullptr) {
       requests[Region::kTilePart].push_back({tensor, use.in_part, bytes});
-    } else if (!is_kept && batched && use.only_phase != nullptr) {
-      requests[Region::kTile].push_back({tensor, use.in_tile, bytes});
     } else {
-      const Lifetime lifetime = {use.in_arena.first, is_kept ? kForever : use.in_arena.last};
-      requests[batched ? Region::kPerSample : Region::kFixed].push_back({tensor, lifetime, bytes});
+      requests[Region::kTile].push_back({tensor, use.in_tile, bytes});
     }
   }
 
   plan.placements.resize(plan.tensors.size());
   const auto place = [&](Region region) { return place_in_region(requests[region], region, plan); };
-  plan.fixed_bytes = place(Region::kFixed);
-  plan.bytes_per_sample = place(Region::kPerSample);
   place(Region::kTile);
   place(Region::kTilePart);
+  for (const MemoryRequest& request : requests[Region::kTile]) {
+    const int64_t end = plan.placements[request.tensor].offset + request.bytes;
+    if (max_tile_bytes != 0 && end > max_tile_bytes) request_arena(request.tensor, /*is_kept=*/false);
+  }
+  plan.fixed_bytes = place(Region::kFixed);
+  plan.bytes_per_sample = place(Region::kPerSample);
 }
 
 }  // namespace lazuli

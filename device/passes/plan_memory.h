@@ -10,7 +10,8 @@
 
 namespace lazuli {
 
-/// Without `reuse`, each tensor has memory of its own in the arena.
-void plan_memory(Plan& plan, bool reuse);
+/// Without `reuse`, each tensor has memory of its own in the arena. So has one that would reach beyond
+/// `max_tile_bytes` in a tile, if that is not 0.
+void plan_memory(Plan& plan, bool reuse, int64_t max_tile_bytes = 0);
 
 }  // namespace lazuli

@@ -3,6 +3,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -30,6 +31,22 @@ struct BackendMemory {
   double scratch = 0;
 };
 
+/// As lz_description.
+struct Description {
+  int64_t launches = 0;
+  double bytes_moved = 0;
+  double scratch_bytes = 0;
+  std::string source;
+
+  Description& operator+=(const Description& other) {
+    launches += other.launches;
+    bytes_moved += other.bytes_moved;
+    scratch_bytes = std::max(scratch_bytes, other.scratch_bytes);
+    source += other.source;
+    return *this;
+  }
+};
+
 struct Launch;
 
 /// A plan as a back end has compiled it. One queue runs it at a time.
@@ -37,8 +54,10 @@ class Executable {
  public:
   virtual ~Executable() = default;
 
-  /// The bytes that the back end holds once it has run at this batch size. A plug-in cannot report them.
+  /// The bytes that the back end holds once it has run at this batch size.
   virtual BackendMemory memory(int64_t /*batch*/) const { return {}; }
+  /// Nothing if each kernel is one launch, which moves what its views show.
+  virtual std::optional<Description> describe(int64_t /*batch*/) const { return std::nullopt; }
   /// Packs the steady weights now, so that the first launch does not have to. Only those need addresses.
   virtual absl::Status prepare(const Launch& /*launch*/) { return absl::OkStatus(); }
 
@@ -62,6 +81,8 @@ struct Launch {
   std::span<const uint8_t> is_mapped;
   /// Whether to run the commit phase alone, or all the others.
   bool commit = false;
+  /// Whether to run the commit phase after the others. Only a back end that declares Limits::joins_commit is asked to.
+  bool also_commits = false;
   /// While this stays the same, the tensors that are marked is_steady do not change, so a back end may keep copies that
   /// it has packed from them.
   uint64_t weights_version = 0;
@@ -84,6 +105,9 @@ class Queue {
   virtual absl::Status launch(Executable& executable, const Launch& launch) = 0;
   /// Finishes all launches. A fault stays on the queue, and blocks every commit, until this call returns it.
   virtual absl::StatusOr<std::optional<Fault>> wait() = 0;
+  /// Waits at least until the last launch has written all tensors with a milestone up to this one. It does nothing
+  /// unless the back end has BackendInfo::has_milestones.
+  virtual absl::Status wait_for_milestone(int /*milestone*/) { return absl::OkStatus(); }
 };
 
 struct BackendInfo {
@@ -95,6 +119,7 @@ struct BackendInfo {
   bool reads_host_memory = false;
   /// Whether its memory comes from allocate_host_memory.
   bool allocates_on_host = false;
+  bool has_milestones = false;
 };
 
 /// One device. Any thread may call it.

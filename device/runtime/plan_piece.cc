@@ -22,7 +22,11 @@ absl::StatusOr<std::vector<std::unique_ptr<PlanPiece>>> PlanPiece::compile_all(
   if (std::ranges::any_of(plan.phases, has_host_kernel)) {
     pieces.back()->own_plan_.emplace();
     for (const Phase& phase : plan.phases) {
-      pieces.back()->own_plan_->phases.push_back({.tiled = phase.tiled, .commits = phase.commits, .runs = phase.runs});
+      pieces.back()->own_plan_->phases.push_back({.tiled = phase.tiled,
+                                                  .commits = phase.commits,
+                                                  .runs = phase.runs,
+                                                  .wave = phase.wave,
+                                                  .slices = phase.slices});
       for (const Kernel& kernel : phase.kernels) {
         if (!is_on_host(kernel)) {
           pieces.back()->own_plan_->phases.back().kernels.push_back(kernel);
@@ -74,6 +78,12 @@ void PlanPiece::renumber(const Plan& whole) {
   }
   addresses_.resize(tensors_.size());
   is_mapped_.resize(tensors_.size());
+}
+
+Description PlanPiece::describe(const Plan& whole, int64_t batch) const {
+  if (executable_ == nullptr) return {};
+  std::optional<Description> own = executable_->describe(batch);
+  return own ? *std::move(own) : describe_kernels(own_plan_ ? *own_plan_ : whole, batch);
 }
 
 bool PlanPiece::can_read_unaligned(int tensor) const {

@@ -24,6 +24,7 @@ class PlanPiece {
 
   Queue& queue() const { return *queue_; }
   BackendMemory memory(int64_t batch) const { return executable_ ? executable_->memory(batch) : BackendMemory(); }
+  Description describe(const Plan& whole, int64_t batch) const;
   /// Executable::can_read_unaligned, for a tensor of the whole plan.
   bool can_read_unaligned(int tensor) const;
 

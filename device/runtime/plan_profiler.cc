@@ -28,11 +28,13 @@ const View* find_indexed_view(const Kernel& kernel) {
 }
 
 /// Counts each element that a view visits once, and twice if it is read in order to add to it.
-double count_bytes(const Kernel& kernel, const Plan& plan, int64_t batch) {
+double count_bytes(const Kernel& kernel, const Plan& plan, int64_t batch, bool with_tiles = true) {
   const View* const indexed = find_indexed_view(kernel);
   double bytes = 0;
   kernel.for_each_tensor_view([&](const View& view) {
-    if (plan.is_on_demand(view)) return;
+    const Region region = plan.placements[view.tensor].region;
+    if (region == Region::kOnDemand || (!with_tiles && (region == Region::kTile || region == Region::kTilePart)))
+      return;
     // An index may lead to another element at every point.
     const double elements = &view == indexed ? count_points(kernel, batch) : count_points(kernel, batch, &view);
     const auto whole_tensor = static_cast<double>(plan.tensors[view.tensor].type.bytes(batch));
@@ -84,6 +86,16 @@ std::string subjects_of(const Kernel& kernel, const OperationList& operations) {
 
 }  // namespace
 
+Description describe_kernels(const Plan& plan, int64_t batch) {
+  Description description;
+  for (const Phase& phase : plan.phases) {
+    description.launches += std::ssize(phase.kernels);
+    for (const Kernel& kernel : phase.kernels)
+      description.bytes_moved += count_bytes(kernel, plan, batch, /*with_tiles=*/false);
+  }
+  return description;
+}
+
 PlanProfiler::PlanProfiler(Profile& profile, const Plan& plan, const OperationList& operations)
     : profile_(profile), plan_(plan) {
   const std::scoped_lock lock(profile.mutex_);
@@ -106,7 +118,7 @@ absl::Status PlanProfiler::launch(Queue& queue, Executable& executable, Launch l
   for (const Phase& phase : plan_.phases) {
     for (const Kernel& kernel : phase.kernels) {
       const int index = next++;
-      if (phase.commits != launch.commit) continue;
+      if (phase.commits != launch.commit && !launch.also_commits) continue;
       Profile::Entry& entry = profile_.entries_[first_entry_ + index];
       ++entry.runs;
       entry.seconds += seconds_[index];

@@ -7,6 +7,9 @@
 
 namespace lazuli {
 
+/// For a back end that cannot describe its own work. A tensor that stays within a tile does not count as moved.
+Description describe_kernels(const Plan& plan, int64_t batch);
+
 /// Times the launches of one plan, and enters them in a Profile. Both outlive it.
 class PlanProfiler {
  public:

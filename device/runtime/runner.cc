@@ -73,7 +73,7 @@ void Runner::release_mapped_weights() const {
   }
 }
 
-absl::Status Runner::compute(int64_t batch, uint64_t weights_version) {
+absl::Status Runner::compute(int64_t batch, uint64_t weights_version, bool also_commit) {
   weights_version_ = weights_version;
   follow_mapped_weights();
   if (batch != ready_batch_ || workspace_->replacements != ready_replacements_) {
@@ -85,13 +85,18 @@ absl::Status Runner::compute(int64_t batch, uint64_t weights_version) {
     ready_replacements_ = workspace_->replacements;
   }
 
-  const Launch launch = launch_of(batch, /*commit=*/false);
+  Launch launch = launch_of(batch, /*commit=*/false);
+  launch.also_commits = also_commit;
   for (size_t i = 0; i < host_steps_.size(); ++i) {
     LZ_RETURN_IF_ERROR(pieces_[i]->launch(launch));
     LZ_RETURN_IF_ERROR(wait_for(*pieces_[i]));
     LZ_RETURN_IF_ERROR(host_steps_[i]->run(launch));
   }
   return pieces_.back()->launch(launch);
+}
+
+bool Runner::can_join_commit() const {
+  return device_.backend()->info().limits.joins_commit && host_steps_.empty() && !operations_.updates.empty();
 }
 
 absl::Status Runner::commit() { return pieces_.back()->launch(launch_of(ready_batch_, /*commit=*/true)); }
@@ -129,6 +134,15 @@ BackendMemory Runner::backend_memory(int64_t batch) const {
               static_cast<double>(body->plan_.bytes_per_sample) * static_cast<double>(batch);
   }
   total.scratch += arenas;
+  return total;
+}
+
+Description Runner::describe_run(int64_t batch) const {
+  Description total;
+  for (const auto& piece : pieces_) total += piece->describe(plan_, batch);
+  for (const auto& step : host_steps_) {
+    if (step->body() != nullptr) total += step->body()->describe_run(batch);
+  }
   return total;
 }
 

@@ -43,6 +43,9 @@ class Runner {
   /// What the back end holds beside the tensors, with all that the bodies of loops need.
   BackendMemory backend_memory(int64_t batch) const;
 
+  /// Of one run, in which the body of each loop counts once.
+  Description describe_run(int64_t batch) const;
+
   /// These list the bodies of loops too.
   std::string list_operations() const;
   std::string list_kernels() const;
@@ -61,7 +64,9 @@ class Runner {
   absl::Status prepare(uint64_t weights_version);
   /// Enqueues every phase but the commit. If the batch size has changed, each operation first checks its operands.
   /// It waits for the device before each host kernel, and so may report a failed check too.
-  absl::Status compute(int64_t batch, uint64_t weights_version = 0);
+  /// With `also_commit`, which needs can_join_commit(), the same launch has the commit.
+  absl::Status compute(int64_t batch, uint64_t weights_version = 0, bool also_commit = false);
+  bool can_join_commit() const;
   /// Enqueues the commit of the last compute().
   absl::Status commit();
   /// Finishes the enqueued work, and reports a failed check.

@@ -68,6 +68,7 @@ struct InspectFlags {
   std::optional<std::string> after;
   bool operations = false;
   bool kernels = false;
+  bool source = false;
   bool graphviz = false;
   bool json = false;
 };

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "lazuli/base/text.h"
 #include "lazuli/compiler/compiled_program.h"
 #include "lazuli/compiler/pass_listing.h"
 #include "lazuli/executor/commands/commands.h"
@@ -15,10 +16,13 @@ nlohmann::ordered_json bytes_as_json(double bytes) {
   return bytes < 0x1p63 ? nlohmann::ordered_json(static_cast<int64_t>(bytes)) : nlohmann::ordered_json(bytes);
 }
 
-void print_memory_as_json(const MemoryReport& memory, const Device& device, bool trains, int64_t batch) {
+void print_as_json(const MemoryReport& memory, const Description& run, const Device& device, bool trains,
+                   int64_t batch) {
   nlohmann::ordered_json line = {{"mode", trains ? "train" : "infer"},
                                  {"device", device.name()},
                                  {"batch", batch},
+                                 {"launches", run.launches},
+                                 {"bytes_moved", bytes_as_json(run.bytes_moved)},
                                  {"peak_bytes", bytes_as_json(memory.peak_bytes())},
                                  {"device_bytes", bytes_as_json(memory.device_bytes)},
                                  {"setup_bytes", bytes_as_json(memory.setup_bytes)}};
@@ -32,7 +36,7 @@ absl::Status print_program(const Program& program, bool trains, const InspectFla
       free != dims.end()) {
     absl::Status advice =
         invalid("memory and kernels depend on %s; --dim NAME=N gives a dimension its size", quote(free->name()));
-    if (flags.json || flags.operations || flags.kernels) return advice;
+    if (flags.json || flags.source || flags.operations || flags.kernels) return advice;
     absl::PrintF("\nThe %s\n", advice.message());
     return absl::OkStatus();
   }
@@ -41,14 +45,21 @@ absl::Status print_program(const Program& program, bool trains, const InspectFla
   seen.after_compiling = platform::ProcessMemory::now();
   const MemoryReport memory = report_memory(program, trains, flags.batch, seen);
   const Device& device = program.parameters().device();
+  const Description run = CompiledProgram::of(program).describe_run(flags.batch);
+  if (flags.source) {
+    if (run.source.empty()) return invalid("%s generates no code for this graph", device.name());
+    absl::PrintF("%s", run.source);
+    return absl::OkStatus();
+  }
   if (flags.json) {
-    print_memory_as_json(memory, device, trains, flags.batch);
+    print_as_json(memory, run, device, trains, flags.batch);
     return absl::OkStatus();
   }
 
   const char* const purpose = trains ? "training with AdamW" : "inference";
   absl::PrintF("\nMemory for %s at batch %d on %s (%s)\n%s", purpose, flags.batch, device.name(), device.description(),
                memory.to_string());
+  absl::PrintF("\nA step takes %d launches, and moves %s\n", run.launches, bytes_text(run.bytes_moved));
   if (flags.operations) absl::PrintF("\nDeviceOperations for %s\n%s", purpose, program.list_operations());
   if (flags.kernels) absl::PrintF("\nKernels for %s\n%s", purpose, program.list_kernels());
   return absl::OkStatus();
@@ -82,10 +93,10 @@ absl::Status inspect(const Device& device, const CommonFlags& common, const Insp
   const bool trains = flags.mode.empty() ? graph.outputs().empty() && graph.loss().valid() : flags.mode == "train";
   if (flags.after) return within(common.graph, print_after(*flags.after, graph, device, trains, common.optimize()));
 
-  if (!flags.json) absl::PrintF("%s", flags.graphviz ? to_graphviz(graph) : list_graph(graph));
+  if (!flags.json && !flags.source) absl::PrintF("%s", flags.graphviz ? to_graphviz(graph) : list_graph(graph));
   if (flags.graphviz) return absl::OkStatus();
 
-  if (!trains && flags.mode.empty() && graph.outputs().empty() && !flags.json) return absl::OkStatus();
+  if (!trains && flags.mode.empty() && graph.outputs().empty() && !flags.json && !flags.source) return absl::OkStatus();
   if (trains) {
     LZ_ASSIGN_OR_RETURN(const Parameters parameters, within(common.graph, Parameters::create(graph, device)));
     seen.after_loading.current -= static_cast<double>(drop_loaded_values({graph, parameters}));

@@ -55,7 +55,7 @@ MemoryReport report_memory(const Program& program, bool trains, int64_t batch, c
                                    {"working", "working memory", use.working},
                                    {"derived_weights", "derived weights", use.derived_weights},
                                    {"packed_weights", "packed weights", use.packed_weights},
-                                   {"scratch", "the threads' scratch memory and sums", use.scratch},
+                                   {"scratch", "scratch memory and partial sums", use.scratch},
                                    {"inputs", "inputs, as read and as batches", inputs},
                                    {"outputs", "outputs, as read back", bytes_at_batch(program.outputs(), batch)}},
                          .device_bytes = use.total(),

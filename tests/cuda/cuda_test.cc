@@ -40,13 +40,21 @@ TEST_CASE_FIXTURE(OnFake, "a missing driver or device is an error that says so")
   CHECK(absl::IsUnavailable(open_device("cuda").status()));
 }
 
-TEST_CASE_FIXTURE(OnFake, "cuBLAS is given row-major operands the other way round") {
+TEST_CASE_FIXTURE(OnFakeLibraries, "cuBLAS is given row-major operands the other way round") {
   const Arrays results =
       must(Setup{open()}.evaluate(matmul_graph(), {{"x", floats({4, 2}, {1, 0, 0, 1, 1, 10, -1, 1})}}));
   check_values(results.at("y"), {1, 2, 3, 4, 5, 6, 41, 52, 63, 3, 3, 3}, 0);
 }
 
-TEST_CASE_FIXTURE(OnFake, "TF32 is used only on request") {
+TEST_CASE_FIXTURE(OnFakeLibraries, "matmuls on cuBLAS conform") { check_conforms(open(), "matmul/"); }
+
+TEST_CASE_FIXTURE(OnFake, "a threshold for the BLAS that is no number is an error") {
+  const PreferLibraries until_the_end;
+  setenv("LAZULI_BLAS_THRESHOLD", "many", 1);
+  check_error(open_device("cuda"), {"$LAZULI_BLAS_THRESHOLD is \"many\""});
+}
+
+TEST_CASE_FIXTURE(OnFakeLibraries, "TF32 is used only on request") {
   for (const bool allowed : {true, false}) {
     const Device device = allowed ? must(open_device("cuda", {.allow_tf32 = true})) : open();
     must(Setup{device}.evaluate(matmul_graph(), {{"x", filled({1, 2}, 1)}}));
@@ -135,13 +143,13 @@ TEST_CASE_FIXTURE(OnFake, "a step is launched once and then replayed, with new d
   check_training(open(), {8, 8, 8, 8, 8});
   CHECK(cuda.launches == 2 * launches_of_a_step);
   CHECK(cuda.kernels_run == 6 * launches_of_a_step);
-  CHECK(cuda.captures == 2);  // The step and its commit.
-  CHECK(cuda.replays == 2 * 4);
+  CHECK(cuda.captures == 1);
+  CHECK(cuda.replays == 4);
 }
 
 TEST_CASE_FIXTURE(OnFake, "a short batch costs no graph, and a larger one cannot use the old ones") {
   check_training(open(), {8, 8, 3, 8, 8, 3, 8, 3});
-  CHECK(cuda.captures == 4);
+  CHECK(cuda.captures == 2);
   check_training(open(), {8, 8, 8, 300, 8, 8, 0, 300, 0, 1, 2, 3, 4, 5, 8, 8});
 }
 
@@ -183,10 +191,10 @@ TEST_CASE_FIXTURE(OnFake, "a bad index in a replayed step changes nothing") {
   must(trainer.bind("label", ints({2}, {0, 2})));
   must(trainer.step());
   CHECK(!same_bits(must(trainer.parameters().get_all()), before));
-  CHECK(cuda.replays == 2 * 4);
+  CHECK(cuda.replays == 4);
 }
 
-TEST_CASE_FIXTURE(OnFake, "memory may run out anywhere, and the work succeeds once there is more") {
+TEST_CASE_FIXTURE(OnFakeLibraries, "memory may run out anywhere, and the work succeeds once there is more") {
   const Arrays data = {{"x", filled({100'000, 2}, 1)}};
   int failures = 0;
   for (const int64_t limit : {0, 1 << 20, 3 << 20, 5 << 20, 6 << 20, 20 << 20}) {
@@ -201,7 +209,7 @@ TEST_CASE_FIXTURE(OnFake, "memory may run out anywhere, and the work succeeds on
   CHECK(failures == 6);
 }
 
-TEST_CASE_FIXTURE(OnFake, "cuBLAS's lack of memory is ResourceExhausted, and the same run succeeds later") {
+TEST_CASE_FIXTURE(OnFakeLibraries, "cuBLAS's lack of memory is ResourceExhausted, and the same run succeeds later") {
   for (const bool is_hidden : {false, true}) {
     cuda.blas_hides_lack_of_memory = is_hidden;
     Program program = must(Program::compile(matmul_graph(), open()));

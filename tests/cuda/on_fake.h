@@ -27,6 +27,8 @@ struct OnFake {
   Folder cache;
 };
 
+struct OnFakeLibraries : OnFake, PreferLibraries {};
+
 /// y = 2 x.
 inline Graph doubling_graph() {
   Graph graph;

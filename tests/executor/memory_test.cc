@@ -107,5 +107,15 @@ TEST_CASE_FIXTURE(Workspace, "inspect prints the parts of the memory, which add 
   check_fails(2, "inspect line.json --json --kernels", {"--json"});
 }
 
+TEST_CASE_FIXTURE(Workspace, "inspect counts launches and bytes, and has no source for the CPU") {
+  Graph graph;
+  graph.add_output("y", exp(graph.input("x", {kBatch, 5})) + 1);
+  must(save_graph(folder / "map.json", graph));
+  const auto report = nlohmann::json::parse(output_of("inspect map.json --json --batch 100"));
+  CHECK(report.at("launches") == 1);
+  CHECK(report.at("bytes_moved") == 2 * 100 * 5 * 4);
+  check_fails(1, "inspect map.json --source", {"cpu", "generates no code"});
+}
+
 }  // namespace
 }  // namespace lazuli::testing

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "lazuli/compiler/compiled_program.h"
 #include "lazuli/tests/opencl/strict_driver.h"
 #include "lazuli/tests/support/testing.h"
 
@@ -36,20 +37,10 @@ void set_least_large_side(size_t side) {
 }
 
 /// Every GEMM goes the way of CLBlast's large ones, which start at about 900 × 900 × 900.
-struct WithLargeGemms : OnStrictDriver {
+struct WithLargeGemms : OnStrictDriver, PreferLibraries {
   WithLargeGemms() { set_least_large_side(1); }
   ~WithLargeGemms() { set_least_large_side(896); }
 };
-
-void check_conforms(const Device& device, const char* cases) {
-  int count = 0;
-  check_conformance(device, cases, [&](const std::string& name, const absl::Status& outcome) {
-    INFO(name);
-    must(outcome);
-    ++count;
-  });
-  CHECK(count > 0);
-}
 
 /// Trains a small net while profiling.
 void check_each_kernel_has_a_time() {
@@ -81,7 +72,8 @@ TEST_CASE_FIXTURE(OnStrictDriver, "a lack of memory shows at once, and a smaller
 }
 
 TEST_CASE_FIXTURE(OnStrictDriver, "kernels that allow only small groups are built again for those") {
-  driver.kernel_group_limit = 48;
+  driver.passes_for_gpu = true;
+  driver.kernel_group_limit = 1;
   Graph graph;
   graph.add_output("y", softmax(graph.input("x", {kBatch, 5000})) * 5000);
   const Setup setup = {must(open_device("opencl"))};
@@ -91,6 +83,13 @@ TEST_CASE_FIXTURE(OnStrictDriver, "kernels that allow only small groups are buil
 
 TEST_CASE_FIXTURE(OnStrictDriver, "the profile has each kernel's time, though markers have none") {
   check_each_kernel_has_a_time();
+}
+
+TEST_CASE_FIXTURE(OnStrictDriver, "the launches that a step is described with are those that the driver receives") {
+  Trainer trainer = must(Trainer::create(small_classifier(70, 90), must(open_device("opencl")), AdamW()));
+  must(trainer.bind(classifier_data(40, 70)));
+  must(trainer.step());
+  CHECK(driver.launches == CompiledProgram::of(trainer.program()).describe_run(40).launches);
 }
 
 TEST_CASE_FIXTURE(WithLargeGemms, "CLBlast's large GEMMs conform") {

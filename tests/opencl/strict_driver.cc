@@ -99,6 +99,13 @@ cl_int clSetKernelArg(cl_kernel kernel, cl_uint place, size_t bytes, const void*
   return LZ_REAL(clSetKernelArg)(kernel, place, bytes, value);
 }
 
+cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t bytes, void* value, size_t* written) {
+  const cl_int code = LZ_REAL(clGetDeviceInfo)(device, name, bytes, value, written);
+  if (name == CL_DEVICE_TYPE && value != nullptr && controls().passes_for_gpu)
+    *static_cast<cl_device_type*>(value) = CL_DEVICE_TYPE_GPU;
+  return code;
+}
+
 cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, cl_kernel_work_group_info name, size_t bytes,
                                 void* value, size_t* written) {
   const cl_int code = LZ_REAL(clGetKernelWorkGroupInfo)(kernel, device, name, bytes, value, written);
@@ -116,6 +123,7 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint 
   for (const auto& [place, buffer] : buffer_arguments[kernel]) {
     if (!allocate_for_use(buffer)) return CL_MEM_OBJECT_ALLOCATION_FAILURE;
   }
+  ++controls().launches;
   if (name_of(kernel) == "Xgemm") ++controls().large_gemms;
   return LZ_REAL(clEnqueueNDRangeKernel)(queue, kernel, axes, offsets, threads, group, wait_count, waits, event);
 }

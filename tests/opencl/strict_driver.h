@@ -15,7 +15,10 @@ struct Controls {
   size_t memory_limit = SIZE_MAX;
   /// For generated kernels. CLBlast's are tuned for each device.
   size_t kernel_group_limit = SIZE_MAX;
+  /// If so, the back end gives the device groups of many threads, with barriers.
+  bool passes_for_gpu = false;
 
+  int64_t launches = 0;
   int64_t buffers_created = 0;
   /// Launches of CLBlast's kernel for large GEMMs.
   int64_t large_gemms = 0;

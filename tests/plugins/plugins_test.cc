@@ -170,7 +170,7 @@ TEST_CASE_FIXTURE(WithWholeKernels, "a table of an earlier revision loads, and g
 }
 
 TEST_CASE_FIXTURE(WithPlugin, "conformance can be narrowed") {
-  check_text(output_of("conformance --only 'map/dense'"), {"1 passed"});
+  check_text(output_of("conformance --only 'gather/columns'"), {"1 passed"});
   check_fails(1, "conformance --only nothing", {"no case has \"nothing\""});
 }
 

@@ -190,6 +190,16 @@ void for_each_setup(const std::function<void(const Setup&)>& test) {
   }
 }
 
+void check_conforms(const Device& device, const char* cases) {
+  int count = 0;
+  check_conformance(device, cases, [&](const std::string& name, const absl::Status& outcome) {
+    INFO(name);
+    must(outcome);
+    ++count;
+  });
+  CHECK(count > 0);
+}
+
 Folder::Folder() {
   std::string pattern = std::filesystem::temp_directory_path() / "lazuli-test-XXXXXX";
   REQUIRE(mkdtemp(pattern.data()) != nullptr);

@@ -3,6 +3,7 @@
 
 #include <doctest/doctest.h>
 
+#include <cstdlib>
 #include <filesystem>
 #include <functional>
 #include <limits>
@@ -93,6 +94,15 @@ Setup on_any();
 /// Calls `test` for the chosen device, or else for the reference and the CPU; optimised and, unless
 /// $LAZULI_TEST_ONLY_OPTIMIZED is set, not.
 void for_each_setup(const std::function<void(const Setup&)>& test);
+
+/// Has a GPU that is opened meanwhile leave every matmul to its BLAS, and every convolution that it can to cuDNN.
+struct PreferLibraries {
+  PreferLibraries() { setenv("LAZULI_BLAS_THRESHOLD", "0", 1); }
+  ~PreferLibraries() { unsetenv("LAZULI_BLAS_THRESHOLD"); }
+};
+
+/// Checks that the device passes the cases of conformance that have `cases` in their names, and that there are some.
+void check_conforms(const Device& device, const char* cases);
 
 /// A new folder that goes with this object.
 class Folder {

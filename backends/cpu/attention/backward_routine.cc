@@ -78,10 +78,9 @@ class AttentionBackwardRoutine final : public TiledAttention<T> {
     std::fill_n(scratch.dv, keys * padded_width_, 0);
     for (int64_t block = 0; block < this->count_blocks(); ++block) add_gradients(head, this->block_at(block), scratch);
 
-    copy_rows(scratch.dk, padded_depth_, head.dk.data, depth);
-    copy_rows(scratch.dv, padded_width_, head.dv.data, width);
-    if (!is_finite(head.dq.data, queries * depth) || !is_finite(head.dk.data, keys * depth) ||
-        !is_finite(head.dv.data, keys * width)) {
+    copy_rows(scratch.dk, padded_depth_, head.dk, depth);
+    copy_rows(scratch.dv, padded_width_, head.dv, width);
+    if (!is_finite(head.dq, queries, depth) || !is_finite(head.dk, keys, depth) || !is_finite(head.dv, keys, width)) {
       CarefulAttention<T>(this->kernel_, head, scratch.careful).backward();
     }
   }
@@ -127,14 +126,20 @@ class AttentionBackwardRoutine final : public TiledAttention<T> {
     }
   }
 
-  /// Copies a row for each key to an output, which has no gaps.
-  void copy_rows(const T* in, int64_t in_row_stride, T* out, int64_t columns) const {
+  /// Copies a row for each key to an output.
+  void copy_rows(const T* in, int64_t in_row_stride, const HeadMatrix<T>& out, int64_t columns) const {
     if constexpr (std::same_as<T, float>) {
-      this->simd_.copy_rows(out, columns, {in, in_row_stride}, sizes_.keys, columns);
+      this->simd_.copy_rows(out.data, out.row_stride, {in, in_row_stride}, sizes_.keys, columns);
     } else {
-      for (int64_t key = 0; key < sizes_.keys; ++key)
-        std::copy_n(in + key * in_row_stride, columns, out + key * columns);
+      for (int64_t key = 0; key < sizes_.keys; ++key) std::copy_n(in + key * in_row_stride, columns, &out(key, 0));
     }
+  }
+
+  bool is_finite(const HeadMatrix<T>& matrix, int64_t rows, int64_t columns) const {
+    for (int64_t row = 0; row < rows; ++row) {
+      if (!is_finite(&matrix(row, 0), columns)) return false;
+    }
+    return true;
   }
 
   /// If only a sum of doubles overflows, the wrong answer just costs time.

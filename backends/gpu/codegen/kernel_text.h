@@ -1,110 +1,106 @@
-// The pieces of source that skeletons are filled with. Only numbers go into them, and never a user's names.
+// The pieces of source that skeletons are filled with.
 //
-// Shapes and strides are constants in the source. For max(x + bias, 0) over [batch, 10], the pieces are:
+// Shapes and strides are constants in the source. A thread takes a vector of adjacent points where it can, and loads
+// and stores each view whose elements are adjacent too with one instruction. For max(x + bias, 0) over [batch, 12], the
+// pieces are:
 //
-//     coordinates   const i64 c0 = (u64)point / 10;
-//                   const i64 c1 = (u64)point / 1 % 10;
-//     values        const float v0 = in0[c0 * 10 + c1 * 1];
-//                   const float v1 = in1[c1 * 1];
-//                   const float v2 = v0 + v1;
-//                   const float v3 = FLOAT_FROM_BITS(0u /* 0 */);
-//                   const float v4 = maximum_float(v2, v3);
-//     store         out0[c0 * 10 + c1 * 1] = v4;
-//
-// In a kernel whose sizes vary, those numbers are marked, as in @10@, and source.h turns them into arguments.
+//     pointers      GLOBAL const float* const in0 = (GLOBAL const float*)@t0@ + 0; ...
+//     coordinates   const idx c0 = (uidx)point / (uidx)(12);
+//                   const idx c1 = (uidx)point % (uidx)(12);
+//     load          float in0_at[4];
+//                   LOAD4(GLOBAL, float4, in0_at, in0 + (c0 * 12 + c1 * 1)); ...
+//     values        EACH(e, 4) {
+//                     const float v0 = in0_at[e];
+//                     const float v1 = in1_at[e];
+//                     const float v2 = v0 + v1; ...
+//                     out0_at[e] = v4;
+//                   }
+//     store         STORE4(GLOBAL, float4, out0 + (c0 * 12 + c1 * 1), out0_at);
 #pragma once
 
-#include <absl/container/inlined_vector.h>
-#include <absl/functional/function_ref.h>
-#include <absl/strings/str_cat.h>
-
-#include <cstdint>
-#include <initializer_list>
 #include <span>
 #include <string>
 #include <utility>
 
-#include <algorithm>
-#include "lazuli/backends/gpu/codegen/plugin_enums.h"
+#include "lazuli/backends/gpu/codegen/loop_nest.h"
 
 namespace lazuli::gpu {
 
-using Axes = absl::InlinedVector<int, 4>;
-
-inline constexpr char kVaryingMark = '@';
-
-/// A number that may be another at other sizes of the program. 0 and 1 follow from the form of a kernel, and stay.
-inline std::string number_text(int64_t number, bool varies) {
-  const std::string mark(varies && number != 0 && number != 1 ? 1 : 0, kVaryingMark);
-  return absl::StrCat(mark, number, mark);
-}
-
-/// A number of points, which may grow with the batch.
-struct Count {
-  int64_t factor = 1;
-  bool batched = false;
-  bool varies = false;
-
-  int64_t at(int64_t batch) const { return batched ? factor * batch : factor; }
-  std::string text() const {
-    return absl::StrCat(batched ? "(batch * " : "", number_text(factor, varies), batched ? ")" : "");
-  }
-};
-
-/// What a placeholder stands for.
-struct Filling {
-  Filling(const char* name, std::string value) : placeholder(name), text(std::move(value)) {}
-  Filling(const char* name, int64_t value) : placeholder(name), text(absl::StrCat(value)) {}
-
-  const char* placeholder;
-  std::string text;
-};
-
-/// Replaces each placeholder in `skeleton`. Where one is a prefix of another, the longer wins.
-std::string fill(const char* skeleton, std::initializer_list<Filling> fillings);
-
-const char* type_text(DType dtype);
-/// A float is written as its bits, which is exact for every value, infinities and NaN included.
-std::string constant_text(Exact value, DType dtype);
-
 /// In a kernel's source, its views are in0, in1, out0 and so on, the coordinates of a point are c0, c1 and so on, and
-/// the values of its formula are v0, v1 and so on.
+/// the values of its formula are v0, v1 and so on. Views are numbered as in LoopNest::views.
 class KernelText {
  public:
-  explicit KernelText(const lz_kernel& kernel) : kernel_(kernel) {}
+  /// In a chain, `tile` is the most slices that a group takes at a time. The kernel then sees those as its `batch`, and
+  /// the number of the first as `first_slice`.
+  KernelText(LoopNest nest, Context& context, int64_t tile = 0)
+      : nest_(std::move(nest)), context_(&context), tile_(tile) {}
 
-  Axes axes_where(absl::FunctionRef<bool(int axis)> wanted) const;
-  Axes all_axes() const;
-  Count count(const Axes& axes) const;
-  /// An extent, a stride or the like.
-  std::string size(int64_t number) const { return number_text(number, kernel_.sizes_vary != 0); }
-  /// The largest index that is in range.
-  std::string last_index() const { return size(std::min<int64_t>(kernel_.index_limit - 1, INT32_MAX)); }
+  const LoopNest& nest() const { return nest_; }
+  const lz_kernel& kernel() const { return *nest_.kernel; }
+  Context& context() const { return *context_; }
+  const Geometry& geometry() const { return context_->geometry; }
+  int64_t tile() const { return tile_; }
+  DType dtype(int view) const { return dtype_of(nest_.views[view]); }
+  /// The type of the first output, or if that is an epilogue's, of the sums.
+  DType sum_type() const { return nest_.is_contraction() ? dtype(0) : dtype(nest_.output()); }
+  BytesPerBatch bytes() const { return bytes_moved_by({&nest_, 1}); }
+
+  /// A copy that takes vectors along `axis`, if one of the views can be moved so. With `view`, only that one counts.
+  KernelText with_vectors(int axis, int view = -1) const;
+  /// A copy that takes this many points at a time, which has to divide the extent.
+  KernelText with_width(int axis, int width) const;
+  int width() const { return width_; }
+  /// Has the first output written to this address instead, as one to accumulate in.
+  void redirect_output(std::string address);
+
+  /// `body`, after the declarations of the views that it names.
+  std::string with_pointers(const std::string& body) const;
+
+  std::string size(int64_t number) const { return size_text(number, kernel().sizes_vary != 0); }
   /// Declares the coordinates along `axes` of the point whose row-major number is in the variable `number`.
-  std::string coordinates(const Axes& axes, const char* number) const;
-
-  /// The element at the current point. If `indexed`, the variable `index` times the index step is added to its place,
-  /// and a narrow source is widened.
-  std::string input(int which, bool indexed = false) const;
-  std::string output(int which, bool indexed = false) const;
-  /// A statement that overwrites the output or adds to it.
-  std::string store(int which, const std::string& value) const;
+  std::string coordinates(const Axes& axes, const std::string& number) const;
   /// Declares `index`, and `present` for whether it is in range.
   std::string index() const;
+  /// Whether the view has an element at the current point, as far as its bounds go.
+  std::string is_inside(int view) const;
 
-  /// Declares the `wanted` values and what they depend on, except for row reductions, which have to be in scope
-  /// already.
-  std::string values(std::span<const int32_t> wanted) const;
-  std::string results() const { return values({kernel_.results, static_cast<size_t>(kernel_.output_count)}); }
-  std::string result(int output) const { return value(kernel_.results[output]); }
+  /// The element of a view at the current point, or `further` points on in its vector.
+  std::string element(int view, const char* further = nullptr) const;
+  /// Sets the array `to` to the view's elements at the current vector.
+  std::string load(int view, const std::string& to) const;
+  /// Overwrites them with the array `from`, or adds that to them.
+  std::string store(int view, const std::string& from) const;
+  /// Declares the array for input(). Unless `condition` holds, it has zeros and nothing is read.
+  std::string fetch(int view, const std::string& condition = "") const;
+  /// Element `e` of that array. A narrow table is widened.
+  std::string input(int view) const;
+  std::string for_each_element(const std::string& work) const;
+
+  /// Computes the `wanted` values of the formula for each element `e`, and does `work` with them. Row reductions have
+  /// to be in scope, and so has a matmul's `total`, or the `gradient` that is summed on demand.
+  std::string with_values(std::span<const int32_t> wanted, const std::string& work) const;
+  /// Computes the results of these outputs, and then stores them.
+  std::string compute_and_store(const std::vector<int>& views) const;
+  std::string compute_and_store_all() const;
   static std::string value(int index) { return absl::StrCat("v", index); }
 
  private:
-  std::string position(const lz_view& view, bool indexed) const;
+  std::string name_of_view(int view) const;
+  const char* space_of(int view) const;
+  bool is_on_demand(int view) const;
+  bool can_move_vectors(int view, int axis) const;
+  bool moves_vectors(int view) const;
+  std::string pointer(int view) const;
+  std::string position(const lz_view& view, const char* further = nullptr) const;
   std::string constant(const lz_instruction& instruction) const;
   std::string expression(const lz_instruction& instruction) const;
 
-  const lz_kernel& kernel_;
+  LoopNest nest_;
+  Context* context_;
+  int64_t tile_;
+  int vector_axis_ = -1;
+  int width_ = 1;
+  std::string output_address_;
 };
 
 }  // namespace lazuli::gpu

@@ -1,17 +1,40 @@
 #include "lazuli/backends/gpu/codegen/source.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-
-#include <utility>
-
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
+
 #include <algorithm>
-#include "lazuli/backends/gpu/codegen/kernel_text.h"
-#include "lazuli/base/format.h"
+
+#include "lazuli/backends/gpu/codegen/text.h"
 
 namespace lazuli::gpu {
 namespace {
+
+/// An array that only unrolled loops index stays in registers. Groups of one thread are for a CPU, where
+/// unrolling costs far more compile time than it saves.
+constexpr const char* kVectorHelpers = R"(
+#define PRAGMA(words) _Pragma(#words)
+#if GROUP_SIZE > 1
+#define UNROLL(times) PRAGMA(unroll times)
+#define EACH(i, count) PRAGMA(unroll) for (int i = 0; i < (count); ++i)
+#else
+#define UNROLL(times) PRAGMA(nounroll)
+#define EACH(i, count) PRAGMA(nounroll) for (int i = 0; i < (count); ++i)
+#endif
+#define LOAD4(SPACE, VECTOR, to, from) { \
+  const VECTOR four = *(SPACE const VECTOR*)(from); \
+  (to)[0] = four.x, (to)[1] = four.y, (to)[2] = four.z, (to)[3] = four.w; }
+#define STORE4(SPACE, VECTOR, to, from) { \
+  VECTOR four; \
+  four.x = (from)[0], four.y = (from)[1], four.z = (from)[2], four.w = (from)[3]; \
+  *(SPACE VECTOR*)(to) = four; }
+#define ADD4(SPACE, VECTOR, to, from) { \
+  VECTOR four = *(SPACE VECTOR*)(to); \
+  four.x += (from)[0], four.y += (from)[1], four.z += (from)[2], four.w += (from)[3]; \
+  *(SPACE VECTOR*)(to) = four; }
+FUNCTION idx lesser(idx a, idx b) { return a < b ? a : b; }
+)";
 
 constexpr const char* kIntegerHelpers = R"(
 #define TO_INTEGER_int(a) (a != a ? 0 : a >= 2147483648.0f ? 2147483647 : a <= -2147483648.0f ? -2147483647 - 1 : (int)a)
@@ -45,6 +68,10 @@ FUNCTION i64 combine_i64(bool is_max, i64 a, i64 b) { return is_max ? (a > b ? a
 FUNCTION i64 identity_i64(bool is_max) { return is_max ? -HIGHEST_I64 - 1 : 0; }
 )";
 
+constexpr const char* kIndexHelpers = R"(
+FUNCTION idx combine_idx(bool is_max, idx a, idx b) { return is_max ? (a > b ? a : b) : a + b; }
+)";
+
 /// Once for each type of float, since OpenCL C has no overloading.
 constexpr const char* kFloatHelpers = R"(
 FUNCTION $T minimum_$T($T a, $T b) { return a < b || a != a ? a : b; }
@@ -56,13 +83,16 @@ FUNCTION $T identity_$T(bool is_max) { return is_max ? FLOAT_FROM_BITS(0xff80000
 /// Once for each type that is reduced.
 constexpr const char* kTeamHelper = R"(
 // Reduces the values of a team's `lanes` threads, which are `step` apart, and gives each of them the result. The whole
-// group has to call it. Up to 16 leaders first reduce a share each, and then every thread reduces the leaders' results.
-// The two rounds use different halves of `shared`, so calls can follow each other without a further barrier.
-FUNCTION $T reduce_team_$T(bool is_max, $T value, LOCAL $T* shared, int lane, int lanes, int step) {
+// group has to call it. Threads of one warp exchange their values by shuffles. Between warps, up to 16 leaders first
+// reduce a share each, and then every thread reduces the leaders' results. Those two rounds use different halves of
+// `memory`, so calls can follow each other without a further barrier.
+FUNCTION $T reduce_team_$T(bool is_max, $T value, LOCAL i64* memory, int lanes, int step) {
+  for (; lanes > 1 && step < WARP_SIZE; lanes /= 2, step *= 2) value = combine_$T(is_max, value, SHUFFLE_XOR(value, step));
   if (lanes == 1) return value;
-  const int leaders = lanes < 16 ? lanes : 16;
-  LOCAL $T* const values = shared + ((int)THREAD_ID - lane * step);
-  LOCAL $T* const leads = values + GROUP_SIZE;
+
+  const int lane = THREAD_ID / step % lanes, first = THREAD_ID - lane * step, leaders = lanes < 16 ? lanes : 16;
+  LOCAL $T* const values = (LOCAL $T*)memory + first;
+  LOCAL $T* const leads = (LOCAL $T*)(memory + GROUP_SIZE) + first;
   values[lane * step] = value;
   BARRIER();
   if (lane < leaders) {
@@ -76,72 +106,32 @@ FUNCTION $T reduce_team_$T(bool is_max, $T value, LOCAL $T* shared, int lane, in
 }
 )";
 
-/// A function's parameters and body. Each pointer comes with an offset, because the host cannot point into the middle
-/// of an OpenCL buffer.
-constexpr const char* kDefinition = R"((i64 first_group, i64 batch, i64 setting0, i64 setting1,
-GLOBAL i64* status, GLOBAL i64* scratch$VIEWS) {
-const i64 group = first_group + GROUP_ID;
-const int thread = THREAD_ID;
-$OFFSETS$BODY}
-)";
-
-/// Every OpenCL device takes 1024 bytes of them.
-constexpr int64_t kMaxParameters = 128;
-
-/// Visits the views that are parameters of the function, which are all but those of positions.
-void for_each_view(const lz_kernel& kernel, absl::FunctionRef<void(const lz_view&, bool is_input, int which)> visit) {
-  for (int i = 0; i < kernel.input_count; ++i) {
-    if (kernel.inputs[i].tensor != LZ_POSITIONS) visit(kernel.inputs[i], true, i);
+/// Skeletons are nested without regard to their margins, so this sets those anew, for whoever reads the source.
+std::string indented(const std::string& text) {
+  std::string result;
+  int64_t depth = 0;
+  for (const absl::string_view raw_line : absl::StrSplit(text, '\n', absl::SkipWhitespace())) {
+    const absl::string_view line = absl::StripAsciiWhitespace(raw_line);
+    absl::StrAppend(&result, std::string(2 * (depth - (line[0] == '}' ? 1 : 0)), ' '), line, "\n");
+    depth += std::ranges::count(line, '{') - std::ranges::count(line, '}');
   }
-  for (int i = 0; i < kernel.output_count; ++i) visit(kernel.outputs[i], false, i);
+  return result;
 }
 
 }  // namespace
 
-Source::Source(const Traits& traits, int64_t group_size) {
-  const auto for_type = [](const char* helpers, DType dtype) {
-    return fill(absl::StrCat(helpers, kTeamHelper).c_str(), {{"$T", type_text(dtype)}});
+Source::Source(const Traits& traits, int64_t group_size, bool has_wide_indices) {
+  const auto for_type = [](const char* helpers, const char* type) {
+    return fill(absl::StrCat(helpers, kTeamHelper).c_str(), {{"$T", type}});
   };
-  text_ = absl::StrCat("#define GROUP_SIZE ", group_size, "\n", traits.spellings, kIntegerHelpers,
-                       for_type(kFloatHelpers, DType::kF32));
-  unused_helpers_ = {{"double", traits.f64_spellings + for_type(kFloatHelpers, DType::kF64)},
+  const char* const indices =
+      has_wide_indices ? "typedef i64 idx;\ntypedef u64 uidx;" : "typedef int idx;\ntypedef unsigned uidx;";
+  text_ = absl::StrCat("#define GROUP_SIZE ", group_size, "\n", traits.spellings, indices, kVectorHelpers,
+                       kIntegerHelpers, for_type(kFloatHelpers, "float"));
+  unused_helpers_ = {{"double", traits.f64_spellings + for_type(kFloatHelpers, "double")},
                      {"f16(", kNarrowHelpers},
-                     {"combine_i64", for_type(kI64Helpers, DType::kI64)}};
-}
-
-Definition define_function(const lz_kernel& kernel, const std::string& body) {
-  std::string views;
-  std::string offsets;
-  for_each_view(kernel, [&](const lz_view& view, bool is_input, int which) {
-    const std::string name = absl::StrCat(is_input ? "in" : "out", which);
-    views +=
-        formatted(",\nGLOBAL %s%s* %s, i64 %s_offset", is_input ? "const " : "", type_text(dtype_of(view)), name, name);
-    offsets += formatted("%s += %s_offset;\n", name, name);
-  });
-
-  // The pieces are text and marked numbers in turn. Equal numbers share a parameter, and those without room stay.
-  const auto room = kMaxParameters - std::ranges::count(absl::StrCat(kDefinition, views), ',') - 1;
-  Definition definition;
-  std::string statements;
-  bool is_number = true;
-  for (const absl::string_view piece : absl::StrSplit(body, kVaryingMark)) {
-    is_number = !is_number;
-    int64_t size = 0;
-    if (!is_number || !absl::SimpleAtoi(piece, &size)) {
-      absl::StrAppend(&statements, piece);
-      continue;
-    }
-
-    const auto place = std::ranges::find(definition.sizes, size) - definition.sizes.begin();
-    if (place == std::ssize(definition.sizes) && place < room) {
-      definition.sizes.push_back(size);
-      absl::StrAppend(&views, ", i64 size", place);
-    }
-    statements += place < room ? absl::StrCat("size", place) : formatted("((i64)%#xul)", static_cast<uint64_t>(size));
-  }
-
-  definition.text = fill(kDefinition, {{"$VIEWS", views}, {"$OFFSETS", offsets}, {"$BODY", statements}});
-  return definition;
+                     {"combine_i64", for_type(kI64Helpers, "i64")},
+                     {"reduce_team_idx", for_type(kIndexHelpers, "idx")}};
 }
 
 int Source::add(const std::string& definition) {
@@ -151,28 +141,8 @@ int Source::add(const std::string& definition) {
   for (auto& [sign_of_use, helpers] : unused_helpers_) {
     if (absl::StrContains(definition, sign_of_use)) text_ += std::exchange(helpers, {});
   }
-  if (is_new) absl::StrAppend(&text_, "\nKERNEL ", name_of(number), definition);
+  if (is_new) absl::StrAppend(&text_, "\nKERNEL ", name_of(number), indented(definition));
   return number;
-}
-
-lz_address start_of(const lz_view& view, const lz_launch& launch) {
-  const lz_address& tensor = launch.tensors[view.tensor];
-  return {tensor.memory, tensor.offset + view.offset * size_of(dtype_of(view))};
-}
-
-void set_arguments(const lz_kernel& kernel, const lz_launch& launch, const Workspace& workspace, const Pass& pass,
-                   int64_t first_group, std::vector<Argument>& arguments) {
-  arguments = {{first_group},
-               {launch.batch},
-               {pass.settings[0]},
-               {pass.settings[1]},
-               {.memory = workspace.status},
-               {.memory = workspace.scratch}};
-  for_each_view(kernel, [&](const lz_view& view, bool, int) {
-    const lz_address& address = launch.tensors[view.tensor];
-    arguments.push_back({.memory = address.memory});
-    arguments.push_back({address.offset / size_of(dtype_of(view)) + view.offset});
-  });
 }
 
 }  // namespace lazuli::gpu

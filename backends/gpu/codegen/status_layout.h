@@ -1,9 +1,12 @@
 // A program's status memory: where check kernels leave what they find, and what commits look at. It starts as zeros.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstring>
 
+#include "lazuli/device/plugin.h"
 #include "lazuli/device/tensor/dtype.h"
 
 namespace lazuli::gpu {
@@ -25,10 +28,24 @@ struct Finding {
 };
 static_assert(sizeof(Finding) == 16);
 
-inline constexpr int64_t kMaxCheckGroups = 256;
+/// The memory starts with this, which is all that the host reads after a step that has no fault.
+struct StatusHeader {
+  /// Not 0 if any finding is set, so that a commit has only one word to look at.
+  int64_t has_fault;
+  /// Copies of the first results that are scalars, such as the loss. Each is at the start of its word.
+  std::array<int64_t, 7> scalars;
+};
 
-/// The memory is an array of findings, with kMaxCheckGroups for each check. The first entry is not a finding: it starts
-/// with a float that is not 0 if any finding is set, so that a commit kernel has only one word to look at.
-constexpr int64_t first_finding(int64_t check) { return 1 + check * kMaxCheckGroups; }
+/// The findings of each check follow. They are numbered from the start of the memory.
+inline constexpr int64_t kFirstFinding = sizeof(StatusHeader) / sizeof(Finding);
+
+inline constexpr int64_t kMaxCheckGroups = 2048;
+/// A group checks at least this many elements, if there are as many.
+inline constexpr int64_t kMinElementsOfCheck = 4096;
+
+inline int64_t count_findings(const lz_kernel& check) {
+  const int64_t groups = check.extents[0] * check.extents[1] / kMinElementsOfCheck;
+  return check.batched != 0 ? kMaxCheckGroups : std::clamp<int64_t>(groups, 1, kMaxCheckGroups);
+}
 
 }  // namespace lazuli::gpu

@@ -24,6 +24,8 @@ struct Geometry {
   /// The most groups in one launch.
   int64_t max_groups = 0;
   int64_t compute_units = 0;
+  /// Of one function.
+  int64_t max_parameters = 0;
 
   /// As many groups as keep the whole device busy.
   int64_t busy_groups() const { return 8 * compute_units; }
@@ -61,6 +63,17 @@ struct Gemm {
   bool accumulate = false;
   /// Of a and b. The sums and c are of its wide type.
   DType dtype = DType::kF32;
+};
+
+/// One of the three kernels of lz_convolution, in f32, with two spatial axes, one group and at least one image. The
+/// tensors are dense. x and y are [images, rows, columns, channels], and w is [output channels, rows, columns, input
+/// channels].
+struct Convolution {
+  int32_t kind = LZ_CONVOLUTION;
+  lz_convolution geometry = {};
+  int64_t images = 0;
+  lz_address x = {}, w = {}, y = {};
+  bool accumulate = false;
 };
 
 /// Every parameter of a generated kernel has eight bytes.
@@ -112,9 +125,24 @@ class Driver {
 
   virtual absl::Status launch(void* kernel, int64_t groups, int64_t group_size, std::span<Argument> arguments) = 0;
   virtual absl::Status clear(lz_address start, int64_t bytes) = 0;
-  /// It may add up all of k one term at a time, so matmul.h keeps k short.
+  /// It may add up all of k one term at a time, so blas_matmul.h keeps k short.
   virtual absl::Status gemm(const Gemm& gemm) = 0;
   virtual absl::Status finish() = 0;
+
+  /// Notes the end of the work so far, which is not being recorded. The second call waits for the latest such mark.
+  virtual absl::Status mark(int /*milestone*/) { return absl::OkStatus(); }
+  virtual absl::Status wait_for_mark(int /*milestone*/) { return finish(); }
+
+  /// Whether a library of convolutions is installed. The first call may load it.
+  virtual bool has_convolution_library() { return false; }
+  /// Has that library get ready for a convolution, whose addresses do not matter. It fails if the library declines.
+  virtual absl::Status prepare_convolution(const Convolution& /*convolution*/) {
+    return absl::UnimplementedError("there is no library");
+  }
+  /// For one that has been prepared.
+  virtual absl::Status convolve(const Convolution& /*convolution*/) {
+    return absl::UnimplementedError("there is no library");
+  }
 
   /// Calls `enqueue` with each index of `seconds`, finishes the work, and stores its time on the device's clock.
   virtual absl::Status time(absl::FunctionRef<absl::Status(size_t)> enqueue, std::span<double> seconds) = 0;
@@ -125,9 +153,11 @@ class Driver {
   }
 };
 
-// Each platform defines these three.
+// Each platform defines these.
 const char* backend_name();
 absl::StatusOr<int> count_devices();
+/// For LZ_ABSENT_DEVICE.
+Traits typical_traits(const lz_options& options);
 absl::StatusOr<std::unique_ptr<Driver>> open_driver(const lz_options& options);
 
 }  // namespace lazuli::gpu

@@ -8,8 +8,8 @@
 namespace lazuli::gpu {
 namespace {
 
-/// Enough for a full and a short batch in each of two sets of buffers, with their commits.
-constexpr size_t kKeptLaunches = 8;
+/// Enough for a full and a short batch in each of two sets of buffers, each in up to four parts.
+constexpr size_t kKeptLaunches = 16;
 /// Another thread can spoil a recording now and then. After this many failures in a row, the cause is taken to last.
 constexpr int64_t kImmediateTries = 3;
 /// After that, tries are rare. One that fails doubles the host's work for its launch.
@@ -19,17 +19,18 @@ bool same_address(const lz_address& a, const lz_address& b) { return a.memory ==
 
 }  // namespace
 
-absl::Status Replays::run(Driver& driver, const lz_launch& launch, absl::FunctionRef<absl::Status()> enqueue) {
+absl::Status Replays::run(Driver& driver, const lz_launch& launch, size_t part,
+                          absl::FunctionRef<absl::Status()> enqueue) {
   const std::span tensors(launch.tensors, launch.tensor_count);
   const auto seen = std::ranges::find_if(entries_, [&](const Entry& entry) {
-    return entry.batch == launch.batch && entry.commit == launch.commit &&
+    return entry.batch == launch.batch && entry.commit == launch.commit && entry.part == part &&
            std::ranges::equal(entry.tensors, tensors, same_address);
   });
   if (seen == entries_.end()) {
     // Only a launch that has succeeded is recorded, since the first one may have to start the BLAS.
     LZ_RETURN_IF_ERROR(enqueue());
     if (entries_.size() == kKeptLaunches) entries_.pop_back();
-    entries_.push_front({launch.batch, launch.commit, {tensors.begin(), tensors.end()}});
+    entries_.push_front({launch.batch, launch.commit, part, {tensors.begin(), tensors.end()}});
     return absl::OkStatus();
   }
   entries_.splice(entries_.begin(), entries_, seen);

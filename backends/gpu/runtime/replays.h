@@ -15,13 +15,16 @@ namespace lazuli::gpu {
 /// error stream gets the cause, once.
 class Replays {
  public:
-  /// Has the effect of calling `enqueue`, which must depend on nothing but `launch`.
-  absl::Status run(Driver& driver, const lz_launch& launch, absl::FunctionRef<absl::Status()> enqueue);
+  /// Has the effect of calling `enqueue`, which must depend on nothing but `launch` and `part`.
+  absl::Status run(Driver& driver, const lz_launch& launch, size_t part, absl::FunctionRef<absl::Status()> enqueue);
+  /// For when the functions or the scratch memory change.
+  void clear() { entries_.clear(); }
 
  private:
   struct Entry {
     int64_t batch = 0;
     int32_t commit = 0;
+    size_t part = 0;
     std::vector<lz_address> tensors;
     std::unique_ptr<Recording> recording;
   };

@@ -63,7 +63,7 @@ void decompose_kernels(Plan& plan, const Limits& limits) {
       const bool is_missing = !limits.has(kernel.kind);
       if (kernel.kind == KernelKind::kMatmul && is_missing) {
         rewriter.append(rewriter.with_formula(KernelKind::kReduce, kernel.inputs, kernel.outputs[0], product_of));
-      } else if (kernel.kind == KernelKind::kMatmul && !limits.has_strided_matmul()) {
+      } else if (kernel.kind == KernelKind::kMatmul && !(limits.has_strided_matmul() && limits.takes(kernel))) {
         rewrite_as_gemm(rewriter);
       } else if (kernel.kind == KernelKind::kSpmmTransposed && is_missing) {
         rewrite_as_scatter(rewriter);

@@ -55,8 +55,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) 
   properties->totalGlobalMem = size_t{1} << 32;
   properties->major = controls().architecture / 10;
   properties->minor = controls().architecture % 10;
-  properties->maxThreadsPerBlock = 1024;
-  properties->maxGridSize[0] = kMaxGrid;
+  properties->maxThreadsPerBlock = controls().max_block;
+  properties->maxGridSize[0] = controls().max_grid;
   properties->multiProcessorCount = 3;
   return cudaSuccess;
 }
@@ -83,9 +83,11 @@ CUresult cuCtxSetCurrent(CUcontext context) {
   return CUDA_SUCCESS;
 }
 
-/// The linker sends a module's calls of dlopen here. This library stands in for the driver's too.
+/// The linker sends a module's calls of dlopen here. This library stands in for the driver's and cuDNN's too.
 void* __wrap_dlopen(const char* file, int flags) {  // NOLINT(readability-identifier-naming): the linker's name.
-  require(std::string_view(file) == "libcuda.so.1", "only the driver is loaded by name");
+  const bool is_cudnn = std::string_view(file) == "libcudnn.so.9";
+  require(is_cudnn || std::string_view(file) == "libcuda.so.1", "only the driver and cuDNN are loaded by name");
+  if (is_cudnn && controls().cudnn == CudnnState::kMissing) return dlopen("libcudnn-that-is-missing.so", flags);
   Dl_info self;
   dladdr(&contexts, &self);
   return dlopen(self.dli_fname, flags);

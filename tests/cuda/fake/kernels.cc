@@ -7,6 +7,7 @@
 #include <cstring>
 #include <filesystem>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "lazuli/tests/cuda/fake/block.h"
@@ -22,14 +23,14 @@ namespace {
 /// kPrelude has the same.
 struct Entry {
   int parameters;
-  void (*run)(const int64_t* arguments, unsigned block, unsigned thread, void (*barrier)());
+  void (*run)(const int64_t* arguments, unsigned block, unsigned thread, decltype(&barrier), decltype(&shuffle));
 };
 
 constexpr const char* kPrelude = R"(
 #define __global__
 #define __device__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(threads, blocks)
 #define __shared__ static
 #define MATH(name) static float name(float x) { return __builtin_##name##f(x); } \
                    static double name(double x) { return __builtin_##name(x); }
@@ -41,17 +42,38 @@ static double pow(double a, double b) { return __builtin_pow(a, b); }
 static double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
 static unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 static float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
-static void atomicAdd(float* target, float value) { *target += value; }
-static void atomicAdd(double* target, double value) { *target += value; }
-static struct { unsigned x; } threadIdx, blockIdx;
-static void (*yield)();
-static void __syncthreads() { const unsigned own = threadIdx.x; yield(); threadIdx.x = own; }
+static float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+static double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
+static int __popc(unsigned bits) { int count = 0; for (; bits != 0; bits &= bits - 1) ++count; return count; }
+static void atomicAdd(unsigned* target, unsigned value) { *target += value; }
+static void atomicOr(unsigned* target, unsigned bits) { *target |= bits; }
+template <class T> struct alignas(4 * sizeof(T)) Four { T x, y, z, w; };
+using float4 = Four<float>;
+using int4 = Four<int>;
+using ushort4 = Four<unsigned short>;
+using char4 = Four<signed char>;
+using uchar4 = Four<unsigned char>;
 
-struct Entry { int parameters; void (*run)(const long*, unsigned, unsigned, void (*)()); };
+using Barrier = void (*)();
+using Shuffle = unsigned long (*)(unsigned long, unsigned);
+static struct { unsigned x; } threadIdx, blockIdx;
+static Barrier yield;
+static Shuffle exchange;
+static void __syncthreads() { const unsigned own = threadIdx.x; yield(); threadIdx.x = own; }
+template <class T> static T __shfl_xor_sync(unsigned members, T value, int lane_mask) {
+  if (members != 0xffffffffu) __builtin_trap();
+  const unsigned own = threadIdx.x;
+  union { T typed; unsigned long bits; } word = {value};
+  word.bits = exchange(word.bits, lane_mask);
+  threadIdx.x = own;
+  return word.typed;
+}
+
+struct Entry { int parameters; void (*run)(const long*, unsigned, unsigned, Barrier, Shuffle); };
 struct Call { template <class... P> Call(void (*kernel)(P...), P... values) { kernel(values...); } };
 template <auto kernel, class... P> constexpr Entry entry_of(void (*)(P...)) {
-  return {sizeof...(P), [](const long* next, unsigned block, unsigned thread, void (*barrier)()) {
-    blockIdx.x = block, threadIdx.x = thread, yield = barrier;
+  return {sizeof...(P), [](const long* next, unsigned block, unsigned thread, Barrier barrier, Shuffle shuffle) {
+    blockIdx.x = block, threadIdx.x = thread, yield = barrier, exchange = shuffle;
     Call{kernel, __builtin_bit_cast(P, *next++)...};  // Braces go from left to right.
   }};
 }
@@ -64,9 +86,11 @@ void* compile_for_host(const std::string& source) {
   }
   const auto file = std::filesystem::temp_directory_path() /
                     absl::StrFormat("lazuli-fake-%d-%d.so", getpid(), std::hash<std::string>()(text));
-  const std::string command =
-      absl::StrFormat("'%s' -x c++ -std=c++20 -O1 -w -fno-builtin -ffp-contract=off -fPIC -shared -nostdlib -o '%s' -",
-                      LAZULI_COMPILER, file.string());
+  // An access that is not aligned for its type traps, as it does on a card.
+  const std::string command = absl::StrFormat(
+      "'%s' -x c++ -std=c++20 -O1 -w -fno-builtin -ffp-contract=off -fno-strict-aliasing -fsanitize=alignment "
+      "-fsanitize-undefined-trap-on-error -fPIC -shared -nostdlib -o '%s' -",
+      LAZULI_COMPILER, file.string());
   FILE* const compiler = popen(command.c_str(), "w");
   require(compiler != nullptr && std::fputs(text.c_str(), compiler) >= 0 && pclose(compiler) == 0,
           "the host can compile a kernel");
@@ -113,14 +137,17 @@ cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary_t library, co
 
 cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** pointers, size_t /*shared_bytes*/,
                              cudaStream_t stream) {
-  if (grid.x < 1 || grid.x > kMaxGrid || block.x < 1 || block.x > 1024) return cudaErrorInvalidConfiguration;
+  if (grid.x < 1 || std::cmp_greater(grid.x, controls().max_grid) || block.x < 1 || block.x > 1024)
+    return cudaErrorInvalidConfiguration;
   if (is_in_spoilt_capture(stream)) return cudaErrorStreamCaptureInvalidated;
   const Entry entry = *static_cast<const Entry*>(kernel);
+  require(entry.parameters * sizeof(int64_t) <= 4096, "a kernel has at most 4 KiB of parameters");
   std::vector<int64_t> arguments(entry.parameters);
   for (size_t i = 0; i < arguments.size(); ++i) std::memcpy(&arguments[i], pointers[i], sizeof(int64_t));
   enqueue_kernel(stream, [=] {
-    for (unsigned index = grid.x; index-- > 0;) {  // No order is promised.
-      run_block(block.x, [&](unsigned thread) { entry.run(arguments.data(), index, thread, barrier); });
+    for (unsigned turn = 0; turn < grid.x; ++turn) {
+      const unsigned index = controls().runs_last_block_first ? grid.x - 1 - turn : turn;
+      run_block(block.x, [&](unsigned thread) { entry.run(arguments.data(), index, thread, barrier, shuffle); });
     }
   });
   return cudaSuccess;

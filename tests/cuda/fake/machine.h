@@ -10,9 +10,6 @@
 
 namespace lazuli::fake {
 
-/// Small, so that launches have to be split.
-inline constexpr int kMaxGrid = 50;
-
 /// What stands for machine code or PTX is the source again, after a comment of this form with its target.
 inline constexpr const char* kMachineCodeHeader = "// sm_%d\n";
 inline constexpr const char* kPtxHeader = "// compute_%d\n";

@@ -68,6 +68,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
     require(lies_in(kPinned, from, bytes), "only pinned memory is uploaded without blocking");
     if (!has_had_kernels(stream)) controls().bytes_beside_kernels += static_cast<int64_t>(bytes);
   }
+  if (kind == cudaMemcpyDeviceToHost) ++controls().downloads;
   enqueue(stream, [=] { std::memcpy(to, from, bytes); });
   return cudaSuccess;
 }

@@ -1,8 +1,9 @@
-#include "lazuli/backends/gpu/matmul.h"
+#include "lazuli/backends/gpu/blas_matmul.h"
 
 #include <algorithm>
+#include <vector>
 
-#include "lazuli/backends/gpu/codegen/kernel_text.h"
+#include "lazuli/backends/gpu/skeletons/team_sum.h"
 #include "lazuli/base/status.h"
 
 namespace lazuli::gpu {
@@ -13,16 +14,7 @@ constexpr int64_t kTermsPerPart = kMaxPlainSum;
 constexpr int64_t kMaxCopies = 128;
 constexpr int64_t kMaxFloatsOfCopies = int64_t{4} << 20;
 
-/// The sizes are settings, so that all of a program's matmuls share one or two functions.
-constexpr const char* kSumOfCopies = R"(
-const i64 elements = setting0, copies = setting1;
-const i64 element = group * GROUP_SIZE + thread;
-if (element >= elements) return;
-GLOBAL const $REAL* const partial = (GLOBAL const $REAL*)scratch;
-$REAL total = partial[element];
-for (i64 copy = 1; copy < copies; ++copy) total += partial[copy * elements + element];
-out0[element] $STORE total;
-)";
+using Multiply = absl::FunctionRef<absl::Status(const Gemm&)>;
 
 /// For a kernel whose result does not grow with the batch.
 int64_t elements_of_result(const lz_kernel& kernel) {
@@ -48,11 +40,21 @@ int64_t max_copies(const lz_kernel& kernel) {
   return copies >= 2 ? copies : 0;
 }
 
+/// How many of those it uses.
+int64_t count_copies(const lz_kernel& kernel, int64_t batch) {
+  const int64_t copies = std::min(max_copies(kernel), lz_extent(&kernel, kernel.gemm->k_axis, batch) / kTermsPerPart);
+  return copies < 2 ? 0 : copies;
+}
+
 Gemm gemm_of(const lz_kernel& kernel, const lz_launch& launch) {
   const lz_gemm& form = *kernel.gemm;
   const auto extent = [&](int axis) { return lz_extent(&kernel, axis, launch.batch); };
   const auto matrices = [&](const lz_view& view, int32_t transposed, int64_t leading) {
-    return Matrices{start_of(view, launch), transposed != 0, leading, view.strides[form.stack_axis]};
+    const lz_address& tensor = launch.tensors[view.tensor];
+    return Matrices{{tensor.memory, tensor.offset + view.offset * lz_size_of(view.dtype)},
+                    transposed != 0,
+                    leading,
+                    view.strides[form.stack_axis]};
   };
   return {extent(form.stack_axis),
           extent(form.m_axis),
@@ -80,18 +82,18 @@ Gemm part_of(Gemm gemm, int64_t part) {
   return gemm;
 }
 
-absl::Status add_parts_in_turn(Driver& driver, const Gemm& whole) {
+absl::Status add_parts_in_turn(Multiply multiply, const Gemm& whole) {
   for (int64_t number = 0; number < divide_up(whole.k, kTermsPerPart); ++number) {
     Gemm part = part_of(whole, number);
     part.accumulate |= number > 0;
-    LZ_RETURN_IF_ERROR(driver.gemm(part));
+    LZ_RETURN_IF_ERROR(multiply(part));
   }
   return absl::OkStatus();
 }
 
 /// Multiplies `count` whole parts, starting with `first`, into as many copies of the result, starting with that of
 /// `first`. One call takes either all matrices of a part or all parts of a matrix, whichever makes fewer calls.
-absl::Status multiply_side_by_side(Driver& driver, const Gemm& first, int64_t count) {
+absl::Status multiply_side_by_side(Multiply multiply, const Gemm& first, int64_t count) {
   // The BLAS loops over the matrices, and this function over the parts, unless the two loops are swapped.
   Gemm call = first;
   int64_t calls = count;
@@ -106,7 +108,7 @@ absl::Status multiply_side_by_side(Driver& driver, const Gemm& first, int64_t co
   }
 
   for (; calls > 0; --calls) {
-    LZ_RETURN_IF_ERROR(driver.gemm(call));
+    LZ_RETURN_IF_ERROR(multiply(call));
     call.a.start.offset += bytes_of(a_step, call);
     call.b.start.offset += bytes_of(b_step, call);
     call.c.start.offset += bytes_of_sums(c_step, call);
@@ -115,47 +117,55 @@ absl::Status multiply_side_by_side(Driver& driver, const Gemm& first, int64_t co
 }
 
 /// Deals the parts out to the copies, in as many rounds as it takes. There are at least `copies` whole parts.
-absl::Status multiply_into_copies(Driver& driver, Gemm whole, int64_t copies, void* scratch) {
-  whole.c.start = {scratch};
+absl::Status multiply_into_copies(Multiply multiply, Gemm whole, int64_t copies, lz_address start) {
+  whole.c.start = start;
   const int64_t whole_parts = whole.k / kTermsPerPart;
   for (int64_t first = 0; first < whole_parts; first += copies) {
     whole.accumulate = first > 0;
-    LZ_RETURN_IF_ERROR(multiply_side_by_side(driver, part_of(whole, first), std::min(copies, whole_parts - first)));
+    LZ_RETURN_IF_ERROR(multiply_side_by_side(multiply, part_of(whole, first), std::min(copies, whole_parts - first)));
   }
 
   // A short last part is added to the first copy.
   if (whole.k % kTermsPerPart == 0) return absl::OkStatus();
   whole.accumulate = true;
-  return driver.gemm(part_of(whole, whole_parts));
+  return multiply(part_of(whole, whole_parts));
 }
 
 }  // namespace
 
-Routine matmul_routine(const lz_kernel& kernel, const Geometry& geometry) {
-  const int64_t room = max_copies(kernel);
-  if (room == 0) return {};
-  const lz_view& result = kernel.outputs[0];
-  const int64_t elements = elements_of_result(kernel);
-  const int64_t groups = divide_up(elements, geometry.group_size);
-  return {.body = fill(kSumOfCopies,
-                       {{"$REAL", type_text(dtype_of(result))}, {"$STORE", result.accumulate != 0 ? "+=" : "="}}),
-          .passes = [=](int64_t copies) { return Passes{{groups, {elements, copies}}}; },
-          .scratch_floats = room * elements};
+Routine blas_routine(const lz_kernel& kernel, Context& context) {
+  const KernelText text(LoopNest(kernel), context);
+  if (max_copies(kernel) == 0) return {{.groups = Count(), .bytes = text.bytes(), .calls_library = true}};
+
+  // A copy is laid out as the result is, and has its type.
+  LoopNest result = text.nest().over_whole_tensor(text.nest().output());
+  result.extents = {elements_of_result(kernel)};
+  result.views[0].offset = kernel.outputs[0].offset;
+  const PartialSums copies({result, context}, {0}, [&kernel](int64_t batch) { return count_copies(kernel, batch); });
+  return {{.body = copies.array(),
+           .groups = Count(),
+           .bytes = sum_of({text.bytes(), copies.bytes()}),
+           .calls_library = true},
+          copies.combining_pass(/*round=*/1)};
 }
 
-absl::StatusOr<int64_t> multiply(Driver& driver, const lz_kernel& kernel, const lz_launch& launch, void* scratch) {
+absl::Status for_each_gemm(const lz_kernel& kernel, const lz_launch& launch, lz_address copies, Multiply multiply) {
   const Gemm gemm = gemm_of(kernel, launch);
-  const int64_t elements = gemm.stack * gemm.m * gemm.n;
-  if (elements == 0) return 0;
-  if (gemm.k == 0 && !gemm.accumulate) LZ_RETURN_IF_ERROR(driver.clear(gemm.c.start, bytes_of_sums(elements, gemm)));
+  if (gemm.stack * gemm.m * gemm.n == 0) return absl::OkStatus();
+  if (gemm.k == 0) return gemm.accumulate ? absl::OkStatus() : multiply(gemm);
+  const int64_t count = count_copies(kernel, launch.batch);
+  return count == 0 ? add_parts_in_turn(multiply, gemm) : multiply_into_copies(multiply, gemm, count, copies);
+}
 
-  const int64_t copies = std::min(max_copies(kernel), gemm.k / kTermsPerPart);
-  if (copies < 2) {
-    LZ_RETURN_IF_ERROR(add_parts_in_turn(driver, gemm));
-    return 0;
-  }
-  LZ_RETURN_IF_ERROR(multiply_into_copies(driver, gemm, copies, scratch));
-  return copies;
+int64_t count_gemms(const lz_kernel& kernel, int64_t batch) {
+  const int last_tensor = std::max({kernel.inputs[0].tensor, kernel.inputs[1].tensor, kernel.outputs[0].tensor});
+  const std::vector<lz_address> nowhere(last_tensor + 1);
+  int64_t count = 0;
+  for_each_gemm(kernel, {batch, std::ssize(nowhere), nowhere.data()}, {}, [&](const Gemm&) {
+    ++count;
+    return absl::OkStatus();
+  }).IgnoreError();
+  return count;
 }
 
 }  // namespace lazuli::gpu
