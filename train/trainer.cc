@@ -147,20 +147,24 @@ absl::StatusOr<double> Trainer::run_step(absl::FunctionRef<void()> meanwhile) {
   LZ_ASSIGN_OR_RETURN(const Share share, find_share(options_.group, CompiledProgram::of(program_).bound_samples()));
   values_->set(StepValues::kSamples, static_cast<double>(share.whole_batch));
   values_->set(StepValues::kRank, options_.group.rank());
-  double labels = 0;
-  absl::StatusOr<double> loss = run_parts(share, meanwhile, labels);
-  if (joint_update() != nullptr) {
-    const bool has_samples = share.samples > 0 || share.whole_batch == 0;
-    loss = joint_update()->run(loss, has_samples);
-  }
+  StepTotals totals;
+  const absl::Status launched = launch_parts(share, meanwhile, totals);
+  const auto finish = [&]() -> absl::StatusOr<double> {
+    LZ_RETURN_IF_ERROR(finish_part(program_, totals));
+    return totals.loss;
+  };
+
+  const bool has_samples = share.samples > 0 || share.whole_batch == 0;
+  if (joint_update() == nullptr) LZ_RETURN_IF_ERROR(launched);
+  absl::StatusOr<double> loss =
+      joint_update() != nullptr ? joint_update()->run(launched, finish, has_samples) : finish();
   if (!loss.ok() || !weighs_by_labels_) return loss;
 
-  LZ_RETURN_IF_ERROR(sum_on_all(options_.group, {&labels, 1}));
-  return *loss / std::max(labels, 1.0);
+  LZ_RETURN_IF_ERROR(sum_on_all(options_.group, {&totals.labels, 1}));
+  return *loss / std::max(totals.labels, 1.0);
 }
 
-absl::StatusOr<double> Trainer::run_parts(const Share& share, absl::FunctionRef<void()> meanwhile, double& labels) {
-  double loss = 0;
+absl::Status Trainer::launch_parts(const Share& share, absl::FunctionRef<void()> meanwhile, StepTotals& totals) {
   int64_t begin = 0;
   for (int64_t left = std::clamp<int64_t>(share.samples, 1, options_.parts); left > 0; --left) {
     const int64_t size = (share.samples - begin) / left;
@@ -177,17 +181,24 @@ absl::StatusOr<double> Trainer::run_parts(const Share& share, absl::FunctionRef<
     CompiledProgram& compiled = CompiledProgram::of(program);
     program.set_random_key({options_.seed, steps_, first});
     LZ_RETURN_IF_ERROR(weight > 0 ? compiled.launch(begin, begin + size) : compiled.feed_without_samples());
-    if (left == 1) meanwhile();
-    LZ_RETURN_IF_ERROR(renumber_sample(program.wait(), [&](int64_t row) { return first + row; }));
-    if (weight == 0) break;
-
-    LZ_ASSIGN_OR_RETURN(const double objective, read_scalar(program, kObjectiveName));
-    LZ_ASSIGN_OR_RETURN(const double own_labels, weighs_by_labels_ ? read_scalar(program, kLabelCountName) : 0.0);
-    loss += (weighs_by_labels_ ? own_labels : weight) * objective;
-    labels += own_labels;
+    totals.first_of_part = first;
+    totals.weight_of_part = weight;
+    if (left > 1) LZ_RETURN_IF_ERROR(finish_part(program, totals));
     begin += size;
   }
-  return loss;
+  meanwhile();
+  return absl::OkStatus();
+}
+
+absl::Status Trainer::finish_part(Program& program, StepTotals& totals) const {
+  LZ_RETURN_IF_ERROR(renumber_sample(program.wait(), [&](int64_t row) { return totals.first_of_part + row; }));
+  if (totals.weight_of_part == 0) return absl::OkStatus();
+
+  LZ_ASSIGN_OR_RETURN(const double objective, read_scalar(program, kObjectiveName));
+  LZ_ASSIGN_OR_RETURN(const double labels, weighs_by_labels_ ? read_scalar(program, kLabelCountName) : 0.0);
+  totals.loss += (weighs_by_labels_ ? labels : totals.weight_of_part) * objective;
+  totals.labels += labels;
+  return absl::OkStatus();
 }
 
 }  // namespace lazuli

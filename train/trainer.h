@@ -129,10 +129,19 @@ class Trainer {
 
   /// Makes a step, and returns the objective of the whole batch.
   absl::StatusOr<double> run_step(absl::FunctionRef<void()> meanwhile);
-  /// Runs the parts of this rank's share, and returns its term of that objective. That is the sum of the parts'
-  /// objectives, each times its fraction of the batch or, in a mean over labels, its number of labels. Those numbers
-  /// are added to `labels`.
-  absl::StatusOr<double> run_parts(const Share& share, absl::FunctionRef<void()> meanwhile, double& labels);
+  /// What this rank's parts of a batch add up to.
+  struct StepTotals {
+    /// Its term of the objective. If that is a mean over labels, it is their sum, which has yet to be divided by the
+    /// labels of all ranks.
+    double loss = 0;
+    double labels = 0;
+    /// Of the part that was launched last: its first sample, and its share of the batch.
+    int64_t first_of_part = 0;
+    double weight_of_part = 0;
+  };
+  /// Runs this rank's share of the batch, part by part, and leaves the last part running.
+  absl::Status launch_parts(const Share& share, absl::FunctionRef<void()> meanwhile, StepTotals& totals);
+  absl::Status finish_part(Program& program, StepTotals& totals) const;
 
   /// What save() writes. Reading a tensor of it fails if that should be finite and is not.
   absl::StatusOr<SafetensorsContents> checkpoint_contents(const Texts& settings) const;

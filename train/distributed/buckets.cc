@@ -9,14 +9,52 @@
 
 namespace lazuli {
 
+namespace {
+
+constexpr std::string_view kCuda = "cuda:";
+
+/// For each tensor, the number of its early bucket from 1 on, or 0. Each such bucket has about a quarter of all bytes.
+std::vector<int> choose_milestones(const std::vector<TensorType>& types) {
+  constexpr int64_t kQuarters = 4;
+  // A shorter message would take mostly latency.
+  constexpr int64_t kMinEarlyBytes = int64_t{1} << 20;
+  int64_t total = 0;
+  for (const TensorType& type : types) total += type.bytes();
+
+  std::vector<int> milestones(types.size());
+  int milestone = 0;
+  int64_t bytes = 0;
+  // The last tensor has nothing left to overlap with.
+  for (size_t i = 0, first = 0; i + 1 < types.size() && milestone + 1 < kQuarters; ++i) {
+    bytes += types[i].dtype == DType::kF32 ? types[i].bytes() : 0;
+    if (bytes < std::max(total / kQuarters, kMinEarlyBytes)) continue;
+    ++milestone;
+    for (; first <= i; ++first) milestones[first] = types[first].dtype == DType::kF32 ? milestone : 0;
+    bytes = 0;
+  }
+  return milestones;
+}
+
+}  // namespace
+
 absl::StatusOr<Buckets> Buckets::create(const Device& device, const Group& group,
                                         const std::vector<TensorType>& types) {
   Buckets all(device, group);
+  const bool overlaps = device.name().starts_with(kCuda) && device.backend()->info().has_milestones;
+  all.milestones_ = overlaps ? choose_milestones(types) : std::vector<int>(types.size());
+  for (const int milestone : all.milestones_) all.early_count_ = std::max(all.early_count_, milestone);
+  all.buckets_.resize(all.early_count_ + 2);
+  all.buckets_.back().dtype = DType::kF64;
+
   all.addresses_.resize(types.size());
   LZ_ASSIGN_OR_RETURN(const std::unique_ptr<Queue> queue, device.backend()->make_queue());
-  for (Bucket& bucket : all.buckets_) {
+  for (int number = 0; number < std::ssize(all.buckets_); ++number) {
+    Bucket& bucket = all.buckets_[number];
+    const auto holds = [&](size_t i) {
+      return types[i].dtype == bucket.dtype && all.milestones_[i] == (number < all.early_count_ ? number + 1 : 0);
+    };
     for (size_t i = 0; i < types.size(); ++i) {
-      if (types[i].dtype != bucket.dtype) continue;
+      if (!holds(i)) continue;
       all.addresses_[i].offset = bucket.bytes;
       bucket.bytes += round_up(types[i].bytes(), kAlignment);
     }
@@ -28,7 +66,7 @@ absl::StatusOr<Buckets> Buckets::create(const Device& device, const Group& group
       LZ_RETURN_IF_ERROR(queue->upload({bucket.memory.get()}, bucket.on_host.bytes()));
     }
     for (size_t i = 0; i < types.size(); ++i) {
-      if (types[i].dtype == bucket.dtype) all.addresses_[i].memory = bucket.memory.get();
+      if (holds(i)) all.addresses_[i].memory = bucket.memory.get();
     }
   }
   LZ_RETURN_IF_ERROR(all.offer(*queue, /*has_values=*/false));  // The gaps between the tensors are summed too.
@@ -36,7 +74,6 @@ absl::StatusOr<Buckets> Buckets::create(const Device& device, const Group& group
 }
 
 absl::Status Buckets::connect() {
-  constexpr std::string_view kCuda = "cuda:";
   int index = 0;
   const bool is_cuda =
       device_.name().starts_with(kCuda) && absl::SimpleAtoi(device_.name().substr(kCuda.size()), &index);
@@ -69,9 +106,15 @@ absl::Status Buckets::offer(Queue& queue, bool has_values) {
   return absl::OkStatus();
 }
 
+absl::Status Buckets::sum_early(int milestone) {
+  const Bucket& bucket = buckets_[milestone - 1];
+  return Collectives::of(group_).sum(bucket.memory.get(), bucket.bytes / size_of(bucket.dtype), bucket.dtype,
+                                     on_device_.get());
+}
+
 absl::Status Buckets::sum(Queue& queue) {
   const auto is_copied = [&](const Bucket& bucket) { return !bucket.on_host.bytes().empty() && on_device_ == nullptr; };
-  for (const Bucket& bucket : buckets_) {
+  for (const Bucket& bucket : std::span(buckets_).subspan(early_count_)) {
     void* const values = is_copied(bucket) ? bucket.on_host.bytes().data() : bucket.memory.get();
     LZ_RETURN_IF_ERROR(
         Collectives::of(group_).sum(values, bucket.bytes / size_of(bucket.dtype), bucket.dtype, on_device_.get()));

@@ -1,5 +1,6 @@
 #include "lazuli/train/distributed/joint_update.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "lazuli/base/status.h"
@@ -8,19 +9,52 @@
 #include "lazuli/train/distributed/all_reduce.h"
 
 namespace lazuli {
+namespace {
+
+std::vector<size_t> find_all_reduces(const OperationList& operations) {
+  std::vector<size_t> places;
+  for (size_t i = 0; i < operations.steps.size(); ++i) {
+    if (dynamic_cast<const AllReduce*>(operations.steps[i].operation.get()) != nullptr) places.push_back(i);
+  }
+  return places;
+}
+
+/// The numbers of the AllReduces, in the order in which their terms are ready. A term is ready soon after the last step
+/// behind it that reads samples, wherever the steps between the two stand.
+std::vector<size_t> order_of_readiness(const OperationList& operations) {
+  std::vector<size_t> ready_after(operations.tensors.size());
+  for (size_t i = 0; i < operations.steps.size(); ++i) {
+    size_t last = 0;
+    for (const int input : operations.steps[i].inputs)
+      last = std::max(last, operations.tensors[input].type.shape.batched() ? i : ready_after[input]);
+    for (const int output : operations.steps[i].outputs) ready_after[output] = std::max(ready_after[output], last);
+  }
+
+  const std::vector<size_t> places = find_all_reduces(operations);
+  std::vector<size_t> order(places.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {},
+                           [&](size_t number) { return ready_after[operations.steps[places[number]].outputs[0]]; });
+  return order;
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<JointUpdate>> JointUpdate::split_from(OperationList& operations,
                                                                      const Parameters& parameters, const Group& group,
                                                                      bool optimize, Shared& shared) {
-  auto& [buckets, workspace] = shared;
+  auto& [buckets, order, workspace] = shared;
   // Both parts start with all steps. In the head, each AllReduce writes to a new external tensor. In the update, a copy
   // from that tensor takes its place.
   std::vector<int> summed;
   std::vector<TensorType> types;
   OperationList update = {.steps = operations.steps, .updates = std::exchange(operations.updates, {})};
-  for (size_t i = 0; i < update.steps.size(); ++i) {
+  // The steps of all sizes have to put each tensor in the same place.
+  if (order.empty()) order = order_of_readiness(operations);
+  const std::vector<size_t> places = find_all_reduces(operations);
+  for (const size_t number : order) {
+    const size_t i = places[number];
     OperationList::Step& step = operations.steps[i];
-    if (dynamic_cast<const AllReduce*>(step.operation.get()) == nullptr) continue;
     types.push_back(operations.tensors[step.outputs[0]].type);
     summed.push_back(operations.add_tensor({.type = types.back(), .role = TensorRole::kExternal}));
     update.steps[i] = {.operation = std::make_shared<Copy>(), .inputs = {summed.back()}, .outputs = step.outputs};
@@ -48,6 +82,7 @@ absl::StatusOr<std::unique_ptr<JointUpdate>> JointUpdate::split_from(OperationLi
     LZ_ASSIGN_OR_RETURN(Buckets created, Buckets::create(parameters.device(), group, types));
     buckets = std::make_shared<Buckets>(std::move(created));
   }
+  for (size_t i = 0; i < summed.size(); ++i) operations.tensors[summed[i]].milestone = buckets->milestone_of(i);
   std::unique_ptr<JointUpdate> joint(new JointUpdate(parameters, group, buckets));
   joint->summed_ = std::move(summed);
   LZ_ASSIGN_OR_RETURN(joint->runner_, Runner::create(parameters.device(), std::move(update), optimize, workspace));
@@ -59,8 +94,27 @@ void JointUpdate::attach(Runner& head) {
   for (size_t i = 0; i < summed_.size(); ++i) head.bind(summed_[i], buckets_->address_of(i));
 }
 
-absl::StatusOr<double> JointUpdate::run(const absl::StatusOr<double>& own_loss, bool has_samples) {
-  const absl::Status offered = own_loss.ok() ? buckets_->offer(runner_->queue(), has_samples) : own_loss.status();
+absl::Status JointUpdate::sum_early_buckets(absl::Status own, bool has_samples) {
+  for (int milestone = 1; milestone <= buckets_->count_early(); ++milestone) {
+    if (own.ok() && has_samples) own = head_->queue().wait_for_milestone(milestone);
+    LZ_RETURN_IF_ERROR(group_.agree(own));
+    LZ_RETURN_IF_ERROR(buckets_->sum_early(milestone));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<double> JointUpdate::run(const absl::Status& launched,
+                                        absl::FunctionRef<absl::StatusOr<double>()> finish, bool has_samples) {
+  // A fault in the samples shows only at the end. What has been summed by then is never committed.
+  const absl::Status started =
+      launched.ok() && !has_samples ? buckets_->offer(runner_->queue(), /*has_values=*/false) : launched;
+  const absl::Status early = sum_early_buckets(started, has_samples);
+  absl::StatusOr<double> own_loss = launched.ok() ? finish() : launched;
+  LZ_RETURN_IF_ERROR(early);
+
+  if (!started.ok()) own_loss = started;
+  const absl::Status offered =
+      own_loss.ok() && has_samples ? buckets_->offer(runner_->queue(), /*has_values=*/true) : own_loss.status();
   LZ_ASSIGN_OR_RETURN(const auto losses, Collectives::of(group_).gather(offered.ok() ? own_loss : offered));
   const double loss = std::accumulate(losses.begin(), losses.end(), 0.0);
 

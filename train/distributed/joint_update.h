@@ -14,12 +14,16 @@ namespace lazuli {
 ///   each rank:  forward -> backward -> gradients into buckets      (the program)
 ///   together:   sum the buckets -> optimiser -> commit             (this)
 ///
+/// The sums of the early buckets overlap the rest of the backward pass.
+///
 /// The program from which it has been cut commits nothing itself.
 class JointUpdate final : public ProgramTail {
  public:
   /// What the steps of all sizes have in common. The first creates the buckets.
   struct Shared {
     std::shared_ptr<Buckets> buckets;
+    /// The AllReduces in their order in the buckets.
+    std::vector<size_t> order;
     std::shared_ptr<Workspace> workspace = std::make_shared<Workspace>();
   };
 
@@ -32,14 +36,17 @@ class JointUpdate final : public ProgramTail {
   const Runner& runner() const override { return *runner_; }
   Buckets& buckets() { return *buckets_; }
 
-  /// Collective. `own_loss` is this rank's term of the loss, or its error. This sums the loss and the buckets, runs the
-  /// update, and commits it on all ranks or on none. It returns the whole loss.
-  absl::StatusOr<double> run(const absl::StatusOr<double>& own_loss, bool has_samples);
+  /// Collective. `launched` says whether this rank has enqueued its backward pass. If so, `finish` waits for that, and
+  /// gives this rank's term of the loss. This sums the loss and the buckets, runs the update, and commits it on all
+  /// ranks or on none. It returns the whole loss.
+  absl::StatusOr<double> run(const absl::Status& launched, absl::FunctionRef<absl::StatusOr<double>()> finish,
+                             bool has_samples);
 
  private:
   JointUpdate(Parameters parameters, Group group, std::shared_ptr<Buckets> buckets)
       : parameters_(std::move(parameters)), group_(std::move(group)), buckets_(std::move(buckets)) {}
 
+  absl::Status sum_early_buckets(absl::Status own, bool has_samples);
   absl::Status compute();
 
   Parameters parameters_;

@@ -1,4 +1,4 @@
-// Faults of NCCL, on the fake. mpirun starts these tests on two ranks.
+// NCCL and its faults, on the fake. mpirun starts these tests on two ranks.
 #include "lazuli/tests/cuda/fake/fake.h"
 #include "lazuli/tests/support/testing.h"
 
@@ -34,6 +34,38 @@ struct TwoRanks {
 TEST_CASE_FIXTURE(TwoRanks, "a rank has a context on its own device only") {
   check_new_trainer_works();
   CHECK(cuda.has_context == std::array{group.rank() == 0, group.rank() == 1});
+}
+
+TEST_CASE_FIXTURE(TwoRanks, "the first gradients are summed while the backward pass goes on") {
+  Graph graph;
+  TensorRef x = graph.input("x", {kBatch, 520});
+  for (const char* name : {"first", "second", "third"}) x = tanh(affine(name, x, 520));
+  graph.set_loss(softmax_cross_entropy(x, graph.input("label", {kBatch}, DType::kI32)));
+  Trainer shared =
+      must(Trainer::create(graph, must(open_device("cuda", {.group = group})), Sgd{.rate = 1}, {.group = group}));
+  Trainer alone = must(Trainer::create(graph, on_cpu().device, Sgd{.rate = 1}));
+
+  // Each rank has three samples, and then one rank has none.
+  for (const int64_t samples : {3, 3, 1 - group.rank()}) {
+    const int64_t all = samples == 3 ? 6 : 1;
+    const Arrays data = {{"x", random_floats({all, 520}, all)}, {"label", random_indices({all}, 1, 1)}};
+    const int64_t first = std::min<int64_t>(3 * group.rank(), all);
+    for (int32_t& label : data.at("label").values<int32_t>()) label = 0;
+    must(shared.bind(Arrays{{"x", must(data.at("x").rows(first, first + samples))},
+                            {"label", must(data.at("label").rows(first, first + samples))}}));
+    must(alone.bind(data));
+    cuda.kernels_before_sums.clear();
+    must(shared.step());
+    must(alone.step());
+    REQUIRE(cuda.kernels_before_sums.size() == 3);
+    if (samples > 0) CHECK(cuda.kernels_before_sums.front() < cuda.kernels_before_sums.back());
+  }
+  check_arrays(must(shared.parameters().get_all()), must(alone.parameters().get_all()), 1e-5);
+
+  const Arrays before = must(shared.parameters().get_all());
+  must(shared.bind(Arrays{{"x", filled({1, 520}, 1)}, {"label", ints({1}, {group.rank() == 1 ? 999 : 0})}}));
+  check_error(shared.step(), {"rank 1", "index 999"});
+  CHECK(same_bits(must(shared.parameters().get_all()), before));
 }
 
 TEST_CASE_FIXTURE(TwoRanks, "a sum that fails on one rank is that rank's error on both, and changes nothing") {

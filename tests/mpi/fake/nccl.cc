@@ -149,6 +149,7 @@ ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataTyp
   require(all->device == current_device(), "a communicator is used with its device current");
   require(from == to && operation == ncclSum, "only sums in place are stood in for");
   require(is_on_device(to, bytes), "NCCL works on device memory");
+  controls().kernels_before_sums.push_back(controls().kernels_run);
   if (strikes(NcclFault::kEnqueueing)) return all->state = ncclUnhandledCudaError;
   all->advance = [=, link = all->link] {
     if (strikes(NcclFault::kNetwork)) return ncclSystemError;
