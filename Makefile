@@ -7,6 +7,8 @@ FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 DEVICE ?= cuda
 # A Python that has the packages of tests/peers/requirements.txt.
 PEERS ?= $(BUILD)/peers/bin/python
+# A Python that can build and test the package.
+PYTHON ?= $(BUILD)/python-tools/bin/python
 WORKLOADS ?=
 SEED ?= 0
 # Folders of tests/, or files in them without their ending: `make test ONLY="ops backends/kernels_test"`.
@@ -20,7 +22,8 @@ FUZZ ?= document safetensors npy table positions recipe nnue onnx
 FUZZ_SECONDS ?= 600
 
 .PHONY: all demo chess package test test-devices test-mpich test-sanitized test-release test-aarch64 fuzz bench
-.PHONY: bench-scaling bench-onnx bench-ranks gpu-code gpu-check lint format modules configure clean
+.PHONY: python configure-python wheel test-python test-exported-c
+.PHONY: bench-scaling bench-onnx bench-embedding bench-ranks gpu-code gpu-check lint format modules configure clean
 
 all: configure
 	cmake --build $(BUILD) -j $(JOBS) --target lazuli_executor
@@ -38,6 +41,13 @@ chess: configure
 package: all
 	cd $(BUILD) && cpack
 
+# The package can then be imported from $(BUILD)/python.
+python: configure-python
+	cmake --build $(BUILD) -j $(JOBS) --target lazuli_python lazuli_executor
+
+wheel: $(PYTHON)
+	$(PYTHON) -m pip wheel --no-deps --wheel-dir $(BUILD) .
+
 # Each folder of tests has a program of its own, and the names of its tests start with the folder's.
 only_programs = $(if $(ONLY),--target $(foreach name,$(ONLY),$(firstword $(subst /, ,$(name)))_tests))
 only_tests = $(if $(ONLY),-R '^($(subst $() ,|,$(strip $(ONLY))))(/|$$)')
@@ -54,6 +64,14 @@ test-devices:
 	@$(MAKE) modules
 	cmake --build $(BUILD) -j $(JOBS)
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --no-tests=error -L devices
+
+test-python: python
+	PYTHONPATH=$(BUILD)/python LAZULI_EXECUTOR=$(abspath $(BUILD)/lazuli) $(PYTHON) -B -m pytest -q -p no:cacheprovider tests/python
+	cd $(BUILD)/python && $(abspath $(PYTHON)) -m mypy --strict --cache-dir /dev/null -p lazuli
+
+test-exported-c: all
+	@cmake/packages.sh targets
+	tests/export_c/compilers.sh $(BUILD)/lazuli
 
 test-mpich: modules all
 	@cmake/packages.sh mpich
@@ -104,6 +122,10 @@ bench-onnx: all $(PEERS)
 	$(PEERS) -B tests/peers/generation.py $(BUILD)/lazuli $(BUILD)/examples/generate $(BUILD)/models
 	$(PEERS) -B tests/peers/sizes_and_types.py $(BUILD)/lazuli $(BUILD)/models
 
+# The peers' Python has to be of the same version as $(PYTHON), and is if both were made here.
+bench-embedding: python $(PEERS)
+	PYTHONPATH=$(BUILD)/python $(PEERS) -B tests/peers/embedding_races.py $(BUILD)/lazuli --seed $(SEED)
+
 bench-ranks: modules all $(PEERS)
 	$(PEERS) -B tests/peers/ranks.py $(BUILD)/lazuli $(WORKLOADS)
 
@@ -125,6 +147,7 @@ gpu-check: modules
 	else $(BUILD)/gpu-check/check.py --device $(DEVICE) --out $(BUILD); fi
 
 lint: modules
+	@$(MAKE) configure-python
 	@cmake/packages.sh lint
 	.ci/lint $(BUILD) $(JOBS)
 
@@ -139,6 +162,14 @@ modules:
 configure:
 	@cmake/packages.sh build
 	cmake -S . -B $(BUILD) $(configure_flags)
+
+configure-python: $(PYTHON)
+	@$(MAKE) configure CMAKE_FLAGS="$(CMAKE_FLAGS) -DLAZULI_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(PYTHON))"
+
+$(BUILD)/python-tools/bin/python:
+	@cmake/packages.sh python
+	python3 -m venv $(BUILD)/python-tools
+	$@ -m pip install -q -r tests/python/requirements.txt || { rm -rf $(BUILD)/python-tools; exit 1; }
 
 clean:
 	rm -rf $(BUILD)

@@ -19,8 +19,9 @@ set(layers
     io/onnx/control io/onnx
     train/optim train/data train/distributed train/step train
     chess/board chess/formats chess/features chess/features/sets chess chess/nets
-    recipe
-    executor/common executor/commands executor)
+    recipe export_c
+    executor/common executor/commands executor
+    bindings/c bindings/python/core bindings)
 
 # A unit is a header with its source file, or either one alone.
 set(max_units 22)

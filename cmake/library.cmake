@@ -20,7 +20,7 @@ add_library(lazuli::lazuli ALIAS lazuli)
 file(REMOVE_RECURSE ${PROJECT_BINARY_DIR}/include/lazuli)
 lazuli_expose(lazuli INTERFACE ${lazuli_public_headers})
 target_compile_features(lazuli INTERFACE cxx_std_20)
-target_link_libraries(lazuli INTERFACE $<LINK_ONLY:lazuli_recipe> $<LINK_ONLY:lazuli_backends> ${lazuli_abseil})
+target_link_libraries(lazuli INTERFACE $<LINK_ONLY:lazuli_recipe> $<LINK_ONLY:lazuli_backends> lazuli_abseil)
 # This puts the modules on the run path of whatever links the library, which is where it looks for them.
 target_link_directories(lazuli INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}>
                                          $<INSTALL_INTERFACE:${lazuli_module_folder}>)

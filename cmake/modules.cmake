@@ -32,14 +32,14 @@ function(lazuli_module_objects folder)
   target_include_directories(lazuli_${folder} PRIVATE ${PROJECT_BINARY_DIR}/include/lazuli_base
                                                       ${PROJECT_BINARY_DIR}/include/lazuli_device
                                                       ${PROJECT_BINARY_DIR}/include/lazuli_backends)
-  target_link_libraries(lazuli_${folder} PUBLIC lazuli_platform ${lazuli_abseil} PkgConfig::lazuli_xxhash ${ARGN})
+  target_link_libraries(lazuli_${folder} PUBLIC lazuli_platform lazuli_abseil PkgConfig::lazuli_xxhash ${ARGN})
 endfunction()
 
 # The file lazuli-<folder>.so, in the current build folder.
 function(lazuli_module target folder)
   add_library(${target} MODULE)
   target_link_libraries(${target} PRIVATE lazuli_gpu lazuli_${folder} ${ARGN})
-  target_link_options(${target} PRIVATE ${lazuli_no_undefined} LINKER:--exclude-libs,ALL)
+  target_link_options(${target} PRIVATE ${lazuli_no_undefined} LINKER:--exclude-libs,ALL LINKER:--as-needed)
   set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME lazuli-${folder})
 endfunction()
 

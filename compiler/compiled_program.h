@@ -44,6 +44,8 @@ class CompiledProgram {
   const Dims& dims() const { return segments_->dims(); }
   /// Makes the program for these sizes of dims() the current one, and compiles it if it is new.
   absl::Status select(std::span<const int64_t> sizes) { return segments_->select(sizes); }
+  /// Where the last run has left an output, and its type at the sizes of that run.
+  absl::StatusOr<std::pair<Address, TensorType>> find_result(std::string_view output) const;
   Description describe_run(int64_t batch) const { return segments_->describe_run(batch); }
 
  private:
@@ -63,8 +65,6 @@ class CompiledProgram {
   absl::Status feed(int64_t begin, int64_t end);
   uint64_t next_weights_version();
 
-  /// Where the last run has left an output, and its type at the sizes of that run.
-  absl::StatusOr<std::pair<Address, TensorType>> find_result(std::string_view output) const;
   absl::Status read_bytes(std::string_view output, DType dtype, std::span<std::byte> bytes);
   absl::Status wait();
 

@@ -21,3 +21,6 @@ set(LAZULI_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include/lazuli)
 add_subdirectory(plugin)
 lazuli_flags(loops)
 target_compile_options(loops PRIVATE -O3)
+
+add_subdirectory(c)
+target_compile_options(c_train PRIVATE -std=c99 -Wall -Wextra -Wpedantic $<$<BOOL:${LAZULI_WERROR}>:-Werror>)

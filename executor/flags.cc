@@ -1,7 +1,7 @@
 #include "lazuli/executor/flags.h"
 #include "lazuli/compiler/pass_listing.h"
 #include "lazuli/io/tables/csv.h"
-#include "lazuli/recipe/named_optimizers.h"
+#include "lazuli/train/optim/named_optimizers.h"
 
 namespace lazuli::executor {
 namespace {
@@ -30,6 +30,12 @@ void add_dim_flag(CLI::App& command, std::map<std::string, int64_t>& dims) {
       ->type_name("NAME=N")
       ->allow_extra_args(false)
       ->group(kCommonGroup);
+}
+
+void add_outputs_flag(CLI::App& command, std::vector<std::string>& outputs) {
+  command.add_option("--output", outputs, "A tensor to compute; may repeat [the graph's outputs]")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
 }
 
 void add_loss_flags(CLI::App& command, LossFlags& flags) {
@@ -154,9 +160,7 @@ void add_run_flags(CLI::App& command, RunFlags& flags) {
       ->allow_extra_args(false);
   add_file(command, "--out", flags.out, "Write the results as safetensors, .csv or .tsv [print a summary]");
   add_overwrite_flag(command, flags.overwrite);
-  command.add_option("--output", flags.outputs, "A tensor to compute; may repeat [the graph's outputs]")
-      ->type_name("NAME")
-      ->allow_extra_args(false);
+  add_outputs_flag(command, flags.outputs);
   command.add_flag("--grads", flags.grads, "Add the objective's gradient, as NAME.grad, for each trainable parameter");
   add_count(command, "--batch", flags.batch, 1, "Take this many samples at a time, to save memory [all]");
 }
@@ -209,6 +213,14 @@ void add_convert_flags(CLI::App& command, ConvertFlags& flags) {
       ->type_name("INPUT=OUTPUT")
       ->allow_extra_args(false)
       ->excludes(original);
+  add_overwrite_flag(command, flags.overwrite);
+}
+
+void add_export_c_flags(CLI::App& command, ExportCFlags& flags) {
+  add_file(command, "--out", flags.out, "The .c file. Its header is written beside it")->required();
+  command.add_option("--name", flags.name, "What the names of its functions start with [net]")->type_name("NAME");
+  add_file(command, "--weights-file", flags.weights_file, "A file for the weights [they are in the source]");
+  add_outputs_flag(command, flags.outputs);
   add_overwrite_flag(command, flags.overwrite);
 }
 

@@ -93,6 +93,7 @@ void add_train_flags(CLI::App& command, CommonFlags& common, TrainFlags& flags);
 void add_bench_flags(CLI::App& command, BenchFlags& flags);
 void add_inspect_flags(CLI::App& command, InspectFlags& flags);
 void add_convert_flags(CLI::App& command, ConvertFlags& flags);
+void add_export_c_flags(CLI::App& command, ExportCFlags& flags);
 void add_plot_flags(CLI::App& command, PlotFlags& flags);
 /// The commands features, convert, eval, export and import.
 void add_chess_commands(CLI::App& chess, ChessFlags& flags);

@@ -46,6 +46,7 @@ int execute(int argc, char** argv) {
   BenchFlags bench_flags;
   InspectFlags inspect_flags;
   ConvertFlags convert_flags;
+  ExportCFlags export_c_flags;
   ConformanceFlags conformance_flags;
   PlotFlags plot_flags;
   ChessFlags chess_flags;
@@ -62,6 +63,8 @@ int execute(int argc, char** argv) {
   add_inspect_flags(add_graph_command("inspect", "Show shapes, memory, DeviceOperations and kernels"), inspect_flags);
   add_convert_flags(add_graph_command("convert", "Save an ONNX model as a graph file, or tuned weights as ONNX"),
                     convert_flags);
+  add_export_c_flags(add_graph_command("export-c", "Write a network as one C file that needs only libm"),
+                     export_c_flags);
   add_plot_flags(*app.add_subcommand("plot", "Draw training logs as SVG"), plot_flags);
   CLI::App& chess = *app.add_subcommand("chess", "Convert positions, score a FEN, and exchange networks with engines");
   add_chess_commands(chess, chess_flags);
@@ -96,6 +99,7 @@ int execute(int argc, char** argv) {
     if (app.got_subcommand("bench")) return bench(device, common, bench_flags);
     if (app.got_subcommand("inspect")) return inspect(device, common, inspect_flags);
     if (app.got_subcommand("convert")) return convert(device, common, convert_flags);
+    if (app.got_subcommand("export-c")) return export_as_c(device, common, export_c_flags);
     if (app.got_subcommand("plot")) return plot(plot_flags);
     if (chess.got_subcommand("features")) return chess_features(chess_flags);
     if (chess.got_subcommand("convert")) return chess_convert(chess_flags);

@@ -46,6 +46,16 @@ std::vector<TensorRef> NodeReader::all_inputs() {
   return tensors;
 }
 
+void NodeReader::note(const char* name, AttributeForm::Type type, std::span<const char* const> choices) {
+  noted_.push_back({name, type, choices});
+}
+
+std::optional<AttributeForm> NodeReader::form_of(const std::string& name) const {
+  const auto found = std::ranges::find_if(noted_, [&](const Noted& noted) { return name == noted.name; });
+  if (found == noted_.end()) return std::nullopt;
+  return AttributeForm{found->type, {found->choices.begin(), found->choices.end()}};
+}
+
 const Attribute* NodeReader::find(const char* name, bool required) {
   if (std::ranges::count(attributes_wanted_, name) == 0) attributes_wanted_.emplace_back(name);
   const auto found = std::ranges::find(attributes_, name, &Attributes::value_type::first);
@@ -59,6 +69,7 @@ void NodeReader::reject(const char* name, const std::string& expected) {
 }
 
 int64_t NodeReader::integer(const char* name, std::optional<int64_t> otherwise) {
+  note(name, AttributeForm::Type::kInteger);
   const Attribute* attribute = find(name, !otherwise);
   if (const auto* value = std::get_if<int64_t>(attribute)) return *value;
   if (attribute != nullptr) reject(name, "an integer");
@@ -70,6 +81,7 @@ double NodeReader::number(const char* name, std::optional<double> otherwise) {
 }
 
 Exact NodeReader::exact_number(const char* name, std::optional<double> otherwise) {
+  note(name, AttributeForm::Type::kNumber);
   const Attribute* attribute = find(name, !otherwise);
   if (attribute == nullptr) return otherwise.value_or(0);
   const std::optional<Exact> value = number_in(*attribute);
@@ -78,6 +90,7 @@ Exact NodeReader::exact_number(const char* name, std::optional<double> otherwise
 }
 
 Dim NodeReader::size(const char* name) {
+  note(name, AttributeForm::Type::kSize);
   const Attribute* const attribute = find(name, /*required=*/true);
   if (const auto* const size = std::get_if<Dim>(attribute)) return *size;
   if (const auto* const text = std::get_if<std::string>(attribute)) {
@@ -91,17 +104,20 @@ Dim NodeReader::size(const char* name) {
 }
 
 bool NodeReader::is_size(const char* name) {
+  note(name, AttributeForm::Type::kNumberOrSize);
   const Attribute* const attribute = find(name, /*required=*/false);
   if (attribute == nullptr || number_in(*attribute)) return false;
   return std::holds_alternative<Dim>(*attribute) || std::holds_alternative<std::string>(*attribute);
 }
 
 Sizes NodeReader::sizes(const char* name, size_t count) {
+  note(name, AttributeForm::Type::kSizePerAxis);
   const auto* const list = std::get_if<Sizes>(find(name, /*required=*/true));
   return list != nullptr && list->size() == count ? *list : integers(name, count);
 }
 
 bool NodeReader::flag(const char* name, bool otherwise) {
+  note(name, AttributeForm::Type::kFlag);
   const Attribute* attribute = find(name, /*required=*/false);
   if (const auto* value = std::get_if<bool>(attribute)) return *value;
   if (attribute != nullptr) reject(name, "true or false");
@@ -109,6 +125,7 @@ bool NodeReader::flag(const char* name, bool otherwise) {
 }
 
 std::string NodeReader::text(const char* name) {
+  note(name, AttributeForm::Type::kText);
   const Attribute* const attribute = find(name, /*required=*/true);
   if (attribute == nullptr) return "";
   if (const auto* const value = std::get_if<std::string>(attribute)) return *value;
@@ -117,12 +134,14 @@ std::string NodeReader::text(const char* name) {
 }
 
 std::vector<int64_t> NodeReader::integers(const char* name) {
+  note(name, AttributeForm::Type::kIntegers);
   const Sizes sizes = shape(name).sizes();
   if (!Shape(sizes).is_fixed()) reject(name, "a list of integers");
   return {sizes.begin(), sizes.end()};
 }
 
 Sizes NodeReader::integers(const char* name, size_t count, const std::optional<Sizes>& otherwise) {
+  note(name, AttributeForm::Type::kSizePerAxis);
   const Attribute* attribute = find(name, !otherwise);
   if (const auto* value = std::get_if<int64_t>(attribute)) return Sizes(count, *value);
   const auto* list = std::get_if<Sizes>(attribute);
@@ -132,6 +151,7 @@ Sizes NodeReader::integers(const char* name, size_t count, const std::optional<S
 }
 
 size_t NodeReader::choice(const char* name, std::span<const char* const> choices, std::optional<size_t> otherwise) {
+  note(name, AttributeForm::Type::kText, choices);
   const Attribute* attribute = find(name, !otherwise);
   if (const auto* text = std::get_if<std::string>(attribute)) {
     if (const auto found = std::ranges::find(choices, *text); found != choices.end()) return found - choices.begin();
@@ -141,6 +161,7 @@ size_t NodeReader::choice(const char* name, std::span<const char* const> choices
 }
 
 DType NodeReader::dtype(const char* name, std::optional<DType> otherwise) {
+  note(name, AttributeForm::Type::kDType);
   if (otherwise && !has(name)) return *otherwise;
   std::array<const char*, kDTypes.size()> names{};
   std::ranges::transform(kDTypes, names.begin(), &DTypeTraits::name);
@@ -150,6 +171,7 @@ DType NodeReader::dtype(const char* name, std::optional<DType> otherwise) {
 bool NodeReader::has(const char* name) { return find(name, /*required=*/false) != nullptr; }
 
 Shape NodeReader::shape(const char* name) {
+  note(name, AttributeForm::Type::kShape);
   const Attribute* attribute = find(name, /*required=*/true);
   if (const auto* sizes = std::get_if<Sizes>(attribute)) return Shape(*sizes);
   if (attribute != nullptr) reject(name, "a list");

@@ -18,6 +18,26 @@ using FixedDims = std::map<std::string, int64_t>;
 /// Reads a size such as "2 * length", whose names are those of `fixed` and of the graph's inputs.
 absl::StatusOr<Dim> parse_size(std::string_view text, const Graph& graph, const FixedDims& fixed);
 
+/// What a builder takes an attribute for.
+struct AttributeForm {
+  enum class Type : uint8_t {
+    kFlag,
+    kInteger,
+    kNumber,
+    kSize,
+    kNumberOrSize,
+    kIntegers,
+    kShape,
+    kSizePerAxis,
+    kText,
+    kDType
+  };
+
+  Type type;
+  /// For a text that has to be one of these.
+  std::vector<std::string> choices;
+};
+
 /// Hands out a node's inputs and attributes as the types that a builder takes. After a mistake it hands out
 /// placeholders, and finish() reports it.
 class NodeReader {
@@ -55,8 +75,11 @@ class NodeReader {
 
   /// The first mistake, counting inputs and attributes that were not asked for.
   absl::Status finish() const;
+  /// How the attribute was first asked for, if it was.
+  std::optional<AttributeForm> form_of(const std::string& name) const;
 
  private:
+  void note(const char* name, AttributeForm::Type type, std::span<const char* const> choices = {});
   const Attribute* find(const char* name, bool required);
   void reject(const char* name, const std::string& expected);
 
@@ -66,6 +89,12 @@ class NodeReader {
   const FixedDims& fixed_;
   size_t inputs_wanted_ = 0;
   std::vector<std::string> attributes_wanted_;
+  struct Noted {
+    const char* name;
+    AttributeForm::Type type;
+    std::span<const char* const> choices;
+  };
+  std::vector<Noted> noted_;
   absl::Status status_;
 };
 

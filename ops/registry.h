@@ -18,4 +18,17 @@ absl::StatusOr<TensorRef> add_operation(const Graph& graph, std::string_view nam
 
 std::vector<std::string_view> operation_names();
 
+struct OperationParameter {
+  std::string name;
+  /// Nothing for an input, or for the graph.
+  std::optional<AttributeForm> attribute;
+  /// Whether it stands for all inputs.
+  bool is_list = false;
+  /// Nothing if it is required. Otherwise its default, or an empty text if leaving it out is not like any value.
+  std::optional<std::string> otherwise;
+};
+
+/// For one of operation_names(), in the order of its C++ function. The Python package is generated from these.
+std::vector<OperationParameter> parameters_of(std::string_view operation);
+
 }  // namespace lazuli

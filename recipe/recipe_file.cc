@@ -7,8 +7,8 @@
 #include "lazuli/base/status.h"
 #include "lazuli/base/text.h"
 #include "lazuli/io/files/files.h"
-#include "lazuli/recipe/named_optimizers.h"
 #include "lazuli/recipe/toml_keys.h"
+#include "lazuli/train/optim/named_optimizers.h"
 
 namespace lazuli {
 namespace {

@@ -1,4 +1,5 @@
 find_package(doctest REQUIRED)
+pkg_check_modules(lazuli_zip REQUIRED IMPORTED_TARGET libzip)  # It writes what minizip has to read.
 set(LAZULI_FASHION_MNIST /usr/share/datasets/fashion-mnist CACHE PATH "The folder of the Fashion-MNIST files")
 
 add_library(lazuli_testing STATIC support/every_operation.cc support/main.cc support/testing.cc support/workspace.cc)
@@ -10,6 +11,13 @@ target_link_libraries(lazuli_testing PUBLIC lazuli::lazuli lazuli_recipe lazuli_
 target_compile_definitions(lazuli_testing PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                            LAZULI_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}"
                            PRIVATE LAZULI_EXECUTOR="$<TARGET_FILE:lazuli_executor>")
+
+file(GLOB generators CONFIGURE_DEPENDS random_graphs/*.cc)
+add_library(lazuli_random_graphs STATIC ${generators})
+lazuli_flags(lazuli_random_graphs)
+lazuli_unite(lazuli_random_graphs)
+target_compile_options(lazuli_random_graphs PRIVATE -O0)
+target_link_libraries(lazuli_random_graphs PUBLIC lazuli_testing)
 
 # PoCL and the CUDA fake take a second or more to compile each program. `make test` has the tests on them that match
 # this. The others get the label "devices", and are left to `make test-devices`.
@@ -110,13 +118,15 @@ lazuli_tests(kernel_passes)
 lazuli_tests(graph)
 lazuli_tests(ops)
 lazuli_tests(compiler)
-lazuli_tests(backends)
+lazuli_tests(backends lazuli_random_graphs)
 lazuli_tests(io PkgConfig::lazuli_zip)
 lazuli_tests(train)
 lazuli_tests(chess)
 lazuli_tests(recipe)
 lazuli_tests(executor nlohmann_json::nlohmann_json PkgConfig::lazuli_zip)
 lazuli_tests(compatibility)
+lazuli_tests(c_api lazuli::c)
+lazuli_tests(export_c lazuli_export_c lazuli_random_graphs ${CMAKE_DL_LIBS})
 
 lazuli_program(release_1 SOURCES compatibility/program/release_1.cc)
 target_compile_options(release_1 PRIVATE -O0)
@@ -190,6 +200,7 @@ endif()
 
 if(LAZULI_BUILD_EXAMPLES)
   lazuli_test(examples/first_graph COMMAND first_graph PRINTS "^0.0 1.0 1.0 0.0 \nOK")
+  lazuli_test(examples/c COMMAND c_train line.safetensors PRINTS "^1.00 4.00 7.00")
   lazuli_test(examples/device_operations COMMAND device_operations
               PRINTS "0.119 +0.881 +0.500 +0.500.*mismatched batch sizes.*wrong format")
   set(elu "^y: 200.000 0.000 -0.632\ngradient: 36.788 10.000 1.000\n$")

@@ -1,6 +1,7 @@
 #include "lazuli/base/platform/thread_count.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -56,5 +57,7 @@ int default_thread_count(int processes) {
   const int shared = std::min(machine, cgroup_cpu_quota("/").value_or(machine));
   return std::clamp(std::min(processors, shared / processes), 1, kMaxThreads);
 }
+
+int process_id() { return getpid(); }
 
 }  // namespace lazuli::platform

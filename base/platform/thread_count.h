@@ -16,4 +16,7 @@ int default_thread_count(int processes = 1);
 /// files are looked for under `root`.
 std::optional<int> cgroup_cpu_quota(const std::filesystem::path& root);
 
+/// It differs in the child of a fork, which has none of its parent's other threads.
+int process_id();
+
 }  // namespace lazuli::platform

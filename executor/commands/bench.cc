@@ -6,8 +6,8 @@
 #include "lazuli/compiler/compiled_program.h"
 #include "lazuli/device/tensor/shape_rules.h"
 #include "lazuli/executor/commands/commands.h"
-#include "lazuli/recipe/named_optimizers.h"
 #include "lazuli/train/data/data_set.h"
+#include "lazuli/train/optim/named_optimizers.h"
 
 namespace lazuli::executor {
 namespace {

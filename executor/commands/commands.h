@@ -13,7 +13,7 @@
 #include "lazuli/executor/common/outputs.h"
 #include "lazuli/executor/common/with_device.h"
 #include "lazuli/lazuli.h"
-#include "lazuli/recipe/named_optimizers.h"
+#include "lazuli/train/optim/named_optimizers.h"
 
 namespace lazuli::executor {
 
@@ -84,6 +84,15 @@ struct ConvertFlags {
   bool overwrite = false;
 };
 
+struct ExportCFlags {
+  std::string name = "net";
+  std::string out;
+  /// If empty, the weights go into the source.
+  std::string weights_file;
+  std::vector<std::string> outputs;
+  bool overwrite = false;
+};
+
 struct ConformanceFlags {
   /// A part of the names of the cases to run.
   std::string only;
@@ -120,6 +129,7 @@ absl::Status train(const Device& device, const CommonFlags& common, const TrainF
 absl::Status bench(const Device& device, const CommonFlags& common, const BenchFlags& flags);
 absl::Status inspect(const Device& device, const CommonFlags& common, const InspectFlags& flags);
 absl::Status convert(const Device& device, const CommonFlags& common, const ConvertFlags& flags);
+absl::Status export_as_c(const Device& device, const CommonFlags& common, const ExportCFlags& flags);
 absl::Status conformance(const Device& device, const ConformanceFlags& flags);
 absl::Status devices(const DeviceFlags& flags);
 absl::Status plot(const PlotFlags& flags);

@@ -1,7 +1,10 @@
 #include "lazuli/io/arrays/npz.h"
 
-#include <zip.h>
+#include <absl/cleanup/cleanup.h>
+#include <unzip.h>
 #include <zlib.h>
+
+#include <algorithm>
 
 #include "lazuli/base/host_memory.h"
 #include "lazuli/base/status.h"
@@ -10,83 +13,116 @@
 namespace lazuli {
 namespace {
 
-using OpenEntry = std::unique_ptr<zip_file_t, decltype(&zip_fclose)>;
-
 absl::Status damaged_archive(const char* reason) {
   return error(absl::StatusCode::kDataLoss, "the npz file is cut off or damaged: %s", reason);
 }
 
+bool has_checksum(std::string_view bytes, uint64_t crc) {
+  return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) == crc;
+}
+
 }  // namespace
 
-absl::StatusOr<Npz> Npz::open(std::shared_ptr<const FileBytes> file) {
-  const std::string_view bytes = file->bytes();
-  zip_error_t failure;
-  zip_error_init(&failure);
-  const std::unique_ptr<zip_error_t, decltype(&zip_error_fini)> failure_owner(&failure, zip_error_fini);
-  zip_source_t* const source = zip_source_buffer_create(bytes.data(), bytes.size(), 0, &failure);
-  zip_t* const archive = source == nullptr ? nullptr : zip_open_from_source(source, ZIP_RDONLY, &failure);
-  if (archive == nullptr) {
-    zip_source_free(source);
-    return damaged_archive(zip_error_strerror(&failure));
+/// A file's bytes, as the stream that minizip reads.
+struct Npz::Archive {
+  explicit Archive(std::shared_ptr<const FileBytes> opened) : file(std::move(opened)), bytes(file->bytes()) {
+    zlib_filefunc64_def calls = {
+        .zopen64_file = [](void* self, const void* /*name*/, int /*mode*/) { return self; },
+        .zread_file = [](void* self, void* /*stream*/, void* to, uLong count) { return of(self).read(to, count); },
+        .ztell64_file = [](void* self, void* /*stream*/) -> ZPOS64_T { return of(self).position; },
+        .zseek64_file = [](void* self, void* /*stream*/, ZPOS64_T offset,
+                           int origin) { return of(self).seek(offset, origin); },
+        .zclose_file = [](void* /*self*/, void* /*stream*/) { return 0; },
+        .zerror_file = [](void* /*self*/, void* /*stream*/) { return 0; },
+        .opaque = this};
+    handle = unzOpen2_64("", &calls);
+  }
+  Archive(const Archive&) = delete;
+  Archive& operator=(const Archive&) = delete;
+  ~Archive() { unzClose(handle); }
+
+  static Archive& of(void* self) { return *static_cast<Archive*>(self); }
+
+  uLong read(void* to, uLong count) {
+    const size_t copied = bytes.copy(static_cast<char*>(to), count, position);
+    position += copied;
+    return copied;
   }
 
+  int64_t seek(uint64_t offset, int origin) {
+    if (origin != ZLIB_FILEFUNC_SEEK_SET) offset += origin == ZLIB_FILEFUNC_SEEK_END ? bytes.size() : position;
+    if (offset > bytes.size()) return -1;
+    position = offset;
+    return 0;
+  }
+
+  std::shared_ptr<const FileBytes> file;
+  std::string_view bytes;
+  size_t position = 0;
+  /// Null if it is no archive.
+  unzFile handle = nullptr;
+};
+
+absl::StatusOr<Npz> Npz::open(std::shared_ptr<const FileBytes> file) {
   Npz npz;
-  npz.file_ = std::move(file);
-  npz.archive_ = {archive, zip_discard};
-  npz.source_ = source;
-  for (zip_int64_t index = 0; index < zip_get_num_entries(archive, 0); ++index) {
-    const char* const file_name = zip_get_name(archive, index, 0);
-    if (file_name == nullptr) return damaged_archive(zip_strerror(archive));
-    const std::string_view name = file_name;
-    if (name.ends_with(".npy")) npz.entries_[std::string(name.substr(0, name.size() - 4))] = index;
+  constexpr size_t kBytesOfEmptyArchive = 22;  // minizip would refuse that.
+  if (file->bytes().starts_with("PK\5\6") && file->bytes().size() == kBytesOfEmptyArchive) return npz;
+  npz.archive_ = std::make_shared<Archive>(std::move(file));
+  void* const handle = npz.archive_->handle;
+  if (handle == nullptr) return damaged_archive("its directory is missing");
+
+  std::string buffer(UINT16_MAX, '\0');
+  for (int moved = unzGoToFirstFile(handle); moved != UNZ_END_OF_LIST_OF_FILE; moved = unzGoToNextFile(handle)) {
+    unz_file_info64 entry;
+    if (moved != UNZ_OK ||
+        unzGetCurrentFileInfo64(handle, &entry, buffer.data(), buffer.size(), nullptr, 0, nullptr, 0) != UNZ_OK)
+      return damaged_archive("its directory cannot be read");
+    const std::string_view name(buffer.data(), entry.size_filename);
+    if (name.ends_with(".npy")) npz.entries_[std::string(name.substr(0, name.size() - 4))] = unzGetOffset64(handle);
   }
   return npz;
 }
 
-absl::StatusOr<StoredTensor> Npz::read(uint64_t index, Checksums checksums) const {
-  zip_stat_t entry;
-  if (zip_stat_index(archive_.get(), index, 0, &entry) != 0) return damaged_archive(zip_strerror(archive_.get()));
-  const bool is_plain = entry.comp_method == ZIP_CM_STORE && entry.comp_size == entry.size;
-  const std::string_view bytes = is_plain ? locate(index, entry.size) : "";
-  if (bytes.empty()) return unpack(index, entry.size);
+absl::StatusOr<StoredTensor> Npz::read(uint64_t place, Checksums checksums) const {
+  void* const handle = archive_->handle;
+  unz_file_info64 entry;
+  if (unzSetOffset64(handle, place) != UNZ_OK ||
+      unzGetCurrentFileInfo64(handle, &entry, nullptr, 0, nullptr, 0, nullptr, 0) != UNZ_OK)
+    return damaged_archive("its directory cannot be read");
+  const bool is_stored = entry.compression_method == 0;
+  const bool is_encrypted = (entry.flag & 1) != 0;
+  if (is_encrypted || (!is_stored && entry.compression_method != Z_DEFLATED))
+    return invalid("the npz file is encrypted, or compressed by a method that NumPy does not write");
 
-  if (checksums == Checksums::kVerify &&
-      crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) != entry.crc)
-    return damaged_archive("CRC error");
+  if (unzOpenCurrentFile(handle) != UNZ_OK) return damaged_archive("an entry cannot be opened");
+  const absl::Cleanup close_entry = [&] { unzCloseCurrentFile(handle); };
+  if (!is_stored) return unpack(entry.uncompressed_size, entry.crc);
+
+  const size_t start = std::min<uint64_t>(unzGetCurrentFileZStreamPos64(handle), archive_->bytes.size());
+  const std::string_view bytes = archive_->bytes.substr(start, entry.compressed_size);
+  if (bytes.size() != entry.uncompressed_size)
+    return damaged_archive("an entry does not have the size that it declares");
+  if (checksums == Checksums::kVerify && !has_checksum(bytes, entry.crc)) return damaged_archive("CRC error");
   LZ_ASSIGN_OR_RETURN(StoredTensor tensor, parse_npy(bytes));
-  tensor.owner = file_;
+  tensor.owner = archive_->file;
   return tensor;
 }
 
-std::string_view Npz::locate(uint64_t index, uint64_t size) const {
-  // libzip does not say where an entry lies. But when it has read the entry's start, its source stands just after that.
-  std::string start(16, '\0');
-  const OpenEntry entry(zip_fopen_index(archive_.get(), index, 0), zip_fclose);
-  if (entry == nullptr || zip_fread(entry.get(), start.data(), start.size()) != std::ssize(start)) return {};
-  const int64_t offset = zip_source_tell(source_) - std::ssize(start);
-  if (offset < 0) return {};
-
-  const std::string_view bytes = file_->bytes().substr(offset, size);
-  return bytes.size() == size && bytes.starts_with(start) ? bytes : "";
-}
-
-absl::StatusOr<StoredTensor> Npz::unpack(uint64_t index, uint64_t declared_size) const {
-  const OpenEntry file(zip_fopen_index(archive_.get(), index, 0), zip_fclose);
-  if (file == nullptr) return damaged_archive(zip_strerror(archive_.get()));
+absl::StatusOr<StoredTensor> Npz::unpack(uint64_t declared_size, uint64_t checksum) const {
   if (declared_size >= INT64_MAX) return out_of_memory(static_cast<double>(declared_size));
-
-  // Asking for a byte too many reaches the entry's end, where the library checks its CRC.
   const auto size = static_cast<int64_t>(declared_size);
-  LZ_ASSIGN_OR_RETURN(HostMemory memory, allocate_host_memory(size + 1));
-  int64_t filled = 0;
-  while (filled <= size) {
-    const zip_int64_t count = zip_fread(file.get(), memory.get() + filled, size + 1 - filled);
-    if (count < 0) return damaged_archive(zip_file_strerror(file.get()));
-    if (count == 0) break;
+  LZ_ASSIGN_OR_RETURN(HostMemory memory, allocate_host_memory(size));
+  for (int64_t filled = 0; filled < size;) {
+    const auto wanted = static_cast<unsigned>(std::min<int64_t>(size - filled, INT32_MAX));
+    const int count = unzReadCurrentFile(archive_->handle, memory.get() + filled, wanted);
+    if (count < 0) return damaged_archive("an entry cannot be unpacked");
+    if (count == 0) return damaged_archive("an entry does not have the size that it declares");
     filled += count;
   }
-  if (filled != size) return damaged_archive("an entry does not have the size that it declares");
-  LZ_ASSIGN_OR_RETURN(StoredTensor tensor, parse_npy({reinterpret_cast<const char*>(memory.get()), declared_size}));
+
+  const std::string_view bytes(reinterpret_cast<const char*>(memory.get()), declared_size);
+  if (!has_checksum(bytes, checksum)) return damaged_archive("CRC error");
+  LZ_ASSIGN_OR_RETURN(StoredTensor tensor, parse_npy(bytes));
   tensor.owner = std::move(memory);
   return tensor;
 }

@@ -11,9 +11,6 @@
 #include "lazuli/base/file_bytes.h"
 #include "lazuli/io/arrays/stored_tensor.h"
 
-struct zip;
-struct zip_source;
-
 namespace lazuli {
 
 inline bool looks_like_npz(std::string_view bytes) {
@@ -25,20 +22,18 @@ class Npz {
  public:
   static absl::StatusOr<Npz> open(std::shared_ptr<const FileBytes> file);
 
-  /// The index of each array, by its name without ".npy".
+  /// The place of each array in the directory, by its name without ".npy".
   const std::map<std::string, uint64_t>& entries() const { return entries_; }
   /// An entry that is not compressed stays where it is in the file. Any other is unpacked into memory.
-  absl::StatusOr<StoredTensor> read(uint64_t index, Checksums checksums) const;
+  absl::StatusOr<StoredTensor> read(uint64_t place, Checksums checksums) const;
 
  private:
-  /// The `size` bytes of an entry that is not compressed, or none if they cannot be found in the file.
-  std::string_view locate(uint64_t index, uint64_t size) const;
-  absl::StatusOr<StoredTensor> unpack(uint64_t index, uint64_t declared_size) const;
+  struct Archive;
 
-  std::shared_ptr<const FileBytes> file_;
-  std::shared_ptr<zip> archive_;
-  /// What the archive reads from. The archive owns it.
-  zip_source* source_ = nullptr;
+  /// Reads the entry that is open.
+  absl::StatusOr<StoredTensor> unpack(uint64_t declared_size, uint64_t checksum) const;
+
+  std::shared_ptr<Archive> archive_;
   std::map<std::string, uint64_t> entries_;
 };
 

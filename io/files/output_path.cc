@@ -27,14 +27,15 @@ struct FormatTraits {
 };
 
 /// By OutputFormat.
-constexpr std::array<FormatTraits, 8> kOutputFormats = {{{"safetensors", {".safetensors"}},
+constexpr std::array<FormatTraits, 9> kOutputFormats = {{{"safetensors", {".safetensors"}},
                                                          {"ONNX", {".onnx", ".pb"}},
                                                          {"JSON", {".json"}},
                                                          {"lines of JSON", {".jsonl", ".json"}},
                                                          {"SVG", {".svg"}},
                                                          {"an engine's raw integers", {".nnue"}},
                                                          {"bulletformat", {}},
-                                                         {"a table", {".csv", ".tsv"}}}};
+                                                         {"a table", {".csv", ".tsv"}},
+                                                         {"C, or the weights for it", {}}}};
 
 }  // namespace
 

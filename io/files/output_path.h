@@ -9,7 +9,17 @@
 
 namespace lazuli {
 
-enum class OutputFormat : uint8_t { kSafetensors, kOnnx, kJson, kJsonLines, kSvg, kEngineBytes, kBulletformat, kTable };
+enum class OutputFormat : uint8_t {
+  kSafetensors,
+  kOnnx,
+  kJson,
+  kJsonLines,
+  kSvg,
+  kEngineBytes,
+  kBulletformat,
+  kTable,
+  kExportedC
+};
 
 /// Whether the extension of `path` is one of those of `format`.
 bool has_extension_of(const std::filesystem::path& path, OutputFormat format);

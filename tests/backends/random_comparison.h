@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "lazuli/tests/backends/random_graph.h"
+#include "lazuli/tests/random_graphs/random_graph.h"
 
 namespace lazuli::testing {
 

@@ -110,7 +110,7 @@ TEST_CASE_FIXTURE(Workspace, "inspect prints the parts of the memory, which add 
 TEST_CASE_FIXTURE(Workspace, "inspect counts launches and bytes, and has no source for the CPU") {
   Graph graph;
   graph.add_output("y", exp(graph.input("x", {kBatch, 5})) + 1);
-  must(save_graph(folder / "map.json", graph));
+  must(save_graph(*this / "map.json", graph));
   const auto report = nlohmann::json::parse(output_of("inspect map.json --json --batch 100"));
   CHECK(report.at("launches") == 1);
   CHECK(report.at("bytes_moved") == 2 * 100 * 5 * 4);

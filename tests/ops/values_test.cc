@@ -128,6 +128,27 @@ std::vector<std::string> attributes_of(std::string_view operation) {
   return absl::StrSplit(list == "none" ? "" : list, ", ", absl::SkipEmpty());
 }
 
+TEST_CASE("the registry lists each attribute that an operation reads, with the manual's default") {
+  const std::string manual = contents_of(LAZULI_SOURCE_FOLDER "/docs/operations.md");
+  for (const std::string_view name : operation_names()) {
+    CAPTURE(std::string(name));
+    const size_t start = manual.find(absl::StrFormat("| `%s(", name));
+    const std::string signature =
+        start == std::string::npos ? "" : manual.substr(start, manual.find(")`", start) - start);
+    std::vector<std::string> listed;
+    for (const OperationParameter& parameter : parameters_of(name)) {
+      if (!parameter.attribute) continue;
+      listed.push_back(parameter.name);
+      if (parameter.otherwise.value_or("").empty() || count_of(parameter.name + "=", signature) == 0) continue;
+      const std::string plain = parameter.name + "=" + *parameter.otherwise;
+      CHECK(count_of(plain, signature) + count_of(parameter.name + "=\"" + *parameter.otherwise, signature) == 1);
+    }
+    std::ranges::sort(listed);
+    const std::vector<std::string> read = attributes_of(name);
+    CHECK(std::ranges::includes(listed, read));
+  }
+}
+
 TEST_CASE("the manual has a row for every operation, with its attributes") {
   const std::vector<std::string> lines = absl::StrSplit(contents_of(LAZULI_SOURCE_FOLDER "/docs/operations.md"), '\n');
   REQUIRE(operation_names().size() > 50);

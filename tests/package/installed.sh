@@ -12,12 +12,12 @@ model=$source/tests/docs/model.onnx
 
 cmake --install "$build" --prefix first >/dev/null
 mv first moved
-if grep -rE '#include <(nlohmann|hwy|google|onnx|cuda|CL|mpi|zip|csv|zlib|lzma|zstd|toml|xxhash)' moved/include; then exit 1; fi
+if grep -rE '#include <(nlohmann|hwy|google|onnx|cuda|CL|mpi|unzip|csv|zlib|lzma|zstd|toml|xxhash)' moved/include; then exit 1; fi
 if grep -rlF -e "$build" -e "$source" --include '*.cmake' moved; then exit 1; fi
 if readelf -d moved/bin/lazuli | grep -F "$build"; then exit 1; fi
 "$source/tests/package/run_paths.sh" moved
-kilobytes=$(du -sk --exclude 'lazuli-*.so' --exclude examples moved | cut -f1)
-echo "Without modules and examples it has $kilobytes kB."
+kilobytes=$(du -sk --exclude 'lazuli-*.so' --exclude 'liblazuli_c.so*' --exclude bundled --exclude examples moved | cut -f1)
+echo "Without shared libraries and examples it has $kilobytes kB."
 [ "$kilobytes" -lt 25000 ]
 moved/bin/lazuli inspect "$model" --dim length=2 >/dev/null
 
@@ -25,6 +25,11 @@ cmake -S "$source/tests/package/outside" -B outside -DCMAKE_PREFIX_PATH="$work/m
 cmake --build outside
 "$source/tests/package/run_paths.sh" outside
 outside/user . "$model"
+"$source/tests/package/light.sh" moved outside/user
+
+cmake -S "$source/examples/c" -B in_c -DCMAKE_PREFIX_PATH="$work/moved"
+cmake --build in_c
+in_c/c_train line.safetensors | grep -x '1.00 4.00 7.00'
 
 # The examples of the first release must build unchanged, and run. A tree without that history uses its own.
 release=69e86a46cd40358698cd4865e1a62bf25dd72e16

@@ -1,7 +1,9 @@
 #include "lazuli/backends/cpu/runtime/thread_pool.h"
 
 #include <chrono>
+#include <new>
 #include <system_error>
+#include <tuple>
 
 #include "lazuli/backends/cpu/runtime/float_mode.h"
 #include "lazuli/base/status.h"
@@ -40,6 +42,12 @@ absl::StatusOr<std::unique_ptr<ThreadPool>> ThreadPool::create(int threads) {
 }
 
 ThreadPool::~ThreadPool() {
+  if (has_lost_workers()) {
+    // Destroying their threads and condition variables would wait for them for ever.
+    std::ignore = new (std::nothrow) std::vector<Worker>(std::move(workers_));
+    return;
+  }
+
   stopping_ = true;
   for (Worker& worker : workers_) {
     wake(worker);
@@ -73,8 +81,8 @@ void ThreadPool::try_task(int index) {
   --unfinished_;
 }
 
-void ThreadPool::wake(Worker& worker) {
-  if (!worker.sleeping) return;
+void ThreadPool::wake(Worker& worker) const {
+  if (!worker.sleeping || has_lost_workers()) return;
   const std::scoped_lock lock(worker.mutex);
   worker.wake.notify_one();
 }

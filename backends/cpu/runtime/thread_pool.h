@@ -10,6 +10,8 @@
 #include <thread>
 #include <vector>
 
+#include "lazuli/base/platform/thread_count.h"
+
 namespace lazuli::cpu {
 
 /// Runs numbered tasks on the calling thread and `size() - 1` workers, which spin briefly between jobs and then sleep.
@@ -43,10 +45,13 @@ class ThreadPool {
   void serve(int index);
   /// Runs task `index` unless another thread has taken it.
   void try_task(int index);
-  static void wake(Worker& worker);
+  void wake(Worker& worker) const;
+  /// In the child of a fork the workers are gone, and the caller runs all tasks.
+  bool has_lost_workers() const { return platform::process_id() != process_; }
 
   /// Worker i runs task i + 1, since the caller runs task 0.
   std::vector<Worker> workers_;
+  int process_ = platform::process_id();
   std::mutex in_use_;
   const absl::FunctionRef<void(int)>* task_ = nullptr;
   std::atomic<int> unfinished_ = 0;

@@ -19,7 +19,7 @@ for (idx slice = begin_step; slice < end_step; slice += $DEPTH) {
   $COPY
   BARRIER();
   $FETCH_NEXT
-  EACH(k, $DEPTH) {
+  EACH(k, $TERMS) {
     $REAL row_factors[$SIDE], column_factors[$SIDE];
     $READ_LEFT
     $READ_RIGHT
@@ -152,11 +152,14 @@ std::string TileProduct::body(const KernelText& text) const {
   const std::string left_rows =
       resident_left.empty() ? formatted("left_slice + k * %d", shape.row_stride())
                             : formatted("%s + (slice - begin_step + k) * %d", resident_left, shape.row_stride());
+  // A resident left factor has a row for each column of the tile, which in a small group are fewer than a slice has.
+  const int64_t terms = resident_left.empty() ? kSliceDepth : std::min<int64_t>(kSliceDepth, shape.columns());
   const std::string next_slice = formatted("slice + %d", kSliceDepth);
   return fill(kProduct,
               {{"$BEGIN", begin},
                {"$END", end},
                {"$DEPTH", kSliceDepth},
+               {"$TERMS", terms},
                {"$REGISTERS", for_both(&SliceLoader::registers)},
                {"$FETCH_FIRST", prefetches ? for_both(&SliceLoader::fetch, "begin_step") : ""},
                {"$FETCH_CURRENT", prefetches ? "" : for_both(&SliceLoader::fetch, "slice")},

@@ -6,7 +6,7 @@
 
 #include "lazuli/compiler/partition.h"
 #include "lazuli/device/tensor/element.h"
-#include "lazuli/tests/backends/random_builder.h"
+#include "lazuli/tests/random_graphs/random_builder.h"
 
 namespace lazuli::testing {
 namespace {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "lazuli/tests/backends/random_builder.h"
+#include "lazuli/tests/random_graphs/random_builder.h"
 
 namespace lazuli::testing {
 namespace {

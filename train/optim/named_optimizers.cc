@@ -1,4 +1,4 @@
-#include "lazuli/recipe/named_optimizers.h"
+#include "lazuli/train/optim/named_optimizers.h"
 
 #include <algorithm>
 

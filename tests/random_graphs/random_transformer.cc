@@ -1,7 +1,7 @@
 // One or two residual blocks over x [batch, length, heads * depth].
 #include <cmath>
 
-#include "lazuli/tests/backends/random_builder.h"
+#include "lazuli/tests/random_graphs/random_builder.h"
 
 namespace lazuli::testing {
 namespace {

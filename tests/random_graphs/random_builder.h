@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "lazuli/base/random.h"
-#include "lazuli/tests/backends/random_graph.h"
+#include "lazuli/tests/random_graphs/random_graph.h"
 
 namespace lazuli::testing {
 

@@ -2,7 +2,7 @@
 // batched, and has rank 2 or 3.
 #include <cmath>
 
-#include "lazuli/tests/backends/random_builder.h"
+#include "lazuli/tests/random_graphs/random_builder.h"
 
 namespace lazuli::testing {
 namespace {

@@ -1,4 +1,4 @@
-#include "lazuli/tests/backends/random_builder.h"
+#include "lazuli/tests/random_graphs/random_builder.h"
 
 #include <cmath>
 
