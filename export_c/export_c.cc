@@ -16,10 +16,23 @@
 namespace lazuli::export_c {
 namespace {
 
+/// No size in bytes then overflows.
+constexpr int64_t kMaxBatch = 1 << 16;
+
 absl::Status check_name(const std::string& name) {
   const auto is_allowed = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
   if (!name.empty() && absl::ascii_isalpha(name[0]) && std::ranges::all_of(name, is_allowed)) return absl::OkStatus();
   return invalid("the name %s must start with a letter, and have only letters, digits and underscores", quote(name));
+}
+
+/// Names the last operation before a node that selects by the data, which is what a model's author knows it by.
+std::string selection_behind(const GraphData& graph, int node) {
+  const std::vector<bool> is_ancestor = graph.ancestors({node});
+  for (int index = node; index >= 0; --index) {
+    if (is_ancestor[index] && is_a<HostOperation>(graph.nodes[index]))
+      return ", after " + kind_name(graph.nodes[index]);
+  }
+  return "";
 }
 
 /// `is_live` is by node.
@@ -30,8 +43,8 @@ absl::Status check_nodes(const GraphData& graph, const std::vector<bool>& is_liv
     const std::string name = graph.subject_of(index).name;
     const std::string what = kind_name(node) + (name.empty() ? "" : " at " + quote(name));
     if (node.operation->measures) {
-      return error(absl::StatusCode::kUnimplemented, "%s cannot be exported: it takes the size %s from the data", what,
-                   quote(node.operation->measures->name()));
+      return error(absl::StatusCode::kUnimplemented, "%s cannot be exported: it takes the size %s from the data%s",
+                   what, quote(node.operation->measures->name()), selection_behind(graph, index));
     }
     if (is_a<RandomTensor>(node))
       return error(absl::StatusCode::kUnimplemented, "%s cannot be exported; make its random numbers an input", what);
@@ -39,14 +52,14 @@ absl::Status check_nodes(const GraphData& graph, const std::vector<bool>& is_liv
   return absl::OkStatus();
 }
 
-absl::StatusOr<Computation> for_one_sample(const Computation& source) {
+absl::StatusOr<Computation> with_batch(const Computation& source, int64_t batch) {
   Specializer specializer(source);
   std::vector<std::string> free;
   for (const Dim dim : specializer.dims()) {
     if (dim != kBatch) free.emplace_back(dim.name());
   }
   if (!free.empty()) return error(absl::StatusCode::kFailedPrecondition, "C needs a size for %s", quoted_list(free));
-  return specializer.specialize(std::vector<int64_t>(specializer.dims().size(), 1));
+  return specializer.specialize(std::vector<int64_t>(specializer.dims().size(), batch));
 }
 
 /// Computes what depends on the parameters alone, and returns it by its tensors.
@@ -73,13 +86,12 @@ absl::StatusOr<std::map<int, Array>> derive_weights(Derivation derivation, const
   return values;
 }
 
-NamedType of_one_sample(const Node& node) { return {node.name, {node.type.dtype, node.type.shape.at_batch(1)}}; }
-
 }  // namespace
 
 absl::StatusOr<ExportedFiles> export_graph(const Graph& graph, const Parameters& parameters,
                                            const ExportOptions& options) {
   LZ_RETURN_IF_ERROR(check_name(options.name));
+  if (options.batch < 1 || options.batch > kMaxBatch) return invalid("the batch must be from 1 to %d", kMaxBatch);
   LZ_ASSIGN_OR_RETURN(const std::vector<int> outputs, find_outputs(graph, options.compile));
   const GraphData& data = GraphData::of(graph);
 
@@ -88,28 +100,28 @@ absl::StatusOr<ExportedFiles> export_graph(const Graph& graph, const Parameters&
   for (const auto& [state, next] : data.kept) source.roots.push_back(next);
   const std::vector<bool> is_live = data.ancestors(source.roots);
   LZ_RETURN_IF_ERROR(check_nodes(data, is_live));
-  LZ_ASSIGN_OR_RETURN(const Computation sized, for_one_sample(source));
+  LZ_ASSIGN_OR_RETURN(const Computation sized, with_batch(source, options.batch));
 
   const CompileMode mode = {.optimize = options.compile.optimize, .limits = limits_of_c()};
   LZ_ASSIGN_OR_RETURN(Lowered lowered, compile_graph(sized, sized.roots.size(), mode));
   OperationList& operations = lowered.operations;
+  for (const OperationList::Step& step : operations.steps)
+    LZ_RETURN_IF_ERROR(step.operation->check_batch(options.batch));
   LZ_ASSIGN_OR_RETURN(const auto derived, derive_weights(split_derived_weights(operations, data, mode), parameters));
 
   // Give each input, state and weight its location.
-  PlanWriter writer(mode.optimize, kFirstErrorOfKernels);
+  PlanWriter writer(options.batch, mode.optimize, kFirstErrorOfKernels);
   Interface interface = {.name = options.name};
   std::map<std::string, std::string> addresses;
-  const auto bytes_of_result = [&](size_t root) {
-    const TensorType& type = operations.tensors[lowered.roots[root]].type;
-    return TensorType{type.dtype, type.shape.at_batch(1)}.bytes();
-  };
-  for (size_t i = 0; i < data.kept.size(); ++i)
-    addresses[data.nodes[data.kept[i].state].name] = writer.reserve(bytes_of_result(outputs.size() + i));
+  for (size_t i = 0; i < data.kept.size(); ++i) {
+    const TensorType type = writer.sized(operations.tensors[lowered.roots[outputs.size() + i]].type);
+    addresses[data.nodes[data.kept[i].state].name] = writer.reserve(type.bytes());
+  }
   interface.state_bytes = writer.reserved_bytes();
   for (const TensorRef& input : graph.inputs()) {
     if (!is_live[GraphData::node_of(input)]) continue;
     addresses[input.name()] = "(const unsigned char*)" + input_parameter(interface.inputs.size());
-    interface.inputs.push_back(of_one_sample(GraphData::node_behind(input)));
+    interface.inputs.push_back({input.name(), writer.sized(input.type())});
   }
 
   std::vector<Location> tensors(operations.tensors.size());

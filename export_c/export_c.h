@@ -15,6 +15,8 @@ struct ExportOptions {
   std::string name = "net";
   /// If not, the program reads them from a file.
   bool embeds_weights = true;
+  /// How many samples a run takes.
+  int64_t batch = 1;
   /// Its outputs, and whether to optimise.
   CompileOptions compile;
 };
@@ -26,7 +28,7 @@ struct ExportedFiles {
   std::string weights;
 };
 
-/// The code is for one sample. A graph with other free dimensions, or that draws random numbers, is refused.
+/// A graph with a free dimension other than the batch, or that draws random numbers, is refused.
 absl::StatusOr<ExportedFiles> export_graph(const Graph& graph, const Parameters& parameters,
                                            const ExportOptions& options);
 

@@ -34,7 +34,7 @@ $SIZES
 extern "C" {
 #endif
 $WEIGHTS
-/* Computes the outputs for one sample, and returns 0. After an error it has written none of them, and returns a number
+/* Computes the outputs, and returns 0. After an error it has written none of them, and returns a number
    for $name_error. It works in static memory, so only one thread may call it at a time. */
 int $name_run($NAMED);
 

@@ -123,7 +123,7 @@ std::string KernelFunction::value(int number) const {
 std::string KernelFunction::expression_of(const Instruction& instruction) {
   const Opcode opcode = instruction.opcode;
   if (opcode == Opcode::kLoad) return element(kernel_.inputs[instruction.input]);
-  if (opcode == Opcode::kBatchSize) return c_constant(1, instruction.dtype);
+  if (opcode == Opcode::kBatchSize) return c_constant(batch_, instruction.dtype);
   if (opcode == Opcode::kProduct) return "product";
 
   const auto operand = [&](int which) { return value(instruction.slots[which]); };

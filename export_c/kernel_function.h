@@ -33,10 +33,13 @@ using Axes = std::vector<int>;
 
 class KernelFunction {
  public:
-  /// All three have to outlive it.
-  KernelFunction(const Kernel& kernel, std::span<const Location> tensors, Weights& weights)
-      : kernel_(kernel), tensors_(tensors), weights_(weights) {}
+  /// The tensors and the weights have to outlive it.
+  KernelFunction(Kernel kernel, int64_t batch, std::span<const Location> tensors, Weights& weights)
+      : kernel_(std::move(kernel)), batch_(batch), tensors_(tensors), weights_(weights) {
+    if (kernel_.batched) kernel_.extents[0] *= batch;
+  }
 
+  /// Its extents are those of the whole batch.
   const Kernel& kernel() const { return kernel_; }
   Weights& weights() const { return weights_; }
   const Location& location_of(const View& view) const { return tensors_[view.tensor]; }
@@ -110,7 +113,8 @@ class KernelFunction {
 
   std::string expression_of(const Instruction& instruction);
 
-  const Kernel& kernel_;
+  Kernel kernel_;
+  int64_t batch_;
   std::span<const Location> tensors_;
   Weights& weights_;
   std::vector<Parameter> parameters_;

@@ -82,14 +82,14 @@ absl::StatusOr<std::vector<Location>> PlanWriter::write(const OperationList& ope
                                                         std::vector<Location> tensors) {
   LZ_ASSIGN_OR_RETURN(const Plan plan, make_plan(operations, limits_of_c(), optimize_));
   const int64_t arena = reserved_bytes_;
-  reserve(plan.fixed_bytes + plan.bytes_per_sample);
+  reserve(plan.fixed_bytes + plan.bytes_per_sample * batch_);
   tensors.resize(plan.tensors.size());
   for (size_t i = 0; i < tensors.size(); ++i) {
     const auto [region, offset] = plan.placements[i];
-    tensors[i].type = {plan.tensors[i].type.dtype, plan.tensors[i].type.shape.at_batch(1)};
+    tensors[i].type = sized(plan.tensors[i].type);
     if (region != Region::kNone)
       tensors[i].address =
-          absl::StrCat("scratch + ", arena + (region == Region::kFixed ? 0 : plan.fixed_bytes) + offset);
+          absl::StrCat("scratch + ", arena + (region == Region::kFixed ? offset : plan.fixed_bytes + offset * batch_));
   }
 
   for (const Phase& phase : plan.phases) {
@@ -106,14 +106,14 @@ absl::Status PlanWriter::write_kernel(const Kernel& kernel, const Plan& plan, co
   }
   code.line("/* ", comment_text(comment), " */");
 
-  KernelFunction function(kernel, tensors, weights);
+  KernelFunction function(kernel, batch_, tensors, weights);
   if (kernel.kind == KernelKind::kHost) {
     const OperationList::Step& step = operations.steps[kernel.steps[0]];
     if (const auto* const loop = dynamic_cast<const Loop*>(step.operation.get()))
       return write_loop(*loop, kernel, tensors);
     std::vector<Shape> shapes;
-    for (const int input : step.inputs) shapes.push_back(operations.tensors[input].type.shape.at_batch(1));
-    shapes.push_back(operations.tensors[step.outputs[0]].type.shape.at_batch(1));
+    for (const int input : step.inputs) shapes.push_back(operations.tensors[input].type.shape.at_batch(batch_));
+    shapes.push_back(operations.tensors[step.outputs[0]].type.shape.at_batch(batch_));
     LZ_RETURN_IF_ERROR(write_host_kernel(function, *step.operation, shapes));
   } else {
     LZ_RETURN_IF_ERROR(write_body(function));
@@ -122,7 +122,7 @@ absl::Status PlanWriter::write_kernel(const Kernel& kernel, const Plan& plan, co
   const std::string call = define(function);
   if (kernel.is_check()) {
     fail_if(call, message_of(plan.checks[kernel.check]));
-  } else if (kernel.guard) {
+  } else if (kernel.guard && tensors[*kernel.guard].type.shape.elements() == 1) {
     code.line("if (*(const int32_t*)IN(", tensors[*kernel.guard].address_in(weights), ") != 0) ", call, ";");
   } else {
     code.line(call, ";");

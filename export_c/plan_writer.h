@@ -1,4 +1,4 @@
-// Plans a list of operations for one sample, and writes a call of each kernel.
+// Plans a list of operations for one batch size, and writes a call of each kernel.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -18,8 +18,12 @@ Limits limits_of_c();
 
 class PlanWriter {
  public:
-  /// The number of its first error, which goes on from those that the caller has.
-  PlanWriter(bool optimize, int first_error) : optimize_(optimize), first_error_(first_error) {}
+  /// The numbers of its errors go on from those that the caller has.
+  PlanWriter(int64_t batch, bool optimize, int first_error)
+      : batch_(batch), optimize_(optimize), first_error_(first_error) {}
+
+  /// With the number of samples in place of the batch.
+  TensorType sized(const TensorType& type) const { return {type.dtype, type.shape.at_batch(batch_)}; }
 
   /// Writes the statements to `code`. `tensors` has the locations of the external ones, and the result those of all.
   absl::StatusOr<std::vector<Location>> write(const OperationList& operations, std::vector<Location> tensors);
@@ -47,6 +51,7 @@ class PlanWriter {
   std::string define(KernelFunction& function);
   void fail_if(const std::string& condition, std::string message);
 
+  int64_t batch_;
   bool optimize_;
   int first_error_;
   std::string functions_;

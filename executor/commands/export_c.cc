@@ -17,8 +17,15 @@ absl::Status export_as_c(const Device& device, const CommonFlags& common, const 
                               output_at("--weights-file", flags.weights_file)};
   for (const Output& output : outputs) LZ_RETURN_IF_ERROR(check_output(output, {common.graph}));
 
-  LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, common));
-  export_c::ExportOptions options = {flags.name, flags.weights_file.empty(), {.optimize = common.optimize()}};
+  // The batch stays free while the graph is read, since some operations take nothing else in its place.
+  CommonFlags other_sizes = common;
+  const auto batch = other_sizes.dims.extract(std::string(Dim(kBatch).name()));
+  LZ_ASSIGN_OR_RETURN(const Model model, load_model(device, other_sizes));
+  if (batch && std::ranges::count(model.graph.dims(), kBatch) == 0)
+    return invalid("%s has no dimension \"batch\"", common.graph);
+
+  export_c::ExportOptions options = {
+      flags.name, flags.weights_file.empty(), batch ? batch.mapped() : 1, {.optimize = common.optimize()}};
   if (!flags.outputs.empty()) options.compile.outputs = flags.outputs;
   const absl::StatusOr<export_c::ExportedFiles> files = export_c::export_graph(model.graph, model.parameters, options);
   if (absl::IsFailedPrecondition(files.status()))

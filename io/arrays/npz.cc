@@ -121,7 +121,9 @@ absl::StatusOr<StoredTensor> Npz::unpack(uint64_t declared_size, uint64_t checks
   }
 
   const std::string_view bytes(reinterpret_cast<const char*>(memory.get()), declared_size);
-  if (!has_checksum(bytes, checksum)) return damaged_archive("CRC error");
+  // minizip stops at the declared size, so a longer entry shows only here.
+  if (!has_checksum(bytes, checksum))
+    return damaged_archive("CRC error, or an entry does not have the size that it declares");
   LZ_ASSIGN_OR_RETURN(StoredTensor tensor, parse_npy(bytes));
   tensor.owner = std::move(memory);
   return tensor;

@@ -7,7 +7,7 @@
 
 namespace lazuli::testing {
 
-CompiledNetwork::CompiledNetwork(const Graph& graph, const export_c::ExportOptions& options) {
+CompiledNetwork::CompiledNetwork(const Graph& graph, const export_c::ExportOptions& options) : batch_(options.batch) {
   const Parameters parameters = must(Parameters::create(graph, on_cpu().device));
   files = must(export_c::export_graph(graph, parameters, options));
   const Program program = must(Program::compile(graph, on_reference().device, {.optimize = false}));
@@ -49,7 +49,7 @@ absl::StatusOr<Arrays> CompiledNetwork::run(const Arrays& sample, void* scratch)
     pointers.push_back(inputs.emplace_back(must(sample.at(name).as(type.dtype))).bytes().data());
   Arrays outputs;
   for (const auto& [name, type] : outputs_) {
-    const Shape shape = type.shape.substituted([](Dim /*batch*/) { return Dim(1); });
+    const Shape shape = type.shape.substituted([&](Dim /*name*/) { return Dim(batch_); });
     pointers.push_back((outputs[name] = must(Array::zeros(type.dtype, shape))).bytes().data());
   }
 

@@ -27,6 +27,7 @@ class CompiledNetwork {
  private:
   void* symbol(const char* name) const;
 
+  int64_t batch_;
   Folder folder_;
   std::vector<NamedType> inputs_;
   std::vector<NamedType> outputs_;

@@ -9,23 +9,23 @@
 namespace lazuli::testing {
 namespace {
 
-/// A graph with only a batch gets its first sample. Any other gets the sizes of its data.
-void fix_sizes(RandomGraph& drawn) {
-  const std::vector<Dim> dims = drawn.graph.dims();
-  const bool takes_first_sample =
-      std::ranges::all_of(dims, [](Dim dim) { return dim == kBatch; }) &&
-      std::ranges::all_of(drawn.data, [](const auto& named) { return !named.second.bytes().empty(); });
+/// Gives the free dimensions the sizes of the data, and returns that of the batch. An empty one is fixed as the others
+/// are.
+int64_t fix_sizes(RandomGraph& drawn) {
   LoadOptions options;
   for (const TensorRef& input : drawn.graph.inputs()) {
-    Array& values = drawn.data.at(input.name());
-    if (takes_first_sample && input.shape().batched()) values = must(values.rows(0, 1));
-    for (int axis = 0; axis < values.shape().rank() && !takes_first_sample; ++axis) {
+    const Shape& given = drawn.data.at(input.name()).shape();
+    for (int axis = 0; axis < given.rank(); ++axis) {
       if (const Dim size = input.shape().dim(axis); !size.is_fixed())
-        options.dims[std::string(size.name())] = values.shape()[axis];
+        options.dims[std::string(size.name())] = given[axis];
     }
   }
+  const int64_t batch = options.dims.at("batch");
+  if (batch > 0) options.dims.erase("batch");
+
   const Parameters parameters = must(Parameters::create(drawn.graph, on_cpu().device));
   drawn.graph = must(parse_graph(must(serialize_graph(drawn.graph, parameters)), options));
+  return std::max<int64_t>(batch, 1);
 }
 
 void check_exports(RandomGraph (*generate)(uint64_t seed)) {
@@ -33,10 +33,10 @@ void check_exports(RandomGraph (*generate)(uint64_t seed)) {
   for (int seed = 0; seed < (wanted != nullptr ? std::stoi(wanted) : 5); ++seed) {
     CAPTURE(seed);
     RandomGraph drawn = generate(seed);
-    fix_sizes(drawn);
+    const int64_t batch = fix_sizes(drawn);
     const double tolerance = drawn.dtype == DType::kF64 ? 1e-10 : (is_narrow(drawn.dtype) ? 2e-2 : 1e-4);
-    check_distances(must(CompiledNetwork(drawn.graph).run(drawn.data)), must(expected_outputs(drawn.graph, drawn.data)),
-                    tolerance);
+    check_distances(must(CompiledNetwork(drawn.graph, {.batch = batch}).run(drawn.data)),
+                    must(expected_outputs(drawn.graph, drawn.data)), tolerance);
   }
 }
 

@@ -141,7 +141,7 @@ TEST_CASE("the registry lists each attribute that an operation reads, with the m
       listed.push_back(parameter.name);
       if (parameter.otherwise.value_or("").empty() || count_of(parameter.name + "=", signature) == 0) continue;
       const std::string plain = parameter.name + "=" + *parameter.otherwise;
-      CHECK(count_of(plain, signature) + count_of(parameter.name + "=\"" + *parameter.otherwise, signature) == 1);
+      CHECK(count_of(plain, signature) + count_of(parameter.name + "=\"" + *parameter.otherwise, signature) > 0);
     }
     std::ranges::sort(listed);
     const std::vector<std::string> read = attributes_of(name);

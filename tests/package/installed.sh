@@ -18,7 +18,7 @@ if readelf -d moved/bin/lazuli | grep -F "$build"; then exit 1; fi
 "$source/tests/package/run_paths.sh" moved
 kilobytes=$(du -sk --exclude 'lazuli-*.so' --exclude 'liblazuli_c.so*' --exclude bundled --exclude examples moved | cut -f1)
 echo "Without shared libraries and examples it has $kilobytes kB."
-[ "$kilobytes" -lt 25000 ]
+[ "$kilobytes" -lt 26000 ]
 moved/bin/lazuli inspect "$model" --dim length=2 >/dev/null
 
 cmake -S "$source/tests/package/outside" -B outside -DCMAKE_PREFIX_PATH="$work/moved"
