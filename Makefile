@@ -153,7 +153,7 @@ lint: modules
 
 format:
 	@cmake/packages.sh lint
-	git ls-files -co --exclude-standard '*.cc' '*.h' | xargs clang-format-19 -i
+	git ls-files -co --exclude-standard '*.c' '*.cc' '*.h' | xargs clang-format-19 -i
 
 modules:
 	@cmake/packages.sh opencl && cmake/packages.sh mpi

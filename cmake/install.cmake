@@ -45,7 +45,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_SECTION science)
   # Not from dpkg-shlibdeps, which would make everyone install what only a module needs. The names are Debian 12's.
   set(CPACK_DEBIAN_PACKAGE_DEPENDS
-      "libc6 (>= 2.36), libstdc++6 (>= 12), libabsl-dev, libxxhash-dev, libminizip-dev, zlib1g-dev, liblzma-dev, libzstd-dev, libcsv-dev, pkgconf")
+      "libc6 (>= 2.36), libstdc++6 (>= 12), libabsl-dev, libxxhash-dev, zlib1g-dev, liblzma-dev, libzstd-dev, libcsv-dev, pkgconf")
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libonnx1)
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libclblast1, openmpi-bin")
   include(CPack)

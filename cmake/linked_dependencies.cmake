@@ -32,7 +32,7 @@ endif()
 # These have no CMake files on Debian.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(lazuli_xxhash REQUIRED IMPORTED_TARGET libxxhash>=0.8)
-pkg_check_modules(lazuli_compression REQUIRED IMPORTED_TARGET minizip zlib liblzma libzstd)
+pkg_check_modules(lazuli_compression REQUIRED IMPORTED_TARGET zlib liblzma libzstd)
 
 # libcsv has neither kind of file.
 find_path(LAZULI_CSV_INCLUDE_DIR csv.h REQUIRED CMAKE_FIND_ROOT_PATH_BOTH)

@@ -3,7 +3,7 @@
 # On Debian 12, installs the group's missing packages. Elsewhere it names them, and leaves the checking to CMake.
 set -eu
 
-library="g++ pkgconf libabsl-dev libhwy-dev nlohmann-json3-dev libcli11-dev libxxhash-dev libminizip-dev zlib1g-dev
+library="g++ pkgconf libabsl-dev libhwy-dev nlohmann-json3-dev libcli11-dev libxxhash-dev zlib1g-dev
          liblzma-dev libzstd-dev libtomlplusplus-dev libcsv-dev libonnx-dev libprotobuf-dev"
 case "$1" in
   build) packages="$library make cmake libpcre2-dev doctest-dev libzip-dev xz-utils" ;;
@@ -13,7 +13,7 @@ case "$1" in
   mpich) packages="libmpich-dev mpich" ;;  # Where both are installed, Open MPI stays the default.
   test) packages="libonnx-testdata python3 universal-ctags stockfish zstd" ;;
   python) packages="python3-dev python3-venv" ;;
-  targets) packages="clang-19 gcc-mingw-w64-x86-64 emscripten nodejs" ;;
+  targets) packages="clang-19 libclang-rt-19-dev gcc-mingw-w64-x86-64 emscripten nodejs" ;;
   clang) packages="clang-19 libclang-rt-19-dev llvm-19" ;;
   release) packages="git clang-19" ;;
   demo) packages="dataset-fashion-mnist" ;;
@@ -21,7 +21,7 @@ case "$1" in
   ci) packages="ccache" ;;
   bench) packages="python3-venv python3-dev time" ;;
   aarch64) packages="g++-aarch64-linux-gnu qemu-user libabsl-dev:arm64 libhwy-dev:arm64 libxxhash-dev:arm64
-                     libminizip-dev:arm64 libzip-dev:arm64 zlib1g-dev:arm64 liblzma-dev:arm64 libzstd-dev:arm64 libcsv-dev:arm64" ;;
+                     libzip-dev:arm64 zlib1g-dev:arm64 liblzma-dev:arm64 libzstd-dev:arm64 libcsv-dev:arm64" ;;
   *) echo "packages.sh: there is no group $1" >&2; exit 2 ;;
 esac
 

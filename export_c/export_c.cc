@@ -138,7 +138,8 @@ absl::StatusOr<ExportedFiles> export_graph(const Graph& graph, const Parameters&
     }
   }
 
-  // Results leave the scratch memory only once all checks have passed.
+  // Results leave the scratch memory only once all checks have passed. Lowering has given each a tensor of its own, so
+  // the next value of one state never lies in another state.
   LZ_ASSIGN_OR_RETURN(tensors, writer.write(operations, std::move(tensors)));
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Location& result = tensors[lowered.roots[i]];

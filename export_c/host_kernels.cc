@@ -130,6 +130,7 @@ absl::Status write_host_kernel(KernelFunction& function, const DeviceOperation& 
       {"$RESULTS", absl::StrCat(result.elements())},
       {"$DIRECTION", attribute_or(operation, "descending", false) ? "-1" : "1"},
       {"$IS_SORTED", attribute_or(operation, "sorted", true) ? "1" : "0"},
+      // A scatter's reduction is its attribute without a name.
       {"$COMBINE", attribute_or<std::string>(operation, "", "")}};
   for (size_t i = 0; i + 1 < shapes.size(); ++i)
     words.emplace_back(absl::StrCat("$IN", i), function.pointer(kernel.inputs[i]));

@@ -59,8 +59,8 @@ int $name_set_weights(const void* bytes, size_t size);
 
 constexpr const char* kDefineWeights = R"(
 int $name_set_weights(const void* bytes, size_t size) {
-  if (bytes == NULL || (uintptr_t)bytes % 8 != 0) return 1;
-  if (size != $NAME_WEIGHTS_BYTES || memcmp(bytes, "$FINGERPRINT", sizeof "$FINGERPRINT") != 0) return 3;
+  if (bytes == NULL || (uintptr_t)bytes % 8 != 0) return BAD_MEMORY;
+  if (size != $NAME_WEIGHTS_BYTES || memcmp(bytes, "$FINGERPRINT", sizeof "$FINGERPRINT") != 0) return OTHER_WEIGHTS;
   weights = bytes;
   return 0;
 }
@@ -76,10 +76,13 @@ constexpr const char* kDefineState = R"(
 void $name_reset(void* scratch) { memset(scratch != NULL ? scratch : &static_scratch, 0, $STATE_BYTES); }
 )";
 
-constexpr const char* kRun = R"(int $name_run_with_scratch(void* memory, $NUMBERED) {
+constexpr const char* kRun = R"(/* These are the first of the messages below. */
+enum { BAD_MEMORY = 1, NO_WEIGHTS, OTHER_WEIGHTS };
+
+int $name_run_with_scratch(void* memory, $NUMBERED) {
   unsigned char* const scratch = memory;
   $UNUSED
-  if (scratch == NULL || (uintptr_t)scratch % 8 != 0) return 1;
+  if (scratch == NULL || (uintptr_t)scratch % 8 != 0) return BAD_MEMORY;
 $REQUIRE_WEIGHTS
 $STATEMENTS  return 0;
 }
@@ -168,7 +171,7 @@ absl::StatusOr<ExportedFiles> write_files(const Interface& interface, const Plan
       {"$STATE_BYTES", absl::StrCat(interface.state_bytes)},
       {"$WEIGHTS_BYTES", absl::StrCat(plan.weights.size())},
       {"$FINGERPRINT", fingerprint},
-      {"$REQUIRE_WEIGHTS", embeds_weights ? "" : "  if (weights == NULL) return 2;\n"},
+      {"$REQUIRE_WEIGHTS", embeds_weights ? "" : "  if (weights == NULL) return NO_WEIGHTS;\n"},
       {"$STATEMENTS", plan.code.text()},
       {"$MESSAGES", list_messages(plan.errors())}};
   const auto filled = [&](const char* text) { return absl::StrReplaceAll(text, words); };

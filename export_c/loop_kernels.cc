@@ -125,7 +125,7 @@ class ReductionWriter {
     constexpr int64_t kFullVector = 16;
     const auto gain = [&](int axis) {
       const auto skips = [&](const View& view) { return view.strides[axis] != 0 && view.strides[axis] != 1; };
-      const double width = static_cast<double>(std::min(kernel_.extents[axis], kFullVector));
+      const auto width = static_cast<double>(std::min(kernel_.extents[axis], kFullVector));
       const double cost = 1 + 8 * static_cast<double>(std::ranges::count_if(kernel_.inputs, skips));
       return std::pair(width / cost, output_.strides[axis] == 1);
     };

@@ -26,7 +26,7 @@ absl::StatusOr<Array> transform_filter(const Kernel& kernel, const Array& filter
   const View& w = kernel.inputs[1];
   const int64_t inputs = kernel.extents[kInput];
   const int64_t matrix = inputs * round_up(kernel.extents[kOutput], kPanel);
-  LZ_ASSIGN_OR_RETURN(const Array packed, Array::zeros(DType::kF32, {kPositionsOfPatch, matrix}));
+  LZ_ASSIGN_OR_RETURN(Array packed, Array::zeros(DType::kF32, {kPositionsOfPatch, matrix}));
   const std::span<float> to = packed.values();
 
   for (int64_t input = 0; input < inputs; ++input) {

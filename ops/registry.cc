@@ -261,7 +261,7 @@ constexpr auto kOperations = std::to_array<Entry>({
     {"nll_loss", "log_p, labels, axis=-1", [](In in) { return nll_loss(in[0], in[1], in.integer("axis", -1)); }},
     {"non_max_suppression", "boxes, scores, count, max_overlap, min_score=-inf",
      [](In in) { return non_max_suppression(in[0], in[1], in.size("count"), in[2], in[3]); }},
-    {"nonzero", "x, count", [](In in) { return nonzero(in[0], in.size("count")); }},
+    {"nonzero", "x, count=", [](In in) { return in.has("count") ? nonzero(in[0], in.size("count")) : nonzero(in[0]); }},
     {"not_equal", "a, b", of_two<not_equal>},
     {"pad", "x, padding, mode=constant, value=0", read_pad},
     {"pairwise_mul", "x", of_one<pairwise_mul>},

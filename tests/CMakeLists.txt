@@ -1,5 +1,5 @@
 find_package(doctest REQUIRED)
-pkg_check_modules(lazuli_zip REQUIRED IMPORTED_TARGET libzip)  # It writes what minizip has to read.
+pkg_check_modules(lazuli_zip REQUIRED IMPORTED_TARGET libzip)  # It writes the npz files that we have to read.
 set(LAZULI_FASHION_MNIST /usr/share/datasets/fashion-mnist CACHE PATH "The folder of the Fashion-MNIST files")
 
 add_library(lazuli_testing STATIC support/every_operation.cc support/main.cc support/testing.cc support/workspace.cc)
@@ -21,7 +21,7 @@ target_link_libraries(lazuli_random_graphs PUBLIC lazuli_testing)
 
 # PoCL and the CUDA fake take a second or more to compile each program. `make test` has the tests on them that match
 # this. The others get the label "devices", and are left to `make test-devices`.
-set(quick_on_devices "/(conformance|ops/hard_cases_test|custom_operation|nccl_faults)$")
+set(quick_on_devices "(/conformance|fake/ops/hard_cases_test|/custom_operation|/nccl_faults)$")
 
 # A test whose kernels are cached in the build folder. It fails if doctest's filters leave no case, or if the output
 # does not match PRINTS.
@@ -76,8 +76,9 @@ function(lazuli_tests folder)
 endfunction()
 
 # Conformance on another device, and again each test file that takes a device from testing.h. The tests' names start
-# with `label`. Where compiling kernels takes most of the time, only conformance and the hard cases are
-# thorough: the rest skip our -O0, the optimisers of PoCL and NVRTC, and the second CUDA architecture. Files that match
+# with `label`. Where compiling kernels takes most of the time, only the hard cases are
+# thorough: the rest skip our -O0, the optimisers of PoCL and NVRTC, and the second CUDA architecture. Conformance keeps
+# PoCL's. Files that match
 # EXCEPT are left out.
 function(lazuli_tests_on label device)
   cmake_parse_arguments(PARSE_ARGV 2 arg "COMPILES" "PLUGIN;EXCEPT" "ENVIRONMENT")
@@ -89,7 +90,7 @@ function(lazuli_tests_on label device)
     set(flags --plugin ${arg_PLUGIN})
   endif()
   lazuli_test(${label}/conformance COMMAND lazuli_executor conformance --device ${device} ${flags}
-              ENVIRONMENT ${environment}
+              ENVIRONMENT ${environment} LAZULI_TEST_BRIEF_NVRTC=1
               PRINTS "^(skipped [^\n]*${skipped}[^\n]*\n)*${device}[^\n]* [1-9][0-9][0-9]+ passed, [0-9]+ skipped, 0 failed")
   file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
   if(arg_EXCEPT)
@@ -166,7 +167,9 @@ if(TARGET lazuli_cuda)
   lazuli_tests(cuda cuda_fake)
   target_compile_definitions(cuda_tests PRIVATE LAZULI_FAKE_FOLDER="${folder}")
   add_dependencies(cuda_tests cuda_on_fake)
-  lazuli_tests_on(on_cuda_fake cuda COMPILES ENVIRONMENT LAZULI_MODULE_PATH=${folder}:${PROJECT_BINARY_DIR})
+  set(on_fake LAZULI_MODULE_PATH=${folder}:${PROJECT_BINARY_DIR})
+  lazuli_tests_on(on_cuda_fake cuda COMPILES ENVIRONMENT ${on_fake})
+  lazuli_test(on_cuda_fake/conformance_optimized COMMAND lazuli_executor conformance --device cuda ENVIRONMENT ${on_fake})
 endif()
 
 if(TARGET lazuli_mpi_module)

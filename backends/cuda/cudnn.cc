@@ -33,6 +33,7 @@ struct CudnnCalls {
     return reinterpret_cast<Function>(symbol);
   }
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define LZ_CUDNN_CALL(member, function) decltype(&(function)) member = find<decltype(&(function))>(#function)
   LZ_CUDNN_CALL(error_text, cudnnGetErrorString);
   LZ_CUDNN_CALL(create, cudnnCreate);

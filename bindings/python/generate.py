@@ -58,7 +58,8 @@ def call(name: str, parameters: list[Any]) -> str:
         if argument == "graph":
             graph = ", graph"
         elif parameter.annotation:
-            attributes.append(f"{argument!r}: " + (f"_core.dtype_name({argument})" if parameter.annotation == "DTypeLike" else argument))
+            value = f"_core.dtype_name({argument})" if parameter.annotation == "DTypeLike" else argument
+            attributes.append(f"{argument!r}: {value}")
         elif parameter.default == "":
             inputs.append(f"*([] if {argument} is None else [{argument}])")
         else:
@@ -88,8 +89,9 @@ def main() -> None:
     (folder / "operations.py").write_text(operations_module(core, manual.read_text(encoding="utf-8")), encoding="utf-8")
     stubs = StubGen(core)
     stubs.put(core)
-    # As with NumPy's arrays, == on tensors gives no bool.
+    # As with NumPy's arrays, == on tensors gives no bool, and they have no hash.
     text = re.sub(r"(def __(eq|ne)__.*-> TensorRef: \.\.\.)", r"\1  # type: ignore[override]", stubs.get())
+    text = text.replace("__hash__: None = None", "__hash__: None  # type: ignore[assignment]")
     text = re.sub(r"os\.PathLike\b(?!\[)", "os.PathLike[str]", text)
     (folder / "_core.pyi").write_text(text + "\n__version__: str\n", encoding="utf-8")
 

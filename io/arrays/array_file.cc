@@ -18,7 +18,7 @@ absl::StatusOr<TensorReaders> find_tensors(const std::shared_ptr<const FileBytes
   if (looks_like_npz(bytes)) {
     LZ_ASSIGN_OR_RETURN(Npz opened, Npz::open(file));
     const auto npz = std::make_shared<Npz>(std::move(opened));
-    for (const auto& [name, index] : npz->entries()) readers[name] = std::bind_front(&Npz::read, npz, index, checksums);
+    for (const auto& [name, entry] : npz->entries()) readers[name] = std::bind_front(&Npz::read, npz, entry, checksums);
   } else if (looks_like_safetensors(bytes)) {
     LZ_ASSIGN_OR_RETURN(Safetensors parsed, parse_safetensors(bytes, checksums));
     for (auto& [name, tensor] : parsed.tensors) {

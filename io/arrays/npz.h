@@ -10,6 +10,7 @@
 
 #include "lazuli/base/file_bytes.h"
 #include "lazuli/io/arrays/stored_tensor.h"
+#include "lazuli/io/arrays/zip_directory.h"
 
 namespace lazuli {
 
@@ -22,19 +23,14 @@ class Npz {
  public:
   static absl::StatusOr<Npz> open(std::shared_ptr<const FileBytes> file);
 
-  /// The place of each array in the directory, by its name without ".npy".
-  const std::map<std::string, uint64_t>& entries() const { return entries_; }
+  /// By their names without ".npy".
+  const std::map<std::string, ZipEntry>& entries() const { return entries_; }
   /// An entry that is not compressed stays where it is in the file. Any other is unpacked into memory.
-  absl::StatusOr<StoredTensor> read(uint64_t place, Checksums checksums) const;
+  absl::StatusOr<StoredTensor> read(const ZipEntry& entry, Checksums checksums) const;
 
  private:
-  struct Archive;
-
-  /// Reads the entry that is open.
-  absl::StatusOr<StoredTensor> unpack(uint64_t declared_size, uint64_t checksum) const;
-
-  std::shared_ptr<Archive> archive_;
-  std::map<std::string, uint64_t> entries_;
+  std::shared_ptr<const FileBytes> file_;
+  std::map<std::string, ZipEntry> entries_;
 };
 
 }  // namespace lazuli

@@ -45,6 +45,7 @@ void* CompiledNetwork::symbol(const char* name) const {
 absl::StatusOr<Arrays> CompiledNetwork::run(const Arrays& sample, void* scratch) const {
   std::vector<void*> pointers;
   std::vector<Array> inputs;
+  pointers.reserve(inputs_.size() + outputs_.size());
   for (const auto& [name, type] : inputs_)
     pointers.push_back(inputs.emplace_back(must(sample.at(name).as(type.dtype))).bytes().data());
   Arrays outputs;

@@ -9,7 +9,8 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 flags="-std=c99 -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror -I."
-# Debian's Emscripten loads its WebAssembly with fetch() where node has that, which cannot read files.
+export NODE_PATH=/usr/share/nodejs  # Debian's Emscripten needs its modules, also with a node from elsewhere.
+# It loads its WebAssembly with fetch() where node has that, which cannot read files.
 wasm="-s SINGLE_FILE=1 -s WASM_ASYNC_COMPILATION=0"
 
 for graph in "$here"/*.json; do
@@ -17,7 +18,7 @@ for graph in "$here"/*.json; do
   sources="net.c $here/print_outputs.c -lm"
   # shellcheck disable=SC2086 # Each is a list of words.
   {
-    clang-19 $flags -O0 -U__GNUC__ $sources -o plain
+    clang-19 -w -I. -U__GNUC__ -fsanitize=address,undefined -fno-sanitize-recover=all $sources -o plain
     gcc $flags -O3 -march=native $sources -o gcc
     gcc $flags -O2 $sources -o gcc-baseline
     clang-19 $flags -O3 -march=native $sources -o clang

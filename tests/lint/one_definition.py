@@ -52,7 +52,8 @@ def definitions_in(paths: list[str]) -> Iterator[Definition]:
         command += ["-D", f"{macro}(...)=static void test()"]
     for line in subprocess.run([*command, *paths], capture_output=True, text=True, check=True).stdout.splitlines():
         tag = json.loads(line)
-        if has_internal_linkage(tag) or tag.get("scopeKind") == "function":
+        only_declares_struct = tag.get("typeref") == f"struct:{tag['name']}"  # As C does: typedef struct name name.
+        if has_internal_linkage(tag) or tag.get("scopeKind") == "function" or only_declares_struct:
             continue
         name = "::".join(filter(None, [tag.get("scope"), tag["name"]])) + tag.get("specialization", "")
         if tag["kind"] == "function":

@@ -12,7 +12,7 @@ model=$source/tests/docs/model.onnx
 
 cmake --install "$build" --prefix first >/dev/null
 mv first moved
-if grep -rE '#include <(nlohmann|hwy|google|onnx|cuda|CL|mpi|unzip|csv|zlib|lzma|zstd|toml|xxhash)' moved/include; then exit 1; fi
+if grep -rE '#include <(nlohmann|hwy|google|onnx|cuda|CL|mpi|csv|zlib|lzma|zstd|toml|xxhash)' moved/include; then exit 1; fi
 if grep -rlF -e "$build" -e "$source" --include '*.cmake' moved; then exit 1; fi
 if readelf -d moved/bin/lazuli | grep -F "$build"; then exit 1; fi
 "$source/tests/package/run_paths.sh" moved

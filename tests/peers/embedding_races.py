@@ -77,7 +77,8 @@ def main() -> None:
         for ours, other in (("C", "library"), ("C", "ONNX Runtime"), ("Python", "ONNX Runtime")):
             results = [(times[other] / times[ours], times[ours] * 1e6, times[other] * 1e6) for times in draws]
             ratio, own_time, other_time = statistics.median_low(results)
-            print(f"| `{name}` | {ours} | {other} | {ratio:.3g}× | {min(results)[0]:.3g}× | {own_time:.3g} µs, {other_time:.3g} µs |", flush=True)
+            cells = [f"`{name}`", ours, other, f"{ratio:.3g}×", f"{min(results)[0]:.3g}×", f"{own_time:.3g} µs, {other_time:.3g} µs"]
+            print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ class Kernel:
 
 
 def output_of(*command: object) -> str:
-    return subprocess.run([str(word) for word in command], check=True, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout
+    return subprocess.check_output([str(word) for word in command], text=True, stderr=subprocess.STDOUT)
 
 
 def compile_kernels(source: str, folder: Path) -> list[Kernel]:
@@ -60,7 +60,8 @@ def compile_kernels(source: str, folder: Path) -> list[Kernel]:
     ptx = (folder / "step.ptx").read_text(encoding="utf-8")
     bodies = {body.split("(")[0]: body for body in ptx.split(".entry ")[1:]}
     usage = re.findall(r"entry function '(\w+)'.*?(\d+) bytes spill stores.*?Used (\d+) registers", report, re.DOTALL)
-    return [Kernel(name, moved[name] / moved.total(), bodies[name], int(registers), int(spilled)) for name, spilled, registers in usage]
+    return [Kernel(name, moved[name] / moved.total(), bodies[name], int(registers), int(spilled))
+            for name, spilled, registers in usage]
 
 
 def main() -> None:
@@ -69,7 +70,8 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", default=TRAINED, help=", ".join(TRAINED))
     args = parser.parse_args()
 
-    print("| Workload | Launches | Bytes moved | Hot kernels | Their most registers | Kernels with shuffles |\n|---|---|---|---|---|---|")
+    print("| Workload | Launches | Bytes moved | Hot kernels | Their most registers | Kernels with shuffles |")
+    print("|---|---|---|---|---|---|")
     faults = []
     for name in args.workloads:
         graph, data = WORKLOADS[name][1](1)

@@ -44,6 +44,7 @@ def test_arguments_stand_in_the_order_of_cpp():
     assert_allclose(value_of(lambda x: lz.reshape(x, ["batch", -1, 1]) @ lz.reshape(x, [x.shape[0], 1, 3])), X[..., None] * X[:, None])
     assert_allclose(value_of(lambda x: lz.pad(x, [1, 0], mode="reflect")), np.pad(X, [(0, 0), (1, 0)], "reflect"))
     assert_array_equal(value_of(lambda x: lz.top_k(x, 2)[1]), [[2, 0], [1, 0]])
+    assert_array_equal(value_of(lambda x: lz.nonzero(x < 0)), [[0, 1], [1, 2]])
     assert value_of(lambda x: lz.cast(x, "i8")).dtype == np.int8
     assert value_of(lambda x: lz.cast(x, np.float16)).dtype == np.float16
 
@@ -72,6 +73,8 @@ def test_an_error_is_raised_at_once_and_leaves_the_graph_usable():
         x @ graph.parameter("w", [4, 2])
     with pytest.raises(ValueError):
         lz.conv2d("layer", graph.input("image", ["batch", 1, 2, 2]), 4, 5)
+    with pytest.raises(ValueError, match="divides by 0"):
+        lz.Dim("length") // 0
     with pytest.raises(ValueError, match="graph"):
         x + lz.Graph().input("x", ["batch", 3])
     for misuse in (lambda: x + "1", lambda: x * np.ones(3), lambda: bool(x > 0), lambda: lz.add(1, 2), lambda: graph.input("z", 3),

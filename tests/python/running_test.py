@@ -1,4 +1,5 @@
 import multiprocessing
+import subprocess
 import sys
 import threading
 import tracemalloc
@@ -25,6 +26,19 @@ class OnlyDlpack:
         return self.array.__dlpack_device__()
 
 
+class NegatedView(OnlyDlpack):
+    """PyTorch may negate a tensor by a flag, which DLPack does not pass on."""
+
+    def detach(self):
+        return self
+
+    def resolve_neg(self):
+        return NegatedView(-self.array)
+
+    def contiguous(self):
+        return OnlyDlpack(np.ascontiguousarray(self.array))
+
+
 def read_only(array):
     array.flags.writeable = False
     return array
@@ -36,7 +50,7 @@ VALUES = np.arange(3, dtype=np.float32)
 @pytest.mark.parametrize("x", [
     VALUES, [0, 1, 2], np.arange(3.0), np.arange(3, dtype=np.uint16), VALUES.astype(">f4"), VALUES.astype(np.float16),
     np.repeat(VALUES, 2)[::2], VALUES[::-1].copy()[::-1], read_only(VALUES.copy()), OnlyDlpack(VALUES),
-    OnlyDlpack(np.repeat(VALUES, 2)[::2]), np.frombuffer(b"?" + VALUES.tobytes(), np.float32, offset=1)])
+    NegatedView(-VALUES), OnlyDlpack(np.repeat(VALUES, 2)[::2]), np.frombuffer(b"?" + VALUES.tobytes(), np.float32, offset=1)])
 def test_any_array_is_an_input(line, x):
     y = lz.Program(line).run({"x": x})["y"]
     assert y.dtype == np.float32 and y.flags.writeable
@@ -82,7 +96,8 @@ def test_errors_are_ordinary_exceptions(line, tmp_path):
             (ValueError, '"x"', lambda: program.run({"x": [1e300]})), (TypeError, "complex", lambda: program.run({"x": [1j]})),
             (TypeError, "dict", lambda: program.run([1])), (KeyError, "nope", lambda: program.parameters.get("nope")),
             (FileNotFoundError, "nope", lambda: lz.load(tmp_path / "nope.json")), (ValueError, "tpu", lambda: lz.open_device("tpu")),
-            (OSError, "nope", lambda: program.save(tmp_path / "nope" / "a.safetensors")), (ValueError, ".", lambda: lz.parse_graph(b"\xff{"))]:
+            (OSError, "nope", lambda: program.save(tmp_path / "nope" / "a.safetensors")),
+            (ValueError, ".", lambda: lz.parse_graph(b"\xff{"))]:
         with pytest.raises(exception, match=words):
             misuse()
 
@@ -156,3 +171,31 @@ def test_a_forked_process_can_use_and_drop_its_parents_program(line):
     child.join(20)
     child.kill()
     assert child.exitcode == 3
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("zip64_limit", [100, 2**31 - 1])
+def test_npz_files_load_also_in_the_form_of_large_ones(save, zip64_limit, tmp_path, monkeypatch):
+    monkeypatch.setattr("zipfile.ZIP64_LIMIT", zip64_limit)
+    arrays = {"long": np.arange(1000.0), "é": np.arange(3), "empty": np.zeros((0, 2), np.uint8)}
+    save(tmp_path / "a.npz", **arrays)
+    found = lz.load_arrays(tmp_path / "a.npz")
+    assert found.keys() == arrays.keys()
+    for name, values in arrays.items():
+        assert_array_equal(found[name], values, strict=True)
+
+
+@pytest.mark.parametrize("work", ["lz.Program(graph).run(data)", "lz.fit(lz.Trainer(graph), data, steps=10**9, on_step=id)"])
+def test_python_may_exit_while_a_daemon_thread_works(work):
+    script = f"""
+import threading, time, numpy as np, lazuli as lz
+graph, data = lz.Graph(), {{"x": np.ones((1000, 50), np.float32)}}
+graph.add_output("y", lz.affine("layer", graph.input("x", ["batch", 50]), 50))
+graph.set_loss(graph.outputs[0] ** 2)
+def work():
+    while True:
+        {work}
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.2)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)

@@ -39,6 +39,13 @@ def test_validation_metrics_and_settings(line, points):
     assert (seen[0].step, seen[0].validation_loss, seen[0].metrics) == (1, pytest.approx(5 / 3), {"size": 3})
 
 
+def test_a_missing_folder_is_not_a_missing_tensor(line, points, tmp_path):
+    with pytest.raises(FileNotFoundError):
+        lz.fit(lz.Trainer(line), points, checkpoint=tmp_path / "nope" / "run.safetensors")
+    with pytest.raises(KeyError, match="nope"):
+        lz.fit(lz.Trainer(line), points, validation=points, metrics="nope")
+
+
 def test_the_bar_is_redrawn_only_on_a_terminal(line, points, monkeypatch):
     for is_terminal in (True, False):
         monkeypatch.setattr(sys, "stderr", out := io.StringIO())
@@ -82,6 +89,7 @@ def test_fit_reads_tables_and_chess_positions(line, tmp_path):
 def test_the_executor_trains_what_python_has_built(line, points, tmp_path):
     lz.Program(line).save(tmp_path / "line.safetensors")
     lz.save_arrays(tmp_path / "points.safetensors", points)
-    subprocess.run([os.environ.get("LAZULI_EXECUTOR", "lazuli"), "train", "line.safetensors", "--data", "points.safetensors", "--steps", "1",
+    executor = os.environ.get("LAZULI_EXECUTOR", "lazuli")
+    subprocess.run([executor, "train", "line.safetensors", "--data", "points.safetensors", "--steps", "1",
                     "--optimizer", "sgd", "--lr", "0.3", "--out", "trained.safetensors"], cwd=tmp_path, check=True)
     assert lz.load(tmp_path / "trained.safetensors").parameters.get("w") == pytest.approx(1.8)

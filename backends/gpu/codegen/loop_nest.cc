@@ -63,7 +63,7 @@ class ConvolutionLoops {
   /// An axis of one step is dropped, unless it has the batch.
   int add_axis(int64_t extent, const std::vector<int64_t>& strides) {
     const int axis = nest_.rank();
-    if (extent == 1 && !(axis == 0 && nest_.batched)) return kDropped;
+    if (extent == 1 && (axis != 0 || !nest_.batched)) return kDropped;
     nest_.extents.push_back(extent);
     for (size_t view = 0; view < strides.size(); ++view) nest_.views[view].strides[axis] = strides[view];
     return axis;

@@ -54,9 +54,9 @@ constexpr const char* kCopy = R"(EACH(turn, $TURNS) {
 /// Brings the slices of one factor to the group's memory.
 class SliceLoader {
  public:
-  SliceLoader(const KernelText& text, const Factor& factor, const std::string& name, int64_t lines, int64_t stride)
+  SliceLoader(const KernelText& text, const Factor& factor, std::string name, int64_t lines, int64_t stride)
       : factor_(factor),
-        name_(name),
+        name_(std::move(name)),
         stride_(stride),
         runs_along_depth_(stride_of_last(text, factor.depth_axes) == 1 && stride_of_last(text, factor.line_axes) != 1),
         text_(text.with_vectors(last_of(runs_along_depth_ ? factor.depth_axes : factor.line_axes), factor.view)),

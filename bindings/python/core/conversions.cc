@@ -16,11 +16,12 @@ PyObject* exception_for(const absl::Status& status, Names names) {
   const bool is_of_file = names == Names::kOfFiles;
   if (absl::IsNotFound(status)) return is_of_file ? PyExc_FileNotFoundError : PyExc_KeyError;
   if (absl::IsPermissionDenied(status)) return PyExc_PermissionError;
+  // These codes each stand for several causes, which the library's own phrases tell apart.
+  const auto says = [&](const char* phrase) { return absl::StrContains(status.message(), phrase); };
   if (absl::IsResourceExhausted(status))
-    return absl::StrContains(status.message(), "memory") ? PyExc_MemoryError : PyExc_OSError;
-  if (absl::IsOutOfRange(status))
-    return absl::StrContains(status.message(), "index") ? PyExc_IndexError : PyExc_ValueError;
-  if (absl::IsAborted(status)) return PyExc_FloatingPointError;
+    return is_of_file && !says("fit in memory") && !says("out of memory") ? PyExc_OSError : PyExc_MemoryError;
+  if (absl::IsOutOfRange(status)) return says(" is out of range; it must be") ? PyExc_IndexError : PyExc_ValueError;
+  if (absl::IsAborted(status)) return says("finite") || says("too large") ? PyExc_FloatingPointError : PyExc_ValueError;
   if (absl::IsUnimplemented(status)) return PyExc_NotImplementedError;
   if (absl::IsInvalidArgument(status) || absl::IsFailedPrecondition(status) || absl::IsDataLoss(status))
     return PyExc_ValueError;
@@ -73,12 +74,6 @@ void raise_type_error(const char* expected, nb::handle found) {
   throw nb::type_error(formatted("expected %s, not %s", expected, nb::inst_name(found).c_str()).c_str());
 }
 
-std::unique_lock<std::recursive_mutex> take_turn(std::recursive_mutex& mutex) {
-  std::unique_lock lock(mutex, std::try_to_lock);
-  if (!lock.owns_lock()) without_gil([&] { lock.lock(); });
-  return lock;
-}
-
 Exact to_number(nb::handle number) {
   if (const std::optional<int64_t> integer = try_integer(number)) return *integer;
   double value = 0;
@@ -86,9 +81,15 @@ Exact to_number(nb::handle number) {
   return value;
 }
 
+Dim defined(Dim size) {
+  if (size.size() == Dim::kUndefined)
+    check(invalid("a size overflows, divides by 0, or has an empty or overlong name"));
+  return size;
+}
+
 Dim to_dim(nb::handle size) {
   if (nb::isinstance<Dim>(size)) return nb::cast<Dim>(size);
-  if (nb::isinstance<nb::str>(size)) return Dim(nb::cast<std::string_view>(size));
+  if (nb::isinstance<nb::str>(size)) return defined(Dim(nb::cast<std::string_view>(size)));
   const std::optional<int64_t> integer = try_integer(size);
   if (!integer) raise_type_error("a size, which is an int, a name or a Dim", size);
   if (*integer <= Dim::kFirstCode) check(invalid("%d cannot be a size", *integer));
@@ -138,6 +139,11 @@ ShapeTuple from_shape(const Shape& shape) {
 }
 
 Array to_array(nb::handle object) {
+  // PyTorch may negate a tensor by a flag that DLPack lacks, and NumPy takes none that has a gradient or is of bf16.
+  if (nb::hasattr(object, "resolve_neg")) {
+    const nb::object plain = object.attr("detach")().attr("resolve_neg")().attr("contiguous")();
+    if (std::optional<Array> view = try_view(plain)) return *std::move(view);
+  }
   if (std::optional<Array> view = try_view(object)) return *std::move(view);
   const std::optional<Array> copy = try_view(nb::module_::import_("lazuli._arrays").attr("as_plain_array")(object));
   if (!copy) raise_type_error("an array of numbers", object);

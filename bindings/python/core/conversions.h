@@ -11,8 +11,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <mutex>
-
+#include "lazuli/bindings/python/core/gil.h"
 #include "lazuli/lazuli.h"
 
 namespace lazuli::python {
@@ -34,17 +33,6 @@ T check(absl::StatusOr<T> result, Names names = Names::kOfTensors) {
 }
 [[noreturn]] void raise_type_error(const char* expected, nb::handle found);
 
-// ---- Threads ----
-
-/// `work` must not touch Python's objects.
-auto without_gil(const auto& work) {
-  const nb::gil_scoped_release released;
-  return work();
-}
-
-/// Waits for the mutex without the GIL, which its holder may need in order to finish.
-std::unique_lock<std::recursive_mutex> take_turn(std::recursive_mutex& mutex);
-
 // ---- Values ----
 
 /// Any object, which the stubs show as of the type `Tag::kName`. A function below converts it, and can say what is
@@ -58,7 +46,7 @@ struct Typed {
   struct Name##Tag {                                            \
     static constexpr auto kName = nb::detail::const_name(text); \
   };                                                            \
-  using Name = Typed<Name##Tag>
+  using Name = Typed<Name##Tag> /* NOLINT(bugprone-macro-parentheses) */
 LZ_PYTHON_TYPE(SizeLike, "lazuli.types.Size");
 LZ_PYTHON_TYPE(ShapeLike, "collections.abc.Sequence[lazuli.types.Size]");
 LZ_PYTHON_TYPE(PerAxisLike, "lazuli.types.SizePerAxis");
@@ -75,6 +63,8 @@ LZ_PYTHON_TYPE(NumpyArrays, "dict[str, numpy.typing.NDArray[typing.Any]]");
 #undef LZ_PYTHON_TYPE
 
 Exact to_number(nb::handle number);
+/// Raises an error unless the size has a value.
+Dim defined(Dim size);
 /// An integer, a name or a Dim.
 Dim to_dim(nb::handle size);
 Shape to_shape(nb::handle sizes);

@@ -14,7 +14,8 @@ std::optional<TensorRef> if_valid(const TensorRef& tensor) {
 void bind_dim(nb::module_& module) {
   nb::class_<Dim> dim(module, "Dim",
                       "A free dimension, whose size each run takes from its inputs, or an expression of those.");
-  dim.def(nb::init<std::string_view>(), "name"_a)
+  dim.def(
+         "__init__", [](Dim* self, std::string_view name) { new (self) Dim(defined(Dim(name))); }, "name"_a)
       .def("__repr__", &Dim::to_string)
       .def("__hash__", &Dim::size)
       .def("__eq__", [](const Dim& self, nb::handle other) {
@@ -22,9 +23,9 @@ void bind_dim(nb::module_& module) {
       });
   const auto add_operator = [&](const std::string& name, Dim (*combine)(Dim, Dim)) {
     dim.def(("__" + name + "__").c_str(),
-            [=](const Dim& self, const SizeLike& other) { return combine(self, to_dim(other.object)); });
+            [=](const Dim& self, const SizeLike& other) { return defined(combine(self, to_dim(other.object))); });
     dim.def(("__r" + name + "__").c_str(),
-            [=](const Dim& self, const SizeLike& other) { return combine(to_dim(other.object), self); });
+            [=](const Dim& self, const SizeLike& other) { return defined(combine(to_dim(other.object), self)); });
   };
   add_operator("add", [](Dim a, Dim b) { return a + b; });
   add_operator("sub", [](Dim a, Dim b) { return a - b; });
@@ -58,11 +59,15 @@ void bind_tensor(nb::class_<TensorRef>& tensor) {
            [](const TensorRef& /*self*/) -> bool {
              throw nb::type_error("a TensorRef has no value while the graph is built; use lazuli.where or lazuli.cond");
            })
-      .def("__hash__", [](const TensorRef& self) { return GraphData::node_of(self); })
+      .def_prop_ro(
+          "node", [](const TensorRef& self) { return GraphData::node_of(self); },
+          "Its index in nodes_of(), which tells it from the graph's others.")
       .def("__neg__", [](const TensorRef& self) { return add_by_name("neg", {self}); })
       .def("__abs__", [](const TensorRef& self) { return add_by_name("abs", {self}); });
   // NumPy then leaves `scalar * tensor` to the tensor.
   tensor.attr("__array_ufunc__") = nb::none();
+  // As with an array, == compares the elements.
+  tensor.attr("__hash__") = nb::none();
 
   using Operators = std::initializer_list<std::pair<std::string, std::string_view>>;
   const auto add_operator = [&](const std::string& name, std::string_view operation, bool is_reflected) {
@@ -111,6 +116,7 @@ TensorRef add_parameter(Graph& graph, std::string_view name, const nb::object& s
 void bind_graph_class(nb::class_<Graph>& graph) {
   graph.def(nb::init<>())
       .def("clone", &Graph::clone, "A separate graph with the same contents.")
+      .def("__deepcopy__", [](const Graph& self, nb::handle /*memo*/) { return self.clone(); })
       .def(
           "input",
           [](Graph& self, std::string_view name, const ShapeLike& shape, const DTypeLike& dtype) {
@@ -195,6 +201,13 @@ void bind_graph(nb::module_& module) {
       .def_ro("tensor", &NodeInfo::tensor, nb::rv_policy::copy)
       .def_ro("kind", &NodeInfo::kind, "'input', 'parameter', or the name of its operation.")
       .def_ro("inputs", &NodeInfo::inputs, "Indices into the list of nodes.");
+  module.def(
+      "with_state",
+      [](const Graph& original, std::string_view inputs, std::string_view outputs) {
+        return check(with_state(original, inputs, outputs));
+      },
+      "graph"_a, "inputs"_a, "outputs"_a,
+      "A copy in which each output is kept as the next run's input. A * stands for the same text in both.");
   module.def("nodes_of", nodes_of, "graph"_a, "The nodes, in the order in which they were added.");
 }
 

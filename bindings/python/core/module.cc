@@ -9,8 +9,9 @@ NB_MODULE(_core, module) {  // NOLINT
     try {
       std::rethrow_exception(raised);
     } catch (const nanobind::cast_error&) {
-      PyErr_SetString(PyExc_TypeError,
-                      "a name is no string, or a callback has returned another type than its signature says");
+      PyErr_SetString(
+          PyExc_TypeError,
+          "expected a string as a name, or from a body or a branch what its help() says, with tensors in lists");
     }
   });
   module.attr("__version__") = LAZULI_VERSION;

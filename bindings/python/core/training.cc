@@ -10,7 +10,7 @@
 namespace lazuli::python {
 namespace {
 
-using OnStep = std::function<void(Progress)>;
+using OnStep = nb::typed<nb::callable, void(Progress)>;
 
 /// Passes the steps of fit() on to Python. Taking the GIL costs more than a small step, so unless the user has asked
 /// for each step, that happens only a few times a second.
@@ -22,11 +22,11 @@ class StepRelay {
   absl::Status after_step(const Progress& progress) {
     loss_sum_ += progress.loss;
     ++loss_count_;
-    if (on_step_) call([&] { (*on_step_)(progress); });
+    if (on_step_) call([&] { pass_on(*on_step_, progress); });
     if (show_ && (is_due(last_shown_) || progress.validation_loss || progress.step == progress.total_steps)) {
       Progress since_last = progress;
       since_last.loss = std::exchange(loss_sum_, 0) / std::exchange(loss_count_, 0);
-      call([&] { (*show_)(since_last); });
+      call([&] { pass_on(*show_, since_last); });
     }
     return raised_ ? absl::CancelledError() : absl::OkStatus();
   }
@@ -44,11 +44,19 @@ class StepRelay {
   /// An exception ends the run as a cancellation does, which saves it. Only a failure to save is worth more.
   void finish(const absl::Status& status) const {
     if (raised_ && (status.ok() || absl::IsCancelled(status))) std::rethrow_exception(raised_);
-    check(status, absl::IsNotFound(status) && !raised_ ? Names::kOfTensors : Names::kOfFiles);
+    check(status, Names::kOfFiles);
   }
 
  private:
   using Clock = std::chrono::steady_clock;
+
+  /// It owns no reference during the call, so a thread that Python ends there has none to give up.
+  static void pass_on(const OnStep& callback, const Progress& progress) {
+    const nb::handle argument = nb::cast(progress, nb::rv_policy::copy).release();
+    const nb::object result = nb::steal(PyObject_CallOneArg(callback.ptr(), argument.ptr()));
+    argument.dec_ref();
+    if (!result.is_valid()) throw nb::python_error();
+  }
 
   static bool is_due(Clock::time_point& last) {
     const Clock::time_point now = Clock::now();
@@ -58,13 +66,7 @@ class StepRelay {
   }
 
   void call(absl::FunctionRef<void()> python) {
-    if (raised_) return;
-    const nb::gil_scoped_acquire acquired;
-    try {
-      python();
-    } catch (...) {
-      raised_ = std::current_exception();
-    }
+    if (!raised_) raised_ = with_gil(python);
   }
 
   std::optional<OnStep> on_step_;
@@ -101,14 +103,20 @@ class SharedTrainer {
 
   double step(const ArraysLike& batch) {
     const Arrays inputs = to_arrays(batch.object, trainer_.program().inputs(), trainer_.graph().optional_inputs());
+    const auto turn = take_turn(mutex_);
+    // Binding gives up the last batch, which is Python's.
+    if (!is_busy_) check(trainer_.bind(inputs));
     return check(use_alone([&](Trainer& trainer) -> absl::StatusOr<double> {
-      LZ_RETURN_IF_ERROR(trainer.bind(inputs));
       LZ_RETURN_IF_ERROR(trainer.step());
       return trainer.loss();
     }));
   }
 
   void fit(const DataLike& data, const std::optional<DataLike>& validation, FitOptions options, StepRelay& relay) {
+    for (const std::string& metric : options.metrics) {
+      if (!trainer_.graph().find(metric).valid())
+        check(error(absl::StatusCode::kNotFound, "the graph has no tensor %s", quote(metric)));
+    }
     DataOpener opener;
     const DataOpener::Opened training = open(data.object, opener);
     if (training.shuffle_buffer > 0) options.shuffle_buffer = training.shuffle_buffer;

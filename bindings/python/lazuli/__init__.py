@@ -60,6 +60,7 @@ from ._core import (
     top_k,
     unique,
     while_loop,
+    with_state,
 )
 from .loading import load
 from .operations import *

@@ -33,7 +33,7 @@ def label(text: str) -> str:
 def make_boxes(graph: Graph) -> tuple[list[Box], int]:
     """The boxes of the first nodes, and the number of those that are left out. Plain numbers get none."""
     nodes = nodes_of(graph)
-    results = {hash(tensor) for tensor in [*graph.outputs, graph.loss] if tensor is not None}
+    results = {tensor.node for tensor in [*graph.outputs, graph.loss] if tensor is not None}
     # A model may list all its weights first, so a parameter counts only once something reads it.
     read = {source for node in nodes for source in node.inputs}
     boxes: dict[int, Box] = {}
@@ -41,7 +41,7 @@ def make_boxes(graph: Graph) -> tuple[list[Box], int]:
     def add(index: int) -> Box:
         if index not in boxes:
             node, tensor = nodes[index], nodes[index].tensor
-            role = node.kind if node.kind in ("input", "parameter") else "result" if hash(tensor) in results else "operation"
+            role = node.kind if node.kind in ("input", "parameter") else "result" if index in results else "operation"
             title = f"{tensor.name} = {node.kind}" if role == "result" and tensor.name else node.kind
             sources = [add(source) for source in node.inputs if nodes[source].kind != "constant"]
             boxes[index] = Box(label(title if node.kind != role else tensor.name), label(f"{tensor.dtype}{list(tensor.shape)}"),

@@ -36,7 +36,7 @@ def fit(trainer: Trainer, data: Data, *, batch: int = 128, epochs: int = 1, step
     options = _core.FitOptions()
     options.batch, options.epochs, options.steps, options.schedule = batch, epochs, steps, schedule
     options.shuffle, options.seed = shuffle, seed
-    options.validate_every, options.metrics = validate_every, metrics
+    options.validate_every, options.metrics = validate_every, [metrics] if isinstance(metrics, str) else metrics
     options.checkpoint_every, options.keep = checkpoint_every, keep
     options.resume, options.allow_changes, options.overwrite = resume, allow_changes, overwrite
     if checkpoint is not None:
@@ -45,4 +45,4 @@ def fit(trainer: Trainer, data: Data, *, batch: int = 128, epochs: int = 1, step
         options.best = Path(best)
 
     with ProgressBar(sys.stderr) as bar:
-        _core.fit(trainer, data, validation, options, on_step, bar.show if progress else None)
+        _core.fit(trainer, data, validation, options, on_step, bar.show if progress and sys.stderr else None)
