@@ -140,7 +140,8 @@ ShapeTuple from_shape(const Shape& shape) {
 
 Array to_array(nb::handle object) {
   // PyTorch may negate a tensor by a flag that DLPack lacks, and NumPy takes none that has a gradient or is of bf16.
-  if (nb::hasattr(object, "resolve_neg")) {
+  static PyObject* const resolve_neg = PyUnicode_InternFromString("resolve_neg");
+  if (nb::hasattr(object, nb::handle(resolve_neg))) {
     const nb::object plain = object.attr("detach")().attr("resolve_neg")().attr("contiguous")();
     if (std::optional<Array> view = try_view(plain)) return *std::move(view);
   }
@@ -152,31 +153,35 @@ Array to_array(nb::handle object) {
 
 Array to_array(nb::handle object, const std::string& name, DType wanted) {
   Array array = to_array(object);
-  return converts_implicitly(array.dtype(), wanted) ? array : check(within(quote(name), array.as(wanted)));
+  if (converts_implicitly(array.dtype(), wanted)) return array;
+  return check(within(quote(name), array.as(wanted)));
+}
+
+std::optional<Array> find_array(nb::handle mapping, nb::handle key, const NamedType& input, bool is_required) {
+  if (!PyDict_Check(mapping.ptr()) && !nb::hasattr(mapping, "keys"))
+    raise_type_error("a dict of arrays by name", mapping);
+  const int is_there = PySequence_Contains(mapping.ptr(), key.ptr());
+  if (is_there < 0) throw nb::python_error();
+  if (is_there != 0) return to_array(nb::object(mapping[key]), input.name, input.type.dtype);
+  if (is_required)
+    check(error(absl::StatusCode::kNotFound, "the data has no input %s, which is %s", quote(input.name),
+                input.type.to_string()));
+  return std::nullopt;
 }
 
 Arrays to_arrays(nb::handle mapping, std::span<const NamedType> required, std::span<const NamedType> optional) {
-  if (!PyDict_Check(mapping.ptr()) && !nb::hasattr(mapping, "keys"))
-    raise_type_error("a dict of arrays by name", mapping);
   Arrays arrays;
   for (const bool is_required : {true, false}) {
-    for (const auto& [name, type] : is_required ? required : optional) {
-      const nb::str key(name.data(), name.size());
-      const int is_there = PySequence_Contains(mapping.ptr(), key.ptr());
-      if (is_there < 0) throw nb::python_error();
-      if (is_there != 0) {
-        arrays.emplace(name, to_array(nb::object(mapping[key]), name, type.dtype));
-      } else if (is_required) {
-        check(
-            error(absl::StatusCode::kNotFound, "the data has no input %s, which is %s", quote(name), type.to_string()));
-      }
+    for (const NamedType& input : is_required ? required : optional) {
+      if (std::optional<Array> found = find_array(mapping, nb::cast(input.name), input, is_required))
+        arrays.emplace(input.name, *std::move(found));
     }
   }
   return arrays;
 }
 
-NumpyArray to_numpy(const Array& array) {
-  auto kept = std::make_unique<Array>(array.dtype() == DType::kBf16 ? check(array.as(DType::kF32)) : array);
+NumpyArray to_numpy(Array array) {
+  auto kept = std::make_unique<Array>(array.dtype() == DType::kBf16 ? check(array.as(DType::kF32)) : std::move(array));
   const Array& values = *kept;
   const nb::capsule owner(kept.release(), [](void* owned) noexcept { delete static_cast<Array*>(owned); });
   const Sizes& sizes = values.shape().sizes();

@@ -80,10 +80,12 @@ Array to_array(nb::handle object);
 /// The same for an input or a parameter of a type. What the library would not convert in each run is converted now, as
 /// NumPy's float64 usually is.
 Array to_array(nb::handle object, const std::string& name, DType wanted);
+/// The same for an entry of a mapping, whose `key` is the input's name.
+std::optional<Array> find_array(nb::handle mapping, nb::handle key, const NamedType& input, bool is_required);
 /// Those for `required`, and for those of `optional` that the mapping has.
 Arrays to_arrays(nb::handle mapping, std::span<const NamedType> required, std::span<const NamedType> optional = {});
 /// It shares the memory. NumPy has no bf16, so that becomes float32.
-NumpyArray to_numpy(const Array& array);
+NumpyArray to_numpy(Array array);
 NumpyArrays to_numpy(const Arrays& arrays);
 
 }  // namespace lazuli::python

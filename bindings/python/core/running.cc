@@ -28,23 +28,26 @@ class SharedProgram {
  public:
   SharedProgram(const Graph& graph, const PlaceLike& place, const std::optional<std::vector<std::string>>& outputs,
                 bool training)
-      : graph_(graph.clone()),
-        optional_inputs_(graph.optional_inputs()),
-        program_(compile(place, {outputs, true, training})) {}
+      : graph_(graph.clone()), program_(compile(place, {outputs, true, training})) {
+    for (const NamedType& input : program_.inputs()) inputs_.push_back({input, nb::cast(input.name), true});
+    for (const NamedType& input : graph_.optional_inputs()) inputs_.push_back({input, nb::cast(input.name), false});
+    for (const NamedType& output : program_.outputs()) output_keys_.push_back(nb::cast(output.name));
+  }
 
   const Graph& graph() const { return graph_; }
   const Program& program() const { return program_; }
 
   NumpyArrays run(const ArraysLike& data) {
-    const Arrays inputs = to_arrays(data.object, program_.inputs(), optional_inputs_);
-    std::vector<Array> results;
+    Values inputs;
+    for (const Input& input : inputs_)
+      inputs.push_back(find_array(data.object, input.key, input.named, input.is_required));
+    Values results;
     const auto turn = take_turn(mutex_);
     check(without_gil([&] { return compute(inputs, results); }));
 
     nb::dict named;
-    for (size_t i = 0; i < results.size(); ++i)
-      named[nb::cast(program_.outputs()[i].name)] = to_numpy(results[i]).object;
-    return {named};
+    for (size_t i = 0; i < results.size(); ++i) named[output_keys_[i]] = to_numpy(*std::move(results[i])).object;
+    return {std::move(named)};
   }
 
   void reset() {
@@ -53,18 +56,26 @@ class SharedProgram {
   }
 
  private:
+  // A small network takes less time than the call around it. So the keys are made once, and the lists are on the stack.
+  using Values = absl::InlinedVector<std::optional<Array>, 4>;
+  struct Input {
+    NamedType named;
+    nb::object key;
+    bool is_required;
+  };
+
   Program compile(const PlaceLike& place, const CompileOptions& options) const {
     const Parameters parameters = parameters_at(place, graph_, /*seed=*/0);
     return check(without_gil([&] { return Program::compile(graph_, parameters, options); }));
   }
 
   /// It binds spans, so that the program does not keep the caller's arrays alive. Each run binds all of them anew.
-  absl::Status compute(const Arrays& inputs, std::vector<Array>& results) {
+  absl::Status compute(const Values& inputs, Values& results) {
     CompiledProgram::of(program_).use_defaults();
-    for (const auto& input : inputs) {
-      const Array& values = input.second;
-      LZ_RETURN_IF_ERROR(visit_dtype(values.dtype(), [&]<typename T>(T) {
-        return program_.bind(input.first, values.values<T>(), values.shape());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!inputs[i]) continue;
+      LZ_RETURN_IF_ERROR(visit_dtype(inputs[i]->dtype(), [&]<typename T>(T) {
+        return program_.bind(inputs_[i].named.name, inputs[i]->values<T>(), inputs[i]->shape());
       }));
     }
     LZ_RETURN_IF_ERROR(program_.run());
@@ -75,8 +86,9 @@ class SharedProgram {
   }
 
   Graph graph_;
-  std::vector<NamedType> optional_inputs_;
   Program program_;
+  std::vector<Input> inputs_;
+  std::vector<nb::object> output_keys_;
   std::recursive_mutex mutex_;
 };
 
