@@ -75,6 +75,7 @@ TEST_CASE("pools over ragged channels, where the first of equal maxima or a NaN 
 TEST_CASE("transposes that are larger than the cache, of colour planes, and of filters") {
   const std::vector<std::pair<Shape, std::vector<int64_t>>> cases = {{{2, 3, 50, 61}, {0, 2, 3, 1}},
                                                                      {{70, 45, 3, 3}, {2, 3, 1, 0}},
+                                                                     {{131, 150, 3, 3}, {2, 3, 1, 0}},
                                                                      {{3, 3, 45, 70}, {3, 2, 0, 1}},
                                                                      {{1, 1, 131, 259}, {0, 1, 3, 2}}};
   for (const auto& [shape, axes] : cases) {

@@ -1,6 +1,6 @@
 // A copy that transposes: its input and its output have their adjacent elements along different axes. The domain is
-// halved until a box fits the first-level cache, so that each cache line is used up before it leaves, whatever the
-// other axes do.
+// halved until a plane of those two axes fits the first-level cache, and a box of all axes the second. So each cache
+// line is used up before it leaves, and a plane with few rows, such as a filter's, has rows long enough to prefetch.
 #include <algorithm>
 #include <cstdlib>
 
@@ -35,10 +35,12 @@ class TransposeRoutine final : public Routine {
  private:
   static constexpr int kInput = 0;
   static constexpr int kOutput = 1;
-  static constexpr int64_t kMaxBoxElements = 4096;
+  static constexpr int64_t kMaxPlaneElements = 5 << 10;
+  static constexpr int64_t kMaxBoxElements = 80 << 10;
 
   void copy(Call& box) const {
-    if (box.count_points(all_axes_) <= kMaxBoxElements) {
+    const int64_t plane_elements = box.extents[row_axis_] * box.extents[column_axis_];
+    if (plane_elements <= kMaxPlaneElements && box.count_points(all_axes_) <= kMaxBoxElements) {
       return strides_.for_each_point(box, outer_axes_, [&] {
         simd_.transpose(box.cursors[kOutput].floats(), strides_(kOutput, row_axis_),
                         {box.cursors[kInput].floats(), strides_(kInput, column_axis_)}, box.extents[row_axis_],
