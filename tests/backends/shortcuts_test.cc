@@ -58,6 +58,12 @@ TEST_CASE_FIXTURE(Formulas, "two operations share a loop, unless the first one's
   CHECK(count(StepKind::kCompute, {1 + x / y}) == 2);
 }
 
+TEST_CASE_FIXTURE(Formulas, "the logistic function and quantising each take one loop") {
+  CHECK(count(StepKind::kCompute, {sigmoid(x)}) == 1);
+  CHECK(count(StepKind::kCompute, {y * sigmoid(x)}) == 1);
+  CHECK(count(StepKind::kCompute, {quantize(x, 0.3, graph.constant(3, DType::kU8))}) == 1);
+}
+
 TEST_CASE_FIXTURE(Formulas, "a label costs no loop, unlike a target for each class") {
   const TensorRef labelled = softmax_cross_entropy(x, graph.input("label", {kBatch}, DType::kI32));
   const std::vector both = {labelled, gradient(labelled, x)};

@@ -51,7 +51,7 @@ TEST_CASE("products of bytes are exact, where 16 bits would overflow too") {
                        random_integers(DType::kU8, {9, 3}, 4, 0, 255), -7, 200);
   if (on_chosen_device()) return;
   for (const auto& [rows, depth, columns] :
-       std::vector<std::array<int64_t, 3>>{{1, 70, 131}, {13, 403, 72}, {31, 8, 8}}) {
+       std::vector<std::array<int64_t, 3>>{{1, 70, 131}, {13, 403, 72}, {31, 8, 8}, {9, 2101, 150}, {7, 1024, 300}}) {
     const Array a = random_integers(DType::kU8, {rows, depth}, 5, 0, 255);
     const Array b = random_integers(DType::kI8, {depth, columns}, 6, -64, 64);
     check_integer_matmul(a, b, 3, 0);
@@ -77,6 +77,35 @@ TEST_CASE("quantising rounds ties to even, and saturates") {
   const Arrays found = must(on_any().evaluate(graph, {{"x", floats({5}, {0.25, 0.75, 100, -kInf, kNan})}}));
   check_values(found.at("q"), {3, 5, 127, -128, -128}, 0);
   check_values(found.at("back"), {0, 1, 62, -65.5, -65.5}, 0);
+}
+
+TEST_CASE("long and ragged rows are quantised as single elements are") {
+  constexpr int64_t kColumns = 1307;
+  constexpr double kScale = 0.5;
+  constexpr double kZero = 3;
+  // Quarters from -163 to 163, of which every other is a tie.
+  std::vector<Exact> values;
+  for (int64_t i = 0; i < 2 * kColumns; ++i) values.push_back(static_cast<double>(i % kColumns - 653) / 4);
+  const Array x = array_of(DType::kF32, {2, kColumns}, values);
+  for (const int64_t first : {int64_t{40}, 2 * kColumns - 4}) {
+    int64_t place = first;
+    for (const double special : std::array<double, 4>{kNan, kInf, -kInf, 3e9}) x.set(place++, special);
+  }
+
+  for (const auto& [dtype, lowest, highest] : {std::tuple{DType::kI8, -128.0, 127.0}, {DType::kU8, 0.0, 255.0}}) {
+    std::vector<double> expected;
+    for (const double value : values_of(x))
+      expected.push_back(std::isnan(value) ? lowest
+                                           : std::clamp(std::nearbyint(value / kScale) + kZero, lowest, highest));
+
+    Graph graph;
+    graph.add_output("q", quantize(graph.input("x", {kBatch, kColumns}), graph.parameter("scale", floats({}, {kScale})),
+                                   graph.constant(kZero, dtype)));
+    for (const Device& device : devices_to_check()) {
+      INFO(device.description());
+      check_values(must(Setup{device}.evaluate(graph, {{"x", x}})).at("q"), expected, 0);
+    }
+  }
 }
 
 TEST_CASE("a matrix in blocks is multiplied as it is stored, by any number of rows") {

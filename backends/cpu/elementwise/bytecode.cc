@@ -10,6 +10,7 @@
 #include <optional>
 #include <utility>
 
+#include "lazuli/backends/cpu/elementwise/idioms.h"
 #include "lazuli/backends/cpu/elementwise/registers.h"
 
 namespace lazuli::cpu {
@@ -25,7 +26,8 @@ class Translator {
         simd_(simd),
         strides_(kernel),
         axes_(axes),
-        matmul_value_(matmul_value) {
+        matmul_value_(matmul_value),
+        idioms_(kernel, matmul_value) {
     for (const Instruction& definition : formula_) values_.push_back(analyse(definition));
     for (const int result : kernel.results) ++values_[result].uses;
   }
@@ -144,22 +146,6 @@ class Translator {
     return is_result_of_loop && is_private ? std::optional(match) : std::nullopt;
   }
 
-  /// If `value` is `opcode` of the constant 1 and of something that nothing else uses, returns the latter.
-  int operand_beside_one(int value, Opcode opcode) const {
-    if (value == kNoValue || value == matmul_value_ || formula_[value].opcode != opcode) return kNoValue;
-    const auto [one, other, unused] = formula_[value].slots;
-    const bool is_one = formula_[one].opcode == Opcode::kConstant && formula_[one].constant == 1;
-    return is_one && values_[other].uses == 1 ? other : kNoValue;
-  }
-
-  /// Matches 1 / (1 + exp(-x)) for an x that varies along the row. Returns x, or kNoValue.
-  int match_logistic(int value) const {
-    const int power = operand_beside_one(operand_beside_one(value, Opcode::kDiv), Opcode::kAdd);
-    if (power == kNoValue || formula_[power].opcode != Opcode::kExp || !varies_along_row(power)) return kNoValue;
-    const Instruction& exponent = formula_[formula_[power].slots[0]];
-    return exponent.opcode == Opcode::kNeg ? exponent.slots[0] : kNoValue;
-  }
-
   /// Whether one loop should both compute the value `inner` and apply `outer` to it.
   bool can_fuse(Opcode outer, int inner, Varies varies) const {
     const Opcode inner_opcode = formula_[inner].opcode;
@@ -247,13 +233,10 @@ class Translator {
     }
     if (const std::optional<FixupMatch> match = match_fixup(definition)) return emit_with_fixup(*match);
 
-    if (const int x = match_logistic(value); x != kNoValue) return emit_idiom(Idiom::kLogistic, x, kNoValue);
-    for (int side = 0; side < 2 && opcode == Opcode::kMul; ++side) {
-      const int gate = definition.slots[side];
-      const int gated = definition.slots[1 - side];
-      const int x = match_logistic(gate);
-      if (x != kNoValue && values_[gate].uses == 1 && varies_along_row(gated))
-        return emit_idiom(Idiom::kGatedLogistic, x, gated);
+    if (const std::optional<IdiomMatch> idiom = idioms_.match(value); idiom && varies_along_row(idiom->sources[0])) {
+      std::vector<int> sources;
+      for (const int source : idiom->sources) sources.push_back(instruction_for(source));
+      return emit_compute(idiom->loop, varies, sources);
     }
 
     if (is_narrow(definition.dtype)) {  // It is a cast, which rounds.
@@ -272,15 +255,6 @@ class Translator {
     std::vector<int> later_sources;
     for (const int operand : std::span(operands).subspan(1)) later_sources.push_back(instruction_for(operand));
     return emit_loop(opcode, varies, operands[0], later_sources);
-  }
-
-  /// Its sources are values that vary along the row.
-  int emit_idiom(Idiom idiom, int first, int second) {
-    VectorInstruction instruction = with_source(Kind::kCompute, Varies::kByElement, instruction_for(first));
-    if (second != kNoValue) instruction.sources[1] = instruction_for(second);
-    instruction.operation = {.opcode = Opcode::kExp, .idiom = idiom};
-    instruction.loop = simd_.elementwise(instruction.operation);
-    return emit(instruction);
   }
 
   int emit_with_fixup(const FixupMatch& match) {
@@ -304,13 +278,17 @@ class Translator {
       return emit_loop(opcode, varies, inner.slots[0], sources);
     }
 
-    VectorInstruction instruction = {.kind = Kind::kCompute, .varies = varies, .operation = {opcode, inner.dtype}};
     if (can_fuse(opcode, first, varies)) {
-      instruction.operation = {opcode, type_of_operands(first), inner.opcode};
       sources.insert(sources.begin(), {instruction_for(inner.slots[0]), instruction_for(inner.slots[1])});
-    } else {
-      sources.insert(sources.begin(), instruction_for(first));
+      return emit_compute({opcode, type_of_operands(first), inner.opcode}, varies, sources);
     }
+    sources.insert(sources.begin(), instruction_for(first));
+    return emit_compute({opcode, inner.dtype}, varies, sources);
+  }
+
+  /// Its sources are instructions.
+  int emit_compute(const LoopKind& operation, Varies varies, std::span<const int> sources) {
+    VectorInstruction instruction = {.kind = Kind::kCompute, .varies = varies, .operation = operation};
 
     // The loop itself repeats a source that varies less than the result, unless it cannot tell the rows apart.
     for (size_t i = 0; i < sources.size(); ++i) {
@@ -371,6 +349,7 @@ class Translator {
   Strides strides_;
   ChunkAxes axes_;
   int matmul_value_;
+  IdiomMatcher idioms_;
   std::vector<ValueInfo> values_;
   /// The broadcasts of the current pass, by their source.
   std::map<int, int> broadcasts_;

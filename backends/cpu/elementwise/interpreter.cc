@@ -74,6 +74,14 @@ int64_t VectorInterpreter::scratch_bytes() const {
   return registers_offset_ + code_.register_floats * int64_t{sizeof(float)};
 }
 
+bool VectorInterpreter::is_one_loop() const {
+  const auto fills_register = [](const VectorInstruction& instruction) {
+    return instruction.varies == Varies::kByElement && instruction.kind != Kind::kLoad &&
+           instruction.kind != Kind::kStore;
+  };
+  return std::ranges::count_if(code_.instructions, fills_register) == 1;
+}
+
 void VectorInterpreter::run_area(const Call& call, const Rectangle& area) const {
   if (area.elements() == 0) return;
   begin_plane(call);

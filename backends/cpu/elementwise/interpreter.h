@@ -36,6 +36,8 @@ class VectorInterpreter {
   /// It uses this much at the start of Call::scratch.
   int64_t scratch_bytes() const;
   double cycles_per_point() const { return cycles_per_point_; }
+  /// Whether a single loop computes the whole formula, so that no chunk passes through a register.
+  bool is_one_loop() const;
 
   /// The most columns of a chunk, and its most rows in a plane that is `columns` wide.
   int64_t chunk_columns() const { return chunk_columns_; }

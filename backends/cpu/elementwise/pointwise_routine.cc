@@ -1,5 +1,6 @@
-// Map and row kernels. The vector interpreter takes a plane of two axes, and this routine loops over the others. An
-// accumulator loop takes the plane instead if it can, except for the columns that do not fill a vector.
+// Map and row kernels. The vector interpreter takes a plane of two axes, and this routine loops over the others. Where
+// that would take several passes, an accumulator loop takes the plane if it can, except for the columns that do not
+// fill a vector.
 #include "lazuli/backends/cpu/elementwise/accumulator_loop.h"
 #include "lazuli/backends/cpu/elementwise/interpreter.h"
 #include "lazuli/backends/cpu/elementwise/routines.h"
@@ -15,8 +16,10 @@ class PointwiseRoutine final : public Routine {
         outer_axes_(other_axes(kernel, {row_axis_, column_axis_})),
         strides_(kernel),
         interpreter_(kernel, simd, row_axis_, column_axis_),
-        loop_(AccumulatorLoop::create(kernel, simd, row_axis_, column_axis_)),
-        lanes_(simd.lanes) {}
+        lanes_(simd.lanes) {
+    const bool is_one_pass = interpreter_.is_one_loop() && kernel.outputs.size() == 1 && !kernel.outputs[0].accumulate;
+    if (!is_one_pass) loop_ = AccumulatorLoop::create(kernel, simd, row_axis_, column_axis_);
+  }
 
   int64_t scratch_bytes() const override {
     return std::max(interpreter_.scratch_bytes(), loop_ ? loop_->scratch_bytes() : 0);

@@ -39,7 +39,7 @@ constexpr int64_t kDeepBlockColumns = 128;
 constexpr int64_t kMaxBlockColumns = 256;
 constexpr int64_t kWideBlockColumns = 2048;
 static_assert(kRowUnit * kWideBlockColumns <= kBlockRows * kMaxBlockColumns);
-/// The size of a block of the right matrix.
+/// The size of a block of the right matrix, in lanes.
 constexpr int64_t kBlockElements = kDeepBlockColumns * kBlockDepth;
 constexpr int64_t kZeroSkippingElements = kZeroSkippingRows * kZeroSkippingColumns;
 static_assert(2 * kZeroSkippingElements <= kBlockRows * kMaxBlockColumns);
@@ -48,7 +48,7 @@ constexpr int64_t kEpilogueElements = 3072;
 
 /// The offsets of a block of depth whose steps are adjacent in the left matrix, as most are.
 constexpr auto kAdjacentOffsets = [] {
-  std::array<int64_t, kBlockDepth> offsets{};
+  std::array<int64_t, kBlockDepth * kMaxDepthUnit> offsets{};
   std::iota(offsets.begin(), offsets.end(), 0);
   return offsets;
 }();
@@ -77,7 +77,7 @@ class MatmulRoutine final : public Routine {
 
   int64_t scratch_bytes() const override {
     return epilogue_bytes() + (right_elements() + kBlockRows * kMaxBlockColumns) * sizeof(T) +
-           (kBlockDepth + kBlockRows) * sizeof(int64_t);
+           (kBlockDepth * gemm_.depth_unit + kBlockRows) * sizeof(int64_t);
   }
   double cycles_per_point() const override { return 0.6 / static_cast<double>(gemm_.lanes * gemm_.depth_unit); }
 
@@ -187,8 +187,9 @@ class MatmulRoutine final : public Routine {
     const int64_t columns = call.extents[roles_.columns];
     const int64_t depth = call.count_points(roles_.depth);
     int64_t max_rows = kBlockRows;
-    int64_t max_columns = depth * kMaxBlockColumns <= kBlockElements ? kMaxBlockColumns : kDeepBlockColumns;
-    int64_t max_depth = kBlockDepth;
+    const bool is_shallow = depth * kMaxBlockColumns <= kBlockElements * gemm_.depth_unit;
+    int64_t max_columns = is_shallow ? kMaxBlockColumns : kDeepBlockColumns;
+    int64_t max_depth = kBlockDepth * gemm_.depth_unit;
     if (is_bound_by_memory(call, rows, depth)) {
       max_rows = kRowUnit;
       max_columns = kWideBlockColumns;

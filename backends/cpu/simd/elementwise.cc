@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "lazuli/backends/cpu/simd/primitives.h"
@@ -86,6 +87,15 @@ HWY_INLINE Vector to_ints(Vector x) {
   return hn::IfThenElse(hn::Gt(x, highest_that_fits), saturated, truncated);
 }
 
+/// The i32 of x, clamped to the range of a narrow type of integers. NaN gives the lowest.
+template <DType kDType>
+HWY_INLINE Vector saturate(Vector x) {
+  constexpr auto kLowest = static_cast<float>(std::numeric_limits<StoredAs<kDType>>::lowest());
+  constexpr auto kHighest = static_cast<float>(std::numeric_limits<StoredAs<kDType>>::max());
+  const Vector clamped = hn::IfThenElse(hn::Gt(x, splat(kLowest)), hn::Min(x, splat(kHighest)), splat(kLowest));
+  return hn::BitCast(kFloats, hn::ConvertTo(kInts, clamped));
+}
+
 /// Applies an opcode to lanes that hold f32. Here and in compute_on_ints the return type is deduced, so that a loop for
 /// an opcode without a line does not compile.
 template <Opcode kOpcode>
@@ -129,7 +139,9 @@ class Row {
 
   /// The vector of results that starts at column `i`.
   HWY_INLINE Vector result_at(int64_t i) const {
-    if constexpr (kKind.idiom != Idiom::kNone) {
+    if constexpr (kKind.idiom == Idiom::kQuantize) {
+      return saturate<kKind.dtype>(hn::Add(round_to_even(hn::Div(at<0>(i), at<1>(i))), at<2>(i)));
+    } else if constexpr (kKind.idiom != Idiom::kNone) {
       const Vector gate = logistic(at<0>(i));
       return kKind.idiom == Idiom::kLogistic ? gate : hn::Mul(at<1>(i), gate);
     } else if constexpr (kKind.opcode == Opcode::kWhere && kKind.is_pair()) {
@@ -139,6 +151,8 @@ class Row {
       } else {
         return choose(compare<kKind.inner>(at<0>(i), at<1>(i)), at<2>(i), at<3>(i));
       }
+    } else if constexpr (kKind.is_pair() && is_integer(kKind.dtype)) {
+      return compute_on_ints<kKind.opcode>(compute_on_ints<kKind.inner>(at<0>(i), at<1>(i)), at<2>(i));
     } else if constexpr (kKind.is_pair()) {
       return compute<kKind.opcode>(compute<kKind.inner>(at<0>(i), at<1>(i), splat(0)), at<2>(i), splat(0));
     } else if constexpr (is_narrow(kKind.dtype)) {
@@ -226,11 +240,14 @@ constexpr auto kFusedLoops = [] {
   return std::to_array<LoopKind>({
       {kMul, kF32, kAdd},          // (a + b) * c
       {kMul, kF32, kSub},          // (a - b) * c
+      {kSub, kF32, kSub},          // a - b - c
       {kExp, kF32, kSub},          // exp(a - b)
       {kAdd, kF32, kMul},          // a * b + c
       {kSub, kF32, kMul},          // a * b - c
       {kMul, kF32, kMul},          // a * b * c
       {kErf, kF32, kMul},          // erf(a * b)
+      {kErf, kF32, kDiv},          // erf(a / b)
+      {kCast, kI32, kSub},         // float(a - b)
       {kMin, kF32, kMax},          // min(max(a, b), c)
       {kWhere, kF32, kLess},       // where(a < b, c, d)
       {kWhere, kF32, kLessEqual},  // where(a <= b, c, d)
@@ -238,6 +255,8 @@ constexpr auto kFusedLoops = [] {
       {kWhere, kI32, kEqual},
       {.opcode = kExp, .idiom = Idiom::kLogistic},
       {.opcode = kExp, .idiom = Idiom::kGatedLogistic},
+      {.opcode = kDiv, .dtype = kI8, .idiom = Idiom::kQuantize},
+      {.opcode = kDiv, .dtype = kU8, .idiom = Idiom::kQuantize},
   });
   // clang-format on
 }();

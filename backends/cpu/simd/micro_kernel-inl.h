@@ -60,6 +60,8 @@ struct LeftRows {
   int64_t first;
   std::array<const T*, kRows> starts;
   const int64_t* depths;
+  /// How much of GemmBlock::upcoming they prefetch.
+  int64_t upcoming_bytes_per_step;
 };
 
 /// Tiles of at least this many rows spend long enough on each step of depth to prefetch a line beside it.
@@ -136,11 +138,9 @@ HWY_INLINE void multiply_tile(const GemmBlock<T>& block, const LeftRows<kRows, t
   };
 
   if (kRows >= kPrefetchingRows && kVectors == kPanelVectors && block.upcoming != nullptr) {
-    // The tile's rows take their share of the same panel of the next block, a little in each step.
     const std::byte* next =
         block.upcoming + first_of_panel * int64_t{sizeof(*b)} + left.first * block.upcoming_bytes_per_row;
-    const int64_t step =
-        std::min(kCacheLineBytes, block.upcoming_bytes_per_row * kRows * kUnit / (block.depth + 1) + 1);
+    const int64_t step = left.upcoming_bytes_per_step;
 #pragma GCC unroll 4
     for (int64_t k = 0; k < block.depth; k += kUnit, next += step) {
       __builtin_prefetch(next, /*rw=*/0, /*locality=*/2);
@@ -230,6 +230,14 @@ HWY_INLINE void copy_left(const GemmBlock<T>& block, const LeftRows<kRows, Left>
   }
 }
 
+/// The offsets into such a copy.
+template <int64_t kDepth, int kRows>
+constexpr std::array<int64_t, kDepth> kCopiedDepths = [] {
+  std::array<int64_t, kDepth> depths{};
+  for (int64_t k = 0; k < kDepth; ++k) depths[k] = k * kRows;
+  return depths;
+}();
+
 /// Takes kRows rows at a time while there are as many, and hands the rest to the next smaller size.
 template <typename Types, int kRows, typename T>
 void multiply_rows(const GemmBlock<T>& block, int64_t first, bool is_in_place) {
@@ -237,23 +245,24 @@ void multiply_rows(const GemmBlock<T>& block, int64_t first, bool is_in_place) {
   // Fewer rows take more vectors. It needs eight independent sums to hide the latency of a multiply-add.
   constexpr int kVectors = kRows == 8 ? 1 : std::max(kPanelVectors, 8 / kRows);
 
-  // The offsets into a copy of the rows are always these.
   constexpr int kCopiedRows = Types::kDepthUnit == 1 ? kRows : kCopiedGroups;
-  static constexpr std::array<int64_t, kBlockDepth> kCopiedDepths = [] {
-    std::array<int64_t, kBlockDepth> depths{};
-    for (int64_t k = 0; k < kBlockDepth; ++k) depths[k] = k * kCopiedRows;
-    return depths;
-  }();
-  std::array<Left, kBlockDepth * kCopiedRows> copy;
+  constexpr int64_t kMaxDepth = kBlockDepth * Types::kDepthUnit;
+  std::array<Left, kMaxDepth * kCopiedRows> copy;
+
+  // Each tile's rows take their share of the same panel of the next block, a little in each step.
+  const int64_t upcoming_bytes_per_step =
+      block.upcoming == nullptr
+          ? 0
+          : std::min(kCacheLineBytes, block.upcoming_bytes_per_row * kRows * Types::kDepthUnit / (block.depth + 1) + 1);
 
   for (; first + kRows <= block.rows; first += kRows) {
-    LeftRows<kRows, Left> left = {first, {}, block.a_depths};
+    LeftRows<kRows, Left> left = {first, {}, block.a_depths, upcoming_bytes_per_step};
     for (int row = 0; row < kRows; ++row)
       left.starts[row] = static_cast<const Left*>(block.a) + block.a_rows[first + row];
     if (!is_in_place) {
       copy_left<Types>(block, left, copy.data());
       for (int row = 0; row < kRows; ++row) left.starts[row] = &copy[row * Types::kDepthUnit];
-      left.depths = kCopiedDepths.data();
+      left.depths = kCopiedDepths<kMaxDepth, kCopiedRows>.data();
     }
     if constexpr (kRows == 1 && std::same_as<typename Types::Right, float>) {
       multiply_single_row<Types, kMaxVectorsOfRow>(block, left, 0);

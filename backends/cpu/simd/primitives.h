@@ -26,11 +26,12 @@ struct Source {
 
 inline constexpr int kMaxLoopSources = 4;
 
-/// A longer formula with a loop of its own, in which the division and the cheap steps hide behind the exponential.
+/// A longer formula with a loop of its own, in which the cheap steps hide behind an exponential or a division.
 enum class Idiom : uint8_t {
   kNone,
   kLogistic,       ///< 1 / (1 + exp(-s0))
   kGatedLogistic,  ///< s1 times that, as in SiLU.
+  kQuantize,       ///< round(s0 / s1) + s2 as an integer, saturated to the loop's narrow type. NaN gives the lowest.
 };
 
 /// What an elementwise loop computes: one operation, or a fused pair. For example {kAdd, kF32, kMul} is s0 * s1 + s2,
@@ -44,13 +45,14 @@ struct LoopKind {
   /// Has a bit for each source that is one value for a whole row. It may not include all sources of the first
   /// operation.
   unsigned repeated = 0;
-  /// With one, the opcode is kExp.
+  /// With one, the opcode is that of its slowest step.
   Idiom idiom = Idiom::kNone;
 
   constexpr bool is_pair() const { return inner != Opcode::kLoad; }
   constexpr bool repeats(int source) const { return (repeated >> source & 1) != 0; }
   constexpr int count_sources() const {
     if (idiom == Idiom::kGatedLogistic) return 2;
+    if (idiom == Idiom::kQuantize) return 3;
     return arity_of(opcode) + (is_pair() ? arity_of(inner) - 1 : 0);
   }
 };
@@ -131,8 +133,9 @@ struct AccumulatorStep {
 
 // ---- GEMM ----
 
-/// The most terms that a GemmBlock sums.
+/// The most terms that a GemmBlock sums, or the most groups of them if GemmPrimitives::depth_unit is above 1.
 inline constexpr int64_t kBlockDepth = 256;
+inline constexpr int64_t kMaxDepthUnit = 4;
 
 /// The arguments of the micro-kernel: c[rows, columns] = a[rows, depth] · b[depth, columns] + addend. The columns are a
 /// whole number of vectors. The sums are of type T, and `a` and `b` of the types that their GemmPrimitives take.

@@ -271,8 +271,10 @@ HWY_INLINE Vector error_function(Vector x) {
   return hn::CopySignToAbs(hn::IfThenElse(hn::Or(hn::Gt(size, splat(3.8F)), hn::Gt(y, splat(1))), splat(1), y), x);
 }
 
-/// Adding 2^23 rounds away the fraction, ties to even. From there on, every float is an integer already.
 HWY_INLINE Vector round_to_even(Vector x) {
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4) return hn::Round(x);
+
+  // Adding 2^23 rounds away the fraction, ties to even. From there on, every float is an integer already.
   const Vector size = hn::Abs(x);
   const Vector big = splat(0x1p23F);
   return hn::IfThenElse(hn::Lt(size, big), hn::CopySignToAbs(hn::Sub(hn::Add(size, big), big), x), x);
