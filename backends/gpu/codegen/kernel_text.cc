@@ -48,10 +48,18 @@ bool KernelText::moves_vectors(int view) const {
   return true;
 }
 
+/// The elements of a vector have to be all within their bounds, or all beyond.
+bool KernelText::has_whole_vectors(int axis) const {
+  return axis >= 0 && nest_.extents[axis] % kVectorWidth == 0 && !nest_.has_bound_along(axis);
+}
+
+KernelText KernelText::with_index_vectors(int axis) const {
+  return with_width(axis, has_whole_vectors(axis) && can_move_vectors(0, axis) ? kVectorWidth : 1);
+}
+
 KernelText KernelText::with_vectors(int axis, int view) const {
-  // The elements of a vector share one index, and are all within their bounds or all beyond.
-  if (axis < 0 || nest_.extents[axis] % kVectorWidth != 0 || nest_.has_bound_along(axis)) return with_width(axis, 1);
-  if (nest_.indexed_view() >= 0 && nest_.moves(0, axis)) return with_width(axis, 1);
+  // The elements of a vector share one index.
+  if (!has_whole_vectors(axis) || (nest_.indexed_view() >= 0 && nest_.moves(0, axis))) return with_width(axis, 1);
 
   bool gains = false;
   for (int each = 0; each < nest_.view_count(); ++each)
@@ -151,9 +159,13 @@ std::string KernelText::element(int view, const char* further) const {
   return absl::StrCat("(int)(", size(of.offset), " + ", place, ")");
 }
 
-std::string KernelText::index() const {
+std::string KernelText::declare_index(const std::string& index) const {
   const int64_t last = std::min<int64_t>(kernel().index_limit - 1, INT32_MAX);
-  return formatted("const int index = %s;\nconst bool present = index >= 0 && index <= %s;\n", element(0), size(last));
+  return formatted("const int index = %s;\nconst bool present = index >= 0 && index <= %s;\n", index, size(last));
+}
+
+std::string KernelText::for_each_index(const std::string& work) const {
+  return fetch(0) + for_each_element(declare_index(input(0)) + work);
 }
 
 std::string KernelText::is_inside(int view) const {

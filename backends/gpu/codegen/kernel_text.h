@@ -47,6 +47,8 @@ class KernelText {
 
   /// A copy that takes vectors along `axis`, if one of the views can be moved so. With `view`, only that one counts.
   KernelText with_vectors(int axis, int view = -1) const;
+  /// A copy that takes vectors of indices along `axis`, if those can be moved so. It can read no other view.
+  KernelText with_index_vectors(int axis) const;
   /// A copy that takes this many points at a time, which has to divide the extent.
   KernelText with_width(int axis, int width) const;
   int width() const { return width_; }
@@ -60,7 +62,9 @@ class KernelText {
   /// Declares the coordinates along `axes` of the point whose row-major number is in the variable `number`.
   std::string coordinates(const Axes& axes, const std::string& number) const;
   /// Declares `index`, and `present` for whether it is in range.
-  std::string index() const;
+  std::string index() const { return declare_index(element(0)); }
+  /// Does `work` with those two, for each index of the current vector.
+  std::string for_each_index(const std::string& work) const;
   /// Whether the view has an element at the current point, as far as its bounds go.
   std::string is_inside(int view) const;
 
@@ -90,6 +94,8 @@ class KernelText {
   bool is_on_demand(int view) const;
   bool can_move_vectors(int view, int axis) const;
   bool moves_vectors(int view) const;
+  bool has_whole_vectors(int axis) const;
+  std::string declare_index(const std::string& index) const;
   std::string pointer(int view) const;
   std::string position(const lz_view& view, const char* further = nullptr) const;
   std::string constant(const lz_instruction& instruction) const;

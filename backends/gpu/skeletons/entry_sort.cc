@@ -6,8 +6,10 @@
 #include "lazuli/backends/gpu/skeletons/entry_sort.h"
 
 #include <array>
+#include <ranges>
 
 #include "lazuli/base/format.h"
+#include "lazuli/base/host_memory.h"
 
 namespace lazuli::gpu {
 namespace {
@@ -19,13 +21,14 @@ LOCAL unsigned* const counts = (LOCAL unsigned*)shared_memory;
 for (int digit = thread; digit < $RADIX; digit += GROUP_SIZE) counts[digit] = 0;
 BARRIER();
 const idx end = lesser((group + 1) * $STRETCH, $COUNT);
-for (idx place = group * $STRETCH + thread; place < end; place += GROUP_SIZE) {
+for (idx place = group * $STRETCH + thread * $WIDTH; place < end; place += GROUP_SIZE * $WIDTH) {
   const idx entry = $ENTRY;
-  $DESCRIBE_ENTRY
-  if (present) ATOMIC_INCREMENT(&counts[index >> $SHIFT & ($RADIX - 1)]);
+  $COUNT_EACH_INDEX
 }
 BARRIER();
 for (int digit = thread; digit < $RADIX; digit += GROUP_SIZE) $OFFSETS[group * $RADIX + digit] = counts[digit];)";
+
+constexpr const char* kCountIndex = "if (present) ATOMIC_INCREMENT(&counts[index >> $SHIFT & ($RADIX - 1)]);";
 
 /// Replaces each count with the sum of those in earlier stretches, and puts the totals after the last. It loads several
 /// counts before it stores any, so that it waits for them together.
@@ -112,6 +115,14 @@ if (row <= $ROWS) {
   $STARTS[row] = low;
 })";
 
+/// The axis along which entries follow each other, or -1 if there is only one entry.
+int innermost_axis(const LoopNest& nest, const Axes& entries) {
+  for (const int axis : std::views::reverse(entries)) {
+    if (nest.count({axis})(/*batch=*/2) > 1) return axis;
+  }
+  return -1;
+}
+
 }  // namespace
 
 ScatterAxes::ScatterAxes(const LoopNest& nest) : terms(nest.reduced_axes()) {
@@ -150,8 +161,8 @@ SortedEntries sort_entries(const KernelText& text, const ScatterAxes& axes) {
   };
   const auto offset_count = [=](int64_t batch) { return (stretches(batch) + 1) * radix; };
   const std::string stretch_count = context.add_setting(stretches);
-  const std::string stretch =
-      context.add_setting([=](int64_t batch) { return divide_up(entries(batch), stretches(batch)); });
+  const std::string stretch = context.add_setting(
+      [=](int64_t batch) { return round_up(divide_up(entries(batch), stretches(batch)), kVectorWidth); });
   const std::string offsets = context.add_array("idx", index_bytes, offset_count);
   const std::string present = context.add_array("idx", index_bytes, Count());
   const std::array orders = {context.add_array("idx", index_bytes, entries),
@@ -167,8 +178,15 @@ SortedEntries sort_entries(const KernelText& text, const ScatterAxes& axes) {
       .order = orders[(digits - 1) % 2],
       .starts = context.add_array("idx", index_bytes, [=](int64_t batch) { return rows(batch) + 1; })};
   for (int digit = 0; digit < digits; ++digit) {
+    // Only before the first move are the entries in the order of their indices' memory.
+    const KernelText counter = text.with_index_vectors(digit == 0 ? innermost_axis(text.nest(), axes.entries) : -1);
+    const std::string count_each_index =
+        counter.coordinates(axes.entries, "entry") +
+        counter.for_each_index(fill(kCountIndex, {{"$SHIFT", digit * digit_bits}, {"$RADIX", radix}}));
     const auto filled = [&](const char* skeleton) {
       return text.with_pointers(fill(skeleton, {{"$RADIX", radix},
+                                                {"$WIDTH", counter.width()},
+                                                {"$COUNT_EACH_INDEX", count_each_index},
                                                 {"$SHIFT", digit * digit_bits},
                                                 {"$DIGITS_OF_THREAD", divide_up(radix, group_size)},
                                                 {"$MASKS", masks},
