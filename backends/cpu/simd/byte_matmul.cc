@@ -20,6 +20,8 @@ constexpr int64_t kQuad = 4;
 
 using Ints = hn::Vec<decltype(kInts)>;
 
+/// Where a multiply-add is assembly, it gets the sums as Ints. Given them in their own type, GCC would also store them
+/// in every step.
 struct ByteQuads : Operands<float, uint8_t, int8_t> {
   static constexpr int64_t kDepthUnit = kQuad;
 
@@ -61,12 +63,13 @@ alignas(Shorts) constexpr ShortArray kOnes = [] {
 /// Adds both i16 of each lane to its sum. It is written out because the compiler would put the additions off, and run
 /// out of registers. The tile leaves none for the ones either.
 HWY_INLINE Vector add_pairs(Shorts pairs, Vector sums) {
+  Ints total = hn::BitCast(kInts, sums);
   if constexpr (HWY_TARGET <= HWY_AVX2) {
-    asm("vpmaddwd %2, %1, %1; vpaddd %1, %0, %0" : "+v"(sums.raw), "+v"(pairs.raw) : "m"(kOnes));
+    asm("vpmaddwd %2, %1, %1; vpaddd %1, %0, %0" : "+v"(total.raw), "+v"(pairs.raw) : "m"(kOnes));
   } else {
-    asm("pmaddwd %2, %1; paddd %1, %0" : "+x"(sums.raw), "+x"(pairs.raw) : "m"(kOnes));
+    asm("pmaddwd %2, %1; paddd %1, %0" : "+x"(total.raw), "+x"(pairs.raw) : "m"(kOnes));
   }
-  return sums;
+  return hn::BitCast(kFloats, total);
 }
 
 /// x86's older instruction for bytes adds two products in 16 bits, and saturates. That cannot happen if no element of
@@ -110,9 +113,9 @@ struct WidenedQuads : ByteQuads {
   static HWY_INLINE Vector multiply_add(Halves left, Halves right, Vector sums) {
     Ints unused = hn::Zero(kInts);  // On x86 the first sum takes both products of a pair.
     const Ints evens = hn::ReorderWidenMulAccumulate(kInts, left.even, right.even, hn::BitCast(kInts, sums), unused);
-    Vector all = hn::BitCast(kFloats, hn::ReorderWidenMulAccumulate(kInts, left.odd, right.odd, evens, unused));
-    asm("" : "+v"(all.raw));  // As in add_pairs.
-    return all;
+    Ints total = hn::ReorderWidenMulAccumulate(kInts, left.odd, right.odd, evens, unused);
+    asm("" : "+v"(total.raw));  // As in add_pairs.
+    return hn::BitCast(kFloats, total);
   }
 };
 
@@ -163,8 +166,9 @@ struct VnniQuads : ByteQuads {
   static HWY_INLINE Ints broadcast_left(const uint8_t* from) { return broadcast_quad(from); }
   /// The target lacks this instruction, so the compiler would refuse its intrinsic here.
   static HWY_INLINE Vector multiply_add(Ints left, Ints right, Vector sums) {
-    asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(left.raw), "v"(right.raw));
-    return sums;
+    Ints total = hn::BitCast(kInts, sums);
+    asm("vpdpbusd %2, %1, %0" : "+v"(total.raw) : "v"(left.raw), "v"(right.raw));
+    return hn::BitCast(kFloats, total);
   }
 };
 #endif

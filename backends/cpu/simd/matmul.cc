@@ -32,8 +32,9 @@ struct Bf16Pairs : Operands<float, BFloat16, BFloat16> {
   }
   /// Highway has no target with this instruction, so the compiler would refuse its intrinsic here.
   static HWY_INLINE Vector multiply_add(Vector left, Vector right, Vector sums) {
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sums.raw) : "v"(left.raw), "v"(right.raw));
-    return sums;
+    auto bits = hn::BitCast(kInts, sums);  // Given the sums in their own type, GCC would store them in every step.
+    asm("vdpbf16ps %2, %1, %0" : "+v"(bits.raw) : "v"(left.raw), "v"(right.raw));
+    return hn::BitCast(kFloats, bits);
   }
 
   template <int kRows>
