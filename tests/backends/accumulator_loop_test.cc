@@ -139,7 +139,8 @@ TEST_CASE("an accumulator loop gives the bits of scalar arithmetic, also in plac
     CAPTURE(seed);
     const cpu::Primitives simd = cpu::primitives_for(sets[seed % sets.size()]);
     RandomMap map(seed);
-    const std::optional<cpu::AccumulatorLoop> loop = cpu::AccumulatorLoop::create(map.kernel, simd, 0, 1);
+    const std::optional<cpu::AccumulatorLoop> loop =
+        cpu::AccumulatorLoop::create(map.kernel, simd, 0, 1, map.kernel.extents[1]);
     if (!loop) continue;
     ++loops;
 

@@ -197,6 +197,25 @@ TEST_CASE_FIXTURE(LargeTable,
   CHECK(last_row_after_naming(0) == with_momentum);
 }
 
+TEST_CASE("a plain optimiser updates every element of a table whose rows fill no whole vectors") {
+  constexpr int64_t kRows = 110'003;
+  constexpr int64_t kWidth = 21;
+  Graph graph;
+  const TensorRef table = graph.parameter("table", {kRows, kWidth}, Init::uniform(1));
+  graph.set_loss(sum(embedding(graph.input("index", {kBatch}, DType::kI32), table), {1}));
+  Trainer trainer = must(Trainer::create(graph, on_cpu().device, AdamW{.rate = 0.5, .weight_decay = 0.25}));
+
+  // All weights decay, and the first step moves those with a gradient by the rate.
+  std::vector<double> expected = values_of(must(trainer.parameters().get("table")));
+  for (int64_t i = 0; i < kRows * kWidth; ++i)
+    expected[i] = expected[i] * (1 - 0.5 * 0.25) - (i / kWidth == 2 || i / kWidth == kRows - 1 ? 0.5 : 0);
+
+  const Array index = ints({2}, {2, kRows - 1});
+  must(trainer.bind("index", index));
+  must(trainer.step());
+  check_values(must(trainer.parameters().get("table")), expected, 2e-6);
+}
+
 TEST_CASE("a lazy optimiser leaves out the other rows of a table of one column") {
   Graph graph;
   graph.set_loss(embedding(graph.input("index", {kBatch}, DType::kI32), graph.parameter("table", {2'200'000, 1})));

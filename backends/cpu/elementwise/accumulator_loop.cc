@@ -9,6 +9,8 @@ namespace {
 
 /// A row is taken in pieces of this many columns, which is also the size of a temporary.
 constexpr int64_t kPieceColumns = 1024;
+/// The inputs of a smaller map are likely to be in a cache.
+constexpr int64_t kMinPrefetchedElements = 1 << 17;
 
 /// The steps of an operation: for an accumulator that holds its first operand, and its second.
 struct StepsOfOpcode {
@@ -58,6 +60,8 @@ class StepTranslator {
   std::optional<AccumulatorLoop> translate() && {
     for (int value = 0; value < formula_.size(); ++value) analyse(value);
     for (const int result : kernel_.results) users_[result].push_back(kNoValue);
+
+    emit_prefetches();
 
     // An output may also be an input. Its store then waits until nothing needs the old values. Early results come
     // first, since later ones may be computed from them.
@@ -133,6 +137,14 @@ class StepTranslator {
     note_if_in_view(&AccumulatorStep::scalar, scalar);
     note_if_in_view(&AccumulatorStep::second_scalar, second_scalar);
     loop_.steps_.push_back({loop_.simd_->step_code(kind, x.is_scalar()), x, y, scalar, second_scalar});
+  }
+
+  /// The loop reads its inputs one after another, so it would wait for main memory at each.
+  void emit_prefetches() {
+    if (kernel_.batched || Shape(kernel_.extents).elements() < kMinPrefetchedElements) return;
+    for (const Place& place : places_) {
+      if (place.kind == Place::Kind::kView && !place.is_scalar()) emit(StepKind::kPrefetch, place);
+    }
   }
 
   void emit_store(int output) {
@@ -297,8 +309,8 @@ class StepTranslator {
 };
 
 std::optional<AccumulatorLoop> AccumulatorLoop::create(const Kernel& kernel, const Primitives& simd, int row_axis,
-                                                       int column_axis) {
-  const bool fills_accumulator = typical_extent(kernel, column_axis) >= kAccumulatorVectors[0] * simd.lanes;
+                                                       int column_axis, int64_t columns) {
+  const bool fills_accumulator = columns >= kAccumulatorVectors[0] * simd.lanes;
   if (kernel.kind != KernelKind::kMap || !fills_accumulator) return std::nullopt;
   return StepTranslator(kernel, simd, row_axis, column_axis).translate();
 }

@@ -20,9 +20,10 @@ namespace lazuli::cpu {
 class AccumulatorLoop {
  public:
   /// There is none unless the kernel is a map in f32, its rows are adjacent elements, and each operation of its formula
-  /// has a StepKind. `simd` has to outlive the result.
+  /// has a StepKind. Its runs, which are typically `columns` long, have to fill the accumulator. `simd` has to outlive
+  /// the result.
   static std::optional<AccumulatorLoop> create(const Kernel& kernel, const Primitives& simd, int row_axis,
-                                               int column_axis);
+                                               int column_axis, int64_t columns);
 
   /// It uses this much at the start of Call::scratch.
   int64_t scratch_bytes() const;

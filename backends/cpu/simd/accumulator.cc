@@ -17,6 +17,8 @@ HWY_BEFORE_NAMESPACE();
 namespace lazuli::cpu::HWY_NAMESPACE {
 namespace {
 
+constexpr int64_t kPrefetchedFloatsAhead = 512;
+
 template <StepKind kKind>
 HWY_INLINE auto relate(Vector y, Vector scalar) {
   using enum StepKind;
@@ -41,6 +43,9 @@ class BlockOperands {
   HWY_INLINE Vector apply(Vector a, int64_t offset) const {
     using enum StepKind;
     if constexpr (kKind == kStore) store(a, x_ + offset);
+    if constexpr (kKind == kPrefetch) {
+      if (offset % kMaxLanes == 0) __builtin_prefetch(x_ + offset + kPrefetchedFloatsAhead);
+    }
     if constexpr (kKind == kLoad) return x(offset);
     if constexpr (kKind == kAdd) return hn::Add(a, x(offset));
     if constexpr (kKind == kSub) return hn::Sub(a, x(offset));

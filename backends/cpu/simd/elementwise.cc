@@ -141,6 +141,9 @@ class Row {
   HWY_INLINE Vector result_at(int64_t i) const {
     if constexpr (kKind.idiom == Idiom::kQuantize) {
       return saturate<kKind.dtype>(hn::Add(round_to_even(hn::Div(at<0>(i), at<1>(i))), at<2>(i)));
+    } else if constexpr (kKind.idiom == Idiom::kHardSwish) {
+      const Vector ramp = hn::Add(hn::Mul(at<0>(i), at<1>(i)), at<2>(i));
+      return hn::Mul(at<0>(i), at_most(maximum(ramp, splat(0)), splat(1)));
     } else if constexpr (kKind.idiom != Idiom::kNone) {
       const Vector gate = logistic(at<0>(i));
       return kKind.idiom == Idiom::kLogistic ? gate : hn::Mul(at<1>(i), gate);
@@ -255,6 +258,7 @@ constexpr auto kFusedLoops = [] {
       {kWhere, kI32, kEqual},
       {.opcode = kExp, .idiom = Idiom::kLogistic},
       {.opcode = kExp, .idiom = Idiom::kGatedLogistic},
+      {.opcode = kMul, .idiom = Idiom::kHardSwish},
       {.opcode = kDiv, .dtype = kI8, .idiom = Idiom::kQuantize},
       {.opcode = kDiv, .dtype = kU8, .idiom = Idiom::kQuantize},
   });

@@ -26,11 +26,12 @@ struct Source {
 
 inline constexpr int kMaxLoopSources = 4;
 
-/// A longer formula with a loop of its own, in which the cheap steps hide behind an exponential or a division.
+/// A longer formula that is common enough to have a loop of its own.
 enum class Idiom : uint8_t {
   kNone,
   kLogistic,       ///< 1 / (1 + exp(-s0))
   kGatedLogistic,  ///< s1 times that, as in SiLU.
+  kHardSwish,      ///< s0 * min(max(s0 * s1 + s2, 0), 1)
   kQuantize,       ///< round(s0 / s1) + s2 as an integer, saturated to the loop's narrow type. NaN gives the lowest.
 };
 
@@ -52,7 +53,7 @@ struct LoopKind {
   constexpr bool repeats(int source) const { return (repeated >> source & 1) != 0; }
   constexpr int count_sources() const {
     if (idiom == Idiom::kGatedLogistic) return 2;
-    if (idiom == Idiom::kQuantize) return 3;
+    if (idiom == Idiom::kHardSwish || idiom == Idiom::kQuantize) return 3;
     return arity_of(opcode) + (is_pair() ? arity_of(inner) - 1 : 0);
   }
 };
@@ -86,6 +87,7 @@ using DoubleLoop = void (*)(void* out, int64_t count, const void* a, const void*
 enum class StepKind : uint8_t {
   kLoad,
   kStore,
+  kPrefetch,  ///< Leaves `a` as it is, and prefetches a later block of x.
   kAdd,
   kSub,      ///< a - x
   kSubFrom,  ///< x - a
