@@ -15,10 +15,11 @@ void clear_border(Recorder& recorder, const Operand& padded, const Sizes& before
     recorder.map(part, {}, dense_view(padded, offset), [](auto) { return Scalar(0); });
   };
 
-  // A kernel for each side pays where kernels are cheap to start, for a large image whose pixels fill vectors.
+  // A kernel for each side pays where kernels are cheap to start, for a large image. If its pixels do not fill vectors,
+  // the sides are slow to clear, and it has to be larger still.
   constexpr int64_t kMinChannels = 16;
-  constexpr int64_t kMinElements = 8192;
-  const bool is_large = last_size(shape) >= kMinChannels && without_axis(shape, 0).elements() >= kMinElements;
+  const int64_t min_elements = last_size(shape) >= kMinChannels ? 8 << 10 : 32 << 10;
+  const bool is_large = without_axis(shape, 0).elements() >= min_elements;
   if (!is_large || !Recording::of(recorder).limits().tiles) return clear(shape, 0);
 
   const Sizes steps = dense_strides(shape);

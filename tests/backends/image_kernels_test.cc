@@ -85,6 +85,12 @@ TEST_CASE("transposes that are larger than the cache, of colour planes, and of f
   }
 }
 
+TEST_CASE("a large colour image, of whose padded copy only the border is cleared") {
+  Graph graph;
+  graph.add_output("y", conv2d("stem", graph.input("x", {kBatch, 3, 107, 113}), 5, 3, {.stride = 2, .padding = 2}));
+  check_each_instruction_set(graph, {{"x", random_floats({3, 3, 107, 113}, 1)}});
+}
+
 TEST_CASE("gathers whose indices come in runs, with and without an absent one") {
   Graph graph;
   const TensorRef x = graph.input("x", {kBatch, 2, 37, 41});

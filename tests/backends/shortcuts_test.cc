@@ -58,9 +58,10 @@ TEST_CASE_FIXTURE(Formulas, "two operations share a loop, unless the first one's
   CHECK(count(StepKind::kCompute, {1 + x / y}) == 2);
 }
 
-TEST_CASE_FIXTURE(Formulas, "the logistic function and quantising each take one loop") {
+TEST_CASE_FIXTURE(Formulas, "the logistic function, hard swish and quantising each take one loop") {
   CHECK(count(StepKind::kCompute, {sigmoid(x)}) == 1);
   CHECK(count(StepKind::kCompute, {y * sigmoid(x)}) == 1);
+  CHECK(count(StepKind::kCompute, {x * crelu(x * 0.2 + 0.5)}) == 1);
   CHECK(count(StepKind::kCompute, {quantize(x, 0.3, graph.constant(3, DType::kU8))}) == 1);
 }
 

@@ -60,5 +60,11 @@ TEST_CASE("tanh and the logistic function in f32") {
   check_function(sigmoid, [](Exact x) { return 1 / (1 + std::exp(-x)); }, DType::kF32, arguments_up_to(80));
 }
 
+TEST_CASE("hard swish, which has a loop of its own") {
+  // The slope is a power of two, so that only the sum and the last product round.
+  check_function([](const Arg& x) { return x.tensor() * crelu(x.tensor() * 0.25 + 0.5); },
+                 [](Exact x) { return x * std::clamp<Exact>(x / 4 + 0.5, 0, 1); }, DType::kF32, arguments_up_to(4));
+}
+
 }  // namespace
 }  // namespace lazuli::testing

@@ -18,6 +18,7 @@ std::optional<IdiomMatch> IdiomMatcher::match(int value) const {
     const int gate = operand(value, side);
     if (const int x = logit_of(gate); x != kNoValue && uses_[gate] == 1)
       return IdiomMatch{{.opcode = Opcode::kExp, .idiom = Idiom::kGatedLogistic}, {x, operand(value, 1 - side)}};
+    if (auto hard_swish = match_hard_swish(operand(value, 1 - side), gate)) return hard_swish;
   }
   return match_quantize(value);
 }
@@ -37,6 +38,18 @@ int IdiomMatcher::logit_of(int value) const {
   const int power = operand(sum, 1);
   if (!is_private(power, Opcode::kExp) || !is(operand(power, 0), Opcode::kNeg)) return kNoValue;
   return operand(operand(power, 0), 0);
+}
+
+/// Matches a `gate` of min(max(x * slope + offset, 0), 1).
+std::optional<IdiomMatch> IdiomMatcher::match_hard_swish(int x, int gate) const {
+  if (!is_private(gate, Opcode::kMin) || !is_number(operand(gate, 1), 1)) return std::nullopt;
+  const int floored = operand(gate, 0);
+  if (!is_private(floored, Opcode::kMax) || !is_number(operand(floored, 1), 0)) return std::nullopt;
+  const int ramp = operand(floored, 0);
+  if (!is_private(ramp, Opcode::kAdd) || !is_private(operand(ramp, 0), Opcode::kMul)) return std::nullopt;
+  const int product = operand(ramp, 0);
+  if (operand(product, 0) != x || formula_[x].dtype != DType::kF32) return std::nullopt;
+  return IdiomMatch{{.opcode = Opcode::kMul, .idiom = Idiom::kHardSwish}, {x, operand(product, 1), operand(ramp, 1)}};
 }
 
 /// cast(where(lowest < steps, min(steps, highest), lowest), i32), where steps = round(x / scale) + zero.

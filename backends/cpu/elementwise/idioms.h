@@ -31,6 +31,7 @@ class IdiomMatcher {
 
   /// The x of 1 / (1 + exp(-x)), or kNoValue.
   int logit_of(int value) const;
+  std::optional<IdiomMatch> match_hard_swish(int x, int gate) const;
   std::optional<IdiomMatch> match_quantize(int value) const;
 
   const Formula& formula_;

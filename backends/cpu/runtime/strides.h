@@ -35,8 +35,13 @@ class Strides {
   /// Moves the cursors of a matmul's epilogue, which are all but those of its two matrices, to point number `index`
   /// along `axes`. A `direction` of -1 in place of 1 moves them back.
   void move_epilogue(const Call& call, std::span<const int> axes, int64_t index, int direction) const {
-    for (int view = kFirstEpilogueView; view < views(); ++view) {
-      call.cursors[view].offset += direction * offset_at(call, view, axes, index);
+    for (size_t i = axes.size(); index != 0;) {
+      const int axis = axes[--i];
+      const int64_t later = i == 0 || index < call.extents[axis] ? 0 : index / call.extents[axis];
+      const int64_t steps = direction * (index - later * call.extents[axis]);
+      for (int view = kFirstEpilogueView; view < views(); ++view)
+        call.cursors[view].offset += steps * table_[view][axis];
+      index = later;
     }
   }
 
