@@ -15,6 +15,16 @@ int axis_of_adjacent_elements(const View& view) {
   return found == view.strides.end() ? kNoAxis : static_cast<int>(found - view.strides.begin());
 }
 
+/// If the output's rows are shorter than a cache line, and far apart, this is the axis that continues them.
+int axis_after_short_rows(const Kernel& kernel, int row_axis, int column_axis) {
+  const int64_t columns = kernel.extents[column_axis];
+  if (columns >= kMaxLanes) return kNoAxis;
+  for (const int axis : other_axes(kernel, {row_axis, column_axis})) {
+    if (kernel.outputs[0].strides[axis] == columns) return axis;
+  }
+  return kNoAxis;
+}
+
 class TransposeRoutine final : public Routine {
  public:
   TransposeRoutine(const Kernel& kernel, const Primitives& simd)
@@ -23,8 +33,14 @@ class TransposeRoutine final : public Routine {
         row_axis_(axis_of_adjacent_elements(kernel.inputs[0])),
         column_axis_(axis_of_adjacent_elements(kernel.outputs[0])),
         outer_axes_(other_axes(kernel, {row_axis_, column_axis_})),
-        all_axes_(other_axes(kernel, {})) {}
+        all_axes_(other_axes(kernel, {})),
+        run_axis_(axis_after_short_rows(kernel, row_axis_, column_axis_)) {
+    std::erase(outer_axes_, run_axis_);
+  }
 
+  int64_t scratch_bytes() const override {
+    return run_axis_ == kNoAxis ? 0 : (kMaxBoxElements + kMaxPlaneElements) * int64_t{sizeof(float)};
+  }
   double cycles_per_point() const override { return 0.7; }
 
   void run(const Call& call) const override {
@@ -38,14 +54,37 @@ class TransposeRoutine final : public Routine {
   static constexpr int64_t kMaxPlaneElements = 5 << 10;
   static constexpr int64_t kMaxBoxElements = 80 << 10;
 
+  void copy_plane(const Call& box, float* out, int64_t out_row_stride) const {
+    simd_.transpose(out, out_row_stride, {box.cursors[kInput].floats(), strides_(kInput, column_axis_)},
+                    box.extents[row_axis_], box.extents[column_axis_]);
+  }
+
+  void copy_directly(const Call& box) const {
+    strides_.for_each_point(box, std::span(&run_axis_, 1),
+                            [&] { copy_plane(box, box.cursors[kOutput].floats(), strides_(kOutput, row_axis_)); });
+  }
+
+  /// Collects the planes along run_axis_ in scratch memory, and writes their rows together. Rows that are far apart
+  /// share few cache sets, so a line that one plane had begun would be gone before the next could finish it.
+  void copy_in_runs(const Call& box) const {
+    const int64_t columns = box.extents[column_axis_];
+    const int64_t run = box.extents[run_axis_] * columns;
+    const int64_t pitch = run + columns;
+    float* const runs = reinterpret_cast<float*>(box.scratch);
+    float* next = runs;
+    strides_.for_each_point(box, std::span(&run_axis_, 1), [&] {
+      copy_plane(box, next, pitch);
+      next += columns;
+    });
+    simd_.copy_rows(box.cursors[kOutput].floats(), strides_(kOutput, row_axis_), {runs, pitch}, box.extents[row_axis_],
+                    run);
+  }
+
   void copy(Call& box) const {
     const int64_t plane_elements = box.extents[row_axis_] * box.extents[column_axis_];
     if (plane_elements <= kMaxPlaneElements && box.count_points(all_axes_) <= kMaxBoxElements) {
-      return strides_.for_each_point(box, outer_axes_, [&] {
-        simd_.transpose(box.cursors[kOutput].floats(), strides_(kOutput, row_axis_),
-                        {box.cursors[kInput].floats(), strides_(kInput, column_axis_)}, box.extents[row_axis_],
-                        box.extents[column_axis_]);
-      });
+      const bool has_runs = box.extents[column_axis_] == strides_(kOutput, run_axis_);
+      return strides_.for_each_point(box, outer_axes_, [&] { has_runs ? copy_in_runs(box) : copy_directly(box); });
     }
 
     // Cut the axis that reaches furthest in the view where it reaches less far.
@@ -72,6 +111,8 @@ class TransposeRoutine final : public Routine {
   int column_axis_;
   std::vector<int> outer_axes_;
   std::vector<int> all_axes_;
+  /// See axis_after_short_rows. It is not among the outer axes.
+  int run_axis_;
 };
 
 }  // namespace
