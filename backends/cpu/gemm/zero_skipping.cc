@@ -27,12 +27,13 @@ bool should_skip_zeros(const Call& call, const Strides& strides, const MatmulRol
   if (rows < kMinSkippingRows || depth < kMinSkippingDepth || call.extents[roles.columns] < kMinSkippingVectors * lanes)
     return false;
 
-  // The samples lie on a lattice that covers the matrix evenly. Skipping breaks even at about a quarter of zeros.
+  // The samples lie on a lattice that covers the matrix evenly.
   constexpr int64_t kSamples = 64;
   constexpr int64_t kLatticeStep = 27;
-  constexpr int64_t kMinZeros = kSamples / 3;
+  // Skipping breaks even at about a quarter of zeros. With AVX-512, whose slices are half as deep, it does at half.
+  const int64_t min_zeros = lanes == kMaxLanes ? 2 * kSamples / 3 : kSamples / 3;
   int64_t zeros = 0;
-  for (int64_t i = 0; i < kSamples && zeros < kMinZeros; ++i) {
+  for (int64_t i = 0; i < kSamples && zeros < min_zeros; ++i) {
     if (zeros == 0 && i == kSamples / 4) return false;
     const int64_t row = i * kLatticeStep % kSamples * rows / kSamples;
     const int64_t step = (i * kLatticeStep * kLatticeStep % kSamples) * depth / kSamples;
@@ -40,7 +41,7 @@ bool should_skip_zeros(const Call& call, const Strides& strides, const MatmulRol
         strides.offset_at(call, roles.left, roles.rows, row) + strides.offset_at(call, roles.left, roles.depth, step);
     zeros += load_unaligned(call.cursors[roles.left].floats() + offset) == 0 ? 1 : 0;
   }
-  return zeros >= kMinZeros;
+  return zeros >= min_zeros;
 }
 
 }  // namespace lazuli::cpu
