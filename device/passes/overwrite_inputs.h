@@ -5,8 +5,11 @@
 //       v0 = tanh(%1)          =>         v0 = tanh(%1)
 //       %2 = v0                           %1 = v0
 //
-// Both are temporaries of f32 and of one size, and the map goes through all of each in order. After this pass a tensor
-// may be written again after it has been read, so no kernel can be moved any more.
+// Both are of f32 and of one size, and the map goes through all of each in order. The input is a temporary. If the
+// output is a result, the input moves into its memory instead, but only if it comes from an earlier phase: one from the
+// same phase takes no more than a tile.
+//
+// After this pass a tensor may be written again after it has been read, so no kernel can be moved any more.
 #pragma once
 
 #include "lazuli/device/kernel/plan.h"

@@ -23,6 +23,14 @@ TEST_CASE_FIXTURE(TiledMaps, "a chain of maps stays in one tensor, up to its res
   check_text(listing(), {"exp(x)", "neg(a)", "sqrt(a)", "abs(a)", "y = v0"});
 }
 
+TEST_CASE_FIXTURE(TiledMaps, "a chain from an earlier phase moves into the result") {
+  map(result("y", {kBatch, 4}), Opcode::kAbs, map(temporary("b", {kBatch, 4}), Opcode::kNeg, a));
+  plan().phases.push_back({.tiled = true, .kernels = {plan().phases[0].kernels.back()}});
+  plan().phases[0].kernels.pop_back();
+  CHECK(second_output() == "y");
+  check_text(listing(), {"exp(x)", "neg(y)", "abs(y)"});
+}
+
 TEST_CASE_FIXTURE(TiledMaps, "an input is kept if a later kernel reads it, or if the map reads it out of order") {
   const Operand b = temporary("b", {kBatch, 4});
   SUBCASE("later") { map(result("y", {kBatch, 4}), Opcode::kAdd, a, map(b, Opcode::kNeg, a)); }
