@@ -17,6 +17,9 @@ constexpr int64_t kTransposedColumns = kChunkElements / (2 * kMaxLanes);
 /// Rough costs of an instruction, for one vector.
 constexpr double kCyclesOfSlowFunction = 12;
 constexpr double kCyclesOfOtherInstruction = 2;
+/// In a row kernel these come on top, for each row.
+constexpr double kCyclesToStartRow = 8;
+constexpr double kCyclesToFinishReduction = 40;
 
 /// For each instruction, where its result is.
 Source* results_of(const Call& call) { return reinterpret_cast<Source*>(call.scratch); }
@@ -49,6 +52,10 @@ VectorInterpreter::VectorInterpreter(const Kernel& kernel, const Primitives& sim
       registers_offset_(round_up(std::ssize(code_.instructions) * int64_t{sizeof(Source)}, kAlignment)) {
   const bool is_row_kernel = kernel.kind == KernelKind::kRow;
   for (const VectorInstruction& instruction : code_.instructions) {
+    if (is_row_kernel) {
+      const double cycles_per_row = instruction.kind == Kind::kReduceRow ? kCyclesToFinishReduction : kCyclesToStartRow;
+      cycles_per_point_ += cycles_per_row / static_cast<double>(std::max(kernel.extents.back(), kMinRowOfLoop));
+    }
     if (instruction.varies != Varies::kByElement) continue;
     const bool is_slow = is_slow_function(instruction.operation.opcode);
     const double cycles = is_slow ? kCyclesOfSlowFunction : kCyclesOfOtherInstruction;

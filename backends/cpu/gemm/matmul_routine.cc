@@ -94,7 +94,7 @@ class MatmulRoutine final : public Routine {
 
     int64_t rows_per_step = 1;
     for (const int row_axis : std::views::reverse(roles_.rows)) {
-      if (row_axis == axis) return Grain{.least = divide_up(2 * kRowUnit, rows_per_step)};
+      if (row_axis == axis) return Grain{.least = divide_up(kRowUnit, rows_per_step)};
       rows_per_step *= typical_extent(kernel_, row_axis);
     }
     return std::nullopt;
