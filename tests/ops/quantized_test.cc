@@ -85,6 +85,7 @@ TEST_CASE("long and ragged rows are quantised as single elements are") {
   constexpr double kZero = 3;
   // Quarters from -163 to 163, of which every other is a tie.
   std::vector<Exact> values;
+  values.reserve(2 * kColumns);
   for (int64_t i = 0; i < 2 * kColumns; ++i) values.push_back(static_cast<double>(i % kColumns - 653) / 4);
   const Array x = array_of(DType::kF32, {2, kColumns}, values);
   for (const int64_t first : {int64_t{40}, 2 * kColumns - 4}) {

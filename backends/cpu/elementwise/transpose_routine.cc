@@ -70,7 +70,7 @@ class TransposeRoutine final : public Routine {
     const int64_t columns = box.extents[column_axis_];
     const int64_t run = box.extents[run_axis_] * columns;
     const int64_t pitch = run + columns;
-    float* const runs = reinterpret_cast<float*>(box.scratch);
+    auto* const runs = reinterpret_cast<float*>(box.scratch);
     float* next = runs;
     strides_.for_each_point(box, std::span(&run_axis_, 1), [&] {
       copy_plane(box, next, pitch);
