@@ -54,7 +54,15 @@ def test_the_bar_is_redrawn_only_on_a_terminal(line, points, monkeypatch):
         assert "[####################] 5/5  loss" in out.getvalue() and ("\r" in out.getvalue()) == is_terminal
 
 
-def test_ctrl_c_saves_the_run_and_it_resumes(line, points, tmp_path):
+@pytest.fixture
+def foreground():
+    """A shell starts a background job with SIGINT ignored, and Python then installs no handler."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+def test_ctrl_c_saves_the_run_and_it_resumes(line, points, tmp_path, foreground):
     trainer, checkpoint = lz.Trainer(line), tmp_path / "run.safetensors"
     threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
