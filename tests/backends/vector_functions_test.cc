@@ -60,6 +60,40 @@ TEST_CASE("tanh and the logistic function in f32") {
   check_function(sigmoid, [](Exact x) { return 1 / (1 + std::exp(-x)); }, DType::kF32, arguments_up_to(80));
 }
 
+TEST_CASE("powers in f32 are within one unit in the last place, and exact if they can be") {
+  const std::vector<Exact> special = {0, -0., 1,  -1,  2,   -2,     3,       -3,   0.5,   -0.5,
+                                      7, 1.5, 10, -10, 127, 0x1p24, -0x1p40, kInf, -kInf, kNan};
+  std::vector<Exact> bases;
+  std::vector<Exact> exponents;
+  for (const Exact base : special) {
+    bases.insert(bases.end(), special.size(), base);
+    exponents.insert(exponents.end(), special.begin(), special.end());
+  }
+  const Array spread = random_floats({4000}, 1, -1, 1);
+  for (int i = 0; i < 4000; i += 2) {
+    // The nearer the base is to 1, the larger the exponent.
+    bases.push_back(std::exp2(std::ldexp(spread.values()[i], 4 - i % 19)));
+    exponents.push_back(std::ldexp(spread.values()[i + 1], 2 + i % 19));
+  }
+
+  const Shape shape = {std::ssize(bases)};
+  const Arrays inputs = {{"x", array_of(DType::kF32, shape, bases)}, {"y", array_of(DType::kF32, shape, exponents)}};
+  Graph graph;
+  graph.add_output("z", pow(graph.input("x", shape), graph.input("y", shape)));
+  for (const Device& device : cpu_of_each_instruction_set(1)) {
+    const std::vector<Exact> found = exact_values_of(must(Setup{device}.evaluate(graph, inputs)).at("z"));
+    for (size_t i = 0; i < bases.size(); ++i) {
+      const Exact exact = std::pow(bases[i], exponents[i]);
+      const auto rounded = static_cast<float>(exact);
+      if (std::fpclassify(rounded) == FP_SUBNORMAL) continue;
+      const bool is_near = std::isnormal(rounded) && std::abs(found[i] - exact) <= 0x1p-23 * std::abs(exact);
+      const bool is_same = found[i] == rounded && std::signbit(found[i]) == std::signbit(rounded);
+      const bool is_right = std::isnan(exact) ? std::isnan(found[i]) : is_same || (is_near && rounded != exact);
+      CHECK_MESSAGE(is_right, device.description(), " gives ", found[i], " for ", bases[i], " to the ", exponents[i]);
+    }
+  }
+}
+
 TEST_CASE("hard swish, which has a loop of its own") {
   // The slope is a power of two, so that only the sum and the last product round.
   check_function([](const Arg& x) { return x.tensor() * crelu(x.tensor() * 0.25 + 0.5); },

@@ -53,6 +53,26 @@ HWY_INLINE Vector lane_by_lane(Vector a, Vector b, Function function) {
   return hn::BitCast(kFloats, hn::LoadU(tag, first.data()));
 }
 
+HWY_INLINE Vector power_by_library(Vector x, Vector y) {
+  return lane_by_lane<float>(x, y, [](float base, float exponent) { return std::pow(base, exponent); });
+}
+
+/// The C library takes the lanes whose base or result is not finite, and vectors that hold only two doubles.
+HWY_INLINE Vector power(Vector x, Vector y) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  const Vector size = power_of_magnitude(x, y);
+  const auto is_whole = [](Vector value) HWY_ATTR { return hn::Eq(round_to_even(value), value); };
+  const auto is_odd = hn::AndNot(is_whole(hn::Mul(y, splat(0.5))), is_whole(y));
+  const Vector result = hn::IfThenElse(is_odd, hn::CopySignToAbs(size, x), size);
+  const auto is_real = hn::Or(hn::Ge(x, splat(0)), is_whole(y));
+  const auto is_finite = hn::And(is_real, hn::And(hn::IsFinite(x), hn::IsFinite(size)));
+  if (HWY_LIKELY(hn::AllTrue(kFloats, is_finite))) return result;
+  return hn::IfThenElse(is_finite, result, power_by_library(x, y));
+#else
+  return power_by_library(x, y);
+#endif
+}
+
 /// Applies an opcode to lanes that hold i32. Sums and products are unsigned, so that they wrap around.
 template <Opcode kOpcode>
 HWY_INLINE auto compute_on_ints(Vector a, [[maybe_unused]] Vector b) {
@@ -103,8 +123,7 @@ HWY_INLINE auto compute(Vector a, [[maybe_unused]] Vector b, [[maybe_unused]] Ve
   if constexpr (kOpcode == Opcode::kFloor) return round_down(a);
   if constexpr (kOpcode == Opcode::kCast) return to_ints(a);
   if constexpr (kOpcode == Opcode::kSin || kOpcode == Opcode::kCos) return sinusoid < kOpcode == Opcode::kCos > (a);
-  if constexpr (kOpcode == Opcode::kPow)
-    return lane_by_lane<float>(a, b, [](float x, float y) { return std::pow(x, y); });
+  if constexpr (kOpcode == Opcode::kPow) return power(a, b);
   if constexpr (kOpcode == Opcode::kRemainder)
     return lane_by_lane<float>(a, b, [](float x, float y) { return std::fmod(x, y); });
   if constexpr (kOpcode == Opcode::kNeg) return hn::Neg(a);

@@ -216,6 +216,37 @@ HWY_INLINE V logarithm(V x) {
   return hn::IfThenElse(ordinary, hn::Log(hn::DFromV<V>(), hn::IfThenElse(ordinary, x, splat_as<V>(1))), special);
 }
 
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+/// |x|^y for a finite x, as e^(y ln |x|). The exponential magnifies the error of its argument, so both are computed in
+/// doubles, to about 11 digits.
+HWY_INLINE Vector power_of_magnitude(Vector x, Vector y) {
+  // |x| = 2^k m, where m is between √½ and √2.
+  const auto bits = hn::BitCast(kInts, hn::Abs(x));
+  const auto whole_k = hn::ShiftRight<23>(hn::Sub(bits, hn::BitCast(kInts, splat(std::numbers::sqrt2_v<float> / 2))));
+  const Vector m = hn::BitCast(kFloats, hn::Sub(bits, hn::ShiftLeft<23>(whole_k)));
+  const Vector k = hn::IfThenElse(hn::Eq(x, splat(0)), splat(-kInfinity), hn::ConvertTo(kFloats, whole_k));
+
+  using Doubles = hn::Vec<TagOf<double>>;
+  const hn::Half<Floats> half;
+  const auto of_half = [&](bool is_upper) HWY_ATTR __attribute__((always_inline)) {
+    const auto widen = [&](Vector floats) HWY_ATTR {
+      return hn::PromoteTo(TagOf<double>(), is_upper ? hn::UpperHalf(half, floats) : hn::LowerHalf(half, floats));
+    };
+    // ln m = 2 artanh s.
+    const Doubles s = hn::Div(hn::Sub(widen(m), splat_as<Doubles>(1)), hn::Add(widen(m), splat_as<Doubles>(1)));
+    const Doubles series = polynomial(hn::Mul(s, s), 2, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13);
+    const Doubles log = hn::MulAdd(s, series, hn::Mul(widen(k), splat_as<Doubles>(std::numbers::ln2)));
+
+    const Doubles beyond_floats = splat_as<Doubles>(128);
+    const ExpParts parts(at_most(at_least(hn::Mul(widen(y), log), hn::Neg(beyond_floats)), beyond_floats));
+    const Doubles exp_of_r =
+        polynomial(parts.r, 1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880);
+    return hn::DemoteTo(half, hn::Mul(exp_of_r, parts.power));
+  };
+  return hn::Combine(kFloats, of_half(/*is_upper=*/true), of_half(/*is_upper=*/false));
+}
+#endif
+
 /// tanh(x) = m / (m + 2) for x >= 0, where m = e^2x - 1 = 2^n (e^r - 1) + (2^n - 1). In that form nothing cancels near
 /// zero. From 20 on, the result rounds to 1.
 template <typename V>
