@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <new>
+#include <span>
 #include <system_error>
 #include <tuple>
 
@@ -48,8 +49,8 @@ ThreadPool::~ThreadPool() {
     return;
   }
 
-  stopping_ = true;
   for (Worker& worker : workers_) {
+    worker.stopping = true;
     wake(worker);
     if (worker.thread.joinable()) worker.thread.join();
   }
@@ -57,28 +58,31 @@ ThreadPool::~ThreadPool() {
 
 void ThreadPool::run(int count, absl::FunctionRef<void(int)> task) {
   std::unique_lock lock(in_use_, std::defer_lock);
-  if (count == 1 || !lock.try_lock()) {
+  if (count <= 1 || !lock.try_lock()) {
     for (int index = 0; index < count; ++index) task(index);
     return;
   }
 
-  task_ = &task;
-  unfinished_ = count - 1;
-  for (int index = 1; index < count; ++index) {
-    workers_[index - 1].pending = true;
-    wake(workers_[index - 1]);
+  const std::span<Worker> helpers = std::span(workers_).first(count - 1);
+  for (Worker& worker : helpers) {
+    worker.task.emplace(task);
+    worker.state = State::kPending;
+    wake(worker);
   }
 
   task(0);
-  for (int index = 1; index < count; ++index) try_task(index);
-  while (!poll([&] { return unfinished_ == 0; })) {
+  for (int index = 1; index < count; ++index) try_task(helpers[index - 1], index);
+  for (const Worker& worker : helpers) {
+    while (!poll([&] { return worker.state == State::kIdle; })) {
+    }
   }
 }
 
-void ThreadPool::try_task(int index) {
-  if (!workers_[index - 1].pending.exchange(false)) return;
-  (*task_)(index);
-  --unfinished_;
+void ThreadPool::try_task(Worker& worker, int index) {
+  State expected = State::kPending;
+  if (worker.state != expected || !worker.state.compare_exchange_strong(expected, State::kRunning)) return;
+  (*worker.task)(index);
+  worker.state.store(State::kIdle, std::memory_order_release);
 }
 
 void ThreadPool::wake(Worker& worker) const {
@@ -90,8 +94,8 @@ void ThreadPool::wake(Worker& worker) const {
 void ThreadPool::serve(int index) {
   const KernelFloatMode mode;
   Worker& worker = workers_[index - 1];
-  const auto is_needed = [&] { return worker.pending || stopping_; };
-  while (!stopping_) {
+  const auto is_needed = [&] { return worker.state == State::kPending || worker.stopping; };
+  while (!worker.stopping) {
     const Clock::time_point end_of_spinning = Clock::now() + kSpinTime;
     while (!poll(is_needed)) {
       if (Clock::now() < end_of_spinning) continue;
@@ -103,7 +107,7 @@ void ThreadPool::serve(int index) {
       worker.sleeping = false;
       break;
     }
-    try_task(index);
+    try_task(worker, index);
   }
 }
 

@@ -7,6 +7,7 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -32,10 +33,15 @@ class ThreadPool {
   explicit ThreadPool(int threads) : workers_(threads - 1) {}
 
  private:
-  struct alignas(64) Worker {
-    /// Whoever clears this runs the worker's task.
-    std::atomic<bool> pending = false;
+  enum class State : uint8_t { kIdle, kPending, kRunning };
+
+  /// A job's whole handshake with a worker is in the first cache line, which so travels once to it and once back.
+  struct alignas(128) Worker {
+    /// Whoever changes it from kPending to kRunning runs the worker's task.
+    std::atomic<State> state = State::kIdle;
     std::atomic<bool> sleeping = false;
+    std::atomic<bool> stopping = false;
+    std::optional<absl::FunctionRef<void(int)>> task;
     std::mutex mutex;
     std::condition_variable wake;
     std::thread thread;
@@ -44,7 +50,7 @@ class ThreadPool {
   /// The loop of the thread that runs task `index`.
   void serve(int index);
   /// Runs task `index` unless another thread has taken it.
-  void try_task(int index);
+  static void try_task(Worker& worker, int index);
   void wake(Worker& worker) const;
   /// In the child of a fork the workers are gone, and the caller runs all tasks.
   bool has_lost_workers() const { return platform::process_id() != process_; }
@@ -53,9 +59,6 @@ class ThreadPool {
   std::vector<Worker> workers_;
   int process_ = platform::process_id();
   std::mutex in_use_;
-  const absl::FunctionRef<void(int)>* task_ = nullptr;
-  std::atomic<int> unfinished_ = 0;
-  std::atomic<bool> stopping_ = false;
 };
 
 }  // namespace lazuli::cpu
