@@ -111,6 +111,7 @@ class MatmulRoutine final : public Routine {
 
   void run(const Call& call) const override {
     const bool is_sparse = skips_zeros(call);
+    if (!is_sparse && is_stack_of_blocks(call)) return run_stack_of_blocks(call);
     strides_.for_each_point(call, outer_axes_, [&] { is_sparse ? run_sparse(call) : run_dense(call); });
   }
 
@@ -235,21 +236,50 @@ class MatmulRoutine final : public Routine {
     }
   }
 
-  /// Computes one block of the output, over the whole depth.
+  /// Whether the call is many products, each of which is one block that the micro-kernel writes to the output.
+  bool is_stack_of_blocks(const Call& call) const {
+    if (outer_axes_.empty() || !can_skip_epilogue_ || bias_.view != kNoValue) return false;
+    const int64_t rows = call.count_points(roles_.rows);
+    const int64_t columns = call.extents[roles_.columns];
+    const int64_t depth = call.count_points(roles_.depth);
+    return rows * columns * depth > 0 && rows <= kBlockRows && columns <= kDeepBlockColumns && depth <= kBlockDepth &&
+           count_even_rows(call, 0) >= rows;
+  }
+
+  /// Such products differ only in where they start. Describing a small one takes as long as computing it.
+  void run_stack_of_blocks(const Call& call) const {
+    const Scratch scratch = scratch_of(call);
+    const Rectangle block = {0, 0, call.count_points(roles_.rows), call.extents[roles_.columns]};
+    list_left_offsets(call, roles_.rows, 0, block.rows, scratch.row_offsets);
+    GemmBlock<T> operands = describe_block<false>(call, block);
+    operands.depth = call.count_points(roles_.depth);
+    if (!has_adjacent_depth()) list_left_offsets(call, roles_.depth, 0, operands.depth, scratch.depth_offsets);
+
+    strides_.for_each_point(call, outer_axes_, [&] {
+      operands.a = left_at(call, block, 0);
+      operands.c = call.cursors[output_].as<T>();
+      if (operands.addend != nullptr) operands.addend = operands.c;
+      right_.choose_block(call, 0, 0, block.columns, scratch.right, BlockPacking::kIfRepaid, operands);
+      gemm_.multiply(operands);
+    });
+  }
+
+  bool has_adjacent_depth() const { return roles_.depth.size() == 1 && strides_(roles_.left, roles_.depth[0]) == 1; }
+
+  /// Only in a depthwise convolution does the left matrix move along the columns.
+  const void* left_at(const Call& call, const Rectangle& block, int64_t offset) const {
+    return call.cursors[roles_.left].bytes(kernel_.inputs[roles_.left].dtype,
+                                           offset + block.column * strides_(roles_.left, roles_.columns));
+  }
+
+  /// The micro-kernel's operands, apart from the depth and the right matrix. The block's rows have to be listed.
   template <bool kSkipsZeros>
-  void run_block(const Call& call, const Rectangle& block, BlockPacking packing,
-                 int64_t max_depth = kBlockDepth) const {
+  GemmBlock<T> describe_block(const Call& call, const Rectangle& block) const {
     const Scratch scratch = scratch_of(call);
     const int64_t padded_columns = (block.columns + gemm_.lanes - 1) & -gemm_.lanes;
-    // Only in a depthwise convolution does the left matrix move along the columns.
-    const auto left_at = [&](int64_t offset) {
-      return call.cursors[roles_.left].bytes(kernel_.inputs[roles_.left].dtype,
-                                             offset + block.column * strides_(roles_.left, roles_.columns));
-    };
-    const bool has_adjacent_depth = roles_.depth.size() == 1 && strides_(roles_.left, roles_.depth[0]) == 1;
-    GemmBlock<T> operands = {.a = left_at(0),
+    GemmBlock<T> operands = {.a = left_at(call, block, 0),
                              .a_rows = scratch.row_offsets,
-                             .a_depths = has_adjacent_depth ? kAdjacentOffsets.data() : scratch.depth_offsets,
+                             .a_depths = has_adjacent_depth() ? kAdjacentOffsets.data() : scratch.depth_offsets,
                              .a_is_transposed = should_copy_left(scratch, block),
                              .c = scratch.sums,
                              .c_row_stride = padded_columns,
@@ -273,17 +303,27 @@ class MatmulRoutine final : public Routine {
     }
 
     if (writes_output || addend_view != kNoValue) operands.missing_columns = padded_columns - block.columns;
+    return operands;
+  }
+
+  /// Computes one block of the output, over the whole depth.
+  template <bool kSkipsZeros>
+  void run_block(const Call& call, const Rectangle& block, BlockPacking packing,
+                 int64_t max_depth = kBlockDepth) const {
+    const Scratch scratch = scratch_of(call);
+    GemmBlock<T> operands = describe_block<kSkipsZeros>(call, block);
+    const bool writes_output = operands.c != scratch.sums;
 
     // The depth is cut into blocks of nearly equal size. A sum over an empty batch takes one too, which writes zeros.
     const int64_t depth = call.count_points(roles_.depth);
-    const int64_t depth_blocks = std::max<int64_t>(1, divide_up(depth, max_depth));
+    const int64_t depth_blocks = depth <= max_depth ? 1 : divide_up(depth, max_depth);
     const int64_t unit = gemm_.depth_unit;
     for (int64_t i = 0, start = 0; i < depth_blocks; ++i, start += operands.depth) {
       const int64_t end = i + 1 == depth_blocks ? depth : divide_up(depth, unit) * (i + 1) / depth_blocks * unit;
       operands.depth = end - start;
       if (depth > 0) {
-        if (has_adjacent_depth) {
-          operands.a = left_at(start);
+        if (has_adjacent_depth()) {
+          operands.a = left_at(call, block, start);
         } else {
           list_left_offsets(call, roles_.depth, start, operands.depth, scratch.depth_offsets);
         }
@@ -307,8 +347,8 @@ class MatmulRoutine final : public Routine {
   }
 
   /// Runs the last block of depth a group of rows at a time, each followed by its epilogue. Every group's sums go to
-  /// the same place, the start of `operands.c`, which so stays in the first-level cache.
-  void multiply_with_epilogue(const Call& call, const Rectangle& block, GemmBlock<T> operands) const {
+  /// the same place, the start of `operands.c`, which so stays in the first-level cache. It uses `operands` up.
+  void multiply_with_epilogue(const Call& call, const Rectangle& block, GemmBlock<T>& operands) const {
     const int64_t group_rows =
         block.rows <= kRowUnit ? kRowUnit : round_up(kEpilogueElements / operands.columns, kRowUnit);
     for (int64_t row = 0; row < block.rows; row += group_rows) {

@@ -145,7 +145,7 @@ class RightMatrix {
   /// How many steps of depth from `start` on are evenly spaced.
   int64_t count_even_depth(const Call& call, int64_t start) const {
     const int64_t period = call.count_points(std::span(roles_.depth).last(roles_.even_depth_axes));
-    return period - start % period;
+    return period - (start < period ? start : start % period);
   }
 
   bool is_better_in_place(const Call& call, int64_t start, int64_t columns, const GemmBlock<T>& block) const {
